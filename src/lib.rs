@@ -1,0 +1,1 @@
+//! echelon carries a release across a fleet of clusters in stages, through Argo CD.
