@@ -1,0 +1,1 @@
+//! The resources: `ProgressiveRollout` and `RolloutPolicy`.
