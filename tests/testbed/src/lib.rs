@@ -1,1 +1,40 @@
-//! A fleet on loopback.
+//! A fleet on loopback: real etcd, API servers, Redis and Argo CD, without containers.
+//!
+//! It comes in layers. A [`Hub`] is etcd and one API server. A [`Bed`] adds a member API server
+//! and Argo CD. A [`Fleet`] is one test's clusters, repository, ApplicationSet and rollout on a
+//! bed. [`harness`] shares one bed and one [`Echelon`] among the tests of a binary.
+//!
+//! This crate knows echelon only as a program that speaks JSON, as a user does.
+
+pub mod argocd;
+mod bed;
+mod control_plane;
+mod echelon;
+mod fleet;
+mod git;
+pub mod harness;
+mod helm;
+mod hub;
+pub mod json_api;
+mod kubelet;
+pub mod manifests;
+mod port;
+mod process;
+mod record;
+mod recorder;
+mod sandbox;
+pub mod wait;
+
+pub use bed::Bed;
+pub use control_plane::{ApiServer, Etcd, User};
+pub use echelon::Echelon;
+pub use fleet::{Fleet, FleetSpec};
+pub use git::GitRepo;
+pub use helm::HelmRepo;
+pub use hub::{Hub, NAMESPACE};
+pub use json_api::{JsonApi, Kind};
+pub use kubelet::Fate;
+pub use port::{Port, free_port};
+pub use process::{Output, Process, Signal, run};
+pub use record::{Change, Ran, Record, SyncRequest};
+pub use sandbox::{Sandbox, Task, missing_programs};

@@ -1,0 +1,24 @@
+//! End-to-end tests, on the real API server and the real Argo CD: see `docs/testing.md`.
+
+mod bed;
+
+/// What nearly every test needs.
+mod prelude {
+    pub use anyhow::Result;
+    pub use serde_json::json;
+    use testbed::harness::{self, Access};
+    pub use testbed::{Fate, FleetSpec, harness::Test};
+
+    /// The binary under test.
+    pub const ECHELON: &str = env!("CARGO_BIN_EXE_echelon");
+
+    /// Runs a test beside others, on one bed and one echelon.
+    pub fn shared(test: impl AsyncFnOnce(&Test) -> Result<()>) {
+        harness::run(ECHELON, Access::Shared, test);
+    }
+
+    /// Runs a test alone, so that it may kill echelon or any part of the bed.
+    pub fn exclusive(test: impl AsyncFnOnce(&Test) -> Result<()>) {
+        harness::run(ECHELON, Access::Exclusive, test);
+    }
+}

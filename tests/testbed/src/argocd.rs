@@ -1,0 +1,181 @@
+//! Argo CD's CRDs, settings and programs.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::control_plane::LAZY_GC;
+use crate::{Hub, JsonApi, NAMESPACE, Process, User, free_port, run};
+
+/// The text of a file in the folder of upstream CRDs that `ECHELON_CRDS` names, if it is set.
+pub fn upstream_crd(file: &str) -> Result<Option<String>> {
+    let Some(folder) = std::env::var_os("ECHELON_CRDS").filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    let path = PathBuf::from(folder).join(file);
+    let yaml = std::fs::read_to_string(&path);
+    Ok(Some(yaml.with_context(|| {
+        format!("reading {}, for ECHELON_CRDS", path.display())
+    })?))
+}
+
+/// Installs the CRDs, the default project, and the settings that the programs need to start.
+pub async fn install(api: &JsonApi) -> Result<()> {
+    for (file, minimal) in [
+        (
+            "argocd-application.yaml",
+            include_str!("../crds/application.yaml"),
+        ),
+        (
+            "argocd-applicationset.yaml",
+            include_str!("../crds/applicationset.yaml"),
+        ),
+        (
+            "argocd-appproject.yaml",
+            include_str!("../crds/appproject.yaml"),
+        ),
+    ] {
+        api.install_crds(upstream_crd(file)?.as_deref().unwrap_or(minimal))
+            .await?;
+    }
+    let metadata = |name: &str| json!({"name": name, "namespace": NAMESPACE, "labels": {"app.kubernetes.io/part-of": "argocd"}});
+    // Argo CD opens a watch for each kind in each cluster, so members get only those in use.
+    let inclusions = json!([
+        {"apiGroups": ["*"], "kinds": ["*"], "clusters": ["https://kubernetes.default.svc"]},
+        {"apiGroups": [""], "kinds": ["ConfigMap", "Pod"], "clusters": ["*"]},
+        {"apiGroups": ["apps"], "kinds": ["Deployment"], "clusters": ["*"]},
+        {"apiGroups": ["argoproj.io", "rollouts.kruise.io", "apps.kruise.io"], "kinds": ["Rollout", "CloneSet"], "clusters": ["*"]},
+    ]);
+    for object in [
+        json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm"),
+            "data": {"resource.inclusions": inclusions.to_string()},
+        }),
+        json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": metadata("argocd-secret"),
+            "stringData": {"server.secretkey": "testbed"},
+        }),
+        crate::manifests::project("default"),
+    ] {
+        api.apply(&object).await?;
+    }
+    Ok(())
+}
+
+/// Everything of Argo CD but its API server and UI.
+pub struct ArgoCd {
+    pub redis: Process,
+    pub repo_server: Process,
+    pub application_controller: Process,
+    pub set_controller: Process,
+}
+
+impl ArgoCd {
+    pub async fn start(hub: &Hub) -> Result<Self> {
+        let sandbox = &hub.sandbox;
+        let (redis_port, repo_port) = (free_port()?, free_port()?);
+        let (redis_address, repo_address) = (loopback(redis_port), loopback(repo_port));
+
+        let mut command = sandbox.command("redis-server");
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &redis_port.to_string(),
+            "--save",
+            "",
+        ]);
+        let redis = Process::spawn(sandbox, "redis", command)?;
+
+        let mut command = component(hub, "repo-server", User::ArgoCd)?;
+        command
+            .envs([LAZY_GC])
+            .args(["--address", "127.0.0.1", "--port", &repo_port.to_string()])
+            .args([
+                "--metrics-address",
+                "127.0.0.1",
+                "--metrics-port",
+                &free_port()?.to_string(),
+            ])
+            .args(["--redis", &redis_address, "--disable-tls"]);
+        let repo_server = Process::spawn(sandbox, "repo-server", command)?;
+
+        let mut command = component(hub, "application-controller", User::ArgoCd)?;
+        command
+            .envs([LAZY_GC])
+            .args(["--redis", &redis_address, "--repo-server", &repo_address])
+            .args([
+                "--repo-server-plaintext",
+                "--metrics-port",
+                &free_port()?.to_string(),
+            ])
+            // No polling: an app hears of a commit only when a test or echelon refreshes it.
+            .arg("--app-resync=86400")
+            // A sync to a dead member holds a worker, and must not starve the other tests.
+            .arg("--operation-processors=30");
+        let mut help = component(hub, "application-controller", User::ArgoCd)?;
+        help.arg("--help");
+        if run(help, "").await?.success()?.contains("--commit-server") {
+            command.args(["--commit-server", &loopback(free_port()?)]);
+        }
+        redis.until_listening(redis_port).await?;
+        repo_server.until_listening(repo_port).await?;
+        Ok(Self {
+            redis,
+            repo_server,
+            application_controller: Process::spawn(sandbox, "application-controller", command)?,
+            set_controller: set_controller(
+                hub,
+                &[
+                    "--argocd-repo-server",
+                    &repo_address,
+                    "--repo-server-plaintext",
+                ],
+            )?,
+        })
+    }
+}
+
+/// Starts the ApplicationSet controller. Alone, it has no repo server and so no Git generator.
+pub fn set_controller(hub: &Hub, flags: &[&str]) -> Result<Process> {
+    let mut command = component(hub, "applicationset-controller", User::SetController)?;
+    for flag in [
+        "--argocd-repo-server",
+        "--metrics-addr",
+        "--probe-addr",
+        "--webhook-addr",
+    ] {
+        command.args([flag, &loopback(free_port()?)]);
+    }
+    command.args(flags);
+    Process::spawn(&hub.sandbox, "set-controller", command)
+}
+
+/// The `argocd` binary holds every component, and picks one by the name it is given.
+fn component(hub: &Hub, name: &str, user: User) -> Result<Command> {
+    let scratch = hub.sandbox.folder("argocd")?;
+    let mut command = hub.sandbox.command("argocd");
+    command
+        .env("ARGOCD_BINARY_NAME", format!("argocd-{name}"))
+        .env("KUBECONFIG", hub.server.kubeconfig(user)?)
+        .env("ARGOCD_FAKE_IN_CLUSTER", "true")
+        .env("ARGOCD_GPG_ENABLED", "false")
+        .env("ARGOCD_ASK_PASS_SOCK", scratch.join("ask.sock"))
+        .args(["--logformat", "text"]);
+    for variable in [
+        "HOME",
+        "TMPDIR",
+        "ARGOCD_TLS_DATA_PATH",
+        "ARGOCD_SSH_DATA_PATH",
+        "ARGOCD_PLUGINSOCKFILEPATH",
+    ] {
+        command.env(variable, &scratch);
+    }
+    Ok(command)
+}
+
+fn loopback(port: u16) -> String {
+    format!("127.0.0.1:{port}")
+}

@@ -1,0 +1,85 @@
+//! The whole bed: a hub, a member and Argo CD.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::argocd::{self, ArgoCd};
+use crate::kubelet::Kubelet;
+use crate::recorder::Recorder;
+use crate::{ApiServer, Hub, Process, Signal};
+
+/// Argo CD reads and parses a cluster's whole OpenAPI document when it first meets it, and each
+/// test brings new clusters. Serving fewer groups makes that cheaper.
+const MEMBER_FLAGS: [&str; 2] = [
+    "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,\
+     certificates.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
+    "--enable-priority-and-fairness=false",
+];
+
+pub struct Bed {
+    pub argocd: ArgoCd,
+    /// The one API server behind every member cluster.
+    pub member: ApiServer,
+    /// Deployments, ReplicaSets and garbage collection on the member.
+    pub member_controllers: Process,
+    pub hub_garbage_collector: Process,
+    pub hub: Hub,
+    pub(crate) kubelet: Kubelet,
+    pub(crate) recorder: Recorder,
+}
+
+impl Bed {
+    pub async fn start() -> Result<Arc<Self>> {
+        let hub = Hub::start_empty().await?;
+        let (member, argocd) = tokio::try_join!(
+            ApiServer::start(&hub.sandbox, &hub.etcd, "member", &MEMBER_FLAGS),
+            async {
+                argocd::install(&hub.api).await?;
+                ArgoCd::start(&hub).await
+            },
+        )?;
+        Ok(Arc::new(Self {
+            argocd,
+            member_controllers: member.controller_manager(
+                "member-controllers",
+                "deployment,replicaset,garbagecollector",
+            )?,
+            hub_garbage_collector: hub
+                .server
+                .controller_manager("hub-garbage-collector", "garbagecollector")?,
+            kubelet: Kubelet::start(member.api.clone()),
+            recorder: Recorder::start(&hub.api, &member.api),
+            member,
+            hub,
+        }))
+    }
+
+    /// Every program, in the order in which they start.
+    pub fn processes(&self) -> [&Process; 9] {
+        [
+            &self.hub.etcd.process,
+            &self.hub.server.process,
+            &self.member.process,
+            &self.member_controllers,
+            &self.hub_garbage_collector,
+            &self.argocd.redis,
+            &self.argocd.repo_server,
+            &self.argocd.application_controller,
+            &self.argocd.set_controller,
+        ]
+    }
+
+    /// Brings back whatever a test has killed or frozen.
+    pub async fn restore(&self) -> Result<()> {
+        let revive = |process: &&Process| {
+            process.start()?;
+            process.signal(Signal::SIGCONT)
+        };
+        let processes = self.processes();
+        let (servers, their_clients) = processes.split_at(3);
+        servers.iter().try_for_each(revive)?;
+        tokio::try_join!(self.hub.server.until_ready(), self.member.until_ready())?;
+        their_clients.iter().try_for_each(revive)
+    }
+}
