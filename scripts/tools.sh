@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Sourced from the repository's root by the scripts that need the test bed's programs.
+
+# ARGOCD_VERSION picks another Argo CD. Each version gets a folder of its own.
+argocd_version=${ARGOCD_VERSION:-3.4.3}
+tools_dir=$PWD/.tools/argocd-$argocd_version
+tools_packages=(
+  "argocd-cli=$argocd_version" kubernetes-server=1.34 kubernetes-client=1.34 etcd redis-server
+  kubernetes-helm kustomize prometheus shellcheck actionlint
+)
+
+# Prints the first of its arguments that is a program on PATH.
+first_on_path() {
+  local program
+  for program; do
+    if type -P "$program" >/dev/null; then
+      echo "$program"
+      return
+    fi
+  done
+  return 1
+}
+
+install_tools() {
+  local installer
+  if ! installer=$(first_on_path micromamba mamba conda); then
+    echo "The test bed's programs come from conda-forge, but none of micromamba, mamba and conda" >&2
+    echo "is on PATH. To get one: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
+    return 1
+  fi
+  echo "Installing etcd, Kubernetes and Argo CD $argocd_version into ${tools_dir#"$PWD"/} with $installer (about 1 GB, once)." >&2
+  rm -rf "$tools_dir"
+  if ! "$installer" create --yes --quiet --prefix "$tools_dir" \
+    --override-channels --channel conda-forge "${tools_packages[@]}" >&2; then
+    echo "$installer could not install them." >&2
+    return 1
+  fi
+  # Written last, so that an interrupted installation is done again.
+  echo "${tools_packages[*]}" >"$tools_dir/installed"
+}
+
+# Puts the programs on PATH, installing them first if need be. If they cannot be had it says why
+# and returns 1; in CI it ends the script instead.
+use_tools() {
+  if [[ $(cat "$tools_dir/installed" 2>/dev/null) == "${tools_packages[*]}" ]] || install_tools; then
+    export PATH=$tools_dir/bin:$PATH
+  elif [[ ${CI:-} == true ]]; then
+    echo "error: CI needs these programs." >&2
+    exit 1
+  else
+    return 1
+  fi
+}
+
+require_cargo() {
+  if ! type -P cargo >/dev/null; then
+    echo "error: cargo is not on PATH. To get Rust: https://rustup.rs" >&2
+    exit 1
+  fi
+}
