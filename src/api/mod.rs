@@ -1,6 +1,8 @@
 //! The resources: [`ProgressiveRollout`] and [`RolloutPolicy`].
 
 pub(crate) mod check;
+pub(crate) mod request;
+mod run;
 pub(crate) mod schedule;
 pub(crate) mod selector;
 pub(crate) mod spec;
@@ -12,4 +14,4 @@ pub(crate) mod value;
 pub(crate) mod window;
 
 pub use self::spec::*;
-pub use self::status::RolloutStatus;
+pub use self::status::*;

@@ -1,7 +1,317 @@
-//! What a rollout reports.
+//! What the controller stores on a rollout: its whole memory, apart from the roster.
 
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::run::*;
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Where the release stands. Written by the controller.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RolloutStatus {}
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RolloutStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// One word for the whole rollout.
+    #[serde(default)]
+    pub phase: Phase,
+    /// What is happening, and what to do about it.
+    #[serde(default)]
+    pub message: String,
+    /// The stage that the run is in, or stopped in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// Clusters that are done or unchanged, out of all that the stages select, such as "3/8".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<String>,
+    /// What the rollout waits for, for machines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_on: Option<WaitingOn>,
+    /// Ready, Reconciling and Stalled, as kstatus reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The latest run, under way or ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    /// The stages of the latest run, in order. A split stage has one entry for each value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    /// The first few clusters of each kind that need a look.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attention: Vec<Attention>,
+    /// How many there are of each kind, listed in `attention` or not.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attention_totals: BTreeMap<String, u32>,
+    /// The first few in-cluster rollouts of the clusters in flight, waiting ones first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadStatus>,
+    /// Workloads that were undone in this run, or are about to be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undos: Vec<UndoStatus>,
+    /// Earlier runs, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Run>,
+    /// The last request of each verb, and its answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Acknowledgement>,
+    /// A run that is owed, and has not started yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_run: Option<NextRun>,
+    /// Hash of the spec that the run was planned on, `paused` left out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub spec_hash: String,
+    /// The state of each app of the roster, packed. `echelon status` unpacks it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub packed: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Phase {
+    #[default]
+    Initial,
+    Healthy,
+    Progressing,
+    Waiting,
+    Paused,
+    Failed,
+    RollingBack,
+    RolledBack,
+    Terminating,
+}
+
+/// One aspect of the rollout's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Condition {
+    /// Ready, Reconciling or Stalled.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// True or False.
+    pub status: String,
+    /// The cause, in one word.
+    pub reason: String,
+    /// The cause, in a sentence.
+    #[serde(default)]
+    pub message: String,
+    /// The generation of the spec that this describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// When `status` last changed.
+    pub last_transition_time: DateTime<Utc>,
+}
+
+/// The wait that holds the rollout up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WaitingOn {
+    /// What is waited for.
+    pub reason: WaitReason,
+    /// The cluster that is waited for, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// When the wait began.
+    pub since: DateTime<Utc>,
+    /// When it ends by itself, or turns into a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<DateTime<Utc>>,
+}
+
+/// In order of urgency: of several waits, status names the first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub enum WaitReason {
+    Configuration,
+    Source,
+    Resume,
+    Retry,
+    Approval,
+    StepApproval,
+    PruneConfirmation,
+    Member,
+    Sync,
+    Health,
+    Step,
+    OtherOperation,
+    EarlierRun,
+    Refresh,
+    TemplateEdits,
+    Comparison,
+    Window,
+    Drained,
+    Bake,
+    Check,
+    Upstream,
+}
+
+impl WaitReason {
+    /// True if only a person ends this wait.
+    pub fn needs_a_person(self) -> bool {
+        self <= Self::PruneConfirmation && self != Self::Source
+    }
+}
+
+/// Something that a person may want to look at.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Attention {
+    /// The kind of trouble.
+    pub kind: Concern,
+    /// The cluster, if it concerns one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// The Application, if it concerns one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    /// How often a drained cluster has been passed over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// What is wrong, and the cure.
+    pub message: String,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub enum Concern {
+    Failed,
+    RollbackFailed,
+    NoGoodTarget,
+    Undone,
+    Configuration,
+    Unreadable,
+    Claimed,
+    NoCluster,
+    Unknown,
+    Member,
+    Drained,
+    Skipped,
+    Joining,
+    NoStage,
+    BeyondQuota,
+    Drifted,
+    Unhealthy,
+    AwaitingPrune,
+    Unvouched,
+}
+
+/// An in-cluster rollout of a cluster in flight.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WorkloadStatus {
+    /// The cluster that it runs in.
+    pub cluster: String,
+    /// Its kind, namespace and name.
+    pub object: String,
+    /// Stale, Moving, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.
+    pub state: String,
+    /// The step that it is at, from 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: u16,
+    /// How many steps it has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: u16,
+    /// True if it waits for `echelon approve`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_approval: bool,
+}
+
+/// The undo of one workload. Its target is stored before the write, so a repeat cannot toggle.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UndoStatus {
+    /// The cluster that it runs in.
+    pub cluster: String,
+    /// The Application that lists it.
+    pub app: String,
+    /// Its kind, namespace and name. Empty until the cluster has been read.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub object: String,
+    /// The revision that was asked for, if not the previous one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// The identity of the pod template that is undone.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub from: String,
+    /// The identity of the pod template that returns.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub to: String,
+    /// True if nothing is to be written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// How far it has come.
+    pub state: UndoState,
+    /// When it was asked for.
+    pub since: DateTime<Utc>,
+    /// What changed, or why nothing did.
+    #[serde(default)]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum UndoState {
+    #[default]
+    Reading,
+    Writing,
+    Done,
+    Failed,
+}
+
+/// A request that a person made through an annotation, and its answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Acknowledgement {
+    /// approve, retry, abort, rollback, undo, expedite, pause or resume.
+    pub verb: String,
+    /// The annotation's value, cut short if it is long.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    /// The request's `VERB-id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Who asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why they asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When it was answered.
+    pub at: DateTime<Utc>,
+    /// False if it was refused.
+    pub accepted: bool,
+    /// What was done, or why not.
+    pub message: String,
+}
+
+/// A run that starts as soon as the newest release is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NextRun {
+    /// The newest release is looked up after this time.
+    pub since: DateTime<Utc>,
+    /// True if a person asked for it, so that an unfixed failure does not hold it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requested: bool,
+    /// True if it will skip bakes and echelon's windows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expedited: bool,
+}

@@ -1,0 +1,238 @@
+//! The part of the status that records a run and its stages.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::status::{Acknowledgement, is_default};
+
+/// One release's trip through the stages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Run {
+    /// Runs are numbered from 1.
+    pub number: u32,
+    /// The first few revisions that the run is pinned to. The roster has them all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<Pin>,
+    /// When it started.
+    pub started_at: DateTime<Utc>,
+    /// When it succeeded, failed or was superseded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<DateTime<Utc>>,
+    /// How it ended. Absent while it is under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// Why it ended so.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// True if no commit starts the next run: only `echelon retry` does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    /// True if it skips bakes and echelon's windows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expedited: bool,
+    /// The run of the `after` rollout that it follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<u32>,
+    /// Its rollback, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
+    /// The latest things that people did to it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Acknowledgement>,
+    /// The ControllerRevisions that hold its roster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roster: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Superseded,
+}
+
+/// The revision that a run fixes for one repository, chart and targetRevision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Pin {
+    /// The repository's URL, without credentials.
+    pub repository: String,
+    /// The Helm chart, if the source is one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub chart: String,
+    /// The branch, tag or version range that the apps follow.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target_revision: String,
+    /// The commit, version or digest.
+    pub revision: String,
+}
+
+/// The return of apps to their good targets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Rollback {
+    /// The run that the apps return to, if one was named or had to be chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<u32>,
+    /// True if a person asked for it, so that it goes on while the rollout is paused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requested: bool,
+    /// When it started.
+    pub started_at: DateTime<Utc>,
+    /// When the last app had returned or failed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<DateTime<Utc>>,
+    /// Apps that it is to return.
+    #[serde(default)]
+    pub total: u32,
+    /// Apps that have returned.
+    #[serde(default)]
+    pub returned: u32,
+    /// Apps that could not be returned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: u32,
+}
+
+/// One stage of the run, or one value of a split stage.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StageStatus {
+    /// The stage's name.
+    pub name: String,
+    /// The value of `splitBy.key`. Empty for the clusters that lack the label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
+    /// How far it has come.
+    #[serde(default)]
+    pub state: StageState,
+    /// Hash of the stage's spec, which shows an edit.
+    #[serde(default)]
+    pub hash: String,
+    /// Clusters that it selects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matched: u32,
+    /// Clusters that it is to carry the release to. Fixed when it opens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quota: u32,
+    /// Clusters that have the release and are healthy on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: u32,
+    /// Clusters that the release does not change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchanged: u32,
+    /// Clusters that are admitted and not yet done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_flight: u32,
+    /// Clusters that have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: u32,
+    /// Clusters that are passed over, being drained or not comparable.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deferred: u32,
+    /// When it opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<DateTime<Utc>>,
+    /// When its latest cluster became done. The bake counts from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub done_at: Option<DateTime<Utc>>,
+    /// When it passed or failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<DateTime<Utc>>,
+    /// When it was approved for this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_at: Option<DateTime<Utc>>,
+    /// Its checks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckStatus>,
+    /// A warning, or the cause of its failure.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl StageStatus {
+    /// The name, with the value of a split stage: `prod (eu-west-1)`.
+    pub fn title(&self) -> String {
+        match self.split.as_deref() {
+            None => self.name.clone(),
+            Some("") => format!("{} (unlabelled)", self.name),
+            Some(value) => format!("{} ({value})", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum StageState {
+    #[default]
+    Pending,
+    Progressing,
+    Baking,
+    Passed,
+    Unchanged,
+    Empty,
+    Failed,
+}
+
+impl StageState {
+    /// True if the release may go on to the next stage.
+    pub fn is_cleared(self) -> bool {
+        matches!(self, Self::Passed | Self::Unchanged | Self::Empty)
+    }
+}
+
+/// The latest answer of a check. Of one that runs for each cluster, the worst.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CheckStatus {
+    /// The check's name.
+    pub name: String,
+    /// Its verdict.
+    #[serde(default)]
+    pub verdict: Verdict,
+    /// The value that it read, or why there is none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    /// The bounds that the value must keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<String>,
+    /// The cluster that this answer is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// Failures so far, over all clusters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// When the last failure that was counted came in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_at: Option<DateTime<Utc>>,
+}
+
+/// From best to worst.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[non_exhaustive]
+pub enum Verdict {
+    Pass,
+    #[default]
+    NoAnswer,
+    Fail,
+}

@@ -1,0 +1,207 @@
+//! An Argo CD Application, cut down to what decisions need.
+
+use std::sync::Arc;
+
+use crate::api::selector::Labels;
+
+use super::{ObjectRef, Seen, Sources, Target, fingerprint};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct App {
+    pub name: String,
+    pub uid: String,
+    /// Its resourceVersion, which guards every write.
+    pub version: u64,
+    pub labels: Arc<Labels>,
+    /// The ApplicationSet that owns it.
+    pub set: Option<Arc<str>>,
+    pub project: Arc<str>,
+    pub destination: Destination,
+    pub sources: Arc<Sources>,
+    /// `spec.syncPolicy` without `automated`, as JSON: a sync must copy its options and its retry.
+    pub sync_policy: Option<Arc<str>>,
+    pub automated: bool,
+    pub deleting: bool,
+    /// Why echelon cannot act on it (it does not decode, say), and the cure.
+    pub problem: Option<String>,
+    pub comparison: Comparison,
+    pub health: Health,
+    /// `health.lastTransitionTime`, in seconds on Argo CD's clock.
+    pub health_changed: Option<i64>,
+    /// Argo CD's first error condition.
+    pub error: Option<String>,
+    /// The refresh annotation is there, whoever set it.
+    pub refresh_pending: bool,
+    /// The operation that is requested or running, or else the last one.
+    pub operation: Option<Operation>,
+    pub last_sync: Option<FullSync>,
+    /// Its Deployments, CloneSets and Rollouts, hooks left out.
+    pub workloads: Arc<[ObjectRef]>,
+    /// It carries one of the requeue annotations.
+    pub has_requeue_marks: bool,
+    pub seen: Seen,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Destination {
+    /// Without a trailing slash. Empty if it goes by name.
+    pub server: String,
+    pub name: String,
+    pub namespace: String,
+}
+
+/// Argo CD's last comparison of the app with its target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Comparison {
+    pub status: SyncStatus,
+    /// `None` if the revisions did not resolve, or `comparedTo` is not the spec's sources.
+    pub target: Option<Target>,
+    pub leftovers: Leftovers,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SyncStatus {
+    /// Never compared, or not since its sources or destination changed.
+    #[default]
+    Stale,
+    Unknown,
+    Synced,
+    OutOfSync,
+}
+
+/// Whether an app is OutOfSync only for resources that await pruning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Leftovers {
+    #[default]
+    No,
+    Prunable,
+    /// The last sync pruned, and skipped every one of them (`Prune=false`).
+    Kept,
+}
+
+impl Comparison {
+    /// Resources that no sync of ours would remove do not make an app OutOfSync.
+    pub fn status(&self, prune: bool) -> SyncStatus {
+        match (self.status, self.leftovers) {
+            (SyncStatus::OutOfSync, Leftovers::Kept) => SyncStatus::Synced,
+            (SyncStatus::OutOfSync, Leftovers::Prunable) if !prune => SyncStatus::Synced,
+            (status, _) => status,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Health {
+    Healthy,
+    Suspended,
+    Progressing,
+    Missing,
+    Degraded,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operation {
+    /// From its `info`, if echelon asked for it.
+    pub id: Option<OperationId>,
+    pub phase: OperationPhase,
+    /// In seconds on Argo CD's clock. `None` while it is only requested.
+    pub started: Option<i64>,
+    pub finished: Option<i64>,
+    /// Argo CD's message, cut short. Empty once it has succeeded.
+    pub message: String,
+    /// What it syncs to, if it is a full sync (no dry run, no subset) and that is known.
+    pub target: Option<Target>,
+    pub blocked: Option<Blocked>,
+    /// Those of the app's workloads that it has applied so far.
+    pub applied: Vec<Applied>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OperationId {
+    /// The rollout's UID.
+    pub rollout: Arc<str>,
+    pub run: u32,
+    pub attempt: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperationPhase {
+    Requested,
+    Running,
+    Terminating,
+    Succeeded,
+    /// Failed or Error.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocked {
+    PruneConfirmation,
+    SyncWindow,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Applied {
+    pub object: ObjectRef,
+    /// False only if Argo CD said "unchanged".
+    pub changed: bool,
+}
+
+/// The app's last successful full sync.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FullSync {
+    /// When it started, in seconds on Argo CD's clock.
+    pub started: i64,
+    pub target: Target,
+}
+
+impl Operation {
+    pub fn has_ended(&self) -> bool {
+        matches!(
+            self.phase,
+            OperationPhase::Succeeded | OperationPhase::Failed
+        )
+    }
+}
+
+impl App {
+    pub fn is_busy(&self) -> bool {
+        self.operation
+            .as_ref()
+            .is_some_and(|operation| !operation.has_ended())
+    }
+
+    /// Tells one ended operation from the next.
+    pub fn operation_mark(&self) -> u16 {
+        let Some(operation) = &self.operation else {
+            return 0;
+        };
+        let (run, attempt) = operation
+            .id
+            .as_ref()
+            .map_or((0, 0), |id| (id.run, id.attempt));
+        let parts = [
+            operation.started.unwrap_or(0),
+            operation.finished.unwrap_or(0),
+            run.into(),
+            attempt.into(),
+        ];
+        (fingerprint(parts.map(i64::to_le_bytes)) >> 32) as u16
+    }
+
+    /// Tells one successful full sync from the next. 0 if there is none.
+    pub fn sync_mark(&self) -> u64 {
+        self.last_sync
+            .as_ref()
+            .map_or(0, |FullSync { started, target }| {
+                let own = [started.to_le_bytes(), target.sources.digest().to_le_bytes()];
+                fingerprint(
+                    own.iter()
+                        .map(|bytes| &bytes[..])
+                        .chain(target.revisions.iter().map(String::as_bytes)),
+                )
+            })
+    }
+}

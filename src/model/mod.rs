@@ -1,0 +1,36 @@
+//! What the planner reads and returns: plain data, with no client and no clock.
+
+mod app;
+mod check;
+mod cluster;
+mod effect;
+pub mod ledger;
+mod roster;
+mod seen;
+mod snapshot;
+mod target;
+mod workload;
+
+pub use app::*;
+pub use check::*;
+pub use cluster::*;
+pub use effect::*;
+pub use roster::*;
+pub use seen::*;
+pub use snapshot::*;
+pub use target::*;
+pub use workload::*;
+
+/// A moment on echelon's own clock. Argo CD's clock is never compared with it.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Takes a cluster secret or an app out of every quota, when it is `"true"`.
+pub const SKIP_LABEL: &str = "echelon.dev/skip";
+
+/// FNV-1a. Stored fingerprints rest on it, so it must give the same answer in every release.
+pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u64 {
+    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    parts.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, part| {
+        part.as_ref().iter().chain(&[0xff]).fold(hash, mix)
+    })
+}

@@ -1,0 +1,151 @@
+//! What only a witness knows about an app: when things changed, and in which order.
+//!
+//! The cache folds every version that it sees into this, so a plan that runs late misses nothing.
+//! None of it is stored. After a restart each timer begins again, which can only lengthen a wait.
+
+use chrono::TimeDelta;
+
+use super::{App, Health, OperationId, SyncStatus, Target, Time};
+
+/// How long a status may still describe the time before a sync.
+pub const STALE_STATUS: TimeDelta = TimeDelta::seconds(30);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Seen {
+    /// No version has been missed since then.
+    pub unbroken_since: Time,
+    /// When the app appeared, or its sources last changed.
+    pub sources_since: Time,
+    pub health_since: Time,
+    /// When the sync status or its target last changed.
+    pub comparison_since: Time,
+    /// When the sync status alone last changed.
+    pub status_since: Time,
+    /// When an operation last began, applied a workload or ended.
+    pub operation_since: Time,
+    /// When the refresh annotation last came or went.
+    pub refresh_since: Time,
+    /// When echelon last asked for a refresh.
+    pub refresh_asked: Option<Time>,
+    /// When it asked for the last one that has been answered.
+    pub refresh_answered: Option<Time>,
+    /// When it was last seen to stop being Synced.
+    pub synced_until: Option<Time>,
+    /// Where it was Synced before that, if no sync has run since: OutOfSync there is drift.
+    pub rested_at: Option<Target>,
+    /// The last operation of echelon's that it carried, even if another has replaced it.
+    pub last_own: Option<OperationId>,
+    /// Health has been bad since the last operation began, and not from before it.
+    pub disturbed: bool,
+    witnessed_operation: bool,
+}
+
+impl Seen {
+    fn first_sight(now: Time) -> Self {
+        Self {
+            unbroken_since: now,
+            sources_since: now,
+            health_since: now,
+            comparison_since: now,
+            status_since: now,
+            operation_since: now,
+            refresh_since: now,
+            ..Self::default()
+        }
+    }
+}
+
+impl App {
+    /// Fills in `seen`, from the version before this one. `gap` is true if some may have been missed.
+    pub fn witness(&mut self, previous: Option<&App>, gap: bool, now: Time) {
+        self.seen = match previous.filter(|previous| previous.uid == self.uid) {
+            Some(previous) => self.seen_after(previous, now),
+            None => Seen::first_sight(now),
+        };
+        if gap && previous.is_some_and(|previous| previous.version != self.version) {
+            self.seen.unbroken_since = now;
+        }
+        let Some(operation) = &self.operation else {
+            return;
+        };
+        if operation.id.is_some() {
+            self.seen.last_own.clone_from(&operation.id);
+        }
+        // Both times are Argo CD's. Health that changed after the end was bad on one side of the change.
+        let changed_later = self
+            .health_changed
+            .zip(operation.finished)
+            .is_some_and(|(changed, end)| changed > end);
+        self.seen.disturbed |=
+            operation.has_ended() && (changed_later || self.health != Health::Healthy);
+    }
+
+    /// To be called once a request for a refresh, sent at `asked`, is in this version or an earlier one.
+    pub fn note_refresh(&mut self, asked: Time) {
+        self.seen.refresh_asked = Some(asked);
+        if !self.refresh_pending {
+            self.seen.refresh_answered = Some(asked);
+        }
+    }
+
+    /// True if its comparison was made after `time`.
+    pub fn refreshed_since(&self, time: Time) -> bool {
+        self.seen
+            .refresh_answered
+            .is_some_and(|asked| asked >= time)
+    }
+
+    fn seen_after(&self, previous: &App, now: Time) -> Seen {
+        let mut seen = previous.seen.clone();
+        let stamp = |time: &mut Time, changed: bool| {
+            if changed {
+                *time = now;
+            }
+        };
+        let health_moved =
+            (self.health, self.health_changed) != (previous.health, previous.health_changed);
+        let (before, after) = (&previous.comparison, &self.comparison);
+        stamp(&mut seen.sources_since, self.sources != previous.sources);
+        stamp(&mut seen.health_since, health_moved);
+        stamp(&mut seen.comparison_since, after != before);
+        stamp(
+            &mut seen.status_since,
+            after.status(false) != before.status(false),
+        );
+        stamp(
+            &mut seen.refresh_since,
+            self.refresh_pending != previous.refresh_pending,
+        );
+        if !self.refresh_pending {
+            seen.refresh_answered = seen.refresh_asked;
+        }
+
+        if before.status(false) == SyncStatus::Synced && after.status(false) != SyncStatus::Synced {
+            seen.synced_until = Some(now);
+            // Just after a sync, Synced may be a comparison from before it: a revert reads so.
+            let settled = !seen.witnessed_operation || now - seen.operation_since >= STALE_STATUS;
+            seen.rested_at = before
+                .target
+                .clone()
+                .filter(|_| settled && !previous.is_busy());
+        }
+
+        let progress = |app: &App| {
+            let operation = app.operation.as_ref();
+            operation.map(|op| (op.id.clone(), op.started, op.has_ended(), op.applied.len()))
+        };
+        if progress(self) != progress(previous) {
+            seen.operation_since = now;
+            seen.witnessed_operation = true;
+            seen.rested_at = None;
+            let same = previous.is_busy()
+                && self.operation.as_ref().map(|op| &op.id)
+                    == previous.operation.as_ref().map(|op| &op.id);
+            seen.disturbed &= same;
+        }
+        seen.disturbed |= previous.is_busy()
+            && previous.health == Health::Healthy
+            && self.health != Health::Healthy;
+        seen
+    }
+}

@@ -1,0 +1,73 @@
+//! Everything that one plan may look at.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
+use crate::api::status::RolloutStatus;
+use crate::api::strategy::Claim;
+
+use super::{App, CheckLog, Clusters, Project, Reading, Roster};
+
+pub const FINALIZER: &str = "echelon.dev/workloads";
+
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    /// Its own `status` is ignored.
+    pub rollout: &'a ProgressiveRollout,
+    /// The last plan's status, stored or not, or else the stored one.
+    pub status: &'a RolloutStatus,
+    /// The one that `status.run.roster` names. `None` if it is lost for good, or there is no run.
+    pub roster: Option<&'a Arc<Roster>>,
+    /// The one that [`crate::plan::roster_wanted`] names.
+    pub past_roster: Option<&'a Roster>,
+    /// The policy that `policyRef` names, if it exists.
+    pub policy: Option<&'a RolloutPolicySpec>,
+    /// The ApplicationSet that `sourceRef` names, if it exists.
+    pub set: Option<AppSet>,
+    /// The set's apps, or without one the namespace's, in order of name.
+    pub apps: &'a [Arc<App>],
+    pub clusters: &'a Clusters,
+    /// In order of name. Those without sync windows may be left out.
+    pub projects: &'a [Arc<Project>],
+    /// The older rollouts of the namespace. Those of another set may be left out.
+    pub elders: &'a [Elder],
+    /// The rollout that `after` names, if it exists.
+    pub upstream: Option<Upstream<'a>>,
+    /// By app.
+    pub readings: &'a HashMap<String, Reading>,
+    pub checks: &'a CheckLog,
+    pub obstacles: &'a [Obstacle],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AppSet {
+    pub rolling_sync: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Elder {
+    pub name: String,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Copy)]
+pub struct Upstream<'a> {
+    pub status: &'a RolloutStatus,
+    /// The roster of its latest run.
+    pub roster: Option<&'a Roster>,
+    /// As [`Snapshot::apps`].
+    pub apps: &'a [Arc<App>],
+    /// The rollouts that following `after` passes through, if it comes back to one of them.
+    pub cycle: Option<&'a [String]>,
+}
+
+/// Trouble that only the shell can see: a spec or policy that does not decode, a check's URL that
+/// is not allowed, a missing Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    /// Names the field and the cure.
+    pub message: String,
+    /// True if the rollout is Stalled by it. Otherwise it is only reported.
+    pub stalls: bool,
+}

@@ -1,0 +1,101 @@
+//! What an app is synced to: its sources, and the revisions that they resolve to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::fingerprint;
+
+/// What a release fixes one revision for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PinKey {
+    pub repository: String,
+    pub chart: String,
+    pub target_revision: String,
+}
+
+pub type Pins = BTreeMap<PinKey, String>;
+
+/// An app's `source` or `sources`, kept as text since echelon only compares them and hands them back.
+#[derive(Debug)]
+pub struct Sources {
+    json: Box<str>,
+    multiple: bool,
+    has_ref: bool,
+    keys: Box<[PinKey]>,
+    digest: u64,
+}
+
+impl Sources {
+    /// `json` is an array in canonical form, and `keys` has one entry for each of its sources.
+    pub fn new(json: String, multiple: bool, has_ref: bool, keys: Vec<PinKey>) -> Self {
+        let digest = fingerprint([&json]);
+        Self {
+            json: json.into(),
+            multiple,
+            has_ref,
+            keys: keys.into(),
+            digest,
+        }
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// True if they were written as `sources`, even a list of one.
+    pub fn is_multiple(&self) -> bool {
+        self.multiple
+    }
+
+    /// True if one of them is a `ref` for another's values.
+    pub fn has_ref(&self) -> bool {
+        self.has_ref
+    }
+
+    pub fn keys(&self) -> &[PinKey] {
+        &self.keys
+    }
+
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+}
+
+impl PartialEq for Sources {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.json == other.json
+    }
+}
+
+// With `Eq`, comparing two `Arc`s of the same sources is a comparison of pointers.
+impl Eq for Sources {}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub sources: Arc<Sources>,
+    /// One for each source.
+    pub revisions: Arc<[String]>,
+}
+
+impl Target {
+    /// `None` if a source has no pin.
+    pub fn pinned(sources: &Arc<Sources>, pins: &Pins) -> Option<Self> {
+        let revisions = sources.keys().iter().map(|key| pins.get(key).cloned());
+        Some(Self {
+            sources: sources.clone(),
+            revisions: revisions.collect::<Option<_>>()?,
+        })
+    }
+
+    pub fn revision_of(&self, key: &PinKey) -> Option<&String> {
+        self.pins()
+            .find(|(own, _)| *own == key)
+            .map(|(_, revision)| revision)
+    }
+
+    pub fn pins(&self) -> impl Iterator<Item = (&PinKey, &String)> {
+        self.sources.keys().iter().zip(self.revisions.iter())
+    }
+}
