@@ -1,0 +1,106 @@
+//! The command line: one module for each command, and what they share.
+
+mod connect;
+mod output;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::connect::Connection;
+
+/// Carries a release across a fleet of Kubernetes clusters in stages, through Argo CD.
+#[derive(Parser)]
+#[command(
+    name = "echelon",
+    version,
+    max_term_width = 100,
+    after_help = examples(&[
+        ("Watch a release cross the fleet", "status web --watch"),
+        ("Stop it where it is", "pause web --reason 'errors in eu-west-1'"),
+    ])
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = examples(&[("Install them", "crd | kubectl apply --server-side -f -")]))]
+    Crd,
+}
+
+impl Cli {
+    async fn run(self) -> Result<ExitCode> {
+        let Self {
+            command,
+            connection,
+        } = self;
+        match command {
+            Command::Crd => output::verbatim("").map(|()| ExitCode::SUCCESS),
+        }
+    }
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    // It fails only if a provider is installed already, which serves as well.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let matches = Cli::command().bin_name(program()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    block_on(cli.run()).unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let result = runtime.block_on(work);
+    // A blocked read of the terminal, or a credential plugin that hangs, must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// What the user typed to start this program: kubectl runs a plugin under the name `kubectl-echelon`.
+fn program() -> &'static str {
+    let path: OsString = std::env::args_os().next().unwrap_or_default();
+    match Path::new(&path).file_stem() {
+        Some(name) if name == "kubectl-echelon" => "kubectl echelon",
+        _ => "echelon",
+    }
+}
+
+/// The end of a command's help, from pairs of a purpose and the arguments that serve it.
+fn examples(pairs: &[(&str, &str)]) -> String {
+    let each = pairs
+        .iter()
+        .map(|(purpose, arguments)| format!("  # {purpose}\n  {} {arguments}", program()));
+    format!("Examples:\n{}", each.collect::<Vec<_>>().join("\n\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example_of_itself() {
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string);
+            let call = format!("echelon {}", command.get_name());
+            assert!(help.is_some_and(|help| help.contains(&call)), "{call}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What a command will print, before anything is printed.
+
+use super::{Line, Table};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page {
+    width: usize,
+    lines: Vec<Line>,
+}
+
+impl Page {
+    pub fn new(width: usize) -> Self {
+        Self {
+            width,
+            lines: Vec::new(),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Adds one line, however long.
+    pub fn line(&mut self, line: impl Into<Line>) {
+        self.lines.push(line.into());
+    }
+
+    /// Leaves one empty line, except at the top or after another.
+    pub fn gap(&mut self) {
+        if self.lines.last().is_some_and(|line| line.width() > 0) {
+            self.lines.push(Line::default());
+        }
+    }
+
+    /// Adds text, wrapped to the page.
+    pub fn text(&mut self, text: impl Into<Line>) {
+        self.hanging("", text);
+    }
+
+    /// Adds `label`, and beside it wrapped text that stays clear of it.
+    pub fn hanging(&mut self, label: impl Into<Line>, text: impl Into<Line>) {
+        let mut label = label.into();
+        let indent = label.width();
+        let room = self.width.saturating_sub(indent).max(self.width / 4);
+        for part in text.into().wrapped(room) {
+            self.line(std::mem::take(&mut label).padded(indent).and(part));
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        table.draw(self);
+    }
+
+    pub fn render(&self, colour: bool) -> String {
+        let lines = self.lines.iter();
+        lines.map(|line| line.render(colour) + "\n").collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! Aligned columns that fit the page: the last one wraps, and the widest of the others are cut.
+
+use super::{Line, Page, Tone};
+
+const GUTTER: usize = 2;
+/// No column is squeezed below this.
+const NARROWEST: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    indent: usize,
+    rows: Vec<Vec<Line>>,
+}
+
+impl Table {
+    /// With no headings, the table has no first row of them.
+    pub fn new(headings: &[&str]) -> Self {
+        let mut table = Self::default();
+        if !headings.is_empty() {
+            table.row(headings.iter().map(|it| Line::toned(Tone::Faint, it)));
+        }
+        table
+    }
+
+    pub fn indented(self, indent: usize) -> Self {
+        Self { indent, ..self }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Line>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+
+    pub(super) fn draw(self, page: &mut Page) {
+        let widths = self.widths(page.width().saturating_sub(self.indent));
+        for row in self.rows {
+            let mut cells = row.into_iter();
+            let mut label = Line::default().padded(self.indent);
+            for (width, cell) in widths.iter().zip(&mut cells) {
+                if *width > 0 {
+                    label = label.and(cell.cut(*width).padded(width + GUTTER));
+                }
+            }
+            page.hanging(label, cells.next().unwrap_or_default());
+        }
+    }
+
+    /// Of every column but the last, which keeps up to a third of the room.
+    fn widths(&self, room: usize) -> Vec<usize> {
+        let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
+        let widest = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            cells.map(Line::width).max().unwrap_or(0).min(room)
+        };
+        let mut widths: Vec<_> = (0..columns).map(widest).collect();
+        let last = widths.pop().unwrap_or(0).min(room / 3);
+        let drawn = widths.iter().filter(|width| **width > 0);
+        let needed = drawn.map(|width| width + GUTTER).sum::<usize>() + last;
+        for _ in room..needed {
+            match widths.iter_mut().max() {
+                Some(widest) if *widest > NARROWEST => *widest -= 1,
+                _ => break,
+            }
+        }
+        widths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_cuts_its_widest_column_and_wraps_its_last() {
+        let mut table = Table::new(&["CLUSTER", "STATE", "NOTE"]);
+        table.row(["arn:aws:eks:eu-west-1:1:cluster/a", "done", "two lines of text"].map(Line::from));
+        table.row(["東京", "failed"].map(Line::from));
+        let mut page = Page::new(40);
+        page.table(table);
+        let want = [
+            "CLUSTER            STATE   NOTE",
+            "arn:aws:eks:eu-w…  done    two lines of",
+            "                           text",
+            "東京               failed",
+        ];
+        assert_eq!(page.render(false).lines().collect::<Vec<_>>(), want);
+    }
+}
