@@ -110,7 +110,9 @@ fn diagnose(doing: &str, server: &str, error: &kube::Error) -> String {
         return match error {
             kube::Error::Auth(_) => format!("no credentials ({cause}); log in again"),
             kube::Error::SerdeError(_) => {
-                format!("the answer does not decode ({cause}); use the controller's version of echelon")
+                format!(
+                    "the answer does not decode ({cause}); use the controller's version of echelon"
+                )
             }
             _ => format!("no answer from {server} ({cause}); check the network and --context"),
         };
@@ -159,7 +161,9 @@ fn unusable(error: &KubeconfigError) -> anyhow::Error {
         KubeconfigError::Parse(_) => {
             anyhow!("the kubeconfig does not parse: `kubectl config view` shows where")
         }
-        _ => anyhow!("the kubeconfig cannot be used ({error}): check it with `kubectl config view`"),
+        _ => {
+            anyhow!("the kubeconfig cannot be used ({error}): check it with `kubectl config view`")
+        }
     }
 }
 

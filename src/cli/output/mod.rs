@@ -102,7 +102,10 @@ fn escaped(text: &str) -> String {
 /// False if the reader has gone, as `head` does. That is no error: it has read what it wanted.
 fn write(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         result => result.map(|()| true).context("cannot write the output"),
     }

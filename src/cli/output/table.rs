@@ -72,7 +72,14 @@ mod tests {
     #[test]
     fn a_table_cuts_its_widest_column_and_wraps_its_last() {
         let mut table = Table::new(&["CLUSTER", "STATE", "NOTE"]);
-        table.row(["arn:aws:eks:eu-west-1:1:cluster/a", "done", "two lines of text"].map(Line::from));
+        table.row(
+            [
+                "arn:aws:eks:eu-west-1:1:cluster/a",
+                "done",
+                "two lines of text",
+            ]
+            .map(Line::from),
+        );
         table.row(["東京", "failed"].map(Line::from));
         let mut page = Page::new(40);
         page.table(table);

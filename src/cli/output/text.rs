@@ -83,7 +83,9 @@ impl Line {
             return self;
         }
         let letters = self.letters();
-        let kept = letters.iter().take(fitting(&letters, width.saturating_sub(1)));
+        let kept = letters
+            .iter()
+            .take(fitting(&letters, width.saturating_sub(1)));
         Self::of_letters(kept).and("…")
     }
 
