@@ -70,6 +70,8 @@ pub struct ArgoCd {
     pub repo_server: Process,
     pub application_controller: Process,
     pub set_controller: Process,
+    /// Major and minor.
+    pub version: (u32, u32),
 }
 
 impl ArgoCd {
@@ -115,14 +117,14 @@ impl ArgoCd {
             .arg("--app-resync=86400")
             // A sync to a dead member holds a worker, and must not starve the other tests.
             .arg("--operation-processors=30");
-        let mut help = component(hub, "application-controller", User::ArgoCd)?;
-        help.arg("--help");
-        if run(help, "").await?.success()?.contains("--commit-server") {
+        let version = version(hub).await?;
+        if version >= (2, 14) {
             command.args(["--commit-server", &loopback(free_port()?)]);
         }
         redis.until_listening(redis_port).await?;
         repo_server.until_listening(repo_port).await?;
         Ok(Self {
+            version,
             redis,
             repo_server,
             application_controller: Process::spawn(sandbox, "application-controller", command)?,
@@ -174,6 +176,17 @@ fn component(hub: &Hub, name: &str, user: User) -> Result<Command> {
         command.env(variable, &scratch);
     }
     Ok(command)
+}
+
+async fn version(hub: &Hub) -> Result<(u32, u32)> {
+    let mut command = hub.sandbox.command("argocd");
+    command.args(["version", "--client", "--short"]);
+    let printed = run(command, "").await?.success()?;
+    let parse = || {
+        let mut numbers = printed.split_once(": v")?.1.split('.').map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    };
+    parse().with_context(|| format!("no version in {printed:?}"))
 }
 
 fn loopback(port: u16) -> String {

@@ -155,6 +155,11 @@ pub fn run(binary: &'static str, access: Access, body: impl AsyncFnOnce(&Test) -
     }
 }
 
+/// Says that something was left out. Not `eprintln!`, which the runner hides when a test passes.
+pub fn say_skipped(what: &str) {
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {what}");
+}
+
 /// Without the programs a test passes unrun, and says so; in CI it fails.
 fn programs_are_present() -> bool {
     static NOTICE: Once = Once::new();
@@ -164,12 +169,6 @@ fn programs_are_present() -> bool {
     }
     let problem = format!("PATH lacks {missing}; scripts/test installs them");
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{problem}");
-    // Not `eprintln!`, which the test runner hides when a test passes.
-    NOTICE.call_once(|| {
-        drop(writeln!(
-            std::io::stderr(),
-            "SKIPPING the end-to-end tests: {problem}"
-        ))
-    });
+    NOTICE.call_once(|| say_skipped(&format!("every end-to-end test, since {problem}")));
     false
 }

@@ -37,4 +37,4 @@ pub use kubelet::Fate;
 pub use port::{Port, free_port};
 pub use process::{Output, Process, Signal, run};
 pub use record::{Change, Ran, Record, SyncRequest};
-pub use sandbox::{Sandbox, Task, missing_programs};
+pub use sandbox::{Sandbox, Task, folder_of, missing_programs};

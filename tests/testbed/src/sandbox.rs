@@ -23,9 +23,15 @@ const PROGRAMS: [&str; 9] = [
 
 /// The programs that a bed needs and `PATH` lacks.
 pub fn missing_programs() -> Vec<&'static str> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = |name: &str| std::env::split_paths(&path).any(|dir| dir.join(name).is_file());
-    PROGRAMS.into_iter().filter(|name| !found(name)).collect()
+    PROGRAMS
+        .into_iter()
+        .filter(|name| folder_of(name).is_none())
+        .collect()
+}
+
+/// The folder of `PATH` that holds a program.
+pub fn folder_of(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).find(|dir| dir.join(program).is_file())
 }
 
 /// No destructor runs on SIGKILL, or for a static, but the kernel always closes our end of a

@@ -28,7 +28,11 @@ impl Fleet {
     }
 
     /// Waits until `condition` holds. `what` completes the sentence "gave up waiting until".
-    pub async fn until(&self, what: &str, condition: impl Fn(&Record) -> bool) -> Result<()> {
+    pub async fn until(
+        &self,
+        what: &str,
+        mut condition: impl FnMut(&Record) -> bool,
+    ) -> Result<()> {
         wait::until(what, || condition(&self.seen())).await
     }
 
@@ -45,6 +49,21 @@ impl Fleet {
     pub async fn until_says(&self, words: &str) -> Result<Record> {
         let what = format!("the rollout says {words:?}");
         self.until(&what, |seen| seen.message().contains(words))
+            .await?;
+        self.record().await
+    }
+
+    /// Waits until `words` stand anywhere in the rollout's status.
+    pub async fn until_reports(&self, words: &str) -> Result<Record> {
+        let what = format!("the status mentions {words:?}");
+        self.until(&what, |seen| seen.reports(words)).await?;
+        self.record().await
+    }
+
+    /// Waits until the rollout lists a cluster under `attention`, as `kind`.
+    pub async fn until_concern(&self, kind: &str, cluster: &str) -> Result<Record> {
+        let what = format!("the status lists {cluster} as {kind}");
+        self.until(&what, |seen| !seen.concern(kind, cluster).is_null())
             .await?;
         self.record().await
     }

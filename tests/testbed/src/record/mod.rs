@@ -101,6 +101,12 @@ impl Record {
         here.map(|ran| ran.version.as_str()).collect()
     }
 
+    /// The version that a cluster was given last, during set-up or since.
+    pub fn version(&self, cluster: &str) -> &str {
+        let last = self.ran.iter().rfind(|ran| ran.cluster == cluster);
+        last.map_or("", |ran| &ran.version)
+    }
+
     /// The clusters that were given a version, in order.
     pub fn reached(&self, version: &str) -> Vec<&str> {
         let given = self.ran().into_iter().filter(|ran| ran.version == version);
@@ -210,6 +216,19 @@ impl Record {
 
     pub fn message(&self) -> &str {
         text(self.rollout(), "/status/message")
+    }
+
+    /// Whether `words` stand anywhere in the rollout's status.
+    pub fn reports(&self, words: &str) -> bool {
+        self.rollout()["status"].to_string().contains(words)
+    }
+
+    /// The rollout's `attention` entry of one kind for a cluster; `null` if there is none.
+    pub fn concern(&self, kind: &str, cluster: &str) -> &Value {
+        let mut entries = items(self.rollout(), "/status/attention").iter();
+        let found = entries
+            .find(|entry| entry["kind"] == kind && self.short(text(entry, "/cluster")) == cluster);
+        found.unwrap_or(&Value::Null)
     }
 
     /// One of the rollout's conditions; `null` if it is absent.
