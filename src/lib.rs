@@ -7,3 +7,5 @@ mod plan;
 
 #[doc(hidden)]
 pub use cli::main;
+mod controller;
+mod telemetry;

@@ -1,0 +1,189 @@
+//! Asks the API server whether echelon may do all that it will have to, before a release needs it.
+
+use std::fmt;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{sleep, timeout};
+
+use super::hub::Hub;
+use super::leader::Leadership;
+use crate::telemetry::Health;
+
+/// An API group, a resource and its verbs. The chart's roles grant exactly these.
+type Rule = (&'static str, &'static str, &'static [&'static str]);
+
+const IN_ARGOCD_NAMESPACE: [Rule; 2] = [
+    ("", "secrets", &["list", "watch"]),
+    ("argoproj.io", "appprojects", &["list", "watch"]),
+];
+
+const BESIDE_ROLLOUTS: [Rule; 7] = [
+    (
+        "echelon.dev",
+        "progressiverollouts",
+        &["get", "list", "watch", "patch"],
+    ),
+    ("echelon.dev", "progressiverollouts/status", &["patch"]),
+    ("echelon.dev", "rolloutpolicies", &["list", "watch"]),
+    ("argoproj.io", "applications", &["list", "watch", "patch"]),
+    ("argoproj.io", "applicationsets", &["list", "watch"]),
+    (
+        "apps",
+        "controllerrevisions",
+        &["get", "list", "create", "delete"],
+    ),
+    ("events.k8s.io", "events", &["create"]),
+];
+
+const PART: &str = "permissions";
+const WHILE_MISSING: Duration = Duration::from_secs(3);
+const WHILE_STANDING_BY: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Permission {
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+    /// `*` is all of them.
+    namespace: String,
+    name: Option<String>,
+}
+
+/// `namespaces` are those that hold rollouts besides Argo CD's own; `*` is all.
+pub fn needed(
+    argocd_namespace: &str,
+    namespaces: &[String],
+    lease: Option<&str>,
+) -> Vec<Permission> {
+    let mut needed = Vec::new();
+    let mut add = |(group, resource, verbs): Rule, namespace: &str, name: Option<&str>| {
+        needed.extend(verbs.iter().map(|verb| Permission {
+            verb,
+            group,
+            resource,
+            namespace: namespace.to_owned(),
+            name: name.map(String::from),
+        }));
+    };
+    for rule in IN_ARGOCD_NAMESPACE {
+        add(rule, argocd_namespace, None);
+    }
+    let others = namespaces
+        .iter()
+        .map(String::as_str)
+        .filter(|other| *other != argocd_namespace);
+    for namespace in others.chain([argocd_namespace]) {
+        for rule in BESIDE_ROLLOUTS {
+            add(rule, namespace, None);
+        }
+    }
+    if lease.is_some() {
+        add(
+            ("coordination.k8s.io", "leases", &["create"]),
+            argocd_namespace,
+            None,
+        );
+        add(
+            ("coordination.k8s.io", "leases", &["get", "update"]),
+            argocd_namespace,
+            lease,
+        );
+    }
+    needed
+}
+
+/// Keeps `health` told of what is missing. The replica is not ready until the first answer.
+pub fn watch(
+    hub: Hub,
+    needed: Vec<Permission>,
+    leadership: Leadership,
+    health: Health,
+) -> impl Future<Output = ()> {
+    health.fail(PART, "not checked yet");
+    async move {
+        loop {
+            let problem = problem(&hub.client, &needed).await;
+            if let Some(problem) = &problem {
+                if health.fail(PART, problem) {
+                    tracing::error!("{problem}");
+                }
+            } else {
+                health.clear(PART);
+                until_in_doubt(&hub, &leadership).await;
+            }
+            sleep(WHILE_MISSING).await;
+        }
+    }
+}
+
+/// A leader learns of a lost permission by being refused. A standby writes nothing, so it has to ask.
+async fn until_in_doubt(hub: &Hub, leadership: &Leadership) {
+    while timeout(WHILE_STANDING_BY, hub.forbidden.notified())
+        .await
+        .is_err()
+        && leadership.holds()
+    {}
+}
+
+async fn problem(client: &Client, needed: &[Permission]) -> Option<String> {
+    let reviews = stream::iter(needed.to_vec()).map(|permission| async move {
+        let allowed = permission.is_allowed(client).await?;
+        Ok::<_, kube::Error>((!allowed).then(|| permission.to_string()))
+    });
+    match timeout(PATIENCE, reviews.buffered(8).try_collect::<Vec<_>>()).await {
+        Ok(Ok(answers)) => {
+            let missing = answers.into_iter().flatten().collect::<Vec<_>>().join("; ");
+            (!missing.is_empty())
+                .then(|| format!("echelon's service account lacks permission to {missing}"))
+        }
+        Ok(Err(error)) => Some(format!(
+            "cannot ask the API server for echelon's permissions: {error}"
+        )),
+        Err(_) => Some("cannot ask the API server for echelon's permissions: no answer".to_owned()),
+    }
+}
+
+impl Permission {
+    async fn is_allowed(&self, client: &Client) -> kube::Result<bool> {
+        let mut path = self.resource.split('/').map(String::from);
+        let review = SelfSubjectAccessReview {
+            spec: SelfSubjectAccessReviewSpec {
+                resource_attributes: Some(ResourceAttributes {
+                    verb: Some(self.verb.into()),
+                    group: Some(self.group.into()),
+                    resource: path.next(),
+                    subresource: path.next(),
+                    namespace: Some(self.namespace.clone()).filter(|namespace| namespace != "*"),
+                    name: self.name.clone(),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            },
+            ..Default::default()
+        };
+        let answer = Api::all(client.clone())
+            .create(&PostParams::default(), &review)
+            .await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        if !self.group.is_empty() {
+            write!(f, " ({})", self.group)?;
+        }
+        match self.namespace.as_str() {
+            "*" => write!(f, " in all namespaces"),
+            namespace => write!(f, " in namespace {namespace}"),
+        }
+    }
+}
