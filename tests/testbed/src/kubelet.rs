@@ -122,15 +122,13 @@ impl Node {
     /// single cluster cannot, or a busy machine would fail it in the others too. So its deadline
     /// is declared over; the Deployment controller keeps that verdict until it sees progress.
     async fn expire_deadline(&self, deployment: &Value) -> Result<()> {
-        let mut conditions = items(deployment, "/status/conditions").to_vec();
-        let updating = conditions
-            .iter_mut()
-            .find(|c| c["reason"] == "ReplicaSetUpdated");
-        let observed =
-            deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
-        let (Some(condition), Some(Fate::Fails), true) =
-            (updating, self.chosen_fate(deployment), observed)
-        else {
+        let status = &deployment["status"];
+        let stuck = self.chosen_fate(deployment) == Some(Fate::Fails)
+            && status["observedGeneration"] == deployment["metadata"]["generation"]
+            && status["unavailableReplicas"].as_u64() > Some(0);
+        let mut conditions = items(status, "/conditions").to_vec();
+        let hopeful = |c: &&mut Value| c["type"] == "Progressing" && c["status"] == "True";
+        let Some(condition) = conditions.iter_mut().find(hopeful).filter(|_| stuck) else {
             return Ok(());
         };
         condition["status"] = json!("False");
