@@ -135,3 +135,44 @@ async fn relay(mut client: TcpStream, target: u16, mut mode: watch::Receiver<Mod
         _ = tokio::io::copy(&mut client, &mut nowhere) => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::wait::until;
+
+    #[tokio::test]
+    async fn a_port_forwards_falls_silent_closes_and_counts() -> Result<()> {
+        let server = TcpListener::bind("127.0.0.1:0").await?;
+        let port = Port::forward_to(server.local_addr()?.port()).await?;
+        let connect = || TcpStream::connect(("127.0.0.1", port.number));
+        let exchange = async || {
+            let mut client = connect().await?;
+            client.write_u8(7).await?;
+            let (mut accepted, _) = server.accept().await?;
+            assert_eq!(accepted.read_u8().await?, 7);
+            anyhow::Ok((client, accepted))
+        };
+        let (mut client, mut accepted) = exchange().await?;
+        assert_eq!(port.connections(), 1);
+
+        port.black_hole().await?;
+        client.write_u8(8).await?;
+        assert!(accepted.read_u8().await.is_err(), "nothing gets through");
+        let _unanswered = connect().await?;
+        until("both are held open", || port.connections() == 2).await?;
+
+        port.close().await;
+        assert!(client.read_u8().await.is_err());
+        until("none is left", || port.connections() == 0).await?;
+        crate::wait::eventually("new ones are refused", || async {
+            connect().await.err().context("accepted")
+        })
+        .await?;
+
+        port.open().await?;
+        exchange().await.map(drop)
+    }
+}

@@ -159,3 +159,52 @@ impl Drop for Task {
         self.0.abort();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use nix::sys::signal::{Signal, killpg};
+    use nix::unistd::Pid;
+
+    use super::*;
+
+    const OWNER: &str = "TESTBED_PLAY_OWNER";
+
+    /// The test runs itself as the sandbox's owner. The owner's programs hold its standard output,
+    /// and the sweeper its standard error, so both end only when all of them are gone.
+    #[test]
+    fn nothing_outlives_an_owner_that_is_interrupted_or_killed() -> Result<()> {
+        if std::env::var_os(OWNER).is_some() {
+            let sandbox = Sandbox::new()?;
+            let mut with_grandchild = sandbox.command("sh");
+            with_grandchild
+                .args(["-c", "sleep 60 & echo \"in $HOME\"; wait; echo survived"])
+                .status()?;
+            return Ok(());
+        }
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            let mut owner = Command::new(std::env::current_exe()?)
+                .args(["nothing_outlives_an_owner", "--nocapture"])
+                .env(OWNER, "1")
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .process_group(0)
+                .spawn()?;
+            let mut lines = BufReader::new(owner.stdout.take().context("no output")?)
+                .lines()
+                .map_while(Result::ok);
+            let dir = lines
+                .find_map(|line| Some(PathBuf::from(line.split_once("in ")?.1)))
+                .context("no folder")?;
+            assert!(dir.is_dir());
+
+            // To the whole group, as a terminal or a CI runner sends it.
+            killpg(Pid::from_raw(owner.id().try_into()?), signal)?;
+            assert_eq!(lines.collect::<Vec<_>>(), [""; 0], "after {signal}");
+            owner.wait_with_output()?;
+            assert!(!dir.exists(), "after {signal}");
+        }
+        Ok(())
+    }
+}
