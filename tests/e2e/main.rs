@@ -1,6 +1,16 @@
 //! End-to-end tests, on the real API server and the real Argo CD: see `docs/testing.md`.
 
+mod bad_input;
 mod bed;
+mod crashes;
+mod draining;
+mod failures;
+mod lifecycle;
+mod releases;
+mod schema;
+mod sources;
+mod stages;
+mod syncing;
 
 /// What nearly every test needs.
 mod prelude {
