@@ -112,7 +112,11 @@ impl Fleet {
 
     pub(super) async fn request_sync(&self, app: &str, sync: Value) -> Result<u64> {
         let sync = merged(json!({"syncOptions": ["Validate=false"]}), &sync);
-        let patch = json!({"operation": {"initiatedBy": {"username": "oncall"}, "sync": sync}});
+        // As Argo CD's own API does; otherwise fields of the last operation would survive.
+        let patch = json!({
+            "operation": {"initiatedBy": {"username": "oncall"}, "sync": sync},
+            "status": {"operationState": null},
+        });
         Ok(revision(
             &self
                 .hub()
