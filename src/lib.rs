@@ -8,4 +8,5 @@ mod plan;
 #[doc(hidden)]
 pub use cli::main;
 mod controller;
+mod sim;
 mod telemetry;

@@ -1,0 +1,312 @@
+//! What people and misfortune do to a world. An action on something that is not there does nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use serde_json::json;
+
+use super::agenda::{AppId, Due, RolloutId};
+use super::argocd::Depth;
+use super::cache::Notice;
+use super::git::{self, Change, Hearing};
+use super::operation::Order;
+use super::{Fact, Layout, Mishap, Reach, World};
+use crate::api::request::Verb;
+use crate::api::selector::Labels;
+use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::model::{App, Cluster, Comparison};
+
+/// The time that the ApplicationSet controller takes from one app to the next.
+const TEMPLATE_PACE: TimeDelta = TimeDelta::milliseconds(100);
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Commit(Change),
+    /// Reverts the last commit of a branch.
+    Revert(String, Hearing),
+    /// Drops the last commit of a branch.
+    ForcePush(String, Hearing),
+    /// Edits the ApplicationSet's template, and perhaps its layout. It reaches the apps one by one.
+    EditTemplate(Change, Option<Layout>),
+    /// That edit reaches this app.
+    EditSources(String, Change, Option<Layout>),
+
+    Refresh(String),
+    /// To whatever Git holds.
+    SyncByHand {
+        app: String,
+        partial: bool,
+    },
+    ConfirmPruning(String),
+    /// Someone edits one of the app's resources in its cluster.
+    Drift(String),
+    /// From now on a mutating webhook keeps the app OutOfSync.
+    Mutate(String),
+    /// A write to the Application that changes nothing that echelon reads.
+    Touch(String),
+    LabelApp {
+        app: String,
+        key: String,
+        value: Option<String>,
+    },
+    /// The AppProject denies syncs for so many minutes.
+    DenySyncs(i64),
+
+    LabelCluster {
+        cluster: String,
+        key: String,
+        value: Option<String>,
+    },
+    AddCluster(Box<Cluster>, Vec<App>),
+    RemoveCluster(String),
+    SetReach(String, Reach),
+    /// Argo CD's watch of this member runs so late.
+    MemberLag(String, TimeDelta),
+    ChecksAnswer(bool),
+
+    /// Sets the verb's annotation, with a new id.
+    Request(RolloutId, Verb, String),
+    Resume(RolloutId),
+    EditSpec(RolloutId, Box<ProgressiveRolloutSpec>),
+    SetPolicy(Option<Box<RolloutPolicySpec>>),
+    DeleteRollout(RolloutId),
+    LoseRosters,
+
+    /// The controller dies, and is back after so long.
+    Crash(TimeDelta),
+    /// Befalls the controller's Nth write from now.
+    Mishap(u64, Mishap),
+    /// The controller's watches run so late.
+    WatchLag(TimeDelta),
+    /// Its watch of Applications loses every event for so long.
+    CutWatch(TimeDelta),
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AddCluster(cluster, _) => {
+                write!(f, "AddCluster({}, {:?})", cluster.name, cluster.labels)
+            }
+            Self::EditSources(app, change, _) => {
+                write!(f, "EditSources({app}, {})", change.version)
+            }
+            Self::EditSpec(_, spec) => write!(f, "EditSpec({})", json!(spec)),
+            Self::SetPolicy(spec) => write!(f, "SetPolicy({})", json!(spec)),
+            other => write!(f, "{other:?}"),
+        }
+    }
+}
+
+impl World {
+    pub fn act(&mut self, action: Action) {
+        self.record(Fact::Acted(Box::new(action.clone())));
+        self.perform(action);
+    }
+
+    fn perform(&mut self, action: Action) -> Option<()> {
+        let now = self.agenda.now;
+        let app = |name: &str| self.app_ids.get(name).copied();
+        let member = |name: &str| self.cluster_ids.get(name).copied();
+        match action {
+            Action::Commit(change) => {
+                self.git.commit(&change);
+                self.announce(change.branch.as_deref(), change.hearing);
+            }
+            Action::Revert(branch, hearing) => {
+                self.git.revert(&branch);
+                self.announce(Some(&branch), hearing);
+            }
+            Action::ForcePush(branch, hearing) => {
+                self.git.force_push(&branch, now);
+                self.announce(Some(&branch), hearing);
+            }
+            Action::EditTemplate(change, layout) => {
+                let names = self.app_ids.keys().filter(|name| change.touches(name));
+                for (turn, name) in (0..).zip(names.cloned().collect::<Vec<_>>()) {
+                    let edit = Action::EditSources(name, change.clone(), layout.clone());
+                    self.act_after(TEMPLATE_PACE * turn, edit);
+                }
+            }
+            Action::EditSources(name, change, layout) => {
+                self.edit_sources(app(&name)?, &change, layout)
+            }
+
+            Action::Refresh(name) => self.ask_refresh(app(&name)?),
+            Action::SyncByHand { app: name, partial } => {
+                let id = app(&name).filter(|id| !self.apps[*id].object.is_busy())?;
+                let order = Order {
+                    id: None,
+                    target: None,
+                    prune: false,
+                    retries: 0,
+                    partial,
+                };
+                self.request_sync(id, order);
+            }
+            Action::ConfirmPruning(name) => {
+                let id = app(&name)?;
+                self.apps[id].running.as_mut()?.prune_confirmed = true;
+                self.nudge_operation(id);
+            }
+            Action::Drift(name) => {
+                let id = app(&name)?;
+                self.apps[id].live.drifted = true;
+                self.show_argocd(id);
+            }
+            Action::Mutate(name) => {
+                let id = app(&name)?;
+                self.apps[id].live.mutated = true;
+                self.show_argocd(id);
+            }
+            Action::Touch(name) => self.publish(app(&name)?),
+            Action::LabelApp {
+                app: name,
+                key,
+                value,
+            } => {
+                let id = app(&name)?;
+                set_label(Arc::make_mut(&mut self.apps[id].object.labels), key, value);
+                self.publish(id);
+            }
+            Action::DenySyncs(minutes) => {
+                self.hub.deny_syncs(now, minutes);
+                self.publish_surroundings();
+            }
+
+            Action::LabelCluster {
+                cluster,
+                key,
+                value,
+            } => {
+                let id = member(&cluster)?;
+                set_label(
+                    &mut Arc::make_mut(&mut self.members[id].secret).labels,
+                    key,
+                    value,
+                );
+                self.publish_surroundings();
+            }
+            Action::AddCluster(cluster, _) if member(&cluster.name).is_some() => {}
+            Action::AddCluster(cluster, apps) => {
+                let cluster = self.add_member(Arc::from(cluster));
+                self.publish_surroundings();
+                for object in apps {
+                    let id = self.add_app(object, cluster);
+                    self.publish(id);
+                    self.compare(id, Depth::Git);
+                }
+            }
+            Action::RemoveCluster(name) => {
+                let cluster = member(&name)?;
+                self.remove_member(cluster);
+                self.publish_surroundings();
+                for id in self.members[cluster].apps.clone() {
+                    self.apps[id].deleted = true;
+                    let (name, _) = self.app_ids.remove_entry(&self.apps[id].object.name)?;
+                    self.notify(Notice::AppDeleted(name));
+                }
+            }
+            Action::SetReach(name, reach) => self.set_reach(member(&name)?, reach),
+            Action::MemberLag(name, lag) => {
+                let id = member(&name)?;
+                self.members[id].lag = lag;
+            }
+            Action::ChecksAnswer(answer) => self.checks_answer = answer,
+
+            Action::Request(id, verb, value) => self.annotate(id, |annotations, request| {
+                annotations.insert(verb.annotation().to_owned(), value);
+                annotations.insert(format!("{}-id", verb.annotation()), request);
+            }),
+            Action::Resume(id) => self.annotate(id, |annotations, _| {
+                annotations.retain(|key, _| !key.starts_with(Verb::Pause.annotation()));
+            }),
+            Action::EditSpec(id, spec) => self.edit_rollout(id, |stored| {
+                let object = Arc::make_mut(&mut stored.object);
+                object.spec = *spec;
+                *object.metadata.generation.get_or_insert(0) += 1;
+            }),
+            Action::SetPolicy(policy) => {
+                self.hub.policy = policy.map(Arc::from);
+                self.publish_surroundings();
+            }
+            Action::DeleteRollout(id) => self.edit_rollout(id, |stored| {
+                stored.deleted = !stored.has_finalizer();
+                let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
+                metadata.deletion_timestamp = serde_json::from_value(json!(now)).ok();
+            }),
+            Action::LoseRosters => {
+                self.hub.rosters.clear();
+                self.controller.as_mut()?.wake_all(now);
+            }
+
+            Action::Crash(down) => self.crash(down),
+            Action::Mishap(nth, mishap) => drop(self.mishaps.insert(self.writes + nth, mishap)),
+            Action::WatchLag(lag) => self.watch_lag = lag,
+            Action::CutWatch(length) => {
+                self.controller.as_mut()?.cache.cut = true;
+                self.answer_after(length, Notice::Relist);
+            }
+        }
+        Some(())
+    }
+
+    fn announce(&mut self, branch: Option<&str>, hearing: Hearing) {
+        for (id, app) in self.apps.iter().enumerate() {
+            let follows = app
+                .object
+                .sources
+                .keys()
+                .iter()
+                .any(|key| git::is_on(key, branch));
+            let delay = match hearing {
+                _ if app.deleted || !follows => continue,
+                Hearing::Never => continue,
+                Hearing::Webhook => self.agenda.draw(|timing| &timing.call),
+                Hearing::Timer => TimeDelta::milliseconds(self.agenda.random.i64(0..180_000)),
+            };
+            self.agenda.after(delay, Due::Poll(id));
+        }
+    }
+
+    fn edit_sources(&mut self, id: AppId, change: &Change, layout: Option<Layout>) {
+        let object = &mut self.apps[id].object;
+        let layout = layout.unwrap_or_else(|| Layout::of(&object.sources));
+        let sources = layout.sources(&change.version);
+        if sources != object.sources {
+            self.git.follow(&sources);
+            self.git.bake_into(&sources, change);
+            object.sources = sources;
+            object.comparison = Comparison::default();
+            self.publish(id);
+            self.compare(id, Depth::Git);
+        }
+    }
+
+    fn annotate(
+        &mut self,
+        id: RolloutId,
+        edit: impl FnOnce(&mut BTreeMap<String, String>, String),
+    ) {
+        self.edit_rollout(id, |stored| {
+            let annotations = &mut Arc::make_mut(&mut stored.object).metadata.annotations;
+            edit(
+                annotations.get_or_insert_default(),
+                stored.version.to_string(),
+            );
+        });
+    }
+
+    fn publish_surroundings(&mut self) {
+        self.notify(Notice::Surroundings(self.surroundings()));
+    }
+}
+
+fn set_label(labels: &mut Labels, key: String, value: Option<String>) {
+    match value {
+        Some(value) => labels.insert(key, value),
+        None => labels.remove(&key),
+    };
+}

@@ -1,0 +1,162 @@
+//! Argo CD's Applications, and how it compares them with Git and with its cache of their clusters.
+
+use super::World;
+use super::agenda::{AppId, ClusterId, Due};
+use super::cache::Notice;
+use super::git::Flaw;
+use super::member::{Live, View};
+use super::operation::Running;
+use crate::model::{App, Comparison, Health, Leftovers, SyncStatus, Target, WorkloadKind};
+
+pub struct Application {
+    /// As the API server holds it.
+    pub object: App,
+    pub cluster: ClusterId,
+    pub deleted: bool,
+    pub live: Live,
+    pub cached: View,
+    pub running: Option<Running>,
+    /// Counts the passes that were scheduled, of any operation.
+    pub passes: u32,
+    comparing: bool,
+    queued: Option<Depth>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// A resource has changed: compare with the revisions of last time.
+    Resources,
+    Git,
+}
+
+/// Worked out when a comparison begins, so it can be out of date when it is written.
+pub struct Compared {
+    target: Target,
+    comparison: Comparison,
+    health: Health,
+    answers_refresh: bool,
+}
+
+impl Application {
+    pub fn new(object: App, cluster: ClusterId) -> Self {
+        let live = Live::default();
+        Self {
+            object,
+            cluster,
+            deleted: false,
+            cached: live.view(),
+            live,
+            running: None,
+            passes: 0,
+            comparing: false,
+            queued: None,
+        }
+    }
+
+    pub fn workload_kind(&self) -> WorkloadKind {
+        let first = self.object.workloads.first();
+        first.map_or(WorkloadKind::Deployment, |object| object.kind)
+    }
+}
+
+impl World {
+    /// Stores the Application under a new version.
+    pub(super) fn publish(&mut self, id: AppId) {
+        let app = &mut self.apps[id];
+        if !app.deleted {
+            app.object.version = self.hub.next_version();
+            let object = app.object.clone();
+            self.notify(Notice::App(object));
+        }
+    }
+
+    pub(super) fn ask_refresh(&mut self, id: AppId) {
+        if !std::mem::replace(&mut self.apps[id].object.refresh_pending, true) {
+            self.publish(id);
+            self.compare(id, Depth::Git);
+        }
+    }
+
+    pub(super) fn watched(&mut self, id: AppId, view: View) {
+        if std::mem::replace(&mut self.apps[id].cached, view) != view {
+            self.compare(id, Depth::Resources);
+            self.nudge_operation(id);
+        }
+    }
+
+    /// Begins a comparison, or queues it behind the one under way.
+    pub(super) fn compare(&mut self, id: AppId, depth: Depth) {
+        let app = &mut self.apps[id];
+        if std::mem::replace(&mut app.comparing, true) {
+            app.queued = app.queued.max(Some(depth));
+            return;
+        }
+        let (object, health) = (&app.object, app.cached.health);
+        let answers_refresh = object.refresh_pending;
+        let target = match &object.comparison.target {
+            Some(last) if depth == Depth::Resources && !answers_refresh => last.clone(),
+            _ => self.git.head(&object.sources),
+        };
+        let compared = Compared {
+            comparison: self.diff(id, &target),
+            target,
+            health,
+            answers_refresh,
+        };
+        let delay = self.agenda.draw(|timing| &timing.compare);
+        self.agenda
+            .after(delay, Due::Compared(id, Box::new(compared)));
+    }
+
+    fn diff(&self, id: AppId, target: &Target) -> Comparison {
+        let Application { object, cached, .. } = &self.apps[id];
+        let wanted = self.git.render(&object.name, target);
+        if self.has_flaw(id, wanted, Flaw::DoesNotRender) {
+            return Comparison {
+                status: SyncStatus::Unknown,
+                ..Comparison::default()
+            };
+        }
+        let applied = cached.manifest == Some(wanted) && !cached.edited;
+        let (status, leftovers) = match (self.removes_resource(id, wanted), cached.pruned) {
+            (true, false) if applied => (SyncStatus::OutOfSync, Leftovers::Prunable),
+            (removes, pruned) if applied && removes == pruned => {
+                (SyncStatus::Synced, Leftovers::No)
+            }
+            _ => (SyncStatus::OutOfSync, Leftovers::No),
+        };
+        Comparison {
+            status,
+            target: Some(target.clone()),
+            leftovers,
+        }
+    }
+
+    pub(super) fn store_comparison(&mut self, id: AppId, compared: Compared) {
+        let app = &mut self.apps[id];
+        let object = &mut app.object;
+        let comparison = match compared.target.sources == object.sources {
+            true => compared.comparison,
+            false => Comparison::default(),
+        };
+        let changed = compared.answers_refresh
+            || object.comparison != comparison
+            || object.health != compared.health;
+        if object.health != compared.health {
+            object.health_changed = Some(self.agenda.argo_seconds());
+        }
+        object.error = (comparison.status == SyncStatus::Unknown)
+            .then(|| "Failed to load target state: the manifests do not render".to_owned());
+        object.comparison = comparison;
+        object.health = compared.health;
+        object.refresh_pending &= !compared.answers_refresh;
+        app.comparing = false;
+        let queued = app.queued.take();
+        if changed {
+            self.publish(id);
+        }
+        if let Some(depth) = queued {
+            self.compare(id, depth);
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Carrying out a plan's effects on Applications, members and checks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::agenda::{AppId, Due, RolloutId};
+use super::cache::Notice;
+use super::git::Flaw;
+use super::operation::Order;
+use super::{Fact, Reach, World};
+use crate::api::status::Verdict;
+use crate::model::{
+    App, CheckAnswer, CheckCall, Effect, Observe, SyncRequest, WorkloadAction, WorkloadVerb,
+};
+
+const DEFAULT_RETRIES: i64 = 2;
+const WIPED_AFTER: TimeDelta = TimeDelta::milliseconds(30);
+
+impl World {
+    pub(super) fn carry_out(&mut self, rollout: RolloutId, effect: Effect) -> Option<()> {
+        match effect {
+            Effect::Sync(request) => {
+                let seen = request.app.clone();
+                self.write_guarded(rollout, &seen, |world, app| {
+                    world.sync(rollout, app, request)
+                })
+            }
+            Effect::Terminate(seen) => self.write_guarded(rollout, &seen, |world, app| {
+                world.record(Fact::Terminated { app });
+                world.terminate(app);
+            }),
+            Effect::Refresh(seen) => self.refresh(rollout, &seen),
+            Effect::MarkRequeue { app, attempt } => self.write(rollout, |world| {
+                let app = *world.app_ids.get(&app.name)?;
+                let attempt = attempt.map(|(attempt, _)| attempt);
+                world.record(Fact::Marked { app, attempt });
+                world.apps[app].object.has_requeue_marks = attempt.is_some();
+                world.publish(app);
+                if world.wipes_annotations {
+                    world.agenda.after(WIPED_AFTER, Due::Wipe(app));
+                }
+                Some(())
+            }),
+            Effect::Workload(action) => self.write(rollout, |world| world.drive(rollout, action)),
+            Effect::Check(call) => self.check(rollout, &call),
+        }
+    }
+
+    /// The reply goes into the cache, ahead of the watch.
+    fn write_guarded(
+        &mut self,
+        rollout: RolloutId,
+        seen: &App,
+        write: impl FnOnce(&mut Self, AppId),
+    ) -> Option<()> {
+        let reply = self.write(rollout, |world| {
+            let app = *world.app_ids.get(&seen.name)?;
+            (world.apps[app].object.version == seen.version).then(|| {
+                write(world, app);
+                world.apps[app].object.clone()
+            })
+        })?;
+        let controller = self.controller.as_mut()?;
+        controller.cache.take(reply, false, self.agenda.now);
+        controller.wake_all(self.agenda.now);
+        Some(())
+    }
+
+    fn sync(&mut self, rollout: RolloutId, app: AppId, request: SyncRequest) {
+        self.record(Fact::SyncRequested {
+            rollout,
+            app,
+            id: request.id.clone(),
+            target: request.target.clone(),
+            replaces: self.apps[app].object.is_busy(),
+        });
+        let order = Order {
+            id: Some(request.id),
+            target: Some(request.target),
+            prune: request.prune,
+            retries: request
+                .retry
+                .and_then(|retry| retry.limit)
+                .unwrap_or(DEFAULT_RETRIES),
+            partial: false,
+        };
+        self.request_sync(app, order);
+    }
+
+    fn refresh(&mut self, rollout: RolloutId, seen: &App) -> Option<()> {
+        if self
+            .controller
+            .as_ref()?
+            .cache
+            .refreshes
+            .contains_key(&seen.name)
+        {
+            return Some(());
+        }
+        let version = self.write(rollout, |world| {
+            let app = *world.app_ids.get(&seen.name)?;
+            world.record(Fact::Refreshed { app });
+            world.ask_refresh(app);
+            Some(world.apps[app].object.version)
+        })?;
+        let now = self.agenda.now;
+        let cache = &mut self.controller.as_mut()?.cache;
+        cache.refreshes.insert(seen.name.clone(), (version, now));
+        // If the annotation was there already, no event will follow.
+        cache.take(seen.clone(), false, now);
+        Some(())
+    }
+
+    pub(super) fn observe(&mut self, rollout: RolloutId, wanted: Vec<Observe>) -> Option<()> {
+        let reconciler = self.reconciler(rollout)?;
+        let before = std::mem::take(&mut reconciler.observed);
+        let fresh: Vec<_> = wanted
+            .iter()
+            .filter(|observe| before.get(&observe.app) != Some(observe))
+            .cloned()
+            .collect();
+        let by_app = wanted
+            .into_iter()
+            .map(|observe| (observe.app.clone(), observe));
+        let observed: BTreeMap<_, _> = by_app.collect();
+        reconciler
+            .readings
+            .retain(|app, _| observed.contains_key(app));
+        reconciler.observed = observed;
+        for observe in fresh {
+            if let Some(&app) = self.app_ids.get(&observe.app) {
+                self.read(rollout, app, &observe);
+            }
+        }
+        Some(())
+    }
+
+    fn drive(&mut self, rollout: RolloutId, action: WorkloadAction) -> Option<()> {
+        let app = *self.app_ids.get(&action.app)?;
+        let owner: Arc<str> = self.hub.rollouts[rollout].uid().into();
+        let observe = self.reconciler(rollout)?.observed.get(&action.app);
+        let batches = observe.map_or(0, |observe| observe.batches.len() as u16);
+        let reachable = self.member_of(app).reach == Reach::Up;
+        let workload = self.apps[app].live.workload.as_mut()?;
+        let manifest = workload.template;
+        if !reachable || self.git.label(manifest) != action.template {
+            return None;
+        }
+        let is_ours = |mark: &mut Arc<str>| *mark == owner;
+        let changed = match &action.verb {
+            WorkloadVerb::Approve { step } => workload.approve(*step),
+            WorkloadVerb::Suspend => {
+                workload.suspended_by.is_none() && workload.suspended_by.replace(owner).is_none()
+            }
+            WorkloadVerb::Resume => workload.suspended_by.take_if(is_ours).is_some(),
+            WorkloadVerb::Claim => workload.claim(&owner, batches),
+            WorkloadVerb::Release => {
+                let ours = workload.claimed_by == Some(owner);
+                if ours {
+                    workload.release();
+                }
+                ours
+            }
+            WorkloadVerb::Disown => workload.disown(&owner),
+            WorkloadVerb::Undo { to } => {
+                let mut revisions = workload.revisions.iter().copied();
+                let to = revisions.find(|revision| self.git.label(*revision) == *to)?;
+                workload.undo(to)
+            }
+        };
+        let serving = workload.serving();
+        if changed {
+            let undone = matches!(action.verb, WorkloadVerb::Undo { .. });
+            self.record(Fact::Driven {
+                rollout,
+                app,
+                verb: action.verb,
+                manifest,
+            });
+            if undone && serving != manifest {
+                self.record(Fact::Applied {
+                    app,
+                    manifest: serving,
+                });
+            }
+            self.workload_changed(app);
+        }
+        Some(())
+    }
+
+    fn check(&mut self, rollout: RolloutId, call: &CheckCall) -> Option<()> {
+        let now = self.agenda.now;
+        self.reconciler(rollout)?.checks.begin(&call.key, now);
+        let clusters = match &call.cluster {
+            Some(cluster) => std::slice::from_ref(&cluster.name),
+            None => call.context.clusters.as_slice(),
+        };
+        let members = clusters
+            .iter()
+            .filter_map(|name| self.cluster_ids.get(name));
+        let mut apps = members.flat_map(|cluster| &self.members[*cluster].apps);
+        let bad = apps.any(|&id| {
+            let app = &self.apps[id];
+            let mut workload = app.live.workload.iter();
+            call.app
+                .as_ref()
+                .is_none_or(|name| *name == app.object.name)
+                && workload.any(|workload| self.has_flaw(id, workload.serving(), Flaw::BadMetric))
+        });
+        let (verdict, value) = match (self.checks_answer, bad) {
+            (false, _) => (Verdict::NoAnswer, "no data"),
+            (true, true) => (Verdict::Fail, "1"),
+            (true, false) => (Verdict::Pass, "0"),
+        };
+        self.record(Fact::Checked {
+            rollout,
+            call: Box::new(call.clone()),
+            verdict,
+        });
+        let answer = CheckAnswer {
+            verdict,
+            value: value.to_owned(),
+        };
+        let delay = self.agenda.draw(|timing| &timing.call);
+        self.answer_after(delay, Notice::Checked(rollout, call.key.clone(), answer));
+        Some(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The clusters and Applications that a world begins with.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::api::selector::Labels;
+use crate::model::{
+    App, Cluster, Comparison, Destination, Health, ObjectRef, PinKey, Project, Seen, Sources,
+    WorkloadKind,
+};
+
+const GIT: &str = "https://git.example.com/fleet.git";
+const CHARTS: &str = "https://charts.example.com";
+
+/// Whatever the apps' status says, each begins Synced and Healthy on the first version.
+#[derive(Clone, Debug, Default)]
+pub struct Fleet {
+    pub clusters: Vec<Cluster>,
+    pub apps: Vec<App>,
+    pub projects: Vec<Project>,
+}
+
+/// Where an app's manifests come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Layout {
+    Branch(String),
+    /// A chart from a Helm repository, with values from the main branch.
+    Chart,
+}
+
+impl Layout {
+    pub fn of(sources: &Sources) -> Self {
+        match sources.keys() {
+            [key] => Self::Branch(key.target_revision.clone()),
+            _ => Self::Chart,
+        }
+    }
+
+    /// `image` is what an edit of the template changes.
+    pub fn sources(&self, image: &str) -> Arc<Sources> {
+        let key = |repository: &str, chart: &str, target_revision: &str| PinKey {
+            repository: repository.to_owned(),
+            chart: chart.to_owned(),
+            target_revision: target_revision.to_owned(),
+        };
+        let keys = match self {
+            Self::Branch(branch) => vec![key(GIT, "", branch)],
+            Self::Chart => vec![key(CHARTS, "web", "*"), key(GIT, "", "main")],
+        };
+        let written: Vec<_> = keys
+            .iter()
+            .map(|key| json!({"image": image, "repoURL": key.repository, "targetRevision": key.target_revision}))
+            .collect();
+        let multiple = keys.len() > 1;
+        let json = json!(written).to_string();
+        Arc::new(Sources::new(json, multiple, multiple, keys))
+    }
+}
+
+impl Fleet {
+    pub fn cluster(name: &str, labels: Labels) -> Cluster {
+        Cluster {
+            name: name.to_owned(),
+            secret: name.to_owned(),
+            server: format!("https://{name}.example.com"),
+            labels,
+            ..Cluster::default()
+        }
+    }
+
+    /// The app `CLUSTER-COMPONENT` of the set, with the label `app: COMPONENT` and one Deployment.
+    pub fn app(set: &str, cluster: &Cluster, component: &str, sources: &Arc<Sources>) -> App {
+        App {
+            name: format!("{}-{component}", cluster.name),
+            uid: String::new(),
+            version: 0,
+            labels: Arc::new(Labels::from([("app".to_owned(), component.to_owned())])),
+            set: Some(set.into()),
+            project: "default".into(),
+            destination: Destination {
+                server: cluster.server.clone(),
+                name: String::new(),
+                namespace: component.to_owned(),
+            },
+            sources: sources.clone(),
+            sync_policy: None,
+            automated: false,
+            deleting: false,
+            problem: None,
+            comparison: Comparison::default(),
+            health: Health::Unknown,
+            health_changed: None,
+            error: None,
+            refresh_pending: false,
+            operation: None,
+            last_sync: None,
+            workloads: Self::workloads(WorkloadKind::Deployment, component),
+            has_requeue_marks: false,
+            seen: Seen::default(),
+        }
+    }
+
+    pub fn workloads(kind: WorkloadKind, component: &str) -> Arc<[ObjectRef]> {
+        Arc::new([ObjectRef {
+            kind,
+            namespace: component.to_owned(),
+            name: component.to_owned(),
+        }])
+    }
+}

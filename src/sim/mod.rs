@@ -1,0 +1,32 @@
+//! A fleet in memory, on a virtual clock.
+//!
+//! A [`World`] holds Git, Argo CD, the member clusters and a controller around the real planner.
+//! Things happen to it as [`Action`]s, and what follows from them is kept in its timeline.
+
+mod action;
+mod agenda;
+mod argocd;
+mod cache;
+mod effects;
+mod fleet;
+mod git;
+mod hub;
+mod member;
+mod operation;
+#[cfg(test)]
+pub mod scenario;
+mod shell;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod workload;
+mod world;
+
+pub use action::Action;
+pub use agenda::Timing;
+pub use fleet::{Fleet, Layout};
+pub use git::{Change, Flaw, Hearing};
+pub use member::Reach;
+pub use shell::Mishap;
+pub use timeline::Fact;
+pub use world::World;

@@ -1,0 +1,407 @@
+//! Scripted stories for tests. A failed one prints its timeline.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use serde_json::{Value, json};
+
+use super::git::FIRST;
+pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Timing, World};
+use crate::api::request::Verb;
+use crate::api::selector::Labels;
+use crate::api::spec::ProgressiveRolloutSpec;
+use crate::api::status::{Phase, RolloutStatus, WaitReason};
+use crate::api::value;
+use crate::model::{App, Cluster, EventKind, Time, WorkloadKind, WorkloadVerb};
+
+/// A Monday, 10:00 UTC.
+const START: &str = "2027-01-04T10:00:00Z";
+
+/// How long [`Scenario::until`] waits, and how far [`Scenario::settle`] looks ahead.
+const PATIENCE: TimeDelta = TimeDelta::days(8);
+const HORIZON: TimeDelta = TimeDelta::hours(1);
+const MAX_STEPS: usize = 200_000;
+
+pub fn span(text: &str) -> TimeDelta {
+    value::duration(text).unwrap()
+}
+
+fn names(text: &str) -> Vec<String> {
+    text.split_whitespace().map(str::to_owned).collect()
+}
+
+/// `prod-1` has the label `env: prod`, and `prod-1:region=eu,drained=true` two more.
+fn cluster(word: &str) -> Cluster {
+    let (name, more) = word.split_once(':').unwrap_or((word, ""));
+    let env = ("env", name.split('-').next().unwrap());
+    let pairs = more.split(',').filter_map(|pair| pair.split_once('='));
+    let labels = [env].into_iter().chain(pairs);
+    let labels: Labels = labels
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect();
+    Fleet::cluster(name, labels)
+}
+
+impl Fleet {
+    /// Clusters, separated by spaces, each with the app `CLUSTER-web` of the set `web`.
+    pub fn of(clusters: &str) -> Self {
+        let clusters = clusters.split_whitespace().map(cluster).collect();
+        let fleet = Self {
+            clusters,
+            ..Self::default()
+        };
+        fleet.with_apps("web")
+    }
+
+    pub fn standard() -> Self {
+        Self::of("canary prod-1 prod-2 prod-3")
+    }
+
+    /// Gives each cluster these apps instead.
+    pub fn with_apps(mut self, components: &str) -> Self {
+        let sources = Layout::Branch("main".into()).sources(FIRST);
+        self.apps.clear();
+        for cluster in &self.clusters {
+            let apps = components.split_whitespace();
+            self.apps
+                .extend(apps.map(|component| Self::app("web", cluster, component, &sources)));
+        }
+        self
+    }
+
+    pub fn with_layout(self, layout: Layout) -> Self {
+        self.each_app(|app| app.sources = layout.sources(FIRST))
+    }
+
+    pub fn with_workload(self, kind: WorkloadKind) -> Self {
+        self.each_app(|app| app.workloads = Self::workloads(kind, &app.destination.namespace))
+    }
+
+    pub fn each_app(mut self, edit: impl Fn(&mut App)) -> Self {
+        self.apps.iter_mut().for_each(edit);
+        self
+    }
+}
+
+impl Change {
+    pub fn flawed(version: &str, flaw: Flaw) -> Self {
+        Self {
+            flaw: Some(flaw),
+            ..Self::to(version)
+        }
+    }
+
+    /// A commit that changes no app.
+    pub fn unrelated() -> Self {
+        Self::to("docs").touching("")
+    }
+
+    pub fn touching(mut self, apps: &str) -> Self {
+        self.apps = Some(names(apps));
+        self
+    }
+
+    /// The flaw shows in these clusters only.
+    pub fn only_in(mut self, clusters: &str) -> Self {
+        self.flawed_in = Some(names(clusters));
+        self
+    }
+
+    pub fn on(mut self, branch: &str) -> Self {
+        self.branch = Some(branch.into());
+        self
+    }
+
+    pub fn unheard(mut self) -> Self {
+        self.hearing = Hearing::Never;
+        self
+    }
+}
+
+/// YAML or JSON. Without `sourceRef` it governs the set `web`; without `stages`, canary comes before prod.
+pub fn spec(text: &str) -> ProgressiveRolloutSpec {
+    let mut spec: Value = match text.trim() {
+        "" => json!({}),
+        _ => serde_saphyr::from_str(text).unwrap(),
+    };
+    let stage = |env| json!({"name": env, "clusters": {"selector": {"matchLabels": {"env": env}}}});
+    if spec.get("sourceRef").is_none() && spec.get("applicationSelector").is_none() {
+        spec["sourceRef"] = json!({"name": "web"});
+    }
+    if spec.get("stages").is_none() && spec.get("policyRef").is_none() {
+        spec["stages"] = json!([stage("canary"), stage("prod")]);
+    }
+    // `env: prod` in a stage is short for a selector on that label.
+    for written in spec
+        .get_mut("stages")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        if let Some(env) = written.as_object_mut().unwrap().remove("env") {
+            written["clusters"]["selector"] = json!({"matchLabels": {"env": env}});
+        }
+    }
+    serde_json::from_value(spec).unwrap()
+}
+
+pub struct Scenario {
+    pub world: World,
+    /// The rollout that requests and questions are about.
+    pub rollout: usize,
+}
+
+impl Scenario {
+    /// A fleet on v1, whose first run has succeeded.
+    pub fn new(fleet: Fleet, spec: &str) -> Self {
+        let mut scenario = Self::unstarted(fleet, spec, Timing::default());
+        scenario.until_phase(Phase::Healthy).run("1m");
+        scenario
+    }
+
+    /// The controller has yet to see it.
+    pub fn unstarted(fleet: Fleet, text: &str, timing: Timing) -> Self {
+        let mut world = World::new(fleet, timing, START.parse().unwrap(), 0);
+        let rollout = world.add_rollout("web", spec(text));
+        Self { world, rollout }
+    }
+
+    pub fn act(&mut self, action: Action) -> &mut Self {
+        self.world.act(action);
+        self
+    }
+
+    pub fn commit(&mut self, change: Change) -> &mut Self {
+        self.act(Action::Commit(change))
+    }
+
+    pub fn release(&mut self, version: &str) -> &mut Self {
+        self.commit(Change::to(version))
+    }
+
+    pub fn revert(&mut self, hearing: Hearing) -> &mut Self {
+        self.act(Action::Revert("main".into(), hearing))
+    }
+
+    pub fn refresh(&mut self, app: &str) -> &mut Self {
+        self.act(Action::Refresh(self.app(app).name.clone()))
+    }
+
+    pub fn sync_by_hand(&mut self, app: &str) -> &mut Self {
+        let app = self.app(app).name.clone();
+        self.act(Action::SyncByHand {
+            app,
+            partial: false,
+        })
+    }
+
+    /// `key=value` sets a label of the cluster, and `key-` removes it.
+    pub fn label(&mut self, cluster: &str, label: &str) -> &mut Self {
+        assert!(
+            self.world.cluster_ids.contains_key(cluster),
+            "no cluster {cluster}"
+        );
+        let (key, value) = match label.split_once('=') {
+            Some((key, value)) => (key.into(), Some(value.into())),
+            None => (label.trim_end_matches('-').into(), None),
+        };
+        let cluster = cluster.into();
+        self.act(Action::LabelCluster {
+            cluster,
+            key,
+            value,
+        })
+    }
+
+    /// Written as for [`Fleet::of`]. Its app has the sources and the workload of the first one.
+    pub fn add_cluster(&mut self, word: &str) -> &mut Self {
+        let (cluster, first) = (cluster(word), &self.world.apps[0].object);
+        let mut app = Fleet::app("web", &cluster, "web", &first.sources);
+        app.workloads = Arc::clone(&first.workloads);
+        self.act(Action::AddCluster(Box::new(cluster), vec![app]))
+    }
+
+    pub fn edit_spec(&mut self, text: &str) -> &mut Self {
+        self.act(Action::EditSpec(self.rollout, Box::new(spec(text))))
+    }
+
+    /// A request for the latest run.
+    pub fn request(&mut self, verb: Verb, argument: &str) -> &mut Self {
+        let value = format!("{}/{argument}", self.run_number());
+        self.act(Action::Request(
+            self.rollout,
+            verb,
+            value.trim_end_matches('/').into(),
+        ))
+    }
+
+    pub fn resume(&mut self) -> &mut Self {
+        self.act(Action::Resume(self.rollout))
+    }
+
+    pub fn run(&mut self, length: &str) -> &mut Self {
+        let end = self.world.now() + span(length);
+        self.advance(end, |_| false);
+        self.world.agenda.now = end;
+        self
+    }
+
+    /// Runs until nothing more is due, or else for an hour.
+    pub fn settle(&mut self) -> &mut Self {
+        self.advance(self.world.now() + HORIZON, |_| false);
+        self
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, reached: impl Fn(&Self) -> bool) -> &mut Self {
+        let met = self.advance(self.world.now() + PATIENCE, reached);
+        assert!(met, "the condition was never met");
+        self
+    }
+
+    #[track_caller]
+    pub fn until_phase(&mut self, phase: Phase) -> &mut Self {
+        self.until(|scenario| scenario.status().phase == phase)
+    }
+
+    #[track_caller]
+    pub fn until_waiting(&mut self, reason: WaitReason) -> &mut Self {
+        self.until(|scenario| scenario.waiting_on() == Some(reason))
+    }
+
+    #[track_caller]
+    pub fn until_runs(&mut self, app: &str, version: &str) -> &mut Self {
+        self.until(|scenario| scenario.runs(app) == version)
+    }
+
+    fn advance(&mut self, limit: Time, reached: impl Fn(&Self) -> bool) -> bool {
+        for _ in 0..MAX_STEPS {
+            if reached(self) {
+                return true;
+            }
+            if !self.world.step(limit) {
+                return false;
+            }
+        }
+        panic!("the world never comes to rest");
+    }
+
+    /// As it is stored.
+    pub fn status(&self) -> &RolloutStatus {
+        &self.world.hub.rollouts[self.rollout].status
+    }
+
+    pub fn waiting_on(&self) -> Option<WaitReason> {
+        self.status().waiting_on.as_ref().map(|wait| wait.reason)
+    }
+
+    pub fn run_number(&self) -> u32 {
+        self.status().run.as_ref().map_or(0, |run| run.number)
+    }
+
+    /// The name of a cluster stands for its first app, here and below.
+    fn app_id(&self, name: &str) -> usize {
+        let of_cluster = || {
+            self.world.members[*self.world.cluster_ids.get(name)?]
+                .apps
+                .first()
+        };
+        let id = self.world.app_ids.get(name).or_else(of_cluster);
+        *id.unwrap_or_else(|| panic!("no app or cluster {name}"))
+    }
+
+    pub fn app(&self, name: &str) -> &App {
+        &self.world.apps[self.app_id(name)].object
+    }
+
+    /// The version that the cluster's newest pods really run, or `nothing`.
+    pub fn runs(&self, app: &str) -> String {
+        let workload = self.world.apps[self.app_id(app)].live.workload.as_ref();
+        workload.map_or("nothing".into(), |workload| {
+            self.world.git.label(workload.serving())
+        })
+    }
+
+    /// What each app runs, in order of name, such as `v2 v1 v1`.
+    pub fn versions(&self) -> String {
+        let apps = self.world.app_ids.keys();
+        apps.map(|app| self.runs(app)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Every version that reached a cluster, in order, such as `canary=v2 prod-1=v2`.
+    pub fn applied(&self) -> String {
+        self.list(|fact| match fact {
+            Fact::Applied { app, manifest } => Some((*app, self.world.git.label(*manifest))),
+            _ => None,
+        })
+    }
+
+    /// Every sync that echelon asked for, likewise, by its revisions.
+    pub fn syncs(&self) -> String {
+        self.list(|fact| match fact {
+            Fact::SyncRequested { app, target, .. } => Some((*app, target.revisions.join(","))),
+            _ => None,
+        })
+    }
+
+    /// Every write that changed a workload, such as `canary=Claim canary=v2/0 canary=Release`.
+    pub fn driven(&self) -> String {
+        self.list(|fact| match fact {
+            Fact::Driven {
+                app,
+                verb,
+                manifest,
+                ..
+            } => Some(match verb {
+                WorkloadVerb::Approve { step } => {
+                    (*app, format!("{}/{step}", self.world.git.label(*manifest)))
+                }
+                WorkloadVerb::Undo { to } => (*app, format!("Undo/{to}")),
+                other => (*app, format!("{other:?}")),
+            }),
+            _ => None,
+        })
+    }
+
+    fn list(&self, pick: impl Fn(&Fact) -> Option<(usize, String)>) -> String {
+        let picked = self
+            .world
+            .timeline
+            .iter()
+            .filter_map(|(_, fact)| pick(fact));
+        let words = picked.map(|(app, what)| {
+            let name = &self.world.apps[app].object.name;
+            format!("{}={what}", name.trim_end_matches("-web"))
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    /// When the cluster first got this version.
+    #[track_caller]
+    pub fn applied_at(&self, name: &str, version: &str) -> Time {
+        let found = self.world.timeline.iter().find(|(_, fact)| {
+            matches!(fact, Fact::Applied { app, manifest }
+                if *app == self.app_id(name) && self.world.git.label(*manifest) == version)
+        });
+        found.expect("it never got that version").0
+    }
+
+    pub fn events(&self) -> Vec<EventKind> {
+        let facts = self.world.timeline.iter();
+        let kinds = facts.filter_map(|(_, fact)| match fact {
+            Fact::Event { event, .. } => Some(event.kind),
+            _ => None,
+        });
+        kinds.collect()
+    }
+}
+
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let story = self.world.story();
+            let lines: Vec<_> = story.lines().collect();
+            eprintln!("{}", lines[lines.len().saturating_sub(400)..].join("\n"));
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What happened in a world, in order.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::agenda::{AppId, RolloutId};
+use super::git::Manifest;
+use super::{Action, World};
+use crate::api::status::{RolloutStatus, Verdict};
+use crate::model::{
+    CheckCall, Event, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb,
+};
+
+pub enum Fact {
+    Acted(Box<Action>),
+    Started,
+    Crashed,
+    Status {
+        rollout: RolloutId,
+        status: Arc<RolloutStatus>,
+    },
+    Event {
+        rollout: RolloutId,
+        event: Event,
+    },
+    SyncRequested {
+        rollout: RolloutId,
+        app: AppId,
+        id: OperationId,
+        target: Target,
+        /// Another operation had not ended.
+        replaces: bool,
+    },
+    /// Anyone's. `target` is `None` if it was partial.
+    SyncEnded {
+        app: AppId,
+        id: Option<OperationId>,
+        target: Option<Target>,
+        succeeded: bool,
+    },
+    Refreshed {
+        app: AppId,
+    },
+    Terminated {
+        app: AppId,
+    },
+    Marked {
+        app: AppId,
+        attempt: Option<u32>,
+    },
+    /// A write of echelon's changed a workload, which then had this template.
+    Driven {
+        rollout: RolloutId,
+        app: AppId,
+        verb: WorkloadVerb,
+        manifest: Manifest,
+    },
+    Checked {
+        rollout: RolloutId,
+        call: Box<CheckCall>,
+        verdict: Verdict,
+    },
+    /// The cluster got another version of the app.
+    Applied {
+        app: AppId,
+        manifest: Manifest,
+    },
+    Pods {
+        app: AppId,
+        state: WorkloadState,
+        health: Health,
+    },
+}
+
+impl World {
+    pub(super) fn record(&mut self, fact: Fact) {
+        self.timeline.push((self.agenda.now, fact));
+    }
+
+    /// The timeline, for someone who has to find out what went wrong.
+    pub fn story(&self) -> String {
+        let mut story = String::new();
+        for (at, fact) in &self.timeline {
+            let _ = writeln!(story, "{} {}", self.clock(*at), self.tell(fact));
+        }
+        story
+    }
+
+    pub fn clock(&self, at: Time) -> String {
+        format!("{:>10.3}", (at - self.began).as_seconds_f64())
+    }
+
+    fn tell(&self, fact: &Fact) -> String {
+        let name = |app: &AppId| &self.apps[*app].object.name;
+        let rollout_name = |id: &RolloutId| self.hub.rollouts[*id].name();
+        match fact {
+            Fact::Acted(action) => format!("** {action}"),
+            Fact::Started => "** the controller starts".to_owned(),
+            Fact::Crashed => "** the controller dies".to_owned(),
+            Fact::Status { rollout, status } => {
+                let run = status.run.as_ref().map_or(0, |run| run.number);
+                let (phase, message) = (status.phase, &status.message);
+                format!("   {} #{run} {phase:?}: {message}", rollout_name(rollout))
+            }
+            Fact::Event { rollout, event } => {
+                format!(
+                    "   {} {:?}: {}",
+                    rollout_name(rollout),
+                    event.kind,
+                    event.message
+                )
+            }
+            Fact::SyncRequested {
+                app, id, target, ..
+            } => format!(
+                "-> sync {} to {} ({}), run {} attempt {}",
+                name(app),
+                target.revisions.join(","),
+                self.git.label(self.git.render(name(app), target)),
+                id.run,
+                id.attempt
+            ),
+            Fact::SyncEnded { app, succeeded, .. } => {
+                let outcome = if *succeeded { "succeeded" } else { "failed" };
+                format!("<- the sync of {} {outcome}", name(app))
+            }
+            Fact::Refreshed { app } => format!("-> refresh {}", name(app)),
+            Fact::Terminated { app } => format!("-> terminate the sync of {}", name(app)),
+            Fact::Marked { app, attempt } => format!("-> mark {} with {attempt:?}", name(app)),
+            Fact::Driven {
+                app,
+                verb,
+                manifest,
+                ..
+            } => {
+                format!("-> {verb:?} {} on {}", name(app), self.git.label(*manifest))
+            }
+            Fact::Checked { call, verdict, .. } => {
+                format!(
+                    "-> check {} {}: {verdict:?}",
+                    call.check.name, call.key.subject
+                )
+            }
+            Fact::Applied { app, manifest } => {
+                format!("<- {} runs {}", name(app), self.git.label(*manifest))
+            }
+            Fact::Pods { app, state, health } => {
+                format!("<- {} is {state:?}, {health:?}", name(app))
+            }
+        }
+    }
+}

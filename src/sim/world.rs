@@ -1,0 +1,198 @@
+//! The world's state, and the loop that moves it on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::agenda::{Agenda, AppId, ClusterId, Due, RolloutId};
+use super::argocd::{Application, Depth};
+use super::cache::Notice;
+use super::git::Git;
+use super::hub::{Hub, Stored};
+use super::member::{Live, Member};
+use super::shell::Controller;
+use super::{Action, Fact, Fleet, Mishap, Reach, Timing};
+use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
+use crate::model::{App, Cluster, Clusters, Comparison, FullSync, Health, SyncStatus, Time};
+
+pub struct World {
+    pub agenda: Agenda,
+    pub began: Time,
+    pub git: Git,
+    pub hub: Hub,
+    pub members: Vec<Member>,
+    pub apps: Vec<Application>,
+    /// Those that exist, by name.
+    pub cluster_ids: BTreeMap<String, ClusterId>,
+    pub app_ids: BTreeMap<String, AppId>,
+    /// `None` while it is down.
+    pub controller: Option<Controller>,
+    pub timeline: Vec<(Time, Fact)>,
+    /// Calls of the planner, and writes that the controller has tried, so far.
+    pub plans: u64,
+    pub writes: u64,
+    /// False if the ApplicationSet lists echelon's annotations in `preservedFields`.
+    pub wipes_annotations: bool,
+    pub(super) checks_answer: bool,
+    /// How late the controller's watches are, beyond the usual.
+    pub(super) watch_lag: TimeDelta,
+    /// By the number of the write that they befall.
+    pub(super) mishaps: HashMap<u64, Mishap>,
+    /// Counts the controller's starts.
+    pub(super) process: u32,
+}
+
+impl World {
+    pub fn new(fleet: Fleet, timing: Timing, began: Time, seed: u64) -> Self {
+        let mut world = Self {
+            agenda: Agenda::new(began, timing, seed),
+            began,
+            git: Git::default(),
+            hub: Hub::default(),
+            members: Vec::new(),
+            apps: Vec::new(),
+            cluster_ids: BTreeMap::new(),
+            app_ids: BTreeMap::new(),
+            controller: None,
+            timeline: Vec::new(),
+            plans: 0,
+            writes: 0,
+            wipes_annotations: true,
+            checks_answer: true,
+            watch_lag: TimeDelta::zero(),
+            mishaps: HashMap::new(),
+            process: 0,
+        };
+        world.hub.projects = fleet.projects.into_iter().map(Arc::new).collect();
+        let clusters = Clusters::new(fleet.clusters.into_iter().map(Arc::new));
+        for cluster in clusters.all() {
+            world.add_member(cluster.clone());
+        }
+        // An app whose destination has no secret lives on a member that the controller does not know.
+        let unknown = world.add_member(Arc::default());
+        world.remove_member(unknown);
+        for app in fleet.apps {
+            let cluster = clusters.find(&app.destination);
+            world.add_running_app(app, cluster.map_or(unknown, |(position, _)| position));
+        }
+        world.agenda.at(began, Due::Restart);
+        world
+    }
+
+    pub fn now(&self) -> Time {
+        self.agenda.now
+    }
+
+    pub fn add_rollout(&mut self, name: &str, spec: ProgressiveRolloutSpec) -> RolloutId {
+        let id = self.hub.rollouts.len();
+        let mut object = ProgressiveRollout::new(name, spec);
+        object.metadata.namespace = Some("argocd".to_owned());
+        object.metadata.uid = Some(format!("uid-{name}"));
+        object.metadata.generation = Some(1);
+        let stored = Stored {
+            object: Arc::new(object),
+            status: Arc::default(),
+            version: self.hub.next_version(),
+            status_version: 0,
+            deleted: false,
+        };
+        self.hub.rollouts.push(stored.clone());
+        self.notify(Notice::Rollout(id, stored));
+        id
+    }
+
+    pub fn act_after(&mut self, delay: TimeDelta, action: Action) {
+        self.agenda.after(delay, Due::Act(Box::new(action)));
+    }
+
+    /// Does the next thing that is due by `limit`. False if there is none.
+    ///
+    /// A plan comes after everything else that is due at the same time.
+    pub fn step(&mut self, limit: Time) -> bool {
+        let next = self.agenda.next().filter(|time| *time <= limit);
+        let plan = self.controller.as_ref().and_then(Controller::next_due);
+        let plan = plan.map(|(time, id)| (time.max(self.agenda.now), id));
+        match plan.filter(|(time, _)| *time <= limit && next.is_none_or(|next| *time < next)) {
+            Some((time, id)) => {
+                self.agenda.now = time;
+                self.reconcile(id);
+            }
+            None => match next.and_then(|_| self.agenda.pop()) {
+                Some(due) => self.happen(due),
+                None => return false,
+            },
+        }
+        true
+    }
+
+    fn happen(&mut self, due: Due) {
+        match due {
+            Due::Act(action) => self.act(*action),
+            Due::Poll(app) => self.compare(app, Depth::Git),
+            Due::Compared(app, compared) => self.store_comparison(app, *compared),
+            Due::Watched(app, view) => self.watched(app, view),
+            Due::Pass(app, number) => self.pass(app, number),
+            Due::Wipe(app) => {
+                if std::mem::take(&mut self.apps[app].object.has_requeue_marks) {
+                    self.publish(app);
+                }
+            }
+            Due::Pods(app, changes) => self.move_pods(app, changes),
+            Due::Controller(process, notice) if process == self.process => self.receive(*notice),
+            Due::Controller(..) => {}
+            Due::Restart => self.start_controller(),
+        }
+    }
+
+    pub(super) fn add_member(&mut self, secret: Arc<Cluster>) -> ClusterId {
+        let id = self.members.len();
+        self.cluster_ids.insert(secret.name.clone(), id);
+        self.members.push(Member {
+            secret,
+            deleted: false,
+            reach: Reach::Up,
+            lag: TimeDelta::zero(),
+            apps: Vec::new(),
+        });
+        id
+    }
+
+    pub(super) fn remove_member(&mut self, id: ClusterId) {
+        self.members[id].deleted = true;
+        self.cluster_ids.remove(&self.members[id].secret.name);
+    }
+
+    /// Adds an Application that has never been compared or synced.
+    pub(super) fn add_app(&mut self, mut object: App, cluster: ClusterId) -> AppId {
+        let id = self.apps.len();
+        object.uid = format!("uid-{id}");
+        object.version = self.hub.next_version();
+        self.git.follow(&object.sources);
+        self.app_ids.insert(object.name.clone(), id);
+        self.members[cluster].apps.push(id);
+        self.apps.push(Application::new(object, cluster));
+        id
+    }
+
+    fn add_running_app(&mut self, object: App, cluster: ClusterId) {
+        let id = self.add_app(object, cluster);
+        let yesterday = self.agenda.argo_seconds() - 86_400;
+        let app = &mut self.apps[id];
+        app.live = Live::running(app.workload_kind());
+        app.cached = app.live.view();
+        let object = &mut app.object;
+        let target = self.git.head(&object.sources);
+        object.comparison = Comparison {
+            status: SyncStatus::Synced,
+            target: Some(target.clone()),
+            ..Comparison::default()
+        };
+        object.last_sync = Some(FullSync {
+            started: yesterday,
+            target,
+        });
+        (object.health, object.health_changed) = (Health::Healthy, Some(yesterday));
+        (object.operation, object.error, object.refresh_pending) = (None, None, false);
+    }
+}
