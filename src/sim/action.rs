@@ -42,8 +42,8 @@ pub enum Action {
     ConfirmPruning(String),
     /// Someone edits one of the app's resources in its cluster.
     Drift(String),
-    /// From now on a mutating webhook keeps the app OutOfSync.
-    Mutate(String),
+    /// Whether a mutating webhook keeps the app OutOfSync.
+    Mutate(String, bool),
     /// A write to the Application that changes nothing that echelon reads.
     Touch(String),
     LabelApp {
@@ -156,9 +156,9 @@ impl World {
                 self.apps[id].live.drifted = true;
                 self.show_argocd(id);
             }
-            Action::Mutate(name) => {
+            Action::Mutate(name, mutated) => {
                 let id = app(&name)?;
-                self.apps[id].live.mutated = true;
+                self.apps[id].live.mutated = mutated;
                 self.show_argocd(id);
             }
             Action::Touch(name) => self.publish(app(&name)?),

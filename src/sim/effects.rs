@@ -151,9 +151,7 @@ impl World {
         let is_ours = |mark: &mut Arc<str>| *mark == owner;
         let changed = match &action.verb {
             WorkloadVerb::Approve { step } => workload.approve(*step),
-            WorkloadVerb::Suspend => {
-                workload.suspended_by.is_none() && workload.suspended_by.replace(owner).is_none()
-            }
+            WorkloadVerb::Suspend => workload.suspend(&owner),
             WorkloadVerb::Resume => workload.suspended_by.take_if(is_ours).is_some(),
             WorkloadVerb::Claim => workload.claim(&owner, batches),
             WorkloadVerb::Release => {

@@ -26,6 +26,8 @@ pub struct Workload {
     crashed: bool,
     /// An Argo Rollout that has given `template` up.
     aborted: bool,
+    /// An undo brought `template` back, and sees it through its steps.
+    undoing: bool,
     /// Paused, with no mark that says by whom.
     left_paused: bool,
 }
@@ -44,6 +46,7 @@ impl Workload {
             state: WorkloadState::Done,
             crashed: false,
             aborted: false,
+            undoing: false,
             left_paused: false,
         }
     }
@@ -58,9 +61,9 @@ impl Workload {
     }
 
     pub fn steps(&self) -> u16 {
-        match self.kind {
-            WorkloadKind::KruiseRollout | WorkloadKind::ArgoRollout => ROLLOUT_STEPS,
-            _ => self.batches.unwrap_or(0),
+        match self.is_rollout() {
+            true => ROLLOUT_STEPS,
+            false => self.batches.unwrap_or(0),
         }
     }
 
@@ -106,7 +109,7 @@ impl Workload {
         self.template = template;
         self.revisions.retain(|revision| *revision != template);
         self.revisions.push(template);
-        self.aborted = false;
+        (self.aborted, self.undoing) = (false, false);
         self.state = WorkloadState::Stale;
     }
 
@@ -130,7 +133,9 @@ impl Workload {
                 _ if returning && self.kind == WorkloadKind::KruiseRollout => {
                     self.state = WorkloadState::RolledBack;
                 }
-                _ if !returning && self.pauses() => self.state = WorkloadState::Waiting,
+                _ if !returning && !self.undoing && self.pauses() => {
+                    self.state = WorkloadState::Waiting
+                }
                 _ => {
                     self.stable = self.template;
                     self.step = self.step.min(self.steps());
@@ -171,17 +176,28 @@ impl Workload {
         waits
     }
 
+    /// Does nothing to a Deployment or a CloneSet.
+    pub fn suspend(&mut self, owner: &Arc<str>) -> bool {
+        let suspends = self.is_rollout() && !self.is_paused();
+        if suspends {
+            self.suspended_by = Some(owner.clone());
+        }
+        suspends
+    }
+
+    /// Raises the partition to hold every pod, also when the claim stands already.
     pub fn claim(&mut self, owner: &Arc<str>, batches: u16) -> bool {
-        if self.kind != WorkloadKind::CloneSet || self.claimed_by.is_some() {
-            return false;
+        let free = match &self.claimed_by {
+            Some(claimant) => claimant == owner && self.step > 0,
+            None => self.kind == WorkloadKind::CloneSet,
+        };
+        if free {
+            (self.claimed_by, self.batches, self.step) = (Some(owner.clone()), Some(batches), 0);
+            if self.state == WorkloadState::Moving && self.template != self.stable {
+                self.state = WorkloadState::Waiting;
+            }
         }
-        self.claimed_by = Some(owner.clone());
-        self.batches = Some(batches);
-        self.step = 0;
-        if self.state == WorkloadState::Moving && self.template != self.stable {
-            self.state = WorkloadState::Waiting;
-        }
-        true
+        free
     }
 
     /// Lifts a CloneSet's partition, so that every pod gets the template.
@@ -214,8 +230,16 @@ impl Workload {
             self.state = WorkloadState::Moving;
         } else {
             self.set_template(to);
+            self.undoing = true;
         }
         true
+    }
+
+    fn is_rollout(&self) -> bool {
+        matches!(
+            self.kind,
+            WorkloadKind::KruiseRollout | WorkloadKind::ArgoRollout
+        )
     }
 
     fn is_paused(&self) -> bool {
