@@ -10,3 +10,4 @@ pub use cli::main;
 mod controller;
 mod sim;
 mod telemetry;
+mod workloads;

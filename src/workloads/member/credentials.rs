@@ -1,0 +1,192 @@
+//! Argo CD's cluster secret, read into a client's configuration.
+//!
+//! No type here is `Debug`, and no error quotes a value. Each error ends the sentence
+//! "its secret argocd/prod ".
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::Uri;
+use kube::config::AuthInfo;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::Value;
+
+use crate::model::IN_CLUSTER_SERVER;
+use crate::workloads::object::Fields;
+
+use super::call::DEADLINE;
+use super::exec::{Issued, Provider};
+
+pub struct ClusterSecret {
+    server: String,
+    config: Value,
+    token: String,
+    /// In PEM.
+    certificate: Vec<u8>,
+    key: Vec<u8>,
+}
+
+impl ClusterSecret {
+    /// `data` is the Secret's.
+    pub fn read(data: &Value) -> Result<Self, String> {
+        let text =
+            |key| decode(data, key).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let config = match text("/config")?.trim_start_matches('\u{feff}').trim() {
+            "" => Value::Null,
+            json => serde_json::from_str(json).map_err(|error| {
+                let (line, column) = (error.line(), error.column());
+                format!("has a config that is not JSON: correct it at line {line}, column {column}")
+            })?,
+        };
+        Ok(Self {
+            server: text("/server")?.trim().trim_end_matches('/').to_owned(),
+            token: config.text("/bearerToken").trim().to_owned(),
+            certificate: decode(&config, "/tlsClientConfig/certData")?,
+            key: decode(&config, "/tlsClientConfig/keyData")?,
+            config,
+        })
+    }
+
+    /// The command that gives its credentials, chosen as Argo CD chooses.
+    pub fn provider(&self) -> Option<Provider> {
+        let (aws, exec) = (
+            self.config.at("/awsAuthConfig"),
+            self.config.at("/execProviderConfig"),
+        );
+        if aws.is_object() {
+            return Some(aws_provider(aws));
+        }
+        let string = |value: &Value| value.text("").to_owned();
+        let env = exec.at("/env").as_object().into_iter().flatten();
+        exec.is_object().then(|| Provider {
+            command: exec.text("/command").to_owned(),
+            args: exec.items("/args").iter().map(string).collect(),
+            env: env
+                .map(|(name, value)| (name.clone(), string(value)))
+                .collect(),
+            api_version: exec.text("/apiVersion").to_owned(),
+        })
+    }
+
+    /// Takes what its command gave in place of its own.
+    pub fn adopt(&mut self, issued: Issued) {
+        self.token = issued.token;
+        if !issued.certificate.is_empty() {
+            (self.certificate, self.key) = (issued.certificate.into(), issued.key.into());
+        }
+    }
+
+    pub fn client_config(&self, hub: &kube::Config) -> Result<kube::Config, String> {
+        let (username, password) = (self.config.text("/username"), self.config.text("/password"));
+        let in_cluster = self.server == IN_CLUSTER_SERVER;
+        let mut config = if in_cluster {
+            hub.clone()
+        } else {
+            self.endpoint()?
+        };
+        if in_cluster && self.token.is_empty() && username.is_empty() {
+            return Ok(config);
+        }
+        if self.certificate.is_empty() != self.key.is_empty() {
+            return Err("has only one of certData and keyData: add the other".to_owned());
+        }
+        let some = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let basic = self.token.is_empty() && !username.is_empty();
+        config.auth_info = AuthInfo {
+            token: some(&self.token).map(Into::into),
+            username: basic.then(|| username.to_owned()),
+            password: basic.then(|| password.into()),
+            client_certificate_data: some(&BASE64.encode(&self.certificate)),
+            client_key_data: some(&BASE64.encode(&self.key)).map(Into::into),
+            ..AuthInfo::default()
+        };
+        Ok(config)
+    }
+
+    /// What a server could repeat in an error, in each form in which it is sent.
+    pub fn confidential(&self) -> Vec<String> {
+        let (username, password) = (self.config.text("/username"), self.config.text("/password"));
+        let mut secrets = vec![self.token.clone()];
+        if !password.is_empty() {
+            secrets.extend([
+                BASE64.encode(format!("{username}:{password}")),
+                password.to_owned(),
+            ]);
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        secrets
+    }
+
+    fn endpoint(&self) -> Result<kube::Config, String> {
+        let server = url(&self.server, &["https", "http"]);
+        let server =
+            server.filter(|url| url.authority().is_some_and(|at| !at.as_str().contains('@')));
+        let mut config = kube::Config::new(
+            server.ok_or("has a server that is no plain URL: write it as https://HOST:PORT")?,
+        );
+        // Each round of reading is the retry, and a write must be decided again first.
+        config.default_retry = false;
+        config.connect_timeout = Some(DEADLINE * 2);
+        config.proxy_url =
+            match self.config.text("/proxyUrl") {
+                "" => None,
+                proxy => Some(url(proxy, &["http", "https", "socks5"]).ok_or(
+                    "has a proxyUrl that cannot be used: write an http, https or socks5 URL",
+                )?),
+            };
+        let tls = self.config.at("/tlsClientConfig");
+        config.accept_invalid_certs = tls.is_true("/insecure");
+        config.tls_server_name =
+            Some(tls.text("/serverName").to_owned()).filter(|name| !name.is_empty());
+        config.root_cert =
+            match decode(&self.config, "/tlsClientConfig/caData")? {
+                // Saves loading the system's roots, which nothing would look at.
+                _ if config.accept_invalid_certs => Some(Vec::new()),
+                pem if pem.is_empty() => None,
+                pem => Some(certificates(&pem).ok_or(
+                    "has a caData that holds no certificate: write the base64 of a PEM file",
+                )?),
+            };
+        Ok(config)
+    }
+}
+
+fn aws_provider(aws: &Value) -> Provider {
+    let flags = [
+        ("--cluster-name", "/clusterName"),
+        ("--role-arn", "/roleARN"),
+        ("--profile", "/profile"),
+    ];
+    let given = flags
+        .into_iter()
+        .filter(|(_, field)| !aws.text(field).is_empty());
+    let args = given.flat_map(|(flag, field)| [flag, aws.text(field)]);
+    Provider {
+        command: "argocd-k8s-auth".to_owned(),
+        args: ["aws"].into_iter().chain(args).map(str::to_owned).collect(),
+        env: BTreeMap::new(),
+        api_version: String::new(),
+    }
+}
+
+/// Go skips line breaks in base64, so they are common there.
+fn decode(object: &Value, field: &str) -> Result<Vec<u8>, String> {
+    let text = object.text(field).replace(['\r', '\n'], "");
+    BASE64.decode(text).map_err(|_| {
+        let name = field.rsplit('/').next().unwrap_or(field);
+        format!("has a {name} that is not base64: encode it")
+    })
+}
+
+fn url(text: &str, schemes: &[&str]) -> Option<Uri> {
+    let url: Uri = text.parse().ok()?;
+    schemes.contains(&url.scheme_str()?).then_some(url)
+}
+
+fn certificates(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let all = CertificateDer::pem_slice_iter(pem).map(|der| der.ok().map(|der| der.to_vec()));
+    all.collect::<Option<Vec<_>>>()
+        .filter(|all| !all.is_empty())
+}
