@@ -5,7 +5,7 @@
 
 use std::str::FromStr;
 
-use chrono::{Datelike, NaiveDate, NaiveTime};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
@@ -27,6 +27,9 @@ struct Field {
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}; a schedule is minute, hour, day, month and weekday, such as \"0 9 * * MON-THU\"")]
 pub struct InvalidSchedule(String);
+
+/// From one 29th of February to the next, across a century.
+const LONGEST_PAUSE_IN_DAYS: usize = 8 * 366;
 
 const MONTHS: &[&str] = &[
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
@@ -58,7 +61,7 @@ impl FromStr for Schedule {
 
 impl Schedule {
     /// When both day and weekday are given, either is enough.
-    pub fn fires_on(&self, date: NaiveDate) -> bool {
+    fn fires_on(&self, date: NaiveDate) -> bool {
         let day = self.days.has(date.day());
         let weekday = self.weekdays.has(date.weekday().num_days_from_sunday());
         let both_needed = self.days.wildcard || self.weekdays.wildcard;
@@ -70,31 +73,59 @@ impl Schedule {
             }
     }
 
-    /// The times at which it fires on such a day, in order.
-    pub fn times(&self) -> impl DoubleEndedIterator<Item = NaiveTime> + use<> {
-        let Self { hours, minutes, .. } = *self;
-        (0..24)
-            .filter(move |hour| hours.has(*hour))
-            .flat_map(move |hour| {
-                (0..60)
-                    .filter(move |minute| minutes.has(*minute))
-                    .filter_map(move |minute| NaiveTime::from_hms_opt(hour, minute, 0))
-            })
+    /// Its last firing at or before `time`, if there is one on or after the day of `since`.
+    pub fn last(&self, time: NaiveDateTime, since: NaiveDateTime) -> Option<NaiveDateTime> {
+        let days = std::iter::successors(Some(time.date()), NaiveDate::pred_opt)
+            .take_while(|day| *day >= since.date());
+        days.filter(|day| self.fires_on(*day)).find_map(|day| {
+            let mut firings = self.hours.values().rev().filter_map(|hour| {
+                let this_hour = day == time.date() && hour == time.hour();
+                let latest = if this_hour { time.minute() } else { 59 };
+                day.and_hms_opt(hour, self.minutes.values().rfind(|it| *it <= latest)?, 0)
+            });
+            firings.find(|firing| *firing <= time)
+        })
+    }
+
+    /// Its first firing after `time`.
+    pub fn next(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
+        let days = time.date().iter_days().take(LONGEST_PAUSE_IN_DAYS);
+        days.filter(|day| self.fires_on(*day)).find_map(|day| {
+            let mut firings = self.hours.values().filter_map(|hour| {
+                let this_hour = day == time.date() && hour == time.hour();
+                let earliest = if this_hour { time.minute() + 1 } else { 0 };
+                day.and_hms_opt(hour, self.minutes.values().find(|it| *it >= earliest)?, 0)
+            });
+            firings.find(|firing| *firing > time)
+        })
     }
 
     /// False for the 30th of February.
     pub fn ever_fires(&self) -> bool {
-        let leap_year = NaiveDate::from_ymd_opt(2024, 1, 1).unwrap_or_default();
-        leap_year
-            .iter_days()
-            .take(366)
-            .any(|date| self.fires_on(date))
+        self.next(NaiveDateTime::default()).is_some()
+    }
+
+    /// Whether it fires in every minute there is.
+    pub fn is_constant(&self) -> bool {
+        let Self {
+            minutes,
+            hours,
+            days,
+            months,
+            weekdays,
+        } = self;
+        [minutes, hours, days, months, weekdays].map(|it| it.bits.count_ones())
+            == [60, 24, 31, 12, 7]
     }
 }
 
 impl Field {
     fn has(self, value: u32) -> bool {
         self.bits >> value & 1 == 1
+    }
+
+    fn values(self) -> impl DoubleEndedIterator<Item = u32> {
+        (0..60).filter(move |value| self.has(*value))
     }
 
     fn parse(text: &str, min: u32, max: u32, names: &[&str]) -> Option<Self> {

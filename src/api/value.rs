@@ -110,6 +110,14 @@ pub fn duration(text: &str) -> Result<TimeDelta, InvalidDuration> {
         .ok_or_else(|| InvalidDuration(text.to_owned()))
 }
 
+/// Reads a duration of Argo CD's, which has no days and no spaces, and may run to 290 years.
+pub fn go_duration(text: &str) -> Option<TimeDelta> {
+    let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.');
+    let in_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
+    let length = TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?;
+    (in_go && length.num_nanoseconds().is_some()).then_some(length)
+}
+
 /// A duration for a message, such as "1h30m". From one second up, fractions are dropped.
 pub fn span(length: TimeDelta) -> String {
     let mut seconds = length.num_seconds();

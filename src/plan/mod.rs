@@ -1,5 +1,7 @@
 //! Every decision, as one pure function.
 
+mod windows;
+
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::model::{Plan, Snapshot, Time};

@@ -63,8 +63,7 @@ fn recurring(at: At<'_>, schedule: &str, duration: &str) -> Option<When> {
     let duration = at.key("duration").positive_duration(Some(duration));
     let at = at.key("schedule");
     let schedule: Schedule = at.accept(schedule.parse())?;
-    let fires = schedule.ever_fires() && schedule.times().next().is_some();
-    at.require(fires, "never fires; check its day and month");
+    at.require(schedule.ever_fires(), "never fires; check its day and month");
     Some(When::Recurring {
         schedule,
         duration: duration?,
