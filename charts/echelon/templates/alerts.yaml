@@ -1,0 +1,82 @@
+{{- with .Values.metrics.prometheusRule }}
+{{- if .enabled }}
+{{- $ours := printf "namespace=%q" $.Release.Namespace }}
+{{- $each := "namespace, rollout_namespace, rollout" }}
+{{- $rollout := "{{ $labels.rollout_namespace }}/{{ $labels.rollout }}" }}
+{{- $look := "See: echelon status {{ $labels.rollout }} -n {{ $labels.rollout_namespace }}" }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "echelon.name" $ }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- merge (include "echelon.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    - name: echelon
+      # The rules on rollouts look back two minutes, so that a change of leader does not restart their clocks.
+      rules:
+        - alert: EchelonRolloutFailed
+          expr: max by ({{ $each }}) (max_over_time(echelon_rollout_phase{ {{- $ours }}, phase=~"Failed|RollingBack|RolledBack"}[2m])) == 1
+          {{- include "echelon.alert" (list . "critical" "echelonrolloutfailed") | nindent 10 }}
+            summary: The release of {{ $rollout }} has failed or was rolled back.
+            description: {{ quote $look }}
+
+        - alert: EchelonRolloutStalled
+          expr: >-
+            max by ({{ $each }}) (max_over_time(echelon_rollout_stalled{ {{- $ours }}}[2m])) == 1
+            unless on ({{ $each }}) max_over_time(echelon_rollout_phase{ {{- $ours }}, phase=~"Failed|RollingBack|RolledBack"}[2m]) == 1
+          for: 15m
+          {{- include "echelon.alert" (list . "warning" "echelonrolloutstalled") | nindent 10 }}
+            summary: The rollout {{ $rollout }} cannot work until its configuration is mended.
+            description: {{ quote $look }}
+
+        - alert: EchelonRolloutStuck
+          expr: >-
+            max by ({{ $each }}) (max_over_time(echelon_rollout_phase{ {{- $ours }}, phase=~"Initial|Progressing|Waiting|RollingBack|Terminating"}[2m])) == 1
+            unless on ({{ $each }}) time() - max_over_time(echelon_rollout_last_progress_timestamp_seconds{ {{- $ours }}}[2m]) < 300
+            unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, needs_person="true"}
+            unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, reason=~"Bake|Window|Upstream"}
+          for: {{ .stuckAfter }}
+          {{- include "echelon.alert" (list . "warning" "echelonrolloutstuck") | nindent 10 }}
+            summary: The rollout {{ $rollout }} has not moved for {{ .stuckAfter }}.
+            description: {{ quote $look }}
+
+        - alert: EchelonWaitingForPerson
+          expr: >-
+            max by ({{ $each }}, reason) (max_over_time(
+            echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, needs_person="true", reason!~"Retry|Configuration"}[2m]))
+          for: {{ .waitingForPersonAfter }}
+          {{- include "echelon.alert" (list . "warning" "echelonwaitingforperson") | nindent 10 }}
+            summary: The rollout {{ $rollout }} has waited {{ .waitingForPersonAfter }} for a person ({{ "{{ $labels.reason }}" }}).
+            description: {{ quote $look }}
+        {{- $rule := . }}
+        {{- range include "echelon.shards" $ | fromJsonArray }}
+
+        - alert: EchelonNoLeader
+          expr: >-
+            absent(echelon_leader{ {{- $ours }}, shard={{ quote . }}})
+            or max by (namespace, shard) (echelon_leader{ {{- $ours }}, shard={{ quote . }}}) == 0
+          for: 3m
+          {{- include "echelon.alert" (list $rule "critical" "echelonnoleader") | nindent 10 }}
+            summary: No replica of echelon leads the shard {{ "{{ $labels.shard }}" }}, so its releases stand still.
+            description: "See: kubectl describe pods -n {{ $.Release.Namespace }} -l app.kubernetes.io/name=echelon"
+        {{- end }}
+
+        - alert: EchelonReconcileErrors
+          expr: sum by (namespace) (rate(echelon_reconciles_total{ {{- $ours }}, result="error"}[5m])) > 0
+          for: 15m
+          {{- include "echelon.alert" (list . "warning" "echelonreconcileerrors") | nindent 10 }}
+            summary: echelon has met errors for 15m.
+            description: "See: kubectl logs -n {{ $.Release.Namespace }} -l app.kubernetes.io/name=echelon"
+{{- end }}
+{{- end }}
+
+{{- /* Takes the rule's values, a severity and the runbook's heading. It leaves `annotations` open. */}}
+{{- define "echelon.alert" -}}
+{{- $values := index . 0 -}}
+labels: {{- merge (dict) $values.alertLabels (dict "severity" (index . 1)) | toYaml | nindent 2 }}
+annotations:
+{{- if $values.runbookUrl }}
+  runbook_url: {{ printf "%s#%s" $values.runbookUrl (index . 2) | quote }}
+{{- end }}
+{{- end }}
