@@ -21,6 +21,25 @@ first_on_path() {
   return 1
 }
 
+# conda-forge's Prometheus comes without promtool. Unpacking Debian's package starts no service.
+install_promtool() {
+  local scratch
+  type -P apt-get >/dev/null || return 1
+  scratch=$(mktemp -d)
+  mkdir -p "$scratch/lists/partial"
+  (
+    cd "$scratch" || exit
+    # Lists of its own, since the system's may be missing and only root can fetch them.
+    apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    # Newer releases have a package for promtool alone.
+    { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; } &&
+      dpkg-deb --extract ./*.deb . && install usr/bin/promtool "$tools_dir/bin"
+  ) >&2
+  rm -rf "$scratch"
+  [[ -x $tools_dir/bin/promtool ]]
+}
+
 install_tools() {
   local installer
   if ! installer=$(first_on_path micromamba mamba conda); then
@@ -44,6 +63,9 @@ install_tools() {
 use_tools() {
   if [[ $(cat "$tools_dir/installed" 2>/dev/null) == "${tools_packages[*]}" ]] || install_tools; then
     export PATH=$tools_dir/bin:$PATH
+    if ! type -P promtool >/dev/null && ! install_promtool; then
+      echo "promtool is not on PATH, and apt could not supply it. It comes with Prometheus." >&2
+    fi
   elif [[ ${CI:-} == true ]]; then
     echo "error: CI needs these programs." >&2
     exit 1

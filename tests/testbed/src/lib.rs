@@ -8,6 +8,7 @@
 
 pub mod argocd;
 mod bed;
+pub mod chart;
 mod control_plane;
 mod echelon;
 mod fleet;
@@ -20,6 +21,7 @@ mod kubelet;
 pub mod manifests;
 mod port;
 mod process;
+mod prometheus;
 mod record;
 mod recorder;
 mod sandbox;
@@ -36,5 +38,6 @@ pub use json_api::{JsonApi, Kind};
 pub use kubelet::Fate;
 pub use port::{Port, free_port};
 pub use process::{Output, Process, Signal, run};
+pub use prometheus::Prometheus;
 pub use record::{Change, Ran, Record, SyncRequest};
 pub use sandbox::{Sandbox, Task, folder_of, missing_programs};
