@@ -1,0 +1,31 @@
+//! Argo CD's objects into the model, and the writes that echelon makes to an Application.
+//!
+//! Each decoder takes one object's JSON and never fails: what is wrong becomes its `problem`.
+
+mod app;
+mod cluster;
+mod fleet;
+mod operation;
+pub mod patch;
+mod project;
+mod scrub;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+pub use self::app::{app, app_set};
+pub use self::cluster::cluster;
+pub use self::fleet::Fleet;
+pub use self::project::{AppProject, GlobalProject, global_projects, project, projects};
+pub use self::scrub::{excerpt, scrub};
+
+const REFRESH: &str = "argocd.argoproj.io/refresh";
+const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+const ATTEMPTS: &str = "echelon.dev/attempts";
+const REQUEUED_AT: &str = "echelon.dev/requeued-at";
+
+/// Go's `strconv.ParseBool`, with which Argo CD reads its annotations.
+fn is_true(value: &str) -> bool {
+    matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE")
+}

@@ -1,0 +1,10 @@
+//! What echelon keeps in the API server: each rollout's status, its finalizer and its rosters.
+
+mod format;
+mod rollout;
+mod roster;
+
+pub use self::rollout::{Policy, Rollout, read_rollout, set_finalizer, write_status};
+pub use self::roster::{
+    RosterError, delete_rosters, load_roster, named_rosters, save_roster, stored_rosters,
+};

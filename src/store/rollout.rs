@@ -1,0 +1,198 @@
+//! Rollouts and policies as they are stored, valid or not.
+
+use kube::ResourceExt;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::status::RolloutStatus;
+use crate::hub::{self, Hub, HubError, Kind, Patch};
+use crate::model::FINALIZER;
+
+#[derive(Clone, Debug)]
+pub struct Rollout {
+    /// Its own `status` is `None`. Of a spec that does not decode, it has the fields that do.
+    pub object: ProgressiveRollout,
+    pub status: RolloutStatus,
+    /// Its resourceVersion, which guards every write.
+    pub version: u64,
+    pub spec_errors: Vec<String>,
+    /// Set if the status does not decode. It is then not this echelon's to overwrite.
+    pub status_error: Option<String>,
+}
+
+/// A RolloutPolicy's spec, or why it does not decode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy(pub Result<RolloutPolicySpec, Vec<String>>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parts<'a> {
+    metadata: ObjectMeta,
+    spec: Value,
+    #[serde(borrow)]
+    status: Option<&'a serde_json::value::RawValue>,
+}
+
+impl Rollout {
+    pub fn decode(json: &str) -> Self {
+        let Parts {
+            mut metadata,
+            spec,
+            status,
+        } = serde_json::from_str(json).unwrap_or_default();
+        metadata.managed_fields = None;
+        let (spec, spec_errors) = match decode(&spec) {
+            Ok(spec) => (spec, Vec::new()),
+            Err(errors) => (
+                salvage(&spec),
+                errors.iter().map(ToString::to_string).collect(),
+            ),
+        };
+        let status = status
+            .map(|status| serde_json::from_str(status.get()))
+            .transpose();
+        let mut object = ProgressiveRollout::new("", spec);
+        object.metadata = metadata;
+        Self {
+            version: object.metadata.resource_version.as_deref().map_or(0, hub::version),
+            object,
+            spec_errors,
+            status_error: status.as_ref().err().map(|error| {
+                format!("its status cannot be read ({error}); if a newer echelon wrote it, upgrade this one")
+            }),
+            status: status.ok().flatten().unwrap_or_default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.object.metadata.name.as_deref().unwrap_or("")
+    }
+
+    /// Its name, cut to leave room for a suffix in the name of another object.
+    pub fn name_prefix(&self) -> &str {
+        self.name()
+            .get(..200)
+            .unwrap_or(self.name())
+            .trim_end_matches(['.', '-'])
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.object.metadata.namespace.as_deref().unwrap_or("")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.object.metadata.uid.as_deref().unwrap_or("")
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.object
+            .finalizers()
+            .iter()
+            .any(|name| name == FINALIZER)
+    }
+
+    /// How an owner reference or an Event names it.
+    pub fn reference(&self) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.uid()})
+    }
+}
+
+const API_VERSION: &str = "echelon.dev/v1alpha1";
+const KIND: &str = "ProgressiveRollout";
+
+/// A broken rollout keeps its claim, or a younger one would take over its apps.
+fn salvage(spec: &Value) -> ProgressiveRolloutSpec {
+    fn field<'a, T: Deserialize<'a>>(spec: &'a Value, key: &str) -> Option<T> {
+        T::deserialize(spec.get(key)?).ok()
+    }
+    ProgressiveRolloutSpec {
+        source_ref: field(spec, "sourceRef"),
+        application_selector: field(spec, "applicationSelector"),
+        after: field(spec, "after"),
+        paused: field(spec, "paused"),
+        ..ProgressiveRolloutSpec::default()
+    }
+}
+
+impl Policy {
+    pub fn decode(json: &str) -> Self {
+        let Parts { metadata, spec, .. } = serde_json::from_str(json).unwrap_or_default();
+        let name = metadata.name.unwrap_or_default();
+        Self(decode(&spec).map_err(|errors| {
+            errors
+                .iter()
+                .map(|error| format!("RolloutPolicy {name}: {error}"))
+                .collect()
+        }))
+    }
+}
+
+pub async fn read_rollout(
+    hub: &Hub,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Rollout>, HubError> {
+    let json = hub.get(Kind::ROLLOUT, namespace, name).await?;
+    Ok(json.as_deref().map(Rollout::decode))
+}
+
+/// Fails with a conflict unless `rollout` is the latest version. Returns the version that it made.
+pub async fn write_status(
+    hub: &Hub,
+    rollout: &Rollout,
+    status: RolloutStatus,
+) -> Result<Rollout, HubError> {
+    let object = json!({
+        "apiVersion": API_VERSION,
+        "kind": KIND,
+        "metadata": {
+            "name": rollout.name(),
+            "namespace": rollout.namespace(),
+            "resourceVersion": rollout.version.to_string(),
+        },
+        "status": status,
+    });
+    let reply = hub
+        .update_status(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &object)
+        .await?;
+    // What was sent is kept, not what came back: an outdated CRD prunes fields, and the
+    // difference would be written again for ever.
+    Ok(Rollout {
+        object: rollout.object.clone(),
+        status,
+        version: hub::Identity::of(&reply).version(),
+        spec_errors: rollout.spec_errors.clone(),
+        status_error: None,
+    })
+}
+
+/// Guarded like [`write_status`], since the patch replaces other controllers' finalizers too.
+pub async fn set_finalizer(
+    hub: &Hub,
+    rollout: &Rollout,
+    wanted: bool,
+) -> Result<Rollout, HubError> {
+    let others = rollout
+        .object
+        .finalizers()
+        .iter()
+        .map(String::as_str)
+        .filter(|name| *name != FINALIZER);
+    let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
+    let patch = Patch::Merge(json!({
+        "metadata": {"resourceVersion": rollout.version.to_string(), "finalizers": finalizers},
+    }));
+    let reply = hub
+        .patch(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &patch)
+        .await?;
+    Ok(Rollout {
+        status: rollout.status.clone(),
+        ..Rollout::decode(&reply)
+    })
+}
+
+fn decode<'a, T: Deserialize<'a>>(spec: &'a Value) -> Result<T, Vec<String>> {
+    serde_path_to_error::deserialize(spec).map_err(|error| vec![format!("spec.{error}")])
+}
