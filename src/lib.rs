@@ -1,9 +1,13 @@
 //! echelon carries a release across a fleet of clusters in stages, through Argo CD.
 
 pub mod api;
+mod argocd;
 mod cli;
+mod hub;
 mod model;
 mod plan;
+mod store;
+mod task;
 
 #[doc(hidden)]
 pub use cli::main;

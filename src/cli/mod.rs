@@ -32,6 +32,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controller
+    #[command(after_help = examples(&[("Run it against the current context", "controller --listen 127.0.0.1:8080")]))]
+    Controller(crate::controller::Options),
     /// Print the CustomResourceDefinitions
     #[command(after_help = examples(&[("Install them", "crd | kubectl apply --server-side -f -")]))]
     Crd,
@@ -44,6 +47,11 @@ impl Cli {
             connection,
         } = self;
         match command {
+            Command::Controller(options) => {
+                crate::controller::run(options, connection.config().await?)
+                    .await
+                    .map(|()| ExitCode::SUCCESS)
+            }
             Command::Crd => output::verbatim("").map(|()| ExitCode::SUCCESS),
         }
     }

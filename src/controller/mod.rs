@@ -1,5 +1,166 @@
-//! The shell around the planner: watches, effects and leader election.
+//! The shell around the planner.
+//!
+//! A [`feed`] for each kind and namespace fills the [`cache`], which touches the rollouts that a
+//! change concerns. Each rollout's [`worker`] then plans on a view of the cache, stores the plan,
+//! and hands its effects to the background.
 
+mod cache;
+mod clock;
+mod events;
+mod feed;
 mod hub;
+mod inputs;
 mod leader;
+mod options;
+mod pace;
 mod permissions;
+mod rosters;
+mod supervisor;
+mod worker;
+mod writes;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use self::cache::Cache;
+use self::events::Events;
+use self::feed::Feed;
+use self::leader::{Election, Leadership};
+pub use self::options::Options;
+use crate::hub::Hub;
+use crate::telemetry::{self, Health, Metrics};
+use crate::workloads::{self, Members};
+
+/// Writes to Applications, over all rollouts.
+const WRITES_AT_ONCE: usize = 64;
+/// For the last Events, on the way out.
+const FLUSH: Duration = Duration::from_secs(1);
+
+/// What every worker shares.
+struct Shell {
+    hub: Hub,
+    cache: Arc<Cache>,
+    write_turns: Semaphore,
+    members: Members,
+    events: Events,
+    metrics: Metrics,
+    leadership: Leadership,
+}
+
+/// Runs until SIGTERM or SIGINT, or until another replica has taken the Lease.
+pub async fn run(options: Options, config: kube::Config) -> Result<()> {
+    telemetry::logs::init(options.log_format);
+    let stop = stop_signal().context("cannot listen for signals")?;
+    let listener = TcpListener::bind(options.listen).await;
+    let listener = listener.with_context(|| {
+        format!(
+            "cannot listen on {}; choose another with --listen",
+            options.listen
+        )
+    })?;
+    let Options {
+        shard,
+        argocd_namespace,
+        ..
+    } = &options;
+    let health = Health::default();
+    let metrics = Metrics::new(shard.name(), options.cluster_metrics)?;
+    let leadership = if options.leader_elect {
+        Leadership::contested()
+    } else {
+        Leadership::sole()
+    };
+    let clients = hub::Hub::connect(config.clone(), &metrics, &leadership)
+        .context("cannot set up a client for the API server")?;
+    let hub = Hub::new(clients.client.clone());
+    let settings = workloads::Settings {
+        argocd_namespace: argocd_namespace.clone(),
+        allowed_commands: options.allow_exec_command.clone(),
+    };
+    let (events, send_events) = Events::new(hub.clone());
+    let shell = Arc::new(Shell {
+        hub,
+        cache: Arc::default(),
+        write_turns: Semaphore::new(WRITES_AT_ONCE),
+        members: Members::new(config, settings)?,
+        events,
+        metrics: metrics.clone(),
+        leadership: leadership.clone(),
+    });
+    let send_events = tokio::spawn(send_events);
+
+    // A standby watches too, so that it takes over with full caches.
+    let mut services = JoinSet::new();
+    for id in options.feeds() {
+        services.spawn(Feed::new(id, shell.hub.clone(), shell.cache.clone(), health.clone()).run());
+    }
+    let lease = options.leader_elect.then(|| shard.lease_name());
+    let needed = permissions::needed(argocd_namespace, &options.namespaces(), lease.as_deref());
+    services.spawn(permissions::watch(
+        clients.clone(),
+        needed,
+        leadership.clone(),
+        health.clone(),
+    ));
+    let mut election = lease.map(|_| {
+        Election::new(
+            clients.lease_client,
+            argocd_namespace,
+            shard,
+            leadership,
+            metrics.clone(),
+            health.clone(),
+        )
+    });
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %options.listen, shard = shard.name(), "started");
+
+    let mut workers = JoinSet::new();
+    let result = tokio::select! {
+        () = stop => Ok(()),
+        lost = lead(election.as_mut(), supervisor::supervise(shell, shard, &mut workers)) => Err(lost),
+        served = telemetry::serve(listener, health, metrics) => served.context("cannot serve probes and metrics"),
+        // Without one of its feeds the cache would go stale unnoticed.
+        _ = services.join_next() => Err(anyhow!("a watch has met a bug in echelon")),
+    };
+    tracing::info!("stopping");
+    workers.shutdown().await;
+    let _ = tokio::time::timeout(FLUSH, send_events).await;
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    result
+}
+
+/// Does the work while this replica leads. Returns why it no longer does.
+async fn lead(
+    election: Option<&mut Election>,
+    work: impl Future<Output = Infallible>,
+) -> anyhow::Error {
+    let Some(election) = election else {
+        match work.await {}
+    };
+    election.win().await;
+    tokio::select! {
+        lost = election.hold() => lost,
+        never = work => match never {},
+    }
+}
+
+/// Listens from this call on, not from the first poll.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

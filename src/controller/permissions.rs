@@ -29,7 +29,7 @@ const BESIDE_ROLLOUTS: [Rule; 7] = [
         "progressiverollouts",
         &["get", "list", "watch", "patch"],
     ),
-    ("echelon.dev", "progressiverollouts/status", &["patch"]),
+    ("echelon.dev", "progressiverollouts/status", &["update"]),
     ("echelon.dev", "rolloutpolicies", &["list", "watch"]),
     ("argoproj.io", "applications", &["list", "watch", "patch"]),
     ("argoproj.io", "applicationsets", &["list", "watch"]),

@@ -1,0 +1,332 @@
+//! What the watches have seen, slim and indexed, and which rollouts each change touches.
+//!
+//! One lock guards it all. Objects are decoded before it is taken, and plans run on a [`View`]
+//! after it is released, so it is only ever held to move pointers.
+
+mod namespace;
+#[cfg(test)]
+mod tests;
+mod touch;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{Notify, watch};
+
+use self::namespace::Namespace;
+pub use self::touch::{Touch, Urgency};
+pub use self::view::View;
+use super::clock::Clock;
+use super::leader::Shard;
+use crate::argocd::{self, AppProject, GlobalProject};
+use crate::hub::{ALL_NAMESPACES, Identity, Kind};
+use crate::model::{App, Cluster, Clusters, Project, Roster, Time};
+use crate::store::{Policy, Rollout};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FeedId {
+    pub kind: Kind,
+    pub namespace: String,
+}
+
+impl FeedId {
+    /// The kinds that live beside a rollout.
+    pub const LOCAL: [Kind; 4] = [
+        Kind::ROLLOUT,
+        Kind::POLICY,
+        Kind::APPLICATION,
+        Kind::APPLICATION_SET,
+    ];
+    /// Those that live in Argo CD's namespace, and concern every rollout.
+    pub const GLOBAL: [Kind; 3] = [Kind::CLUSTER_SECRET, Kind::PROJECT, Kind::SETTINGS];
+
+    fn concerns(&self, namespace: &str) -> bool {
+        Self::GLOBAL.contains(&self.kind)
+            || [namespace, ALL_NAMESPACES].contains(&self.namespace.as_str())
+    }
+}
+
+impl fmt::Display for FeedId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.kind, self.namespace)
+    }
+}
+
+/// A rollout, and not a later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RolloutId {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    state: Mutex<State>,
+    pub clock: Clock,
+    /// Told when a rollout comes, goes or changes its labels.
+    pub rollouts_changed: Notify,
+    apps_changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    namespaces: HashMap<String, Namespace>,
+    secrets: BTreeMap<String, Arc<Cluster>>,
+    app_projects: BTreeMap<String, AppProject>,
+    settings: BTreeMap<String, Vec<GlobalProject>>,
+    /// Built from the three above when a plan needs them, so a burst of changes builds them once.
+    clusters: Option<Arc<Clusters>>,
+    projects: Option<Arc<[Arc<Project>]>>,
+    /// The feeds that have not listed, or may be missing changes.
+    down: BTreeSet<FeedId>,
+}
+
+impl Cache {
+    /// Takes in one version of an object. `gap` is true if earlier ones may have been missed.
+    pub fn put(&self, kind: Kind, identity: &Identity, json: &str, gap: bool) {
+        let Identity {
+            namespace, name, ..
+        } = identity;
+        match kind {
+            Kind::APPLICATION => {
+                let previous = self.app(namespace, name);
+                if previous
+                    .as_ref()
+                    .is_none_or(|app| app.version < identity.version())
+                {
+                    let app = argocd::app(json, previous.as_deref());
+                    // The clock is read under the lock, so no plan at a later time has missed this.
+                    self.state()
+                        .namespace(namespace)
+                        .put_app(app, gap, self.clock.now());
+                    self.apps_changed.send_replace(());
+                }
+            }
+            Kind::ROLLOUT => {
+                let rollout = Arc::new(Rollout::decode(json));
+                if self.state().namespace(namespace).put_rollout(rollout, true) {
+                    self.rollouts_changed.notify_one();
+                }
+            }
+            Kind::APPLICATION_SET => {
+                let set = argocd::app_set(json);
+                self.state()
+                    .namespace(namespace)
+                    .set_app_set(name, Some(set));
+            }
+            Kind::POLICY => {
+                let policy = Arc::new(Policy::decode(json));
+                self.state()
+                    .namespace(namespace)
+                    .set_policy(name, Some(policy));
+            }
+            Kind::CLUSTER_SECRET => self.set_secret(name, Some(Arc::new(argocd::cluster(json)))),
+            Kind::PROJECT => self.set_project(name, Some(argocd::project(json))),
+            Kind::SETTINGS => self.set_settings(name, Some(argocd::global_projects(json))),
+            _ => {}
+        }
+    }
+
+    pub fn remove(&self, kind: Kind, namespace: &str, name: &str) {
+        match kind {
+            Kind::APPLICATION => self.state().namespace(namespace).remove_app(name),
+            Kind::ROLLOUT => {
+                self.state().namespace(namespace).remove_rollout(name);
+                self.rollouts_changed.notify_one();
+            }
+            Kind::APPLICATION_SET => self.state().namespace(namespace).set_app_set(name, None),
+            Kind::POLICY => self.state().namespace(namespace).set_policy(name, None),
+            Kind::CLUSTER_SECRET => self.set_secret(name, None),
+            Kind::PROJECT => self.set_project(name, None),
+            Kind::SETTINGS => self.set_settings(name, None),
+            _ => {}
+        }
+    }
+
+    /// Removes what a list did not hold: no event reports what was deleted between two watches.
+    pub fn retain(&self, feed: &FeedId, listed: &HashSet<(String, String)>) {
+        let cached = self.state().names(feed);
+        for (namespace, name) in cached.iter().filter(|key| !listed.contains(key)) {
+            self.remove(feed.kind, namespace, name);
+        }
+    }
+
+    pub fn set_live(&self, feed: &FeedId, live: bool) {
+        let mut state = self.state();
+        if !live {
+            state.down.insert(feed.clone());
+        } else if state.down.remove(feed) {
+            let concerned = state
+                .namespaces
+                .iter()
+                .filter(|(name, _)| feed.concerns(name));
+            concerned.for_each(|(_, namespace)| namespace.touch_all(Urgency::Edit));
+        }
+    }
+
+    /// Takes in the answer to a write, ahead of the watch.
+    pub fn fold_app(&self, namespace: &str, before: &App, json: &str, gap: bool) {
+        let app = argocd::app(json, Some(before));
+        let mut state = self.state();
+        let namespace = state.namespace(namespace);
+        // An answer must not bring back an app that the watch has since seen deleted.
+        if namespace
+            .apps
+            .get(app.name.as_str())
+            .is_some_and(|cached| cached.uid == app.uid)
+        {
+            namespace.put_app(app, gap, self.clock.now());
+        }
+    }
+
+    /// As [`Self::fold_app`]. It touches the rollouts that follow this one, and not itself.
+    pub fn fold_rollout(&self, rollout: Arc<Rollout>) {
+        let mut state = self.state();
+        let namespace = state.namespace(rollout.namespace());
+        let is_cached = namespace
+            .rollouts
+            .get(rollout.name())
+            .is_some_and(|cached| cached.rollout.uid() == rollout.uid());
+        if is_cached && namespace.put_rollout(rollout, false) {
+            self.rollouts_changed.notify_one();
+        }
+    }
+
+    /// Returns once the watch has brought this version of the app, or a later one.
+    pub async fn until_seen(&self, namespace: &str, name: &str, version: u64) {
+        let mut changes = self.apps_changed.subscribe();
+        while self
+            .app(namespace, name)
+            .is_some_and(|app| app.version < version)
+            && changes.changed().await.is_ok()
+        {}
+    }
+
+    pub fn note_refresh(&self, namespace: &str, app: &App, asked: Time) {
+        self.state().namespace(namespace).note_refresh(app, asked);
+    }
+
+    /// An app of the roster goes on touching the rollout after its labels have left the selector.
+    pub fn note_roster(&self, id: &RolloutId, roster: Option<&Arc<Roster>>) {
+        if let Some(entry) = self
+            .state()
+            .namespace(&id.namespace)
+            .rollouts
+            .get_mut(&id.name)
+        {
+            entry.roster = roster.cloned();
+        }
+    }
+
+    /// The shard's rollouts, and how each is told of a change.
+    pub fn rollouts(&self, shard: &Shard) -> HashMap<RolloutId, Touch> {
+        use kube::ResourceExt;
+        let state = self.state();
+        let all = state
+            .namespaces
+            .values()
+            .flat_map(|namespace| namespace.rollouts.values());
+        let owned = all.filter(|entry| shard.owns(entry.rollout.object.labels()));
+        let identified = owned.map(|entry| {
+            let id = RolloutId {
+                namespace: entry.rollout.namespace().to_owned(),
+                name: entry.rollout.name().to_owned(),
+                uid: entry.rollout.uid().to_owned(),
+            };
+            (id, entry.touch.clone())
+        });
+        identified.collect()
+    }
+
+    fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {
+        self.state()
+            .namespaces
+            .get(namespace)?
+            .apps
+            .get(name)
+            .cloned()
+    }
+
+    fn set_secret(&self, name: &str, cluster: Option<Arc<Cluster>>) {
+        let mut state = self.state();
+        // A rotated credential changes nothing here, and so touches no rollout.
+        if set(&mut state.secrets, name, cluster) {
+            state.clusters = None;
+            state.touch_all();
+        }
+    }
+
+    fn set_project(&self, name: &str, project: Option<AppProject>) {
+        let mut state = self.state();
+        if set(&mut state.app_projects, name, project) {
+            state.projects = None;
+            state.touch_all();
+        }
+    }
+
+    fn set_settings(&self, name: &str, globals: Option<Vec<GlobalProject>>) {
+        let mut state = self.state();
+        if set(&mut state.settings, name, globals) {
+            state.projects = None;
+            state.touch_all();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn namespace(&mut self, name: &str) -> &mut Namespace {
+        self.namespaces.entry(name.to_owned()).or_default()
+    }
+
+    fn touch_all(&self) {
+        self.namespaces
+            .values()
+            .for_each(|namespace| namespace.touch_all(Urgency::Routine));
+    }
+
+    /// The namespace and name of each object that came from this feed.
+    fn names(&self, feed: &FeedId) -> Vec<(String, String)> {
+        fn of<K: ToString, V>(namespace: &str, objects: &BTreeMap<K, V>) -> Vec<(String, String)> {
+            objects
+                .keys()
+                .map(|name| (namespace.to_owned(), name.to_string()))
+                .collect()
+        }
+        let namespaces = self
+            .namespaces
+            .iter()
+            .filter(|(name, _)| feed.concerns(name));
+        match feed.kind {
+            Kind::CLUSTER_SECRET => of(&feed.namespace, &self.secrets),
+            Kind::PROJECT => of(&feed.namespace, &self.app_projects),
+            Kind::SETTINGS => of(&feed.namespace, &self.settings),
+            kind => namespaces
+                .flat_map(|(name, namespace)| match kind {
+                    Kind::APPLICATION => of(name, &namespace.apps),
+                    Kind::APPLICATION_SET => of(name, &namespace.sets),
+                    Kind::POLICY => of(name, &namespace.policies),
+                    _ => of(name, &namespace.rollouts),
+                })
+                .collect(),
+        }
+    }
+}
+
+/// Inserts or removes. Returns true if that was a change.
+fn set<T: PartialEq>(objects: &mut BTreeMap<String, T>, name: &str, value: Option<T>) -> bool {
+    if objects.get(name) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => objects.insert(name.to_owned(), value),
+        None => objects.remove(name),
+    };
+    true
+}

@@ -1,0 +1,112 @@
+//! The cache at one moment, as far as it concerns one rollout.
+
+use std::sync::Arc;
+
+use super::namespace::{Entry, Namespace};
+use super::{Cache, RolloutId, State};
+use crate::argocd;
+use crate::model::{App, AppSet, Clusters, Elder, Project, Time};
+use crate::store::{Policy, Rollout};
+
+pub struct View {
+    /// Everything that was seen before this time is in the view, and nothing seen after it.
+    pub now: Time,
+    pub rollout: Arc<Rollout>,
+    pub policy: Option<Arc<Policy>>,
+    pub set: Option<AppSet>,
+    pub apps: Arc<Vec<Arc<App>>>,
+    pub clusters: Arc<Clusters>,
+    pub projects: Arc<[Arc<Project>]>,
+    pub elders: Vec<Elder>,
+    pub upstream: Option<Upstream>,
+}
+
+pub struct Upstream {
+    pub rollout: Arc<Rollout>,
+    pub apps: Vec<Arc<App>>,
+    pub cycle: Option<Vec<String>>,
+}
+
+impl Cache {
+    /// `None` if the rollout is gone, or a feed that it depends on is down.
+    pub fn view(&self, id: &RolloutId) -> Option<View> {
+        let mut state = self.state();
+        if state.down.iter().any(|feed| feed.concerns(&id.namespace)) {
+            return None;
+        }
+        let State {
+            namespaces,
+            secrets,
+            app_projects,
+            settings,
+            clusters,
+            projects,
+            ..
+        } = &mut *state;
+        let namespace = namespaces.get(&id.namespace)?;
+        let entry = namespace
+            .rollouts
+            .get(&id.name)
+            .filter(|entry| entry.rollout.uid() == id.uid)?;
+        let upstream = entry.after().and_then(|name| namespace.rollouts.get(name));
+        let globals = settings.values().next().map_or(&[][..], Vec::as_slice);
+        Some(View {
+            now: self.clock.now(),
+            rollout: entry.rollout.clone(),
+            policy: entry
+                .policy()
+                .and_then(|name| namespace.policies.get(name))
+                .cloned(),
+            set: entry
+                .set()
+                .and_then(|name| namespace.sets.get(name))
+                .copied(),
+            apps: namespace.apps_of(entry).into(),
+            clusters: clusters
+                .get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned())))
+                .clone(),
+            projects: projects
+                .get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into())
+                .clone(),
+            elders: elders(namespace, entry),
+            upstream: upstream.map(|upstream| Upstream {
+                rollout: upstream.rollout.clone(),
+                apps: namespace.apps_of(upstream),
+                cycle: cycle(namespace, entry),
+            }),
+        })
+    }
+}
+
+/// Oldest first. Creation times are whole seconds, so names break ties.
+fn elders(namespace: &Namespace, entry: &Entry) -> Vec<Elder> {
+    fn age(entry: &Entry) -> impl Ord + use<'_> {
+        (
+            &entry.rollout.object.metadata.creation_timestamp,
+            entry.rollout.name(),
+        )
+    }
+    let older = namespace
+        .rollouts
+        .values()
+        .filter(|other| other.may_overlap(entry) && age(other) < age(entry));
+    let mut older: Vec<_> = older.collect();
+    older.sort_by_key(|entry| age(entry));
+    let elders = older.into_iter().filter_map(|entry| {
+        Some(Elder {
+            name: entry.rollout.name().to_owned(),
+            claim: entry.claim.clone()?,
+        })
+    });
+    elders.collect()
+}
+
+/// The rollouts that following `after` passes through, if it comes back to one of them.
+fn cycle<'a>(namespace: &'a Namespace, mut entry: &'a Entry) -> Option<Vec<String>> {
+    let mut path = Vec::new();
+    while !path.contains(&entry.rollout.name()) {
+        path.push(entry.rollout.name());
+        entry = namespace.rollouts.get(entry.after()?)?;
+    }
+    Some(path.into_iter().map(str::to_owned).collect())
+}

@@ -1,0 +1,217 @@
+//! One list and watch, kept up for ever.
+//!
+//! kube's `watcher` does not say when a watch has been resumed, and on a quiet resource no event
+//! does either. Plans must stop while a cache may be stale and go on once it is not, so this does.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::cache::{Cache, FeedId};
+use super::clock::backoff;
+use crate::hub::{self, Call, Hub, HubError, Identity, Kind};
+use crate::telemetry::Health;
+
+/// The server ends each watch after about this long, so one that outlasts it is a dead connection.
+const WATCH_LENGTH: Duration = Duration::from_secs(60);
+const GRACE: Duration = Duration::from_secs(5);
+/// Nothing marks the end of the events that were missed, so a resumed watch is given time for them.
+const CATCH_UP: Duration = Duration::from_millis(500);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// Of something that echelon does without.
+const OPTIONAL_RETRY: Duration = Duration::from_secs(300);
+
+pub struct Feed {
+    id: FeedId,
+    hub: Hub,
+    cache: Arc<Cache>,
+    health: Health,
+    /// The resourceVersion that the cache has reached.
+    position: String,
+    must_list: bool,
+    failures: u32,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Feed {
+    /// From this call on, nothing that depends on the feed is planned until it has listed.
+    pub fn new(id: FeedId, hub: Hub, cache: Arc<Cache>, health: Health) -> Self {
+        cache.set_live(&id, false);
+        health.fail(&id.to_string(), "not listed yet");
+        Self {
+            id,
+            hub,
+            cache,
+            health,
+            position: String::new(),
+            must_list: true,
+            failures: 0,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            let began = Instant::now();
+            match self.follow().await {
+                // A proxy that ends every watch at once must not be asked without a pause.
+                Ok(()) => sleep_until(began + FIRST_RETRY).await,
+                Err(error) => sleep(self.fail(&error)).await,
+            }
+        }
+    }
+
+    /// Lists if it has to, then follows one watch to its end.
+    async fn follow(&mut self) -> Result<(), HubError> {
+        let listed = self.must_list;
+        if listed {
+            self.list().await?;
+        }
+        let length = WATCH_LENGTH.mul_f32(1.0 - fastrand::f32() / 4.0);
+        let FeedId { kind, namespace } = &self.id;
+        let events = self
+            .hub
+            .watch(*kind, namespace, &self.position, length)
+            .await?;
+        let mut events = pin!(events);
+        let mut line = Vec::new();
+        let end = Instant::now() + length + GRACE;
+        if listed {
+            self.go_live();
+        }
+        if self.failures > 0 {
+            // A list that works must not reset the backoff of a watch that does not.
+            if let Ok(ended) =
+                timeout_at(Instant::now() + CATCH_UP, self.read(&mut events, &mut line)).await
+            {
+                return ended;
+            }
+            self.failures = 0;
+            self.go_live();
+        }
+        let ended = timeout_at(end, self.read(&mut events, &mut line)).await;
+        ended.unwrap_or_else(|_| {
+            Err(self
+                .watching()
+                .failed(None, "the connection has gone silent"))
+        })
+    }
+
+    /// Replaces the cached objects one by one, so a relist needs no second cache.
+    async fn list(&mut self) -> Result<(), HubError> {
+        let (id, hub, cache) = (&self.id, &self.hub, &self.cache);
+        loop {
+            let mut listed = HashSet::new();
+            let each = |json: &str| {
+                let identity = Identity::of(json);
+                cache.put(id.kind, &identity, json, true);
+                listed.insert((identity.namespace, identity.name));
+            };
+            let position = hub.list(id.kind, &id.namespace, each).await?;
+            // After etcd is restored from a backup, the cached versions would look newer than any.
+            let rewound = hub::version(&position) < hub::version(&self.position);
+            if rewound {
+                listed.clear();
+            }
+            cache.retain(id, &listed);
+            self.position = position;
+            if !rewound {
+                self.must_list = false;
+                return Ok(());
+            }
+        }
+    }
+
+    /// May be cancelled: what has been read of an event stays in `line`.
+    async fn read(
+        &mut self,
+        events: &mut (impl AsyncBufRead + Unpin),
+        line: &mut Vec<u8>,
+    ) -> Result<(), HubError> {
+        loop {
+            let read = events.read_until(b'\n', line).await;
+            if read.map_err(|_| self.watching().failed(None, "the connection broke"))? == 0 {
+                return Ok(());
+            }
+            self.apply(line)?;
+            line.clear();
+            // A burst of events must not keep the thread from other tasks.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    fn apply(&mut self, line: &[u8]) -> Result<(), HubError> {
+        let event: WatchEvent<'_> = serde_json::from_slice(line)
+            .map_err(|_| self.watching().failed(None, "an event was cut short"))?;
+        let json = event.object.get();
+        if event.kind == "ERROR" {
+            return Err(self
+                .watching()
+                .refused(&serde_json::from_str(json).unwrap_or_default()));
+        }
+        let identity = Identity::of(json);
+        match event.kind {
+            "ADDED" | "MODIFIED" => self.cache.put(self.id.kind, &identity, json, false),
+            "DELETED" => self
+                .cache
+                .remove(self.id.kind, &identity.namespace, &identity.name),
+            _ => {}
+        }
+        if !identity.resource_version.is_empty() {
+            self.position = identity.resource_version;
+        }
+        Ok(())
+    }
+
+    fn go_live(&self) {
+        self.cache.set_live(&self.id, true);
+        if self.health.clear(&self.id.to_string()) {
+            tracing::info!("watching {}", self.id);
+        }
+    }
+
+    /// Returns how long to wait.
+    fn fail(&mut self, error: &HubError) -> Duration {
+        // 410: the position has been compacted away. 504: the server has not reached it.
+        let lost_position = matches!(error.code, Some(404 | 410 | 504));
+        self.must_list |= lost_position;
+        if self.id.kind == Kind::SETTINGS && error.is_forbidden() {
+            self.cache.set_live(&self.id, true);
+            if self.health.clear(&self.id.to_string()) {
+                tracing::warn!("sync windows of global projects will not be seen: {error}");
+            }
+            return OPTIONAL_RETRY;
+        }
+        self.cache.set_live(&self.id, false);
+        self.failures = self.failures.saturating_add(1);
+        if error.code == Some(410) && self.failures == 1 {
+            tracing::debug!("listing {} again", self.id);
+            return Duration::ZERO;
+        }
+        if self.health.fail(&self.id.to_string(), error) {
+            tracing::warn!("{error}");
+        }
+        backoff(self.failures, FIRST_RETRY, LONGEST_RETRY)
+    }
+
+    fn watching(&self) -> Call<'_> {
+        Call {
+            verb: "watch",
+            kind: self.id.kind,
+            namespace: &self.id.namespace,
+        }
+    }
+}

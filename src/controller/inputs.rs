@@ -1,0 +1,69 @@
+//! Everything that one plan reads, owned, so that it can move to another thread.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::cache::View;
+use crate::api::status::RolloutStatus;
+use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Upstream};
+
+/// A plan for more apps than this is long enough to delay the tasks that share its thread.
+const SMALL: usize = 250;
+
+pub struct Inputs {
+    pub view: View,
+    /// The last plan's status, if it has not been stored.
+    pub unstored: Option<Arc<RolloutStatus>>,
+    pub roster: Option<Arc<Roster>>,
+    pub past_roster: Option<Arc<Roster>>,
+    pub upstream_roster: Option<Arc<Roster>>,
+    pub readings: HashMap<String, Reading>,
+    pub checks: Arc<CheckLog>,
+    pub obstacles: Vec<Obstacle>,
+}
+
+impl Inputs {
+    /// The plan, and what it cost.
+    pub async fn plan(self) -> (Plan, Duration) {
+        let upstream = self
+            .view
+            .upstream
+            .as_ref()
+            .map_or(0, |upstream| upstream.apps.len());
+        if self.view.apps.len() + upstream <= SMALL {
+            return self.plan_here();
+        }
+        crate::task::off_thread(move || self.plan_here()).await
+    }
+
+    fn plan_here(&self) -> (Plan, Duration) {
+        let view = &self.view;
+        let snapshot = Snapshot {
+            rollout: &view.rollout.object,
+            status: self.unstored.as_deref().unwrap_or(&view.rollout.status),
+            roster: self.roster.as_ref(),
+            past_roster: self.past_roster.as_deref(),
+            policy: view
+                .policy
+                .as_ref()
+                .and_then(|policy| policy.0.as_ref().ok()),
+            set: view.set,
+            apps: &view.apps,
+            clusters: &view.clusters,
+            projects: &view.projects,
+            elders: &view.elders,
+            upstream: view.upstream.as_ref().map(|upstream| Upstream {
+                status: &upstream.rollout.status,
+                roster: self.upstream_roster.as_deref(),
+                apps: &upstream.apps,
+                cycle: upstream.cycle.as_deref(),
+            }),
+            readings: &self.readings,
+            checks: &self.checks,
+            obstacles: &self.obstacles,
+        };
+        let began = Instant::now();
+        (crate::plan::plan(&snapshot, view.now), began.elapsed())
+    }
+}

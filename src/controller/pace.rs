@@ -1,0 +1,57 @@
+//! How long changes are gathered before a rollout is planned again.
+//!
+//! It counts from the last plan, not from the last change, so a busy fleet cannot put a plan off.
+
+use std::time::Duration;
+
+use super::cache::Urgency;
+
+const LONGEST: Duration = Duration::from_millis(250);
+/// A rollout spends about one part in this many on planning.
+const REST_PER_COST: u32 = 25;
+/// With 50 clusters in flight, their admissions share four writes a second.
+const PER_CLUSTER: Duration = Duration::from_millis(5);
+
+/// `cost` and `in_flight` are those of the last plan.
+pub fn gather(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
+    let rest = cost.saturating_mul(REST_PER_COST);
+    let wait = match (urgency, in_flight) {
+        (Urgency::Edit, _) | (Urgency::Progress, 0 | 1) => Duration::ZERO,
+        (_, 0 | 1) => rest,
+        _ => rest.max(PER_CLUSTER.saturating_mul(in_flight.try_into().unwrap_or(u32::MAX))),
+    };
+    wait.min(LONGEST)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_can_wait_is_gathered() {
+        let cases = [
+            (
+                "a canary is never kept waiting",
+                Urgency::Progress,
+                40,
+                1,
+                0,
+            ),
+            ("nor is a person", Urgency::Edit, 40, 1000, 0),
+            ("bystanders wait for the cost", Urgency::Routine, 2, 1, 50),
+            ("a few clusters wait a little", Urgency::Progress, 0, 3, 15),
+            ("a costly plan waits longer", Urgency::Progress, 4, 3, 100),
+            (
+                "but never above the limit",
+                Urgency::Progress,
+                40,
+                usize::MAX,
+                250,
+            ),
+        ];
+        for (rule, urgency, cost, in_flight, want) in cases {
+            let wait = gather(urgency, Duration::from_millis(cost), in_flight);
+            assert_eq!(wait.as_millis(), want, "{rule}");
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! One rollout's loop: wait for a reason, take a view, plan, store, act.
+//!
+//! Each rollout has one task, so it is never planned twice at once, and delays no other.
+
+mod commit;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::cache::{RolloutId, Touch, Urgency, View};
+use super::clock::backoff;
+use super::inputs::Inputs;
+use super::rosters::Rosters;
+use super::writes::Writes;
+use super::{Shell, pace};
+use crate::api::status::RolloutStatus;
+use crate::argocd::excerpt;
+use crate::hub::{HubError, Kind};
+use crate::model::{CheckLog, Effect, Obstacle, Time};
+use crate::store::{self, Rollout};
+use crate::telemetry::Reconciled;
+use crate::workloads::Observer;
+
+/// A status that no effect rests on is stored at most this often.
+const LAZY_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// Windows open by the wall clock, which can jump, and timers do not follow it.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+pub struct Worker {
+    shell: Arc<Shell>,
+    id: RolloutId,
+    touch: Touch,
+    rosters: Rosters,
+    writes: Writes,
+    observer: Observer,
+    checks: Arc<CheckLog>,
+    unstored: Option<Unstored>,
+    /// The earliest time for the next status that no effect rests on.
+    lazy_at: Instant,
+    last: LastPlan,
+    setback: Option<Setback>,
+    /// The version that the metrics describe.
+    observed: u64,
+}
+
+/// A planned status that has yet to be written.
+struct Unstored {
+    status: Arc<RolloutStatus>,
+    /// The stored rollout that it follows from.
+    base: Arc<Rollout>,
+}
+
+struct LastPlan {
+    at: Instant,
+    cost: Duration,
+    in_flight: usize,
+    wake: Option<Time>,
+}
+
+/// The last pass could not be carried out.
+struct Setback {
+    count: u32,
+    retry_at: Instant,
+    /// A refusal that the status can still report. Plans go on with it until `retry_at`.
+    obstacle: Option<Obstacle>,
+}
+
+impl Worker {
+    pub fn new(shell: Arc<Shell>, id: RolloutId, touch: Touch) -> Self {
+        let now = Instant::now();
+        touch.raise(Urgency::Edit);
+        let news = touch.clone();
+        Self {
+            observer: shell.members.observer(&id.namespace, &id.uid, move || {
+                news.raise(Urgency::Progress)
+            }),
+            writes: Writes::new(shell.clone(), &id.namespace),
+            shell,
+            id,
+            touch,
+            rosters: Rosters::default(),
+            checks: Arc::default(),
+            unstored: None,
+            lazy_at: now,
+            last: LastPlan {
+                at: now,
+                cost: Duration::ZERO,
+                in_flight: 0,
+                wake: None,
+            },
+            setback: None,
+            observed: 0,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            self.wait().await;
+            let began = Instant::now();
+            let outcome = match self.pass().await {
+                Ok(()) => Reconciled::Done,
+                Err(error) => self.recover(error).await,
+            };
+            self.shell.metrics.reconciled(outcome, began.elapsed());
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Keeps the writes going until a plan is due.
+    async fn wait(&mut self) {
+        loop {
+            let urgency = self.touch.urgency();
+            let due_in = self.due_in(urgency);
+            if due_in.is_some_and(|left| left.is_zero()) {
+                return;
+            }
+            tokio::select! {
+                () = self.touch.above(urgency) => {}
+                failed = self.writes.next() => {
+                    self.touch.raise(if failed { Urgency::Progress } else { Urgency::Routine });
+                }
+                () = sleep(due_in.unwrap_or_default().min(LONGEST_SLEEP)), if due_in.is_some() => {}
+            }
+        }
+    }
+
+    /// `None` if only a change can make a plan due.
+    fn due_in(&self, touched: Option<Urgency>) -> Option<Duration> {
+        let now = Instant::now();
+        let until = |time: Instant| time.saturating_duration_since(now);
+        if let Some(Setback {
+            retry_at,
+            obstacle: None,
+            ..
+        }) = self.setback
+        {
+            return Some(until(retry_at));
+        }
+        let gathered = |urgency| {
+            until(self.last.at + pace::gather(urgency, self.last.cost, self.last.in_flight))
+        };
+        let woken = |wake| {
+            self.shell
+                .cache
+                .clock
+                .until(wake)
+                .max(gathered(Urgency::Progress))
+        };
+        let reasons = [
+            touched.map(gathered),
+            self.last.wake.map(woken),
+            self.unstored.as_ref().map(|_| until(self.lazy_at)),
+            self.writes.retry_at().map(until),
+            self.setback.as_ref().map(|setback| until(setback.retry_at)),
+        ];
+        reasons.into_iter().flatten().min()
+    }
+
+    async fn pass(&mut self) -> Result<(), HubError> {
+        self.writes.collect();
+        let touched = self.touch.take();
+        let standing = self.standing();
+        let Some(inputs) = self.inputs(standing.clone()).await? else {
+            self.stand_still();
+            return Ok(());
+        };
+        let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
+        let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
+        let reported = self.writes.obstacle();
+        let (mut plan, cost) = inputs.plan().await;
+        tracing::debug!(
+            ?cost,
+            effects = plan.effects.len(),
+            plan.store_first,
+            plan.in_flight,
+            "planned"
+        );
+        let freed_at = touched
+            .filter(|touched| touched.urgency == Urgency::Progress && self.last.in_flight > 0);
+        self.last = LastPlan {
+            at: Instant::now(),
+            cost,
+            in_flight: plan.in_flight,
+            wake: plan.wake,
+        };
+
+        let effects = std::mem::take(&mut plan.effects);
+        let observe = std::mem::take(&mut plan.observe);
+        let committed = self.commit(rollout, plan, now).await?;
+        let actions = effects.iter().filter_map(|effect| match effect {
+            Effect::Workload(action) if self.shell.leadership.holds() => Some(action.clone()),
+            _ => None,
+        });
+        self.observer
+            .update(&observe, &actions.collect::<Vec<_>>(), &apps, &clusters);
+        if self.writes.submit(effects)
+            && let Some(touched) = freed_at
+        {
+            self.shell.metrics.handed_off(touched.at.elapsed());
+        }
+        if self.writes.obstacle() != reported {
+            self.touch.raise(Urgency::Routine);
+        }
+        self.finish(committed).await?;
+        if standing.is_none() {
+            self.setback = None;
+        }
+        Ok(())
+    }
+
+    /// `None` if there is nothing that may be planned.
+    async fn inputs(&mut self, standing: Option<Obstacle>) -> Result<Option<Inputs>, HubError> {
+        loop {
+            let Some(view) = self
+                .shell
+                .cache
+                .view(&self.id)
+                .filter(|view| self.is_readable(&view.rollout))
+            else {
+                return Ok(None);
+            };
+            // An edit of the spec or an annotation leaves the plan's status valid. Another writer's does not.
+            self.unstored.take_if(|unstored| {
+                !Arc::ptr_eq(&unstored.base, &view.rollout)
+                    && unstored.base.status != view.rollout.status
+            });
+            let unstored = self
+                .unstored
+                .as_ref()
+                .map(|unstored| unstored.status.clone());
+            let status = unstored.as_deref().unwrap_or(&view.rollout.status);
+            let own = roster_of(status);
+            let past = crate::plan::roster_wanted(&view.rollout.object, status).unwrap_or_default();
+            let upstream = view
+                .upstream
+                .as_ref()
+                .map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
+            let wanted = [
+                (own, &view.apps[..]),
+                (past, &view.apps[..]),
+                upstream.unwrap_or_default(),
+            ];
+            let stalled = standing.as_ref().is_some_and(|obstacle| obstacle.stalls);
+            match self
+                .rosters
+                .load(&self.shell.hub, &self.id.namespace, &wanted)
+                .await
+            {
+                // The view has aged meanwhile.
+                Ok(true) => continue,
+                Err(error) if !stalled => return Err(error),
+                Ok(false) | Err(_) => {}
+            }
+            let [roster, past_roster, upstream_roster] =
+                wanted.map(|(names, _)| self.rosters.get(names));
+            self.shell.cache.note_roster(&self.id, roster.as_ref());
+            let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
+            return Ok(Some(Inputs {
+                obstacles: undecodable(&view)
+                    .chain(trouble.into_iter().flatten())
+                    .collect(),
+                view,
+                unstored,
+                roster,
+                past_roster,
+                upstream_roster,
+                readings: self.observer.readings(),
+                checks: self.checks.clone(),
+            }));
+        }
+    }
+
+    fn standing(&self) -> Option<Obstacle> {
+        let setback = self
+            .setback
+            .as_ref()
+            .filter(|setback| Instant::now() < setback.retry_at);
+        setback?.obstacle.clone()
+    }
+
+    fn is_readable(&self, rollout: &Rollout) -> bool {
+        rollout
+            .status_error
+            .as_ref()
+            .inspect(|error| tracing::error!("left alone: {error}"))
+            .is_none()
+    }
+
+    /// The cache touches the rollout when it can be planned again.
+    fn stand_still(&mut self) {
+        self.writes.call_off();
+        self.last.wake = None;
+        self.unstored = None;
+        self.setback = None;
+    }
+
+    /// Nothing of the plan stands. The next starts from what is stored.
+    async fn recover(&mut self, error: HubError) -> Reconciled {
+        self.writes.call_off();
+        self.unstored = None;
+        self.touch.raise(Urgency::Edit);
+        let count = self
+            .setback
+            .as_ref()
+            .map_or(1, |setback| setback.count.saturating_add(1));
+        let mut wait = backoff(count, FIRST_RETRY, LONGEST_RETRY);
+        let outdated = error.kind == Kind::ROLLOUT && (error.is_conflict() || error.is_not_found());
+        if outdated {
+            tracing::debug!("planning again: {error}");
+            let RolloutId {
+                namespace, name, ..
+            } = &self.id;
+            if let Ok(Some(rollout)) = store::read_rollout(&self.shell.hub, namespace, name).await {
+                self.shell.cache.fold_rollout(Arc::new(rollout));
+                wait = if count == 1 { Duration::ZERO } else { wait };
+            }
+        } else {
+            tracing::warn!("{}", excerpt(&error.to_string()));
+        }
+        // A status that is itself refused can report nothing.
+        let reportable = error.is_refusal() && error.verb != "update" && self.standing().is_none();
+        let obstacle = reportable.then(|| Obstacle {
+            message: format!(
+                "{}; check echelon's role, quotas and the admission webhooks",
+                excerpt(&error.to_string())
+            ),
+            stalls: true,
+        });
+        self.setback = Some(Setback {
+            count,
+            retry_at: Instant::now() + wait,
+            obstacle,
+        });
+        if outdated {
+            Reconciled::Conflict
+        } else {
+            Reconciled::Error
+        }
+    }
+}
+
+fn roster_of(status: &RolloutStatus) -> &[String] {
+    status.run.as_ref().map_or(&[], |run| &run.roster)
+}
+
+fn undecodable(view: &View) -> impl Iterator<Item = Obstacle> {
+    let of_policy = view
+        .policy
+        .iter()
+        .filter_map(|policy| policy.0.as_ref().err())
+        .flatten();
+    let errors = view.rollout.spec_errors.iter().chain(of_policy);
+    errors.map(|error| Obstacle {
+        message: error.clone(),
+        stalls: true,
+    })
+}

@@ -1,0 +1,256 @@
+//! One rollout's writes to its Applications, in the background.
+//!
+//! A write counts as running until [`Writes::collect`] or [`Writes::next`] has taken its result, and
+//! neither is called between taking a view and submitting its plan. So a plan either sees what a
+//! write did, or has its repeat of that write dropped.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+
+use super::Shell;
+use super::clock::backoff;
+use crate::argocd::{excerpt, patch};
+use crate::hub::{HubError, Identity, Kind};
+use crate::model::{App, Effect, Obstacle};
+
+/// A quarter of [`super::WRITES_AT_ONCE`], so a big rollout leaves room for the others.
+const AT_ONCE: usize = 16;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Failures in a row before the status mentions them.
+const PERSISTENT: u32 = 3;
+/// How long the watch is given to show an unguarded write.
+const WATCH_LAG: Duration = Duration::from_secs(2);
+
+/// In the order in which they are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Verb {
+    Terminate,
+    Sync,
+    Refresh,
+    Annotate,
+}
+
+type Key = (Verb, String);
+
+struct Write {
+    key: Key,
+    app: Arc<App>,
+    effect: Effect,
+}
+
+/// The last try of a write that plans still ask for.
+struct Tried {
+    version: u64,
+    count: u32,
+    again_at: Instant,
+    /// `None` if it landed, or lost to a newer version.
+    error: Option<HubError>,
+}
+
+pub struct Writes {
+    shell: Arc<Shell>,
+    namespace: Arc<str>,
+    /// Not tasks yet, so that the next plan can call them off: a pause or a drain must not find
+    /// a thousand syncs already on their way.
+    queue: VecDeque<Write>,
+    tasks: JoinSet<(Key, u64, Result<(), HubError>)>,
+    running: HashSet<Key>,
+    tried: HashMap<Key, Tried>,
+    /// When the first write that was held back may be sent.
+    retry_at: Option<Instant>,
+}
+
+impl Write {
+    fn of(effect: Effect) -> Option<Self> {
+        let (verb, app) = match &effect {
+            Effect::Terminate(app) => (Verb::Terminate, app),
+            Effect::Sync(request) => (Verb::Sync, &request.app),
+            Effect::Refresh(app) => (Verb::Refresh, app),
+            Effect::MarkRequeue { app, .. } => (Verb::Annotate, app),
+            Effect::Workload(_) | Effect::Check(_) => return None,
+        };
+        Some(Self {
+            key: (verb, app.name.clone()),
+            app: app.clone(),
+            effect,
+        })
+    }
+
+    async fn send(&self, shell: &Shell, namespace: &str) -> Result<(), HubError> {
+        let Shell { hub, cache, .. } = shell;
+        let (patch, guarded) = match &self.effect {
+            Effect::Sync(request) => (patch::sync(request), true),
+            Effect::Terminate(app) => (patch::terminate(app), true),
+            Effect::Refresh(_) => (patch::refresh(), false),
+            Effect::MarkRequeue { attempt, .. } => (patch::requeue(*attempt), false),
+            Effect::Workload(_) | Effect::Check(_) => return Ok(()),
+        };
+        let turn = shell.write_turns.acquire().await;
+        let asked = cache.clock.now();
+        let reply = hub
+            .patch(Kind::APPLICATION, namespace, &self.app.name, &patch)
+            .await?;
+        drop(turn);
+        if guarded {
+            // No other version can lie between the guard and the reply.
+            cache.fold_app(namespace, &self.app, &reply, false);
+        } else {
+            // Here some can, and taking the reply first would hide them.
+            let seen = cache.until_seen(namespace, &self.app.name, Identity::of(&reply).version());
+            if timeout(WATCH_LAG, seen).await.is_err() {
+                cache.fold_app(namespace, &self.app, &reply, true);
+            }
+        }
+        if self.key.0 == Verb::Refresh {
+            cache.note_refresh(namespace, &self.app, asked);
+        }
+        Ok(())
+    }
+}
+
+impl Writes {
+    pub fn new(shell: Arc<Shell>, namespace: &str) -> Self {
+        Self {
+            shell,
+            namespace: namespace.into(),
+            queue: VecDeque::new(),
+            tasks: JoinSet::new(),
+            running: HashSet::new(),
+            tried: HashMap::new(),
+            retry_at: None,
+        }
+    }
+
+    /// Replaces what the last plan asked for. Returns true if a sync is sent for the first time.
+    pub fn submit(&mut self, effects: Vec<Effect>) -> bool {
+        let mut asked: Vec<_> = effects.into_iter().filter_map(Write::of).collect();
+        asked.sort_by_key(|write| write.key.0);
+        let keys: HashSet<_> = asked.iter().map(|write| &write.key).collect();
+        self.tried.retain(|key, _| keys.contains(key));
+        self.call_off();
+        self.queue.retain(|write| !keys.contains(&write.key));
+        let annotations = std::mem::take(&mut self.queue);
+
+        let now = Instant::now();
+        let mut new_sync = false;
+        for write in asked {
+            let tried = self.tried.get(&write.key);
+            // After a conflict, a newer version is reason enough to try again.
+            let held = tried.filter(|tried| {
+                now < tried.again_at
+                    && (tried.error.is_some() || tried.version == write.app.version)
+            });
+            if let Some(Tried { again_at, .. }) = held {
+                self.retry_at = Some(self.retry_at.map_or(*again_at, |at| at.min(*again_at)));
+            } else if !self.running.contains(&write.key) {
+                new_sync |= write.key.0 == Verb::Sync && tried.is_none();
+                self.queue.push_back(write);
+            }
+        }
+        self.queue.extend(annotations);
+        self.start();
+        new_sync
+    }
+
+    /// Drops what has not been sent, except for annotations, which no plan asks for twice.
+    pub fn call_off(&mut self) {
+        self.queue.retain(|write| write.key.0 == Verb::Annotate);
+        self.retry_at = None;
+    }
+
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    /// Takes the results that are in.
+    pub fn collect(&mut self) {
+        while let Some(ended) = self.tasks.try_join_next() {
+            self.record(ended);
+        }
+    }
+
+    /// Waits for a write to end, and starts the next. Returns true if it failed. May be cancelled.
+    pub async fn next(&mut self) -> bool {
+        let Some(ended) = self.tasks.join_next().await else {
+            return std::future::pending().await;
+        };
+        let failed = self.record(ended);
+        self.start();
+        failed
+    }
+
+    /// Names one write that keeps failing, always the same one, so that the status holds still.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let failing = self
+            .tried
+            .iter()
+            .filter(|(_, tried)| tried.count >= PERSISTENT);
+        let failing = failing.filter_map(|(key, tried)| Some((key, tried.error.as_ref()?)));
+        let ((verb, app), error) = failing.min_by_key(|(key, _)| *key)?;
+        let verb = format!("{verb:?}").to_lowercase();
+        let cure = match error.is_refusal() {
+            true => "check echelon's role and the admission webhooks",
+            false => "check the API server and its admission webhooks",
+        };
+        Some(Obstacle {
+            message: format!(
+                "cannot {verb} Application {app}: {}; {cure}",
+                excerpt(&error.detail)
+            ),
+            stalls: false,
+        })
+    }
+
+    fn start(&mut self) {
+        while self.tasks.len() < AT_ONCE
+            && let Some(write) = self.queue.pop_front()
+        {
+            self.running.insert(write.key.clone());
+            let (shell, namespace) = (self.shell.clone(), self.namespace.clone());
+            self.tasks.spawn(async move {
+                let result = write.send(&shell, &namespace).await;
+                (write.key, write.app.version, result)
+            });
+        }
+    }
+
+    fn record(
+        &mut self,
+        ended: Result<(Key, u64, Result<(), HubError>), tokio::task::JoinError>,
+    ) -> bool {
+        let (key, version, result) = crate::task::joined(ended);
+        self.running.remove(&key);
+        let failed = result.is_err();
+        let error = result
+            .err()
+            .filter(|error| !error.is_conflict() && !error.is_not_found());
+        let before = self
+            .tried
+            .get(&key)
+            .filter(|tried| error.is_some() || tried.version == version);
+        let count = before.map_or(1, |tried| tried.count.saturating_add(1));
+        let (verb, app) = &key;
+        match &error {
+            Some(error) if count == 1 || count == PERSISTENT => {
+                tracing::warn!(?verb, app, "{}", excerpt(&error.to_string()))
+            }
+            _ => tracing::debug!(?verb, app, failed, "write ended"),
+        }
+        let again_at = Instant::now() + backoff(count, FIRST_RETRY, LONGEST_RETRY);
+        self.tried.insert(
+            key,
+            Tried {
+                version,
+                count,
+                again_at,
+                error,
+            },
+        );
+        failed
+    }
+}
