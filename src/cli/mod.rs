@@ -1,6 +1,7 @@
 //! The command line: one module for each command, and what they share.
 
 mod connect;
+mod files;
 mod output;
 
 use std::ffi::OsString;
@@ -52,7 +53,7 @@ impl Cli {
                     .await
                     .map(|()| ExitCode::SUCCESS)
             }
-            Command::Crd => output::verbatim("").map(|()| ExitCode::SUCCESS),
+            Command::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
         }
     }
 }
