@@ -2,7 +2,6 @@
 
 pub mod api;
 mod argocd;
-mod checks;
 mod cli;
 mod hub;
 mod model;

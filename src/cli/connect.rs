@@ -7,6 +7,10 @@ use anyhow::{Result, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
+use super::prompt::Prompt;
+use crate::api::selector::is_object_name;
+use crate::hub::Hub;
+
 /// Long enough for a page of a large list, short enough that a dead server is not a hang.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -26,10 +30,11 @@ pub struct Connection {
 
 /// A client of the cluster that holds the rollouts.
 #[derive(Clone)]
-pub struct Hub {
+pub struct Session {
     pub client: Client,
     /// From `-n`, or else from the context.
     pub namespace: String,
+    pub prompt: Prompt,
     server: String,
 }
 
@@ -63,10 +68,16 @@ impl Connection {
         Config::incluster().ok()
     }
 
-    pub async fn open(&self) -> Result<Hub> {
+    pub async fn open(&self) -> Result<Session> {
         let config = self.config().await?;
         let namespace = self.namespace.clone();
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+        let prompt = Prompt {
+            program: super::program(),
+            kubeconfig: self.kubeconfig.as_ref().map(|it| it.display().to_string()),
+            context: self.context.clone(),
+            namespace: config.default_namespace.clone(),
+        };
         let authority = config.cluster_url.authority().map_or("", |it| it.as_str());
         // What comes before an `@` is a password.
         let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
@@ -74,15 +85,20 @@ impl Connection {
             let cause = root_cause(&error);
             anyhow!("cannot use the credentials for {server} ({cause}): log in again, or check the kubeconfig")
         })?;
-        Ok(Hub {
+        Ok(Session {
             client,
             namespace,
+            prompt,
             server,
         })
     }
 }
 
-impl Hub {
+impl Session {
+    pub fn hub(&self) -> Hub {
+        Hub::new(self.client.clone())
+    }
+
     /// Makes one call under a deadline. `doing` completes "cannot …", and names the resource.
     pub async fn call<T>(
         &self,
@@ -174,11 +190,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Refuses what cannot be an object's name, since a name becomes part of a URL.
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let inner = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
-    let valid = text.len() <= 253
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(inner);
-    valid
+    is_object_name(text)
         .then(|| text.to_owned())
         .ok_or("a name holds only lowercase letters, digits, '-' and '.'")
 }

@@ -1,8 +1,28 @@
 //! The command line: one module for each command, and what they share.
 
+mod abort;
+mod approve;
+mod clusters;
+mod completions;
 mod connect;
-mod files;
+mod detach;
+mod exit;
+mod expedite;
+#[cfg(test)]
+mod fixtures;
+mod fleet;
+mod history;
 mod output;
+mod pause;
+mod prompt;
+mod request;
+mod retry;
+mod rollback;
+mod rollout;
+mod status;
+mod undo;
+mod wait;
+mod wording;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -12,6 +32,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::connect::Connection;
+use self::pause::Switch;
 
 /// Carries a release across a fleet of Kubernetes clusters in stages, through Argo CD.
 #[derive(Parser)]
@@ -33,6 +54,30 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Status(status::Args),
+    Wait(wait::Args),
+    History(history::Args),
+    Approve(approve::Args),
+    /// Start no more syncs or in-cluster steps, until `resume`
+    #[command(after_help = examples(&[
+        ("Hold one release", "pause web --reason 'errors in eu-west-1'"),
+        ("Hold a team's releases during an incident", "pause -l team=shop --reason 'incident'"),
+        ("Hold everything", "pause --all -A"),
+    ]))]
+    Pause(pause::Args),
+    /// Lift a pause
+    #[command(after_help = examples(&[
+        ("Go on with one release", "resume web"),
+        ("Go on with all of the namespace", "resume --all"),
+    ]))]
+    Resume(pause::Args),
+    Abort(abort::Args),
+    Retry(retry::Args),
+    Rollback(rollback::Args),
+    Undo(undo::Args),
+    Expedite(expedite::Args),
+    Detach(detach::Args),
+    Completions(completions::Args),
     /// Run the controller
     #[command(after_help = examples(&[("Run it against the current context", "controller --listen 127.0.0.1:8080")]))]
     Controller(crate::controller::Options),
@@ -48,12 +93,25 @@ impl Cli {
             connection,
         } = self;
         match command {
+            Command::Status(args) => status::run(args, &connection).await,
+            Command::Wait(args) => wait::run(args, &connection).await,
+            Command::History(args) => history::run(args, &connection).await,
+            Command::Approve(args) => approve::run(args, &connection).await,
+            Command::Abort(args) => abort::run(args, &connection).await,
+            Command::Retry(args) => retry::run(args, &connection).await,
+            Command::Rollback(args) => rollback::run(args, &connection).await,
+            Command::Undo(args) => undo::run(args, &connection).await,
+            Command::Expedite(args) => expedite::run(args, &connection).await,
+            Command::Detach(args) => detach::run(args, &connection).await,
+            Command::Pause(args) => pause::run(Switch::Pause, args, &connection).await,
+            Command::Resume(args) => pause::run(Switch::Resume, args, &connection).await,
+            Command::Completions(args) => completions::run(&args),
             Command::Controller(options) => {
                 crate::controller::run(options, connection.config().await?)
                     .await
                     .map(|()| ExitCode::SUCCESS)
             }
-            Command::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
+            Command::Crd => output::verbatim("").map(|()| ExitCode::SUCCESS),
         }
     }
 }
@@ -61,12 +119,17 @@ impl Cli {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     // It fails only if a provider is installed already, which serves as well.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is small and easy to build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    completions::answer_the_shell();
     let matches = Cli::command().bin_name(program()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     block_on(cli.run()).unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
-        ExitCode::FAILURE
+        exit::code_of(&error)
     })
 }
 

@@ -1,6 +1,7 @@
 //! Everything that a command prints goes through here, so that nothing from a cluster or a file can
 //! control the terminal. Commands build a [`Page`] in pure code; these functions only write it.
 
+mod live;
 mod page;
 mod table;
 mod text;
@@ -11,9 +12,10 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+pub use self::live::Live;
 pub use self::page::Page;
 pub use self::table::Table;
-pub use self::text::{Line, Tone, count, span, thousands};
+pub use self::text::{Line, Tone, count, some_of, span, thousands};
 
 /// Wide enough that a log keeps a message on one line or two.
 const WIDTH_OF_A_PIPE: usize = 120;
@@ -68,6 +70,20 @@ pub fn note(page: &Page) {
     let text = page.render(takes_colour(&io::stderr()));
     // With standard error gone, there is nowhere left to complain.
     let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Prints one sentence to standard error.
+pub fn remark(text: impl Into<Line>) {
+    let mut page = page();
+    page.text(text);
+    note(&page);
+}
+
+/// Prints one sentence to standard output.
+pub fn say(text: impl Into<Line>) -> Result<()> {
+    let mut page = page();
+    page.text(text);
+    print(&page)
 }
 
 /// Prints one line, never wrapped, so that it can be searched for.

@@ -1,6 +1,6 @@
 //! What a command will print, before anything is printed.
 
-use super::{Line, Table};
+use super::{Line, Table, Tone, count};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Page {
@@ -49,6 +49,25 @@ impl Page {
 
     pub fn table(&mut self, table: Table) {
         table.draw(self);
+    }
+
+    pub fn height(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// Cuts what would not fit a screen of `rows`, and says so.
+    pub(super) fn cropped(mut self, rows: usize) -> Self {
+        if self.lines.len() > rows {
+            let kept = rows.saturating_sub(1);
+            let hidden = count(self.lines.len() - kept, "more line");
+            self.lines.truncate(kept);
+            self.line(Line::toned(Tone::Faint, format!("… {hidden}")));
+        }
+        let lines = self.lines.into_iter().map(|line| line.cut(self.width));
+        Self {
+            lines: lines.collect(),
+            ..self
+        }
     }
 
     pub fn render(&self, colour: bool) -> String {

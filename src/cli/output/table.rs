@@ -1,5 +1,7 @@
 //! Aligned columns that fit the page: the last one wraps, and the widest of the others are cut.
 
+use std::collections::BTreeMap;
+
 use super::{Line, Page, Tone};
 
 const GUTTER: usize = 2;
@@ -9,7 +11,10 @@ const NARROWEST: usize = 8;
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     indent: usize,
+    kept_for_last: Option<usize>,
     rows: Vec<Vec<Line>>,
+    /// By the row that they come before.
+    titles: BTreeMap<usize, Line>,
 }
 
 impl Table {
@@ -26,13 +31,30 @@ impl Table {
         Self { indent, ..self }
     }
 
+    /// The room that the last column keeps when the others are short of it. By default a third.
+    pub fn keeping(self, columns: usize) -> Self {
+        Self {
+            kept_for_last: Some(columns),
+            ..self
+        }
+    }
+
     pub fn row(&mut self, cells: impl IntoIterator<Item = Line>) {
         self.rows.push(cells.into_iter().collect());
     }
 
-    pub(super) fn draw(self, page: &mut Page) {
+    /// Starts a group of rows, whose columns line up with the other groups'.
+    pub fn group(&mut self, title: Line) {
+        self.titles.insert(self.rows.len(), title);
+    }
+
+    pub(super) fn draw(mut self, page: &mut Page) {
         let widths = self.widths(page.width().saturating_sub(self.indent));
-        for row in self.rows {
+        for (position, row) in self.rows.into_iter().enumerate() {
+            if let Some(title) = self.titles.remove(&position) {
+                page.gap();
+                page.text(title);
+            }
             let mut cells = row.into_iter();
             let mut label = Line::default().padded(self.indent);
             for (width, cell) in widths.iter().zip(&mut cells) {
@@ -44,7 +66,7 @@ impl Table {
         }
     }
 
-    /// Of every column but the last, which keeps up to a third of the room.
+    /// Of every column but the last.
     fn widths(&self, room: usize) -> Vec<usize> {
         let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
         let widest = |column: usize| {
@@ -52,7 +74,10 @@ impl Table {
             cells.map(Line::width).max().unwrap_or(0).min(room)
         };
         let mut widths: Vec<_> = (0..columns).map(widest).collect();
-        let last = widths.pop().unwrap_or(0).min(room / 3);
+        let last = widths
+            .pop()
+            .unwrap_or(0)
+            .min(self.kept_for_last.unwrap_or(room / 3));
         let drawn = widths.iter().filter(|width| **width > 0);
         let needed = drawn.map(|width| width + GUTTER).sum::<usize>() + last;
         for _ in room..needed {

@@ -198,6 +198,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{plural}", thousands(number))
 }
 
+/// `a, b, c and 7 more`.
+pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
+    let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), thousands(more)),
+    }
+}
+
 /// The two largest units: `45s`, `4m10s`, `2h`, `3d4h`.
 pub fn span(length: TimeDelta) -> String {
     let seconds = length.num_seconds().max(0);

@@ -1,0 +1,40 @@
+//! `echelon abort`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::connect::Connection;
+use super::request::{self, Flags, Request};
+use super::rollout::{self, Name};
+use super::{clusters, output, wording};
+use crate::api::request::Verb;
+
+/// End the run where it is, with no rollback
+#[derive(clap::Args)]
+#[command(after_help = super::examples(&[
+    ("Let this release go no further", "abort web --reason 'wrong image'"),
+]))]
+pub struct Args {
+    #[command(flatten)]
+    rollout: Name,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollout = rollout::get(&session, &args.rollout.name).await?;
+    let mut intent = output::page();
+    intent.text(format!(
+        "This ends {} of {} as Failed. Syncs in flight finish, nothing is rolled back, and only `echelon retry` starts another run.",
+        wording::run(rollout.run_under_way()?),
+        rollout.name,
+    ));
+    let request = Request::new(Verb::Abort, &rollout, None);
+    let accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
+    let mut page = output::page();
+    clusters::describe(&session, &accepted.rollout, &mut page).await;
+    output::print(&page)?;
+    Ok(ExitCode::SUCCESS)
+}

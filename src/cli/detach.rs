@@ -1,0 +1,168 @@
+//! `echelon detach`: what automated sync would do, if it took over now. It writes nothing.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::clusters::Ledger;
+use super::connect::Connection;
+use super::exit::Exit;
+use super::output::{FormatFlag, Line, Page, Table, Tone, count, some_of, thousands};
+use super::rollout::{self, Name, Rollout};
+use super::{fleet, wording};
+use crate::model::{App, Leftovers, SyncStatus, Target};
+
+const MOST_ROWS: usize = 50;
+
+/// Say whether it is safe to go back to automated sync; exit 3 if it is not
+#[derive(clap::Args)]
+#[command(after_help = super::examples(&[("List the apps that would move at once", "detach web")]))]
+pub struct Args {
+    #[command(flatten)]
+    rollout: Name,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+#[derive(Serialize)]
+struct Report {
+    namespace: String,
+    name: String,
+    safe: bool,
+    /// How many apps were looked at.
+    total: usize,
+    apps: Vec<Mover>,
+    /// What else stands in the way.
+    obstacles: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Mover {
+    app: String,
+    reason: Reason,
+    from: Vec<String>,
+    to: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+enum Reason {
+    Syncing,
+    OutOfSync,
+    /// It moves only if automated sync prunes.
+    AwaitingPrune,
+    NotCompared,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollout = rollout::get(&session, &args.rollout.name).await?;
+    let apps = fleet::apps(&session, &rollout).await?;
+    let ledger = Ledger::load(&session, &rollout).await.unwrap_or_default();
+    let report = Report::new(&rollout, &apps, &ledger);
+    args.format.show(&report, Report::draw)?;
+    Ok(if report.safe {
+        Exit::Done
+    } else {
+        Exit::Failed
+    }
+    .into())
+}
+
+impl Mover {
+    fn of(app: &App) -> Option<Self> {
+        let reason = match (app.comparison.status, app.comparison.leftovers) {
+            _ if app.is_busy() => Reason::Syncing,
+            (SyncStatus::Synced, _) | (SyncStatus::OutOfSync, Leftovers::Kept) => return None,
+            (SyncStatus::OutOfSync, Leftovers::Prunable) => Reason::AwaitingPrune,
+            (SyncStatus::OutOfSync, Leftovers::No) => Reason::OutOfSync,
+            (SyncStatus::Stale | SyncStatus::Unknown, _) => Reason::NotCompared,
+        };
+        let revisions = |target: Option<&Target>| target.map(|it| it.revisions.to_vec());
+        Some(Self {
+            app: app.name.clone(),
+            reason,
+            from: revisions(app.last_sync.as_ref().map(|sync| &sync.target)).unwrap_or_default(),
+            to: revisions(app.comparison.target.as_ref()).unwrap_or_default(),
+        })
+    }
+
+    fn row(&self) -> [Line; 4] {
+        let short = |revisions: &[String]| match revisions {
+            [] => "?".to_owned(),
+            _ => some_of(
+                &Vec::from_iter(revisions.iter().map(|it| wording::short(it))),
+                3,
+            ),
+        };
+        let why = match self.reason {
+            Reason::Syncing => "is syncing now",
+            Reason::OutOfSync => "would sync",
+            Reason::AwaitingPrune => "would lose resources, if automated sync prunes",
+            Reason::NotCompared => "might sync: Argo CD has not compared it",
+        };
+        [self.app.as_str(), &short(&self.from), &short(&self.to), why].map(Line::from)
+    }
+}
+
+impl Report {
+    fn new(rollout: &Rollout, apps: &[App], ledger: &Ledger) -> Self {
+        let movers: Vec<_> = apps.iter().filter_map(Mover::of).collect();
+        let mut obstacles = Vec::new();
+        if let Ok(run) = rollout.run_under_way() {
+            obstacles.push(format!(
+                "Run {} is under way: let it end first.",
+                run.number
+            ));
+        }
+        let marked = ledger.apps().filter(|(_, entry)| entry.marked);
+        let marked: Vec<_> = marked.map(|(record, _)| &record.app).collect();
+        if !marked.is_empty() {
+            obstacles.push(format!(
+                "echelon holds in-cluster rollouts of {}, which would stay where they are: finish or roll back the release first.",
+                some_of(&marked, 5)
+            ));
+        }
+        Self {
+            namespace: rollout.namespace.clone(),
+            name: rollout.name.clone(),
+            safe: movers.is_empty() && obstacles.is_empty(),
+            total: apps.len(),
+            apps: movers,
+            obstacles,
+        }
+    }
+
+    fn draw(&self, page: &mut Page) {
+        let (name, total) = (&self.name, count(self.total, "app"));
+        if self.safe {
+            let verdict = format!(
+                " none of the {total} of {name} would move, as Argo CD last compared them."
+            );
+            page.text(Line::toned(Tone::Good, "✓ Safe:").and(verdict));
+            page.text("Delete the rollout, then add `automated: {}` to the apps' syncPolicy.");
+            return;
+        }
+        let moving = thousands(self.apps.len());
+        let verdict = format!(" {moving} of the {total} of {name} would move at once.");
+        page.text(Line::toned(Tone::Bad, "✗ Not safe:").and(verdict));
+        for obstacle in &self.obstacles {
+            page.text(obstacle);
+        }
+        if self.apps.is_empty() {
+            return;
+        }
+        let mut table = Table::new(&["APP", "FROM", "TO", ""]).indented(2);
+        for mover in self.apps.iter().take(MOST_ROWS) {
+            table.row(mover.row());
+        }
+        page.gap();
+        page.table(table);
+        if let Some(hidden @ 1..) = self.apps.len().checked_sub(MOST_ROWS) {
+            page.text(format!(
+                "  and {} more; -o json lists them all",
+                thousands(hidden)
+            ));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads what lies beside a rollout: its roster, its Applications and their clusters. A user may be
+//! allowed to read none of them, so callers carry on without wherever they can.
+
+use anyhow::{Context, Result, anyhow};
+
+use super::connect::Session;
+use super::rollout::Rollout;
+use crate::api::spec::ProgressiveRolloutSpec;
+use crate::api::status::Run;
+use crate::api::validate;
+use crate::hub::{HubError, Kind};
+use crate::model::{App, Clusters, Roster};
+use crate::store::RosterError;
+use crate::{argocd, store};
+
+const USUAL_ARGOCD_NAMESPACE: &str = "argocd";
+
+pub fn spec(rollout: &Rollout) -> Result<ProgressiveRolloutSpec> {
+    serde_json::from_value(rollout.spec.clone()).with_context(|| invalid(rollout))
+}
+
+fn invalid(Rollout { name, .. }: &Rollout) -> String {
+    format!("the spec of {name} is invalid, and `echelon status {name}` says where")
+}
+
+pub async fn roster(session: &Session, rollout: &Rollout, run: &Run) -> Result<Roster> {
+    let hub = session.hub();
+    let roster = store::load_roster(&hub, &rollout.namespace, &run.roster, &[]).await;
+    roster.map_err(|error| match error {
+        RosterError::Unavailable(error) => with_cure(error),
+        other => other.into(),
+    })
+}
+
+/// The Applications that the rollout asks for, in order of name.
+pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
+    let claim = validate::claim(&spec(rollout)?).with_context(|| invalid(rollout))?;
+    let mut apps = Vec::new();
+    let keep = |json: &str| {
+        let app = argocd::app(json, None);
+        let in_set = claim.set.is_none() || claim.set.as_deref() == app.set.as_deref();
+        if in_set && claim.selector.matches(&app.labels) && !app.deleting {
+            apps.push(app);
+        }
+    };
+    let hub = session.hub();
+    let listed = hub.list(Kind::APPLICATION, &rollout.namespace, keep).await;
+    listed.map_err(with_cure)?;
+    apps.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(apps)
+}
+
+/// Argo CD's clusters, from the rollout's namespace or else from the usual one.
+pub async fn clusters(session: &Session, rollout: &Rollout) -> Result<Clusters> {
+    let (hub, mut clusters) = (session.hub(), Vec::new());
+    for namespace in [rollout.namespace.as_str(), USUAL_ARGOCD_NAMESPACE] {
+        if clusters.is_empty() {
+            let keep = |json: &str| clusters.push(argocd::cluster(json).into());
+            let listed = hub.list(Kind::CLUSTER_SECRET, namespace, keep).await;
+            listed.map_err(with_cure)?;
+        }
+    }
+    Ok(Clusters::new(clusters))
+}
+
+/// A lack of permission, which trying again will not mend.
+#[derive(Debug, thiserror::Error)]
+#[error("you may not {} {} in namespace {}; ask for a Role that allows it", .0.verb, .0.kind, .0.namespace)]
+pub struct Forbidden(HubError);
+
+fn with_cure(error: HubError) -> anyhow::Error {
+    match error.is_forbidden() {
+        true => anyhow!(Forbidden(error)),
+        false => anyhow!(error),
+    }
+}

@@ -1,0 +1,112 @@
+//! What `status` knows of a rollout. This is its JSON: fields may be added, and none removed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::api::status::{
+    Attention, Outcome, Phase, Run, StageStatus, UndoStatus, WaitReason, WaitingOn, WorkloadStatus,
+};
+use crate::cli::clusters::{ClusterReport, Ledger};
+use crate::cli::prompt::Prompt;
+use crate::cli::rollout::Rollout;
+
+/// All that a list shows.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub phase: Phase,
+    pub message: String,
+    pub up_to_date: bool,
+    pub needs_person: bool,
+    pub stage: Option<String>,
+    pub progress: Option<String>,
+    pub waiting_on: Option<WaitingOn>,
+    /// Those that would end the wait.
+    pub commands: Vec<String>,
+    pub run: Option<Run>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub stages: Vec<StageStatus>,
+    pub clusters: Vec<ClusterReport>,
+    /// Why `clusters` is empty, if it could not be read.
+    pub clusters_error: Option<String>,
+    pub workloads: Vec<WorkloadStatus>,
+    pub undos: Vec<UndoStatus>,
+    pub attention: Vec<Attention>,
+    pub attention_totals: BTreeMap<String, u32>,
+}
+
+impl Summary {
+    pub fn new(rollout: &Rollout, prompt: &Prompt) -> Self {
+        let status = &rollout.status;
+        let message = match status.message.as_str() {
+            "" => "No controller has seen it yet: check that `echelon controller` is running.",
+            message => message,
+        };
+        Self {
+            namespace: rollout.namespace.clone(),
+            name: rollout.name.clone(),
+            phase: status.phase,
+            message: message.to_owned(),
+            up_to_date: rollout.is_observed(),
+            needs_person: rollout.needs_a_person(),
+            stage: status.stage.clone(),
+            progress: status.progress.clone(),
+            waiting_on: status.waiting_on.clone(),
+            commands: commands(rollout, prompt),
+            run: status.run.clone(),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(rollout: &Rollout, ledger: &Result<Ledger>, prompt: &Prompt) -> Self {
+        let status = &rollout.status;
+        let clusters = ledger.as_ref().map(|it| it.clusters(&status.stages));
+        Self {
+            summary: Summary::new(rollout, prompt),
+            stages: status.stages.clone(),
+            clusters_error: ledger.as_ref().err().map(|error| format!("{error:#}")),
+            clusters: clusters.unwrap_or_default(),
+            workloads: status.workloads.clone(),
+            undos: status.undos.clone(),
+            attention: status.attention.clone(),
+            attention_totals: status.attention_totals.clone(),
+        }
+    }
+}
+
+fn commands(rollout: &Rollout, prompt: &Prompt) -> Vec<String> {
+    let status = &rollout.status;
+    let command = |verb, arguments: &[&str]| prompt.command(verb, rollout, arguments);
+    let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
+    let failed = status.run.as_ref();
+    let failed = failed.filter(|run| run.outcome == Some(Outcome::Failed));
+    let mut commands = Vec::new();
+    if rollout.is_paused_by_request() {
+        commands.push(command("resume", &[]));
+    }
+    match (reason, rollout.current_stage()) {
+        (Some(WaitReason::Approval), Some(stage)) => {
+            commands.push(command("approve", &["--stage", &stage.name]));
+        }
+        (Some(WaitReason::StepApproval), _) => commands.push(command("approve", &[])),
+        _ if reason == Some(WaitReason::Retry) || status.phase == Phase::Failed => {
+            commands.push(command("retry", &[]));
+            if failed.is_some_and(|run| run.rollback.is_none()) {
+                commands.push(command("rollback", &[]));
+            }
+        }
+        _ => {}
+    }
+    commands
+}
