@@ -2,6 +2,7 @@
 
 pub mod api;
 mod argocd;
+mod checks;
 mod cli;
 mod hub;
 mod model;

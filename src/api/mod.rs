@@ -1,6 +1,8 @@
 //! The resources: [`ProgressiveRollout`] and [`RolloutPolicy`].
 
 pub(crate) mod check;
+pub(crate) mod crd;
+pub(crate) mod decode;
 pub(crate) mod request;
 mod run;
 pub(crate) mod schedule;

@@ -122,6 +122,14 @@ impl Template {
         })
     }
 
+    /// The text up to the first placeholder, if there is one.
+    pub fn before_placeholder(&self) -> Option<&str> {
+        match self.0.first() {
+            Some(Part::Text(head)) => self.placeholders().next().map(|_| head.as_str()),
+            _ => None,
+        }
+    }
+
     pub fn expand<'a>(
         &self,
         value_of: impl Fn(&Placeholder) -> Option<&'a str>,

@@ -53,7 +53,8 @@ impl FromStr for Budget {
 
     fn from_str(text: &str) -> Result<Self, InvalidBudget> {
         let number = |digits: &str| {
-            let plain = digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit());
+            // No sign and no leading zero, which some readers of YAML take for octal.
+            let plain = digits.len() <= 9 && (digits == "0" || !digits.starts_with(['0', '+']));
             digits.parse::<u32>().ok().filter(|_| plain)
         };
         match text.strip_suffix('%') {
@@ -100,8 +101,10 @@ pub fn duration(text: &str) -> Result<TimeDelta, InvalidDuration> {
     let split_number = text
         .split(char::is_alphabetic)
         .any(|n| n.trim().contains(' '));
-    let readable =
-        text.trim() == text && !split_number && units.all(|unit| DURATION_UNITS.contains(&unit));
+    let readable = text.len() <= 32
+        && !text.ends_with(' ')
+        && !split_number
+        && units.all(|unit| DURATION_UNITS.contains(&unit));
     readable
         .then(|| humantime::parse_duration(text).ok())
         .flatten()

@@ -51,14 +51,14 @@ impl FromStr for Moment {
     type Err = InvalidMoment;
 
     fn from_str(text: &str) -> Result<Self, InvalidMoment> {
-        // chrono also takes a space for the T, short fields and years of any length.
-        let regular = text.len() >= 19 && text.get(10..11) == Some("T");
-        DateTime::parse_from_rfc3339(text)
-            .map(|time| Self::Exact(time.to_utc()))
-            .or_else(|_| NaiveDateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S").map(Self::Local))
-            .ok()
-            .filter(|_| regular)
-            .ok_or_else(|| InvalidMoment(text.to_owned()))
+        // chrono also takes a space for the T, and lower case; the API server does not.
+        let regular = text.get(10..11) == Some("T") && !text.ends_with('z');
+        let exact = |text: &str| DateTime::parse_from_rfc3339(text).ok().filter(|_| regular);
+        match text.len() {
+            19 => exact(&format!("{text}Z")).map(|time| Self::Local(time.naive_utc())),
+            _ => exact(text).map(|time| Self::Exact(time.to_utc())),
+        }
+        .ok_or_else(|| InvalidMoment(text.to_owned()))
     }
 }
 

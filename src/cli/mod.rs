@@ -8,6 +8,7 @@ mod connect;
 mod detach;
 mod exit;
 mod expedite;
+mod files;
 #[cfg(test)]
 mod fixtures;
 mod fleet;
@@ -111,7 +112,7 @@ impl Cli {
                     .await
                     .map(|()| ExitCode::SUCCESS)
             }
-            Command::Crd => output::verbatim("").map(|()| ExitCode::SUCCESS),
+            Command::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
         }
     }
 }

@@ -84,9 +84,10 @@ impl<'a> At<'a> {
     }
 
     pub fn refuse(self, message: impl Display) {
+        // Users' text is quoted in messages, and these end up in a status.
         let error = FieldError {
-            path: self.to_string(),
-            message: message.to_string(),
+            path: shorten(self.to_string()),
+            message: shorten(message.to_string()),
         };
         self.errors.borrow_mut().push(error);
     }
@@ -226,4 +227,14 @@ impl<'a> At<'a> {
             });
         selector.into()
     }
+}
+
+/// Drops the middle of a long text, since a message ends with its cure.
+fn shorten(mut text: String) -> String {
+    const KEPT: usize = 200;
+    if text.len() > 2 * KEPT {
+        let middle = text.floor_char_boundary(KEPT)..text.ceil_char_boundary(text.len() - KEPT);
+        text.replace_range(middle, "…");
+    }
+    text
 }

@@ -62,8 +62,11 @@ fn zone(at: At<'_>, spec: &spec::Window) -> Option<Zone> {
 fn recurring(at: At<'_>, schedule: &str, duration: &str) -> Option<When> {
     let duration = at.key("duration").positive_duration(Some(duration));
     let at = at.key("schedule");
-    let schedule: Schedule = at.accept(schedule.parse())?;
-    at.require(schedule.ever_fires(), "never fires; check its day and month");
+    let schedule: Schedule = at.accept(bounded(at, schedule, limits::SCHEDULE)?.parse())?;
+    at.require(
+        schedule.ever_fires(),
+        "never fires; check its day and month",
+    );
     Some(When::Recurring {
         schedule,
         duration: duration?,

@@ -27,8 +27,9 @@ pub mod limits {
     pub const LABEL_VALUES: usize = 1_000;
     pub const NAME: usize = 63;
     pub const REASON: usize = 200;
+    pub const SCHEDULE: usize = 100;
     pub const URL: usize = 1_024;
-    pub const QUERY: usize = 4_096;
+    pub const QUERY: usize = 2_048;
     pub const HISTORY: RangeInclusive<i64> = 1..=50;
     pub const FAILURE_LIMIT: RangeInclusive<i64> = 0..=100;
     pub const ATTEMPTS: RangeInclusive<i64> = 1..=1_000_000;

@@ -1,0 +1,114 @@
+//! `docs/reference.md`, from the schema.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use crate::api::validate::limits;
+
+pub fn page(rollout: &Value) -> String {
+    let schema = &rollout["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    let mut page = format!(
+        "\
+# Reference
+
+<!-- Generated from the types in src/api. To regenerate: UPDATE=1 cargo test --lib api::crd -->
+
+Both resources are namespaced, in `echelon.dev/v1alpha1`. `kubectl explain progressiverollout.spec` shows the same text.
+A `RolloutPolicy` has the spec of a `ProgressiveRollout` without `sourceRef`, `applicationSelector`, `after`, `policyRef`
+and `paused`, and has no status.
+
+## Values
+
+| Kind | Written as |
+|---|---|
+| duration | `90s`, `1h30m`, `1.5h`, `2d`, `90 min`, `1w`; at most 366 days. There are no months, so `5M` is refused. Zero is `0s`. |
+| count or percentage | `3`, `\"3\"` or `25%`; percentages are whole numbers up to 100. |
+| selector | `matchLabels` and `matchExpressions`, as everywhere in Kubernetes: up to {terms} of each, and {values} values in an expression. `{{}}` matches everything; a null is refused. |
+
+An unknown key anywhere in a spec is refused, also when Argo CD applies it without strict validation.
+
+The API server refuses most mistakes when the manifest is applied. These pass it, and are reported by `echelon validate`
+and in the rollout's status: a duration above the limit, a schedule that never fires or whose ranges are malformed, a
+host name that cannot be parsed, and a placeholder outside a quoted string of a query.
+",
+        terms = limits::SELECTOR_TERMS,
+        values = limits::LABEL_VALUES,
+    );
+    let mut seen = Vec::new();
+    section(&mut page, "spec", &schema["spec"], &mut seen);
+    section(&mut page, "status", &schema["status"], &mut seen);
+    page
+}
+
+/// Writes an object's table, then those of the objects in it. One that recurs is written once.
+fn section<'a>(
+    page: &mut String,
+    path: &str,
+    object: &'a Value,
+    seen: &mut Vec<(&'a Value, String)>,
+) {
+    write!(
+        page,
+        "\n## `{path}`\n\n| Field | Type | Meaning |\n|---|---|---|\n"
+    )
+    .unwrap();
+    let mut nested = Vec::new();
+    for (name, field) in object["properties"].as_object().unwrap() {
+        let (entry, list) = field
+            .get("items")
+            .map_or((field, ""), |entry| (entry, "[]"));
+        let kind = match entry.get("properties") {
+            Some(fields) if fields.get("matchLabels").is_some() => "selector".to_owned(),
+            Some(fields) => {
+                if seen.iter().all(|(known, _)| *known != fields) {
+                    seen.push((fields, format!("{path}.{name}{list}")));
+                    nested.push((format!("{path}.{name}{list}"), entry));
+                }
+                let (_, home) = seen.iter().find(|(known, _)| *known == fields).unwrap();
+                format!(
+                    "[object](#{})",
+                    home.to_lowercase().replace(['.', '[', ']'], "")
+                )
+            }
+            None => scalar(entry),
+        };
+        let kind = match (list, field.get("maxItems")) {
+            ("", _) => kind,
+            (_, Some(max)) => format!("list (up to {max}) of {kind}"),
+            (_, None) => format!("list of {kind}"),
+        };
+        let required = object["required"]
+            .as_array()
+            .is_some_and(|keys| keys.contains(&name.as_str().into()));
+        let required = if required && path.starts_with("spec") {
+            " (required)"
+        } else {
+            ""
+        };
+        let meaning = field["description"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('|', "\\|");
+        writeln!(page, "| `{name}`{required} | {kind} | {meaning} |").unwrap();
+    }
+    for (path, object) in nested {
+        section(page, &path, object, seen);
+    }
+}
+
+fn scalar(schema: &Value) -> String {
+    if let Some(choices) = schema["enum"].as_array() {
+        let choices: Vec<_> = choices.iter().filter_map(Value::as_str).collect();
+        return format!("`{}`", choices.join("`, `"));
+    }
+    let first_rule = schema["x-kubernetes-validations"][0]["message"].as_str();
+    match schema["type"].as_str() {
+        None => "count or percentage",
+        Some(_) if first_rule.is_some_and(|it| it.contains("a duration")) => "duration",
+        Some(_) if schema["format"] == "date-time" => "time",
+        Some("object") => "map",
+        Some(other) => other,
+    }
+    .to_owned()
+}
