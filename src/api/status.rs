@@ -255,6 +255,9 @@ pub struct UndoStatus {
     /// True if nothing is to be written.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
+    /// True if it stands in for a rollback whose sync could not run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub for_rollback: bool,
     /// How far it has come.
     pub state: UndoState,
     /// When it was asked for.

@@ -36,8 +36,8 @@ pub struct Entry {
     pub strikes: Vec<u8>,
     /// It joined during the run or missed its turn, so it belongs to the last stage that selects it.
     pub late: bool,
-    /// It has been given the last successful run's pins, or needs none.
-    pub joined: bool,
+    /// It was not there when the run began.
+    pub newcomer: bool,
     /// It was Synced at the run's pins, or synced to them.
     pub vouches: bool,
     /// It has been Synced at some time in this run.
@@ -48,6 +48,10 @@ pub struct Entry {
     pub marked: bool,
     /// Someone undid its cluster. Nothing more is asked of it in this run.
     pub undone: bool,
+    /// One release changed each of its workloads, so their previous revisions are its good ones.
+    pub one_step_from_good: bool,
+    /// Its rollback sync could not run, so its workloads are to be undone instead.
+    pub owes_undo: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

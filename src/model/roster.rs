@@ -41,6 +41,15 @@ pub struct Record {
 }
 
 impl Roster {
+    pub fn without_records(&self) -> Self {
+        Self {
+            pins: self.pins.clone(),
+            good_pins: self.good_pins.clone(),
+            policy: self.policy.clone(),
+            records: Vec::new(),
+        }
+    }
+
     pub fn position(&self, app: &str) -> Option<usize> {
         self.records
             .binary_search_by(|record| record.app.as_str().cmp(app))

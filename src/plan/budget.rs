@@ -1,0 +1,146 @@
+//! Counting clusters against a stage's limits.
+
+use std::collections::HashSet;
+
+use crate::api::value::Budget;
+use crate::model::ledger::Purpose;
+
+use super::Planner;
+use super::layout::{Group, Leg};
+
+/// Room for more clusters: in all, and in each topology domain.
+#[derive(Clone)]
+pub struct Room {
+    total: usize,
+    domains: Vec<usize>,
+}
+
+impl Room {
+    fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
+        let limit = |&size: &usize| per_domain.map_or(usize::MAX, |budget| budget.of(size));
+        Self {
+            total,
+            domains: sizes.iter().map(limit).collect(),
+        }
+    }
+
+    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+        self.total > 0 && self.domains[group.domain] > 0
+    }
+
+    /// Counts a cluster that is there already, whether or not there was room.
+    pub fn fill(&mut self, group: &Group<'_>) {
+        self.total = self.total.saturating_sub(1);
+        self.domains[group.domain] = self.domains[group.domain].saturating_sub(1);
+    }
+
+    pub fn take(&mut self, group: &Group<'_>) -> bool {
+        let fits = self.has_room_for(group);
+        if fits {
+            self.fill(group);
+        }
+        fits
+    }
+}
+
+/// A leg's `maxUnavailable`, less the clusters in flight.
+pub struct Slots {
+    room: Room,
+    busy: HashSet<usize>,
+    pub limit: usize,
+}
+
+impl Slots {
+    /// `busy` are the sites in flight that count, inside the leg or not.
+    pub fn new(leg: &Leg<'_>, quota: usize, sizes: &[usize], busy: HashSet<usize>) -> Self {
+        let limit = leg.stage.max_unavailable.of(quota);
+        let mut room = Room::new(limit, leg.stage.max_unavailable_per_domain, sizes);
+        leg.groups
+            .iter()
+            .filter(|group| busy.contains(&group.site))
+            .for_each(|group| room.fill(group));
+        room.total = limit.saturating_sub(busy.len());
+        Self { room, busy, limit }
+    }
+
+    /// A cluster that is in flight already, for an earlier run say, takes over its own slot.
+    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+        self.busy.contains(&group.site) || self.room.has_room_for(group)
+    }
+
+    pub fn take(&mut self, group: &Group<'_>) -> bool {
+        self.busy.contains(&group.site) || (self.room.take(group) && self.busy.insert(group.site))
+    }
+}
+
+impl Planner<'_> {
+    /// How many clusters the leg has in each domain.
+    pub(super) fn domain_sizes(&self, leg: &Leg<'_>) -> Vec<usize> {
+        let mut sizes = vec![0; leg.domains];
+        for group in leg
+            .groups
+            .iter()
+            .filter(|group| group.apps.iter().any(|&i| self.members[i].is_in_stages()))
+        {
+            sizes[group.domain] += 1;
+        }
+        sizes
+    }
+
+    /// The leg's quota: the stored one once it has opened.
+    pub(super) fn quota(&self, at: usize, sizes: &[usize]) -> usize {
+        let stage = self.legs[at].stage;
+        let stored = self.status.stages[at].quota as usize;
+        if stored > 0 {
+            return stored;
+        }
+        let capped = |&size: &usize| {
+            stage
+                .max_clusters_per_domain
+                .map_or(size, |budget| budget.of(size).min(size))
+        };
+        stage
+            .max_clusters
+            .of(sizes.iter().sum())
+            .min(sizes.iter().map(capped).sum())
+    }
+
+    pub(super) fn places(&self, at: usize, sizes: &[usize]) -> Room {
+        let stage = self.legs[at].stage;
+        // In a stage that takes everyone, a cluster that is labelled into it must not push another out.
+        let total = if self.takes_everyone(at) {
+            usize::MAX
+        } else {
+            self.quota(at, sizes)
+        };
+        Room::new(total, stage.max_clusters_per_domain, sizes)
+    }
+
+    pub(super) fn takes_everyone(&self, at: usize) -> bool {
+        let stage = self.legs[at].stage;
+        stage.max_clusters == Budget::Percent(100) && stage.max_clusters_per_domain.is_none()
+    }
+
+    /// The release's own flights count wherever they are; any other, only among the leg's clusters.
+    pub(super) fn slots(&self, at: usize, sizes: &[usize]) -> Slots {
+        let leg = &self.legs[at];
+        let own = leg
+            .groups
+            .iter()
+            .flat_map(|group| &group.apps)
+            .map(|&i| &self.members[i]);
+        let own = own.filter(|member| member.entry.flight.is_some());
+        let is_open = !self.status.stages[at].state.is_cleared();
+        let released = self.members.iter().filter(|member| {
+            is_open
+                && (member.entry.flies_for(Purpose::Release)
+                    || member.entry.flies_for(Purpose::Earlier))
+        });
+        Slots::new(
+            leg,
+            self.quota(at, sizes),
+            sizes,
+            own.chain(released).map(|member| member.site).collect(),
+        )
+    }
+}

@@ -1,0 +1,189 @@
+//! What follows when an app fails, and how its flight ends.
+
+use crate::api::status::{Verdict, WaitReason};
+use crate::api::value::span;
+use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
+use crate::model::{Effect, EventKind, Health, OperationPhase, STALE_STATUS, SyncStatus};
+
+use super::Planner;
+use super::checks::describe_check;
+use super::judge::aside;
+
+impl Planner<'_> {
+    pub(super) fn fail_app(&mut self, i: usize, cause: Cause) {
+        self.out.store_first = true;
+        let member = &mut self.members[i];
+        let flight = member.entry.flight;
+        match flight.map_or(Purpose::Release, |flight| flight.purpose) {
+            Purpose::Rollback => return self.fail_rollback(i, cause),
+            // The app keeps its standing, and the repair its backoff.
+            Purpose::Repair if member.entry.standing != Standing::Done || cause != Cause::Check => {
+            }
+            _ => {
+                member.entry.standing = Standing::Failed(cause);
+                let message = self.describe_failure(i);
+                self.out.event(EventKind::ClusterFailed, message);
+            }
+        }
+        if let Some(flight) = flight {
+            let ending = Flight {
+                step: Step::Ending,
+                since: self.now,
+                held: None,
+                ..flight
+            };
+            self.members[i].entry.flight = Some(ending).filter(|_| flight.step != Step::Queued);
+            self.out.plan_again();
+        }
+    }
+
+    /// A skipped app is judged no more, but holds its slot while its operation runs.
+    pub(super) fn abandon(&mut self, i: usize, flight: Flight) {
+        let flight = Flight {
+            purpose: Purpose::Earlier,
+            ..flight
+        };
+        self.members[i].entry.flight = Some(flight);
+        self.wind_down(i, flight);
+    }
+
+    /// Ends a flight that no longer counts for anything, once its cluster has come to rest.
+    pub(super) fn wind_down(&mut self, i: usize, flight: Flight) {
+        let (member, stage) = (&self.members[i], self.stage_of(i));
+        let (app, skipped) = (member.app, member.skipped);
+        let untouchable = skipped || member.drained_somewhere;
+        let is_ending = flight.step == Step::Ending;
+        let is_late = self.out.reached(flight.since + stage.progress_deadline);
+        let is_at_rest = if self.own_running(i).is_some() {
+            let is_stuck = self.members[i].waits_at_a_step();
+            let wanted = is_late
+                || is_stuck
+                || (is_ending && self.members[i].entry.standing != Standing::Failed(Cause::Check));
+            if self.members[i].entry.undone || (wanted && !untouchable && !self.only_watches()) {
+                self.terminate(i);
+            }
+            untouchable && is_late
+        } else if flight.step
+            == (Step::Admitted {
+                before: app.operation_mark(),
+            })
+        {
+            // The request may be on its way.
+            self.out.reached(flight.since + STALE_STATUS)
+        } else {
+            let succeeded = app
+                .operation
+                .as_ref()
+                .is_some_and(|op| op.phase == OperationPhase::Succeeded && op.id.is_some());
+            self.members[i].entry.unsettled &= !succeeded;
+            is_ending || is_late || skipped || !succeeded || self.has_stopped_moving(i)
+        };
+        let is_parked =
+            !is_ending || untouchable || self.members[i].entry.undone || self.park_steps(i, flight);
+        let member = &mut self.members[i];
+        if is_at_rest && is_parked {
+            member.entry.flight = None;
+        } else if !is_at_rest {
+            let until = Some(flight.since + stage.progress_deadline).filter(|_| !is_late);
+            self.out.wait(
+                WaitReason::EarlierRun,
+                Some(member.cluster_name()),
+                until,
+                || {
+                    format!(
+                        "{} holds a slot until its last sync has run its course",
+                        member.title()
+                    )
+                },
+            );
+        }
+    }
+
+    fn has_stopped_moving(&mut self, i: usize) -> bool {
+        let member = &self.members[i];
+        let (app, seen) = (member.app, &member.app.seen);
+        let proof = member.is_synced_at(app.last_sync.as_ref().map(|sync| &sync.target));
+        app.health != Health::Progressing
+            && (proof || seen.disturbed || self.out.reached(seen.operation_since + STALE_STATUS))
+    }
+
+    /// Argo CD may overwrite the request, so it is made whenever the operation reads Running.
+    pub(super) fn terminate(&mut self, i: usize) {
+        if self
+            .own_running(i)
+            .is_some_and(|operation| operation.phase == OperationPhase::Running)
+        {
+            self.out
+                .effects
+                .push(Effect::Terminate(self.members[i].app.clone()));
+        }
+    }
+
+    pub(super) fn describe_failure(&self, i: usize) -> String {
+        let (member, stage) = (&self.members[i], self.stage_of(i));
+        let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) =
+            (member.entry.back, member.entry.standing)
+        else {
+            return member.title();
+        };
+        let said = member
+            .app
+            .operation
+            .as_ref()
+            .map(|operation| aside(&operation.message))
+            .unwrap_or_default();
+        let predicate = match cause {
+            Cause::Sync => format!("failed to sync{said}"),
+            Cause::Degraded => "turned Degraded".to_owned(),
+            Cause::Deadline => format!(
+                "was not done within {}{}",
+                span(stage.progress_deadline),
+                self.where_it_stuck(i)
+            ),
+            Cause::Replaced => "was synced elsewhere by another operation".to_owned(),
+            Cause::NotComparable
+                if member.status == SyncStatus::Unknown || member.problem().is_some() =>
+            {
+                format!(
+                    "could not be compared within {}. {}",
+                    span(stage.progress_deadline),
+                    Self::why_unknown(member)
+                )
+            }
+            Cause::NotComparable => format!(
+                "could not be compared within {}",
+                span(stage.progress_deadline)
+            ),
+            Cause::Workload => format!(
+                "has a failed in-cluster rollout{}",
+                self.workload_trouble(i)
+            ),
+            Cause::Undone => "was undone".to_owned(),
+            Cause::Check => {
+                let mut checks = self.status.stages[self.leg_of(i)].checks.iter();
+                let failed = checks.find(|check| check.verdict == Verdict::Fail);
+                return format!(
+                    "{}: {}",
+                    member.title(),
+                    failed.map_or("a check failed".to_owned(), describe_check)
+                );
+            }
+        };
+        format!("{} {predicate}", member.title())
+    }
+
+    fn where_it_stuck(&self, i: usize) -> String {
+        let app = self.members[i].app;
+        let trouble = self.workload_trouble(i);
+        match &app.operation {
+            _ if !trouble.is_empty() => trouble,
+            Some(operation) if operation.phase != OperationPhase::Succeeded => {
+                format!(
+                    ": its sync did not finish (is the cluster reachable?){}",
+                    aside(&operation.message)
+                )
+            }
+            _ => format!(": it is {:?}", app.health),
+        }
+    }
+}

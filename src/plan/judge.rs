@@ -1,0 +1,377 @@
+//! Follows each flight to its end: is the app done, or has it failed?
+
+use chrono::TimeDelta;
+
+use crate::api::status::WaitReason;
+use crate::api::strategy::Stage;
+use crate::api::value::span;
+use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
+use crate::model::{
+    Blocked, Health, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target, Time,
+};
+
+use super::Planner;
+use super::fleet::{Member, has_steps};
+use super::steps::Steps;
+
+/// Degraded that a sync inherits lingers until the workload's controller has reacted.
+const INHERITED_DEGRADED: TimeDelta = TimeDelta::seconds(10);
+
+pub enum Verdict {
+    /// The deadline's clock runs.
+    Going,
+    /// It waits for a person, a window or its peers, and the clock stands still.
+    Held,
+    Done,
+    Failed(Cause),
+}
+
+impl<'a> Planner<'a> {
+    /// The leg whose settings apply to an app's flight.
+    pub(super) fn leg_of(&self, i: usize) -> usize {
+        let member = &self.members[i];
+        member.leg().or(member.home).unwrap_or(self.legs.len() - 1)
+    }
+
+    pub(super) fn stage_of(&self, i: usize) -> &'a Stage {
+        self.legs[self.leg_of(i)].stage
+    }
+
+    pub(super) fn destination(&self, i: usize, purpose: Purpose) -> Option<Target> {
+        let member = &self.members[i];
+        match purpose {
+            Purpose::Release | Purpose::CatchUp => member.target.clone(),
+            Purpose::Join => {
+                Target::pinned(&member.record.sources, self.release.good_pins.as_ref()?)
+            }
+            Purpose::Repair => member.deployed().cloned(),
+            Purpose::Rollback => member.record.good.clone(),
+            Purpose::Earlier => None,
+        }
+    }
+
+    pub(super) fn operation_id(&self, i: usize) -> OperationId {
+        OperationId {
+            rollout: self.uid.clone(),
+            run: self.run_number(),
+            attempt: self.members[i].entry.attempt,
+        }
+    }
+
+    /// An operation of this rollout's, of any run, that has not ended.
+    pub(super) fn own_running(&self, i: usize) -> Option<&'a Operation> {
+        let operation = self.members[i].app.operation.as_ref();
+        operation
+            .filter(|op| !op.has_ended() && op.id.as_ref().is_some_and(|id| id.rollout == self.uid))
+    }
+
+    pub(super) fn set_step(&mut self, i: usize, step: Step) {
+        if let Some(flight) = &mut self.members[i].entry.flight {
+            flight.step = step;
+        }
+    }
+
+    pub(super) fn judge_flights(&mut self) {
+        let active = self.is_active();
+        for i in 0..self.members.len() {
+            let member = &mut self.members[i];
+            if active && member.enrolled {
+                member.entry.was_synced |= member.status == SyncStatus::Synced;
+                member.entry.vouches |= member.is_synced_at(member.target.as_ref());
+            }
+            match member.entry.flight {
+                Some(_) if member.cluster.is_none() => member.entry.flight = None,
+                Some(flight)
+                    if flight.step == Step::Ending || flight.purpose == Purpose::Earlier =>
+                {
+                    self.wind_down(i, flight)
+                }
+                Some(flight) if member.skipped && flight.step != Step::Queued => {
+                    self.abandon(i, flight)
+                }
+                Some(flight) if flight.step != Step::Queued => self.judge(i),
+                None if active && member.entry.standing == Standing::Done && !member.entry.late => {
+                    self.watch_done(i)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn watch_done(&mut self, i: usize) {
+        let member = &self.members[i];
+        if member.skipped {
+            return;
+        }
+        if member.app.health == Health::Degraded && !member.has_clone_set() {
+            self.fail_app(i, Cause::Degraded);
+        } else if member.was_taken_back() {
+            self.fail_app(i, Cause::Replaced);
+        }
+    }
+
+    fn judge(&mut self, i: usize) {
+        let verdict = self.follow_operation(i).unwrap_or(Verdict::Going);
+        let member = &mut self.members[i];
+        let Some(flight) = &mut member.entry.flight else {
+            return;
+        };
+        flight.turned_synced |= member.status == SyncStatus::Synced
+            || member.app.seen.synced_until > Some(flight.since);
+        let flight = *flight;
+        let verdict = match (verdict, flight.step) {
+            (failed @ Verdict::Failed(_), _) => failed,
+            // `launch` has the word on a sync that may still have to be written.
+            (_, Step::Admitted { .. }) => return,
+            (verdict, step) => match self.drive_steps(i, flight) {
+                Steps::Failed => Verdict::Failed(Cause::Workload),
+                Steps::Parked if step == Step::Settling => {
+                    return self.members[i].entry.flight = None;
+                }
+                Steps::Held => Verdict::Held,
+                steps if step == Step::Settling => self.judge_health(i, flight, steps),
+                _ => verdict,
+            },
+        };
+        self.conclude_flight(i, verdict);
+    }
+
+    /// Moves the flight on to Syncing and Settling. Has a verdict while the operation is what it waits for.
+    fn follow_operation(&mut self, i: usize) -> Option<Verdict> {
+        let member = &self.members[i];
+        let (flight, app, id) = (member.entry.flight?, member.app, self.operation_id(i));
+        let own = app
+            .operation
+            .as_ref()
+            .filter(|operation| operation.id.as_ref() == Some(&id));
+        if flight.step == Step::Settling {
+            return None;
+        }
+        if let Some(operation) =
+            own.filter(|operation| operation.phase != OperationPhase::Succeeded)
+        {
+            self.set_step(i, Step::Syncing);
+            return Some(self.judge_operation(i, operation));
+        }
+        if app.is_busy() {
+            self.wait_for_other_operation(i);
+            return None;
+        }
+        // With no operation since the one before, or no version missed, ours was never written.
+        let untouched = flight.step
+            == Step::Admitted {
+                before: app.operation_mark(),
+            };
+        let witnessed =
+            matches!(flight.step, Step::Admitted { .. }) && app.seen.unbroken_since < flight.since;
+        let destination = self.destination(i, flight.purpose);
+        let arrived =
+            own.is_some() || (!untouched && member.was_synced_for_us(destination.as_ref()));
+        if !arrived && (untouched || witnessed) && app.seen.last_own.as_ref() != Some(&id) {
+            return None;
+        }
+        let entry = &mut self.members[i].entry;
+        entry.unsettled &= !arrived;
+        entry.vouches |= arrived && matches!(flight.purpose, Purpose::Release | Purpose::CatchUp);
+        self.set_step(i, Step::Settling);
+        self.reopen_overdue_rollback(i);
+        None
+    }
+
+    fn judge_operation(&mut self, i: usize, operation: &Operation) -> Verdict {
+        let name = &self.members[i].app.name;
+        match (operation.phase, operation.blocked) {
+            (OperationPhase::Failed, _) => return Verdict::Failed(Cause::Sync),
+            (_, Some(Blocked::PruneConfirmation)) => {
+                self.wait_in_flight(i, WaitReason::PruneConfirmation, || {
+                    format!(
+                        "waits for a person to confirm pruning: argocd app confirm-deletion {name}"
+                    )
+                })
+            }
+            (_, Some(Blocked::SyncWindow)) => self.wait_in_flight(i, WaitReason::Window, || {
+                "is held by its project's sync window, and goes on when that opens".to_owned()
+            }),
+            (_, None) => {
+                self.wait_in_flight(i, WaitReason::Sync, || {
+                    format!("is syncing{}", aside(&operation.message))
+                });
+                return Verdict::Going;
+            }
+        }
+        Verdict::Held
+    }
+
+    pub(super) fn wait_for_other_operation(&mut self, i: usize) {
+        let name = &self.members[i].app.name;
+        self.wait_in_flight(i, WaitReason::OtherOperation, || {
+            format!("waits for another operation to end; to end it: argocd app terminate-op {name}")
+        });
+    }
+
+    fn judge_health(&mut self, i: usize, flight: Flight, steps: Steps) -> Verdict {
+        let (member, stage) = (&self.members[i], self.stage_of(i));
+        let (app, seen) = (member.app, &member.app.seen);
+        if app.is_busy() {
+            self.wait_for_other_operation(i);
+            return Verdict::Going;
+        }
+        if flight.purpose == Purpose::Release && member.was_taken_back() {
+            return Verdict::Failed(Cause::Replaced);
+        }
+        let since = seen.health_since.max(seen.operation_since);
+        let misread = matches!(steps, Steps::Done { misread: true, .. });
+        if app.health == Health::Degraded && !member.has_clone_set() && !misread {
+            let inherited = if flight.began_degraded {
+                INHERITED_DEGRADED
+            } else {
+                TimeDelta::zero()
+            };
+            if self
+                .out
+                .reached((since + stage.max_degraded).max(seen.operation_since + inherited))
+            {
+                return Verdict::Failed(Cause::Degraded);
+            }
+        }
+        // Another operation replaced ours unseen, so only Synced tells that the release is there.
+        let is_replaced = member.entry.unsettled && member.status != SyncStatus::Synced;
+        if is_replaced && self.out.reached(seen.operation_since + STALE_STATUS) {
+            return Verdict::Failed(Cause::Replaced);
+        }
+
+        let compared = matches!(member.status, SyncStatus::Synced | SyncStatus::OutOfSync);
+        let idle = app.health == Health::Suspended && flight.began_suspended && !has_steps(app);
+        let proof = !flight.began_synced
+            && member.is_synced_at(self.destination(i, flight.purpose).as_ref());
+        let healthy_since = match steps {
+            Steps::Done {
+                since: done,
+                misread: true,
+            } => Some(done),
+            _ if is_replaced || !compared || !(app.health == Health::Healthy || idle) => None,
+            Steps::Done { since: done, .. } => Some(since.max(done)),
+            Steps::NotDriven => Some(since),
+            _ => None,
+        };
+        let done_at = healthy_since.map(|since| match () {
+            () if proof => since.max(seen.status_since) + stage.min_healthy,
+            () if misread || (seen.disturbed && !idle) => since + stage.min_healthy,
+            () => since + stage.min_healthy.max(STALE_STATUS),
+        });
+        if done_at.is_some_and(|done_at| self.out.reached(done_at)) {
+            return Verdict::Done;
+        }
+        if matches!(steps, Steps::NotDriven | Steps::Done { .. }) {
+            self.wait_for_health(i, done_at);
+        }
+        Verdict::Going
+    }
+
+    fn wait_for_health(&mut self, i: usize, done_at: Option<Time>) {
+        let (member, stage) = (&self.members[i], self.stage_of(i));
+        let why_unknown = (member.status == SyncStatus::Unknown).then(|| Self::why_unknown(member));
+        let health = member.app.health;
+        self.wait_in_flight(i, WaitReason::Health, || match (done_at, why_unknown) {
+            (Some(_), _) => "is synced, and must stay Healthy a little longer".to_owned(),
+            (_, Some(why)) => format!("is synced, but cannot be compared. {why}"),
+            _ if health == Health::Suspended && stage.workloads.is_none() => {
+                "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it".to_owned()
+            }
+            _ if health == Health::Degraded => format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded)),
+            _ => format!("is synced and {health:?}; waiting for it to be Healthy"),
+        });
+    }
+
+    /// Names a flight as what the rollout waits for. One on the side holds nothing up, so it is not named.
+    pub(super) fn wait_in_flight(
+        &mut self,
+        i: usize,
+        reason: WaitReason,
+        predicate: impl FnOnce() -> String,
+    ) {
+        let member = &self.members[i];
+        let Some(flight) = member.entry.flight.filter(|flight| {
+            reason.needs_a_person()
+                || matches!(flight.purpose, Purpose::Release | Purpose::Rollback)
+        }) else {
+            return;
+        };
+        let deadline = flight.since + self.stage_of(i).progress_deadline;
+        let until = (flight.held.is_none() && deadline > self.now).then_some(deadline);
+        self.out
+            .wait(reason, Some(member.cluster_name()), until, || {
+                format!("{} {}", member.title(), predicate())
+            });
+    }
+
+    /// Applies a verdict, and with it the deadline.
+    pub(super) fn conclude_flight(&mut self, i: usize, verdict: Verdict) {
+        let (limit, now) = (self.stage_of(i).progress_deadline, self.now);
+        let member = &mut self.members[i];
+        let Some(flight) = &mut member.entry.flight else {
+            return;
+        };
+        match verdict {
+            Verdict::Failed(cause) => self.fail_app(i, cause),
+            Verdict::Done => self.finish_flight(i),
+            Verdict::Held => {
+                flight.held.get_or_insert(now);
+            }
+            Verdict::Going => {
+                flight.since += flight
+                    .held
+                    .take()
+                    .map_or(TimeDelta::zero(), |held| now - held);
+                let is_overdue = matches!(member.entry.back, Back::Failed(_));
+                if !is_overdue && self.out.reached(flight.since + limit) {
+                    self.fail_app(i, Cause::Deadline);
+                }
+            }
+        }
+    }
+
+    fn finish_flight(&mut self, i: usize) {
+        let member = &mut self.members[i];
+        let Some(flight) = member.entry.flight.take() else {
+            return;
+        };
+        member.entry.unsettled &= member.newly_synced_to().is_none();
+        match flight.purpose {
+            Purpose::Release | Purpose::CatchUp => member.entry.standing = Standing::Done,
+            Purpose::Rollback => member.entry.back = Back::Returned,
+            Purpose::Join | Purpose::Repair | Purpose::Earlier => {}
+        }
+        if let Some(at) = member.leg().filter(|_| flight.purpose == Purpose::Release) {
+            self.status.stages[at].done_at = Some(self.now);
+        }
+    }
+}
+
+impl Member<'_> {
+    /// Where someone else's sync has taken it, after it had the release.
+    pub fn overwritten_with(&self) -> Option<&Target> {
+        let foreign = self
+            .app
+            .operation
+            .as_ref()
+            .is_some_and(|operation| operation.id.is_none());
+        self.newly_synced_to()
+            .filter(|&target| foreign && self.entry.vouches && Some(target) != self.target.as_ref())
+    }
+
+    /// Someone rolled it back by hand, so its health no longer speaks for the release.
+    pub fn was_taken_back(&self) -> bool {
+        self.overwritten_with()
+            .is_some_and(|target| Some(target) == self.record.good.as_ref())
+    }
+}
+
+/// ": text", or nothing.
+pub fn aside(text: &str) -> String {
+    if text.is_empty() {
+        String::new()
+    } else {
+        format!(": {text}")
+    }
+}

@@ -1,0 +1,213 @@
+//! Syncs outside the stages: apps that join, clusters that catch up, and drift.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+
+use crate::api::spec::Drift;
+use crate::api::status::{Concern, StageState};
+use crate::model::SyncStatus;
+use crate::model::ledger::{Back, Deferral, Purpose, Standing, Step};
+
+use super::Planner;
+use super::fleet::{Member, Targets};
+use super::outlook::Outlook;
+use super::release::quiet_at;
+
+const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(30);
+/// An app that stays Synced this long after a repair starts again from the first backoff.
+const LONGEST_BACKOFF: TimeDelta = TimeDelta::minutes(30);
+
+impl Planner<'_> {
+    /// Writes new apps into the roster, and marks those that have missed their turn.
+    pub(super) fn enrol(&mut self) {
+        if self.status.run.is_none() {
+            return;
+        }
+        let has_opened = !self.is_active()
+            || self
+                .status
+                .stages
+                .iter()
+                .any(|stage| stage.state != StageState::Pending);
+        let arrivals = self
+            .members
+            .iter()
+            .filter(|member| !member.enrolled)
+            .map(|member| member.app.seen.sources_since);
+        // They may come with a template edit that has yet to reach the other apps.
+        if quiet_at(arrivals).is_some_and(|quiet| self.out.reached(quiet)) {
+            let mut targets = Targets::default();
+            for member in self.members.iter_mut().filter(|member| !member.enrolled) {
+                member.enrolled = true;
+                member.target = targets.of(&member.record, &self.release.pins);
+                (member.entry.newcomer, member.entry.late) = (has_opened, has_opened);
+            }
+            self.roster_changed = true;
+        }
+        let active = self.is_active();
+        for member in self
+            .members
+            .iter_mut()
+            .filter(|member| member.is_pending() && member.entry.flight.is_none())
+        {
+            let turn_is_ahead = active
+                && member
+                    .first
+                    .is_some_and(|first| self.status.stages[first].state == StageState::Pending);
+            if turn_is_ahead {
+                member.entry.late &= member.entry.newcomer;
+            } else if member.skipped || member.home.is_none() {
+                member.entry.late = member.enrolled;
+            }
+        }
+    }
+
+    pub(super) fn admit_latecomers(&mut self) {
+        if self.status.run.is_none() {
+            return;
+        }
+        let edited = self
+            .members
+            .iter()
+            .any(|member| member.enrolled && member.sources_changed());
+        let has_good_sources = |member: &Member<'_>| {
+            member
+                .record
+                .good
+                .as_ref()
+                .is_none_or(|good| good.sources == member.record.sources)
+        };
+        let may_join = !edited && self.members.iter().all(has_good_sources);
+        let mut wanted: BTreeMap<usize, BTreeMap<usize, Purpose>> = BTreeMap::new();
+        for i in 0..self.members.len() {
+            let member = &self.members[i];
+            let is_free = member.is_in_play()
+                && member.entry.flight.is_none()
+                && member.entry.back == Back::No;
+            let Some(home) = member
+                .home
+                .filter(|_| is_free && !member.entry.has_failed())
+            else {
+                continue;
+            };
+            let purpose = if member.entry.late && member.is_pending() {
+                self.latecomer_needs(i, home, edited, may_join)
+            } else {
+                self.repair_due(i)
+            };
+            let may_go = !self.only_watches()
+                && self.status.next_run.is_none()
+                && !self.members[i].drained_somewhere;
+            if let Some(purpose) = purpose.filter(|_| may_go) {
+                wanted.entry(home).or_default().insert(i, purpose);
+            }
+        }
+        for (at, apps) in wanted {
+            let leg = &self.legs[at];
+            let mut slots = self.slots(at, &self.domain_sizes(leg));
+            for (group, &i) in leg
+                .groups
+                .iter()
+                .flat_map(|group| group.apps.iter().map(move |i| (group, i)))
+            {
+                let Some(&purpose) = apps.get(&i) else {
+                    continue;
+                };
+                if slots.has_room_for(group)
+                    && self.window_is_open(i, purpose, at)
+                    && slots.take(group)
+                {
+                    self.admit_on_the_side(i, purpose);
+                }
+            }
+        }
+    }
+
+    fn admit_on_the_side(&mut self, i: usize, purpose: Purpose) {
+        self.admit(i, purpose, Step::Queued);
+        let entry = &mut self.members[i].entry;
+        if purpose == Purpose::Repair {
+            let attempts = entry
+                .repair
+                .map_or(1, |repair| repair.attempts.saturating_add(1));
+            entry.repair = Some(Deferral {
+                attempts,
+                at: self.now,
+            });
+        } else {
+            entry.stage = None;
+        }
+    }
+
+    fn latecomer_needs(
+        &mut self,
+        i: usize,
+        home: usize,
+        edited: bool,
+        may_join: bool,
+    ) -> Option<Purpose> {
+        let member = &self.members[i];
+        let is_comparable = member.status == SyncStatus::OutOfSync && member.problem().is_none();
+        let good = self.destination(i, Purpose::Join).filter(|_| may_join);
+        let lacks_good =
+            member.entry.attempt == 0 && good.is_some() && member.deployed() != good.as_ref();
+        let joins = (member.entry.newcomer && !self.has_succeeded()) || self.is_halted();
+        if joins && lacks_good && is_comparable {
+            return Some(Purpose::Join);
+        }
+        let has_passed = self.has_succeeded()
+            || (self.is_active() && self.status.stages[home].state.is_cleared());
+        if !has_passed || edited || member.target.is_none() {
+            if member.entry.newcomer && member.entry.attempt == 0 && is_comparable {
+                let cure = if self.is_active() {
+                    String::new()
+                } else {
+                    format!("; echelon retry {} starts one", self.name())
+                };
+                self.out.note(Concern::Joining, Some(member), || {
+                    format!("it is new, and no successful run has pins for today's sources: it waits for a run to pass its stage{cure}")
+                });
+            }
+            return None;
+        }
+        match self.need(i) {
+            Outlook::Unchanged => self.members[i].entry.standing = Standing::Unchanged,
+            Outlook::Unjudged if !self.only_watches() && !self.members[i].drained_somewhere => {
+                self.refresh_if_due(i)
+            }
+            // Its stage had nothing to sync, so nobody was asked.
+            Outlook::Sync if !self.is_approved(home) && !self.members[i].entry.newcomer => {
+                self.wait_for_approval(home)
+            }
+            Outlook::Sync | Outlook::Verify => return Some(Purpose::CatchUp),
+            _ => {}
+        }
+        None
+    }
+
+    fn repair_due(&mut self, i: usize) -> Option<Purpose> {
+        let member = &self.members[i];
+        if self.strategy.drift != Drift::Repair {
+            return None;
+        }
+        let repair = member.entry.repair;
+        let is_calm = repair
+            .is_some_and(|repair| member.app.seen.status_since >= repair.at + LONGEST_BACKOFF);
+        // Syncing what a failed run left behind would give that release another go.
+        let is_safe = member.deployed().is_some() && !(self.is_halted() && member.is_unproven());
+        if !member.has_drifted() || !is_safe || member.app.is_busy() || member.problem().is_some() {
+            return None;
+        }
+        if is_calm {
+            self.members[i].entry.repair = None;
+            return Some(Purpose::Repair);
+        }
+        let backoff = |repair: Deferral| {
+            (FIRST_BACKOFF * (1 << repair.attempts.saturating_sub(1).min(6))).min(LONGEST_BACKOFF)
+        };
+        repair
+            .is_none_or(|repair| self.out.reached(repair.at + backoff(repair)))
+            .then_some(Purpose::Repair)
+    }
+}

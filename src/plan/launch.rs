@@ -1,0 +1,292 @@
+//! Turns admitted flights into sync requests: each once, and only while nothing forbids it.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::api::status::WaitReason;
+use crate::model::ledger::{Cause, Flight, Purpose, Standing, Step};
+use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus};
+
+use super::Planner;
+use super::judge::Verdict;
+use super::outlook::Outlook;
+use super::output::clock;
+
+/// Each costs the status two bytes that do not compress, until its operation is seen.
+const MAX_UNCONFIRMED: usize = 1_000;
+
+/// One cluster's apps in one leg.
+#[derive(Default)]
+struct Siblings {
+    total: usize,
+    active: usize,
+}
+
+impl Planner<'_> {
+    pub(super) fn launch(&mut self) {
+        let step = |i: usize| {
+            let flight = self.members[i]
+                .entry
+                .flight
+                .filter(|flight| flight.purpose != Purpose::Earlier)?;
+            matches!(flight.step, Step::Queued | Step::Admitted { .. }).then_some((i, flight))
+        };
+        let waiting: Vec<_> = (0..self.members.len()).filter_map(step).collect();
+        if waiting.is_empty() {
+            return;
+        }
+        let mut unconfirmed = waiting
+            .iter()
+            .filter(|(_, flight)| flight.step != Step::Queued)
+            .count();
+        let mut siblings =
+            self.siblings(waiting.iter().map(|&(i, _)| self.members[i].site).collect());
+        let failed = self.members.iter().filter(|member| member.failed_a_stage());
+        let failed: HashSet<_> = failed
+            .map(|member| (member.site, member.entry.stage))
+            .collect();
+        for (i, flight) in waiting {
+            let member = &self.members[i];
+            let sibling_failed = flight.purpose == Purpose::Release
+                && failed.contains(&(member.site, member.entry.stage));
+            if flight.step != Step::Queued {
+                self.request_again(i, flight);
+                continue;
+            }
+            let siblings = siblings
+                .entry((member.site, member.entry.stage))
+                .or_default();
+            let has_turn = siblings.active < self.stage_of(i).max_parallel.of(siblings.total)
+                && unconfirmed < MAX_UNCONFIRMED;
+            if sibling_failed || self.is_called_off(i, flight.purpose) {
+                self.call_off(i);
+            } else if self.members[i].app.seen.last_own == Some(self.operation_id(i)) {
+                // A request that was given up for lost has landed after all.
+                self.set_step(i, Step::Syncing);
+                self.out.plan_again();
+            } else if let Some(verdict) = self.hindrance(i, flight, has_turn) {
+                self.conclude_flight(i, verdict);
+            } else {
+                self.start_sync(i, flight.purpose);
+                siblings.active += 1;
+                unconfirmed += 1;
+            }
+        }
+    }
+
+    fn siblings(&self, sites: HashSet<usize>) -> HashMap<(usize, Option<u16>), Siblings> {
+        let mut all: HashMap<_, Siblings> = HashMap::new();
+        for member in self
+            .members
+            .iter()
+            .filter(|member| member.entry.attempt > 0 && sites.contains(&member.site))
+        {
+            let siblings = all.entry((member.site, member.entry.stage)).or_default();
+            siblings.total += 1;
+            siblings.active += usize::from(
+                member
+                    .entry
+                    .flight
+                    .is_some_and(|flight| flight.step != Step::Queued),
+            );
+        }
+        all
+    }
+
+    /// True if the sync is no longer wanted, or must not hold a slot while it waits.
+    fn is_called_off(&self, i: usize, purpose: Purpose) -> bool {
+        let member = &self.members[i];
+        let is_wanted = match purpose {
+            Purpose::Release => self.is_active(),
+            Purpose::CatchUp => self.is_active() || self.has_succeeded(),
+            _ => true,
+        };
+        !is_wanted
+            || !member.is_in_play()
+            || member.is_drained(self.stage_of(i))
+            || self.destination(i, purpose).is_none()
+    }
+
+    fn call_off(&mut self, i: usize) {
+        self.members[i].entry.flight = None;
+        self.out.plan_again();
+    }
+
+    pub(super) fn may_act(&self, purpose: Purpose) -> bool {
+        let rollback = self.run().and_then(|run| run.rollback.as_ref());
+        let overrides_pause =
+            purpose == Purpose::Rollback && rollback.is_some_and(|rollback| rollback.requested);
+        self.stall.is_none() && (!self.paused || overrides_pause)
+    }
+
+    /// What keeps a queued sync from being admitted.
+    fn hindrance(&mut self, i: usize, flight: Flight, has_turn: bool) -> Option<Verdict> {
+        if !self.may_act(flight.purpose) {
+            return Some(Verdict::Held);
+        }
+        if self.members[i].app.is_busy() {
+            if flight.purpose == Purpose::Rollback || self.members[i].waits_at_a_step() {
+                self.terminate(i);
+            }
+            self.wait_for_other_operation(i);
+            return Some(Verdict::Going);
+        }
+        let member = &self.members[i];
+        let went_silent = member.entry.standing == Standing::Failed(Cause::Deadline)
+            && member.status == SyncStatus::Unknown;
+        if flight.purpose == Purpose::Rollback && (went_silent || member.problem().is_some()) {
+            let why = Self::why_unknown(member);
+            self.wait_in_flight(i, WaitReason::Comparison, || {
+                format!("returns as soon as it can be reached. {why}")
+            });
+            return Some(Verdict::Going);
+        }
+        if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) {
+            // What it needed when it was admitted may have changed while it queued.
+            match self.need(i) {
+                Outlook::Sync => {}
+                Outlook::Unjudged => {
+                    self.refresh_if_due(i);
+                    self.wait_in_flight(i, WaitReason::Refresh, || {
+                        "waits for Argo CD to compare it with the release".to_owned()
+                    });
+                    return Some(Verdict::Going);
+                }
+                Outlook::Verify => {
+                    self.set_step(i, Step::Settling);
+                    self.out.plan_again();
+                    return Some(Verdict::Going);
+                }
+                _ => {
+                    self.call_off(i);
+                    return Some(Verdict::Going);
+                }
+            }
+        }
+        if !has_turn || !self.window_is_open(i, flight.purpose, self.leg_of(i)) {
+            return Some(Verdict::Held);
+        }
+        (!self.claim_clone_sets(i, flight)).then_some(Verdict::Going)
+    }
+
+    fn start_sync(&mut self, i: usize, purpose: Purpose) {
+        let member = &mut self.members[i];
+        let Some(flight) = &mut member.entry.flight else {
+            return;
+        };
+        flight.since += flight
+            .held
+            .take()
+            .map(|held| self.now - held)
+            .unwrap_or_default();
+        flight.step = Step::Admitted {
+            before: member.app.operation_mark(),
+        };
+        flight.began_synced = member.status == SyncStatus::Synced;
+        flight.turned_synced = flight.began_synced;
+        member.entry.unsettled |= purpose != Purpose::Repair;
+        self.out.store_first = true;
+        self.request(i, purpose);
+    }
+
+    fn request(&mut self, i: usize, purpose: Purpose) {
+        let Some(target) = self.destination(i, purpose) else {
+            return;
+        };
+        let (app, id) = (self.members[i].app.clone(), self.operation_id(i));
+        let (prune, retry) = (self.strategy.prune, self.strategy.retry.clone());
+        self.out.effects.push(Effect::Sync(SyncRequest {
+            app,
+            id,
+            target,
+            prune,
+            retry,
+        }));
+        self.wait_in_flight(i, WaitReason::Sync, || "is syncing".to_owned());
+        self.conclude_flight(i, Verdict::Going);
+    }
+
+    /// The admission is stored and no operation of ours has shown. The app's version guards the repeat.
+    fn request_again(&mut self, i: usize, flight: Flight) {
+        let member = &self.members[i];
+        let (is_busy, is_unknown) = (member.app.is_busy(), member.status == SyncStatus::Unknown);
+        let allowed = self.may_act(flight.purpose)
+            && !self.is_called_off(i, flight.purpose)
+            && (!is_unknown || flight.purpose == Purpose::Rollback)
+            && self.window_is_open(i, flight.purpose, self.leg_of(i));
+        if allowed {
+            // The clock is not set back here: `since` must stay before any request that was sent.
+            self.members[i].entry.flight = Some(Flight {
+                held: None,
+                ..flight
+            });
+            if is_busy {
+                self.conclude_flight(i, Verdict::Going);
+            } else {
+                self.request(i, flight.purpose);
+            }
+            return;
+        }
+        // An earlier request may still land, so the slot is kept for a while.
+        self.conclude_flight(i, Verdict::Held);
+        if self
+            .out
+            .reached(flight.held.unwrap_or(self.now) + STALE_STATUS)
+        {
+            let member = &mut self.members[i];
+            member.entry.unsettled = false;
+            self.set_step(i, Step::Queued);
+            self.out.plan_again();
+        } else {
+            self.wait_in_flight(i, WaitReason::Sync, || {
+                "holds a slot until it is certain that no sync was requested".to_owned()
+            });
+        }
+    }
+
+    /// A sync requested in a closed project window would start by itself later, so those hold every sync.
+    pub(super) fn window_is_open(&mut self, i: usize, purpose: Purpose, at: usize) -> bool {
+        let member = &self.members[i];
+        let Some(cluster) = member.cluster else {
+            return false;
+        };
+        let obeys_stage = match purpose {
+            Purpose::Release => !self.run().is_some_and(|run| run.expedited),
+            Purpose::CatchUp => !(member.entry.newcomer && self.has_succeeded()),
+            Purpose::Repair => true,
+            Purpose::Join | Purpose::Rollback | Purpose::Earlier => false,
+        };
+        let windows = if obeys_stage {
+            &self.legs[at].stage.windows[..]
+        } else {
+            &[]
+        };
+        let by_stage = self.calendar.stage_closed(windows, cluster);
+        let Some(closed) = by_stage.or_else(|| {
+            self.calendar
+                .project_closed(self.snapshot.projects, member.app, cluster)
+        }) else {
+            return true;
+        };
+        if let Some(until) = closed.until {
+            self.out.reached(until);
+        }
+        if matches!(purpose, Purpose::Release | Purpose::Rollback) {
+            self.out.wait(
+                WaitReason::Window,
+                Some(&cluster.name),
+                closed.until,
+                || {
+                    let opens = closed
+                        .until
+                        .map(|until| format!("; it opens at {}", clock(until)))
+                        .unwrap_or_default();
+                    format!(
+                        "cluster {} waits for a window: {}{opens}",
+                        cluster.name, closed.why
+                    )
+                },
+            );
+        }
+        false
+    }
+}

@@ -1,0 +1,412 @@
+//! Returning apps to their good targets.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::api::request::{Verb, split_run};
+use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
+use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, WaitReason};
+use crate::model::ledger::{Back, Cause, Purpose, Standing, Step};
+use crate::model::{EventKind, ObjectRef, Roster, SyncStatus, Target, WorkloadKind};
+
+use super::budget::Slots;
+use super::fleet::Member;
+use super::output::{and_more, counted, to_u32};
+use super::{Planner, requests, stands};
+
+/// A cluster that keeps coming back and going silent again is not tried for ever.
+const MAX_ATTEMPTS: u32 = 5;
+
+/// The roster of an earlier run that a pending rollback returns to.
+pub fn roster_wanted<'a>(
+    rollout: &ProgressiveRollout,
+    status: &'a RolloutStatus,
+) -> Option<&'a [String]> {
+    let (_, argument) = split_run(requests::pending(rollout, status, Verb::Rollback)?)?;
+    Some(&run_to_return_to(status, argument).ok()??.roster)
+}
+
+/// `None` stands for the good targets that the latest roster holds.
+fn run_to_return_to<'a>(
+    status: &'a RolloutStatus,
+    argument: &str,
+) -> Result<Option<&'a Run>, String> {
+    if !argument.is_empty() {
+        let known = || {
+            status
+                .history
+                .iter()
+                .map(|run| run.number.to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let found = status
+            .history
+            .iter()
+            .find(|run| argument.parse() == Ok(run.number));
+        return found.map(Some).ok_or_else(|| {
+            format!(
+                "{argument:?} is not an earlier run in the history, which has: {}",
+                known()
+            )
+        });
+    }
+    if !status.run.as_ref().is_some_and(stands) {
+        return Ok(None);
+    }
+    let found = status.history.iter().find(|run| stands(run));
+    found
+        .map(Some)
+        .ok_or_else(|| "the history has no earlier successful run to return to".to_owned())
+}
+
+impl Planner<'_> {
+    pub(super) fn begin_rollback_by_policy(&mut self, at: usize) {
+        let policy = self.strategy.on_failure;
+        let failed = self.failed_sites();
+        let is_named = |member: &Member<'_>| match policy {
+            OnFailure::Halt => false,
+            OnFailure::RollbackFailed => failed.contains(&(member.site, member.entry.stage)),
+            OnFailure::RollbackStage => member.leg() == Some(at) && !member.entry.late,
+            OnFailure::RollbackAll => true,
+        };
+        if self
+            .members
+            .iter()
+            .any(|member| is_named(member) && member.is_away())
+        {
+            self.begin_rollback(is_named, Rollback::default());
+        }
+    }
+
+    fn failed_sites(&self) -> HashSet<(usize, Option<u16>)> {
+        self.members
+            .iter()
+            .filter(|member| member.failed_a_stage())
+            .map(|member| (member.site, member.entry.stage))
+            .collect()
+    }
+
+    pub(super) fn roll_back_on_request(&mut self, argument: &str) -> Result<String, String> {
+        let to = run_to_return_to(self.snapshot.status, argument)?;
+        let past = to.map(|run| {
+            self.snapshot.past_roster.ok_or_else(|| {
+                format!(
+                    "the roster of run {} is lost, so its targets are unknown",
+                    run.number
+                )
+            })
+        });
+        let past = past.transpose()?;
+        if self.is_active() {
+            self.end_run(Outcome::Failed, "it was rolled back on request".to_owned());
+        }
+        if let Some((run, past)) = to.zip(past) {
+            self.adopt_as_good(past, stands(run));
+        }
+        self.status.next_run = None;
+        let due = self.begin_rollback(
+            |_| true,
+            Rollback {
+                to: to.map(|run| run.number),
+                requested: true,
+                ..Rollback::default()
+            },
+        );
+        let whither = to.map_or("their good targets".to_owned(), |run| {
+            format!("run {}", run.number)
+        });
+        Ok(format!("returning {} to {whither}", counted(due, "app")))
+    }
+
+    /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
+    fn adopt_as_good(&mut self, past: &Roster, succeeded: bool) {
+        for member in &mut self.members {
+            let record = past
+                .position(&member.app.name)
+                .and_then(|at| past.records.get(at));
+            let stood = record
+                .and_then(|record| record.good.clone())
+                .filter(|_| succeeded);
+            let sources = record.map_or(&member.record.sources, |record| &record.sources);
+            member.record.to_mut().good = stood.or_else(|| Target::pinned(sources, &past.pins));
+            member.entry.back = Back::No;
+        }
+        self.release.good_pins = Some(past.pins.clone());
+        self.roster_changed = true;
+    }
+
+    /// Returns how many apps are due.
+    fn begin_rollback(
+        &mut self,
+        is_named: impl Fn(&Member<'_>) -> bool,
+        rollback: Rollback,
+    ) -> usize {
+        let mut due = 0;
+        for member in self
+            .members
+            .iter_mut()
+            .filter(|member| is_named(member) && member.is_away())
+        {
+            member.call_back();
+            due += usize::from(member.entry.back == Back::Due);
+        }
+        if let Some(run) = &mut self.status.run {
+            run.rollback = Some(Rollback {
+                started_at: self.now,
+                ..rollback
+            });
+            run.held |= self.strategy.after_rollback == AfterRollback::Hold;
+        }
+        self.out.event(
+            EventKind::RollbackStarted,
+            format!(
+                "run {}: rolling back {}",
+                self.run_number(),
+                counted(due, "app")
+            ),
+        );
+        due
+    }
+
+    pub(super) fn roll_back(&mut self) {
+        if self.run().is_none_or(|run| run.rollback.is_none()) {
+            return;
+        }
+        if self.strategy.on_failure != OnFailure::Halt {
+            // Those that were in flight when the run failed can fail after it.
+            let failed = self.failed_sites();
+            let stragglers = self
+                .members
+                .iter_mut()
+                .filter(|member| failed.contains(&(member.site, member.entry.stage)));
+            stragglers
+                .filter(|member| member.entry.back == Back::No && member.is_away())
+                .for_each(Member::call_back);
+        }
+        if self.may_act(Purpose::Rollback) {
+            self.admit_returns();
+        }
+        self.count_returns();
+    }
+
+    fn admit_returns(&mut self) {
+        // These are unavailable already: they go at once, and hold up no other.
+        let failed: HashSet<_> = self
+            .members
+            .iter()
+            .filter(|member| member.is_down())
+            .map(|member| member.site)
+            .collect();
+        let mut latest = None;
+        for i in 0..self.members.len() {
+            let member = &self.members[i];
+            if member.entry.back != Back::Due || !member.is_in_play() {
+                continue;
+            }
+            let is_flying = member.entry.flies_for(Purpose::Rollback);
+            if !is_flying && member.is_drained(self.stage_of(i)) {
+                self.out.wait(
+                    WaitReason::Drained,
+                    Some(member.cluster_name()),
+                    None,
+                    || {
+                        format!(
+                            "{} is drained, and returns when it no longer is",
+                            member.title()
+                        )
+                    },
+                );
+                continue;
+            }
+            let at_once = failed.contains(&member.site)
+                || member.entry.flight.is_some()
+                || member.home.is_none();
+            let is_waiting = is_flying
+                && member
+                    .entry
+                    .flight
+                    .is_some_and(|flight| flight.step == Step::Queued);
+            if !failed.contains(&member.site)
+                && !is_waiting
+                && (is_flying || self.window_is_open(i, Purpose::Rollback, self.leg_of(i)))
+            {
+                latest = latest.max(Some(self.leg_of(i)));
+            }
+            if at_once && !is_flying {
+                self.admit(i, Purpose::Rollback, Step::Queued);
+            }
+        }
+        let Some(at) = latest else { return };
+        let (leg, sizes) = (&self.legs[at], self.domain_sizes(&self.legs[at]));
+        let counts = |member: &&Member<'_>| {
+            member.entry.flight.is_some()
+                && !failed.contains(&member.site)
+                && !matches!(member.entry.back, Back::Failed(_))
+        };
+        let mut slots = Slots::new(
+            leg,
+            self.quota(at, &sizes),
+            &sizes,
+            self.members
+                .iter()
+                .filter(counts)
+                .map(|member| member.site)
+                .collect(),
+        );
+        for (group, &i) in leg
+            .groups
+            .iter()
+            .rev()
+            .flat_map(|group| group.apps.iter().map(move |i| (group, i)))
+        {
+            let member = &self.members[i];
+            let is_due = member.entry.back == Back::Due
+                && member.entry.flight.is_none()
+                && member.is_in_play()
+                && self.leg_of(i) == at;
+            if is_due
+                && !member.is_drained(leg.stage)
+                && slots.has_room_for(group)
+                && self.window_is_open(i, Purpose::Rollback, at)
+                && slots.take(group)
+            {
+                self.admit(i, Purpose::Rollback, Step::Queued);
+            }
+        }
+    }
+
+    /// A rollback that is merely late is named as failed, and carries on: the cluster may come back.
+    pub(super) fn fail_rollback(&mut self, i: usize, cause: Cause) {
+        let has_workloads = self.stage_of(i).workloads.is_some();
+        let member = &mut self.members[i];
+        member.entry.back = Back::Failed(cause);
+        let is_silent = member.entry.standing == Standing::Failed(Cause::Deadline)
+            && member.status == SyncStatus::Unknown;
+        match member.entry.flight.map(|flight| flight.step) {
+            Some(step) if cause == Cause::Deadline && step != Step::Settling => {}
+            _ if cause == Cause::Sync && is_silent && member.entry.attempt < MAX_ATTEMPTS => {
+                self.admit(i, Purpose::Rollback, Step::Queued)
+            }
+            _ => {
+                member.entry.flight = None;
+                member.entry.owes_undo = cause == Cause::Sync && has_workloads;
+            }
+        }
+    }
+
+    /// Its sync has succeeded at last, so it gets a new deadline to become healthy.
+    pub(super) fn reopen_overdue_rollback(&mut self, i: usize) {
+        let entry = &mut self.members[i].entry;
+        if let (Some(flight), Back::Failed(_)) = (&mut entry.flight, entry.back) {
+            (flight.since, flight.held, entry.back) = (self.now, None, Back::Due);
+        }
+    }
+
+    fn count_returns(&mut self) {
+        let count = |wanted: fn(&Member<'_>) -> bool| {
+            self.members.iter().filter(|member| wanted(member)).count()
+        };
+        let due = count(|member| member.entry.back == Back::Due && member.is_in_play());
+        let returned = count(|member| member.entry.back == Back::Returned);
+        let failed = count(|member| matches!(member.entry.back, Back::Failed(_)));
+        let summary = self.describe_rollback();
+        let Some(rollback) = self
+            .status
+            .run
+            .as_mut()
+            .and_then(|run| run.rollback.as_mut())
+        else {
+            return;
+        };
+        (rollback.total, rollback.returned, rollback.failed) = (
+            to_u32(due + returned + failed),
+            to_u32(returned),
+            to_u32(failed),
+        );
+        if due > 0 {
+            rollback.ended_at = None;
+        } else if rollback.ended_at.is_none() {
+            rollback.ended_at = Some(self.now);
+            self.out.event(
+                if failed > 0 {
+                    EventKind::RollbackFailed
+                } else {
+                    EventKind::RolledBack
+                },
+                summary,
+            );
+            self.out.plan_again();
+        }
+    }
+
+    pub(super) fn describe_rollback(&self) -> String {
+        let with = |wanted: fn(Back) -> bool| {
+            self.members
+                .iter()
+                .filter(move |member| wanted(member.entry.back))
+        };
+        let failed: BTreeSet<_> = with(|back| matches!(back, Back::Failed(_)))
+            .map(Member::cluster_name)
+            .collect();
+        if !failed.is_empty() {
+            let named: Vec<_> = failed.iter().take(3).copied().collect();
+            return format!(
+                "the rollback failed on {}{}",
+                named.join(", "),
+                and_more(failed.len() + 1 - named.len())
+            );
+        }
+        let left = with(|back| back == Back::NoTarget).count();
+        let left = if left > 0 {
+            format!(", and left {} with no good target", counted(left, "app"))
+        } else {
+            String::new()
+        };
+        format!(
+            "rolled back {}{left}",
+            counted(with(|back| back == Back::Returned).count(), "app")
+        )
+    }
+}
+
+impl Member<'_> {
+    /// It runs something other than its good target, or is about to.
+    fn is_away(&self) -> bool {
+        let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
+        let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
+        let differs = differs || (self.record.good.is_none() && self.entry.unsettled);
+        self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
+    }
+
+    fn is_down(&self) -> bool {
+        self.entry.has_failed() && self.entry.back != Back::No
+    }
+
+    fn call_back(&mut self) {
+        // Argo CD would render a `ref` source with the values of whatever the spec's one source names.
+        let is_usable = |good: &Target| !good.sources.has_ref() || self.app.sources.is_multiple();
+        self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) {
+            Back::Due
+        } else {
+            Back::NoTarget
+        };
+        let applied = self
+            .app
+            .operation
+            .iter()
+            .flat_map(|operation| &operation.applied);
+        let changed = |object: &ObjectRef| {
+            applied
+                .clone()
+                .any(|applied| applied.changed && applied.object == *object)
+        };
+        let mut templates = self
+            .app
+            .workloads
+            .iter()
+            .filter(|object| object.kind != WorkloadKind::KruiseRollout);
+        self.entry.one_step_from_good = self.record.deployed == self.record.good
+            && self.entry.attempt == 1
+            && templates.all(changed);
+    }
+}

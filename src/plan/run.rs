@@ -1,0 +1,263 @@
+//! The beginning and the end of a run, and what one hands on to the next.
+
+use crate::api::status::{NextRun, Outcome, Pin, Run};
+use crate::model::ledger::{Entry, Flight, Purpose, Standing, Step};
+use crate::model::{EventKind, Health, Pins, SyncStatus, Target};
+
+use super::fleet::{Member, Targets, is_at_ease};
+use super::layout::Leg;
+use super::output::{and_more, clip, counted};
+use super::{Planner, stands};
+
+const PINS_SHOWN: usize = 8;
+/// The history gives up its oldest runs before it passes this many bytes.
+const HISTORY_SIZE: usize = 20 * 1024;
+
+impl Planner<'_> {
+    pub(super) fn begin_run(&mut self, pins: Pins, follows: Option<u32>) {
+        let previous = self.status.run.take();
+        let has_failed = previous
+            .as_ref()
+            .is_some_and(|run| run.outcome == Some(Outcome::Failed));
+        let began = previous.as_ref().map(|run| run.started_at);
+        let mut targets = Targets::default();
+        for i in 0..self.members.len() {
+            let failed_in = (has_failed && self.members[i].failed_a_stage())
+                .then(|| self.stage_of(i).name.clone());
+            let member = &mut self.members[i];
+            member.fold(self.release.good_pins.as_ref());
+            let was_synced = member.entry.was_synced
+                || member.status == SyncStatus::Synced
+                || member.app.seen.synced_until > began;
+            let restless = member.enrolled
+                && !was_synced
+                && (member.entry.standing == Standing::Done || member.record.restless);
+            let passed = member.entry.standing == Standing::Done && member.entry.attempt > 0;
+            let record = member.record.to_mut();
+            record.failed_in = failed_in.or(record.failed_in.take().filter(|_| !passed));
+            record.restless = restless;
+            if member.app.problem.is_none() {
+                record.sources = member.app.sources.clone();
+            }
+            let flight = member
+                .entry
+                .flight
+                .filter(|flight| flight.step != Step::Queued);
+            let flight = flight.map(|flight| Flight {
+                purpose: Purpose::Earlier,
+                ..flight
+            });
+            member.entry = Entry {
+                flight,
+                marked: member.entry.marked,
+                ..Entry::default()
+            };
+            member.target = targets.of(&member.record, &pins);
+            member.enrolled = true;
+        }
+        let number = previous
+            .as_ref()
+            .map_or(1, |run| run.number.saturating_add(1));
+        let expedited = self
+            .status
+            .next_run
+            .take()
+            .is_some_and(|next| next.expedited);
+        let shown: Vec<_> = pins
+            .iter()
+            .take(PINS_SHOWN)
+            .map(|(key, revision)| Pin {
+                repository: clip(key.repository.clone(), 200),
+                chart: clip(key.chart.clone(), 100),
+                target_revision: clip(key.target_revision.clone(), 100),
+                revision: clip(revision.clone(), 100),
+            })
+            .collect();
+        let first = shown
+            .first()
+            .map(|pin| pin.revision.as_str())
+            .unwrap_or_default();
+        self.out.event(
+            EventKind::RunStarted,
+            format!("run {number} started at {first}{}", and_more(pins.len())),
+        );
+        self.status.run = Some(Run {
+            number,
+            pins: shown,
+            started_at: self.now,
+            expedited,
+            follows,
+            ..Run::default()
+        });
+        self.status.stages = self.legs.iter().map(Leg::fresh_status).collect();
+        self.status.undos.clear();
+        self.status.history.splice(..0, previous);
+        self.trim_history();
+        self.release.pins = pins;
+        self.release.policy = self.snapshot.policy.cloned();
+        self.roster_changed = true;
+        self.out.wait = None;
+    }
+
+    fn trim_history(&mut self) {
+        let mut size = 0;
+        let fits = |run: &&Run| {
+            size += serde_json::to_vec(run).map_or(0, |json| json.len());
+            size <= HISTORY_SIZE
+        };
+        let kept = self
+            .status
+            .history
+            .iter()
+            .take(self.strategy.history_limit)
+            .take_while(fits)
+            .count();
+        self.status.history.truncate(kept.max(1));
+    }
+
+    /// Does nothing to a run that has ended.
+    pub(super) fn end_run(&mut self, outcome: Outcome, cause: String) {
+        let held = outcome == Outcome::Failed && self.is_held_by_undo();
+        let Some(run) = self.status.run.as_mut().filter(|run| run.outcome.is_none()) else {
+            return;
+        };
+        (run.outcome, run.ended_at, run.message, run.held) =
+            (Some(outcome), Some(self.now), clip(cause, 400), held);
+        let Run {
+            number, message, ..
+        } = run;
+        match outcome {
+            Outcome::Failed => self.out.event(
+                EventKind::RunFailed,
+                format!("run {number} failed: {message}"),
+            ),
+            Outcome::Superseded => self.out.event(
+                EventKind::RunSuperseded,
+                format!("run {number} was superseded: {message}"),
+            ),
+            Outcome::Succeeded => {
+                let synced = self
+                    .members
+                    .iter()
+                    .filter(|member| member.entry.standing == Standing::Done)
+                    .count();
+                self.out.event(
+                    EventKind::RunSucceeded,
+                    format!("run {number} succeeded on {}", counted(synced, "app")),
+                );
+                self.record_success();
+            }
+        }
+    }
+
+    pub(super) fn supersede(&mut self, cause: String) {
+        self.end_run(Outcome::Superseded, cause);
+        self.status.next_run.get_or_insert(NextRun {
+            since: self.now,
+            ..NextRun::default()
+        });
+    }
+
+    /// Where each app stands now is where a later rollback returns it to.
+    fn record_success(&mut self) {
+        let open_to_all: Vec<_> = (0..self.legs.len())
+            .map(|at| self.takes_everyone(at))
+            .collect();
+        for member in self.members.iter_mut().filter(|member| member.enrolled) {
+            let found = member
+                .target
+                .clone()
+                .filter(|_| member.entry.vouches && member.newly_synced_to().is_none());
+            member.fold(None);
+            if member.is_pending() && member.entry.vouches && member.entry.flight.is_none() {
+                member.entry.standing = Standing::Unchanged;
+            }
+            let is_sound = match member.entry.standing {
+                Standing::Failed(_) => false,
+                Standing::Pending => is_at_ease(member.app),
+                Standing::Done | Standing::Unchanged => true,
+            };
+            // It was labelled into a stage that had passed already.
+            member.entry.late |=
+                member.is_pending() && member.home.is_some_and(|home| open_to_all[home]);
+            let record = member.record.to_mut();
+            record.deployed = found.or(record.deployed.take());
+            if is_sound {
+                record.good = record.deployed.clone().or(record.good.take());
+                record.failed_in = None;
+            }
+        }
+        self.release.good_pins = Some(self.release.pins.clone());
+        self.roster_changed = true;
+    }
+
+    /// Without its roster a run cannot tell who has had what. It ends, and the apps tell the next one.
+    pub(super) fn rebuild_roster(&mut self) {
+        let Some(run) = &mut self.status.run else {
+            return;
+        };
+        let was_good = stands(run);
+        run.held |= run.outcome == Some(Outcome::Failed) || run.rollback.is_some();
+        let is_pin = |revision: &String| run.pins.iter().any(|pin| pin.revision == *revision);
+        for member in &mut self.members {
+            member.enrolled = true;
+            member.entry.late = was_good;
+            let record = member.record.to_mut();
+            let deployed = record
+                .deployed
+                .iter()
+                .flat_map(Target::pins)
+                .filter(|(_, revision)| is_pin(revision));
+            self.release
+                .pins
+                .extend(deployed.map(|(key, revision)| (key.clone(), revision.clone())));
+            // An unfinished release is nobody's good target, and only a new run can vouch for it.
+            record.good = record
+                .good
+                .take()
+                .filter(|good| was_good || !good.revisions.iter().any(is_pin));
+        }
+        self.release.good_pins = was_good.then(|| self.release.pins.clone());
+        for i in 0..self.members.len() {
+            let member = &mut self.members[i];
+            member.target = Target::pinned(&member.record.sources, &self.release.pins);
+            // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
+            member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
+            if member.app.health == Health::Progressing || self.own_running(i).is_some() {
+                self.admit(i, Purpose::Earlier, Step::Syncing);
+            }
+        }
+        self.roster_changed = true;
+        let message = format!(
+            "the roster of run {} was lost, and is rebuilt from the apps",
+            self.run_number()
+        );
+        self.out.event(EventKind::RosterRebuilt, message.clone());
+        if self.is_active() {
+            self.supersede(message);
+        } else if let Some(run) = self
+            .status
+            .run
+            .as_mut()
+            .filter(|run| run.message.is_empty())
+        {
+            run.message = message;
+        }
+    }
+}
+
+impl Member<'_> {
+    /// Writes into its record what has happened since. One that has caught up with `good_pins` is good there.
+    fn fold(&mut self, good_pins: Option<&Pins>) {
+        let deployed = self.deployed().cloned();
+        let caught_up = good_pins.and_then(|pins| Target::pinned(&self.record.sources, pins));
+        let caught_up = caught_up.filter(|good| {
+            Some(good) == deployed.as_ref() && !self.entry.has_failed() && is_at_ease(self.app)
+        });
+        let record = self.record.to_mut();
+        record.good = caught_up.or(record.good.take());
+        record.deployed = deployed;
+        record.sync_mark = self.app.sync_mark();
+        self.entry.unsettled = false;
+    }
+}
