@@ -10,6 +10,7 @@ pub mod argocd;
 mod bed;
 pub mod chart;
 mod control_plane;
+pub mod doubles;
 mod echelon;
 mod fleet;
 mod git;
