@@ -38,8 +38,16 @@ impl Inputs {
     }
 
     fn plan_here(&self) -> (Plan, Duration) {
+        let began = Instant::now();
+        (
+            crate::plan::plan(&self.snapshot(), self.view.now),
+            began.elapsed(),
+        )
+    }
+
+    pub fn snapshot(&self) -> Snapshot<'_> {
         let view = &self.view;
-        let snapshot = Snapshot {
+        Snapshot {
             rollout: &view.rollout.object,
             status: self.unstored.as_deref().unwrap_or(&view.rollout.status),
             roster: self.roster.as_ref(),
@@ -62,8 +70,6 @@ impl Inputs {
             readings: &self.readings,
             checks: &self.checks,
             obstacles: &self.obstacles,
-        };
-        let began = Instant::now();
-        (crate::plan::plan(&snapshot, view.now), began.elapsed())
+        }
     }
 }

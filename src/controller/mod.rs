@@ -5,6 +5,7 @@
 //! and hands its effects to the background.
 
 mod cache;
+mod calls;
 mod clock;
 mod events;
 mod feed;
@@ -34,6 +35,7 @@ use self::events::Events;
 use self::feed::Feed;
 use self::leader::{Election, Leadership};
 pub use self::options::Options;
+use crate::checks::Checker;
 use crate::hub::Hub;
 use crate::telemetry::{self, Health, Metrics};
 use crate::workloads::{self, Members};
@@ -49,6 +51,7 @@ struct Shell {
     cache: Arc<Cache>,
     write_turns: Semaphore,
     members: Members,
+    checker: Checker,
     events: Events,
     metrics: Metrics,
     leadership: Leadership,
@@ -90,6 +93,7 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
         cache: Arc::default(),
         write_turns: Semaphore::new(WRITES_AT_ONCE),
         members: Members::new(config, settings)?,
+        checker: Checker::new(options.allow_check_url.clone(), clients.client.clone()),
         events,
         metrics: metrics.clone(),
         leadership: leadership.clone(),

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use super::cache::FeedId;
 use super::leader::Shard;
 use crate::api::selector::{is_label_value, is_object_name};
+use crate::checks::UrlPrefix;
 use crate::hub::ALL_NAMESPACES;
 use crate::telemetry::logs::LogFormat;
 
@@ -34,7 +35,7 @@ pub struct Options {
     pub(super) cluster_metrics: bool,
     /// Let checks call URLs that start with this. Repeatable; without it no check runs
     #[arg(long, value_name = "PREFIX")]
-    pub(super) allow_check_url: Vec<String>,
+    pub(super) allow_check_url: Vec<UrlPrefix>,
     /// Let a cluster secret's exec provider run this command. Repeatable
     #[arg(long, value_name = "COMMAND")]
     pub(super) allow_exec_command: Vec<String>,

@@ -193,7 +193,7 @@ fn is_paused(snapshot: &Snapshot<'_>) -> bool {
 }
 
 /// A run keeps the policy that it began with. Between runs, the current one applies.
-fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
+pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
     let active = snapshot
         .status
         .run

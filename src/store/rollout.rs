@@ -5,14 +5,15 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::decode;
+use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
 use crate::hub::{self, Hub, HubError, Kind, Patch};
 use crate::model::FINALIZER;
 
 #[derive(Clone, Debug)]
 pub struct Rollout {
-    /// Its own `status` is `None`. Of a spec that does not decode, it has the fields that do.
+    /// Its own `status` is `None`. Of a spec that does not decode, it has only the claim.
     pub object: ProgressiveRollout,
     pub status: RolloutStatus,
     /// Its resourceVersion, which guards every write.
@@ -43,10 +44,10 @@ impl Rollout {
             status,
         } = serde_json::from_str(json).unwrap_or_default();
         metadata.managed_fields = None;
-        let (spec, spec_errors) = match decode(&spec) {
+        let (spec, spec_errors) = match decode::rollout(&spec) {
             Ok(spec) => (spec, Vec::new()),
             Err(errors) => (
-                salvage(&spec),
+                decode::claim_only(&spec),
                 errors.iter().map(ToString::to_string).collect(),
             ),
         };
@@ -102,25 +103,11 @@ impl Rollout {
 const API_VERSION: &str = "echelon.dev/v1alpha1";
 const KIND: &str = "ProgressiveRollout";
 
-/// A broken rollout keeps its claim, or a younger one would take over its apps.
-fn salvage(spec: &Value) -> ProgressiveRolloutSpec {
-    fn field<'a, T: Deserialize<'a>>(spec: &'a Value, key: &str) -> Option<T> {
-        T::deserialize(spec.get(key)?).ok()
-    }
-    ProgressiveRolloutSpec {
-        source_ref: field(spec, "sourceRef"),
-        application_selector: field(spec, "applicationSelector"),
-        after: field(spec, "after"),
-        paused: field(spec, "paused"),
-        ..ProgressiveRolloutSpec::default()
-    }
-}
-
 impl Policy {
     pub fn decode(json: &str) -> Self {
         let Parts { metadata, spec, .. } = serde_json::from_str(json).unwrap_or_default();
         let name = metadata.name.unwrap_or_default();
-        Self(decode(&spec).map_err(|errors| {
+        Self(decode::policy(&spec).map_err(|errors| {
             errors
                 .iter()
                 .map(|error| format!("RolloutPolicy {name}: {error}"))
@@ -191,8 +178,4 @@ pub async fn set_finalizer(
         status: rollout.status.clone(),
         ..Rollout::decode(&reply)
     })
-}
-
-fn decode<'a, T: Deserialize<'a>>(spec: &'a Value) -> Result<T, Vec<String>> {
-    serde_path_to_error::deserialize(spec).map_err(|error| vec![format!("spec.{error}")])
 }

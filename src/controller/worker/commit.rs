@@ -13,7 +13,7 @@ use crate::store::{self, Rollout};
 
 /// What is left to do once the effects are on their way.
 pub struct Committed {
-    rollout: Arc<Rollout>,
+    pub rollout: Arc<Rollout>,
     /// The rosters that existed before a status that dropped one was written.
     stored_rosters: Vec<String>,
 }

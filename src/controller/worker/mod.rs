@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::cache::{RolloutId, Touch, Urgency, View};
+use super::calls::Calls;
 use super::clock::backoff;
 use super::inputs::Inputs;
 use super::rosters::Rosters;
@@ -18,7 +19,7 @@ use super::{Shell, pace};
 use crate::api::status::RolloutStatus;
 use crate::argocd::excerpt;
 use crate::hub::{HubError, Kind};
-use crate::model::{CheckLog, Effect, Obstacle, Time};
+use crate::model::{Clusters, Effect, Obstacle, Time};
 use crate::store::{self, Rollout};
 use crate::telemetry::Reconciled;
 use crate::workloads::Observer;
@@ -27,6 +28,7 @@ use crate::workloads::Observer;
 const LAZY_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
+const LEASE_RETRY: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
 /// Windows open by the wall clock, which can jump, and timers do not follow it.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
@@ -37,7 +39,7 @@ pub struct Worker {
     rosters: Rosters,
     writes: Writes,
     observer: Observer,
-    checks: Arc<CheckLog>,
+    calls: Calls,
     unstored: Option<Unstored>,
     /// The earliest time for the next status that no effect rests on.
     lazy_at: Instant,
@@ -78,12 +80,12 @@ impl Worker {
             observer: shell.members.observer(&id.namespace, &id.uid, move || {
                 news.raise(Urgency::Progress)
             }),
+            calls: Calls::new(shell.clone()),
             writes: Writes::new(shell.clone(), &id.namespace),
             shell,
             id,
             touch,
             rosters: Rosters::default(),
-            checks: Arc::default(),
             unstored: None,
             lazy_at: now,
             last: LastPlan {
@@ -120,6 +122,7 @@ impl Worker {
             }
             tokio::select! {
                 () = self.touch.above(urgency) => {}
+                urgency = self.calls.next() => self.touch.raise(urgency),
                 failed = self.writes.next() => {
                     self.touch.raise(if failed { Urgency::Progress } else { Urgency::Routine });
                 }
@@ -155,6 +158,7 @@ impl Worker {
             self.last.wake.map(woken),
             self.unstored.as_ref().map(|_| until(self.lazy_at)),
             self.writes.retry_at().map(until),
+            self.calls.retry_at().map(until),
             self.setback.as_ref().map(|setback| until(setback.retry_at)),
         ];
         reasons.into_iter().flatten().min()
@@ -162,12 +166,18 @@ impl Worker {
 
     async fn pass(&mut self) -> Result<(), HubError> {
         self.writes.collect();
+        self.calls.collect();
         let touched = self.touch.take();
         let standing = self.standing();
-        let Some(inputs) = self.inputs(standing.clone()).await? else {
+        let Some(mut inputs) = self.inputs(standing.clone()).await? else {
             self.stand_still();
             return Ok(());
         };
+        let unmet = self
+            .calls
+            .obstacle(&inputs.snapshot(), &self.id.namespace)
+            .await;
+        inputs.obstacles.extend(unmet);
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
         let reported = self.writes.obstacle();
@@ -191,13 +201,22 @@ impl Worker {
         let effects = std::mem::take(&mut plan.effects);
         let observe = std::mem::take(&mut plan.observe);
         let committed = self.commit(rollout, plan, now).await?;
-        let actions = effects.iter().filter_map(|effect| match effect {
-            Effect::Workload(action) if self.shell.leadership.holds() => Some(action.clone()),
-            _ => None,
-        });
-        self.observer
-            .update(&observe, &actions.collect::<Vec<_>>(), &apps, &clusters);
-        if self.writes.submit(effects)
+        self.calls.follow(&committed.rollout.status);
+        // The client refuses a write to the hub once the Lease has lapsed. These go elsewhere.
+        let leads = self.shell.leadership.holds();
+        let (mut actions, mut writes) = (Vec::new(), Vec::new());
+        for effect in effects {
+            match effect {
+                Effect::Workload(_) | Effect::Check(_) if !leads => {
+                    self.last.wake = Some(now + LEASE_RETRY)
+                }
+                Effect::Workload(action) => actions.push(action),
+                Effect::Check(call) => self.calls.start(call, now),
+                write => writes.push(write),
+            }
+        }
+        self.observer.update(&observe, &actions, &apps, &clusters);
+        if self.writes.submit(writes)
             && let Some(touched) = freed_at
         {
             self.shell.metrics.handed_off(touched.at.elapsed());
@@ -269,7 +288,7 @@ impl Worker {
                 past_roster,
                 upstream_roster,
                 readings: self.observer.readings(),
-                checks: self.checks.clone(),
+                checks: self.calls.log(),
             }));
         }
     }
@@ -293,6 +312,8 @@ impl Worker {
     /// The cache touches the rollout when it can be planned again.
     fn stand_still(&mut self) {
         self.writes.call_off();
+        self.calls.forget_preflight();
+        self.observer.update(&[], &[], &[], &Clusters::default());
         self.last.wake = None;
         self.unstored = None;
         self.setback = None;
