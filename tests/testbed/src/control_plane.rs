@@ -242,7 +242,7 @@ fn token(user: User, secret: &str) -> String {
     format!("{}-{secret}", user.name())
 }
 
-fn kubeconfig(url: &str, token: &str) -> Value {
+pub(crate) fn kubeconfig(url: &str, token: &str) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -50,8 +50,22 @@ impl Echelon {
         flags: &[&str],
         env: &[(&str, &str)],
     ) -> Result<Self> {
+        Ok(Self {
+            admin_kubeconfig: hub.server.admin_kubeconfig.clone(),
+            ..Self::spawn_in(&hub.sandbox, binary, kubeconfig, flags, env)?
+        })
+    }
+
+    /// The same against any server. Commands use the controller's own kubeconfig.
+    pub(crate) fn spawn_in(
+        sandbox: &Arc<Sandbox>,
+        binary: &Path,
+        kubeconfig: &Path,
+        flags: &[&str],
+        env: &[(&str, &str)],
+    ) -> Result<Self> {
         let address = format!("127.0.0.1:{}", free_port()?);
-        let mut command = hub.sandbox.command(binary);
+        let mut command = sandbox.command(binary);
         command
             .args(["controller", "--listen", &address, "--kubeconfig"])
             .arg(kubeconfig)
@@ -59,11 +73,11 @@ impl Echelon {
             .envs(std::env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)))
             .envs(env.iter().copied());
         Ok(Self {
-            process: Process::spawn(&hub.sandbox, "echelon", command)?,
+            process: Process::spawn(sandbox, "echelon", command)?,
             address,
             binary: binary.to_owned(),
-            admin_kubeconfig: hub.server.admin_kubeconfig.clone(),
-            sandbox: hub.sandbox.clone(),
+            admin_kubeconfig: kubeconfig.to_owned(),
+            sandbox: sandbox.clone(),
         })
     }
 

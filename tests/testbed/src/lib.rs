@@ -8,6 +8,7 @@
 
 pub mod argocd;
 mod bed;
+pub mod bench;
 pub mod chart;
 mod control_plane;
 pub mod doubles;

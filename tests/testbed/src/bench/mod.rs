@@ -1,0 +1,87 @@
+//! The benchmark: see `docs/performance.md`.
+
+mod app_controller;
+mod compare;
+mod floor;
+mod memory_server;
+mod objects;
+mod report;
+mod scale;
+mod usage;
+mod world;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::compare::Driver;
+use self::world::Server;
+
+#[derive(clap::Subcommand)]
+pub enum Shape {
+    /// One release by the floor, by echelon and by RollingSync, beside the real ApplicationSet controller
+    Compare {
+        #[arg(long, default_value_t = 1011)]
+        clusters: usize,
+        #[arg(
+            long,
+            value_enum,
+            value_delimiter = ',',
+            default_value = "floor,echelon,rolling-sync"
+        )]
+        drivers: Vec<Driver>,
+    },
+    /// One rollout at each of several sizes: the cost for each cluster, and the size of the status
+    Large {
+        #[arg(long, value_delimiter = ',', default_value = "1000,10000")]
+        clusters: Vec<usize>,
+        #[arg(long, value_enum, default_value = "stand-in")]
+        server: Server,
+    },
+    /// Many idle rollouts of large Applications, through a relist
+    Many {
+        #[arg(long, default_value_t = 500)]
+        rollouts: usize,
+        /// Each rollout has one Application in each
+        #[arg(long, default_value_t = 100)]
+        clusters: usize,
+    },
+    /// A small rollout's hand-off, alone and while a big one syncs
+    Beside {
+        #[arg(long, default_value_t = 10_000)]
+        clusters: usize,
+        #[arg(long, value_enum, default_value = "stand-in")]
+        server: Server,
+    },
+    /// A small rollout's hand-off, alone and while another calls a slow check for each cluster
+    Checks {
+        #[arg(long, default_value_t = 1000)]
+        clusters: usize,
+        #[arg(long, value_enum, default_value = "real")]
+        server: Server,
+    },
+    /// Memory, tasks and metric series over many runs
+    Soak {
+        #[arg(long, default_value_t = 1000)]
+        runs: usize,
+        #[arg(long, value_enum, default_value = "real")]
+        server: Server,
+    },
+}
+
+impl Shape {
+    /// Measures the `echelon` at `binary`, and returns a Markdown table.
+    pub async fn measure(self, binary: &Path) -> Result<String> {
+        let table = match self {
+            Self::Compare { clusters, drivers } => {
+                compare::compare(binary, clusters, &drivers).await?
+            }
+            Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
+            Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
+            Self::Beside { clusters, server } => scale::beside(binary, server, clusters).await?,
+            Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
+            Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,
+        };
+        Ok(table.to_string())
+    }
+}
