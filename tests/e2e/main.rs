@@ -2,10 +2,15 @@
 
 mod bad_input;
 mod bed;
+mod chart;
+mod chart_admission;
+mod chart_argocd;
 mod crashes;
 mod draining;
 mod failures;
+mod leader;
 mod lifecycle;
+mod metrics;
 mod releases;
 mod schema;
 mod sources;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::control_plane::LAZY_GC;
+use crate::json_api::parse_yaml;
 use crate::{Hub, JsonApi, NAMESPACE, Process, User, free_port, run};
 
 /// The text of a file in the folder of upstream CRDs that `ECHELON_CRDS` names, if it is set.
@@ -48,10 +49,13 @@ pub async fn install(api: &JsonApi) -> Result<()> {
         {"apiGroups": ["apps"], "kinds": ["Deployment"], "clusters": ["*"]},
         {"apiGroups": ["argoproj.io", "rollouts.kruise.io", "apps.kruise.io"], "kinds": ["Rollout", "CloneSet"], "clusters": ["*"]},
     ]);
+    let example = parse_yaml(include_str!("../../../examples/argocd/argocd-cm.yaml"))?;
+    let mut settings = example[0]["data"].clone();
+    settings["resource.inclusions"] = inclusions.to_string().into();
     for object in [
         json!({
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm"),
-            "data": {"resource.inclusions": inclusions.to_string()},
+            "data": settings,
         }),
         json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": metadata("argocd-secret"),

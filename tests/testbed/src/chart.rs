@@ -39,7 +39,9 @@ pub fn user(release: &str) -> String {
 /// An installed chart, whose replicas have yet to be started.
 pub struct Release {
     pub objects: Vec<Value>,
-    /// With a token of the release's service account.
+    /// Of the release's service account.
+    pub token: String,
+    /// With that token. A test may swap it for one that leads through a [`Port`](crate::Port).
     pub kubeconfig: PathBuf,
 }
 
@@ -61,12 +63,17 @@ impl Release {
             NAMESPACE,
             "--duration=24h",
         ];
-        let token = hub.server.kubectl(&token, "").await?.success()?;
-        let kubeconfig = hub
+        let token = hub
             .server
-            .kubeconfig_with(&hub.server.url(), token.trim())?;
+            .kubectl(&token, "")
+            .await?
+            .success()?
+            .trim()
+            .to_owned();
+        let kubeconfig = hub.server.kubeconfig_with(&hub.server.url(), &token)?;
         Ok(Self {
             objects,
+            token,
             kubeconfig,
         })
     }

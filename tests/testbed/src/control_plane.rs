@@ -220,6 +220,15 @@ impl ApiServer {
             .collect())
     }
 
+    /// [`Self::writes_by`], less what any replica sends to keep its lease and learn its permissions.
+    pub fn changes_by(&self, username: &str) -> Result<Vec<String>> {
+        let mut writes = self.writes_by(username)?;
+        writes.retain(|write| {
+            !write.contains("/leases") && !write.contains("/selfsubjectaccessreviews")
+        });
+        Ok(writes)
+    }
+
     /// Starts a kube-controller-manager that runs only `controllers`.
     pub fn controller_manager(&self, name: &str, controllers: &str) -> Result<Process> {
         let mut command = self.sandbox.command("kube-controller-manager");

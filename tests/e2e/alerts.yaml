@@ -1,0 +1,101 @@
+# For `promtool test rules`, on the chart's rules with stuckAfter 1h and waitingForPersonAfter 4h.
+# An alert is compared by its labels; the first test also reads an alert's words.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a failure pages once, as a failure, and ends with the retry
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_phase{namespace="echelon", rollout_namespace="argocd", rollout="web", phase="Failed"}
+        values: 0x9 1x300 0x9
+      - series: echelon_rollout_stalled{namespace="echelon", rollout_namespace="argocd", rollout="web"}
+        values: 0x9 1x300 0x9
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout_namespace="argocd", rollout="web", reason="Retry", needs_person="true"}
+        values: _x10 600x300 stale
+      - series: echelon_leader{namespace="echelon", shard="default"}
+        values: 1x320
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: EchelonRolloutFailed
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: echelon, rollout_namespace: argocd, rollout: web}
+            exp_annotations:
+              summary: The release of argocd/web has failed or was rolled back.
+              description: "See: echelon status web -n argocd"
+              runbook_url: https://example.invalid/runbook#echelonrolloutfailed
+    promql_expr_test:
+      - {eval_time: 9m, expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', exp_samples: []}
+      - {eval_time: 300m, expr: *firing, exp_samples: [{labels: '{alertname="EchelonRolloutFailed"}', value: 1}]}
+      - {eval_time: 315m, expr: *firing, exp_samples: []}
+
+  - name: only a rollout that neither moves nor waits by design is stuck
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_phase{namespace="echelon", rollout="drained", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_last_progress_timestamp_seconds{namespace="echelon", rollout="drained"}
+        values: 0x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="drained", reason="Drained", needs_person="false"}
+        values: 0x100
+      - series: echelon_rollout_phase{namespace="echelon", rollout="slow", phase="Progressing"}
+        values: 1x100
+      - series: echelon_rollout_last_progress_timestamp_seconds{namespace="echelon", rollout="slow"}
+        values: 0x49 3000x50
+      - series: echelon_rollout_phase{namespace="echelon", rollout="baking", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="baking", reason="Bake", needs_person="false"}
+        values: 0x100
+      - series: echelon_rollout_phase{namespace="echelon", rollout="just-approved", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="just-approved", reason="Approval", needs_person="true"}
+        values: 0x90 stale
+      - series: echelon_rollout_phase{namespace="another-echelon", rollout="theirs", phase="Progressing"}
+        values: 1x100
+    promql_expr_test:
+      - {eval_time: 59m, expr: &stuck 'count by (rollout) (ALERTS{alertname="EchelonRolloutStuck", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 100m, expr: *stuck, exp_samples: [{labels: '{rollout="drained"}', value: 1}]}
+
+  - name: a change of leader does not restart the wait for a person
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", pod="a", rollout="web", reason="Approval", needs_person="true"}
+        values: 0x119 stale
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", pod="b", rollout="web", reason="Approval", needs_person="true"}
+        values: _x121 0x130
+      - series: echelon_leader{namespace="echelon", pod="a", shard="default"}
+        values: 1x119 stale
+      - series: echelon_leader{namespace="echelon", pod="b", shard="default"}
+        values: 0x120 1x130
+    promql_expr_test:
+      - {eval_time: 121m, expr: *firing, exp_samples: []}
+      - {eval_time: 239m, expr: *firing, exp_samples: []}
+      - {eval_time: 240m, expr: *firing, exp_samples: [{labels: '{alertname="EchelonWaitingForPerson"}', value: 1}]}
+
+  - name: there is no leader when all stand by, and when all are gone
+    interval: 1m
+    input_series:
+      - series: echelon_leader{namespace="echelon", pod="a", shard="default"}
+        values: 1x4 0x9 stale
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
+      - eval_time: 8m
+        expr: &leaderless count by (alertname, shard) (ALERTS{alertstate="firing"})
+        exp_samples: &default [{labels: '{alertname="EchelonNoLeader", shard="default"}', value: 1}]
+      - {eval_time: 16m, expr: *leaderless, exp_samples: *default}
+
+  - name: bad configuration and errors warn once they last
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_stalled{namespace="echelon", rollout="web"}
+        values: 1x30
+      - series: echelon_reconciles_total{namespace="echelon", result="error"}
+        values: 0+2x30
+      - series: echelon_leader{namespace="echelon", shard="default"}
+        values: 1x30
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="EchelonRolloutStalled"}', value: 1}
+          - {labels: '{alertname="EchelonReconcileErrors"}', value: 1}
