@@ -6,10 +6,10 @@
 
 mod cache;
 mod calls;
+mod clients;
 mod clock;
 mod events;
 mod feed;
-mod hub;
 mod inputs;
 mod leader;
 mod options;
@@ -31,6 +31,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use self::cache::Cache;
+use self::clients::Clients;
 use self::events::Events;
 use self::feed::Feed;
 use self::leader::{Election, Leadership};
@@ -80,7 +81,7 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     } else {
         Leadership::sole()
     };
-    let clients = hub::Hub::connect(config.clone(), &metrics, &leadership)
+    let clients = Clients::connect(config.clone(), &metrics, &leadership)
         .context("cannot set up a client for the API server")?;
     let hub = Hub::new(clients.client.clone());
     let settings = workloads::Settings {

@@ -11,35 +11,32 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 
-use super::hub::Hub;
+use super::clients::Clients;
 use super::leader::Leadership;
+use crate::hub::ALL_NAMESPACES;
 use crate::telemetry::Health;
 
-/// An API group, a resource and its verbs. The chart's roles grant exactly these.
-type Rule = (&'static str, &'static str, &'static [&'static str]);
+/// An API group, a resource and its verbs.
+type Rule = (&'static str, &'static str, &'static str);
 
 const IN_ARGOCD_NAMESPACE: [Rule; 2] = [
-    ("", "secrets", &["list", "watch"]),
-    ("argoproj.io", "appprojects", &["list", "watch"]),
+    ("", "secrets", "get list watch"),
+    ("argoproj.io", "appprojects", "list watch"),
 ];
 
 const BESIDE_ROLLOUTS: [Rule; 7] = [
-    (
-        "echelon.dev",
-        "progressiverollouts",
-        &["get", "list", "watch", "patch"],
-    ),
-    ("echelon.dev", "progressiverollouts/status", &["update"]),
-    ("echelon.dev", "rolloutpolicies", &["list", "watch"]),
-    ("argoproj.io", "applications", &["list", "watch", "patch"]),
-    ("argoproj.io", "applicationsets", &["list", "watch"]),
-    (
-        "apps",
-        "controllerrevisions",
-        &["get", "list", "create", "delete"],
-    ),
-    ("events.k8s.io", "events", &["create"]),
+    ("echelon.dev", "progressiverollouts", "get list watch patch"),
+    ("echelon.dev", "progressiverollouts/status", "update"),
+    ("echelon.dev", "rolloutpolicies", "list watch"),
+    ("argoproj.io", "applications", "list watch patch"),
+    ("argoproj.io", "applicationsets", "list watch"),
+    ("apps", "controllerrevisions", "get list create delete"),
+    ("events.k8s.io", "events", "create"),
 ];
+
+const LEASE: Rule = ("coordination.k8s.io", "leases", "get update");
+/// RBAC cannot limit `create` to a name.
+const NEW_LEASE: Rule = ("coordination.k8s.io", "leases", "create");
 
 const PART: &str = "permissions";
 const WHILE_MISSING: Duration = Duration::from_secs(3);
@@ -51,12 +48,12 @@ pub struct Permission {
     verb: &'static str,
     group: &'static str,
     resource: &'static str,
-    /// `*` is all of them.
     namespace: String,
     name: Option<String>,
 }
 
-/// `namespaces` are those that hold rollouts besides Argo CD's own; `*` is all.
+/// `namespaces` are those that hold rollouts. What only some rollouts need, such as a check's
+/// Secret, is left to their status.
 pub fn needed(
     argocd_namespace: &str,
     namespaces: &[String],
@@ -64,7 +61,7 @@ pub fn needed(
 ) -> Vec<Permission> {
     let mut needed = Vec::new();
     let mut add = |(group, resource, verbs): Rule, namespace: &str, name: Option<&str>| {
-        needed.extend(verbs.iter().map(|verb| Permission {
+        needed.extend(verbs.split(' ').map(|verb| Permission {
             verb,
             group,
             resource,
@@ -75,33 +72,21 @@ pub fn needed(
     for rule in IN_ARGOCD_NAMESPACE {
         add(rule, argocd_namespace, None);
     }
-    let others = namespaces
-        .iter()
-        .map(String::as_str)
-        .filter(|other| *other != argocd_namespace);
-    for namespace in others.chain([argocd_namespace]) {
+    for namespace in namespaces {
         for rule in BESIDE_ROLLOUTS {
             add(rule, namespace, None);
         }
     }
     if lease.is_some() {
-        add(
-            ("coordination.k8s.io", "leases", &["create"]),
-            argocd_namespace,
-            None,
-        );
-        add(
-            ("coordination.k8s.io", "leases", &["get", "update"]),
-            argocd_namespace,
-            lease,
-        );
+        add(NEW_LEASE, argocd_namespace, None);
+        add(LEASE, argocd_namespace, lease);
     }
     needed
 }
 
 /// Keeps `health` told of what is missing. The replica is not ready until the first answer.
 pub fn watch(
-    hub: Hub,
+    clients: Clients,
     needed: Vec<Permission>,
     leadership: Leadership,
     health: Health,
@@ -109,14 +94,14 @@ pub fn watch(
     health.fail(PART, "not checked yet");
     async move {
         loop {
-            let problem = problem(&hub.client, &needed).await;
+            let problem = problem(&clients.client, &needed).await;
             if let Some(problem) = &problem {
                 if health.fail(PART, problem) {
                     tracing::error!("{problem}");
                 }
             } else {
                 health.clear(PART);
-                until_in_doubt(&hub, &leadership).await;
+                until_in_doubt(&clients, &leadership).await;
             }
             sleep(WHILE_MISSING).await;
         }
@@ -124,8 +109,8 @@ pub fn watch(
 }
 
 /// A leader learns of a lost permission by being refused. A standby writes nothing, so it has to ask.
-async fn until_in_doubt(hub: &Hub, leadership: &Leadership) {
-    while timeout(WHILE_STANDING_BY, hub.forbidden.notified())
+async fn until_in_doubt(clients: &Clients, leadership: &Leadership) {
+    while timeout(WHILE_STANDING_BY, clients.forbidden.notified())
         .await
         .is_err()
         && leadership.holds()
@@ -160,7 +145,8 @@ impl Permission {
                     group: Some(self.group.into()),
                     resource: path.next(),
                     subresource: path.next(),
-                    namespace: Some(self.namespace.clone()).filter(|namespace| namespace != "*"),
+                    namespace: Some(self.namespace.clone())
+                        .filter(|namespace| namespace != ALL_NAMESPACES),
                     name: self.name.clone(),
                     ..Default::default()
                 }),
@@ -182,7 +168,7 @@ impl fmt::Display for Permission {
             write!(f, " ({})", self.group)?;
         }
         match self.namespace.as_str() {
-            "*" => write!(f, " in all namespaces"),
+            ALL_NAMESPACES => write!(f, " in all namespaces"),
             namespace => write!(f, " in namespace {namespace}"),
         }
     }

@@ -1,4 +1,4 @@
-//! The client of the API server that Argo CD runs on. It counts each request, and lets only the leader write.
+//! The hub's clients. They count each request, and let only the leader write.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -15,7 +15,7 @@ use super::leader::Leadership;
 use crate::telemetry::Metrics;
 
 #[derive(Clone)]
-pub struct Hub {
+pub struct Clients {
     pub client: Client,
     /// Has connections of its own, so that a busy fleet cannot delay a renewal, and never retries.
     pub lease_client: Client,
@@ -23,7 +23,7 @@ pub struct Hub {
     pub forbidden: Arc<Notify>,
 }
 
-impl Hub {
+impl Clients {
     pub fn connect(
         config: Config,
         metrics: &Metrics,
