@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use testbed::json_api::{CONTROLLER_REVISION, ROLLOUT, text};
 use testbed::wait::eventually;
-use testbed::{Echelon, Hub, NAMESPACE, Port, Signal, User, argocd, manifests};
+use testbed::{Echelon, Hub, NAMESPACE, Port, Signal, User, argocd, chart, manifests};
 
 use crate::prelude::*;
 
@@ -121,7 +121,7 @@ fn with_nothing_to_do_it_writes_nothing_even_after_a_restart() {
         let echelon = test.echelon().await?;
         tokio::try_join!(done.release("v2"), failed.release("v2-bad"))?;
         tokio::try_join!(done.until_released("v2"), failed.until_phase("Failed"))?;
-        let writes = || test.bed.hub.server.writes_by(User::Echelon.name());
+        let writes = || test.bed.hub.server.changes_by(&chart::user("echelon"));
         let before = eventually("the last writes of the runs are done", || async {
             let before = writes()?.len();
             done.settle().await?;

@@ -8,9 +8,11 @@ use std::sync::{Arc, LazyLock, Mutex, Once};
 
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
+use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore};
 
+use crate::chart::Release;
 use crate::{Bed, Echelon, Fleet, FleetSpec, missing_programs};
 
 /// How many tests use the bed at once. They mostly wait, so this is more than there are cores.
@@ -42,9 +44,15 @@ pub struct Test {
 }
 
 impl Test {
-    /// The shared controller, which starts when it is first asked for.
+    /// The shared controller, which starts when it is first asked for. It runs as the chart
+    /// installs it, so every test also tests the chart's arguments, roles and admission policy.
     pub async fn echelon(&self) -> Result<&'static Echelon> {
-        let started = ECHELON.get_or_init(|| Echelon::start(&self.bed.hub, self.binary, &[]));
+        let hub = &self.bed.hub;
+        let started = ECHELON.get_or_init(async || {
+            Echelon::install_crds(hub, self.binary).await?;
+            let release = Release::install(hub, "echelon", json!({})).await?;
+            release.start(hub, self.binary, "default", "shared").await
+        });
         started
             .await
             .as_ref()
