@@ -17,7 +17,7 @@ replicas: 2
 # Further shards. Each gets a Deployment, for the rollouts labelled echelon.dev/shard: NAME.
 shards: []
 
-# What the URL of a check must start with.
+# What the URL of a check must start with, such as http://prometheus.monitoring:9090. No other is called.
 allowedCheckUrls: []
 # The programs that a cluster secret's execProviderConfig may run. Bring them with extraVolumes.
 allowedExecCommands: []

@@ -42,8 +42,12 @@ data:
       local reason = (status.waitingOn or {}).reason
       local paused = (obj.metadata.annotations or {})["echelon.dev/pause"] ~= nil
       local rollingBack = status.phase == "RollingBack"
+      local asked = reason == "Approval"
+      for _, workload in ipairs(status.workloads or {}) do
+        asked = asked or (reason == "StepApproval" and workload.needsApproval)
+      end
       return {
-        approve = {disabled = reason ~= "Approval" and reason ~= "StepApproval"},
+        approve = {disabled = not asked},
         pause = {disabled = paused},
         resume = {disabled = not paused},
         retry = {disabled = run == nil or rollingBack or not (run.outcome == "Failed" or run.held)},

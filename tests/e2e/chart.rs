@@ -379,6 +379,8 @@ fn each_missing_permission_is_named_in_the_log_and_at_readyz_until_it_is_granted
                 .apply(&merged((*role).clone(), &json!({"rules": []})))
                 .await?;
         }
+        // Only global projects need argocd-cm, so echelon warns and does without.
+        granted.retain(|permission| !permission.contains("configmaps"));
         assert!(
             granted.contains(&"patch applications ".to_owned()),
             "{granted:?}"

@@ -257,9 +257,9 @@ async fn sum(prometheus: &Prometheus, query: &str, at: f64, label: &str) -> Resu
 fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
     shared(async |test| {
         let (hub, started) = (&test.bed.hub, Instant::now());
+        let checked = Prometheus::start(&hub.sandbox, &[], json!({})).await?;
         let spec = FleetSpec::small().rollout(json!({"onFailure": "RollbackAll"}));
-        let values =
-            json!({"metrics": {"perCluster": true}, "allowedCheckUrls": ["http://127.0.0.1"]});
+        let values = json!({"metrics": {"perCluster": true}, "allowedCheckUrls": [checked.url]});
         let (fleet, mut release) = sharded_fleet(test, spec, values).await?;
         let way = Port::forward_to(hub.server.port).await?;
         release.kubeconfig = hub.server.kubeconfig_with(&way.url(), &release.token)?;
@@ -287,7 +287,7 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
                 ))
                 .await?;
         }
-        let check = json!({"name": "errors", "prometheus": {"url": prometheus.url, "query": "vector(0)", "max": 1}, "interval": "1s"});
+        let check = json!({"name": "errors", "prometheus": {"url": checked.url, "query": "vector(0)", "max": 1}, "interval": "1s"});
         let gates = json!({
             "requeue": {"selector": {"matchLabels": {"drained": "true"}}, "interval": "1h", "attempts": 2},
             "stages": [stage("canary", json!({"bake": "1s", "checks": [check]})), stage("prod", json!({"approval": "Manual"}))],

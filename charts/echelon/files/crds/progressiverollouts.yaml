@@ -1,0 +1,1995 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: progressiverollouts.echelon.dev
+spec:
+  group: echelon.dev
+  names:
+    categories:
+    - echelon
+    kind: ProgressiveRollout
+    plural: progressiverollouts
+    shortNames:
+    - pro
+    singular: progressiverollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Carries each release of a set of Argo CD Applications across their clusters, in
+          stages.
+        properties:
+          spec:
+            description: >-
+              Carries each release of a set of Argo CD Applications across their clusters, in
+              stages.
+            properties:
+              after:
+                description: "Take only the revisions that another rollout has completed. Default: take every release."
+                properties:
+                  rollout:
+                    description: The name of a ProgressiveRollout in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                      rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                required:
+                - rollout
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are rollout
+                  rule: size(dyn(self)) == (has(self.rollout)?1:0)
+              afterRollback:
+                description: "After a rollback: `Hold` starts nothing until `echelon retry`, `Continue` takes the next commit. Default: Hold."
+                enum:
+                - Hold
+                - Continue
+                type: string
+              applicationSelector:
+                description: >-
+                  Selects the Applications to govern by their labels, instead of `sourceRef` or
+                  narrowing it.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          minLength: 1
+                          pattern: ^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$
+                          type: string
+                        operator:
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. `NotIn` also matches when the label is absent."
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for `In` and `NotIn`; the other operators take none.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 1000
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: has an unknown or empty key; the keys here are key, operator, values
+                        rule: >-
+                          size(dyn(self)) ==
+                          (has(self.key)?1:0)+(has(self.operator)?1:0)+(has(self.values)?1:0)
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a label has no value; give it one
+                      rule: self.all(key, type(self[key]) == string)
+                    - message: each key must be a label key, such as region or example.com/region
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$'))
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
+                  rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+              drift:
+                description: "When a cluster departs from what was deployed: `Report` says so, `Repair` also syncs it back, within its stage's budget and windows. Default: Report."
+                enum:
+                - Report
+                - Repair
+                type: string
+              historyLimit:
+                description: "How many finished runs to remember, from 1 to 50. Default: 10."
+                format: int32
+                maximum: 50
+                minimum: 1
+                type: integer
+              maxDegraded:
+                description: "A cluster that is Degraded this long after its sync has failed. Default: 2m."
+                maxLength: 32
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'^(0|( *\d+(\.\d+)?
+                    *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+              minHealthy:
+                description: "How long a cluster must stay Healthy before it counts as done. Default: 5s."
+                maxLength: 32
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'^(0|( *\d+(\.\d+)?
+                    *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+              onFailure:
+                description: "When a run fails: `Halt` leaves everything as it is, `RollbackFailed` returns the failed clusters to their last good release, `RollbackStage` the whole stage, `RollbackAll` every app. Default: Halt."
+                enum:
+                - Halt
+                - RollbackFailed
+                - RollbackStage
+                - RollbackAll
+                type: string
+              onNewRelease:
+                description: "When a newer release reaches an app that the run has passed: `Restart` begins again from the first stage, `Finish` lets the run end first. Default: Restart."
+                enum:
+                - Restart
+                - Finish
+                type: string
+              paused:
+                description: "A paused rollout only watches and reports. Default: false."
+                type: boolean
+              policyRef:
+                description: "A RolloutPolicy that supplies every field this rollout leaves out. Its Deny windows always apply. Default: none."
+                properties:
+                  name:
+                    description: The name of a RolloutPolicy in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                      rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are name
+                  rule: size(dyn(self)) == (has(self.name)?1:0)
+              progressDeadline:
+                description: "A cluster that is not done this long after it was admitted has failed. Waiting for a person, a window or peers does not count. Default: 10m."
+                maxLength: 32
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'^(0|( *\d+(\.\d+)?
+                    *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                - message: must be longer than zero, such as 30s
+                  rule: self.matches('[1-9]')
+              requeue:
+                description: "Which clusters are drained, and how long to wait for them. Default: none is drained."
+                properties:
+                  attempts:
+                    description: "How many attempts to wait for. Default: no limit."
+                    format: int32
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                  interval:
+                    description: "The length of one attempt. An undrained cluster is picked up at once. Default: 5m."
+                    maxLength: 32
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'^(0|( *\d+(\.\d+)?
+                        *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                    - message: must be longer than zero, such as 30s
+                      rule: self.matches('[1-9]')
+                  onExhausted:
+                    description: "After the last attempt: `Fail` fails the run, `Skip` goes on and lets the cluster catch up when it is undrained. Default: Fail."
+                    enum:
+                    - Fail
+                    - Skip
+                    type: string
+                  selector:
+                    description: >-
+                      The labels of a drained cluster, which gets no sync while it matches. Must not
+                      be empty.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 317
+                              minLength: 1
+                              pattern: ^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$
+                              type: string
+                            operator:
+                              description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. `NotIn` also matches when the label is absent."
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`; the other operators take none.
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 1000
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown or empty key; the keys here are key, operator, values
+                            rule: >-
+                              size(dyn(self)) ==
+                              (has(self.key)?1:0)+(has(self.operator)?1:0)+(has(self.values)?1:0)
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        description: Labels that must all be present, with these values.
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a label has no value; give it one
+                          rule: self.all(key, type(self[key]) == string)
+                        - message: each key must be a label key, such as region or example.com/region
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$'))
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
+                      rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+                    - message: must not be empty, or every cluster would count as drained
+                      rule: >-
+                        has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                        has(self.matchExpressions) && size(self.matchExpressions) > 0
+                required:
+                - selector
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: >-
+                    has an unknown or empty key; the keys here are attempts, interval, onExhausted,
+                    selector
+                  rule: >-
+                    size(dyn(self)) ==
+                    (has(self.attempts)?1:0)+(has(self.interval)?1:0)+(has(self.onExhausted)?1:0)+(has(self.selector)?1:0)
+              sourceRef:
+                description: >-
+                  The ApplicationSet whose Applications this rollout governs, in the rollout's
+                  namespace. Give this, `applicationSelector`, or both.
+                properties:
+                  apiGroup:
+                    description: "`argoproj.io`, with or without `/v1alpha1`. That is also the default."
+                    enum:
+                    - argoproj.io
+                    - argoproj.io/v1alpha1
+                    type: string
+                  kind:
+                    description: "`ApplicationSet`, which is also the default."
+                    enum:
+                    - ApplicationSet
+                    type: string
+                  name:
+                    description: The ApplicationSet's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                      rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are apiGroup, kind, name
+                  rule: >-
+                    size(dyn(self)) ==
+                    (has(self.apiGroup)?1:0)+(has(self.kind)?1:0)+(has(self.name)?1:0)
+              stages:
+                description: "The stages that a release passes, in order: from 1 to 50. A rollout without `policyRef` must have them."
+                items:
+                  description: One step of a release's trip across the fleet.
+                  properties:
+                    applications:
+                      description: "Which of each cluster's Applications the stage syncs. Default: all, at once."
+                      properties:
+                        maxParallel:
+                          description: "How many of one cluster's Applications sync at once, as a count or a percentage. Default: 100%."
+                          minimum: 0
+                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be at least 1 or 1%, or nothing could ever move
+                            rule: self != 0 && self != '0' && self != '0%'
+                        selector:
+                          description: "Selects by the Applications' labels. Default: all of them."
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    pattern: ^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. `NotIn` also matches when the label is absent."
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for `In` and `NotIn`; the other operators take none.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    maxItems: 1000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown or empty key; the keys here are key, operator, values
+                                  rule: >-
+                                    size(dyn(self)) ==
+                                    (has(self.key)?1:0)+(has(self.operator)?1:0)+(has(self.values)?1:0)
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 32
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                nullable: true
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              maxProperties: 32
+                              nullable: true
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a label has no value; give it one
+                                rule: self.all(key, type(self[key]) == string)
+                              - message: each key must be a label key, such as region or example.com/region
+                                rule: >-
+                                  self.all(key,
+                                  key.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$'))
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
+                            rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: has an unknown or empty key; the keys here are maxParallel, selector
+                        rule: size(dyn(self)) == (has(self.maxParallel)?1:0)+(has(self.selector)?1:0)
+                    approval:
+                      description: "`Manual` holds the stage's first sync until `echelon approve`. Default: None."
+                      enum:
+                      - None
+                      - Manual
+                      type: string
+                    bake:
+                      description: "How long each cluster runs the release, once done, before the stage passes. Default: none."
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'^(0|( *\d+(\.\d+)?
+                          *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                    checks:
+                      description: "Up to 16 checks. They run during the bake and before each in-cluster step, and each must pass once after the bake's end. Default: none."
+                      items:
+                        description: "A question that a release must pass: give `prometheus` or `webhook`."
+                        properties:
+                          failureLimit:
+                            description: "How many failures are tolerated, up to 100. Default: 0."
+                            format: int32
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          interval:
+                            description: "The time between two calls. Default: 1m."
+                            maxLength: 32
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                              rule: >-
+                                self.matches(r'^(0|( *\d+(\.\d+)?
+                                *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                            - message: must be longer than zero, such as 30s
+                              rule: self.matches('[1-9]')
+                          name:
+                            description: Free text of up to 63 characters, unique in the stage.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one line, with no space at either end
+                              rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                          prometheus:
+                            description: Compare an instant query with a threshold.
+                            properties:
+                              max:
+                                description: The highest value that passes.
+                                format: double
+                                type: number
+                              min:
+                                description: The lowest value that passes. Give `min`, `max` or both.
+                                format: double
+                                type: number
+                              query:
+                                description: >-
+                                  PromQL that gives a scalar or a vector. With `${cluster}`, `${app}` or
+                                  `${labels.KEY}` inside a quoted string, the check runs for each cluster.
+                                maxLength: 2048
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: the placeholders are ${cluster}, ${app} and ${labels.KEY}
+                                  rule: self.matches(r'^([^$]|\$[^{]|\$\{(cluster|app|labels\.[^}]+|\d+)\})*$')
+                              secretRef:
+                                description: "Credentials, headers and a CA for the call. Default: none."
+                                properties:
+                                  name:
+                                    description: "A Secret of the rollout's namespace, labelled `echelon.dev/secret-type: check`. Its keys, all optional: `token`, or `username` and `password`; `ca.crt`; `header.NAME`."
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                                      rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown or empty key; the keys here are name
+                                  rule: size(dyn(self)) == (has(self.name)?1:0)
+                              url:
+                                description: >-
+                                  The server's base URL, without /api/v1/query. The controller must allow it with
+                                  `--allow-check-url`. It may hold placeholders, like `query`.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: the placeholders are ${cluster}, ${app} and ${labels.KEY}
+                                  rule: self.matches(r'^([^$]|\$[^{]|\$\{(cluster|app|labels\.[^}]+|\d+)\})*$')
+                                - message: "must be a URL that starts with http:// or https://, with no credentials, space or #"
+                                  rule: self.matches(r'^https?://[^/@?#\s\\]+([/?][^#\s\\]*)?$')
+                            required:
+                            - query
+                            - url
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown or empty key; the keys here are max, min, query, secretRef, url
+                              rule: >-
+                                size(dyn(self)) ==
+                                (has(self.max)?1:0)+(has(self.min)?1:0)+(has(self.query)?1:0)+(has(self.secretRef)?1:0)+(has(self.url)?1:0)
+                            - message: give min, max or both
+                              rule: has(self.min) || has(self.max)
+                            - message: max must not be below min
+                              rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                          webhook:
+                            description: Ask a service of your own.
+                            properties:
+                              secretRef:
+                                description: "Credentials, headers and a CA for the call. Default: none."
+                                properties:
+                                  name:
+                                    description: "A Secret of the rollout's namespace, labelled `echelon.dev/secret-type: check`. Its keys, all optional: `token`, or `username` and `password`; `ca.crt`; `header.NAME`."
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                                      rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown or empty key; the keys here are name
+                                  rule: size(dyn(self)) == (has(self.name)?1:0)
+                              url:
+                                description: >-
+                                  Where to post. The controller must allow it with `--allow-check-url`. With
+                                  `${cluster}`, `${app}` or `${labels.KEY}`, the check runs for each cluster.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: the placeholders are ${cluster}, ${app} and ${labels.KEY}
+                                  rule: self.matches(r'^([^$]|\$[^{]|\$\{(cluster|app|labels\.[^}]+|\d+)\})*$')
+                                - message: "must be a URL that starts with http:// or https://, with no credentials, space or #"
+                                  rule: self.matches(r'^https?://[^/@?#\s\\]+([/?][^#\s\\]*)?$')
+                            required:
+                            - url
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: has an unknown or empty key; the keys here are secretRef, url
+                              rule: size(dyn(self)) == (has(self.secretRef)?1:0)+(has(self.url)?1:0)
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown or empty key; the keys here are failureLimit, interval, name,
+                            prometheus, webhook
+                          rule: >-
+                            size(dyn(self)) ==
+                            (has(self.failureLimit)?1:0)+(has(self.interval)?1:0)+(has(self.name)?1:0)+(has(self.prometheus)?1:0)+(has(self.webhook)?1:0)
+                        - message: give either prometheus or webhook
+                          rule: has(self.prometheus) != has(self.webhook)
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-validations:
+                      - message: two checks have the same name; give each its own
+                        rule: self.all(a, self.exists_one(b, a.name == b.name))
+                    clusters:
+                      description: "Which clusters the stage chooses from, and how it spreads over them. Default: all, by name."
+                      properties:
+                        maxClustersPerDomain:
+                          description: "How many clusters the stage takes from each domain, as a count or a percentage. Needs `topologyKey`. Default: no limit."
+                          minimum: 0
+                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be at least 1 or 1%, or nothing could ever move
+                            rule: self != 0 && self != '0' && self != '0%'
+                        maxUnavailablePerDomain:
+                          description: "How many clusters of one domain may be in flight at once, as a count or a percentage. Needs `topologyKey`. Default: no limit."
+                          minimum: 0
+                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be at least 1 or 1%, or nothing could ever move
+                            rule: self != 0 && self != '0' && self != '0%'
+                        selector:
+                          description: "Selects by the labels of Argo CD's cluster secrets. Default: every cluster."
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    pattern: ^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. `NotIn` also matches when the label is absent."
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for `In` and `NotIn`; the other operators take none.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    maxItems: 1000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown or empty key; the keys here are key, operator, values
+                                  rule: >-
+                                    size(dyn(self)) ==
+                                    (has(self.key)?1:0)+(has(self.operator)?1:0)+(has(self.values)?1:0)
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 32
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                nullable: true
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              maxProperties: 32
+                              nullable: true
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a label has no value; give it one
+                                rule: self.all(key, type(self[key]) == string)
+                              - message: each key must be a label key, such as region or example.com/region
+                                rule: >-
+                                  self.all(key,
+                                  key.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$'))
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
+                            rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+                        splitBy:
+                          description: "Run the stage once for each value of a label. Each value has its own budgets, bake and checks, under one approval. Default: no split."
+                          properties:
+                            key:
+                              description: The cluster label to split by.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a label key, such as region or example.com/region
+                                rule: self.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$')
+                            order:
+                              description: "The values that go first; the rest follow by name. Default: all by name."
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 1000
+                              type: array
+                              x-kubernetes-list-type: set
+                          required:
+                          - key
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown or empty key; the keys here are key, order
+                            rule: size(dyn(self)) == (has(self.key)?1:0)+(has(self.order)?1:0)
+                        topologyKey:
+                          description: "A cluster label, such as a region. Clusters are taken round-robin over its values (domains), unlabelled ones last. Default: clusters are taken by name."
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a label key, such as region or example.com/region
+                            rule: self.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$')
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: >-
+                          has an unknown or empty key; the keys here are maxClustersPerDomain,
+                          maxUnavailablePerDomain, selector, splitBy, topologyKey
+                        rule: >-
+                          size(dyn(self)) ==
+                          (has(self.maxClustersPerDomain)?1:0)+(has(self.maxUnavailablePerDomain)?1:0)+(has(self.selector)?1:0)+(has(self.splitBy)?1:0)+(has(self.topologyKey)?1:0)
+                      - message: a limit per domain needs a topologyKey, the label whose values are the domains
+                        rule: >-
+                          has(self.topologyKey) || !has(self.maxClustersPerDomain) &&
+                          !has(self.maxUnavailablePerDomain)
+                    maxClusters:
+                      description: "The stage's quota: how many of its clusters it takes, as a count or a percentage. Clusters that already have the release count toward it, so 1, 25% and 100% on one selector make a ramp. Percentages round down, but never below 1. Default: 100%."
+                      minimum: 0
+                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be at least 1 or 1%, or nothing could ever move
+                        rule: self != 0 && self != '0' && self != '0%'
+                    maxDegraded:
+                      description: Replaces the rollout's `maxDegraded` in this stage.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'^(0|( *\d+(\.\d+)?
+                          *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                    maxFailures:
+                      description: "How many clusters may fail before the run does, as a count or a percentage of the quota. Default: 0."
+                      minimum: 0
+                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      x-kubernetes-int-or-string: true
+                    maxUnavailable:
+                      description: "How many clusters may be in flight at once, as a count or a percentage of the quota. Default: 1."
+                      minimum: 0
+                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be at least 1 or 1%, or nothing could ever move
+                        rule: self != 0 && self != '0' && self != '0%'
+                    minHealthy:
+                      description: Replaces the rollout's `minHealthy` in this stage.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'^(0|( *\d+(\.\d+)?
+                          *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                    name:
+                      description: Free text of up to 63 characters, unique in the rollout.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one line, with no space at either end
+                        rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                    progressDeadline:
+                      description: Replaces the rollout's `progressDeadline` in this stage.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'^(0|( *\d+(\.\d+)?
+                          *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                      - message: must be longer than zero, such as 30s
+                        rule: self.matches('[1-9]')
+                    requeue:
+                      description: Replaces the rollout's `requeue` in this stage, whole.
+                      properties:
+                        attempts:
+                          description: "How many attempts to wait for. Default: no limit."
+                          format: int32
+                          maximum: 1000000
+                          minimum: 1
+                          type: integer
+                        interval:
+                          description: "The length of one attempt. An undrained cluster is picked up at once. Default: 5m."
+                          maxLength: 32
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                            rule: >-
+                              self.matches(r'^(0|( *\d+(\.\d+)?
+                              *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                          - message: must be longer than zero, such as 30s
+                            rule: self.matches('[1-9]')
+                        onExhausted:
+                          description: "After the last attempt: `Fail` fails the run, `Skip` goes on and lets the cluster catch up when it is undrained. Default: Fail."
+                          enum:
+                          - Fail
+                          - Skip
+                          type: string
+                        selector:
+                          description: >-
+                            The labels of a drained cluster, which gets no sync while it matches. Must not
+                            be empty.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    pattern: ^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$
+                                    type: string
+                                  operator:
+                                    description: "`In`, `NotIn`, `Exists` or `DoesNotExist`. `NotIn` also matches when the label is absent."
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for `In` and `NotIn`; the other operators take none.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    maxItems: 1000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: has an unknown or empty key; the keys here are key, operator, values
+                                  rule: >-
+                                    size(dyn(self)) ==
+                                    (has(self.key)?1:0)+(has(self.operator)?1:0)+(has(self.values)?1:0)
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 32
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                nullable: true
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              maxProperties: 32
+                              nullable: true
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a label has no value; give it one
+                                rule: self.all(key, type(self[key]) == string)
+                              - message: each key must be a label key, such as region or example.com/region
+                                rule: >-
+                                  self.all(key,
+                                  key.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$'))
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
+                            rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+                          - message: must not be empty, or every cluster would count as drained
+                            rule: >-
+                              has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                              has(self.matchExpressions) && size(self.matchExpressions) > 0
+                      required:
+                      - selector
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: >-
+                          has an unknown or empty key; the keys here are attempts, interval, onExhausted,
+                          selector
+                        rule: >-
+                          size(dyn(self)) ==
+                          (has(self.attempts)?1:0)+(has(self.interval)?1:0)+(has(self.onExhausted)?1:0)+(has(self.selector)?1:0)
+                    windows:
+                      description: >-
+                        Replaces the rollout's `windows` in this stage, whole. A policy's Deny windows
+                        still apply.
+                      items:
+                        description: "A time in which syncs are allowed or denied: by `schedule` and `duration`, or by dates."
+                        properties:
+                          duration:
+                            description: How long the window lasts each time. Goes with `schedule`.
+                            maxLength: 32
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                              rule: >-
+                                self.matches(r'^(0|( *\d+(\.\d+)?
+                                *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                            - message: must be longer than zero, such as 30s
+                              rule: self.matches('[1-9]')
+                          from:
+                            description: "When the window begins: \"2027-11-25T00:00:00Z\", or without an offset for local time in the window's time zone. Default: it has begun."
+                            maxLength: 40
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a time such as 2027-11-25T00:00:00Z, or without the Z for local time
+                              rule: "timestamp(size(self) == 19 ? self + 'Z' : self) > timestamp('0001-01-01T00:00:00Z')"
+                          kind:
+                            description: "`Allow` or `Deny`. Where they overlap, Deny wins."
+                            enum:
+                            - Allow
+                            - Deny
+                            type: string
+                          reason:
+                            description: Shown in status while this window holds a sync back.
+                            maxLength: 200
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one line, with no space at either end
+                              rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                          schedule:
+                            description: "When the window begins, as five cron fields: minute, hour, day, month, weekday. For example \"0 9 * * MON-THU\"."
+                            maxLength: 100
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be minute, hour, day, month and weekday (0-6), such as "0 9 * * MON-THU"
+                              rule: >-
+                                self.matches(r'(?i)^\s*([*?,-]|\b([0-5]?\d)\b|/\d+)+\s+([*?,-]|\b([01]?\d|2[0-3])\b|/\d+)+\s+([*?,-]|\b(0?[1-9]|[12]\d|3[01])\b|/\d+)+\s+([*?,-]|\b(0?[1-9]|1[0-2]|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\b|/\d+)+\s+([*?,-]|\b(0?[0-6]|sun|mon|tue|wed|thu|fri|sat)\b|/\d+)+\s*$')
+                          timeZone:
+                            description: "An IANA time zone, such as Europe/London. Default: UTC."
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an IANA time zone, such as Europe/London or UTC
+                              rule: self.matches('^[A-Z]') && self != 'Local' && timestamp(0).getHours(self) >= 0
+                          timeZoneFrom:
+                            description: "Instead of `timeZone`: the annotation of each cluster secret that holds the cluster's own time zone. A cluster without it gets no sync."
+                            maxLength: 317
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a label key, such as region or example.com/region
+                              rule: self.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$')
+                          until:
+                            description: "When the window ends, written like `from`. Default: never."
+                            maxLength: 40
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a time such as 2027-11-25T00:00:00Z, or without the Z for local time
+                              rule: "timestamp(size(self) == 19 ? self + 'Z' : self) > timestamp('0001-01-01T00:00:00Z')"
+                        required:
+                        - kind
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            has an unknown or empty key; the keys here are duration, from, kind, reason,
+                            schedule, timeZone, timeZoneFrom, until
+                          rule: >-
+                            size(dyn(self)) ==
+                            (has(self.duration)?1:0)+(has(self.from)?1:0)+(has(self.kind)?1:0)+(has(self.reason)?1:0)+(has(self.schedule)?1:0)+(has(self.timeZone)?1:0)+(has(self.timeZoneFrom)?1:0)+(has(self.until)?1:0)
+                        - message: give either schedule and duration, or dates (from, until or both)
+                          rule: >-
+                            has(self.schedule) == has(self.duration) && has(self.schedule) !=
+                            (has(self.from) || has(self.until))
+                        - message: give timeZone or timeZoneFrom, not both
+                          rule: "!has(self.timeZone) || !has(self.timeZoneFrom)"
+                        - message: until must be later than from, and both or neither must have an offset
+                          rule: "!has(self.from) || !has(self.until) || (size(self.from) == 19) == (size(self.until) == 19) && timestamp(size(self.from) == 19 ? self.from + 'Z' : self.from) < timestamp(size(self.until) == 19 ? self.until + 'Z' : self.until)"
+                      maxItems: 32
+                      type: array
+                    workloads:
+                      description: "Step the Kruise Rollouts, Argo Rollouts and CloneSets inside each cluster. Default: echelon contacts no member cluster, except for `echelon undo`."
+                      properties:
+                        cloneSetBatches:
+                          description: "How many of a CloneSet's pods are updated after each batch, as counts or percentages, such as [1, 25%, 100%]. Default: CloneSets are not stepped."
+                          items:
+                            description: >-
+                              IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                              YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                              This allows you to have, for example, a JSON field that can accept a name or number.
+                            minimum: 0
+                            pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be at least 1 or 1%, or nothing could ever move
+                              rule: self != 0 && self != '0' && self != '0%'
+                          maxItems: 32
+                          type: array
+                        lockstep:
+                          description: "Admit clusters in whole waves, and hold each step until the wave has passed the one before. Default: false."
+                          type: boolean
+                        resume:
+                          description: "Who approves each step: echelon (`Auto`) or `echelon approve` (`Manual`). Default: Auto."
+                          enum:
+                          - Auto
+                          - Manual
+                          type: string
+                        stepHold:
+                          description: "How long a step must hold before it is approved. Default: 0s."
+                          maxLength: 32
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                            rule: >-
+                              self.matches(r'^(0|( *\d+(\.\d+)?
+                              *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: >-
+                          has an unknown or empty key; the keys here are cloneSetBatches, lockstep,
+                          resume, stepHold
+                        rule: >-
+                          size(dyn(self)) ==
+                          (has(self.cloneSetBatches)?1:0)+(has(self.lockstep)?1:0)+(has(self.resume)?1:0)+(has(self.stepHold)?1:0)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: >-
+                      has an unknown or empty key; the keys here are applications, approval, bake,
+                      checks, clusters, maxClusters, maxDegraded, maxFailures, maxUnavailable,
+                      minHealthy, name, progressDeadline, requeue, windows, workloads
+                    rule: >-
+                      size(dyn(self)) ==
+                      (has(self.applications)?1:0)+(has(self.approval)?1:0)+(has(self.bake)?1:0)+(has(self.checks)?1:0)+(has(self.clusters)?1:0)+(has(self.maxClusters)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.maxFailures)?1:0)+(has(self.maxUnavailable)?1:0)+(has(self.minHealthy)?1:0)+(has(self.name)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.requeue)?1:0)+(has(self.windows)?1:0)+(has(self.workloads)?1:0)
+                maxItems: 50
+                type: array
+                x-kubernetes-validations:
+                - message: add at least one stage
+                  rule: size(self) > 0
+                - message: two stages have the same name; give each its own
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              sync:
+                description: How each Application is synced.
+                properties:
+                  prune:
+                    description: "Delete resources that are no longer in the source. Default: false."
+                    type: boolean
+                  retry:
+                    description: "How Argo CD retries a sync that fails. Default: the Application's own policy, else 2 retries."
+                    properties:
+                      backoff:
+                        description: "The wait between tries. Default: Argo CD's."
+                        properties:
+                          duration:
+                            description: "The wait that `factor` multiplies. Default: 5s."
+                            maxLength: 32
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                              rule: >-
+                                self.matches(r'^(0|( *\d+(\.\d+)?
+                                *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                            - message: must be longer than zero, such as 30s
+                              rule: self.matches('[1-9]')
+                          factor:
+                            description: "Multiplies the wait after each try. Default: 2."
+                            format: int64
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          maxDuration:
+                            description: "The longest wait. Default: 3m."
+                            maxLength: 32
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                              rule: >-
+                                self.matches(r'^(0|( *\d+(\.\d+)?
+                                *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                            - message: must be longer than zero, such as 30s
+                              rule: self.matches('[1-9]')
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: has an unknown or empty key; the keys here are duration, factor, maxDuration
+                          rule: >-
+                            size(dyn(self)) ==
+                            (has(self.duration)?1:0)+(has(self.factor)?1:0)+(has(self.maxDuration)?1:0)
+                      limit:
+                        description: "Retries after the first try; -1 retries until `progressDeadline`. Default: 2."
+                        format: int64
+                        maximum: 1000
+                        minimum: -1
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: has an unknown or empty key; the keys here are backoff, limit
+                      rule: size(dyn(self)) == (has(self.backoff)?1:0)+(has(self.limit)?1:0)
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are prune, retry
+                  rule: size(dyn(self)) == (has(self.prune)?1:0)+(has(self.retry)?1:0)
+              windows:
+                description: "When syncs may start: never in a Deny window and, if there are Allow windows, only in one of them. Default: at any time."
+                items:
+                  description: "A time in which syncs are allowed or denied: by `schedule` and `duration`, or by dates."
+                  properties:
+                    duration:
+                      description: How long the window lasts each time. Goes with `schedule`.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'^(0|( *\d+(\.\d+)?
+                          *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                      - message: must be longer than zero, such as 30s
+                        rule: self.matches('[1-9]')
+                    from:
+                      description: "When the window begins: \"2027-11-25T00:00:00Z\", or without an offset for local time in the window's time zone. Default: it has begun."
+                      maxLength: 40
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time such as 2027-11-25T00:00:00Z, or without the Z for local time
+                        rule: "timestamp(size(self) == 19 ? self + 'Z' : self) > timestamp('0001-01-01T00:00:00Z')"
+                    kind:
+                      description: "`Allow` or `Deny`. Where they overlap, Deny wins."
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    reason:
+                      description: Shown in status while this window holds a sync back.
+                      maxLength: 200
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one line, with no space at either end
+                        rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                    schedule:
+                      description: "When the window begins, as five cron fields: minute, hour, day, month, weekday. For example \"0 9 * * MON-THU\"."
+                      maxLength: 100
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be minute, hour, day, month and weekday (0-6), such as "0 9 * * MON-THU"
+                        rule: >-
+                          self.matches(r'(?i)^\s*([*?,-]|\b([0-5]?\d)\b|/\d+)+\s+([*?,-]|\b([01]?\d|2[0-3])\b|/\d+)+\s+([*?,-]|\b(0?[1-9]|[12]\d|3[01])\b|/\d+)+\s+([*?,-]|\b(0?[1-9]|1[0-2]|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\b|/\d+)+\s+([*?,-]|\b(0?[0-6]|sun|mon|tue|wed|thu|fri|sat)\b|/\d+)+\s*$')
+                    timeZone:
+                      description: "An IANA time zone, such as Europe/London. Default: UTC."
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IANA time zone, such as Europe/London or UTC
+                        rule: self.matches('^[A-Z]') && self != 'Local' && timestamp(0).getHours(self) >= 0
+                    timeZoneFrom:
+                      description: "Instead of `timeZone`: the annotation of each cluster secret that holds the cluster's own time zone. A cluster without it gets no sync."
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a label key, such as region or example.com/region
+                        rule: self.matches(r'^([a-z\d]([-a-z\d.]*[a-z\d])?/)?[^\W_]([-\w.]{0,61}[^\W_])?$')
+                    until:
+                      description: "When the window ends, written like `from`. Default: never."
+                      maxLength: 40
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time such as 2027-11-25T00:00:00Z, or without the Z for local time
+                        rule: "timestamp(size(self) == 19 ? self + 'Z' : self) > timestamp('0001-01-01T00:00:00Z')"
+                  required:
+                  - kind
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: >-
+                      has an unknown or empty key; the keys here are duration, from, kind, reason,
+                      schedule, timeZone, timeZoneFrom, until
+                    rule: >-
+                      size(dyn(self)) ==
+                      (has(self.duration)?1:0)+(has(self.from)?1:0)+(has(self.kind)?1:0)+(has(self.reason)?1:0)+(has(self.schedule)?1:0)+(has(self.timeZone)?1:0)+(has(self.timeZoneFrom)?1:0)+(has(self.until)?1:0)
+                  - message: give either schedule and duration, or dates (from, until or both)
+                    rule: >-
+                      has(self.schedule) == has(self.duration) && has(self.schedule) !=
+                      (has(self.from) || has(self.until))
+                  - message: give timeZone or timeZoneFrom, not both
+                    rule: "!has(self.timeZone) || !has(self.timeZoneFrom)"
+                  - message: until must be later than from, and both or neither must have an offset
+                    rule: "!has(self.from) || !has(self.until) || (size(self.from) == 19) == (size(self.until) == 19) && timestamp(size(self.from) == 19 ? self.from + 'Z' : self.from) < timestamp(size(self.until) == 19 ? self.until + 'Z' : self.until)"
+                maxItems: 32
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: >-
+                has an unknown or empty key; the keys here are after, afterRollback,
+                applicationSelector, drift, historyLimit, maxDegraded, minHealthy, onFailure, onNewRelease,
+                paused, policyRef, progressDeadline, requeue, sourceRef, stages, sync, windows
+              rule: >-
+                size(dyn(self)) ==
+                (has(self.after)?1:0)+(has(self.afterRollback)?1:0)+(has(self.applicationSelector)?1:0)+(has(self.drift)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.paused)?1:0)+(has(self.policyRef)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.requeue)?1:0)+(has(self.sourceRef)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
+            - message: give sourceRef, applicationSelector or both, to say which apps to govern
+              rule: has(self.sourceRef) || has(self.applicationSelector)
+            - message: add at least one stage, or a policyRef
+              rule: has(self.stages) || has(self.policyRef)
+          status:
+            description: Where the release stands. Written by the controller.
+            properties:
+              attention:
+                description: The first few clusters of each kind that need a look.
+                items:
+                  description: Something that a person may want to look at.
+                  properties:
+                    app:
+                      description: The Application, if it concerns one.
+                      type: string
+                    attempts:
+                      description: How often a drained cluster has been passed over.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    cluster:
+                      description: The cluster, if it concerns one.
+                      type: string
+                    kind:
+                      description: The kind of trouble.
+                      enum:
+                      - Failed
+                      - RollbackFailed
+                      - NoGoodTarget
+                      - Undone
+                      - Configuration
+                      - Unreadable
+                      - Claimed
+                      - NoCluster
+                      - Unknown
+                      - Member
+                      - Drained
+                      - Skipped
+                      - Joining
+                      - NoStage
+                      - BeyondQuota
+                      - Drifted
+                      - Unhealthy
+                      - AwaitingPrune
+                      - Unvouched
+                      type: string
+                    message:
+                      description: What is wrong, and the cure.
+                      type: string
+                  required:
+                  - kind
+                  - message
+                  type: object
+                type: array
+              attentionTotals:
+                additionalProperties:
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                description: How many there are of each kind, listed in `attention` or not.
+                type: object
+              conditions:
+                description: Ready, Reconciling and Stalled, as kstatus reads them.
+                items:
+                  description: One aspect of the rollout's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              history:
+                description: Earlier runs, newest first.
+                items:
+                  description: One release's trip through the stages.
+                  properties:
+                    actions:
+                      description: The latest things that people did to it, oldest first.
+                      items:
+                        description: A request that a person made through an annotation, and its answer.
+                        properties:
+                          accepted:
+                            description: False if it was refused.
+                            type: boolean
+                          at:
+                            description: When it was answered.
+                            format: date-time
+                            type: string
+                          by:
+                            description: Who asked.
+                            type: string
+                          id:
+                            description: The request's `VERB-id`.
+                            type: string
+                          message:
+                            description: What was done, or why not.
+                            type: string
+                          reason:
+                            description: Why they asked.
+                            type: string
+                          value:
+                            description: The annotation's value, cut short if it is long.
+                            type: string
+                          verb:
+                            description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                            type: string
+                        required:
+                        - accepted
+                        - at
+                        - message
+                        - verb
+                        type: object
+                      type: array
+                    endedAt:
+                      description: When it succeeded, failed or was superseded.
+                      format: date-time
+                      type: string
+                    expedited:
+                      description: True if it skips bakes and echelon's windows.
+                      type: boolean
+                    follows:
+                      description: The run of the `after` rollout that it follows.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    held:
+                      description: "True if no commit starts the next run: only `echelon retry` does."
+                      type: boolean
+                    message:
+                      description: Why it ended so.
+                      type: string
+                    number:
+                      description: Runs are numbered from 1.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    outcome:
+                      description: How it ended. Absent while it is under way.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Superseded
+                      type: string
+                    pins:
+                      description: The first few revisions that the run is pinned to. The roster has them all.
+                      items:
+                        description: The revision that a run fixes for one repository, chart and targetRevision.
+                        properties:
+                          chart:
+                            description: The Helm chart, if the source is one.
+                            type: string
+                          repository:
+                            description: The repository's URL, without credentials.
+                            type: string
+                          revision:
+                            description: The commit, version or digest.
+                            type: string
+                          targetRevision:
+                            description: The branch, tag or version range that the apps follow.
+                            type: string
+                        required:
+                        - repository
+                        - revision
+                        type: object
+                      type: array
+                    rollback:
+                      description: Its rollback, if there is one.
+                      properties:
+                        endedAt:
+                          description: When the last app had returned or failed to.
+                          format: date-time
+                          type: string
+                        failed:
+                          description: Apps that could not be returned.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        requested:
+                          description: True if a person asked for it, so that it goes on while the rollout is paused.
+                          type: boolean
+                        returned:
+                          description: Apps that have returned.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        startedAt:
+                          description: When it started.
+                          format: date-time
+                          type: string
+                        to:
+                          description: The run that the apps return to, if one was named or had to be chosen.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        total:
+                          description: Apps that it is to return.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - startedAt
+                      type: object
+                    roster:
+                      description: The ControllerRevisions that hold its roster.
+                      items:
+                        type: string
+                      type: array
+                    startedAt:
+                      description: When it started.
+                      format: date-time
+                      type: string
+                  required:
+                  - number
+                  - startedAt
+                  type: object
+                type: array
+              message:
+                description: What is happening, and what to do about it.
+                type: string
+              nextRun:
+                description: A run that is owed, and has not started yet.
+                properties:
+                  expedited:
+                    description: True if it will skip bakes and echelon's windows.
+                    type: boolean
+                  requested:
+                    description: True if a person asked for it, so that an unfixed failure does not hold it.
+                    type: boolean
+                  since:
+                    description: The newest release is looked up after this time.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              packed:
+                description: The state of each app of the roster, packed. `echelon status` unpacks it.
+                type: string
+              phase:
+                description: One word for the whole rollout.
+                enum:
+                - Initial
+                - Healthy
+                - Progressing
+                - Waiting
+                - Paused
+                - Failed
+                - RollingBack
+                - RolledBack
+                - Terminating
+                type: string
+              progress:
+                description: >-
+                  Clusters that are done or unchanged, out of all that the stages select, such as
+                  "3/8".
+                type: string
+              requests:
+                description: The last request of each verb, and its answer.
+                items:
+                  description: A request that a person made through an annotation, and its answer.
+                  properties:
+                    accepted:
+                      description: False if it was refused.
+                      type: boolean
+                    at:
+                      description: When it was answered.
+                      format: date-time
+                      type: string
+                    by:
+                      description: Who asked.
+                      type: string
+                    id:
+                      description: The request's `VERB-id`.
+                      type: string
+                    message:
+                      description: What was done, or why not.
+                      type: string
+                    reason:
+                      description: Why they asked.
+                      type: string
+                    value:
+                      description: The annotation's value, cut short if it is long.
+                      type: string
+                    verb:
+                      description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                      type: string
+                  required:
+                  - accepted
+                  - at
+                  - message
+                  - verb
+                  type: object
+                type: array
+              run:
+                description: The latest run, under way or ended.
+                properties:
+                  actions:
+                    description: The latest things that people did to it, oldest first.
+                    items:
+                      description: A request that a person made through an annotation, and its answer.
+                      properties:
+                        accepted:
+                          description: False if it was refused.
+                          type: boolean
+                        at:
+                          description: When it was answered.
+                          format: date-time
+                          type: string
+                        by:
+                          description: Who asked.
+                          type: string
+                        id:
+                          description: The request's `VERB-id`.
+                          type: string
+                        message:
+                          description: What was done, or why not.
+                          type: string
+                        reason:
+                          description: Why they asked.
+                          type: string
+                        value:
+                          description: The annotation's value, cut short if it is long.
+                          type: string
+                        verb:
+                          description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                          type: string
+                      required:
+                      - accepted
+                      - at
+                      - message
+                      - verb
+                      type: object
+                    type: array
+                  endedAt:
+                    description: When it succeeded, failed or was superseded.
+                    format: date-time
+                    type: string
+                  expedited:
+                    description: True if it skips bakes and echelon's windows.
+                    type: boolean
+                  follows:
+                    description: The run of the `after` rollout that it follows.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  held:
+                    description: "True if no commit starts the next run: only `echelon retry` does."
+                    type: boolean
+                  message:
+                    description: Why it ended so.
+                    type: string
+                  number:
+                    description: Runs are numbered from 1.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  outcome:
+                    description: How it ended. Absent while it is under way.
+                    enum:
+                    - Succeeded
+                    - Failed
+                    - Superseded
+                    type: string
+                  pins:
+                    description: The first few revisions that the run is pinned to. The roster has them all.
+                    items:
+                      description: The revision that a run fixes for one repository, chart and targetRevision.
+                      properties:
+                        chart:
+                          description: The Helm chart, if the source is one.
+                          type: string
+                        repository:
+                          description: The repository's URL, without credentials.
+                          type: string
+                        revision:
+                          description: The commit, version or digest.
+                          type: string
+                        targetRevision:
+                          description: The branch, tag or version range that the apps follow.
+                          type: string
+                      required:
+                      - repository
+                      - revision
+                      type: object
+                    type: array
+                  rollback:
+                    description: Its rollback, if there is one.
+                    properties:
+                      endedAt:
+                        description: When the last app had returned or failed to.
+                        format: date-time
+                        type: string
+                      failed:
+                        description: Apps that could not be returned.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      requested:
+                        description: True if a person asked for it, so that it goes on while the rollout is paused.
+                        type: boolean
+                      returned:
+                        description: Apps that have returned.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      startedAt:
+                        description: When it started.
+                        format: date-time
+                        type: string
+                      to:
+                        description: The run that the apps return to, if one was named or had to be chosen.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      total:
+                        description: Apps that it is to return.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - startedAt
+                    type: object
+                  roster:
+                    description: The ControllerRevisions that hold its roster.
+                    items:
+                      type: string
+                    type: array
+                  startedAt:
+                    description: When it started.
+                    format: date-time
+                    type: string
+                required:
+                - number
+                - startedAt
+                type: object
+              specHash:
+                description: Hash of the spec that the run was planned on, `paused` left out.
+                type: string
+              stage:
+                description: The stage that the run is in, or stopped in.
+                type: string
+              stages:
+                description: >-
+                  The stages of the latest run, in order. A split stage has one entry for each
+                  value.
+                items:
+                  description: One stage of the run, or one value of a split stage.
+                  properties:
+                    approvedAt:
+                      description: When it was approved for this run.
+                      format: date-time
+                      type: string
+                    checks:
+                      description: Its checks.
+                      items:
+                        description: The latest answer of a check. Of one that runs for each cluster, the worst.
+                        properties:
+                          cluster:
+                            description: The cluster that this answer is about.
+                            type: string
+                          failedAt:
+                            description: When the last failure that was counted came in.
+                            format: date-time
+                            type: string
+                          failures:
+                            description: Failures so far, over all clusters.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            description: The check's name.
+                            type: string
+                          threshold:
+                            description: The bounds that the value must keep.
+                            type: string
+                          value:
+                            description: The value that it read, or why there is none.
+                            type: string
+                          verdict:
+                            description: Its verdict.
+                            enum:
+                            - Pass
+                            - NoAnswer
+                            - Fail
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    deferred:
+                      description: Clusters that are passed over, being drained or not comparable.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    done:
+                      description: Clusters that have the release and are healthy on it.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    doneAt:
+                      description: When its latest cluster became done. The bake counts from here.
+                      format: date-time
+                      type: string
+                    endedAt:
+                      description: When it passed or failed.
+                      format: date-time
+                      type: string
+                    failed:
+                      description: Clusters that have failed.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    hash:
+                      description: Hash of the stage's spec, which shows an edit.
+                      type: string
+                    inFlight:
+                      description: Clusters that are admitted and not yet done.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    matched:
+                      description: Clusters that it selects.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    message:
+                      description: A warning, or the cause of its failure.
+                      type: string
+                    name:
+                      description: The stage's name.
+                      type: string
+                    quota:
+                      description: Clusters that it is to carry the release to. Fixed when it opens.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    split:
+                      description: The value of `splitBy.key`. Empty for the clusters that lack the label.
+                      type: string
+                    startedAt:
+                      description: When it opened.
+                      format: date-time
+                      type: string
+                    state:
+                      description: How far it has come.
+                      enum:
+                      - Pending
+                      - Progressing
+                      - Baking
+                      - Passed
+                      - Unchanged
+                      - Empty
+                      - Failed
+                      type: string
+                    unchanged:
+                      description: Clusters that the release does not change.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              undos:
+                description: Workloads that were undone in this run, or are about to be.
+                items:
+                  description: >-
+                    The undo of one workload. Its target is stored before the write, so a repeat
+                    cannot toggle.
+                  properties:
+                    app:
+                      description: The Application that lists it.
+                      type: string
+                    cluster:
+                      description: The cluster that it runs in.
+                      type: string
+                    dryRun:
+                      description: True if nothing is to be written.
+                      type: boolean
+                    from:
+                      description: The identity of the pod template that is undone.
+                      type: string
+                    message:
+                      description: What changed, or why nothing did.
+                      type: string
+                    object:
+                      description: Its kind, namespace and name. Empty until the cluster has been read.
+                      type: string
+                    revision:
+                      description: The revision that was asked for, if not the previous one.
+                      format: int64
+                      type: integer
+                    since:
+                      description: When it was asked for.
+                      format: date-time
+                      type: string
+                    state:
+                      description: How far it has come.
+                      enum:
+                      - Reading
+                      - Writing
+                      - Done
+                      - Failed
+                      type: string
+                    to:
+                      description: The identity of the pod template that returns.
+                      type: string
+                  required:
+                  - app
+                  - cluster
+                  - since
+                  - state
+                  type: object
+                type: array
+              waitingOn:
+                description: What the rollout waits for, for machines.
+                properties:
+                  cluster:
+                    description: The cluster that is waited for, if it is one.
+                    type: string
+                  reason:
+                    description: What is waited for.
+                    enum:
+                    - Configuration
+                    - Source
+                    - Resume
+                    - Retry
+                    - Approval
+                    - StepApproval
+                    - PruneConfirmation
+                    - Member
+                    - Sync
+                    - Health
+                    - Step
+                    - OtherOperation
+                    - EarlierRun
+                    - Refresh
+                    - TemplateEdits
+                    - Comparison
+                    - Window
+                    - Drained
+                    - Bake
+                    - Check
+                    - Upstream
+                    type: string
+                  since:
+                    description: When the wait began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it ends by itself, or turns into a failure.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - since
+                type: object
+              workloads:
+                description: The first few in-cluster rollouts of the clusters in flight, waiting ones first.
+                items:
+                  description: An in-cluster rollout of a cluster in flight.
+                  properties:
+                    cluster:
+                      description: The cluster that it runs in.
+                      type: string
+                    needsApproval:
+                      description: True if it waits for `echelon approve`.
+                      type: boolean
+                    object:
+                      description: Its kind, namespace and name.
+                      type: string
+                    state:
+                      description: Stale, Moving, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.
+                      type: string
+                    step:
+                      description: The step that it is at, from 1.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    steps:
+                      description: How many steps it has.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - cluster
+                  - object
+                  - state
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ProgressiveRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
