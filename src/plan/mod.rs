@@ -26,6 +26,8 @@ mod stage;
 mod steps;
 mod summary;
 mod supersede;
+#[cfg(test)]
+mod tests;
 mod undo;
 mod upstream;
 mod windows;

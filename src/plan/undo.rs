@@ -261,10 +261,16 @@ impl<'a> Planner<'a> {
         else {
             return self.give_up_or_wait(undo, reading);
         };
-        let aborted = workload.object.kind == WorkloadKind::ArgoRollout
-            && workload.state == WorkloadState::RolledBack;
-        let is_paused = matches!(workload.state, WorkloadState::Held | WorkloadState::Stale);
-        if (workload.template == undo.to && !is_paused) || aborted {
+        let is_restored = workload.template == undo.to;
+        // A stepped workload takes several writes, since it may replay its steps on the way back.
+        let is_back = match workload.object.kind {
+            WorkloadKind::ArgoRollout if workload.state == WorkloadState::RolledBack => true,
+            kind if kind.has_steps() => is_restored && is_finished(workload),
+            _ => {
+                is_restored && !matches!(workload.state, WorkloadState::Held | WorkloadState::Stale)
+            }
+        };
+        if is_back {
             return UndoStatus {
                 state: UndoState::Done,
                 ..undo.clone()
@@ -277,13 +283,25 @@ impl<'a> Planner<'a> {
                 "its template changed meanwhile, so it was left alone".to_owned(),
             );
         }
+        let pinned = Workload {
+            template: undo.from.clone(),
+            ..workload.clone()
+        };
         self.act_on(
             i,
-            workload,
+            &pinned,
             WorkloadVerb::Undo {
                 to: undo.to.clone(),
             },
         );
+        let is_on_its_way = is_restored || workload.state == WorkloadState::Moving;
+        if is_on_its_way
+            && !self
+                .out
+                .reached(undo.since + self.stage_of(i).progress_deadline)
+        {
+            return undo.clone();
+        }
         self.give_up_or_wait(undo, reading)
     }
 

@@ -114,26 +114,26 @@ impl<'a> Planner<'a> {
 
 /// The revision at which every one of a Healthy rollout's apps is Synced.
 fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
+    let roster = upstream.roster?;
     let users = upstream
         .apps
         .iter()
         .filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
-    let mut revisions = users.map(|app| {
-        let synced = app
-            .comparison
+    let users =
+        users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
+    let mut revisions = users.map(|(app, record)| {
+        let is_synced = app.comparison.status(false) == SyncStatus::Synced;
+        // One that was synced there by hand has the change, and no run has judged it.
+        let by_echelon = app
+            .operation
+            .as_ref()
+            .is_some_and(|operation| operation.id.is_some());
+        let is_untouched = by_echelon || record.sync_mark == app.sync_mark();
+        app.comparison
             .target
             .as_ref()
-            .filter(|_| app.comparison.status(false) == SyncStatus::Synced);
-        // One that was synced there by hand has the change, and no run has judged it.
-        let record = upstream
-            .roster
-            .and_then(|roster| roster.records.get(roster.position(&app.name)?))?;
-        let is_untouched = record.sync_mark == app.sync_mark()
-            || app
-                .operation
-                .as_ref()
-                .is_some_and(|operation| operation.id.is_some());
-        synced.filter(|_| is_untouched)?.revision_of(key)
+            .filter(|_| is_synced && is_untouched)?
+            .revision_of(key)
     });
     let first = revisions.next()??;
     (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first)))

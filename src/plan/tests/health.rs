@@ -1,0 +1,199 @@
+use super::*;
+
+#[test]
+fn a_bad_release_stops_at_the_canary_whatever_unrelated_commits_follow() {
+    let cases = [
+        (Flaw::Degraded, "turned Degraded"),
+        (Flaw::NeverReady, "was not done within 10m"),
+        (Flaw::PostSyncFails, "failed to sync"),
+        (Flaw::PreSyncFails, "failed to sync"),
+    ];
+    for (flaw, cause) in cases {
+        let mut s = standard("");
+        s.commit(Change::flawed("v2", flaw))
+            .settle()
+            .assert_says(Phase::Failed, cause);
+        s.commit(Change::unrelated())
+            .settle()
+            .assert_says(Phase::Failed, "canary");
+        assert!(!s.syncs().contains("prod"), "{flaw:?}: {}", s.syncs());
+        assert_eq!(
+            s.release("v3").settle().versions(),
+            "v3 v3 v3 v3",
+            "{flaw:?}"
+        );
+    }
+}
+
+#[test]
+fn a_cluster_that_failed_goes_first_and_alone_in_the_next_run() {
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod}]");
+    s.commit(Change::flawed("v2", Flaw::PreSyncFails).only_in("prod-2"))
+        .settle();
+    s.edit_spec(
+        "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxUnavailable: 3}]",
+    );
+    s.commit(Change::unrelated()).settle();
+    assert_eq!(s.syncs(), "canary=v2 prod-1=v2 prod-2=v2 prod-2=docs");
+}
+
+#[test]
+fn retry_syncs_the_failed_cluster_again_even_if_it_is_synced() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails))
+        .settle()
+        .request(Verb::Retry, "")
+        .settle();
+    assert_eq!(
+        (s.syncs().as_str(), s.run_number(), s.status().phase),
+        ("canary=v2 canary=v2", 3, Phase::Failed)
+    );
+}
+
+#[test]
+fn deleting_the_failed_cluster_does_not_let_the_release_through() {
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod"), "");
+    s.commit(Change::flawed("v2", Flaw::Degraded))
+        .settle()
+        .act(Action::RemoveCluster("canary-1".into()))
+        .run("1m");
+    s.commit(Change::unrelated())
+        .settle()
+        .assert_says(Phase::Failed, "until echelon retry web");
+    assert_eq!(s.syncs(), "canary-1=v2");
+}
+
+#[test]
+fn failures_within_max_failures_are_tolerated() {
+    const SPEC: &str =
+        "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxFailures: 1}]";
+    let mut s = standard(SPEC);
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1"))
+        .settle();
+    assert_eq!(
+        (s.status().phase, s.listed(Concern::Failed)),
+        (Phase::Healthy, vec!["prod-1"])
+    );
+    let mut s = standard(SPEC);
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1 prod-2"))
+        .settle();
+    assert_eq!(
+        (s.status().phase, s.versions().as_str()),
+        (Phase::Failed, "v2 v2 v2 v1")
+    );
+}
+
+#[test]
+fn a_cluster_that_turns_degraded_after_it_was_done_fails_the_run() {
+    let mut s = standard(
+        "stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]",
+    );
+    s.commit(Change::flawed("v2", Flaw::DegradesLater))
+        .settle()
+        .assert_says(Phase::Failed, "stage canary failed");
+}
+
+#[test]
+fn a_canary_that_someone_rolls_back_by_hand_fails() {
+    let mut s = standard(
+        "{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]}",
+    );
+    s.release("v2").until_waiting(WaitReason::Bake);
+    s.act(Action::ForcePush("main".into(), Hearing::Never))
+        .sync_by_hand("canary")
+        .settle();
+    assert_eq!(s.syncs(), "canary=v2");
+}
+
+#[test]
+fn the_next_cluster_waits_for_min_healthy() {
+    let mut s = standard("minHealthy: 3m");
+    s.release("v2").settle();
+    let gap = s.applied_at("prod-1", "v2") - s.applied_at("canary", "v2");
+    assert!(gap >= span("190s") && gap < span("200s"), "{gap}");
+}
+
+#[test]
+fn a_sync_that_works_on_its_retry_passes() {
+    let mut s = standard("");
+    assert_eq!(
+        s.commit(Change::flawed("v2", Flaw::FailsOnce))
+            .settle()
+            .syncs(),
+        ALL_V2
+    );
+}
+
+#[test]
+fn resources_that_await_pruning_are_a_note_and_start_nothing() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::RemovesResource))
+        .settle()
+        .commit(Change::unrelated())
+        .settle();
+    assert_eq!((s.syncs().as_str(), s.run_number()), (ALL_V2, 2));
+    assert_eq!(s.listed(Concern::AwaitingPrune).len(), 4);
+}
+
+#[test]
+fn waiting_for_a_person_to_confirm_pruning_stops_the_clock() {
+    let mut s = Scenario::new(Fleet::of("canary"), "sync: {prune: true}");
+    s.commit(Change::flawed("v2", Flaw::PruneConfirm))
+        .run("5h")
+        .assert_says(Phase::Waiting, "confirm-deletion canary-web");
+    s.act(Action::ConfirmPruning("canary-web".into())).settle();
+    assert_eq!(
+        (s.syncs().as_str(), s.status().phase),
+        ("canary=v2", Phase::Healthy)
+    );
+}
+
+#[test]
+fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
+    let mut s = standard("progressDeadline: 1m");
+    s.release("v2")
+        .until(|s| !s.syncs().is_empty())
+        .act(Action::SetReach("canary".into(), Reach::Silent))
+        .run("30s");
+    assert_eq!(
+        s.status().waiting_on.as_ref().unwrap().cluster.as_deref(),
+        Some("canary")
+    );
+    s.settle().assert_says(Phase::Failed, "canary");
+    assert!(!s.app("canary").is_busy() && s.syncs() == "canary=v2");
+}
+
+#[test]
+fn someone_elses_full_sync_is_waited_for_and_counts_and_a_partial_one_does_not() {
+    for (partial, syncs) in [(false, "prod=v2"), (true, "canary=v2 prod=v2")] {
+        let mut s = Scenario::new(Fleet::of("canary prod"), "");
+        s.commit(Change::flawed("v2", Flaw::SlowPreSync))
+            .act(Action::SyncByHand {
+                app: "canary-web".into(),
+                partial,
+            });
+        assert_eq!(s.settle().syncs(), syncs);
+    }
+}
+
+#[test]
+fn pause_admits_nothing_and_abort_holds_until_retry() {
+    let mut s = standard("");
+    s.release("v2")
+        .until_runs("canary", "v2")
+        .request(Verb::Pause, "")
+        .run("2h");
+    s.assert_says(Phase::Paused, "echelon resume web");
+    s.resume()
+        .until_runs("prod-1", "v2")
+        .request(Verb::Abort, "")
+        .settle()
+        .release("v3")
+        .settle();
+    s.assert_says(Phase::Failed, "aborted");
+    assert_eq!(s.syncs(), "canary=v2 prod-1=v2");
+    assert_eq!(
+        s.request(Verb::Retry, "").settle().versions(),
+        "v3 v3 v3 v3"
+    );
+}
