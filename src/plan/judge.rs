@@ -17,6 +17,9 @@ use super::steps::Steps;
 /// Degraded that a sync inherits lingers until the workload's controller has reacted.
 const INHERITED_DEGRADED: TimeDelta = TimeDelta::seconds(10);
 
+/// Time for Argo CD to compare an app again after its sync has ended.
+const NEXT_COMPARISON: TimeDelta = TimeDelta::seconds(5);
+
 pub enum Verdict {
     /// The deadline's clock runs.
     Going,
@@ -242,8 +245,13 @@ impl<'a> Planner<'a> {
 
         let compared = matches!(member.status, SyncStatus::Synced | SyncStatus::OutOfSync);
         let idle = app.health == Health::Suspended && flight.began_suspended && !has_steps(app);
-        let proof = !flight.began_synced
-            && member.is_synced_at(self.destination(i, flight.purpose).as_ref());
+        let destination = self.destination(i, flight.purpose);
+        let proof = !flight.began_synced && member.is_synced_at(destination.as_ref());
+        // Health that recovered while the operation ran may be an early wave's, with the last
+        // wave not compared yet. If it compares with the pin, the proof is likely on its way.
+        let disturbed = seen.disturbed && !idle;
+        let recovered_late = seen.health_since > seen.operation_since;
+        let proof_may_come = !flight.began_synced && member.reported() == destination.as_ref();
         let healthy_since = match steps {
             Steps::Done {
                 since: done,
@@ -256,7 +264,8 @@ impl<'a> Planner<'a> {
         };
         let done_at = healthy_since.map(|since| match () {
             () if proof => since.max(seen.status_since) + stage.min_healthy,
-            () if misread || (seen.disturbed && !idle) => since + stage.min_healthy,
+            () if misread || (disturbed && recovered_late) => since + stage.min_healthy,
+            () if disturbed && !proof_may_come => since + stage.min_healthy.max(NEXT_COMPARISON),
             () => since + stage.min_healthy.max(STALE_STATUS),
         });
         if done_at.is_some_and(|done_at| self.out.reached(done_at)) {

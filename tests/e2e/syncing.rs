@@ -106,7 +106,9 @@ fn a_prune_that_needs_confirming_is_shown_as_waiting_for_a_person() {
                 .patch(APPLICATION, NAMESPACE, &fleet.app_name(cluster), &patch)
                 .await?;
         }
-        fleet.until_released("v2").await?.assert_syncs_each(1);
+        let seen = fleet.until_released("v2").await?;
+        seen.assert_sequence("v2", &["canary", "prod-1"]);
+        seen.assert_syncs_each(1);
         assert_eq!(
             fleet
                 .member()
@@ -132,7 +134,12 @@ fn one_operation_runs_through_every_sync_wave() {
         fleet.release("v2").await?;
         fleet.until_given("canary", "db1").await?;
         assert_eq!(fleet.settle().await?.reached("v2"), [""; 0]);
+        // The early wave's health must not pass for the last one's.
+        fleet.set_fate("canary", "v2", Fate::Hangs).await?;
         fleet.set_fate("canary", "db1", Fate::Works).await?;
+        fleet.until_given("canary", "v2").await?;
+        fleet.settle().await?.assert_untouched(&["prod-1"]);
+        fleet.set_fate("canary", "v2", Fate::Works).await?;
         fleet.until_given("prod-1", "v2").await?;
 
         let seen = fleet.until_phase("Healthy").await?;
