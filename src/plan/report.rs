@@ -111,12 +111,14 @@ impl Planner<'_> {
             self.out
                 .note(Concern::Configuration, None, || obstacle.message.clone());
         }
+        // A secret without a server belongs to no app, but may be the one that an app lacks.
+        let lacks_a_cluster = self.members.iter().any(|member| member.cluster.is_none());
         for problem in self
             .snapshot
             .clusters
             .all()
             .iter()
-            .filter(|cluster| cluster.server.is_empty())
+            .filter(|cluster| lacks_a_cluster && cluster.server.is_empty())
             .filter_map(|cluster| cluster.problem.as_ref())
         {
             self.out.note(Concern::Unreadable, None, || problem.clone());
