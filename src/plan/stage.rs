@@ -120,12 +120,16 @@ impl<'a> Planner<'a> {
             return false;
         }
         self.recount(at);
+        let took_none = self.members.iter().all(|member| member.leg() != Some(at));
         let status = &mut self.status.stages[at];
         let title = status.title();
         status.ended_at = Some(self.now);
         self.out.store_first = true;
         if choice.done + choice.failed > 0 {
             status.state = StageState::Passed;
+            if took_none {
+                status.message = "its clusters had the release already".to_owned();
+            }
             self.out.event(
                 EventKind::StagePassed,
                 format!(
