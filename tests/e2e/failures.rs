@@ -93,7 +93,7 @@ fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
             seen.message()
         );
         assert!(
-            seen.message().to_lowercase().contains("deadline"),
+            seen.message().contains("within 5s"),
             "{}",
             seen.message()
         );

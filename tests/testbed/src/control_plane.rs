@@ -269,6 +269,8 @@ fn audit_policy() -> Value {
         "kind": "Policy",
         "omitStages": ["RequestReceived"],
         "rules": [
+            // Asking "may I?" is a POST, but stores nothing.
+            {"level": "None", "resources": [{"group": "authorization.k8s.io"}]},
             {"level": "Metadata", "verbs": verbs, "users": [User::Echelon.name(), User::SetController.name()]},
             {"level": "Metadata", "verbs": verbs, "userGroups": ["system:serviceaccounts"]},
         ],
