@@ -11,6 +11,8 @@ pub(crate) mod spec;
 pub(crate) mod status;
 pub(crate) mod strategy;
 pub(crate) mod template;
+#[cfg(test)]
+mod tests;
 pub(crate) mod validate;
 pub(crate) mod value;
 pub(crate) mod window;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const IN_ALL: usize = 256;
-pub const PER_ROLLOUT: usize = 64;
+const PER_ROLLOUT: usize = 64;
 
 /// A call queues first for its rollout's share, and only then for the common pool. So a rollout
 /// with 1,000 slow calls holds 64 slots, and has nothing in the queue that the others stand in.

@@ -71,7 +71,7 @@ fn values(field: &mut Field<'_>, parent: &str, name: &str) {
         | (_, "maxClustersPerDomain" | "maxUnavailablePerDomain")
         | ("cloneSetBatches", "*") => field.budget().rule(
             "self != 0 && self != '0' && self != '0%'",
-            "must be at least 1 or 1%, or nothing could ever move",
+            "must be a count from 1, or a percentage from 1% to 100%",
         ),
         (_, "historyLimit") => field.range(limits::HISTORY),
         (_, "failureLimit") => field.range(limits::FAILURE_LIMIT),
@@ -283,9 +283,14 @@ impl Field<'_> {
         )
     }
 
-    /// The form is left to a pattern: CEL takes an int-or-string to be as long as a whole request.
+    /// CEL takes an int-or-string to be as long as a whole request, and finds a regular expression
+    /// or even `type(self) == int` too costly. So the form is left to a pattern.
     fn budget(&mut self) -> &mut Self {
         self.set("minimum", 0)
-            .set("pattern", r"^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$")
+            .set("pattern", r"^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$")
+            .rule(
+                "type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self == '100%'",
+                "a percentage must be a whole number up to 100%",
+            )
     }
 }

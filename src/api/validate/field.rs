@@ -150,7 +150,7 @@ impl<'a> At<'a> {
         let budget = self.budget_or_zero(value)?;
         self.require(
             !budget.is_zero(),
-            "must be at least 1 or 1%, or nothing could ever move",
+            "must be a count from 1, or a percentage from 1% to 100%",
         );
         Some(budget)
     }
