@@ -13,6 +13,7 @@ mod files;
 mod fixtures;
 mod fleet;
 mod history;
+mod import;
 mod output;
 mod pause;
 mod prompt;
@@ -22,6 +23,7 @@ mod rollback;
 mod rollout;
 mod status;
 mod undo;
+mod validate;
 mod wait;
 mod wording;
 
@@ -78,6 +80,8 @@ enum Command {
     Undo(undo::Args),
     Expedite(expedite::Args),
     Detach(detach::Args),
+    Validate(validate::Args),
+    Import(import::Args),
     Completions(completions::Args),
     /// Run the controller
     #[command(after_help = examples(&[("Run it against the current context", "controller --listen 127.0.0.1:8080")]))]
@@ -106,6 +110,8 @@ impl Cli {
             Command::Detach(args) => detach::run(args, &connection).await,
             Command::Pause(args) => pause::run(Switch::Pause, args, &connection).await,
             Command::Resume(args) => pause::run(Switch::Resume, args, &connection).await,
+            Command::Validate(args) => validate::run(&args),
+            Command::Import(args) => import::run(&args),
             Command::Completions(args) => completions::run(&args),
             Command::Controller(options) => {
                 crate::controller::run(options, connection.config().await?)

@@ -113,11 +113,7 @@ fn load(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-pub(super) fn parse(
-    file: &str,
-    bytes: Vec<u8>,
-    each: &mut dyn FnMut(Document),
-) -> Result<(), FileError> {
+fn parse(file: &str, bytes: Vec<u8>, each: &mut dyn FnMut(Document)) -> Result<(), FileError> {
     let file: Arc<str> = file.into();
     let mut emit = |value, lines| {
         each(Document {
@@ -193,3 +189,11 @@ impl fmt::Display for FileError {
 }
 
 impl std::error::Error for FileError {}
+
+/// The objects of a text, as if it were the file `f`.
+#[cfg(test)]
+pub fn from_text(text: &str) -> Vec<Document> {
+    let mut documents = Vec::new();
+    parse("f", text.into(), &mut |document| documents.push(document)).unwrap();
+    documents
+}
