@@ -10,6 +10,7 @@ mod draining;
 mod failures;
 mod leader;
 mod lifecycle;
+mod manifests;
 mod metrics;
 mod releases;
 mod schema;
