@@ -381,7 +381,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -641,7 +641,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -653,7 +653,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -783,7 +783,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
@@ -805,7 +805,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                     maxUnavailable:
                       description: "How many clusters may be in flight at once, as a count or a percentage of the quota. Default: 1."
@@ -815,7 +815,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
@@ -1074,7 +1074,7 @@ spec:
                             x-kubernetes-validations:
                             - message: a percentage must be a whole number up to 100%
                               rule: >-
-                                type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                                type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                                 '100%'
                             - message: must be a count from 1, or a percentage from 1% to 100%
                               rule: self != 0 && self != '0' && self != '0%'

@@ -215,7 +215,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -475,7 +475,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -487,7 +487,7 @@ spec:
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
                             rule: >-
-                              type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                               '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
@@ -617,7 +617,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
@@ -639,7 +639,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                     maxUnavailable:
                       description: "How many clusters may be in flight at once, as a count or a percentage of the quota. Default: 1."
@@ -649,7 +649,7 @@ spec:
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
                         rule: >-
-                          type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                           '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
@@ -908,7 +908,7 @@ spec:
                             x-kubernetes-validations:
                             - message: a percentage must be a whole number up to 100%
                               rule: >-
-                                type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self ==
+                                type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
                                 '100%'
                             - message: must be a count from 1, or a percentage from 1% to 100%
                               rule: self != 0 && self != '0' && self != '0%'

@@ -284,12 +284,12 @@ impl Field<'_> {
     }
 
     /// CEL takes an int-or-string to be as long as a whole request, and finds a regular expression
-    /// or even `type(self) == int` too costly. So the form is left to a pattern.
+    /// or even `type(self) == int` too costly. So the form is left to a pattern, and the cure to a rule.
     fn budget(&mut self) -> &mut Self {
         self.set("minimum", 0)
             .set("pattern", r"^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$")
             .rule(
-                "type(self) == type(0) || !self.endsWith('%') || size(self) <= 3 || self == '100%'",
+                "type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'",
                 "a percentage must be a whole number up to 100%",
             )
     }

@@ -210,10 +210,14 @@ spec:
                         maxParallel:
                           description: "How many of one cluster's Applications sync at once, as a count or a percentage. Default: 100%."
                           minimum: 0
-                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
-                          - message: must be at least 1 or 1%, or nothing could ever move
+                          - message: a percentage must be a whole number up to 100%
+                            rule: >-
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                              '100%'
+                          - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         selector:
                           description: "Selects by the Applications' labels. Default: all of them."
@@ -466,18 +470,26 @@ spec:
                         maxClustersPerDomain:
                           description: "How many clusters the stage takes from each domain, as a count or a percentage. Needs `topologyKey`. Default: no limit."
                           minimum: 0
-                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
-                          - message: must be at least 1 or 1%, or nothing could ever move
+                          - message: a percentage must be a whole number up to 100%
+                            rule: >-
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                              '100%'
+                          - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         maxUnavailablePerDomain:
                           description: "How many clusters of one domain may be in flight at once, as a count or a percentage. Needs `topologyKey`. Default: no limit."
                           minimum: 0
-                          pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                          pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
-                          - message: must be at least 1 or 1%, or nothing could ever move
+                          - message: a percentage must be a whole number up to 100%
+                            rule: >-
+                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                              '100%'
+                          - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         selector:
                           description: "Selects by the labels of Argo CD's cluster secrets. Default: every cluster."
@@ -600,10 +612,14 @@ spec:
                     maxClusters:
                       description: "The stage's quota: how many of its clusters it takes, as a count or a percentage. Clusters that already have the release count toward it, so 1, 25% and 100% on one selector make a ramp. Percentages round down, but never below 1. Default: 100%."
                       minimum: 0
-                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
-                      - message: must be at least 1 or 1%, or nothing could ever move
+                      - message: a percentage must be a whole number up to 100%
+                        rule: >-
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                          '100%'
+                      - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
                     maxDegraded:
                       description: Replaces the rollout's `maxDegraded` in this stage.
@@ -618,15 +634,24 @@ spec:
                     maxFailures:
                       description: "How many clusters may fail before the run does, as a count or a percentage of the quota. Default: 0."
                       minimum: 0
-                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: a percentage must be a whole number up to 100%
+                        rule: >-
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                          '100%'
                     maxUnavailable:
                       description: "How many clusters may be in flight at once, as a count or a percentage of the quota. Default: 1."
                       minimum: 0
-                      pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                      pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
-                      - message: must be at least 1 or 1%, or nothing could ever move
+                      - message: a percentage must be a whole number up to 100%
+                        rule: >-
+                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                          '100%'
+                      - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
                     minHealthy:
                       description: Replaces the rollout's `minHealthy` in this stage.
@@ -878,10 +903,14 @@ spec:
                               YAML marshalling and unmarshalling, it produces or consumes the inner type. 
                               This allows you to have, for example, a JSON field that can accept a name or number.
                             minimum: 0
-                            pattern: ^(0|[1-9]\d{0,8}|(100|[1-9]?\d)%)$
+                            pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
-                            - message: must be at least 1 or 1%, or nothing could ever move
+                            - message: a percentage must be a whole number up to 100%
+                              rule: >-
+                                type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
+                                '100%'
+                            - message: must be a count from 1, or a percentage from 1% to 100%
                               rule: self != 0 && self != '0' && self != '0%'
                           maxItems: 32
                           type: array
