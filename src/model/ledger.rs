@@ -212,3 +212,69 @@ impl Entry {
         self.flight.is_some_and(|flight| flight.purpose == purpose)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_flight(millisecond: i64, step: Step) -> Entry {
+        let flight = Flight {
+            purpose: Purpose::Release,
+            step,
+            since: Time::from_timestamp_millis(1_800_000_000_000 + millisecond).unwrap(),
+            held: None,
+            approved_step: 0,
+            began_synced: false,
+            began_suspended: false,
+            began_degraded: false,
+            turned_synced: false,
+        };
+        Entry {
+            stage: Some(1),
+            attempt: 1,
+            flight: Some(flight),
+            unsettled: true,
+            ..Entry::default()
+        }
+    }
+
+    #[test]
+    fn ten_thousand_apps_in_flight_leave_room_in_the_status() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let entry = |n| {
+            let step = if n % 10 == 0 {
+                Step::Admitted {
+                    before: random.u16(..),
+                }
+            } else {
+                Step::Syncing
+            };
+            in_flight(random.i64(0..100) * 250, step)
+        };
+        let entries: Vec<_> = (0..10_000).map(entry).collect();
+        let packed = pack(&entries);
+        assert!(packed.len() < 40 * 1024, "{} bytes", packed.len());
+        assert_eq!(unpack(&packed), Ok(entries));
+    }
+
+    #[test]
+    fn a_later_format_is_not_taken_for_damage() {
+        assert_eq!(unpack("2:AAAA"), Err(Unreadable::Newer));
+        assert_eq!(unpack("rubbish"), Err(Unreadable::Damaged));
+    }
+
+    #[test]
+    fn damaged_bytes_are_refused_or_read_as_entries_that_pack_again() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let plain = postcard::to_allocvec(&vec![in_flight(0, Step::Syncing); 3]).unwrap();
+        for _ in 0..20_000 {
+            let mut bytes = plain.clone();
+            for _ in 0..random.usize(1..4) {
+                bytes.insert(random.usize(..bytes.len()), random.u8(..));
+            }
+            if let Ok(entries) = unpack(&format!("1:{}", BASE64.encode(bytes))) {
+                assert_eq!(unpack(&pack(&entries)), Ok(entries));
+            }
+        }
+    }
+}

@@ -43,6 +43,8 @@ pub fn lay_out<'a>(
     by_cluster.sort_by_key(|&i| members[i].site);
     let earlier = std::mem::take(&mut status.stages);
     let mut legs = Vec::new();
+    // An entry follows its leg to a new position, and lets go of one that no longer holds it.
+    let mut moved = vec![None; members.len()];
     for (number, stage) in strategy.stages.iter().enumerate() {
         for (split, apps) in select(stage, members, &by_cluster, &earlier) {
             if legs.len() == MAX_LEGS {
@@ -55,18 +57,17 @@ pub fn lay_out<'a>(
                 member.first.get_or_insert(legs.len());
                 member.home = Some(legs.len());
                 member.drained_somewhere |= member.is_drained(stage);
+                let taken_by = member.leg().and_then(|old| earlier.get(old));
+                if taken_by.is_some_and(|old| old.name == stage.name && old.split == split) {
+                    moved[i] = u16::try_from(legs.len()).ok();
+                }
             }
             legs.push(arrange(stage, split, &apps, members));
         }
     }
 
-    let position = |old: &StageStatus| legs.iter().position(|leg| leg.is(old));
-    let moved: Vec<_> = earlier
-        .iter()
-        .map(|old| position(old).and_then(|at| u16::try_from(at).ok()))
-        .collect();
-    for member in members {
-        member.entry.stage = member.leg().and_then(|old| *moved.get(old)?);
+    for (member, stage) in members.iter_mut().zip(moved) {
+        member.entry.stage = stage;
     }
     let active = status.run.as_ref().is_some_and(|run| run.outcome.is_none());
     let carried = |leg: &Leg<'_>| match earlier.iter().find(|old| leg.is(old)) {

@@ -150,3 +150,14 @@ fn undo_returns_one_cluster_stops_the_run_and_does_not_toggle() {
         .settle()
         .assert_refused("names no cluster");
 }
+
+#[test]
+fn a_cluster_returns_even_if_an_edit_has_taken_it_out_of_its_stage() {
+    let mut s = failed_on_second("onFailure: Halt");
+    s.edit_spec("stages: [{name: canary, env: canary}, {name: prod, env: none}]");
+    s.request(Verb::Rollback, "").settle();
+    assert_eq!(
+        (s.versions().as_str(), s.status().phase),
+        ("v1 v1 v1 v1", Phase::RolledBack)
+    );
+}
