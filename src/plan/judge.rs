@@ -262,11 +262,16 @@ impl<'a> Planner<'a> {
             Steps::NotDriven => Some(since),
             _ => None,
         };
-        let done_at = healthy_since.map(|since| match () {
-            () if proof => since.max(seen.status_since) + stage.min_healthy,
-            () if misread || (disturbed && recovered_late) => since + stage.min_healthy,
-            () if disturbed && !proof_may_come => since + stage.min_healthy.max(NEXT_COMPARISON),
-            () => since + stage.min_healthy.max(STALE_STATUS),
+        let done_at = healthy_since.map(|since| {
+            if proof {
+                since.max(seen.status_since) + stage.min_healthy
+            } else if misread || (disturbed && recovered_late) {
+                since + stage.min_healthy
+            } else if disturbed && !proof_may_come {
+                since + stage.min_healthy.max(NEXT_COMPARISON)
+            } else {
+                since + stage.min_healthy.max(STALE_STATUS)
+            }
         });
         if done_at.is_some_and(|done_at| self.out.reached(done_at)) {
             return Verdict::Done;

@@ -92,15 +92,19 @@ impl Planner<'_> {
         all
     }
 
-    /// True if the sync is no longer wanted, or must not hold a slot while it waits.
-    fn is_called_off(&self, i: usize, purpose: Purpose) -> bool {
-        let member = &self.members[i];
-        let is_wanted = match purpose {
+    /// False of a flight that carries the release of a run which has failed or been superseded.
+    pub(super) fn is_wanted(&self, purpose: Purpose) -> bool {
+        match purpose {
             Purpose::Release => self.is_active(),
             Purpose::CatchUp => self.is_active() || self.has_succeeded(),
             _ => true,
-        };
-        !is_wanted
+        }
+    }
+
+    /// True if the sync is no longer wanted, or must not hold a slot while it waits.
+    fn is_called_off(&self, i: usize, purpose: Purpose) -> bool {
+        let member = &self.members[i];
+        !self.is_wanted(purpose)
             || !member.is_in_play()
             || member.is_drained(self.stage_of(i))
             || self.destination(i, purpose).is_none()

@@ -3,10 +3,10 @@
 use chrono::TimeDelta;
 
 use crate::model::ledger::{Purpose, Standing, Step};
-use crate::model::{STALE_STATUS, SyncStatus, Time};
+use crate::model::{OperationPhase, STALE_STATUS, SyncStatus, Time};
 
 use super::Planner;
-use super::fleet::Member;
+use super::fleet::{Member, is_at_ease};
 use super::layout::Group;
 
 /// Argo CD's view of a cluster trails a sync by well under this.
@@ -78,10 +78,21 @@ impl Planner<'_> {
             };
         }
         let arrived = member.was_synced_for_us(Some(target));
+        let unfinished = member.app.operation.as_ref().filter(|operation| {
+            operation.id.is_none()
+                && (operation.phase == OperationPhase::Failed || operation.target.is_none())
+        });
         let first_run = self.release.good_pins.is_none();
         match member.status {
             _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
             _ if member.record.failed_in.is_some() => Outlook::Sync,
+            // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
+            _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => {
+                Outlook::Sync
+            }
+            SyncStatus::Synced if unfinished.is_some() && !is_at_ease(member.app) => {
+                Outlook::Verify
+            }
             SyncStatus::Synced if member.is_unproven() || (first_run && arrived) => Outlook::Verify,
             SyncStatus::Synced => Outlook::Unchanged,
             _ => Outlook::Sync,

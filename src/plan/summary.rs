@@ -268,10 +268,12 @@ impl Planner<'_> {
 
     fn describe_stop(&self, run: &Run) -> String {
         let retry = format!("echelon retry {}", self.name());
-        let cure = match () {
-            () if run.held => format!("no commit starts a run until {retry}"),
-            () if self.is_fixed() => format!("push a fix, or {retry}"),
-            () => format!("push a fix that changes the failed app, or {retry}"),
+        let cure = if run.held {
+            format!("no commit starts a run until {retry}")
+        } else if self.is_fixed() {
+            format!("push a fix, or {retry}")
+        } else {
+            format!("push a fix that changes the failed app, or {retry}")
         };
         let failure = match run.outcome {
             Some(Outcome::Failed) => format!(

@@ -16,18 +16,18 @@ impl Planner<'_> {
         }
         let restarts = self.strategy.on_new_release == OnNewRelease::Restart;
         let takes_commits = restarts && (self.strategy.after.is_none() || self.upstream_has_news());
-        let cause = |member: &Member<'_>| match () {
-            () if member.has_had_it() && member.overwritten_with().is_some() => {
+        let cause = |member: &Member<'_>| {
+            if member.has_had_it() && member.overwritten_with().is_some() {
                 Some("was synced to another release by someone else")
-            }
-            () if restarts && member.sources_changed() => Some("has new sources"),
-            () if member.target.is_none() && member.reported().is_some() => {
+            } else if restarts && member.sources_changed() {
+                Some("has new sources")
+            } else if member.target.is_none() && member.reported().is_some() {
                 Some("can now be compared, and the run has no pin for it")
-            }
-            () if takes_commits && member.shows_newer_release() => {
+            } else if takes_commits && member.shows_newer_release() {
                 Some("is OutOfSync at a newer release")
+            } else {
+                None
             }
-            () => None,
         };
         let mut covered = self
             .members

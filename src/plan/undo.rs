@@ -365,16 +365,16 @@ fn pin(undo: &UndoStatus, workload: &Workload) -> UndoStatus {
         to: revision.template.clone(),
         ..undo
     };
-    match () {
-        () if revision.template == workload.template && is_finished(workload) => {
-            ended(&undo, UndoState::Done, format!("already at {whither}"))
-        }
-        () if undo.dry_run => ended(
+    if revision.template == workload.template && is_finished(workload) {
+        ended(&undo, UndoState::Done, format!("already at {whither}"))
+    } else if undo.dry_run {
+        ended(
             &undo,
             UndoState::Done,
             format!("would go back to {whither}"),
-        ),
-        () => ended(&undo, UndoState::Writing, format!("back to {whither}")),
+        )
+    } else {
+        ended(&undo, UndoState::Writing, format!("back to {whither}"))
     }
 }
 

@@ -197,3 +197,16 @@ fn pause_admits_nothing_and_abort_holds_until_retry() {
         "v3 v3 v3 v3"
     );
 }
+
+#[test]
+fn a_canary_that_someone_elses_failed_sync_left_synced_has_not_passed() {
+    let mut s = standard("");
+    s.request(Verb::Pause, "")
+        .commit(Change::flawed("v2", Flaw::PostSyncFails))
+        .run("5s");
+    s.sync_by_hand("canary").run("5m").resume().settle();
+    assert_eq!(
+        (s.syncs().as_str(), s.status().phase),
+        ("canary=v2", Phase::Failed)
+    );
+}

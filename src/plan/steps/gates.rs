@@ -1,0 +1,118 @@
+//! What an in-cluster step waits for: its hold, the checks, a person, and the rest of its wave.
+
+use super::is_finished;
+use crate::api::spec::Resume;
+use crate::api::status::WaitReason;
+use crate::model::ledger::{Flight, Purpose, Step};
+use crate::model::{Workload, WorkloadState};
+use crate::plan::Planner;
+use crate::plan::checks::Gate;
+use crate::plan::fleet::has_steps;
+use crate::plan::stage::shell_word;
+
+impl Planner<'_> {
+    /// Only a release's own steps have gates: any other sync goes to something that has passed them.
+    pub(super) fn may_approve(&mut self, i: usize, flight: Flight, workload: &Workload) -> bool {
+        let at = self.leg_of(i);
+        let leg = &self.legs[at];
+        let Some(settings) = &leg.stage.workloads else {
+            return flight.purpose == Purpose::Rollback;
+        };
+        if flight.purpose != Purpose::Release || workload.step == 0 {
+            return true;
+        }
+        let member = &self.members[i];
+        let Workload {
+            object,
+            step,
+            steps,
+            ..
+        } = workload;
+        let held_until = workload.since + settings.step_hold;
+        let has_held = self.out.reached(held_until);
+        if !has_held {
+            self.out.wait(
+                WaitReason::Bake,
+                Some(member.cluster_name()),
+                Some(held_until),
+                || {
+                    format!(
+                        "{} holds {object} at step {step} of {steps}",
+                        member.title()
+                    )
+                },
+            );
+        }
+        let group = leg
+            .groups
+            .iter()
+            .find(|group| group.site == member.site)
+            .map(std::slice::from_ref);
+        if self.call_checks(at, group.unwrap_or_default(), held_until) == Gate::Closed || !has_held
+        {
+            return false;
+        }
+        if settings.resume == Resume::Manual && flight.approved_step < *step {
+            let command = format!(
+                "echelon approve {} --cluster {}",
+                self.name(),
+                shell_word(self.members[i].cluster_name())
+            );
+            self.wait_in_flight(i, WaitReason::StepApproval, || {
+                format!("has {object} waiting at step {step} of {steps}: {command}")
+            });
+            return false;
+        }
+        !settings.lockstep || self.wave_has_reached(at, *step)
+    }
+
+    fn wave_has_reached(&mut self, at: usize, step: u16) -> bool {
+        let is_there = |workload: &Workload| match workload.state {
+            WorkloadState::Stale => false,
+            WorkloadState::Waiting => workload.step >= step,
+            _ => is_finished(workload) || workload.step > step,
+        };
+        let has_reached = |i: usize| {
+            let member = &self.members[i];
+            let peer = member.entry.flight.filter(|flight| {
+                flight.purpose == Purpose::Release
+                    && member.is_pending()
+                    && member.leg() == Some(at)
+            });
+            // An app that queues behind another of its cluster cannot come before that one has finished.
+            let Some(flight) = peer.filter(|flight| {
+                has_steps(member.app) && !(flight.step == Step::Queued && flight.held.is_some())
+            }) else {
+                return true;
+            };
+            let reading = self.snapshot.readings.get(&member.app.name);
+            let reading = reading.filter(|reading| {
+                reading.read_at >= member.app.seen.operation_since && reading.read_error.is_none()
+            });
+            reading.is_some_and(|reading| {
+                let mut stepped = reading
+                    .workloads
+                    .iter()
+                    .filter(|workload| workload.object.kind.has_steps());
+                stepped.all(|workload| self.has_applied(i, flight, workload) && is_there(workload))
+            })
+        };
+        if let Some(known) = self.out.waves.get(&(at, step)) {
+            return *known;
+        }
+        let reached = (0..self.members.len()).all(has_reached);
+        self.out.waves.insert((at, step), reached);
+        reached
+    }
+
+    pub(in crate::plan) fn waits_for_approval(
+        &self,
+        i: usize,
+        flight: Flight,
+        workload: &Workload,
+    ) -> bool {
+        let waits =
+            workload.state == WorkloadState::Waiting && workload.step > flight.approved_step;
+        waits && flight.purpose == Purpose::Release && self.has_applied(i, flight, workload)
+    }
+}
