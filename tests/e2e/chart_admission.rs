@@ -192,3 +192,50 @@ fn the_policy_can_demand_a_signature_and_choose_an_approvers_requests() {
         assert_answers(test, "strict", &cases).await
     });
 }
+
+#[test]
+fn an_approvers_role_is_enough_for_the_command_line() {
+    shared(async |test| {
+        let stages = json!({"stages": [manifests::stage("canary", json!({"approval": "Manual"}))]});
+        let fleet = test
+            .fleet(FleetSpec::default().clusters(&["canary"]).rollout(stages))
+            .await?;
+        let hub = &test.bed.hub;
+        // Without roles of its own, this release's account stands in for a person.
+        let person = Release::install(
+            hub,
+            "person",
+            json!({"rbac": {"create": false}, "admissionPolicy": {"enabled": false}}),
+        )
+        .await?;
+        let bind = "create rolebinding person --role=echelon.echelon.approver --serviceaccount=echelon:person";
+        hub.server
+            .kubectl(&bind.split(' ').collect::<Vec<_>>(), "")
+            .await?
+            .success()?;
+        let echelon = test.echelon().await?;
+        let cli = async |verb| {
+            let mut command = echelon.command(&[verb, &fleet.name]);
+            command.env("KUBECONFIG", &person.kubeconfig);
+            testbed::run(command, "").await
+        };
+
+        fleet.release("v2").await?;
+        fleet.until_says("needs an approval").await?;
+        assert!(
+            cli("status")
+                .await?
+                .success()?
+                .contains(&fleet.full_name("canary"))
+        );
+        assert!(cli("abort").await?.failure()?.contains(ONLY_APPROVE));
+        cli("approve").await?.success()?;
+        assert!(
+            fleet
+                .until_released("v2")
+                .await?
+                .reports(&testbed::chart::user("person"))
+        );
+        Ok(())
+    });
+}

@@ -298,10 +298,9 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         let waits_for = |reason| {
             format!("echelon_rollout_waiting_since_timestamp_seconds{{reason='{reason}'}}")
         };
+        fleet.label("prod-1", json!({"drained": "true"})).await?;
         let v2 = fleet.release("v2").await?;
         let asked = moment(&prometheus, &waits_for("Approval")).await?;
-        fleet.label("prod-1", json!({"drained": "true"})).await?;
-        fleet.until_concern("Drained", "prod-1").await?;
         fleet
             .annotate_rollout(json!({"echelon.dev/approve": "2/prod"}))
             .await?;

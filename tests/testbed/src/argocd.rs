@@ -46,6 +46,8 @@ pub async fn install(api: &JsonApi) -> Result<()> {
     let inclusions = json!([
         {"apiGroups": ["*"], "kinds": ["*"], "clusters": ["https://kubernetes.default.svc"]},
         {"apiGroups": [""], "kinds": ["ConfigMap", "Pod"], "clusters": ["*"]},
+        // What is watched is chosen by the hub's real address, which the first entry does not match.
+        {"apiGroups": ["echelon.dev"], "kinds": ["*"], "clusters": ["*"]},
         {"apiGroups": ["apps"], "kinds": ["Deployment"], "clusters": ["*"]},
         {"apiGroups": ["argoproj.io", "rollouts.kruise.io", "apps.kruise.io"], "kinds": ["Rollout", "CloneSet"], "clusters": ["*"]},
     ]);
