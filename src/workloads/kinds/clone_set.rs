@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use crate::api::value::Budget;
 use crate::model::WorkloadState;
 use crate::workloads::history::{Past, TEMPLATE, hash_of};
-use crate::workloads::object::{Fields, Object, Write};
+use crate::workloads::object::{Edit, Fields, Object, Write};
 
 use super::{
-    CLAIMED_BY, Kind, Progress, STASHED_PARTITION, Subject, deployment, kruise_rollout, small,
+    CLAIMED_BY, Kind, Progress, STASHED_PARTITION, SUSPENDED_BY, Subject, deployment,
+    kruise_rollout, small,
 };
 
 const HOLD_ALL: &str = "100%";
@@ -39,7 +40,7 @@ impl Kind for CloneSet {
             (WorkloadState::Stale, "")
         } else if has_converged(set) {
             (WorkloadState::Done, "")
-        } else if paused {
+        } else if paused && !subject.has_own(SUSPENDED_BY) {
             (WorkloadState::Held, "")
         } else if let Some(failure) = deployment::missed_deadline(set) {
             (WorkloadState::Failed, failure)
@@ -66,15 +67,22 @@ impl Kind for CloneSet {
         let batch = subject.batches.get(step(subject));
         let next = batch.map(|batch| partition_for(*batch, set));
         let next = next.filter(|next| admits(next, set) < admits(&last, set));
-        let edit = set.edit();
+        let edit = unpaused(subject);
         edit.set(&strategy(set, "partition"), next.unwrap_or(last))
             .write()
     }
 
     /// A second claim holds every pod again, for the next template, and keeps the first one's stash.
+    ///
+    /// It also pauses the set until the first batch. Argo CD's health script fails on a running set
+    /// whose partition holds every pod, and Argo CD then refuses to sync the app.
     fn claim(&self, subject: &Subject) -> Result<Option<Write>, String> {
         let set = &subject.own;
-        let edit = set.edit().set(&strategy(set, "partition"), HOLD_ALL);
+        let mut edit = set.edit().set(&strategy(set, "partition"), HOLD_ALL);
+        if !set.is_true(&strategy(set, "paused")) {
+            edit = edit.set(&strategy(set, "paused"), true);
+            edit = edit.annotate(SUSPENDED_BY, Some(&subject.rollout));
+        }
         match set.annotation(CLAIMED_BY) {
             Some(uid) if uid == subject.rollout => Ok(edit.write()),
             Some(uid) => Err(format!(
@@ -97,9 +105,11 @@ impl Kind for CloneSet {
         let (field, own) = (strategy(set, "partition"), stashed(set));
         // Its own partition would now keep pods of the bad template, so those go first.
         if is_returning(set) && admits(&own, set) < set.replicas() {
-            return set.edit().set(&field, 0).write();
+            return unpaused(subject).set(&field, 0).write();
         }
-        let edit = set.edit().set(&field, own).annotate(CLAIMED_BY, None);
+        let edit = unpaused(subject)
+            .set(&field, own)
+            .annotate(CLAIMED_BY, None);
         edit.annotate(STASHED_PARTITION, None).write()
     }
 
@@ -111,6 +121,17 @@ impl Kind for CloneSet {
 
     fn stable<'a>(&self, subject: &'a Subject) -> Option<&'a str> {
         Some(hash_of(subject.own.text("/status/currentRevision")))
+    }
+}
+
+/// Without the pause that came with the claim. Anyone else's stays.
+fn unpaused(subject: &Subject) -> Edit<'_> {
+    let (set, edit) = (&subject.own, subject.own.edit());
+    match subject.has_own(SUSPENDED_BY) {
+        true => edit
+            .clear(&strategy(set, "paused"))
+            .annotate(SUSPENDED_BY, None),
+        false => edit,
     }
 }
 

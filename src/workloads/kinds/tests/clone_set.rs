@@ -33,6 +33,30 @@ fn paused(mut change: Value) -> Value {
     change
 }
 
+/// With the pause that a claim brings, or with the write that lifts it.
+fn claims_pause(standing: bool, mut change: Value) -> Value {
+    change["metadata"]["annotations"]["echelon.dev/suspended-by"] = json!(standing.then_some(US));
+    change["spec"]["updateStrategy"]["paused"] = json!(standing);
+    change
+}
+
+#[test]
+fn the_pause_of_a_claim_ends_with_its_first_batch_or_its_release() {
+    let held = |updated| claimed(json!("100%"), updated, claims_pause(true, json!({})));
+    assert_eq!(
+        (held(0).seen().state, held(0).seen().suspended_by),
+        (Waiting, None)
+    );
+    assert_eq!(
+        held(0).on(Approve { step: 0 }),
+        sets(json!("99%"), claims_pause(false, json!({})))
+    );
+    assert_eq!(
+        held(10).on(Release),
+        sets(json!(0), claims_pause(false, marks(None, None)))
+    );
+}
+
 #[test]
 fn states() {
     let same = || json!({});
@@ -120,7 +144,7 @@ fn states() {
 
 #[test]
 fn a_claim_holds_every_pod_and_takes_nothing_from_anyone() {
-    let hold = |rest| sets(json!("100%"), rest);
+    let hold = |rest| sets(json!("100%"), claims_pause(true, rest));
     for (rule, partition, change, write) in [
         (
             "stashes a count",
