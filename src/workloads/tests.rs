@@ -72,6 +72,8 @@ struct Stage {
     observer: Observer,
     woken: Arc<Notify>,
     app: App,
+    /// The name of the cluster's secret, if it has one.
+    secret: &'static str,
 }
 
 impl Stage {
@@ -86,6 +88,7 @@ impl Stage {
 
         let mut hub = kube::Config::new(url.parse().unwrap());
         hub.root_cert = Some(Vec::new());
+        hub.auth_info.token = Some("MARK-hub".into());
         let settings = Settings {
             argocd_namespace: "argocd".into(),
             allowed_commands: vec!["sh".into()],
@@ -104,6 +107,7 @@ impl Stage {
             observer: members.observer("argocd", "uid", move || wake.notify_one()),
             woken,
             app,
+            secret: "prod",
         };
         stage.server().token = "MARK-token".into();
         stage.set_config(json!({"bearerToken": "MARK-token\n"}));
@@ -166,7 +170,7 @@ impl Stage {
         };
         let cluster = Cluster {
             name: "prod".into(),
-            secret: "prod".into(),
+            secret: self.secret.into(),
             server: self.url.clone(),
             ..Cluster::default()
         };
@@ -418,4 +422,20 @@ async fn a_rotated_secret_is_followed_also_to_a_command() {
         .await;
     stage.set_config(exec(r#"echo "{\"status\": {\"token\": \"$TOKEN-2\"}}""#));
     stage.read_until(&[], is(WorkloadState::Waiting)).await;
+}
+
+#[tokio::test]
+async fn the_in_cluster_destination_is_the_hub_with_the_secrets_token_or_else_echelons_own() {
+    for (secret, config, token) in [
+        ("", json!({}), "MARK-hub"),
+        ("prod", json!({}), "MARK-hub"),
+        ("prod", json!({"bearerToken": "MARK-own"}), "MARK-own"),
+    ] {
+        let mut stage = Stage::new().await;
+        (stage.secret, stage.url) = (secret, crate::model::IN_CLUSTER_SERVER.into());
+        stage.set_config(config);
+        stage.server().token = token.into();
+        let reading = stage.read().await;
+        assert!(is(WorkloadState::Waiting)(&reading), "{token}: {reading:?}");
+    }
 }

@@ -190,3 +190,25 @@ fn certificates(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
     all.collect::<Option<Vec<_>>>()
         .filter(|all| !all.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn aws_goes_before_any_other_command_and_runs_as_under_argo_cd() {
+        let config = json!({
+            "awsAuthConfig": {"clusterName": "eu 1", "roleARN": "arn:role", "profile": ""},
+            "execProviderConfig": {"command": "other"},
+        });
+        let data = json!({"config": BASE64.encode(config.to_string())});
+        let provider = ClusterSecret::read(&data).unwrap().provider().unwrap();
+        assert_eq!(provider.command, "argocd-k8s-auth");
+        assert_eq!(
+            provider.args,
+            ["aws", "--cluster-name", "eu 1", "--role-arn", "arn:role"]
+        );
+    }
+}
