@@ -335,7 +335,7 @@ impl App {
             .await?;
         sleep(self.shared.pace.sync.saturating_sub(requested_at.elapsed())).await;
 
-        let result = json!({"revision": pin, "source": source, "resources": self.shared.service.sync_results()});
+        let result = json!({"revision": pin, "source": source, "resources": self.shared.service.sync_results(&self.name)});
         let mut end = json!({"operation": null, "status": {
             "operationState": {"phase": "Succeeded", "finishedAt": timestamp(), "syncResult": result},
             "history": [{"id": 1, "revision": pin, "source": source, "deployStartedAt": started, "deployedAt": timestamp()}],
@@ -360,7 +360,7 @@ impl App {
             "OutOfSync"
         };
         patch["status"]["sync"] = json!({"status": status, "revision": self.compared});
-        patch["status"]["resources"] = self.shared.service.resources(status).into();
+        patch["status"]["resources"] = self.shared.service.resources(&self.name, status).into();
         patch["status"]["reconciledAt"] = timestamp().into();
         self.patch(patch).await
     }

@@ -3,6 +3,7 @@
 mod app_controller;
 mod compare;
 mod floor;
+mod members;
 mod memory_server;
 mod objects;
 mod report;
@@ -60,6 +61,11 @@ pub enum Shape {
         #[arg(long, value_enum, default_value = "real")]
         server: Server,
     },
+    /// The memory of many members in flight, and a rollout's hand-off while one member is silent
+    Members {
+        #[arg(long, default_value_t = 100)]
+        clusters: usize,
+    },
     /// Memory, tasks and metric series over many runs
     Soak {
         #[arg(long, default_value_t = 1000)]
@@ -80,6 +86,7 @@ impl Shape {
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
             Self::Beside { clusters, server } => scale::beside(binary, server, clusters).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
+            Self::Members { clusters } => members::members(binary, clusters).await?,
             Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,
         };
         Ok(table.to_string())

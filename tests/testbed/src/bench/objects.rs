@@ -18,6 +18,8 @@ pub struct Service {
     pub clusters: usize,
     /// Gives its Applications Helm values, 25 resources and a full history.
     pub large: bool,
+    /// Each Application has an Argo Rollout of its own name, in place of the Deployment.
+    pub stepped: bool,
 }
 
 /// The commit of a release. The fleet starts on release 0.
@@ -38,7 +40,7 @@ fn cluster_name(cluster: usize) -> String {
     format!("cluster-{cluster:05}")
 }
 
-fn server(cluster: usize) -> String {
+pub fn server(cluster: usize) -> String {
     format!("https://{}.example.invalid", cluster_name(cluster))
 }
 
@@ -71,6 +73,7 @@ impl Service {
             name: name.to_owned(),
             clusters,
             large: false,
+            stepped: false,
         }
     }
 
@@ -126,12 +129,13 @@ impl Service {
         let (source, now) = (&spec["source"], timestamp());
         let entries = if self.large { 10 } else { 1 };
         let history = (0..entries).map(|id| json!({"id": id, "revision": commit(0), "source": source, "deployStartedAt": now, "deployedAt": now}));
-        let resources = self.resources("Synced");
+        let name = self.app_name(cluster);
+        let resources = self.resources(&name, "Synced");
         json!({
             "apiVersion": "argoproj.io/v1alpha1",
             "kind": "Application",
             "metadata": {
-                "name": self.app_name(cluster),
+                "name": name,
                 "namespace": NAMESPACE,
                 "labels": {"env": env(cluster)},
                 "finalizers": ["resources-finalizer.argocd.argoproj.io"],
@@ -150,15 +154,18 @@ impl Service {
                 "operationState": {
                     "operation": {"initiatedBy": {"username": "admin"}, "sync": {"revision": commit(0)}},
                     "phase": "Succeeded", "message": "successfully synced (all tasks run)", "startedAt": now, "finishedAt": now,
-                    "syncResult": {"revision": commit(0), "source": source, "resources": self.sync_results()},
+                    "syncResult": {"revision": commit(0), "source": source, "resources": self.sync_results(&name)},
                 },
             },
         })
     }
 
     /// A Deployment with this status, and ConfigMaps that no release changes.
-    pub fn resources(&self, deployment: &str) -> Vec<Value> {
+    pub fn resources(&self, app: &str, deployment: &str) -> Vec<Value> {
         let resource = |position| {
+            if position == 0 && self.stepped {
+                return json!({"group": "argoproj.io", "version": "v1alpha1", "kind": "Rollout", "namespace": NAMESPACE, "name": app, "status": deployment});
+            }
             let (group, kind, status) = if position == 0 {
                 ("apps", "Deployment", deployment)
             } else {
@@ -171,9 +178,9 @@ impl Service {
             .collect()
     }
 
-    pub fn sync_results(&self) -> Vec<Value> {
+    pub fn sync_results(&self, app: &str) -> Vec<Value> {
         let result = json!({"hookPhase": "Running", "syncPhase": "Sync", "message": format!("{} configured", self.name)});
-        self.resources("Synced")
+        self.resources(app, "Synced")
             .into_iter()
             .map(|resource| merged(resource, &result))
             .collect()
