@@ -11,12 +11,15 @@ mod failures;
 mod leader;
 mod lifecycle;
 mod manifests;
+mod members;
 mod metrics;
 mod releases;
+mod rollback;
 mod schema;
 mod sources;
 mod stages;
 mod syncing;
+mod workloads;
 
 /// What nearly every test needs.
 mod prelude {

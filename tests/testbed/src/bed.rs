@@ -1,5 +1,6 @@
 //! The whole bed: a hub, a member and Argo CD.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use anyhow::Result;
 use crate::argocd::{self, ArgoCd};
 use crate::kubelet::Kubelet;
 use crate::recorder::Recorder;
-use crate::{ApiServer, Hub, Process, Signal};
+use crate::{ApiServer, Hub, Process, Sandbox, Signal, run};
 
 /// Argo CD reads and parses a cluster's whole OpenAPI document when it first meets it, and each
 /// test brings new clusters. Serving fewer groups makes that cheaper.
@@ -21,6 +22,8 @@ pub struct Bed {
     pub argocd: ArgoCd,
     /// The one API server behind every member cluster.
     pub member: ApiServer,
+    /// A certificate and its key, which the member takes for an administrator's.
+    pub client_certificate: [PathBuf; 2],
     /// Deployments, ReplicaSets and garbage collection on the member.
     pub member_controllers: Process,
     pub hub_garbage_collector: Process,
@@ -32,8 +35,11 @@ pub struct Bed {
 impl Bed {
     pub async fn start() -> Result<Arc<Self>> {
         let hub = Hub::start_empty().await?;
+        let client_certificate = client_certificate(&hub.sandbox).await?;
+        let trust = format!("--client-ca-file={}", client_certificate[0].display());
+        let flags = [&MEMBER_FLAGS[..], &[&trust]].concat();
         let (member, argocd) = tokio::try_join!(
-            ApiServer::start(&hub.sandbox, &hub.etcd, "member", &MEMBER_FLAGS),
+            ApiServer::start(&hub.sandbox, &hub.etcd, "member", &flags),
             async {
                 argocd::install(&hub.api).await?;
                 ArgoCd::start(&hub).await
@@ -41,6 +47,7 @@ impl Bed {
         )?;
         Ok(Arc::new(Self {
             argocd,
+            client_certificate,
             member_controllers: member.controller_manager(
                 "member-controllers",
                 "deployment,replicaset,garbagecollector",
@@ -82,4 +89,18 @@ impl Bed {
         tokio::try_join!(self.hub.server.until_ready(), self.member.until_ready())?;
         their_clients.iter().try_for_each(revive)
     }
+}
+
+/// Self-signed, so it is its own authority.
+async fn client_certificate(sandbox: &Sandbox) -> Result<[PathBuf; 2]> {
+    let [certificate, key] = ["client.crt", "client.key"].map(|name| sandbox.path(name));
+    let mut command = sandbox.command("openssl");
+    command
+        .args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '))
+        .args(["-subj", "/O=system:masters/CN=argocd", "-out"])
+        .arg(&certificate)
+        .arg("-keyout")
+        .arg(&key);
+    run(command, "").await?.success()?;
+    Ok([certificate, key])
 }

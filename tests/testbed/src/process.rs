@@ -83,6 +83,31 @@ impl Process {
         matches!(child.try_wait(), Ok(None)).then(|| child.id())
     }
 
+    /// How many TCP connections it has open to the port of a loopback URL. Linux only.
+    pub fn connections_to(&self, url: &str) -> usize {
+        let port = url
+            .rsplit(':')
+            .next()
+            .and_then(|port| port.parse::<u16>().ok());
+        let (pid, remote) = (
+            self.pid().unwrap_or(0),
+            format!(":{:04X}", port.unwrap_or(0)),
+        );
+        let files = std::fs::read_dir(format!("/proc/{pid}/fd"))
+            .into_iter()
+            .flatten();
+        let files: Vec<_> = files
+            .filter_map(|file| file.ok()?.path().read_link().ok())
+            .collect();
+        let table = std::fs::read_to_string(format!("/proc/{pid}/net/tcp")).unwrap_or_default();
+        let is_one = |row: &&str| {
+            let columns: Vec<_> = row.split_whitespace().collect();
+            columns[2].ends_with(&remote)
+                && files.contains(&format!("socket:[{}]", columns[9]).into())
+        };
+        table.lines().filter(is_one).count()
+    }
+
     pub fn is_running(&self) -> bool {
         self.pid().is_some()
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 
-const PROGRAMS: [&str; 9] = [
+const PROGRAMS: [&str; 10] = [
     "etcd",
     "kube-apiserver",
     "kube-controller-manager",
@@ -19,6 +19,7 @@ const PROGRAMS: [&str; 9] = [
     "helm",
     "kustomize",
     "git",
+    "openssl",
 ];
 
 /// The programs that a bed needs and `PATH` lacks.

@@ -164,10 +164,13 @@ impl Pass<'_> {
         let replicas = number(&self.workload, "/spec/replicas");
         let wanted = scaled(&step["replicas"], replicas);
         if self.kind == CLONE_SET {
-            let partition = json!({"spec": {"updateStrategy": {"partition": replicas - wanted}}});
-            self.member
-                .patch(CLONE_SET, &self.workload, partition)
-                .await?;
+            if self.workload["spec"]["updateStrategy"]["partition"] != replicas - wanted {
+                let partition =
+                    json!({"spec": {"updateStrategy": {"partition": replicas - wanted}}});
+                self.member
+                    .patch(CLONE_SET, &self.workload, partition)
+                    .await?;
+            }
             return Ok(number(&self.workload, "/status/updatedReadyReplicas") >= wanted);
         }
         let Some(canary) = self.member.owned(REPLICA_SET, self.rollout).await?.pop() else {

@@ -11,10 +11,15 @@ pub fn kruise_rollout(kind: &str, strategy: &str) -> Value {
     } else {
         "apps/v1"
     };
+    let mut metadata = json!({"name": "web"});
+    // Argo CD's health script fails on blue-green, and Argo CD then refuses to sync the app.
+    if strategy == "blueGreen" {
+        metadata["annotations"] = json!({"argocd.argoproj.io/ignore-healthcheck": "true"});
+    }
     json!({
         "apiVersion": super::KRUISE_ROLLOUT.0,
         "kind": "Rollout",
-        "metadata": {"name": "web"},
+        "metadata": metadata,
         "spec": {
             "workloadRef": {"apiVersion": api_version, "kind": kind, "name": "web"},
             "strategy": {strategy: {"steps": [{"replicas": 1}, {"replicas": "50%"}]}},

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -138,13 +139,12 @@ impl Member {
                     }
                 }
             }
-            for (namespace, name) in known.keys().filter(|key| stirred.contains(&key.0)) {
+            let due = known.keys().filter(|key| stirred.contains(&key.0));
+            let passes = due.map(|(namespace, name)| self.reconcile(kind, namespace, name));
+            for error in join_all(passes).await.into_iter().filter_map(Result::err) {
                 // After a conflict another event follows. Anything else is worth seeing.
-                match self.reconcile(kind, namespace, name).await {
-                    Err(error) if !format!("{error:#}").contains("has been modified") => {
-                        eprintln!("the double of {namespace}/{name}: {error:#}");
-                    }
-                    _ => {}
+                if !format!("{error:#}").contains("has been modified") {
+                    eprintln!("the double for {kind:?}: {error:#}");
                 }
             }
         }
