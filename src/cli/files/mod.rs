@@ -2,6 +2,7 @@
 
 mod encoding;
 mod finding;
+mod index;
 mod lines;
 mod scalar;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::finding::Finding;
+pub use self::index::Index;
 use self::lines::Lines;
 use crate::api::validate::FieldError;
 
@@ -149,16 +151,6 @@ impl Document {
 
     pub fn namespace(&self) -> Option<&str> {
         Some(self.text("/metadata/namespace")).filter(|namespace| !namespace.is_empty())
-    }
-
-    /// Whether this is the object that `other` means by that kind and name. A missing namespace
-    /// matches any, since it is filled in when the file is applied.
-    pub fn is_meant_by(&self, other: &Self, kind: &str, name: &str) -> bool {
-        let together = self
-            .namespace()
-            .zip(other.namespace())
-            .is_none_or(|(a, b)| a == b);
-        self.kind() == kind && self.name() == name && together
     }
 
     /// The line of a field such as `spec.stages[0].bake`, or else of the nearest one above it.

@@ -118,6 +118,12 @@ fn a_bad_file_gets_its_line_and_the_cause() {
     });
     let cases: [(Vec<u8>, &str); _] = [
         ("".into(), "f:1: is empty"),
+        ("a:\u{a0}1\nb: 1\n".into(), "f:1: has a non-breaking space"),
+        ("```yaml\na: 1\n```\n".into(), "f:1: has a Markdown fence"),
+        (
+            "a: 1\n  b: 1\n".into(),
+            "f:2: has a key where none can stand",
+        ),
         ("# nothing\n---\n".into(), "f:1: is empty"),
         ("a:\n\tb: 1\n".into(), "f:2: is indented with a tab"),
         (

@@ -333,6 +333,12 @@ fn diagnose(text: &str, flaw: Flaw) -> Flaw {
         let code = content.trim_start();
         let cause = if code.starts_with("{{") || code.starts_with("- {{") || code.contains(": {{") {
             "is an unrendered template; render it first, as in: helm template . | echelon validate -"
+        } else if content.contains(":\u{a0}")
+            || content.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+        {
+            "has a non-breaking space, as text from a web page can; type a plain one"
+        } else if code.starts_with("```") {
+            "has a Markdown fence; remove the line"
         } else if code.starts_with("<<<<<<< ") {
             "has an unresolved merge conflict"
         } else if line == flaw.line && content.trim_start_matches([' ', '-']).starts_with('\t') {
@@ -343,6 +349,13 @@ fn diagnose(text: &str, flaw: Flaw) -> Flaw {
         return Flaw {
             line,
             cause: cause.to_owned(),
+        };
+    }
+    if flaw.cause.starts_with("mapping values are not allowed") {
+        let cause = "has a key where none can stand; check the indentation, and quote text that holds \": \"";
+        return Flaw {
+            cause: cause.to_owned(),
+            ..flaw
         };
     }
     flaw

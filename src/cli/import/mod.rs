@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::draft::Draft;
-use super::files::{self, Document, Finding};
+use super::files::{self, Document, Finding, Index};
 use super::output;
 use super::validate::advice;
 use crate::api::spec::ProgressiveRolloutSpec;
@@ -79,10 +79,7 @@ fn to_yaml(manifests: &[Manifest]) -> Result<String> {
 }
 
 fn convert(documents: &[Document], findings: &mut Vec<Finding>) -> Vec<Manifest> {
-    let sets: Vec<_> = documents
-        .iter()
-        .filter(|it| it.kind() == "ApplicationSet")
-        .collect();
+    let index = Index::new(documents);
     let mut manifests = Vec::new();
     for document in documents {
         let mut draft = Draft::new(document);
@@ -101,10 +98,8 @@ fn convert(documents: &[Document], findings: &mut Vec<Finding>) -> Vec<Manifest>
         };
         let name = spec.source_ref.as_ref().map_or("", |source| &source.name);
         let set = match document.kind() {
-            "ApplicationSet" => Some(&document),
-            _ => sets
-                .iter()
-                .find(|set| set.is_meant_by(document, "ApplicationSet", name)),
+            "ApplicationSet" => Some(document),
+            _ => index.find(document, "ApplicationSet", name),
         };
         match set {
             Some(set) => findings.extend(advice::on_set(set)),

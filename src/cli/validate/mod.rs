@@ -4,7 +4,7 @@ pub(super) mod advice;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,7 +12,7 @@ use anyhow::Result;
 use kube::Resource;
 use serde::Serialize;
 
-use super::files::{self, Document, Finding};
+use super::files::{self, Document, Finding, Index};
 use super::output::{self, Line, Page, Tone, count};
 use crate::api::decode;
 use crate::api::selector::is_object_name;
@@ -59,46 +59,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     })
 }
 
-/// The documents by kind and name, so that following references stays linear.
-struct Index<'a>(HashMap<(&'a str, &'a str), Vec<&'a Document>>);
-
-impl<'a> Index<'a> {
-    fn new(documents: &'a [Document]) -> Self {
-        let mut index = HashMap::<_, Vec<_>>::new();
-        for document in documents {
-            index
-                .entry((document.kind(), document.name()))
-                .or_default()
-                .push(document);
-        }
-        Self(index)
-    }
-
-    fn find(&self, from: &Document, kind: &str, name: &str) -> Option<&'a Document> {
-        let namesakes = self.0.get(&(kind, name))?;
-        namesakes
-            .iter()
-            .copied()
-            .find(|it| it.is_meant_by(from, kind, name))
-    }
-}
-
 fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
     let index = Index::new(documents);
-    // Either may be the one that is misspelt.
-    let is_ours = |it: &&Document| {
-        it.group() == "echelon.dev"
-            || decode::nearest(it.kind(), &[ROLLOUT, "ProgressiveSync"]).is_some()
-            || it.kind() == POLICY && decode::nearest(it.group(), &["echelon.dev"]).is_some()
-    };
-    let ours: Vec<_> = documents.iter().filter(is_ours).collect();
+    let ours: Vec<_> = documents
+        .iter()
+        .filter(|it| is_meant_for_echelon(it))
+        .collect();
     for document in &ours {
         let mut found = check(document, &index);
         found.sort_by_key(|finding| (finding.file != *document.file, finding.line));
         findings.append(&mut found);
     }
     // Rollouts that share a set or a policy find the same things in it.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     findings.retain(|it| {
         seen.insert((
             it.file.clone(),
@@ -113,6 +86,12 @@ fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
         checked: ours.len(),
         findings,
     }
+}
+
+/// Also when its group or its kind is misspelt, or it is a predecessor's.
+fn is_meant_for_echelon(document: &Document) -> bool {
+    decode::nearest(document.group(), &["echelon.dev"]).is_some()
+        || decode::nearest(document.kind(), &[ROLLOUT, "ProgressiveSync"]).is_some()
 }
 
 fn check(document: &Document, index: &Index<'_>) -> Vec<Finding> {
@@ -151,6 +130,14 @@ fn envelope(document: &Document) -> Vec<Finding> {
     if !is_object_name(document.name()) && !metadata["generateName"].is_string() {
         let rule = "must be an object's name: lower-case letters, digits, '-' and '.'";
         findings.push(document.error("metadata.name", format!("{} {rule}", metadata["name"])));
+    }
+    for map in ["labels", "annotations"] {
+        for (key, value) in metadata[map].as_object().into_iter().flatten() {
+            if !value.is_string() && !value.is_null() {
+                let field = format!("metadata.{map}.{key}");
+                findings.push(document.error(&field, "must be text: put it in quotes"));
+            }
+        }
     }
     for key in document
         .value

@@ -161,6 +161,10 @@ fn what_the_controller_would_refuse_is_an_error() {
     let valid = rollout("web", "stages: [{name: a}]");
     let cases = [
         (
+            valid.replace("metadata: {", "metadata: {labels: {live: yes}, "),
+            "metadata.labels.live: must be text",
+        ),
+        (
             after("a", "b") + &after("b", "a"),
             "a cycle (a after b after a)",
         ),
