@@ -209,14 +209,13 @@ spec:
                       properties:
                         maxParallel:
                           description: "How many of one cluster's Applications sync at once, as a count or a percentage. Default: 100%."
+                          maximum: 2147483647
                           minimum: 0
                           pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
-                            rule: >-
-                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                              '100%'
+                            rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         selector:
@@ -469,26 +468,24 @@ spec:
                       properties:
                         maxClustersPerDomain:
                           description: "How many clusters the stage takes from each domain, as a count or a percentage. Needs `topologyKey`. Default: no limit."
+                          maximum: 2147483647
                           minimum: 0
                           pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
-                            rule: >-
-                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                              '100%'
+                            rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         maxUnavailablePerDomain:
                           description: "How many clusters of one domain may be in flight at once, as a count or a percentage. Needs `topologyKey`. Default: no limit."
+                          maximum: 2147483647
                           minimum: 0
                           pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: a percentage must be a whole number up to 100%
-                            rule: >-
-                              type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                              '100%'
+                            rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                           - message: must be a count from 1, or a percentage from 1% to 100%
                             rule: self != 0 && self != '0' && self != '0%'
                         selector:
@@ -611,14 +608,13 @@ spec:
                           !has(self.maxUnavailablePerDomain)
                     maxClusters:
                       description: "The stage's quota: how many of its clusters it takes, as a count or a percentage. Clusters that already have the release count toward it, so 1, 25% and 100% on one selector make a ramp. Percentages round down, but never below 1. Default: 100%."
+                      maximum: 2147483647
                       minimum: 0
                       pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
-                        rule: >-
-                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                          '100%'
+                        rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
                     maxDegraded:
@@ -633,24 +629,22 @@ spec:
                           *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
                     maxFailures:
                       description: "How many clusters may fail before the run does, as a count or a percentage of the quota. Default: 0."
+                      maximum: 2147483647
                       minimum: 0
                       pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
-                        rule: >-
-                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                          '100%'
+                        rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                     maxUnavailable:
                       description: "How many clusters may be in flight at once, as a count or a percentage of the quota. Default: 1."
+                      maximum: 2147483647
                       minimum: 0
                       pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: a percentage must be a whole number up to 100%
-                        rule: >-
-                          type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                          '100%'
+                        rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                       - message: must be a count from 1, or a percentage from 1% to 100%
                         rule: self != 0 && self != '0' && self != '0%'
                     minHealthy:
@@ -902,14 +896,13 @@ spec:
                               IntOrString is a type that can hold an int32 or a string.  When used in JSON or
                               YAML marshalling and unmarshalling, it produces or consumes the inner type. 
                               This allows you to have, for example, a JSON field that can accept a name or number.
+                            maximum: 2147483647
                             minimum: 0
                             pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: a percentage must be a whole number up to 100%
-                              rule: >-
-                                type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self ==
-                                '100%'
+                              rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
                             - message: must be a count from 1, or a percentage from 1% to 100%
                               rule: self != 0 && self != '0' && self != '0%'
                           maxItems: 32

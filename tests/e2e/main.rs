@@ -8,6 +8,7 @@ mod chart_argocd;
 mod crashes;
 mod draining;
 mod failures;
+mod gates_edges;
 mod leader;
 mod lifecycle;
 mod manifests;

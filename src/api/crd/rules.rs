@@ -286,7 +286,7 @@ impl Field<'_> {
     /// CEL takes an int-or-string to be as long as a whole request, and finds a regular expression
     /// or even `type(self) == int` too costly. So the form is left to a pattern, and the cure to a rule.
     fn budget(&mut self) -> &mut Self {
-        self.set("minimum", 0)
+        self.range(0..=i32::MAX.into())
             .set("pattern", r"^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$")
             .rule(
                 "type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'",

@@ -5,13 +5,16 @@ use super::*;
 #[test]
 fn generated_files_are_current() {
     let [rollout, policy] = definitions();
-    let files = [
-        ("crds/progressiverollouts.yaml", to_yaml(&rollout)),
-        ("crds/rolloutpolicies.yaml", to_yaml(&policy)),
-        ("docs/reference.md", reference::page(&rollout)),
-    ];
+    let mut files = vec![("docs/reference.md".to_owned(), reference::page(&rollout))];
+    for folder in ["crds", "charts/echelon/files/crds"] {
+        files.push((
+            format!("{folder}/progressiverollouts.yaml"),
+            to_yaml(&rollout),
+        ));
+        files.push((format!("{folder}/rolloutpolicies.yaml"), to_yaml(&policy)));
+    }
     for (name, current) in files {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(&name);
         if env::var_os("UPDATE").is_some() {
             fs::write(&path, &current).unwrap();
         }
