@@ -61,7 +61,7 @@ impl Entry {
         })
     }
 
-    /// True if this run has synced the app, or this version answers a refresh that echelon asked for.
+    /// True if this run's sync of the app has ended, or this version answers a refresh that echelon asked for.
     fn awaits(&self, before: &App, after: &App) -> bool {
         let run = self.rollout.status.run.as_ref().map(|run| run.number);
         let synced = after
@@ -69,7 +69,7 @@ impl Entry {
             .last_own
             .as_ref()
             .is_some_and(|own| Some(own.run) == run);
-        synced || before.seen.refresh_answered != after.seen.refresh_answered
+        synced && !after.is_busy() || before.seen.refresh_answered != after.seen.refresh_answered
     }
 }
 
