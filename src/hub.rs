@@ -177,10 +177,6 @@ impl Hub {
         Self { client }
     }
 
-    pub fn client(&self) -> &kube::Client {
-        &self.client
-    }
-
     pub async fn get(
         &self,
         kind: Kind,

@@ -22,7 +22,7 @@ use crate::telemetry::Health;
 const WATCH_LENGTH: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(5);
 /// Nothing marks the end of the events that were missed, so a resumed watch is given time for them.
-const CATCH_UP: Duration = Duration::from_millis(500);
+pub const CATCH_UP: Duration = Duration::from_millis(500);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// Of something that echelon does without.

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Notify, watch};
 
 use self::namespace::Namespace;
-pub use self::touch::{Touch, Urgency};
+pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
 use super::leader::Shard;

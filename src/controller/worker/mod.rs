@@ -3,19 +3,20 @@
 //! Each rollout has one task, so it is never planned twice at once, and delays no other.
 
 mod commit;
+mod wait;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use super::Shell;
 use super::cache::{RolloutId, Touch, Urgency, View};
 use super::calls::Calls;
 use super::clock::backoff;
 use super::inputs::Inputs;
 use super::rosters::Rosters;
 use super::writes::Writes;
-use super::{Shell, pace};
 use crate::api::status::RolloutStatus;
 use crate::argocd::excerpt;
 use crate::hub::{HubError, Kind};
@@ -29,8 +30,6 @@ const LAZY_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 const LEASE_RETRY: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
-/// Windows open by the wall clock, which can jump, and timers do not follow it.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub struct Worker {
     shell: Arc<Shell>,
@@ -45,7 +44,7 @@ pub struct Worker {
     lazy_at: Instant,
     last: LastPlan,
     setback: Option<Setback>,
-    /// The version that the metrics describe.
+    /// The last version that was reported to the metrics or the log.
     observed: u64,
 }
 
@@ -112,58 +111,6 @@ impl Worker {
         }
     }
 
-    /// Keeps the writes going until a plan is due.
-    async fn wait(&mut self) {
-        loop {
-            let urgency = self.touch.urgency();
-            let due_in = self.due_in(urgency);
-            if due_in.is_some_and(|left| left.is_zero()) {
-                return;
-            }
-            tokio::select! {
-                () = self.touch.above(urgency) => {}
-                urgency = self.calls.next() => self.touch.raise(urgency),
-                failed = self.writes.next() => {
-                    self.touch.raise(if failed { Urgency::Progress } else { Urgency::Routine });
-                }
-                () = sleep(due_in.unwrap_or_default().min(LONGEST_SLEEP)), if due_in.is_some() => {}
-            }
-        }
-    }
-
-    /// `None` if only a change can make a plan due.
-    fn due_in(&self, touched: Option<Urgency>) -> Option<Duration> {
-        let now = Instant::now();
-        let until = |time: Instant| time.saturating_duration_since(now);
-        if let Some(Setback {
-            retry_at,
-            obstacle: None,
-            ..
-        }) = self.setback
-        {
-            return Some(until(retry_at));
-        }
-        let gathered = |urgency| {
-            until(self.last.at + pace::gather(urgency, self.last.cost, self.last.in_flight))
-        };
-        let woken = |wake| {
-            self.shell
-                .cache
-                .clock
-                .until(wake)
-                .max(gathered(Urgency::Progress))
-        };
-        let reasons = [
-            touched.map(gathered),
-            self.last.wake.map(woken),
-            self.unstored.as_ref().map(|_| until(self.lazy_at)),
-            self.writes.retry_at().map(until),
-            self.calls.retry_at().map(until),
-            self.setback.as_ref().map(|setback| until(setback.retry_at)),
-        ];
-        reasons.into_iter().flatten().min()
-    }
-
     async fn pass(&mut self) -> Result<(), HubError> {
         self.writes.collect();
         self.calls.collect();
@@ -189,8 +136,7 @@ impl Worker {
             plan.in_flight,
             "planned"
         );
-        let freed_at = touched
-            .filter(|touched| touched.urgency == Urgency::Progress && self.last.in_flight > 0);
+        let freed_at = self.slot_freed_at(touched);
         self.last = LastPlan {
             at: Instant::now(),
             cost,
@@ -217,9 +163,9 @@ impl Worker {
         }
         self.observer.update(&observe, &actions, &apps, &clusters);
         if self.writes.submit(writes)
-            && let Some(touched) = freed_at
+            && let Some(freed_at) = freed_at
         {
-            self.shell.metrics.handed_off(touched.at.elapsed());
+            self.shell.metrics.handed_off(freed_at.elapsed());
         }
         if self.writes.obstacle() != reported {
             self.touch.raise(Urgency::Routine);
@@ -234,14 +180,17 @@ impl Worker {
     /// `None` if there is nothing that may be planned.
     async fn inputs(&mut self, standing: Option<Obstacle>) -> Result<Option<Inputs>, HubError> {
         loop {
-            let Some(view) = self
-                .shell
-                .cache
-                .view(&self.id)
-                .filter(|view| self.is_readable(&view.rollout))
-            else {
+            let Some(view) = self.shell.cache.view(&self.id) else {
                 return Ok(None);
             };
+            if let Some(error) = &view.rollout.status_error {
+                if std::mem::replace(&mut self.observed, view.rollout.version)
+                    != view.rollout.version
+                {
+                    tracing::error!("this rollout is left alone: {error}");
+                }
+                return Ok(None);
+            }
             // An edit of the spec or an annotation leaves the plan's status valid. Another writer's does not.
             self.unstored.take_if(|unstored| {
                 !Arc::ptr_eq(&unstored.base, &view.rollout)
@@ -299,14 +248,6 @@ impl Worker {
             .as_ref()
             .filter(|setback| Instant::now() < setback.retry_at);
         setback?.obstacle.clone()
-    }
-
-    fn is_readable(&self, rollout: &Rollout) -> bool {
-        rollout
-            .status_error
-            .as_ref()
-            .inspect(|error| tracing::error!("left alone: {error}"))
-            .is_none()
     }
 
     /// The cache touches the rollout when it can be planned again.
