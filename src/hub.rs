@@ -18,7 +18,7 @@ pub const ALL_NAMESPACES: &str = "*";
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A page is held in memory whole, and an Application can be large.
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: &str = "200";
 const JSON: &str = "application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 

@@ -15,7 +15,8 @@ use crate::model::{
     App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus,
 };
 
-/// What has not changed since `previous` shares its memory. [`App::seen`] is left empty.
+/// `previous` is its last version, or else any app that may be like it: what is equal shares its
+/// memory. [`App::seen`] is left empty.
 pub fn app(json: &str, previous: Option<&App>) -> App {
     match wire::decode(json) {
         Ok(application) => read(application, previous),
@@ -93,7 +94,7 @@ fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
         status,
         ..
     } = &application;
-    let previous = previous.filter(|previous| metadata.uid == previous.uid.as_str());
+    let itself = previous.filter(|previous| metadata.uid == previous.uid.as_str());
     let mut reader = Reader::new(previous);
     let written = reader.spec(spec.source, &spec.sources);
     let problem = problem(&application, written.is_some());
@@ -149,7 +150,7 @@ fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
         operation: operation::operation(&application, &sources, &mut reader),
         // With `revisionHistoryLimit: 0`, the next request erases the only record of it.
         last_sync: operation::last_sync(&application, &mut reader)
-            .or_else(|| previous?.last_sync.clone()),
+            .or_else(|| itself?.last_sync.clone()),
         workloads: shared(workloads.as_slice(), previous.map(|app| &app.workloads)),
         has_requeue_marks: annotated(ATTEMPTS) || annotated(REQUEUED_AT),
         sources,

@@ -3,7 +3,6 @@
 //! kube's `watcher` does not say when a watch has been resumed, and on a quiet resource no event
 //! does either. Plans must stop while a cache may be stale and go on once it is not, so this does.
 
-use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::cache::{Cache, FeedId};
+use super::cache::{Cache, FeedId, Listed};
 use super::clock::backoff;
 use crate::hub::{self, Call, Hub, HubError, Identity, Kind};
 use crate::telemetry::Health;
@@ -114,17 +113,17 @@ impl Feed {
     async fn list(&mut self) -> Result<(), HubError> {
         let (id, hub, cache) = (&self.id, &self.hub, &self.cache);
         loop {
-            let mut listed = HashSet::new();
+            let mut listed = Listed::default();
             let each = |json: &str| {
                 let identity = Identity::of(json);
                 cache.put(id.kind, &identity, json, true);
-                listed.insert((identity.namespace, identity.name));
+                listed.insert(&identity.namespace, &identity.name);
             };
             let position = hub.list(id.kind, &id.namespace, each).await?;
             // After etcd is restored from a backup, the cached versions would look newer than any.
             let rewound = hub::version(&position) < hub::version(&self.position);
             if rewound {
-                listed.clear();
+                listed = Listed::default();
             }
             cache.retain(id, &listed);
             self.position = position;

@@ -21,6 +21,7 @@ mod sources;
 mod stages;
 mod syncing;
 mod workloads;
+mod writes;
 
 /// What nearly every test needs.
 mod prelude {

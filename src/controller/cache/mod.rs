@@ -3,18 +3,20 @@
 //! One lock guards it all. Objects are decoded before it is taken, and plans run on a [`View`]
 //! after it is released, so it is only ever held to move pointers.
 
+mod listed;
 mod namespace;
 #[cfg(test)]
 mod tests;
 mod touch;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Notify, watch};
 
+pub use self::listed::Listed;
 use self::namespace::Namespace;
 pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
@@ -92,12 +94,12 @@ impl Cache {
         } = identity;
         match kind {
             Kind::APPLICATION => {
-                let previous = self.app(namespace, name);
-                if previous
+                let like = self.state().namespace(namespace).app_like(name);
+                if like
                     .as_ref()
-                    .is_none_or(|app| app.version < identity.version())
+                    .is_none_or(|app| app.name != *name || app.version < identity.version())
                 {
-                    let app = argocd::app(json, previous.as_deref());
+                    let app = argocd::app(json, like.as_deref());
                     // The clock is read under the lock, so no plan at a later time has missed this.
                     self.state()
                         .namespace(namespace)
@@ -147,9 +149,9 @@ impl Cache {
     }
 
     /// Removes what a list did not hold: no event reports what was deleted between two watches.
-    pub fn retain(&self, feed: &FeedId, listed: &HashSet<(String, String)>) {
-        let cached = self.state().names(feed);
-        for (namespace, name) in cached.iter().filter(|key| !listed.contains(key)) {
+    pub fn retain(&self, feed: &FeedId, listed: &Listed) {
+        let vanished = self.state().vanished(feed, listed);
+        for (namespace, name) in &vanished {
             self.remove(feed.kind, namespace, name);
         }
     }
@@ -291,28 +293,22 @@ impl State {
             .for_each(|namespace| namespace.touch_all(Urgency::Routine));
     }
 
-    /// The namespace and name of each object that came from this feed.
-    fn names(&self, feed: &FeedId) -> Vec<(String, String)> {
-        fn of<K: ToString, V>(namespace: &str, objects: &BTreeMap<K, V>) -> Vec<(String, String)> {
-            objects
-                .keys()
-                .map(|name| (namespace.to_owned(), name.to_string()))
-                .collect()
-        }
+    /// The namespace and name of each object that came from this feed and is no longer listed.
+    fn vanished(&self, feed: &FeedId, listed: &Listed) -> Vec<(String, String)> {
         let namespaces = self
             .namespaces
             .iter()
             .filter(|(name, _)| feed.concerns(name));
         match feed.kind {
-            Kind::CLUSTER_SECRET => of(&feed.namespace, &self.secrets),
-            Kind::PROJECT => of(&feed.namespace, &self.app_projects),
-            Kind::SETTINGS => of(&feed.namespace, &self.settings),
+            Kind::CLUSTER_SECRET => listed.missing(&feed.namespace, &self.secrets),
+            Kind::PROJECT => listed.missing(&feed.namespace, &self.app_projects),
+            Kind::SETTINGS => listed.missing(&feed.namespace, &self.settings),
             kind => namespaces
                 .flat_map(|(name, namespace)| match kind {
-                    Kind::APPLICATION => of(name, &namespace.apps),
-                    Kind::APPLICATION_SET => of(name, &namespace.sets),
-                    Kind::POLICY => of(name, &namespace.policies),
-                    _ => of(name, &namespace.rollouts),
+                    Kind::APPLICATION => listed.missing(name, &namespace.apps),
+                    Kind::APPLICATION_SET => listed.missing(name, &namespace.sets),
+                    Kind::POLICY => listed.missing(name, &namespace.policies),
+                    _ => listed.missing(name, &namespace.rollouts),
                 })
                 .collect(),
         }

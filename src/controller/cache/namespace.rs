@@ -1,6 +1,7 @@
 //! One namespace's objects. A rollout governs only these.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use super::{Touch, Urgency, set};
@@ -82,6 +83,14 @@ impl Namespace {
         };
         apps.map(|apps| apps.values().cloned().collect())
             .unwrap_or_default()
+    }
+
+    /// The app of this name, or else the one before it, which is usually of the same set.
+    pub fn app_like(&self, name: &str) -> Option<Arc<App>> {
+        let mut up_to = self
+            .apps
+            .range::<str, _>((Bound::Unbounded, Bound::Included(name)));
+        up_to.next_back().map(|(_, app)| app.clone())
     }
 
     pub fn put_app(&mut self, mut app: App, gap: bool, now: Time) {

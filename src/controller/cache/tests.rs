@@ -146,16 +146,15 @@ fn a_relist_removes_what_vanished_and_keeps_the_rest_as_it_is() {
     let before = cache.view("web").unwrap().apps;
     cache
         .0
-        .retain(&feed(Kind::APPLICATION, "elsewhere"), &HashSet::new());
+        .retain(&feed(Kind::APPLICATION, "elsewhere"), &Listed::default());
     assert_eq!(cache.apps_of("web"), ["a", "b"]);
 
     cache
         .0
         .put(Kind::APPLICATION, &Identity::of(&kept), &kept, true);
-    cache.0.retain(
-        &feed(Kind::APPLICATION, "*"),
-        &HashSet::from([("ns".into(), "a".into())]),
-    );
+    let mut listed = Listed::default();
+    listed.insert("ns", "a");
+    cache.0.retain(&feed(Kind::APPLICATION, "*"), &listed);
     assert_eq!(cache.apps_of("web"), ["a"]);
     assert!(Arc::ptr_eq(&cache.view("web").unwrap().apps[0], &before[0]));
 }

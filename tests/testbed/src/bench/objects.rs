@@ -16,7 +16,7 @@ pub const CANARIES: usize = 11;
 pub struct Service {
     pub name: String,
     pub clusters: usize,
-    /// Gives its Applications Helm values, 25 resources and a full history.
+    /// Gives its Applications four labels, Helm values, 25 resources and a full history.
     pub large: bool,
     /// Each Application has an Argo Rollout of its own name, in place of the Deployment.
     pub stepped: bool,
@@ -127,6 +127,13 @@ impl Service {
     pub fn app(&self, cluster: usize, set_uid: &str) -> Value {
         let spec = self.spec(&cluster_name(cluster), &server(cluster));
         let (source, now) = (&spec["source"], timestamp());
+        let mut labels = json!({"env": env(cluster)});
+        if self.large {
+            labels = merged(
+                labels,
+                &json!({"app.kubernetes.io/name": self.name, "cluster": cluster_name(cluster), "team": "platform"}),
+            );
+        }
         let entries = if self.large { 10 } else { 1 };
         let history = (0..entries).map(|id| json!({"id": id, "revision": commit(0), "source": source, "deployStartedAt": now, "deployedAt": now}));
         let name = self.app_name(cluster);
@@ -137,7 +144,7 @@ impl Service {
             "metadata": {
                 "name": name,
                 "namespace": NAMESPACE,
-                "labels": {"env": env(cluster)},
+                "labels": labels,
                 "finalizers": ["resources-finalizer.argocd.argoproj.io"],
                 "ownerReferences": [{
                     "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": self.name, "uid": set_uid,
