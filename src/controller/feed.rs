@@ -147,8 +147,8 @@ impl Feed {
             }
             self.apply(line)?;
             line.clear();
-            // A burst of events must not keep the thread from other tasks.
-            tokio::task::consume_budget().await;
+            // A burst of events must not keep the thread from the rollout that one of them woke.
+            tokio::task::yield_now().await;
         }
     }
 

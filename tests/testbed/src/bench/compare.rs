@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use futures::StreamExt;
 
 use super::app_controller::{AppController, Pace};
-use super::floor;
+use super::floor::Floor;
 use super::objects::{CANARIES, Service};
 use super::report::{Table, mebibytes, median, seconds};
 use super::usage::{Usage, until_quiet};
 use super::world::{Backend, Server, World};
-use crate::json_api::{APPLICATION, APPLICATION_SET, items};
+use crate::json_api::{APPLICATION_SET, items};
 use crate::wait::eventually;
 use crate::{NAMESPACE, Process, User, argocd};
 
@@ -76,7 +75,7 @@ async fn measure(
     world.add(service, driver == Driver::RollingSync).await?;
     let set_controller = start_set_controller(&world, service, driver).await?;
     let ([argo], _watch) = AppController::start(&world.api, [service], Pace::USUAL).await?;
-    let mut subject = match driver {
+    let subject = match driver {
         Driver::Echelon => Some(
             world
                 .start_echelon(binary, &[], vec![service.rollout()])
@@ -84,51 +83,32 @@ async fn measure(
         ),
         _ => None,
     };
-    let mut floor_events =
-        (driver == Driver::Floor).then(|| world.api.watch(APPLICATION, NAMESPACE));
-    if let Some(events) = &mut floor_events {
-        events.take(service.clusters).count().await;
-    }
+    let floor = match driver {
+        Driver::Floor => Some(Floor::start(&world.api, service.clusters).await),
+        _ => None,
+    };
     until_quiet(&set_controller).await?;
 
     let set_meter = Meter::start(&world, &set_controller, User::SetController)?;
-    let before = subject
+    let meter = subject
         .as_ref()
-        .map(|subject| Usage::of(&subject.echelon.process))
+        .map(|subject| Meter::start(&world, &subject.echelon.process, User::Echelon))
         .transpose()?;
-    let writes_before = world.writes(User::Echelon)?;
-    let floor = floor_events.map(|events| {
-        tokio::spawn(floor::release(
-            world.api.clone(),
-            service.clone(),
-            1,
-            events,
-        ))
-    });
-    let release = argo.release(1).await?;
-    if let Some(floor) = floor {
-        floor.await??;
-    }
-    if let Some(subject) = &mut subject {
+    let release = match floor {
+        Some(mut floor) => tokio::try_join!(argo.release(1), floor.release(service, 1))?.0,
+        None => argo.release(1).await?,
+    };
+    if let Some(subject) = &subject {
         subject.until_succeeded(&service.name, 2).await?;
     }
     until_quiet(&set_controller).await?;
 
     let of_set = set_meter.read()?;
-    let ([cpu, writes, rss], idle) = match (subject.as_ref().zip(before), driver) {
-        (Some((subject, usage)), _) => {
-            let meter = Meter {
-                world: &world,
-                process: &subject.echelon.process,
-                user: User::Echelon,
-                usage,
-                writes: writes_before,
-            };
-            (
-                meter.read()?,
-                world.idle_writes(User::Echelon).await?.to_string(),
-            )
-        }
+    let ([cpu, writes, rss], idle) = match (meter, driver) {
+        (Some(meter), _) => (
+            meter.read()?,
+            world.idle_writes(User::Echelon).await?.to_string(),
+        ),
         (None, Driver::RollingSync) => (
             of_set.clone(),
             world.idle_writes(User::SetController).await?.to_string(),

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::app_controller::{AppController, Pace, Release};
+use super::floor::Floor;
 use super::objects::{CANARIES, Service};
 use super::report::{Table, mebibytes, median, milliseconds, seconds};
 use super::usage::{Usage, until_quiet};
@@ -25,7 +26,7 @@ pub async fn large(binary: &Path, server: Server, sizes: &[usize]) -> Result<Tab
         );
         world.add(&service, false).await?;
         let ([argo], _watch) = AppController::start(&world.api, [&service], Pace::USUAL).await?;
-        let mut subject = world
+        let subject = world
             .start_echelon(binary, &[], vec![service.rollout()])
             .await?;
         let (before, writes) = (
@@ -137,31 +138,48 @@ pub async fn many(binary: &Path, rollouts: usize, clusters: usize) -> Result<Tab
     Ok(table)
 }
 
+/// A twin of the small rollout goes by the floor, which shows how much of a delay is the server's.
 pub async fn beside(binary: &Path, server: Server, clusters: usize) -> Result<Table> {
     let world = World::start(server, clusters.max(CANARIES)).await?;
-    let (small, big) = (
-        Service::new("small", CANARIES),
-        Service::new("big", clusters),
-    );
-    world.add(&small, false).await?;
-    world.add(&big, false).await?;
-    let ([of_small, of_big], _watch) =
-        AppController::start(&world.api, [&small, &big], Pace::USUAL).await?;
-    let mut subject = world
+    let [small, twin, big] = [("small", CANARIES), ("twin", CANARIES), ("big", clusters)]
+        .map(|(name, size)| Service::new(name, size));
+    for service in [&small, &twin, &big] {
+        world.add(service, false).await?;
+    }
+    let ([of_small, of_twin, of_big], _watch) =
+        AppController::start(&world.api, [&small, &twin, &big], Pace::USUAL).await?;
+    let subject = world
         .start_echelon(binary, &[], vec![small.rollout(), big.rollout()])
         .await?;
+    let mut floor = Floor::start(&world.api, clusters + 2 * CANARIES).await;
+    let mut release_both = async |release| {
+        // Half a wave apart, so that neither hands off while the other does.
+        let by_floor = async {
+            tokio::time::sleep(Pace::USUAL.health / 2).await;
+            tokio::try_join!(of_twin.release(release), floor.release(&twin, release))
+        };
+        tokio::try_join!(of_small.release(release), by_floor)
+            .map(|(small, (twin, ()))| (small, twin))
+    };
 
     let mut table = Table::default();
-    let alone = of_small.release(1).await?;
-    table.push(hand_off_row("alone", &alone, &alone));
+    let (by_echelon, by_floor) = release_both(1).await?;
+    table.push(hand_off_row("echelon, alone", &by_echelon, &by_echelon));
+    table.push(hand_off_row("floor, alone", &by_floor, &by_floor));
     subject.until_succeeded(&small.name, 2).await?;
     of_big.announce(1).await;
     of_big.until_done(CANARIES.min(clusters)).await?;
-    let beside = of_small.release(2).await?;
+    let (by_echelon, by_floor) = release_both(2).await?;
+    let big = of_big.until_done(clusters).await?;
     table.push(hand_off_row(
-        &format!("beside {clusters} clusters"),
-        &beside,
-        &of_big.until_done(clusters).await?,
+        &format!("echelon, beside {clusters} clusters"),
+        &by_echelon,
+        &big,
+    ));
+    table.push(hand_off_row(
+        &format!("floor, beside {clusters} clusters"),
+        &by_floor,
+        &big,
     ));
     Ok(table)
 }
@@ -182,7 +200,7 @@ pub async fn checks(binary: &Path, server: Server, clusters: usize) -> Result<Ta
     let checked = big.rollout_of(&[
         json!({"name": "all", "maxUnavailable": "25%", "bake": "1h", "checks": [check]}),
     ]);
-    let mut subject = world
+    let subject = world
         .start_echelon(
             binary,
             &["--allow-check-url", &url],
@@ -216,7 +234,7 @@ pub async fn soak(binary: &Path, server: Server, runs: usize) -> Result<Table> {
     let (world, service) = (World::start(server, 3).await?, Service::new("web", 3));
     world.add(&service, false).await?;
     let ([argo], _watch) = AppController::start(&world.api, [&service], Pace::INSTANT).await?;
-    let mut subject = world
+    let subject = world
         .start_echelon(binary, &[], vec![service.rollout()])
         .await?;
     let (mut table, mut syncs) = (Table::default(), 0);

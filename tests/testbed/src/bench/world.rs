@@ -1,5 +1,6 @@
 //! An API server, real or not, with a fleet in it and echelon against it.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -40,8 +41,7 @@ pub struct World {
 /// A running echelon, and what its rollouts have said.
 pub struct Subject {
     pub echelon: Echelon,
-    /// Each rollout's status, without its lists.
-    statuses: watch::Receiver<std::collections::HashMap<String, Summary>>,
+    statuses: watch::Receiver<HashMap<String, Summary>>,
     largest_status: Arc<AtomicUsize>,
     _watch: Task,
 }
@@ -103,7 +103,7 @@ impl World {
                 echelon
             }
         };
-        let mut subject = Subject::new(echelon, &self.api);
+        let subject = Subject::new(echelon, &self.api);
         self.create_all(rollouts.iter().cloned()).await?;
         for rollout in &rollouts {
             subject
@@ -145,7 +145,7 @@ impl World {
 
 impl Subject {
     fn new(echelon: Echelon, api: &JsonApi) -> Self {
-        let (sender, statuses) = watch::channel(std::collections::HashMap::new());
+        let (sender, statuses) = watch::channel(HashMap::new());
         let largest_status = Arc::<AtomicUsize>::default();
         let (mut events, largest) = (api.watch(ROLLOUT, NAMESPACE), largest_status.clone());
         let _watch = Task::spawn(async move {
@@ -171,8 +171,9 @@ impl Subject {
         }
     }
 
-    pub async fn until_succeeded(&mut self, rollout: &str, run: usize) -> Result<()> {
-        let rests = self.statuses.wait_for(|all| {
+    pub async fn until_succeeded(&self, rollout: &str, run: usize) -> Result<()> {
+        let mut changes = self.statuses.clone();
+        let rests = changes.wait_for(|all| {
             all.get(rollout)
                 .is_some_and(|status| status.rests_on == Some(run as u64))
         });
