@@ -156,7 +156,7 @@ async fn drop_schema(hub: &Hub, crd: &str) -> Result<()> {
 }
 
 /// An app of `team` that Argo CD would call Synced and Healthy.
-fn synced_app(team: &str) -> Value {
+pub fn synced_app(team: &str) -> Value {
     let source = json!({"repoURL": "https://git.example.invalid/apps", "targetRevision": "main", "path": team});
     let destination = json!({"server": "https://kubernetes.default.svc", "namespace": team});
     json!({

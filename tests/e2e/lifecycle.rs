@@ -174,3 +174,43 @@ fn deleting_a_rollout_syncs_nothing_and_leaves_its_rosters_to_the_garbage_collec
         Ok(())
     });
 }
+
+/// A restarted API server cannot resume an older watch, so no event ever reports the deletion.
+#[test]
+fn an_app_deleted_while_the_watch_was_lost_is_noticed() {
+    shared(async |test| {
+        let hub = Hub::start().await?;
+        Echelon::install_crds(&hub, test.binary).await?;
+        let way = Port::forward_to(hub.server.port).await?;
+        let kubeconfig = hub
+            .server
+            .kubeconfig_with(&way.url(), &hub.server.token(User::Echelon))?;
+        let echelon = Echelon::spawn(&hub, test.binary, &kubeconfig, &[], &[])?;
+        let spec = json!({"applicationSelector": {"matchLabels": {"team": "web"}}, "stages": [{"name": "all"}]});
+        hub.api.create(&crate::bad_input::synced_app("web")).await?;
+        hub.api.create(&manifests::rollout("web", &spec)).await?;
+        let until_progress = async |progress| {
+            eventually(&format!("the progress is {progress}"), || async {
+                let rollout = hub.api.get(ROLLOUT, NAMESPACE, "web").await?;
+                ensure!(
+                    text(&rollout, "/status/progress") == progress,
+                    "it has {}",
+                    rollout["status"]
+                );
+                Ok(())
+            })
+            .await
+        };
+        until_progress("1/1").await?;
+
+        way.close().await;
+        until_not_ready(&echelon, "api server").await?;
+        hub.api
+            .delete(testbed::json_api::APPLICATION, NAMESPACE, "web-app")
+            .await?;
+        hub.server.process.restart()?;
+        hub.server.until_ready().await?;
+        way.open().await?;
+        until_progress("0/0").await
+    });
+}

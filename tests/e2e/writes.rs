@@ -177,7 +177,8 @@ fn a_roster_of_a_newer_format_stalls_the_rollout_and_a_lost_one_is_rebuilt() {
     exclusive(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
         let echelon = &test.echelon().await?.process;
-        let mut roster = rosters(&fleet).await?.remove(0);
+        let kind = json!({"apiVersion": CONTROLLER_REVISION.0, "kind": CONTROLLER_REVISION.1});
+        let mut roster = manifests::merged(rosters(&fleet).await?.remove(0), &kind);
         let name = text(&roster, "/metadata/name").to_owned();
         roster["metadata"]["resourceVersion"].take();
         roster["data"] = json!({"format": 2});
