@@ -27,11 +27,11 @@ fn a_spec_that_cannot_work_is_refused_with_the_field_and_the_cure() {
             ),
             (
                 stage(json!({"maxUnavailable": 0})),
-                ["stages[0].maxUnavailable", "at least 1"],
+                ["stages[0].maxUnavailable", "a count from 1"],
             ),
             (
                 stage(json!({"maxClusters": "0%"})),
-                ["stages[0].maxClusters", "at least 1"],
+                ["stages[0].maxClusters", "a count from 1"],
             ),
             (
                 stage(json!({"maxUnavailable": "150%"})),
