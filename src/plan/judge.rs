@@ -285,14 +285,14 @@ impl<'a> Planner<'a> {
     fn wait_for_health(&mut self, i: usize, done_at: Option<Time>) {
         let (member, stage) = (&self.members[i], self.stage_of(i));
         let why_unknown = (member.status == SyncStatus::Unknown).then(|| Self::why_unknown(member));
-        let health = member.app.health;
+        let (health, has_clone_set) = (member.app.health, member.has_clone_set());
         self.wait_in_flight(i, WaitReason::Health, || match (done_at, why_unknown) {
             (Some(_), _) => "is synced, and must stay Healthy a little longer".to_owned(),
             (_, Some(why)) => format!("is synced, but cannot be compared. {why}"),
             _ if health == Health::Suspended && stage.workloads.is_none() => {
                 "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it".to_owned()
             }
-            _ if health == Health::Degraded => format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded)),
+            _ if health == Health::Degraded && !has_clone_set => format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded)),
             _ => format!("is synced and {health:?}; waiting for it to be Healthy"),
         });
     }

@@ -38,9 +38,7 @@ impl Planner<'_> {
             .filter(|workload| workload.object.kind == WorkloadKind::CloneSet)
         {
             // One left part-way by an earlier run is claimed again, or the sync would skip its first batches.
-            if !self.is_ours(&workload.claimed_by)
-                || (workload.step > 0 && workload.state != WorkloadState::Stale)
-            {
+            if !self.is_ours(&workload.claimed_by) || workload.step > 0 {
                 ready = false;
                 self.act_on(i, workload, WorkloadVerb::Claim);
                 self.wait_in_flight(i, WaitReason::Step, || {
