@@ -174,11 +174,13 @@ impl Task {
     /// Tries every action, whatever becomes of the others. True if there is news to read.
     async fn act(&self, member: &Member, survey: &Survey) -> Result<bool, String> {
         let actions = self.orders.borrow().actions.clone();
+        let tidying = survey.lapsed_suspensions(&self.question.owner.app);
         let mut written = HashSet::new();
         let mut refusal = None;
-        for action in &actions {
+        for action in actions.iter().chain(&tidying) {
+            let stands = tidying.contains(action) || self.orders.borrow().actions.contains(action);
             // A second write would rest on what was read before the first.
-            if written.contains(&action.object) || !self.orders.borrow().actions.contains(action) {
+            if !stands || written.contains(&action.object) {
                 continue;
             }
             match self.carry_out(member, survey, action).await {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::api::value::Budget;
-use crate::model::{ObjectRef, Time, Workload, WorkloadAction, WorkloadKind};
+use crate::model::{ObjectRef, Time, Workload, WorkloadAction, WorkloadKind, WorkloadVerb};
 
 use super::history;
 use super::kinds::{self, Kind, Reference, Subject};
@@ -65,6 +65,22 @@ impl Survey {
     pub fn workloads(&self, now: Time) -> Vec<Workload> {
         let subjects = self.subjects.iter();
         subjects.map(|subject| subject.workload(now)).collect()
+    }
+
+    /// Removes the mark of each suspension that someone else has lifted, which would otherwise make
+    /// their next one pass for echelon's.
+    pub fn lapsed_suspensions(&self, app: &str) -> Vec<WorkloadAction> {
+        let lapsed = self
+            .subjects
+            .iter()
+            .filter(|subject| subject.has_lapsed_suspension());
+        let resume = |subject: &Subject| WorkloadAction {
+            app: app.to_owned(),
+            object: subject.own.id.clone(),
+            template: subject.kind.template(subject),
+            verb: WorkloadVerb::Resume,
+        };
+        lapsed.map(resume).collect()
     }
 
     pub fn write_for(&self, action: &WorkloadAction) -> Result<Option<Write>, String> {

@@ -269,6 +269,23 @@ async fn a_forbidden_write_keeps_its_cause_and_a_withdrawn_one_is_never_made() {
 }
 
 #[tokio::test]
+async fn once_a_person_has_lifted_echelons_suspension_their_next_one_is_their_own() {
+    let mut stage = Stage::new().await;
+    let pause = |paused| json!({"spec": {"strategy": {"paused": paused}}});
+    stage
+        .read_until(&[WorkloadVerb::Suspend], is(WorkloadState::Held))
+        .await;
+    stage.read().await;
+    stage.edit(ROLLOUT, pause(false));
+    stage.read_until(&[], is(WorkloadState::Waiting)).await;
+    stage.read().await;
+
+    stage.edit(ROLLOUT, pause(true));
+    let reading = stage.read_until(&[], is(WorkloadState::Held)).await;
+    assert_eq!(reading.workloads[0].suspended_by, None);
+}
+
+#[tokio::test]
 async fn what_is_not_the_apps_own_is_left_alone_with_a_note() {
     let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
     for (path, patch, note) in [

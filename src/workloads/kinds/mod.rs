@@ -183,6 +183,10 @@ impl Subject {
         })
     }
 
+    pub fn has_lapsed_suspension(&self) -> bool {
+        self.has_own(SUSPENDED_BY) && self.kind.suspension().is_some() && !self.is_suspended()
+    }
+
     fn holder(&self) -> &Object {
         self.referred.as_ref().unwrap_or(&self.own)
     }
