@@ -86,7 +86,7 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
         let token = member.token(User::ArgoCd);
         let [certificate, key] = &test.bed.client_certificate;
         let (proxy, tunnels, _proxy) = start_proxy(member.port).await?;
-        let verified = json!({"insecure": false, "caData": encoded(&member.certificate)?, "serverName": "localhost"});
+        let verified = json!({"insecure": false, "caData": encoded(&member.certificate)?, "serverName": "kubernetes"});
         let configs = [
             json!({"bearerToken": token, "tlsClientConfig": verified}),
             json!({"tlsClientConfig": {"certData": encoded(certificate)?, "keyData": encoded(key)?}}),
@@ -148,6 +148,7 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
             .await?;
         set_config(&fleet, "prod-ca", configs[0].clone()).await?;
         fleet.until_waits("prod-ca", 1).await?;
+        fleet.refresh(&["prod-ca"]).await?;
 
         ask(&fleet, "approve", "prod/step/1").await?;
         let seen = fleet.until_all("v2", "Healthy").await?;
