@@ -50,6 +50,8 @@ impl Planner<'_> {
             member.entry = Entry {
                 flight,
                 marked: member.entry.marked,
+                // No later plan need see it Synced: the next may be the one that finds it drifted.
+                was_synced: member.status == SyncStatus::Synced,
                 ..Entry::default()
             };
             member.target = targets.of(&member.record, &pins);
