@@ -25,10 +25,13 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = rollout::get(&session, &args.rollout.name).await?;
+    let run = match rollout.run_under_way() {
+        Err(_) if rollout.status.next_run.is_some() => "the next run".to_owned(),
+        run => wording::run(run?),
+    };
     let mut intent = output::page();
     intent.text(format!(
-        "This ends {} of {} as Failed. Syncs in flight finish, nothing is rolled back, and only `echelon retry` starts another run.",
-        wording::run(rollout.run_under_way()?),
+        "This aborts {run} of {}. Syncs in flight finish, nothing is rolled back, and only `echelon retry` starts another run.",
         rollout.name,
     ));
     let request = Request::new(Verb::Abort, &rollout, None);

@@ -68,20 +68,24 @@ fn waiting_steps<'a>(
 /// A stage that is named is approved even before it waits. Otherwise only what waits now is.
 fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Result<Approval> {
     let (name, status) = (&rollout.name, &rollout.status);
-    rollout.run_under_way()?;
+    // A cluster that catches up may wait at a step after its run has succeeded.
+    if waiting_steps(rollout, None).next().is_none() {
+        rollout.run_under_way()?;
+    }
     stage
         .map(|stage| rollout.require_stage(stage))
         .transpose()?;
-    let current = rollout.current_stage().map(|stage| stage.name.as_str());
-    let is_current = stage.is_none() || stage == current;
+    let current = rollout.current_stage().or(status.stages.last());
+    let current = current.map(|stage| stage.name.as_str());
+    let means_a_step = stage.is_none() || stage == current || cluster.is_some();
     let step = waiting_steps(rollout, cluster).map(|it| it.step).max();
-    let step = step.filter(|_| is_current);
+    let step = step.filter(|_| means_a_step);
     if let (Some(cluster), None) = (cluster, step) {
         let waiting = waiting_steps(rollout, None).map(|it| it.cluster.as_str());
         let waiting = Vec::from_iter(waiting.collect::<BTreeSet<_>>());
         ensure!(
-            is_current && !waiting.is_empty(),
-            "no in-cluster step of {name} waits for approval there"
+            !waiting.is_empty(),
+            "no in-cluster step of {name} waits for approval"
         );
         bail!(
             "no step waits for approval in {cluster:?}, only in {}",

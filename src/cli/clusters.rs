@@ -121,8 +121,16 @@ impl Ledger {
         self.roster.records.iter().zip(&self.entries)
     }
 
+    pub fn app(&self, name: &str) -> Option<(&Record, &Entry)> {
+        let position = self.roster.position(name)?;
+        self.roster
+            .records
+            .get(position)
+            .zip(self.entries.get(position))
+    }
+
     pub fn entry(&self, app: &str) -> Option<&Entry> {
-        self.entries.get(self.roster.position(app)?)
+        self.app(app).map(|(_, entry)| entry)
     }
 
     /// In order of name.

@@ -20,7 +20,8 @@ use crate::api::status::Acknowledgement;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 const ONE_LOOK: Duration = Duration::from_secs(2);
-const LONGEST_REASON: usize = 256;
+/// The status keeps no more.
+const LONGEST_REASON: usize = 200;
 
 /// The flags of every command that acts.
 #[derive(Clone, Debug, clap::Args)]
@@ -39,9 +40,7 @@ pub struct Flags {
 fn reason(text: &str) -> Result<String, String> {
     match text.trim() {
         "" => Err("it is empty".to_owned()),
-        text if text.chars().count() > LONGEST_REASON => {
-            Err(format!("keep it to {LONGEST_REASON} characters"))
-        }
+        text if text.len() > LONGEST_REASON => Err(format!("keep it to {LONGEST_REASON} bytes")),
         text => Ok(text.to_owned()),
     }
 }

@@ -96,9 +96,9 @@ impl Rollout {
         let id = Signature::read(verb.annotation(), &self.annotations).id;
         let mut answers = self.status.requests.iter();
         let answered = answers.any(|answer| {
-            answer.verb == verb.name()
-                && answer.id == id
-                && (id.is_some() || value.starts_with(answer.value.trim_end_matches('…')))
+            let cut = answer.value.strip_suffix('…');
+            let same = *value == answer.value || cut.is_some_and(|start| value.starts_with(start));
+            answer.verb == verb.name() && answer.id == id && same
         });
         (!answered).then_some(value)
     }

@@ -101,14 +101,12 @@ fn intention(name: &str, undo: &Undo) -> String {
 
 /// The undos of this request, once each has ended.
 fn ended(rollout: &Rollout, request: &Undo) -> Result<Option<Vec<UndoStatus>>> {
-    let is_ours = |it: &&UndoStatus| it.cluster == request.cluster && it.dry_run == request.dry_run;
-    let undos: Vec<_> = rollout
-        .status
-        .undos
-        .iter()
-        .filter(is_ours)
-        .cloned()
-        .collect();
+    let mut undos = rollout.status.undos.clone();
+    undos.retain(|it| it.cluster == request.cluster);
+    // A dry run of what has been undone already adds nothing, and is answered by that undo.
+    if undos.iter().any(|it| it.dry_run == request.dry_run) {
+        undos.retain(|it| it.dry_run == request.dry_run);
+    }
     ensure!(
         !undos.is_empty(),
         "the status no longer holds the undo: a new run or another undo has replaced it"

@@ -1,5 +1,6 @@
 //! `echelon wait`: an exit code for a pipeline.
 
+mod evidence;
 mod sightings;
 #[cfg(test)]
 mod tests;
@@ -12,8 +13,9 @@ use anyhow::Result;
 use serde::Serialize;
 use tokio::time::{Instant, timeout};
 
+use self::evidence::Evidence;
 use self::sightings::Revision;
-use self::verdict::{Ending, Evidence, Verdict, Wait};
+use self::verdict::{Ending, Verdict, Wait};
 use super::clusters::Ledgers;
 use super::connect::{Connection, Session};
 use super::exit::Exit;
@@ -121,7 +123,7 @@ impl Waiter {
                     return Ok(ending.clone());
                 }
                 Verdict::Unless(ending, _) => {
-                    self.say(format!("{} Waiting in case a run follows.", ending.message));
+                    self.say(format!("{}; waiting in case a run follows", ending.message));
                 }
                 Verdict::Pending(progress) => self.say(progress.clone()),
             }

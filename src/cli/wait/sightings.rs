@@ -1,10 +1,11 @@
 //! What the apps have shown of a revision. echelon never reads Git, so this is all that it can know
 //! of a commit that no run carries.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
+use super::evidence::is_synced;
 use crate::cli::wording::{self, is_hex};
 use crate::model::{App, PinKey, Target};
 
@@ -40,6 +41,11 @@ impl Revision {
         self.0.len() >= SHORTEST_COMMIT && is_hex(&self.0)
     }
 
+    pub fn is_reported_by(&self, app: &App) -> bool {
+        let mut pins = app.comparison.target.iter().flat_map(Target::pins);
+        pins.any(|(_, reported)| self.matches(reported))
+    }
+
     /// Only a commit may be cut short: chart 1.2.3 is not 1.2.30.
     pub fn matches(&self, revision: &str) -> bool {
         let start = revision.get(..self.0.len());
@@ -52,8 +58,8 @@ impl Revision {
 pub struct Sightings {
     /// The sources on which some app has reported the revision.
     sources: BTreeSet<PinKey>,
-    /// The apps that have reported it.
-    witnesses: HashSet<String>,
+    /// The apps that have reported it, and whether they were Synced at it when they last did.
+    witnesses: HashMap<String, bool>,
     /// What one of them reported next. An app that looks late sees only these.
     successors: HashSet<String>,
 }
@@ -64,8 +70,8 @@ impl Sightings {
             for (key, reported) in app.comparison.target.iter().flat_map(Target::pins) {
                 if revision.matches(reported) {
                     self.sources.insert(key.clone());
-                    self.witnesses.insert(app.name.clone());
-                } else if self.witnesses.contains(&app.name) && self.concerns(key) {
+                    self.witnesses.insert(app.name.clone(), is_synced(app));
+                } else if self.witnesses.contains_key(&app.name) && self.concerns(key) {
                     self.successors.insert(reported.clone());
                 }
             }
@@ -86,6 +92,10 @@ impl Sightings {
 
     pub fn could_change(&self, app: &App) -> bool {
         app.sources.keys().iter().any(|key| self.concerns(key))
+    }
+
+    pub fn would_have_changed(&self, app: &App) -> bool {
+        self.witnesses.get(&app.name) == Some(&false)
     }
 
     /// True if Argo CD has compared the app with the revision, or with a later one.

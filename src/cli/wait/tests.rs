@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
+use super::evidence::Evidence;
 use super::sightings::Revision;
-use super::verdict::{Evidence, Verdict, Wait};
+use super::verdict::{Verdict, Wait};
 use crate::argocd;
 use crate::cli::fixtures::{at, commit, rollout, run};
 use crate::cli::rollout::Rollout;
@@ -82,7 +83,7 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
     let on = |number| apps(&[("Synced", number), ("Synced", number)]);
     let due = |number| apps(&[("OutOfSync", number), ("OutOfSync", number)]);
     let half = |number| apps(&[("Synced", number), ("OutOfSync", number)]);
-    let cases: [(&str, u32, Vec<Look>, &str); 15] = [
+    let cases: [(&str, u32, Vec<Look>, &str); 16] = [
         (
             "the run before is not this one",
             2,
@@ -171,6 +172,12 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
             "waits Done",
         ),
         (
+            "it was reverted before any run",
+            8,
+            vec![(idle(), due(8)), (idle(), on(9))],
+            "waits Superseded",
+        ),
+        (
             "it fixes nothing of a failed run",
             9,
             vec![(second("Failed"), on(9))],
@@ -206,7 +213,16 @@ fn a_wait_without_a_revision_trusts_no_stale_status() {
     asked
         .annotations
         .insert("echelon.dev/expedite".into(), "1".into());
-    let cases: [(&str, Vec<Look>, &str); 6] = [
+    let cases: [(&str, Vec<Look>, &str); 7] = [
+        (
+            "the run under way was for an earlier push",
+            vec![
+                (runs(&[(1, "UnderWay")]), synced()),
+                (idle(), apps(&[("OutOfSync", 2)])),
+                (runs(&[(2, "Failed"), (1, "Succeeded")]), synced()),
+            ],
+            "waits waits Failed",
+        ),
         ("nothing is due", vec![(idle(), synced())], "Done"),
         ("an edit is not seen yet", vec![(edited, synced())], "waits"),
         (
