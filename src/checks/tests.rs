@@ -72,6 +72,7 @@ async fn respond(request: &Parts) -> axum::response::Response {
 
 impl Server {
     async fn start() -> Self {
+        #[expect(deprecated, reason = "ring is the provider that echelon builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

@@ -115,7 +115,11 @@ fn load(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-fn parse(file: &str, bytes: Vec<u8>, each: &mut dyn FnMut(Document)) -> Result<(), FileError> {
+pub(super) fn parse(
+    file: &str,
+    bytes: Vec<u8>,
+    each: &mut dyn FnMut(Document),
+) -> Result<(), FileError> {
     let file: Arc<str> = file.into();
     let mut emit = |value, lines| {
         each(Document {
