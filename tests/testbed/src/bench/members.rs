@@ -36,7 +36,7 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
         small.rollout_of(&[json!({"name": "all", "workloads": {}})]),
         wide.rollout_of(&[json!({"name": "all", "maxUnavailable": "100%"})]),
     ];
-    let mut subject = world.start_echelon(binary, &[], rollouts).await?;
+    let subject = world.start_echelon(binary, &[], rollouts).await?;
     let restage = async |service: &Service, stage: Value| {
         let stages = [merged(json!({"name": "all", "workloads": {}}), &stage)];
         let patch = json!({"spec": {"stages": stages}});
