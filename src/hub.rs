@@ -29,7 +29,7 @@ pub struct Kind {
     version: &'static str,
     pub plural: &'static str,
     /// A query parameter that narrows every list and watch.
-    selector: Option<(&'static str, &'static str)>,
+    selector: Option<&'static (&'static str, &'static str)>,
 }
 
 impl Kind {
@@ -41,11 +41,11 @@ impl Kind {
     pub const REVISION: Self = Self::new("apps", "v1", "controllerrevisions");
     pub const EVENT: Self = Self::new("events.k8s.io", "v1", "events");
     pub const CLUSTER_SECRET: Self = Self {
-        selector: Some(("labelSelector", "argocd.argoproj.io/secret-type=cluster")),
+        selector: Some(&("labelSelector", "argocd.argoproj.io/secret-type=cluster")),
         ..Self::new("", "v1", "secrets")
     };
     pub const SETTINGS: Self = Self {
-        selector: Some(("fieldSelector", "metadata.name=argocd-cm")),
+        selector: Some(&("fieldSelector", "metadata.name=argocd-cm")),
         ..Self::new("", "v1", "configmaps")
     };
 
@@ -95,7 +95,7 @@ pub enum Patch {
 pub struct HubError {
     pub verb: &'static str,
     pub kind: Kind,
-    pub namespace: String,
+    pub namespace: Box<str>,
     /// The HTTP status, if the server answered.
     pub code: Option<u16>,
     pub detail: String,
@@ -133,7 +133,7 @@ impl Call<'_> {
         HubError {
             verb: self.verb,
             kind: self.kind,
-            namespace: self.namespace.to_owned(),
+            namespace: self.namespace.into(),
             code,
             detail: detail.to_string(),
         }
