@@ -12,6 +12,7 @@ use crate::model::{
 
 use super::Planner;
 use super::fleet::{Member, has_steps};
+use super::output::clock;
 use super::steps::Steps;
 
 /// Degraded that a sync inherits lingers until the workload's controller has reacted.
@@ -287,7 +288,7 @@ impl<'a> Planner<'a> {
         let why_unknown = (member.status == SyncStatus::Unknown).then(|| Self::why_unknown(member));
         let (health, has_clone_set) = (member.app.health, member.has_clone_set());
         self.wait_in_flight(i, WaitReason::Health, || match (done_at, why_unknown) {
-            (Some(_), _) => "is synced, and must stay Healthy a little longer".to_owned(),
+            (Some(done_at), _) => format!("is synced, and is done if it stays Healthy until {}", clock(done_at)),
             (_, Some(why)) => format!("is synced, but cannot be compared. {why}"),
             _ if health == Health::Suspended && stage.workloads.is_none() => {
                 "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it".to_owned()
@@ -321,7 +322,8 @@ impl<'a> Planner<'a> {
 
     /// Applies a verdict, and with it the deadline.
     pub(super) fn conclude_flight(&mut self, i: usize, verdict: Verdict) {
-        let (limit, now) = (self.stage_of(i).progress_deadline, self.now);
+        let stage = self.stage_of(i);
+        let (limit, now) = (stage.progress_deadline, self.now);
         let member = &mut self.members[i];
         let Some(flight) = &mut member.entry.flight else {
             return;
@@ -338,7 +340,10 @@ impl<'a> Planner<'a> {
                     .take()
                     .map_or(TimeDelta::zero(), |held| now - held);
                 let is_overdue = matches!(member.entry.back, Back::Failed(_));
-                if !is_overdue && self.out.reached(flight.since + limit) {
+                // Health is timed anew after a restart, and an outage of echelon's must not fail a sound app.
+                let grace = limit.min(stage.min_healthy + STALE_STATUS + NEXT_COMPARISON);
+                let deadline = (flight.since + limit).max(member.app.seen.unbroken_since + grace);
+                if !is_overdue && self.out.reached(deadline) {
                     self.fail_app(i, Cause::Deadline);
                 }
             }

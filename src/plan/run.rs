@@ -143,9 +143,13 @@ impl Planner<'_> {
                     .iter()
                     .filter(|member| member.entry.standing == Standing::Done)
                     .count();
+                let detail = match synced {
+                    0 => "no app needed a sync".to_owned(),
+                    _ => format!("the release reached {}", counted(synced, "app")),
+                };
                 self.out.event(
                     EventKind::RunSucceeded,
-                    format!("run {number} succeeded on {}", counted(synced, "app")),
+                    format!("run {number} succeeded: {detail}"),
                 );
                 self.record_success();
             }

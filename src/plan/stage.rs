@@ -234,7 +234,7 @@ impl<'a> Planner<'a> {
     pub(super) fn fail_stage(&mut self, at: usize, cause: String) {
         let status = &mut self.status.stages[at];
         (status.state, status.ended_at) = (StageState::Failed, Some(self.now));
-        let message = format!("stage {} failed: {cause}", status.title());
+        let message = format!("in stage {}, {cause}", status.title());
         status.message = super::output::clip(cause, 300);
         self.end_run(Outcome::Failed, message);
         self.begin_rollback_by_policy(at);

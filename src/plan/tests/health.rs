@@ -90,7 +90,7 @@ fn a_cluster_that_turns_degraded_after_it_was_done_fails_the_run() {
     );
     s.commit(Change::flawed("v2", Flaw::DegradesLater))
         .settle()
-        .assert_says(Phase::Failed, "stage canary failed");
+        .assert_says(Phase::Failed, "in stage canary, app");
 }
 
 #[test]
@@ -208,5 +208,18 @@ fn a_canary_that_someone_elses_failed_sync_left_synced_has_not_passed() {
     assert_eq!(
         (s.syncs().as_str(), s.status().phase),
         ("canary=v2", Phase::Failed)
+    );
+}
+
+#[test]
+fn an_outage_of_the_controller_that_outlasts_the_deadline_fails_no_healthy_cluster() {
+    let mut s = standard("");
+    s.release("v2")
+        .until_runs("canary", "v2")
+        .act(Action::Crash(span("2h")))
+        .run("3h");
+    assert_eq!(
+        (s.syncs().as_str(), s.status().phase),
+        (ALL_V2, Phase::Healthy)
     );
 }
