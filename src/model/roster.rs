@@ -11,6 +11,8 @@ pub struct Roster {
     pub pins: Pins,
     /// The pins of the last successful run, which joining apps get. `None` before there is one.
     pub good_pins: Option<Pins>,
+    /// Some app's sources are not those that it had in that run.
+    pub edited_since_good: bool,
     /// The policy as it stood when the run began.
     pub policy: Option<RolloutPolicySpec>,
     /// In order of app name. The packed state has one entry for each.
@@ -45,6 +47,7 @@ impl Roster {
         Self {
             pins: self.pins.clone(),
             good_pins: self.good_pins.clone(),
+            edited_since_good: self.edited_since_good,
             policy: self.policy.clone(),
             records: Vec::new(),
         }

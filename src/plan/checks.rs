@@ -246,10 +246,14 @@ impl<'a> Planner<'a> {
 
     fn check_context(&self, at: usize, subject: Subject<'_>) -> CheckContext {
         let leg = &self.legs[at];
-        let released = leg
-            .groups
+        let groups = if subject.is_none() {
+            &leg.groups[..]
+        } else {
+            &[]
+        };
+        let released = groups
             .iter()
-            .filter(|group| subject.is_none() && group.apps.iter().any(|&i| self.has_release(i)));
+            .filter(|group| group.apps.iter().any(|&i| self.has_release(i)));
         CheckContext {
             namespace: self
                 .snapshot

@@ -5,6 +5,7 @@ use crate::model::ledger::{Flight, Purpose, Step};
 use crate::model::{Health, SyncStatus};
 
 use super::Planner;
+use super::fleet::has_steps;
 use super::layout::Group;
 use super::outlook::Outlook;
 
@@ -89,6 +90,10 @@ impl<'a> Planner<'a> {
                     passed_over.push((group, outlook))
                 }
                 Outlook::Unknown | Outlook::Drained => {}
+                // Approving its steps is as much a release as a sync is, and waits at the same gates.
+                Outlook::Verify if self.has_steps_ahead(at, group) && places.take(group) => {
+                    choice.chosen.push((group, Outlook::Sync))
+                }
                 _ if places.take(group) => choice.chosen.push((group, outlook)),
                 Outlook::Unjudged => choice.reserves.push(group),
                 _ => {}
@@ -117,6 +122,19 @@ impl<'a> Planner<'a> {
             member.is_in_stages()
                 && member.is_pending()
                 && member.record.failed_in.as_ref().is_some_and(is_here)
+        })
+    }
+
+    fn has_steps_ahead(&self, at: usize, group: &Group<'_>) -> bool {
+        let is_stepped = self.legs[at].stage.workloads.is_some();
+        let mut members = group
+            .apps
+            .iter()
+            .map(|&i| &self.members[i])
+            .filter(|member| member.is_pending());
+        members.any(|member| {
+            member.entry.marked
+                || (is_stepped && has_steps(member.app) && member.app.health != Health::Healthy)
         })
     }
 

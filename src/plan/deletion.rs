@@ -5,7 +5,8 @@ use chrono::TimeDelta;
 use crate::api::status::{Phase, WaitReason};
 use crate::model::ledger::{self, Entry};
 use crate::model::{
-    Effect, EventKind, Observe, Plan, Snapshot, Time, WorkloadAction, WorkloadState, WorkloadVerb,
+    App, Effect, EventKind, Observe, Plan, Snapshot, Time, WorkloadAction, WorkloadState,
+    WorkloadVerb,
 };
 
 use super::output::{Output, and_more};
@@ -30,9 +31,8 @@ pub fn plan(snapshot: &Snapshot<'_>, mut entries: Vec<Entry>, now: Time) -> Plan
             .binary_search_by(|app| app.name.cmp(&record.app))
             .ok()
             .and_then(|at| snapshot.apps.get(at));
-        let is_reachable =
-            app.is_some_and(|app| snapshot.clusters.find(&app.destination).is_some());
-        entry.marked = is_reachable && !remove_marks(snapshot, &record.app, since, &mut out);
+        let reachable = app.filter(|app| snapshot.clusters.find(&app.destination).is_some());
+        entry.marked = reachable.is_some_and(|app| !remove_marks(snapshot, app, since, &mut out));
         if entry.marked {
             left.push(record);
         }
@@ -59,11 +59,11 @@ pub fn plan(snapshot: &Snapshot<'_>, mut entries: Vec<Entry>, now: Time) -> Plan
 }
 
 /// True once the app's workloads carry none.
-fn remove_marks(snapshot: &Snapshot<'_>, app: &str, since: Time, out: &mut Output) -> bool {
+fn remove_marks(snapshot: &Snapshot<'_>, app: &App, since: Time, out: &mut Output) -> bool {
     out.observe.insert(
-        app.to_owned(),
+        app.name.clone(),
         Observe {
-            app: app.to_owned(),
+            app: app.name.clone(),
             fresh_after: since,
             batches: Vec::new(),
             revisions: false,
@@ -71,7 +71,7 @@ fn remove_marks(snapshot: &Snapshot<'_>, app: &str, since: Time, out: &mut Outpu
     );
     let Some(reading) = snapshot
         .readings
-        .get(app)
+        .get(&app.name)
         .filter(|reading| reading.read_at >= since && reading.read_error.is_none())
     else {
         return false;
@@ -82,10 +82,7 @@ fn remove_marks(snapshot: &Snapshot<'_>, app: &str, since: Time, out: &mut Outpu
     });
     for workload in marked.clone() {
         // A sync that still runs may be about to bring a new template.
-        let is_busy = snapshot
-            .apps
-            .iter()
-            .any(|busy| busy.name == app && busy.is_busy());
+        let is_busy = app.is_busy();
         let verb = match workload.state {
             WorkloadState::Done if !is_busy && workload.claimed_by == *uid => WorkloadVerb::Release,
             WorkloadState::Done if !is_busy => WorkloadVerb::Resume,
@@ -93,7 +90,7 @@ fn remove_marks(snapshot: &Snapshot<'_>, app: &str, since: Time, out: &mut Outpu
         };
         let (object, template) = (workload.object.clone(), workload.template.clone());
         out.effects.push(Effect::Workload(WorkloadAction {
-            app: app.to_owned(),
+            app: app.name.clone(),
             object,
             template,
             verb,

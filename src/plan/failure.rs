@@ -20,6 +20,8 @@ impl Planner<'_> {
             Purpose::Repair if member.entry.standing != Standing::Done || cause != Cause::Check => {
             }
             _ => {
+                // Its stage may have opened meanwhile, but what failed is not the run's release.
+                member.entry.late |= member.entry.flies_for(Purpose::Join);
                 member.entry.standing = Standing::Failed(cause);
                 let message = self.describe_failure(i);
                 self.out.event(EventKind::ClusterFailed, message);
@@ -177,6 +179,9 @@ impl Planner<'_> {
         let trouble = self.workload_trouble(i);
         match &app.operation {
             _ if !trouble.is_empty() => trouble,
+            Some(operation) if operation.id.is_none() && !operation.has_ended() => {
+                ": someone else's operation was still running".to_owned()
+            }
             Some(operation) if operation.phase != OperationPhase::Succeeded => {
                 format!(
                     ": its sync did not finish (is the cluster reachable?){}",

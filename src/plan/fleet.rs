@@ -57,21 +57,7 @@ pub fn gather<'a>(
     let mut unmatched = records.iter().enumerate().peekable();
     let mut targets = Targets::default();
     let mut members = Vec::with_capacity(snapshot.apps.len());
-    for app in snapshot
-        .apps
-        .iter()
-        .filter(|app| claims(&strategy.claim, app) && !app.deleting)
-    {
-        if let Some(elder) = snapshot
-            .elders
-            .iter()
-            .find(|elder| claims(&elder.claim, app))
-        {
-            out.note(Concern::Claimed, None, || {
-                format!("app {} belongs to the older rollout {}: narrow the applicationSelector of one of them", app.name, elder.name)
-            });
-            continue;
-        }
+    for app in snapshot.apps.iter().filter(|app| !app.deleting) {
         // Both lists are in order of name, so one pass joins them.
         while unmatched
             .next_if(|(_, record)| record.app < app.name)
@@ -79,6 +65,23 @@ pub fn gather<'a>(
         {}
         let known = unmatched.next_if(|(_, record)| record.app == app.name);
         let known = known.filter(|(_, record)| record.uid == uid_mark(app));
+        // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
+        let is_claimed = claims(&strategy.claim, app);
+        let flight = known.and_then(|(slot, _)| entries.get(slot)?.flight);
+        if !is_claimed && flight.is_none() {
+            continue;
+        }
+        if let Some(elder) = snapshot
+            .elders
+            .iter()
+            .find(|elder| claims(&elder.claim, app))
+        {
+            out.note(Concern::Claimed, None, || {
+                let (app, elder) = (&app.name, &elder.name);
+                format!("app {app} belongs to the older rollout {elder}: narrow the applicationSelector of one of them")
+            });
+            continue;
+        }
         let status = app.comparison.status(strategy.prune);
         let record = known.map_or_else(
             || Cow::Owned(first_sight(app, status)),
@@ -99,7 +102,8 @@ pub fn gather<'a>(
             target: roster.and_then(|roster| targets.of(&record, &roster.pins)),
             record,
             status,
-            skipped: is_skipped(&app.labels)
+            skipped: !is_claimed
+                || is_skipped(&app.labels)
                 || found.is_some_and(|(_, cluster)| is_skipped(&cluster.labels)),
             first: None,
             home: None,

@@ -70,15 +70,8 @@ impl Planner<'_> {
         let edited = self
             .members
             .iter()
-            .any(|member| member.enrolled && member.sources_changed());
-        let has_good_sources = |member: &Member<'_>| {
-            member
-                .record
-                .good
-                .as_ref()
-                .is_none_or(|good| good.sources == member.record.sources)
-        };
-        let may_join = !edited && self.members.iter().all(has_good_sources);
+            .any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
+        let may_join = !edited && !self.release.edited_since_good;
         let mut wanted: BTreeMap<usize, BTreeMap<usize, Purpose>> = BTreeMap::new();
         for i in 0..self.members.len() {
             let member = &self.members[i];

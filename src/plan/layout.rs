@@ -1,6 +1,7 @@
 //! Lays the stages over the fleet: which clusters each one holds, and in what order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::api::status::{RolloutStatus, StageState, StageStatus};
@@ -19,6 +20,8 @@ pub struct Leg<'a> {
     /// In the order of their turns.
     pub groups: Vec<Group<'a>>,
     pub domains: usize,
+    /// Positions in `groups`, by site.
+    index: OnceCell<HashMap<usize, usize>>,
 }
 
 /// One cluster's apps in one leg.
@@ -91,7 +94,18 @@ pub fn lay_out<'a>(
     Ok(legs)
 }
 
-impl Leg<'_> {
+impl<'a> Leg<'a> {
+    pub fn group_at(&self, site: usize) -> Option<&Group<'a>> {
+        let index = || {
+            self.groups
+                .iter()
+                .map(|group| group.site)
+                .zip(0..)
+                .collect()
+        };
+        self.groups.get(*self.index.get_or_init(index).get(&site)?)
+    }
+
     fn is(&self, status: &StageStatus) -> bool {
         status.name == self.stage.name && status.split == self.split
     }
@@ -191,6 +205,7 @@ fn arrange<'a>(
             split,
             groups,
             domains: 1,
+            index: OnceCell::new(),
         };
     };
 
@@ -220,5 +235,6 @@ fn arrange<'a>(
         split,
         groups: turns.into_iter().map(|(_, group)| group).collect(),
         domains: values.len() + 1,
+        index: OnceCell::new(),
     }
 }

@@ -92,6 +92,7 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
         status,
         release: roster.map(Roster::without_records).unwrap_or_default(),
         roster_changed: false,
+        pins_may_be_reverted: false,
         members: fleet.members,
         absent: fleet.absent,
         calendar: Calendar::new(now),
@@ -115,6 +116,8 @@ struct Planner<'a> {
     /// The roster's pins and policy. Its records are with the members.
     release: Roster,
     roster_changed: bool,
+    /// An app was found unchanged only at a later revision, so one that still reports the pin may be stale.
+    pins_may_be_reverted: bool,
     members: Vec<Member<'a>>,
     /// The stored entries, in which only those of apps that are gone still matter.
     absent: Vec<ledger::Entry>,

@@ -82,10 +82,14 @@ impl Planner<'_> {
             operation.id.is_none()
                 && (operation.phase == OperationPhase::Failed || operation.target.is_none())
         });
+        // Its run may have been superseded before it could count the failure.
+        let failed_for_us = member.app.operation.as_ref().is_some_and(|operation| {
+            operation.id.is_some() && operation.phase == OperationPhase::Failed
+        });
         let first_run = self.release.good_pins.is_none();
         match member.status {
             _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
-            _ if member.record.failed_in.is_some() => Outlook::Sync,
+            _ if member.record.failed_in.is_some() || failed_for_us => Outlook::Sync,
             // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
             _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => {
                 Outlook::Sync
@@ -102,9 +106,8 @@ impl Planner<'_> {
     /// From when a refresh would make its status tell of this release. `None` if it does already.
     fn refresh_due(&self, member: &Member<'_>) -> Option<Time> {
         let (app, started) = (member.app, self.run()?.started_at);
-        if member.status == SyncStatus::Stale
-            || (member.reported() != member.target.as_ref() && !app.refreshed_since(started))
-        {
+        let is_believed = member.reported() == member.target.as_ref() && !self.pins_may_be_reverted;
+        if member.status == SyncStatus::Stale || (!is_believed && !app.refreshed_since(started)) {
             return Some(started);
         }
         // A revert reads Synced before the sync that it reverts is applied, and for a moment after.

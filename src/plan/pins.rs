@@ -10,6 +10,7 @@ use super::fleet::Member;
 
 /// Past this many that do not answer, it is Argo CD that is down, and asking more apps helps nobody.
 const SILENT_PROBES: usize = 3;
+pub const NO_ANSWER: &str = "; it has not answered: check its application controller";
 
 /// How recent an answer must be. `None` takes any refresh of ours.
 pub struct Demand {
@@ -118,7 +119,7 @@ impl<'a> Planner<'a> {
                 self.out.refresh(member.app);
             }
             let cure = if self.out.is_silent(member.app) {
-                "; it has not answered: check its application controller"
+                NO_ANSWER
             } else {
                 ""
             };

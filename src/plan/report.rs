@@ -281,6 +281,13 @@ impl Planner<'_> {
             _ if entry.flies_for(Purpose::Join) || entry.flies_for(Purpose::CatchUp) => {
                 Concern::Joining
             }
+            // A newcomer that waits for a run has been noted with its cause.
+            _ if is_behind
+                && member.status == SyncStatus::OutOfSync
+                && !(entry.newcomer && entry.attempt == 0) =>
+            {
+                Concern::Joining
+            }
             _ if entry.flies_for(Purpose::Repair) || (is_idle && member.has_drifted()) => {
                 Concern::Drifted
             }
@@ -301,6 +308,9 @@ impl Planner<'_> {
         let member = &self.members[i];
         let destination = &member.app.destination;
         match kind {
+            Concern::Failed if member.entry.late => {
+                return format!("echelon retry {} syncs it again: {}", self.name(), self.describe_failure(i));
+            }
             Concern::Failed | Concern::RollbackFailed => return self.describe_failure(i),
             Concern::Unreadable | Concern::Unknown => return Self::why_unknown(member),
             Concern::NoCluster => {
@@ -315,7 +325,8 @@ impl Planner<'_> {
             Concern::NoStage => "no stage selects it, so it is never synced: widen a stage's selectors",
             Concern::Drained if member.entry.late => "drained and left behind: it catches up when it is undrained",
             Concern::Drained => "drained, so it is passed over",
-            Concern::Joining => "catching up with a release that has passed its stage",
+            Concern::Joining if member.entry.flight.is_some() => "catching up with a release that has passed its stage",
+            Concern::Joining => "it catches up once a run has passed its last stage, and a slot and the windows allow",
             Concern::Drifted if member.entry.flight.is_some() => "it has drifted, and is being repaired",
             Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
             Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",

@@ -220,6 +220,16 @@ impl Planner<'_> {
         if !self.is_active() && self.status.next_run.take().is_none() {
             return Err(format!("run {number} has ended already"));
         }
+        if self.has_succeeded() {
+            return Ok("the run that was asked for is called off".to_owned());
+        }
+        // A superseded run is still on its way, in that the next one would finish its work.
+        let superseded = self
+            .status
+            .run
+            .iter_mut()
+            .filter(|run| run.outcome == Some(Outcome::Superseded));
+        superseded.for_each(|run| run.outcome = None);
         self.end_run(Outcome::Failed, "it was aborted".to_owned());
         self.status.run.iter_mut().for_each(|run| run.held = true);
         Ok(format!(

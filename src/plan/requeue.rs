@@ -128,7 +128,13 @@ impl<'a> Planner<'a> {
         member.entry.deferral = Some(deferral);
         member.join_leg(at);
         let deadline = deferral.at + self.legs[at].stage.progress_deadline;
-        if is_awaited && self.out.reached(deadline) {
+        // A broken secret says nothing about the release: its apps wait until it is mended.
+        let deadline = Some(deadline).filter(|_| {
+            member
+                .cluster
+                .is_none_or(|cluster| cluster.problem.is_none())
+        });
+        if is_awaited && deadline.is_some_and(|deadline| self.out.reached(deadline)) {
             self.fail_app(i, Cause::NotComparable);
             self.out.plan_again();
         } else if is_awaited {
@@ -136,7 +142,7 @@ impl<'a> Planner<'a> {
             self.out.wait(
                 WaitReason::Comparison,
                 Some(member.cluster_name()),
-                Some(deadline),
+                deadline,
                 || {
                     format!(
                         "{} gets no sync until it can be compared. {}",
@@ -161,7 +167,14 @@ impl<'a> Planner<'a> {
             let is_open = member
                 .leg()
                 .is_some_and(|leg| !self.status.stages[leg].state.is_cleared());
-            if !(active && is_open && member.is_pending() && member.is_in_stages()) {
+            // A pause stops the deadline of one that cannot be compared, and it begins again.
+            let is_timed = member
+                .entry
+                .deferral
+                .is_some_and(|deferral| deferral.attempts == 0);
+            if !(active && is_open && member.is_pending() && member.is_in_stages())
+                || (is_timed && !acts)
+            {
                 member.entry.deferral = None;
             }
             // A second write would move the resourceVersion that guards the sync.

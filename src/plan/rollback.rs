@@ -31,22 +31,19 @@ fn run_to_return_to<'a>(
     argument: &str,
 ) -> Result<Option<&'a Run>, String> {
     if !argument.is_empty() {
-        let known = || {
+        // A rollback passes no gate, so it may only bring a release that has passed them all.
+        let passed = || {
             status
                 .history
                 .iter()
-                .map(|run| run.number.to_string())
-                .collect::<Vec<_>>()
-                .join(", ")
+                .filter(|run| run.outcome == Some(Outcome::Succeeded))
         };
-        let found = status
-            .history
-            .iter()
-            .find(|run| argument.parse() == Ok(run.number));
+        let found = passed().find(|run| argument.parse() == Ok(run.number));
         return found.map(Some).ok_or_else(|| {
+            let known: Vec<_> = passed().map(|run| run.number.to_string()).collect();
             format!(
-                "{argument:?} is not an earlier run in the history, which has: {}",
-                known()
+                "{argument:?} is not an earlier successful run in the history, which has: {}",
+                known.join(", ")
             )
         });
     }
@@ -132,6 +129,13 @@ impl Planner<'_> {
             member.entry.back = Back::No;
         }
         self.release.good_pins = Some(past.pins.clone());
+        self.release.edited_since_good = self.members.iter().any(|member| {
+            member
+                .record
+                .good
+                .as_ref()
+                .is_some_and(|good| good.sources != member.record.sources)
+        });
         self.roster_changed = true;
     }
 

@@ -2,7 +2,7 @@
 
 use crate::api::status::{NextRun, Outcome, Pin, Run};
 use crate::model::ledger::{Entry, Flight, Purpose, Standing, Step};
-use crate::model::{EventKind, Health, Pins, SyncStatus, Target};
+use crate::model::{EventKind, Health, PinKey, Pins, SyncStatus, Target};
 
 use super::fleet::{Member, Targets, is_at_ease};
 use super::layout::Leg;
@@ -20,12 +20,22 @@ impl Planner<'_> {
             .as_ref()
             .is_some_and(|run| run.outcome == Some(Outcome::Failed));
         let began = previous.as_ref().map(|run| run.started_at);
+        let is_edited = self
+            .members
+            .iter()
+            .any(|member| member.enrolled && member.sources_changed());
         let mut targets = Targets::default();
         for i in 0..self.members.len() {
             let failed_in = (has_failed && self.members[i].failed_a_stage())
                 .then(|| self.stage_of(i).name.clone());
             let member = &mut self.members[i];
-            member.fold(self.release.good_pins.as_ref());
+            // The good pins with sources that no run has passed are no good target.
+            member.fold(
+                self.release
+                    .good_pins
+                    .as_ref()
+                    .filter(|_| !self.release.edited_since_good),
+            );
             let was_synced = member.entry.was_synced
                 || member.status == SyncStatus::Synced
                 || member.app.seen.synced_until > began;
@@ -96,6 +106,7 @@ impl Planner<'_> {
         self.status.history.splice(..0, previous);
         self.trim_history();
         self.release.pins = pins;
+        self.release.edited_since_good |= is_edited;
         self.release.policy = self.snapshot.policy.cloned();
         self.roster_changed = true;
         self.out.wait = None;
@@ -194,6 +205,7 @@ impl Planner<'_> {
             }
         }
         self.release.good_pins = Some(self.release.pins.clone());
+        self.release.edited_since_good = false;
         self.roster_changed = true;
     }
 
@@ -205,18 +217,32 @@ impl Planner<'_> {
         let was_good = stands(run);
         run.held |= run.outcome == Some(Outcome::Failed) || run.rollback.is_some();
         let is_pin = |revision: &String| run.pins.iter().any(|pin| pin.revision == *revision);
+        for Pin {
+            repository,
+            chart,
+            target_revision,
+            revision,
+        } in run.pins.clone()
+        {
+            self.release.pins.insert(
+                PinKey {
+                    repository,
+                    chart,
+                    target_revision,
+                },
+                revision,
+            );
+        }
         for member in &mut self.members {
             member.enrolled = true;
-            member.entry.late = was_good;
             let record = member.record.to_mut();
-            let deployed = record
-                .deployed
-                .iter()
-                .flat_map(Target::pins)
-                .filter(|(_, revision)| is_pin(revision));
-            self.release
-                .pins
-                .extend(deployed.map(|(key, revision)| (key.clone(), revision.clone())));
+            // The status shows only the first few pins.
+            for (key, revision) in record.deployed.iter().flat_map(Target::pins) {
+                self.release
+                    .pins
+                    .entry(key.clone())
+                    .or_insert_with(|| revision.clone());
+            }
             // An unfinished release is nobody's good target, and only a new run can vouch for it.
             record.good = record
                 .good
@@ -227,6 +253,14 @@ impl Planner<'_> {
         for i in 0..self.members.len() {
             let member = &mut self.members[i];
             member.target = Target::pinned(&member.record.sources, &self.release.pins);
+            let is_behind = member.status != SyncStatus::Synced
+                && member.target.is_some()
+                && member.deployed() != member.target.as_ref();
+            if was_good && is_behind {
+                member.entry.late = true;
+            } else if was_good {
+                member.entry.standing = Standing::Unchanged;
+            }
             // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
             member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
             if member.app.health == Health::Progressing || self.own_running(i).is_some() {
@@ -241,6 +275,10 @@ impl Planner<'_> {
         self.out.event(EventKind::RosterRebuilt, message.clone());
         if self.is_active() {
             self.supersede(message);
+            self.status
+                .next_run
+                .iter_mut()
+                .for_each(|next| next.requested = true);
         } else if let Some(run) = self
             .status
             .run

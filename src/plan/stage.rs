@@ -10,6 +10,7 @@ use crate::model::{EventKind, Time};
 use super::Planner;
 use super::checks::Gate;
 use super::choose::Choice;
+use super::fleet::Member;
 use super::output::{and_more, clock, counted, to_u32};
 
 impl<'a> Planner<'a> {
@@ -43,6 +44,10 @@ impl<'a> Planner<'a> {
         if self.status.stages[at].state == StageState::Pending && !self.open(at) {
             return false;
         }
+        let missed_pins = |member: &Member<'_>| {
+            member.entry.standing == Standing::Unchanged && !member.entry.vouches
+        };
+        self.pins_may_be_reverted = self.members.iter().any(missed_pins);
         let sizes = self.domain_sizes(&self.legs[at]);
         let choice = self.choose(at, &sizes);
         self.end_deferrals(&choice);
@@ -116,6 +121,23 @@ impl<'a> Planner<'a> {
             self.supersede(cause);
             return false;
         }
+        if choice.done + choice.unchanged + choice.failed == 0
+            && self.reopen_emptied_first_stage(at)
+        {
+            return false;
+        }
+        if choice.failed > 0
+            && self
+                .members
+                .iter()
+                .all(|member| member.entry.standing != Standing::Done)
+        {
+            self.fail_stage(
+                at,
+                "every cluster that got the release failed, so none vouches for it".to_owned(),
+            );
+            return false;
+        }
         if choice.done > 0 && !self.bake(at) {
             return false;
         }
@@ -149,6 +171,29 @@ impl<'a> Planner<'a> {
                 format!("stage {title} {}", status.message),
             );
         }
+        true
+    }
+
+    /// A first stage whose clusters were all skipped or deleted has tested nothing, and must open again.
+    fn reopen_emptied_first_stage(&mut self, at: usize) -> bool {
+        let name = &self.legs[0].stage.name;
+        let legs = self
+            .legs
+            .iter()
+            .take_while(|leg| leg.stage.name == *name)
+            .count();
+        let stages = &mut self.status.stages[..legs];
+        if at + 1 != legs
+            || stages[..at]
+                .iter()
+                .any(|stage| stage.state != StageState::Empty)
+        {
+            return false;
+        }
+        stages
+            .iter_mut()
+            .for_each(|stage| (stage.state, stage.quota) = (StageState::Pending, 0));
+        self.out.plan_again();
         true
     }
 

@@ -7,6 +7,7 @@ use crate::model::{EventKind, FINALIZER, Plan, Snapshot, SyncStatus, Time};
 
 use super::Planner;
 use super::output::{Output, and_more, clip, counted};
+use super::pins::NO_ANSWER;
 
 pub const ATTENTION_LISTED: usize = 24;
 
@@ -156,7 +157,17 @@ impl Planner<'_> {
             } else {
                 Phase::Failed
             };
-            return waiting(phase, WaitReason::Retry, self.describe_stop(run));
+            let silence = wait.filter(|(wait, detail)| {
+                wait.reason == WaitReason::Refresh && detail.contains(NO_ANSWER)
+            });
+            let remark = match silence {
+                _ if self.paused => {
+                    "; it is also paused, and starts nothing until it is resumed".to_owned()
+                }
+                Some((_, detail)) => format!("; {detail}"),
+                None => String::new(),
+            };
+            return waiting(phase, WaitReason::Retry, self.describe_stop(run) + &remark);
         }
         if self.paused {
             let cure = if self.snapshot.rollout.spec.paused == Some(true) {
@@ -170,6 +181,12 @@ impl Planner<'_> {
                     self.status.stages[at].title(),
                     self.run_number()
                 ),
+                None if rollback.is_some_and(|rollback| rollback.ended_at.is_none()) => {
+                    format!(
+                        " after run {} failed, and rolls back once it is resumed",
+                        self.run_number()
+                    )
+                }
                 None if wait.is_some() => " with a release waiting".to_owned(),
                 None => String::new(),
             };
@@ -272,6 +289,12 @@ impl Planner<'_> {
             format!("no commit starts a run until {retry}")
         } else if self.is_fixed() {
             format!("push a fix, or {retry}")
+        } else if self
+            .members
+            .iter()
+            .all(|member| member.skipped || !member.failed_a_stage())
+        {
+            format!("the failed apps are skipped, so no commit counts as a fix: {retry}")
         } else {
             format!("push a fix that changes the failed app, or {retry}")
         };

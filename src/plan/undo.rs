@@ -122,6 +122,8 @@ impl<'a> Planner<'a> {
                 self.fail_app(i, Cause::Undone);
             }
         }
+        let held = self.is_halted() && self.is_held_by_undo();
+        self.status.run.iter_mut().for_each(|run| run.held |= held);
         self.out.plan_again();
     }
 

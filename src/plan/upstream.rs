@@ -105,8 +105,12 @@ impl<'a> Planner<'a> {
 
     pub(super) fn wait_for_upstream(&mut self) {
         if let Some(name) = &self.strategy.after {
+            let owed = self.status.next_run.as_ref().filter(|next| !next.requested);
+            let retry = owed
+                .map(|_| format!("; echelon retry {} runs its last one again", self.name()))
+                .unwrap_or_default();
             self.out.wait(WaitReason::Upstream, None, None, || {
-                format!("waiting for rollout {name} to complete the release: echelon status {name}")
+                format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")
             });
         }
     }

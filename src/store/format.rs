@@ -24,6 +24,7 @@ const MAX_UNPACKED: u64 = 256 << 20;
 struct Stored {
     pins: Vec<(PinKey, String)>,
     good_pins: Option<Vec<(PinKey, String)>>,
+    edited_since_good: bool,
     policy: Option<RolloutPolicySpec>,
     sources: Vec<StoredSources>,
     revisions: Vec<Arc<[String]>>,
@@ -117,6 +118,7 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
     let stored = Stored {
         pins: pairs(&roster.pins),
         good_pins: roster.good_pins.as_ref().map(pairs),
+        edited_since_good: roster.edited_since_good,
         policy: roster.policy.clone(),
         sources: sources.values,
         revisions: revisions.values,
@@ -178,6 +180,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
     records.is_sorted_by(|a, b| a.app < b.app).then(|| Roster {
         pins: stored.pins.into_iter().collect(),
         good_pins: stored.good_pins.map(|pins| pins.into_iter().collect()),
+        edited_since_good: stored.edited_since_good,
         policy: stored.policy,
         records,
     })
@@ -220,6 +223,7 @@ mod tests {
         let pins = Pins::from([(sources("new").keys()[0].clone(), "c3".into())]);
         Roster {
             good_pins: Some(pins.clone()),
+            edited_since_good: true,
             pins,
             policy: Some(RolloutPolicySpec {
                 history_limit: Some(3),

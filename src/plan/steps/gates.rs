@@ -18,7 +18,18 @@ impl Planner<'_> {
         let Some(settings) = &leg.stage.workloads else {
             return flight.purpose == Purpose::Rollback;
         };
-        if flight.purpose != Purpose::Release || workload.step == 0 {
+        if flight.purpose != Purpose::Release {
+            return true;
+        }
+        // An app that someone else synced was admitted without passing the stage's gates.
+        if !self.is_approved(at) {
+            self.wait_for_approval(at);
+            return false;
+        }
+        if self.members[i].entry.attempt == 0 && !self.window_is_open(i, flight.purpose, at) {
+            return false;
+        }
+        if workload.step == 0 {
             return true;
         }
         let member = &self.members[i];
@@ -43,11 +54,7 @@ impl Planner<'_> {
                 },
             );
         }
-        let group = leg
-            .groups
-            .iter()
-            .find(|group| group.site == member.site)
-            .map(std::slice::from_ref);
+        let group = leg.group_at(member.site).map(std::slice::from_ref);
         if self.call_checks(at, group.unwrap_or_default(), held_until) == Gate::Closed || !has_held
         {
             return false;

@@ -277,3 +277,35 @@ fn skip_goes_on_and_the_cluster_catches_up_but_never_without_a_canary() {
         ("", Some(WaitReason::Drained))
     );
 }
+
+#[test]
+fn skipping_the_only_canary_does_not_open_production() {
+    let stages = "[{name: canary, env: canary}, {name: prod, env: prod}]";
+    let mut s = drained("canary:drained=true prod", "interval: 1h", stages);
+    s.run("1m")
+        .label("canary", "echelon.dev/skip=true")
+        .settle()
+        .assert_says(Phase::Waiting, "spec.stages[0]");
+    s.label("canary", "echelon.dev/skip-")
+        .label("canary", "drained-")
+        .settle();
+    assert_eq!(s.syncs(), "canary=v2 prod=v2");
+}
+
+#[test]
+fn an_app_that_is_labelled_out_of_the_rollout_keeps_its_slot_while_it_syncs() {
+    let mut s = Scenario::new(
+        Fleet::of("a b"),
+        "{applicationSelector: {matchLabels: {app: web}}, stages: [{name: s}]}",
+    );
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync))
+        .until(|s| s.app("a").is_busy())
+        .run("1s");
+    s.act(Action::LabelApp {
+        app: "a-web".into(),
+        key: "app".into(),
+        value: None,
+    });
+    s.until(|s| s.app("b").is_busy());
+    assert!(!s.app("a").is_busy());
+}

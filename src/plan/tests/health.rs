@@ -223,3 +223,39 @@ fn an_outage_of_the_controller_that_outlasts_the_deadline_fails_no_healthy_clust
         (ALL_V2, Phase::Healthy)
     );
 }
+
+#[test]
+fn a_hook_that_fails_after_its_run_was_superseded_still_stops_the_release() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails))
+        .until_runs("canary", "v2");
+    s.request(Verb::Expedite, "").settle();
+    assert_eq!(
+        (s.versions().as_str(), s.status().phase),
+        ("v2 v1 v1 v1", Phase::Failed)
+    );
+}
+
+#[test]
+fn a_tolerated_failure_is_no_pass_while_no_cluster_has_passed() {
+    let mut s =
+        standard("stages: [{name: canary, env: canary, maxFailures: 1}, {name: prod, env: prod}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded))
+        .settle()
+        .assert_says(Phase::Failed, "none vouches");
+    assert_eq!(s.syncs(), "canary=v2");
+}
+
+#[test]
+fn an_abort_between_two_runs_says_what_it_holds() {
+    let mut s = standard("");
+    s.release("v2")
+        .until_runs("prod-1", "v2")
+        .request(Verb::Pause, "")
+        .release("v3")
+        .run("1m");
+    s.request(Verb::Abort, "")
+        .resume()
+        .settle()
+        .assert_says(Phase::Failed, "until echelon retry web");
+}

@@ -100,3 +100,14 @@ fn repair_backs_off_from_an_app_that_it_cannot_mend() {
     let repairs = s.syncs().matches("prod-2").count();
     assert!((5..=10).contains(&repairs), "{repairs}");
 }
+
+#[test]
+fn an_app_that_a_template_edit_never_reached_does_not_keep_others_from_joining() {
+    let mut s = Scenario::new(Fleet::of("canary prod-1 other"), "");
+    s.act(Action::EditTemplate(Change::to("v2"), None)).settle();
+    s.commit(Change::flawed("v3", Flaw::Degraded))
+        .until_phase(Phase::Failed)
+        .add_cluster("prod-9")
+        .settle();
+    assert!(s.syncs().ends_with("prod-9=v1"), "{}", s.syncs());
+}

@@ -268,3 +268,54 @@ fn of_two_rollouts_that_claim_an_app_the_older_keeps_it() {
         .assert_says(Phase::Waiting, "older rollout web");
     assert_eq!(s.syncs(), ALL_V2);
 }
+
+#[test]
+fn a_template_edit_that_was_aborted_in_its_bake_bakes_again() {
+    let mut s =
+        standard("stages: [{name: canary, env: canary, bake: 30m}, {name: prod, env: prod}]");
+    s.act(Action::EditTemplate(Change::to("v2"), None))
+        .until_waiting(WaitReason::Bake);
+    s.request(Verb::Abort, "")
+        .run("1m")
+        .request(Verb::Retry, "")
+        .run("20m");
+    assert_eq!(
+        (s.versions().as_str(), s.waiting_on()),
+        ("v2 v1 v1 v1", Some(WaitReason::Bake))
+    );
+}
+
+#[test]
+fn commits_start_runs_after_the_roster_of_a_successful_run_was_lost() {
+    let mut s = standard("");
+    s.release("v2")
+        .settle()
+        .commit(Change::unrelated())
+        .settle();
+    s.act(Action::LoseRosters)
+        .act(Action::Crash(span("1s")))
+        .settle();
+    assert_eq!(
+        s.release("v3").settle().applied(),
+        format!("{ALL_V2} {}", ALL_V2.replace("v2", "v3"))
+    );
+}
+
+#[test]
+fn an_app_that_a_reverted_commit_never_changed_does_not_speak_for_one_that_it_did() {
+    let stages = "stages: [{name: first, env: first, bake: 1m}, {name: canary, env: canary}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(
+        Fleet::of("first canary prod").with_apps("api web"),
+        &format!("{{onNewRelease: Finish, {stages}}}"),
+    );
+    s.commit(
+        Change::to("v2")
+            .touching("first-web canary-web prod-web")
+            .unheard(),
+    )
+    .refresh("prod-web");
+    s.until_waiting(WaitReason::Bake)
+        .revert(Hearing::Never)
+        .settle();
+    assert!(!s.applied().contains("prod=v2"), "{}", s.applied());
+}

@@ -161,3 +161,23 @@ fn a_cluster_returns_even_if_an_edit_has_taken_it_out_of_its_stage() {
         ("v1 v1 v1 v1", Phase::RolledBack)
     );
 }
+
+#[test]
+fn a_rollback_never_brings_a_release_that_did_not_pass() {
+    let mut s = failed_on_second("onFailure: Halt");
+    s.release("v3")
+        .settle()
+        .request(Verb::Rollback, "2")
+        .settle()
+        .assert_refused("which has: 1");
+}
+
+#[test]
+fn an_unrelated_commit_does_not_bring_back_what_was_undone_after_a_failure() {
+    let mut s = failed_on_second("onFailure: Halt");
+    s.request(Verb::Undo, "prod-2")
+        .settle()
+        .commit(Change::unrelated())
+        .settle();
+    assert_eq!((s.versions().as_str(), s.run_number()), ("v2 v2 v1 v1", 2));
+}

@@ -179,3 +179,22 @@ fn without_workloads_a_suspended_app_says_what_would_move_it() {
         .assert_says(Phase::Progressing, "give the stage `workloads`");
     assert_eq!(s.driven(), "");
 }
+
+#[test]
+fn steps_of_a_cluster_that_was_synced_by_hand_wait_for_the_stages_approval() {
+    let mut s = stepped(
+        WorkloadKind::KruiseRollout,
+        "a",
+        "",
+        "approval: Manual, workloads: {}",
+    );
+    s.release("v2").run("1m").sync_by_hand("a").settle();
+    assert_eq!(
+        (s.driven().as_str(), s.waiting_on()),
+        ("", Some(WaitReason::Approval))
+    );
+    assert_eq!(
+        s.request(Verb::Approve, "s").settle().driven(),
+        "a=v2/1 a=v2/2"
+    );
+}
