@@ -243,6 +243,11 @@ impl<'a> Member<'a> {
         self.app.problem.is_none() && self.app.sources != self.record.sources
     }
 
+    /// Argo CD would render a `ref` source with the values of whatever the spec's one source names.
+    pub fn can_be_pinned_to(&self, target: &Target) -> bool {
+        !target.sources.has_ref() || self.app.sources.is_multiple() || self.app.problem.is_some()
+    }
+
     /// Where a successful full sync has taken it since its record was written.
     pub fn newly_synced_to(&self) -> Option<&'a Target> {
         let sync = self

@@ -328,6 +328,11 @@ impl<'a> Planner<'a> {
         let Some(flight) = &mut member.entry.flight else {
             return;
         };
+        // The wait that this plan names was given the deadline from before the clock stopped or started.
+        if flight.step != Step::Queued && flight.held.is_some() != matches!(verdict, Verdict::Held)
+        {
+            self.out.plan_again();
+        }
         match verdict {
             Verdict::Failed(cause) => self.fail_app(i, cause),
             Verdict::Done => self.finish_flight(i),

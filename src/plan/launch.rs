@@ -40,6 +40,7 @@ impl Planner<'_> {
             .count();
         let mut siblings =
             self.siblings(waiting.iter().map(|&(i, _)| self.members[i].site).collect());
+        let earlier = self.earlier_flights();
         let failed = self.members.iter().filter(|member| member.failed_a_stage());
         let failed: HashSet<_> = failed
             .map(|member| (member.site, member.entry.stage))
@@ -55,8 +56,12 @@ impl Planner<'_> {
             let siblings = siblings
                 .entry((member.site, member.entry.stage))
                 .or_default();
-            let has_turn = siblings.active < self.stage_of(i).max_parallel.of(siblings.total)
-                && unconfirmed < MAX_UNCONFIRMED;
+            let earlier = earlier
+                .get(&member.site)
+                .filter(|_| flight.purpose == Purpose::Release);
+            let earlier = earlier.copied().unwrap_or(0);
+            let limit = self.stage_of(i).max_parallel.of(siblings.total + earlier);
+            let has_turn = siblings.active + earlier < limit && unconfirmed < MAX_UNCONFIRMED;
             if sibling_failed || self.is_called_off(i, flight.purpose) {
                 self.call_off(i);
             } else if self.members[i].app.seen.last_own == Some(self.operation_id(i)) {
@@ -92,6 +97,23 @@ impl Planner<'_> {
         all
     }
 
+    /// For each site, the syncs left over from earlier runs. They count against `maxParallel` too.
+    fn earlier_flights(&self) -> HashMap<usize, usize> {
+        let mut counts = HashMap::new();
+        for (i, member) in self.members.iter().enumerate() {
+            let is_queued = member
+                .entry
+                .flight
+                .is_some_and(|flight| flight.step == Step::Queued);
+            if member.entry.flies_for(Purpose::Earlier)
+                || (is_queued && self.own_running(i).is_some())
+            {
+                *counts.entry(member.site).or_default() += 1;
+            }
+        }
+        counts
+    }
+
     /// False of a flight that carries the release of a run which has failed or been superseded.
     pub(super) fn is_wanted(&self, purpose: Purpose) -> bool {
         match purpose {
@@ -107,7 +129,9 @@ impl Planner<'_> {
         !self.is_wanted(purpose)
             || !member.is_in_play()
             || member.is_drained(self.stage_of(i))
-            || self.destination(i, purpose).is_none()
+            || self
+                .destination(i, purpose)
+                .is_none_or(|target| !member.can_be_pinned_to(&target))
     }
 
     fn call_off(&mut self, i: usize) {

@@ -123,6 +123,7 @@ impl Planner<'_> {
         {
             self.out.note(Concern::Unreadable, None, || problem.clone());
         }
+        self.let_go_of_members();
         let summary = self.summarise();
         let sites = |wanted: fn(&Member<'_>) -> bool| {
             self.members
@@ -165,6 +166,19 @@ impl Planner<'_> {
             finalizer,
             in_flight,
             ..summary.into_plan(snapshot, status, out, now)
+        }
+    }
+
+    /// This plan has read a cluster whose flight then ended. The next closes the connection.
+    fn let_go_of_members(&mut self) {
+        let is_needless = |member: &Member<'_>| {
+            member.entry.flight.is_none() && self.out.observe.contains_key(&member.app.name)
+        };
+        if !self.out.observe.is_empty()
+            && !self.is_undoing()
+            && self.members.iter().any(is_needless)
+        {
+            self.out.plan_again();
         }
     }
 

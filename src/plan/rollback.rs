@@ -187,6 +187,16 @@ impl Planner<'_> {
                 .filter(|member| member.entry.back == Back::No && member.is_away())
                 .for_each(Member::call_back);
         }
+        for member in &mut self.members {
+            let is_stranded = member
+                .record
+                .good
+                .as_ref()
+                .is_some_and(|good| !member.can_be_pinned_to(good));
+            if is_stranded && member.entry.back == Back::Due && member.entry.flight.is_none() {
+                member.entry.back = Back::NoTarget;
+            }
+        }
         if self.may_act(Purpose::Rollback) {
             self.admit_returns();
         }
@@ -387,8 +397,7 @@ impl Member<'_> {
     }
 
     fn call_back(&mut self) {
-        // Argo CD would render a `ref` source with the values of whatever the spec's one source names.
-        let is_usable = |good: &Target| !good.sources.has_ref() || self.app.sources.is_multiple();
+        let is_usable = |good: &Target| self.can_be_pinned_to(good);
         self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) {
             Back::Due
         } else {

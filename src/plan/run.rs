@@ -110,6 +110,8 @@ impl Planner<'_> {
         self.release.policy = self.snapshot.policy.cloned();
         self.roster_changed = true;
         self.out.wait = None;
+        // Flights were judged for the run before.
+        self.out.plan_again();
     }
 
     fn trim_history(&mut self) {

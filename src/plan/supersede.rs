@@ -19,7 +19,7 @@ impl Planner<'_> {
         let cause = |member: &Member<'_>| {
             if member.has_had_it() && member.overwritten_with().is_some() {
                 Some("was synced to another release by someone else")
-            } else if restarts && member.sources_changed() {
+            } else if (restarts && member.sources_changed()) || member.has_outgrown_the_run() {
                 Some("has new sources")
             } else if member.target.is_none() && member.reported().is_some() {
                 Some("can now be compared, and the run has no pin for it")
@@ -109,6 +109,15 @@ impl Planner<'_> {
 }
 
 impl Member<'_> {
+    /// It still needs the release, and its spec has changed so that no sync can bring it.
+    fn has_outgrown_the_run(&self) -> bool {
+        self.is_pending()
+            && self
+                .target
+                .as_ref()
+                .is_some_and(|target| !self.can_be_pinned_to(target))
+    }
+
     fn has_had_it(&self) -> bool {
         let is_settling = self.entry.flight.is_some_and(|flight| {
             flight.purpose == Purpose::Release && flight.step == Step::Settling

@@ -4,6 +4,7 @@ mod choosing;
 mod gates;
 mod health;
 mod latecomers;
+mod leftovers;
 mod releases;
 mod rollback;
 mod steps;

@@ -1,0 +1,64 @@
+//! What one run, or one plan, leaves behind for the next.
+
+use super::*;
+
+const STEPPED: &str = "stages: [{name: all, workloads: {resume: Manual}}]";
+
+#[test]
+fn no_member_is_observed_once_the_last_flight_has_ended() {
+    let fleet = Fleet::of("one").with_workload(WorkloadKind::ArgoRollout);
+    let mut s = Scenario::new(fleet, &STEPPED.replace("Manual", "Auto"));
+    s.release("v2").settle();
+    assert_eq!(s.runs("one"), "v2");
+    assert!(s.status().workloads.is_empty());
+    assert!(
+        s.world.controller.as_ref().unwrap().reconcilers[0]
+            .observed
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_wait_for_a_person_names_no_deadline() {
+    let fleet = Fleet::of("one").with_workload(WorkloadKind::ArgoRollout);
+    let mut s = Scenario::new(fleet, STEPPED);
+    s.release("v2").settle();
+    let wait = s.status().waiting_on.as_ref().unwrap();
+    assert_eq!((wait.reason, wait.until), (WaitReason::StepApproval, None));
+}
+
+#[test]
+fn an_earlier_runs_sync_counts_against_max_parallel() {
+    let spec = "stages: [{name: all, applications: {maxParallel: 1}}]";
+    let mut s = Scenario::new(Fleet::of("one").with_apps("db web"), spec);
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync))
+        .until(|s| s.app("one-web").is_busy());
+    s.commit(Change::to("v3").touching("one-db"))
+        .until(|s| s.run_number() == 3)
+        .settle();
+    assert!(s.applied_at("one-db", "v3") > s.applied_at("one-web", "v2"));
+}
+
+#[test]
+fn a_run_does_not_finish_on_values_that_it_can_no_longer_pin() {
+    let spec = "{onNewRelease: Finish, stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]}";
+    let mut s = Scenario::new(Fleet::standard().with_layout(Layout::Chart), spec);
+    s.release("v2").until_waiting(WaitReason::Approval);
+    let single = Some(Layout::Branch("main".into()));
+    s.commit(Change::flawed("v3", Flaw::Degraded))
+        .act(Action::EditTemplate(Change::to("v1"), single));
+    s.run("1s")
+        .act(Action::Request(0, Verb::Approve, "2/prod".into()))
+        .settle();
+    assert_eq!(s.versions(), "v3 v1 v1 v1");
+}
+
+#[test]
+fn a_crash_before_any_one_write_repeats_no_sync() {
+    for nth in 1..=12 {
+        let mut s = Scenario::new(Fleet::of("canary prod-1"), "");
+        s.act(Action::Mishap(nth, Mishap::Crash(span("5s"))));
+        s.release("v2").settle();
+        assert_eq!(s.syncs(), "canary=v2 prod-1=v2", "write {nth}");
+    }
+}
