@@ -12,6 +12,8 @@ mod task;
 
 #[doc(hidden)]
 pub use cli::main;
+#[doc(hidden)]
+pub use sim::bench::main as simulation_bench;
 mod controller;
 mod sim;
 mod telemetry;

@@ -16,7 +16,7 @@ pub struct Room {
 }
 
 impl Room {
-    fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
+    pub fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
         let limit = |&size: &usize| per_domain.map_or(usize::MAX, |budget| budget.of(size));
         Self {
             total,
@@ -73,6 +73,16 @@ impl Slots {
     }
 }
 
+impl Leg<'_> {
+    /// `maxClusters` of its clusters, as far as the limit for each domain allows.
+    pub fn quota(&self, sizes: &[usize]) -> usize {
+        let per_domain = self.stage.max_clusters_per_domain;
+        let capped = |&size: &usize| per_domain.map_or(size, |budget| budget.of(size).min(size));
+        let wanted = self.stage.max_clusters.of(sizes.iter().sum());
+        wanted.min(sizes.iter().map(capped).sum())
+    }
+}
+
 impl Planner<'_> {
     /// How many clusters the leg has in each domain.
     pub(super) fn domain_sizes(&self, leg: &Leg<'_>) -> Vec<usize> {
@@ -89,20 +99,10 @@ impl Planner<'_> {
 
     /// The leg's quota: the stored one once it has opened.
     pub(super) fn quota(&self, at: usize, sizes: &[usize]) -> usize {
-        let stage = self.legs[at].stage;
-        let stored = self.status.stages[at].quota as usize;
-        if stored > 0 {
-            return stored;
+        match self.status.stages[at].quota {
+            0 => self.legs[at].quota(sizes),
+            stored => stored as usize,
         }
-        let capped = |&size: &usize| {
-            stage
-                .max_clusters_per_domain
-                .map_or(size, |budget| budget.of(size).min(size))
-        };
-        stage
-            .max_clusters
-            .of(sizes.iter().sum())
-            .min(sizes.iter().map(capped).sum())
     }
 
     pub(super) fn places(&self, at: usize, sizes: &[usize]) -> Room {

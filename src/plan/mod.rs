@@ -9,6 +9,7 @@ mod choose;
 mod deletion;
 mod failure;
 mod fleet;
+mod itinerary;
 mod judge;
 mod latecomers;
 mod launch;
@@ -42,6 +43,7 @@ use crate::model::ledger::{self, Unreadable};
 use crate::model::{Plan, Roster, Snapshot, Time};
 
 use self::fleet::Member;
+pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::layout::Leg;
 use self::output::Output;
 pub use self::rollback::roster_wanted;

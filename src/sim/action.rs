@@ -243,7 +243,7 @@ impl World {
             }
 
             Action::Crash(down) => self.crash(down),
-            Action::Mishap(nth, mishap) => drop(self.mishaps.insert(self.writes + nth, mishap)),
+            Action::Mishap(nth, mishap) => self.mishaps.extend([(self.writes + nth, mishap)]),
             Action::WatchLag(lag) => self.watch_lag = lag,
             Action::CutWatch(length) => {
                 self.controller.as_mut()?.cache.cut = true;

@@ -12,6 +12,8 @@ pub struct Application {
     /// As the API server holds it.
     pub object: App,
     pub cluster: ClusterId,
+    /// It was there when the world began.
+    pub is_founder: bool,
     pub deleted: bool,
     pub live: Live,
     pub cached: View,
@@ -43,6 +45,7 @@ impl Application {
         Self {
             object,
             cluster,
+            is_founder: false,
             deleted: false,
             cached: live.view(),
             live,

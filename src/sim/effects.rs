@@ -23,9 +23,7 @@ impl World {
         match effect {
             Effect::Sync(request) => {
                 let seen = request.app.clone();
-                self.write_guarded(rollout, &seen, |world, app| {
-                    world.sync(rollout, app, request)
-                })
+                self.write_guarded(rollout, &seen, |world, app| world.sync(app, request))
             }
             Effect::Terminate(seen) => self.write_guarded(rollout, &seen, |world, app| {
                 world.record(Fact::Terminated { app });
@@ -68,9 +66,8 @@ impl World {
         Some(())
     }
 
-    fn sync(&mut self, rollout: RolloutId, app: AppId, request: SyncRequest) {
+    fn sync(&mut self, app: AppId, request: SyncRequest) {
         self.record(Fact::SyncRequested {
-            rollout,
             app,
             id: request.id.clone(),
             target: request.target.clone(),
@@ -172,7 +169,6 @@ impl World {
         if changed {
             let undone = matches!(action.verb, WorkloadVerb::Undo { .. });
             self.record(Fact::Driven {
-                rollout,
                 app,
                 verb: action.verb,
                 manifest,
@@ -213,7 +209,6 @@ impl World {
             (true, false) => (Verdict::Pass, "0"),
         };
         self.record(Fact::Checked {
-            rollout,
             call: Box::new(call.clone()),
             verdict,
         });

@@ -6,19 +6,23 @@
 mod action;
 mod agenda;
 mod argocd;
+pub mod bench;
 mod cache;
 mod effects;
 mod fleet;
 mod git;
 mod hub;
+mod judge;
 mod member;
 mod operation;
+pub mod rehearsal;
 #[cfg(test)]
 pub mod scenario;
 mod shell;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trial;
 mod workload;
 mod world;
 

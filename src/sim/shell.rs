@@ -133,7 +133,8 @@ impl World {
     }
 
     pub(super) fn crash(&mut self, down: TimeDelta) {
-        if self.controller.take().is_some() {
+        if self.controller.is_some() {
+            self.deceased = self.controller.take();
             self.record(Fact::Crashed);
             self.agenda.after(down, Due::Restart);
         }
@@ -199,10 +200,15 @@ impl World {
         let now = self.agenda.now;
         let gather = TimeDelta::milliseconds(self.agenda.timing.gather);
         let reconciler = self.reconciler(id)?;
-        reconciler.due = plan.wake;
+        reconciler.due = None;
         if plan.in_flight > 1 {
             reconciler.gathering = now + gather;
         }
+
+        let flips = plan.finalizer != reconciler.known.has_finalizer();
+        let first = plan.store_first || plan.roster.is_some() || flips;
+        // If a write fails, nothing of the plans since the last stored one stands.
+        reconciler.status = reconciler.known.status.clone();
 
         if let Some(roster) = plan.roster.take() {
             let name = format!("roster-{}", self.hub.next_version());
@@ -211,14 +217,17 @@ impl World {
             })?;
             plan.status.run.as_mut()?.roster = vec![name];
         }
-        self.store_status(id, Arc::new(plan.status), plan.store_first)?;
-        if plan.finalizer != self.reconciler(id)?.known.has_finalizer() {
+        self.store_status(id, Arc::new(plan.status), first)?;
+        if flips {
             self.update_rollout(id, |stored| {
                 let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
                 metadata.finalizers = plan.finalizer.then(|| vec![FINALIZER.to_owned()]);
                 stored.deleted = !plan.finalizer && metadata.deletion_timestamp.is_some();
             })?;
             self.reconciler(id)?.wake(now);
+        }
+        if let Some(wake) = plan.wake {
+            self.reconciler(id)?.wake(wake);
         }
         self.observe(id, plan.observe)?;
         for event in plan.events {

@@ -24,7 +24,6 @@ pub enum Fact {
         event: Event,
     },
     SyncRequested {
-        rollout: RolloutId,
         app: AppId,
         id: OperationId,
         target: Target,
@@ -50,13 +49,11 @@ pub enum Fact {
     },
     /// A write of echelon's changed a workload, which then had this template.
     Driven {
-        rollout: RolloutId,
         app: AppId,
         verb: WorkloadVerb,
         manifest: Manifest,
     },
     Checked {
-        rollout: RolloutId,
         call: Box<CheckCall>,
         verdict: Verdict,
     },

@@ -80,6 +80,15 @@ impl Workload {
         matches!(self.state, WorkloadState::Done | WorkloadState::RolledBack)
     }
 
+    /// Every pod runs its template and is ready.
+    pub fn is_well(&self) -> bool {
+        self.is_finished() && !self.crashed && !self.aborted
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.suspended_by.is_some() || self.claimed_by.is_some()
+    }
+
     /// What Argo CD makes of it, which is often not how it is.
     pub fn health(&self) -> Health {
         use {WorkloadKind as Kind, WorkloadState as State};
@@ -102,7 +111,7 @@ impl Workload {
     }
 
     pub fn is_misread(&self) -> bool {
-        self.is_finished() && !self.crashed && !self.aborted && self.health() != Health::Healthy
+        self.is_well() && self.health() != Health::Healthy
     }
 
     pub fn set_template(&mut self, template: Manifest) {

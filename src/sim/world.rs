@@ -28,6 +28,8 @@ pub struct World {
     pub app_ids: BTreeMap<String, AppId>,
     /// `None` while it is down.
     pub controller: Option<Controller>,
+    /// The one that died last, with all that it knew.
+    pub deceased: Option<Controller>,
     pub timeline: Vec<(Time, Fact)>,
     /// Calls of the planner, and writes that the controller has tried, so far.
     pub plans: u64,
@@ -55,6 +57,7 @@ impl World {
             cluster_ids: BTreeMap::new(),
             app_ids: BTreeMap::new(),
             controller: None,
+            deceased: None,
             timeline: Vec::new(),
             plans: 0,
             writes: 0,
@@ -104,6 +107,16 @@ impl World {
 
     pub fn act_after(&mut self, delay: TimeDelta, action: Action) {
         self.agenda.after(delay, Due::Act(Box::new(action)));
+    }
+
+    /// True if nothing will happen until someone acts.
+    pub fn is_at_rest(&self) -> bool {
+        self.agenda.next().is_none()
+            && self
+                .controller
+                .as_ref()
+                .and_then(Controller::next_due)
+                .is_none()
     }
 
     /// Does the next thing that is due by `limit`. False if there is none.
@@ -179,6 +192,7 @@ impl World {
         let id = self.add_app(object, cluster);
         let yesterday = self.agenda.argo_seconds() - 86_400;
         let app = &mut self.apps[id];
+        app.is_founder = true;
         app.live = Live::running(app.workload_kind());
         app.cached = app.live.view();
         let object = &mut app.object;

@@ -1,0 +1,5 @@
+//! Times the planner, or with `--soak SECONDS` runs random trials. See docs/simulation.md.
+
+fn main() -> std::process::ExitCode {
+    echelon::simulation_bench()
+}

@@ -1,0 +1,220 @@
+//! A random fleet, spec and pace.
+
+use chrono::TimeDelta;
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::api::selector::Labels;
+use crate::model::{App, Cluster, Time, WorkloadKind};
+use crate::sim::git::FIRST;
+use crate::sim::{Fleet, Layout, Timing};
+
+pub const ENVIRONMENTS: [&str; 2] = ["canary", "prod"];
+pub const REGIONS: [&str; 3] = ["eu", "us", "ap"];
+
+pub trait Draw {
+    fn one_in(&mut self, odds: u32) -> bool;
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T;
+}
+
+impl Draw for Rng {
+    fn one_in(&mut self, odds: u32) -> bool {
+        self.u32(..odds) == 0
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.usize(..choices.len())].clone()
+    }
+}
+
+/// What the ApplicationSet makes for each cluster.
+pub struct Template {
+    pub components: &'static [&'static str],
+    pub kind: WorkloadKind,
+    pub layout: Layout,
+    pub image: String,
+}
+
+impl Template {
+    pub fn draw(random: &mut Rng) -> Self {
+        use WorkloadKind::{ArgoRollout, CloneSet, Deployment, KruiseRollout};
+        Self {
+            components: if random.one_in(4) {
+                &["db", "web"]
+            } else {
+                &["web"]
+            },
+            kind: random.pick(&[
+                Deployment,
+                Deployment,
+                Deployment,
+                Deployment,
+                KruiseRollout,
+                ArgoRollout,
+                CloneSet,
+            ]),
+            layout: if random.one_in(5) {
+                Layout::Chart
+            } else {
+                Layout::Branch("main".to_owned())
+            },
+            image: FIRST.to_owned(),
+        }
+    }
+
+    pub fn apps(&self, cluster: &Cluster) -> Vec<App> {
+        let sources = self.layout.sources(&self.image);
+        let app = |component: &&str| App {
+            workloads: Fleet::workloads(self.kind, component),
+            ..Fleet::app("web", cluster, component, &sources)
+        };
+        self.components.iter().map(app).collect()
+    }
+}
+
+pub fn cluster(random: &mut Rng, env: &str, number: usize) -> Cluster {
+    let labels = [("env", env), ("region", random.pick(&REGIONS))];
+    let labels: Labels = labels
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect();
+    Fleet::cluster(&format!("{env}-{number}"), labels)
+}
+
+pub fn fleet(random: &mut Rng, template: &Template) -> Fleet {
+    let (canaries, all) = (random.usize(1..=2), random.usize(3..=5));
+    let env = |number| ENVIRONMENTS[usize::from(number >= canaries)];
+    let clusters: Vec<_> = (0..all)
+        .map(|number| cluster(random, env(number), number))
+        .collect();
+    Fleet {
+        apps: clusters
+            .iter()
+            .flat_map(|cluster| template.apps(cluster))
+            .collect(),
+        clusters,
+        projects: Vec::new(),
+    }
+}
+
+pub fn timing(random: &mut Rng) -> Timing {
+    Timing {
+        watch: 1..=random.pick(&[5, 50, 1_500]),
+        compare: 10..=random.pick(&[100, 1_000, 4_000]),
+        pass: 10..=random.pick(&[100, 2_000]),
+        member_watch: 1..=250,
+        pods: 500..=random.pick(&[2_000, 20_000]),
+        call: 5..=random.pick(&[50, 1_000]),
+        gather: random.pick(&[0, 250]),
+        skew: random.pick(&[0, 0, -60_000, 60_500]),
+    }
+}
+
+pub fn spec(random: &mut Rng, template: &Template, began: Time) -> Value {
+    let mut spec = json!({
+        "sourceRef": {"name": "web"},
+        "minHealthy": random.pick(&["0s", "5s", "20s"]),
+        "maxDegraded": random.pick(&["10s", "2m"]),
+        "progressDeadline": "5m",
+        "onNewRelease": random.pick(&["Restart", "Restart", "Finish"]),
+        "onFailure": random.pick(&["Halt", "Halt", "RollbackFailed", "RollbackStage", "RollbackAll"]),
+        "afterRollback": random.pick(&["Hold", "Continue"]),
+        "drift": random.pick(&["Report", "Report", "Repair"]),
+        "sync": {"prune": random.one_in(3)},
+        "stages": stages(random, template),
+    });
+    if random.bool() {
+        spec["requeue"] =
+            json!({"selector": {"matchLabels": {"drained": "true"}}, "interval": "2m"});
+        if random.bool() {
+            spec["requeue"]["attempts"] = json!(2);
+            spec["requeue"]["onExhausted"] = json!(random.pick(&["Fail", "Skip"]));
+        }
+    }
+    if random.one_in(6) {
+        spec["windows"] = freeze(random, began);
+    }
+    spec
+}
+
+/// A few minutes, soon.
+pub fn freeze(random: &mut Rng, now: Time) -> Value {
+    let from = now + TimeDelta::seconds(random.i64(0..180));
+    json!([{"kind": "Deny", "from": from, "until": from + TimeDelta::seconds(random.i64(30..400))}])
+}
+
+fn stages(random: &mut Rng, template: &Template) -> Vec<Value> {
+    let env = |env| json!({"selector": {"matchLabels": {"env": env}}});
+    let app = |app| json!({"selector": {"matchLabels": {"app": app}}});
+    let mut stages = match random.u32(..8) {
+        0 => vec![
+            json!({"maxClusters": 1}),
+            json!({"maxClusters": "50%"}),
+            json!({}),
+        ],
+        1 => vec![
+            json!({"clusters": {"topologyKey": "region", "maxClustersPerDomain": 1}}),
+            json!({}),
+        ],
+        2 => vec![
+            json!({"clusters": env("canary")}),
+            json!({"clusters": {"splitBy": {"key": "region", "order": ["us"]}}}),
+        ],
+        3 => vec![
+            json!({"maxClusters": 1}),
+            json!({"clusters": {"topologyKey": "region", "maxUnavailablePerDomain": 1}}),
+        ],
+        4 => vec![
+            json!({"clusters": env("canary")}),
+            json!({"clusters": env("prod"), "maxClusters": random.pick(&["2", "100%"])}),
+        ],
+        5 if template.components.len() > 1 => vec![
+            json!({"applications": app("db")}),
+            json!({"applications": app("web")}),
+        ],
+        _ => vec![
+            json!({"clusters": env("canary")}),
+            json!({"clusters": env("prod")}),
+        ],
+    };
+    for (number, stage) in stages.iter_mut().enumerate() {
+        stage["name"] = json!(format!("stage {number}"));
+        gates(random, stage, template);
+    }
+    stages
+}
+
+fn gates(random: &mut Rng, stage: &mut Value, template: &Template) {
+    stage["maxUnavailable"] = json!(random.pick(&["1", "1", "2", "50%", "100%"]));
+    if random.one_in(8) {
+        stage["maxFailures"] = json!(random.pick(&["1", "50%"]));
+    }
+    if random.one_in(4) {
+        stage["applications"]["maxParallel"] = json!(1);
+    }
+    if random.one_in(5) {
+        stage["approval"] = json!("Manual");
+    }
+    if random.one_in(4) {
+        stage["bake"] = json!(random.pick(&["30s", "2m"]));
+    }
+    if random.one_in(4) {
+        let url = random.pick(&[
+            "http://gate.example.com",
+            "http://gate.example.com/${cluster}",
+        ]);
+        stage["checks"] = json!([{"name": "errors", "webhook": {"url": url}, "interval": "30s", "failureLimit": random.u8(..2)}]);
+    }
+    // A Rollout's steps need someone to approve them, and a CloneSet can do without.
+    if template.kind.has_steps() && template.kind != WorkloadKind::CloneSet
+        || random.one_in(2) && template.kind == WorkloadKind::CloneSet
+        || random.one_in(8)
+    {
+        stage["workloads"] = json!({
+            "resume": random.pick(&["Auto", "Auto", "Auto", "Manual"]),
+            "stepHold": random.pick(&["0s", "30s"]),
+            "lockstep": random.one_in(4),
+            "cloneSetBatches": [1, "100%"],
+        });
+    }
+}

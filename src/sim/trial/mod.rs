@@ -1,0 +1,320 @@
+//! One seed's story: a random fleet and spec, a spell of chaos, and then calm.
+
+mod chaos;
+mod draw;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{fmt, iter, panic, thread};
+
+use chrono::TimeDelta;
+use serde_json::json;
+
+use self::chaos::{Chaos, Kind};
+use self::draw::{Draw, Template};
+use super::judge::{Judge, Ruling, Violation, ensure};
+use super::rehearsal::approval;
+use super::{Action, Change, Reach, World};
+use crate::api::request::Verb;
+use crate::api::status::{Phase, WaitReason};
+use crate::model::{SKIP_LABEL, Time};
+
+/// The variable that names the one seed to replay.
+pub const REPLAY: &str = "ECHELON_SEED";
+
+/// Longer than every deadline, bake and window of a trial, end to end.
+const LONG_ENOUGH: TimeDelta = TimeDelta::minutes(90);
+const MAX_STEPS: u32 = 50_000;
+const MAX_REQUESTS: u32 = 40;
+
+pub struct Failure {
+    pub seed: u64,
+    pub violation: Violation,
+    pub story: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            seed,
+            violation,
+            story,
+        } = self;
+        writeln!(f, "{story}\nseed {seed} breaks {violation}")?;
+        write!(
+            f,
+            "replay it with: {REPLAY}={seed} cargo test --lib sim::trial"
+        )
+    }
+}
+
+/// Runs seeds on every core for as long as `goes_on` says, and prints a line for each that fails.
+/// Returns how many it ran, and the failure with the shortest story.
+pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> (u64, Option<Box<Failure>>) {
+    let next = AtomicU64::new(first);
+    let take = |seed| goes_on(seed).then(|| seed + 1);
+    let work = || {
+        let seeds = iter::from_fn(|| {
+            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+                .ok()
+        });
+        let failures = seeds.filter_map(|seed| run(seed).err());
+        let failures = failures
+            .inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
+        failures.min_by_key(|failure| failure.story.len())
+    };
+    let shortest = thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        let failures = workers.into_iter().filter_map(|worker| {
+            worker
+                .join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause))
+        });
+        failures.min_by_key(|failure| failure.story.len())
+    });
+    (next.into_inner() - first, shortest)
+}
+
+/// Runs one seed, and returns its world.
+pub fn run(seed: u64) -> Result<World, Box<Failure>> {
+    let mut trial = Trial::draw(seed);
+    let spec = trial.chaos.spec.to_string();
+    match trial.play() {
+        Ok(()) => Ok(trial.world),
+        Err(violation) => {
+            let (world, kind) = (&trial.world, trial.chaos.template.kind);
+            let labels = world
+                .members
+                .iter()
+                .filter(|member| !member.apps.is_empty());
+            let labels: Vec<_> = labels
+                .map(|member| (&member.secret.name, &member.secret.labels))
+                .collect();
+            let story = format!(
+                "{spec}\n{kind:?} in {labels:?}\n{:?}\n{}",
+                world.agenda.timing,
+                world.story()
+            );
+            Err(Box::new(Failure {
+                seed,
+                violation,
+                story,
+            }))
+        }
+    }
+}
+
+struct Trial {
+    world: World,
+    judge: Judge,
+    chaos: Chaos,
+    steps: u32,
+}
+
+impl Trial {
+    fn draw(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let began = Time::UNIX_EPOCH
+            + TimeDelta::days(21_000)
+            + TimeDelta::milliseconds(random.i64(0..86_400_000));
+        let template = Template::draw(&mut random);
+        let fleet = draw::fleet(&mut random, &template);
+        let mut world = World::new(fleet, draw::timing(&mut random), began, seed);
+        world.wipes_annotations = random.bool();
+        let mut spec = draw::spec(&mut random, &template, began);
+        if random.one_in(8) {
+            spec["policyRef"] = json!({"name": "standard"});
+            world.act(Action::SetPolicy(Some(Box::default())));
+        }
+        world.add_rollout(
+            "web",
+            serde_json::from_value(spec.clone()).unwrap_or_default(),
+        );
+        Self {
+            world,
+            judge: Judge::default(),
+            chaos: Chaos::new(random, template, spec),
+            steps: 0,
+        }
+    }
+
+    fn play(&mut self) -> Ruling {
+        self.storm()?;
+        self.end_faults()?;
+        self.wait(LONG_ENOUGH)?;
+        self.judge.has_spoken()?;
+        self.mend()?;
+        self.judge.has_converged(&self.world)?;
+        self.stay_quiet()?;
+        self.delete()
+    }
+
+    fn storm(&mut self) -> Ruling {
+        if !self.chaos.random.one_in(10) {
+            self.wait(TimeDelta::seconds(45))?;
+        }
+        let first = self.chaos.action(Kind::Commit, &self.world);
+        self.act(first)?;
+        for _ in 0..self.chaos.random.u32(2..10) {
+            let longest = self
+                .chaos
+                .random
+                .pick(&[300, 3_000, 30_000, 30_000, 200_000]);
+            let pause = TimeDelta::milliseconds(self.chaos.random.i64(0..longest));
+            self.wait(pause)?;
+            let answer = self.answer().filter(|_| self.chaos.random.bool());
+            let action = answer.or_else(|| self.chaos.next(&self.world));
+            self.act(action)?;
+        }
+        let aftermath = self.chaos.random.pick(&[0, 60, 600]);
+        self.wait(TimeDelta::seconds(aftermath))
+    }
+
+    fn end_faults(&mut self) -> Ruling {
+        self.world.mishaps.clear();
+        self.world.watch_lag = TimeDelta::zero();
+        self.world.checks_answer = true;
+        let cut_off = self
+            .world
+            .members
+            .iter()
+            .filter(|member| member.reach != Reach::Up);
+        let back = cut_off.map(|member| Action::SetReach(member.secret.name.clone(), Reach::Up));
+        self.act(back.collect::<Vec<_>>())
+    }
+
+    /// People undo what holds clusters back, push a good release, and do whatever the status asks.
+    fn mend(&mut self) -> Ruling {
+        let mut cures = Vec::new();
+        for (name, &id) in &self.world.app_ids {
+            let (app, cluster) = (&self.world.apps[id], &self.world.member_of(id).secret);
+            for key in ["drained", SKIP_LABEL].map(str::to_owned) {
+                if app.object.labels.contains_key(&key) {
+                    cures.push(Action::LabelApp {
+                        app: name.clone(),
+                        key: key.clone(),
+                        value: None,
+                    });
+                }
+                if cluster.labels.contains_key(&key) {
+                    cures.push(Action::LabelCluster {
+                        cluster: cluster.name.clone(),
+                        key,
+                        value: None,
+                    });
+                }
+            }
+            cures.extend(
+                app.live
+                    .mutated
+                    .then(|| Action::Mutate(name.clone(), false)),
+            );
+        }
+        let good = Change {
+            branch: None,
+            ..self.chaos.good_change()
+        };
+        if self.chaos.kinds.contains(&Kind::Template) {
+            cures.push(Action::EditTemplate(
+                good.clone(),
+                Some(self.chaos.template.layout.clone()),
+            ));
+        }
+        cures.push(Action::Commit(good));
+        self.act(cures)?;
+        for _ in 0..MAX_REQUESTS {
+            self.wait(LONG_ENOUGH)?;
+            self.judge.has_spoken()?;
+            match self.answer() {
+                Some(action) => self.act([action])?,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// What a willing person does on reading the status.
+    fn answer(&self) -> Option<Action> {
+        let status = &self.world.hub.rollouts[0].status;
+        let run = status.run.as_ref()?.number;
+        let request = |verb, argument: String| Action::Request(0, verb, format!("{run}{argument}"));
+        let blocked = self
+            .world
+            .apps
+            .iter()
+            .filter(|app| !app.deleted)
+            .find(|app| {
+                let mut operation = app.object.operation.iter();
+                operation.any(|operation| {
+                    operation.blocked == Some(crate::model::Blocked::PruneConfirmation)
+                })
+            });
+        Some(match status.waiting_on.as_ref().map(|wait| wait.reason) {
+            Some(WaitReason::Resume) => Action::Resume(0),
+            Some(WaitReason::Approval | WaitReason::StepApproval) => {
+                Action::Request(0, Verb::Approve, approval(status)?)
+            }
+            Some(WaitReason::PruneConfirmation) => {
+                Action::ConfirmPruning(blocked?.object.name.clone())
+            }
+            _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => {
+                request(Verb::Retry, String::new())
+            }
+            _ => return None,
+        })
+    }
+
+    /// Neither a day, nor a commit that changes no app, nor a restart is anything to write about.
+    fn stay_quiet(&mut self) -> Ruling {
+        let before = self.world.writes;
+        let unrelated = self.chaos.action(Kind::Unrelated, &self.world);
+        for action in unrelated
+            .into_iter()
+            .chain([Action::Crash(TimeDelta::seconds(5))])
+        {
+            self.act([action])?;
+            self.wait(TimeDelta::days(1))?;
+        }
+        let writes = self.world.writes - before;
+        ensure!(writes == 0, Quiet, "{writes} writes with nothing to do");
+        Ok(())
+    }
+
+    fn delete(&mut self) -> Ruling {
+        self.act([Action::DeleteRollout(0)])?;
+        self.wait(LONG_ENOUGH)?;
+        ensure!(
+            self.world.hub.rollouts[0].deleted,
+            NeverSilent,
+            "the rollout's deletion never ends"
+        );
+        Ok(())
+    }
+
+    fn act(&mut self, actions: impl IntoIterator<Item = Action>) -> Ruling {
+        actions.into_iter().try_for_each(|action| {
+            self.world.act(action);
+            self.judge.review(&self.world)
+        })
+    }
+
+    fn wait(&mut self, length: TimeDelta) -> Ruling {
+        let end = self.world.now() + length;
+        while self.world.step(end) {
+            self.judge.review(&self.world)?;
+            self.steps += 1;
+            ensure!(
+                self.steps < MAX_STEPS,
+                Quiet,
+                "the controller never comes to rest"
+            );
+        }
+        self.world.agenda.now = end;
+        match length >= LONG_ENOUGH && self.world.is_at_rest() {
+            true => Judge::has_forgotten_nothing(&self.world),
+            false => Ok(()),
+        }
+    }
+}
