@@ -61,3 +61,13 @@ pub fn drawn(draw: impl Fn(&mut Page)) -> String {
     };
     at_width(80) + &at_width(200)
 }
+
+pub fn proposal(text: &str) -> anyhow::Result<super::proposal::Proposal> {
+    super::proposal::Proposal::pick(&super::files::from_text(text), None)
+}
+
+/// The rollout `web`, for the ApplicationSet `web`, with these further lines of its spec.
+pub fn manifest(spec: &str) -> String {
+    let head = "apiVersion: echelon.dev/v1alpha1\nkind: ProgressiveRollout\nmetadata: {name: web}";
+    format!("{head}\nspec:\n  sourceRef: {{name: web}}{spec}")
+}

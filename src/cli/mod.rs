@@ -16,11 +16,14 @@ mod history;
 mod import;
 mod output;
 mod pause;
+mod plan;
 mod prompt;
+mod proposal;
 mod request;
 mod retry;
 mod rollback;
 mod rollout;
+mod simulate;
 mod status;
 mod undo;
 mod validate;
@@ -57,6 +60,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Simulate(simulate::Args),
+    Plan(plan::Args),
     Status(status::Args),
     Wait(wait::Args),
     History(history::Args),
@@ -98,6 +103,8 @@ impl Cli {
             connection,
         } = self;
         match command {
+            Command::Simulate(args) => simulate::run(&args),
+            Command::Plan(args) => plan::run(args, &connection).await,
             Command::Status(args) => status::run(args, &connection).await,
             Command::Wait(args) => wait::run(args, &connection).await,
             Command::History(args) => history::run(args, &connection).await,

@@ -17,6 +17,7 @@ mod lifecycle;
 mod manifests;
 mod members;
 mod metrics;
+mod plan;
 mod releases;
 mod rollback;
 mod schema;
