@@ -194,12 +194,12 @@ fn a_gate_that_cannot_work_is_named_and_stays_shut() {
             (
                 window("0 25 * * *", "UTC"),
                 "windows[0].schedule",
-                "0 25 * * *",
+                "minute, hour",
             ),
             (
                 window("0 9 * * *", "Europe/Lundon"),
                 "windows[0].timeZone",
-                "Lundon",
+                "IANA time zone",
             ),
         ];
         for (number, (gates, field, words)) in cases.into_iter().enumerate() {
