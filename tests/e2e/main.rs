@@ -23,6 +23,7 @@ mod rollback;
 mod schema;
 mod sources;
 mod stages;
+mod stored_state;
 mod syncing;
 mod workloads;
 mod writes;
