@@ -134,11 +134,11 @@ async fn moment(prometheus: &Prometheus, expression: &str) -> Result<f64> {
 
 /// Moments of the story that the test plays, in Unix seconds.
 struct Story {
-    /// The canary has passed `v2` and its check, and production awaits approval.
+    /// The three canaries have passed `v2` and their check, and production awaits approval.
     asked: f64,
     /// Production is approved, but its one cluster is drained.
     drained: f64,
-    /// `v2` arrived. `v3` failed on the canary and was rolled back.
+    /// `v2` arrived. `v3` failed on a canary and was rolled back.
     rolled_back: f64,
     /// The API server was away.
     outage: f64,
@@ -200,14 +200,14 @@ fn expectations<'a>(story: &'a Story, web: &'a str, lost: &'a str, broken: &'a s
         ("rollout/Stages/A", asked, "Passed", is(1.0)),
         ("rollout/Stages/B", drained, "canary", is(1.0)),
         ("rollout/Stages/B", drained, "prod", is(0.0)),
-        ("rollout/Stages/C", drained, "", is(2.0)),
+        ("rollout/Stages/C", drained, "canary", is(3.0)),
         ("rollout/Stages/D", drained, "canary", baked()),
         ("rollout/Stages/D", drained, "prod", a_while()),
         ("rollout/Timeline of the stages/A", asked, "canary", is(4.0)),
         ("rollout/Timeline of the stages/A", end, "canary", is(7.0)),
         ("rollout/Timeline of the phase/A", end, web, is(8.0)),
         ("rollout/Clusters by state/A", drained, "Deferred", is(1.0)),
-        ("rollout/Clusters by state/A", drained, "Done", is(1.0)),
+        ("rollout/Clusters by state/A", drained, "Done", is(3.0)),
         ("rollout/Drained, failed and other concerns/A", drained, "Drained", is(1.0)),
         ("rollout/Drained, failed and other concerns/B", drained, "", is(1.0)),
         ("rollout/Clusters that need a look/A", drained, "Drained", is(1.0)),
@@ -258,7 +258,9 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
     shared(async |test| {
         let (hub, started) = (&test.bed.hub, Instant::now());
         let checked = Prometheus::start(&hub.sandbox, &[], json!({})).await?;
-        let spec = FleetSpec::small().rollout(json!({"onFailure": "RollbackAll"}));
+        let spec = FleetSpec::default()
+            .clusters(&["canary-1", "canary-2", "canary-3", "prod-1"])
+            .rollout(json!({"onFailure": "RollbackAll"}));
         let values = json!({"metrics": {"perCluster": true}, "allowedCheckUrls": [checked.url]});
         let (fleet, mut release) = sharded_fleet(test, spec, values).await?;
         let way = Port::forward_to(hub.server.port).await?;
