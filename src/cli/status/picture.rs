@@ -115,17 +115,15 @@ fn age(run: &Run, now: Time) -> String {
     }
 }
 
+/// A near end is a countdown. A far one is a time, to set an alarm by.
 fn waiting(wait: &WaitingOn, now: Time) -> String {
     let mut text = format!("{:?}", wait.reason);
-    text.extend(wait.cluster.iter().map(|name| format!(" of {name}")));
+    text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
     text += &format!(", for {} so far", span(now - wait.since));
-    if let Some(until) = wait.until {
-        text += &format!(
-            ", until {} (in {})",
-            wording::time(until),
-            span(until - now)
-        );
-    }
+    text.extend(wait.until.map(|until| match until - now {
+        left if left.num_hours() < 1 => format!(", at most {} more", span(left)),
+        left => format!(", until {} (in {})", wording::time(until), span(left)),
+    }));
     text
 }
 
