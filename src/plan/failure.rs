@@ -34,7 +34,9 @@ impl Planner<'_> {
                 held: None,
                 ..flight
             };
-            self.members[i].entry.flight = Some(ending).filter(|_| flight.step != Step::Queued);
+            // A queued app may have waited for an earlier run's sync, which must end too.
+            let is_running = flight.step != Step::Queued || self.own_running(i).is_some();
+            self.members[i].entry.flight = Some(ending).filter(|_| is_running);
             self.out.plan_again();
         }
     }

@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
         None
     }
 
-    fn judge_operation(&mut self, i: usize, operation: &Operation) -> Verdict {
+    pub(super) fn judge_operation(&mut self, i: usize, operation: &Operation) -> Verdict {
         let name = &self.members[i].app.name;
         match (operation.phase, operation.blocked) {
             (OperationPhase::Failed, _) => return Verdict::Failed(Cause::Sync),

@@ -154,6 +154,8 @@ impl Planner<'_> {
         if self.members[i].app.is_busy() {
             if flight.purpose == Purpose::Rollback || self.members[i].waits_at_a_step() {
                 self.terminate(i);
+            } else if let Some(earlier) = self.own_running(i).filter(|op| op.blocked.is_some()) {
+                return Some(self.judge_operation(i, earlier));
             }
             self.wait_for_other_operation(i);
             return Some(Verdict::Going);

@@ -116,7 +116,8 @@ impl Planner<'_> {
         };
         let is_outside = match member.entry.standing {
             Standing::Pending => member.entry.late || self.has_succeeded(),
-            Standing::Failed(_) => member.entry.late,
+            // Once a latecomer has had the release, only a commit can be its fix.
+            Standing::Failed(_) => member.entry.late && member.deployed() != member.target.as_ref(),
             Standing::Done | Standing::Unchanged => false,
         };
         let is_known = Some(reported) == member.target.as_ref()
@@ -160,8 +161,15 @@ impl Planner<'_> {
         if covered().next().is_none() || !covered().all(is_at_rest) {
             return false;
         }
+        // An app that reports an older commit may yet turn out to be changed by the newer one.
+        let pins = self.reported_pins();
+        if !covered()
+            .all(|member| member.reported() == Target::pinned(&member.app.sources, &pins).as_ref())
+        {
+            return false;
+        }
         let follows = self.upstream_run().map(|run| run.number);
-        self.begin_run(self.reported_pins(), follows);
+        self.begin_run(pins, follows);
         for member in self
             .members
             .iter_mut()

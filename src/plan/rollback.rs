@@ -291,6 +291,9 @@ impl Planner<'_> {
 
     /// A rollback that is merely late is named as failed, and carries on: the cluster may come back.
     pub(super) fn fail_rollback(&mut self, i: usize, cause: Cause) {
+        // The returns may have been counted already.
+        self.out.plan_again();
+
         let has_workloads = self.stage_of(i).workloads.is_some();
         let member = &mut self.members[i];
         member.entry.back = Back::Failed(cause);

@@ -100,7 +100,14 @@ impl<'a> Planner<'a> {
 
     /// ": what is wrong", if the app's cluster has told of anything.
     pub(in crate::plan) fn workload_trouble(&self, i: usize) -> String {
-        let Some(reading) = self.snapshot.readings.get(&self.members[i].app.name) else {
+        let name = &self.members[i].app.name;
+
+        let Some(reading) = self
+            .snapshot
+            .readings
+            .get(name)
+            .filter(|_| self.out.observe.contains_key(name))
+        else {
             return String::new();
         };
         let stuck = || {

@@ -62,3 +62,41 @@ fn a_crash_before_any_one_write_repeats_no_sync() {
         assert_eq!(s.syncs(), "canary=v2 prod-1=v2", "write {nth}");
     }
 }
+
+#[test]
+fn a_commit_that_only_some_apps_have_heard_of_is_not_recorded_as_a_success() {
+    let mut s = Scenario::unstarted(Fleet::standard(), "", Timing::default());
+    s.commit(Change::to("v2").touching("prod-3-web").unheard());
+    s.refresh("canary").settle();
+    assert_eq!(s.versions(), "v1 v1 v1 v2");
+}
+
+#[test]
+fn a_fix_reaches_apps_that_failed_while_they_caught_up() {
+    let mut s = Scenario::new(Fleet::of("canary"), "");
+    s.commit(Change::flawed("v2", Flaw::DegradesLater)).settle();
+    s.act(Action::LoseRosters).settle().release("v3").settle();
+    assert_eq!(s.runs("canary"), "v3");
+}
+
+#[test]
+fn a_rollback_that_misses_its_deadline_in_the_queue_is_reported() {
+    let mut s = Scenario::new(Fleet::of("canary"), "onFailure: RollbackAll");
+    s.commit(Change::flawed("v2", Flaw::NeverReady))
+        .until_runs("canary", "v2");
+    s.commit(Change::flawed("v3", Flaw::DoesNotRender)).settle();
+    assert_ne!(s.status().phase, Phase::RollingBack);
+}
+
+#[test]
+fn an_earlier_runs_wait_for_a_person_is_named_and_stops_the_clock() {
+    let mut s = Scenario::new(Fleet::of("canary"), "sync: {prune: true}");
+    s.commit(Change::flawed("v2", Flaw::PruneConfirm))
+        .until_waiting(WaitReason::PruneConfirmation);
+    s.act(Action::EditTemplate(Change::to("v3"), None))
+        .run("1h");
+    assert_eq!(
+        (s.run_number(), s.waiting_on()),
+        (3, Some(WaitReason::PruneConfirmation))
+    );
+}
