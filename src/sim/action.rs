@@ -263,6 +263,7 @@ impl World {
                 .any(|key| git::is_on(key, branch));
             let delay = match hearing {
                 _ if app.deleted || !follows => continue,
+                #[cfg(test)]
                 Hearing::Never => continue,
                 Hearing::Webhook => self.agenda.draw(|timing| &timing.call),
                 Hearing::Timer => TimeDelta::milliseconds(self.agenda.random.i64(0..180_000)),

@@ -69,7 +69,7 @@ impl World {
         if !app.deleted {
             app.object.version = self.hub.next_version();
             let object = app.object.clone();
-            self.notify(Notice::App(object));
+            self.notify(Notice::App(Box::new(object)));
         }
     }
 

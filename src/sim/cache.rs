@@ -16,7 +16,7 @@ use crate::model::{
 const MEMBER_TIMEOUT: TimeDelta = TimeDelta::seconds(10);
 
 pub enum Notice {
-    App(App),
+    App(Box<App>),
     AppDeleted(String),
     Surroundings(Surroundings),
     Rollout(RolloutId, Stored),
@@ -107,7 +107,7 @@ impl World {
                 if known.is_some_and(|known| known.version >= app.version) {
                     return;
                 }
-                cache.take(app, false, now);
+                cache.take(*app, false, now);
             }
             Notice::AppDeleted(name) => drop(cache.apps.remove(&name)),
             Notice::Surroundings(surroundings) => cache.surroundings = surroundings,

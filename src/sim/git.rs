@@ -43,6 +43,7 @@ pub enum Hearing {
     /// Each app by itself, within three minutes.
     Timer,
     /// Only by a refresh.
+    #[cfg(test)]
     Never,
 }
 

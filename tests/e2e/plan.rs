@@ -20,7 +20,7 @@ fn the_controller_does_what_plan_says() {
             .rollout(json!({"stages": [stage("prod", one_each), rest]}));
         let fleet = test.fleet(spec).await?;
         let mut file = tempfile::NamedTempFile::new()?;
-        write!(file, "{}", fleet.record().rollout())?;
+        write!(file, "{}", fleet.record().await?.rollout())?;
         let path = file.path().to_string_lossy();
         let output = test
             .echelon()
