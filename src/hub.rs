@@ -44,18 +44,11 @@ impl Kind {
         selector: Some(&("labelSelector", "argocd.argoproj.io/secret-type=cluster")),
         ..Self::new("", "v1", "secrets")
     };
-    pub const SETTINGS: Self = Self {
-        selector: Some(&("fieldSelector", "metadata.name=argocd-cm")),
-        ..Self::new("", "v1", "configmaps")
-    };
+    pub const SETTINGS: Self =
+        Self { selector: Some(&("fieldSelector", "metadata.name=argocd-cm")), ..Self::new("", "v1", "configmaps") };
 
     const fn new(group: &'static str, version: &'static str, plural: &'static str) -> Self {
-        Self {
-            group,
-            version,
-            plural,
-            selector: None,
-        }
+        Self { group, version, plural, selector: None }
     }
 
     fn url(self, namespace: &str, tail: &[&str], query: &[(&str, &str)]) -> String {
@@ -151,12 +144,8 @@ impl Call<'_> {
     }
 
     async fn finish<T>(self, reply: impl Future<Output = kube::Result<T>>) -> Result<T, HubError> {
-        let silent = |cause: &dyn fmt::Display| {
-            self.failed(
-                None,
-                format_args!("the API server does not answer ({cause})"),
-            )
-        };
+        let silent =
+            |cause: &dyn fmt::Display| self.failed(None, format_args!("the API server does not answer ({cause})"));
         match tokio::time::timeout(DEADLINE, reply).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(kube::Error::Api(status))) => Err(self.refused(&status)),
@@ -177,12 +166,7 @@ impl Hub {
         Self { client }
     }
 
-    pub async fn get(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<String>, HubError> {
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<String>, HubError> {
         let request = request(Method::GET, kind.url(namespace, &[name], &[]));
         match self.send("get", kind, namespace, request, Vec::new()).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -191,12 +175,7 @@ impl Hub {
     }
 
     /// Hands over each object, a page at a time, and returns the list's resourceVersion.
-    pub async fn list(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        each: impl FnMut(&str),
-    ) -> Result<String, HubError> {
+    pub async fn list(&self, kind: Kind, namespace: &str, each: impl FnMut(&str)) -> Result<String, HubError> {
         self.pages(kind, namespace, JSON, None, each).await
     }
 
@@ -208,8 +187,7 @@ impl Hub {
         label: &str,
         each: impl FnMut(&str),
     ) -> Result<String, HubError> {
-        self.pages(kind, namespace, METADATA_LIST, Some(label), each)
-            .await
+        self.pages(kind, namespace, METADATA_LIST, Some(label), each).await
     }
 
     /// The changes after `version`, one event a line, until the server ends the watch.
@@ -227,51 +205,24 @@ impl Hub {
             ("resourceVersion", version),
             ("timeoutSeconds", &seconds),
         ];
-        let call = Call {
-            verb: "watch",
-            kind,
-            namespace,
-        };
+        let call = Call { verb: "watch", kind, namespace };
         let request = request(Method::GET, kind.url(namespace, &[], &query)).body(Vec::new());
         let request = request.map_err(|error| call.failed(None, error))?;
         call.finish(self.client.request_stream(request)).await
     }
 
-    pub async fn create(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        object: &Value,
-    ) -> Result<String, HubError> {
+    pub async fn create(&self, kind: Kind, namespace: &str, object: &Value) -> Result<String, HubError> {
         let request = write(Method::POST, kind.url(namespace, &[], WRITER), JSON);
-        self.send(
-            "create",
-            kind,
-            namespace,
-            request,
-            object.to_string().into(),
-        )
-        .await
+        self.send("create", kind, namespace, request, object.to_string().into()).await
     }
 
-    pub async fn patch(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        name: &str,
-        patch: &Patch,
-    ) -> Result<String, HubError> {
+    pub async fn patch(&self, kind: Kind, namespace: &str, name: &str, patch: &Patch) -> Result<String, HubError> {
         let (content_type, body) = match patch {
             Patch::Merge(body) => ("application/merge-patch+json", body),
             Patch::Json(body) => ("application/json-patch+json", body),
         };
-        let request = write(
-            Method::PATCH,
-            kind.url(namespace, &[name], WRITER),
-            content_type,
-        );
-        self.send("patch", kind, namespace, request, body.to_string().into())
-            .await
+        let request = write(Method::PATCH, kind.url(namespace, &[name], WRITER), content_type);
+        self.send("patch", kind, namespace, request, body.to_string().into()).await
     }
 
     pub async fn update_status(
@@ -281,28 +232,14 @@ impl Hub {
         name: &str,
         object: &Value,
     ) -> Result<String, HubError> {
-        let request = write(
-            Method::PUT,
-            kind.url(namespace, &[name, "status"], WRITER),
-            JSON,
-        );
-        self.send(
-            "update",
-            kind,
-            namespace,
-            request,
-            object.to_string().into(),
-        )
-        .await
+        let request = write(Method::PUT, kind.url(namespace, &[name, "status"], WRITER), JSON);
+        self.send("update", kind, namespace, request, object.to_string().into()).await
     }
 
     /// Succeeds if the object is gone already.
     pub async fn delete(&self, kind: Kind, namespace: &str, name: &str) -> Result<(), HubError> {
         let request = request(Method::DELETE, kind.url(namespace, &[name], &[]));
-        match self
-            .send("delete", kind, namespace, request, Vec::new())
-            .await
-        {
+        match self.send("delete", kind, namespace, request, Vec::new()).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
@@ -316,26 +253,16 @@ impl Hub {
         label: Option<&str>,
         mut each: impl FnMut(&str),
     ) -> Result<String, HubError> {
-        let call = Call {
-            verb: "list",
-            kind,
-            namespace,
-        };
+        let call = Call { verb: "list", kind, namespace };
         let mut token = String::new();
         loop {
             let mut query = vec![("limit", PAGE_SIZE), ("continue", &token)];
             query.extend(label.map(|label| ("labelSelector", label)));
-            let request = request(Method::GET, kind.url(namespace, &[], &query))
-                .header(header::ACCEPT, accept);
-            let text = self
-                .send(call.verb, kind, namespace, request, Vec::new())
-                .await?;
-            let page: Page<'_> = serde_json::from_str(&text)
-                .map_err(|_| call.failed(None, "the answer is not a list"))?;
-            page.items
-                .iter()
-                .flatten()
-                .for_each(|item| each(item.get()));
+            let request = request(Method::GET, kind.url(namespace, &[], &query)).header(header::ACCEPT, accept);
+            let text = self.send(call.verb, kind, namespace, request, Vec::new()).await?;
+            let page: Page<'_> =
+                serde_json::from_str(&text).map_err(|_| call.failed(None, "the answer is not a list"))?;
+            page.items.iter().flatten().for_each(|item| each(item.get()));
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
@@ -351,14 +278,8 @@ impl Hub {
         request: http::request::Builder,
         body: Vec<u8>,
     ) -> Result<String, HubError> {
-        let call = Call {
-            verb,
-            kind,
-            namespace,
-        };
-        let request = request
-            .body(body)
-            .map_err(|error| call.failed(None, error))?;
+        let call = Call { verb, kind, namespace };
+        let request = request.body(body).map_err(|error| call.failed(None, error))?;
         call.finish(self.client.request_text(request)).await
     }
 }

@@ -6,11 +6,7 @@ use tokio::task::JoinError;
 pub fn joined<T>(result: Result<T, JoinError>) -> T {
     result.unwrap_or_else(|error| {
         // Without a panic, the runtime is shutting down, and this ends the waiting task quietly.
-        std::panic::resume_unwind(
-            error
-                .try_into_panic()
-                .unwrap_or_else(|error| Box::new(error)),
-        )
+        std::panic::resume_unwind(error.try_into_panic().unwrap_or_else(|error| Box::new(error)))
     })
 }
 

@@ -36,8 +36,7 @@ impl Check {
 
     /// Whether, in each cluster, it runs once for each app.
     pub fn per_app(&self) -> bool {
-        self.placeholders()
-            .any(|placeholder| *placeholder == Placeholder::App)
+        self.placeholders().any(|placeholder| *placeholder == Placeholder::App)
     }
 
     /// What passes, such as "<= 0.01".
@@ -58,9 +57,6 @@ impl Check {
             Probe::Prometheus { query, .. } => Some(query),
             Probe::Webhook => None,
         };
-        query
-            .into_iter()
-            .chain([&self.url])
-            .flat_map(Template::placeholders)
+        query.into_iter().chain([&self.url]).flat_map(Template::placeholders)
     }
 }

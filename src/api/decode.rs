@@ -45,24 +45,15 @@ pub fn all_policy_errors(spec: &Value) -> Vec<FieldError> {
 }
 
 fn strictly<T>((spec, errors): (T, Vec<FieldError>)) -> Result<T, Vec<FieldError>> {
-    if errors.is_empty() {
-        Ok(spec)
-    } else {
-        Err(errors)
-    }
+    if errors.is_empty() { Ok(spec) } else { Err(errors) }
 }
 
 /// Leaves out what is said about stand-ins.
 fn combine(mut of_shape: Vec<FieldError>, mut of_values: Vec<FieldError>) -> Vec<FieldError> {
     let misshapen: std::collections::HashSet<_> = of_shape.iter().map(|it| &*it.path).collect();
     of_values.retain(|FieldError { path, .. }| {
-        let ends = path
-            .match_indices(['.', '['])
-            .map(|(end, _)| end)
-            .chain([path.len()]);
-        !ends
-            .filter_map(|end| path.get(..end))
-            .any(|ancestor| misshapen.contains(ancestor))
+        let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
+        !ends.filter_map(|end| path.get(..end)).any(|ancestor| misshapen.contains(ancestor))
     });
     of_shape.append(&mut of_values);
     of_shape
@@ -74,18 +65,11 @@ fn salvage<T: DeserializeOwned + Default>(spec: &Value, schema: &Value) -> (T, V
     let outcome = collect("spec", |at| {
         decoded = at.accept(serde_json::from_value(conform(at, spec, schema)));
     });
-    (
-        decoded.unwrap_or_default(),
-        outcome.err().unwrap_or_default(),
-    )
+    (decoded.unwrap_or_default(), outcome.err().unwrap_or_default())
 }
 
 fn conform(at: At<'_>, value: &Value, schema: &Value) -> Value {
-    let is_i32 = || {
-        value
-            .as_i64()
-            .is_some_and(|number| i32::try_from(number).is_ok())
-    };
+    let is_i32 = || value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
     let wanted = match (schema["type"].as_str(), value) {
         (Some("object"), Value::Object(fields)) => return conform_object(at, fields, schema),
         (Some("array"), Value::Array(items)) => {
@@ -122,13 +106,12 @@ fn conform(at: At<'_>, value: &Value, schema: &Value) -> Value {
 fn conform_object(at: At<'_>, fields: &Map<String, Value>, schema: &Value) -> Value {
     let mut object = stand_in(schema);
     for (key, value) in fields {
-        let known = schema["properties"]
-            .get(key)
-            .or(schema.get("additionalProperties"));
+        let known = schema["properties"].get(key).or(schema.get("additionalProperties"));
         match known {
             None => at.key(key).refuse(unknown_key(key, schema)),
-            Some(field) if value.is_null() && field["nullable"] == true => (at.key(key))
-                .refuse("is empty, which would select everything; fill it in, or remove the key"),
+            Some(field) if value.is_null() && field["nullable"] == true => {
+                (at.key(key)).refuse("is empty, which would select everything; fill it in, or remove the key")
+            }
             Some(_) if value.is_null() => {}
             Some(field) => object[key] = conform(at.key(key), value, field),
         }
@@ -142,10 +125,7 @@ fn conform_object(at: At<'_>, fields: &Map<String, Value>, schema: &Value) -> Va
 }
 
 fn unknown_key(key: &str, schema: &Value) -> String {
-    let known = schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(Map::keys);
+    let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
     let known: Vec<_> = known.map(String::as_str).collect();
     match nearest(key, &known) {
         Some(meant) => format!("is not a known key; did you mean {meant}?"),
@@ -156,21 +136,14 @@ fn unknown_key(key: &str, schema: &Value) -> String {
 /// The word that this one is probably a slip for.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let word = word.get(..word.floor_char_boundary(64))?.to_lowercase();
-    let distances = known
-        .iter()
-        .map(|it| (strsim::osa_distance(&word, &it.to_lowercase()), *it));
-    distances
-        .min()
-        .filter(|(distance, it)| *distance <= 2.min(it.len() / 3))
-        .map(|(_, it)| it)
+    let distances = known.iter().map(|it| (strsim::osa_distance(&word, &it.to_lowercase()), *it));
+    distances.min().filter(|(distance, it)| *distance <= 2.min(it.len() / 3)).map(|(_, it)| it)
 }
 
 /// The least value that decodes.
 fn stand_in(schema: &Value) -> Value {
     match schema["type"].as_str() {
-        Some("object") => strings(&schema["required"])
-            .map(|key| (key, stand_in(&schema["properties"][key])))
-            .collect(),
+        Some("object") => strings(&schema["required"]).map(|key| (key, stand_in(&schema["properties"][key]))).collect(),
         Some("array") => json!([]),
         Some("string") => strings(&schema["enum"]).next().unwrap_or_default().into(),
         Some("boolean") => false.into(),
@@ -179,10 +152,7 @@ fn stand_in(schema: &Value) -> Value {
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 fn describe(value: &Value) -> String {

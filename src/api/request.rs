@@ -18,15 +18,8 @@ pub enum Verb {
 
 impl Verb {
     /// In the order in which requests that arrive together are carried out: brakes first.
-    pub const ALL: [Self; 7] = [
-        Self::Pause,
-        Self::Abort,
-        Self::Undo,
-        Self::Rollback,
-        Self::Retry,
-        Self::Expedite,
-        Self::Approve,
-    ];
+    pub const ALL: [Self; 7] =
+        [Self::Pause, Self::Abort, Self::Undo, Self::Rollback, Self::Retry, Self::Expedite, Self::Approve];
 
     pub fn annotation(self) -> &'static str {
         match self {
@@ -62,11 +55,7 @@ impl Signature {
             let value = annotations.get(&format!("{annotation}-{suffix}"));
             value.filter(|value| !value.is_empty()).cloned()
         };
-        Self {
-            by: part("by"),
-            reason: part("reason"),
-            id: part("id"),
-        }
+        Self { by: part("by"), reason: part("reason"), id: part("id") }
     }
 }
 
@@ -88,11 +77,7 @@ pub struct Approval {
 impl Approval {
     pub fn parse(argument: &str, is_stage: impl Fn(&str) -> bool) -> Option<Self> {
         if is_stage(argument) {
-            return Some(Self {
-                stage: argument.to_owned(),
-                step: None,
-                cluster: None,
-            });
+            return Some(Self { stage: argument.to_owned(), step: None, cluster: None });
         }
         argument.match_indices("/step/").find_map(|(at, marker)| {
             let stage = argument.get(..at).filter(|stage| is_stage(stage))?;
@@ -101,11 +86,7 @@ impl Approval {
                 Some((step, cluster)) => (step, Some(cluster.to_owned())),
                 None => (rest, None),
             };
-            Some(Self {
-                stage: stage.to_owned(),
-                step: Some(step.parse().ok()?),
-                cluster,
-            })
+            Some(Self { stage: stage.to_owned(), step: Some(step.parse().ok()?), cluster })
         })
     }
 }
@@ -114,9 +95,7 @@ impl fmt::Display for Approval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.stage)?;
         self.step.map_or(Ok(()), |step| write!(f, "/step/{step}"))?;
-        self.cluster
-            .as_ref()
-            .map_or(Ok(()), |cluster| write!(f, "/{cluster}"))
+        self.cluster.as_ref().map_or(Ok(()), |cluster| write!(f, "/{cluster}"))
     }
 }
 
@@ -130,26 +109,15 @@ pub struct Undo {
 
 impl Undo {
     pub fn parse(argument: &str, is_cluster: impl Fn(&str) -> bool) -> Option<Self> {
-        let readings = [
-            Some((argument, false)),
-            argument.strip_suffix("/dry-run").map(|rest| (rest, true)),
-        ];
+        let readings = [Some((argument, false)), argument.strip_suffix("/dry-run").map(|rest| (rest, true))];
         readings.into_iter().flatten().find_map(|(rest, dry_run)| {
             if is_cluster(rest) {
-                return Some(Self {
-                    cluster: rest.to_owned(),
-                    revision: None,
-                    dry_run,
-                });
+                return Some(Self { cluster: rest.to_owned(), revision: None, dry_run });
             }
             let (cluster, revision) = rest.rsplit_once("/revision/")?;
             // As for kubectl, revision 0 is the previous one.
             let revision = Some(revision.parse().ok()?).filter(|revision| *revision != 0);
-            is_cluster(cluster).then(|| Self {
-                cluster: cluster.to_owned(),
-                revision,
-                dry_run,
-            })
+            is_cluster(cluster).then(|| Self { cluster: cluster.to_owned(), revision, dry_run })
         })
     }
 }
@@ -157,8 +125,7 @@ impl Undo {
 impl fmt::Display for Undo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cluster)?;
-        self.revision
-            .map_or(Ok(()), |revision| write!(f, "/revision/{revision}"))?;
+        self.revision.map_or(Ok(()), |revision| write!(f, "/revision/{revision}"))?;
         f.write_str(if self.dry_run { "/dry-run" } else { "" })
     }
 }
@@ -167,43 +134,18 @@ impl fmt::Display for Undo {
 mod tests {
     use super::*;
 
-    const NAMES: [&str; 4] = [
-        "prod",
-        "canary in EMEA",
-        "a/step/1",
-        "arn:aws:eks:eu-west-1:1:cluster/dry-run",
-    ];
+    const NAMES: [&str; 4] = ["prod", "canary in EMEA", "a/step/1", "arn:aws:eks:eu-west-1:1:cluster/dry-run"];
 
     #[test]
     fn arguments_survive_a_round_trip_whatever_the_names_hold() {
         for name in NAMES {
             let exists = |text: &str| text == name;
-            for (step, cluster) in [
-                (None, None),
-                (Some(2), None),
-                (Some(2), Some(NAMES[3].to_owned())),
-            ] {
-                let approval = Approval {
-                    stage: name.into(),
-                    step,
-                    cluster,
-                };
-                assert_eq!(
-                    Approval::parse(&approval.to_string(), exists),
-                    Some(approval)
-                );
+            for (step, cluster) in [(None, None), (Some(2), None), (Some(2), Some(NAMES[3].to_owned()))] {
+                let approval = Approval { stage: name.into(), step, cluster };
+                assert_eq!(Approval::parse(&approval.to_string(), exists), Some(approval));
             }
-            for (revision, dry_run) in [
-                (None, false),
-                (None, true),
-                (Some(3), false),
-                (Some(3), true),
-            ] {
-                let undo = Undo {
-                    cluster: name.into(),
-                    revision,
-                    dry_run,
-                };
+            for (revision, dry_run) in [(None, false), (None, true), (Some(3), false), (Some(3), true)] {
+                let undo = Undo { cluster: name.into(), revision, dry_run };
                 assert_eq!(Undo::parse(&undo.to_string(), exists), Some(undo));
             }
         }
@@ -211,32 +153,13 @@ mod tests {
 
     #[test]
     fn any_text_is_read_or_refused_without_a_panic() {
-        let pieces = [
-            "/",
-            "step",
-            "revision",
-            "dry-run",
-            "prod",
-            "7",
-            "-1",
-            "é",
-            " ",
-            "99999999999999999999",
-        ];
+        let pieces = ["/", "step", "revision", "dry-run", "prod", "7", "-1", "é", " ", "99999999999999999999"];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let text: String = (0..random.usize(..8))
-                .map(|_| pieces[random.usize(..pieces.len())])
-                .collect();
+            let text: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let argument = split_run(&text).map_or(text.as_str(), |(_, argument)| argument);
-            assert!(
-                Approval::parse(argument, |name| name == "prod")
-                    .is_none_or(|read| read.stage == "prod")
-            );
-            assert!(
-                Undo::parse(argument, |name| name == "prod")
-                    .is_none_or(|read| read.cluster == "prod")
-            );
+            assert!(Approval::parse(argument, |name| name == "prod").is_none_or(|read| read.stage == "prod"));
+            assert!(Undo::parse(argument, |name| name == "prod").is_none_or(|read| read.cluster == "prod"));
         }
     }
 }

@@ -31,9 +31,7 @@ pub struct InvalidSchedule(String);
 /// From one 29th of February to the next, across a century.
 const LONGEST_PAUSE_IN_DAYS: usize = 8 * 366;
 
-const MONTHS: &[&str] = &[
-    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
-];
+const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
 impl FromStr for Schedule {
@@ -45,9 +43,8 @@ impl FromStr for Schedule {
             return Err(InvalidSchedule(format!("{text:?} does not have 5 fields")));
         };
         let field = |text, what, min, max, names| {
-            Field::parse(text, min, max, names).ok_or_else(|| {
-                InvalidSchedule(format!("{text:?} is no range of {what} within {min}-{max}"))
-            })
+            Field::parse(text, min, max, names)
+                .ok_or_else(|| InvalidSchedule(format!("{text:?} is no range of {what} within {min}-{max}")))
         };
         Ok(Self {
             minutes: field(minutes, "minutes", 0, 59, &[])?,
@@ -65,18 +62,12 @@ impl Schedule {
         let day = self.days.has(date.day());
         let weekday = self.weekdays.has(date.weekday().num_days_from_sunday());
         let both_needed = self.days.wildcard || self.weekdays.wildcard;
-        self.months.has(date.month())
-            && if both_needed {
-                day && weekday
-            } else {
-                day || weekday
-            }
+        self.months.has(date.month()) && if both_needed { day && weekday } else { day || weekday }
     }
 
     /// Its last firing at or before `time`, if there is one on or after the day of `since`.
     pub fn last(&self, time: NaiveDateTime, since: NaiveDateTime) -> Option<NaiveDateTime> {
-        let days = std::iter::successors(Some(time.date()), NaiveDate::pred_opt)
-            .take_while(|day| *day >= since.date());
+        let days = std::iter::successors(Some(time.date()), NaiveDate::pred_opt).take_while(|day| *day >= since.date());
         days.filter(|day| self.fires_on(*day)).find_map(|day| {
             let mut firings = self.hours.values().rev().filter_map(|hour| {
                 let this_hour = day == time.date() && hour == time.hour();
@@ -107,15 +98,8 @@ impl Schedule {
 
     /// Whether it fires in every minute there is.
     pub fn is_constant(&self) -> bool {
-        let Self {
-            minutes,
-            hours,
-            days,
-            months,
-            weekdays,
-        } = self;
-        [minutes, hours, days, months, weekdays].map(|it| it.bits.count_ones())
-            == [60, 24, 31, 12, 7]
+        let Self { minutes, hours, days, months, weekdays } = self;
+        [minutes, hours, days, months, weekdays].map(|it| it.bits.count_ones()) == [60, 24, 31, 12, 7]
     }
 }
 
@@ -130,15 +114,10 @@ impl Field {
 
     fn parse(text: &str, min: u32, max: u32, names: &[&str]) -> Option<Self> {
         let value = |word: &str| {
-            let named = (min..)
-                .zip(names)
-                .find(|(_, name)| name.eq_ignore_ascii_case(word));
+            let named = (min..).zip(names).find(|(_, name)| name.eq_ignore_ascii_case(word));
             named.map(|(value, _)| value).or_else(|| word.parse().ok())
         };
-        let mut field = Self {
-            bits: 0,
-            wildcard: false,
-        };
+        let mut field = Self { bits: 0, wildcard: false };
         for term in text.split(',').filter(|term| !term.is_empty()) {
             let (range, step) = match term.split_once('/') {
                 Some((range, step)) => (range, Some(step.parse().ok().filter(|step| *step > 0)?)),

@@ -47,24 +47,16 @@ impl Requirement {
 
 impl From<&LabelSelector> for Selector {
     fn from(spec: &LabelSelector) -> Self {
-        let labels = spec
-            .match_labels
-            .iter()
-            .flatten()
-            .map(|(key, value)| Requirement {
-                key: key.clone(),
-                operator: Operator::In,
-                values: vec![value.clone()],
-            });
-        let expressions = spec
-            .match_expressions
-            .iter()
-            .flatten()
-            .map(|term| Requirement {
-                key: term.key.clone(),
-                operator: term.operator,
-                values: term.values.clone().unwrap_or_default(),
-            });
+        let labels = spec.match_labels.iter().flatten().map(|(key, value)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        });
+        let expressions = spec.match_expressions.iter().flatten().map(|term| Requirement {
+            key: term.key.clone(),
+            operator: term.operator,
+            values: term.values.clone().unwrap_or_default(),
+        });
         Self(labels.chain(expressions).collect())
     }
 }
@@ -75,15 +67,7 @@ impl fmt::Display for Selector {
         if self.is_everything() {
             return f.write_str("everything");
         }
-        for (
-            index,
-            Requirement {
-                key,
-                operator,
-                values,
-            },
-        ) in self.0.iter().enumerate()
-        {
+        for (index, Requirement { key, operator, values }) in self.0.iter().enumerate() {
             if index > 0 {
                 f.write_str(",")?;
             }
@@ -102,26 +86,20 @@ impl fmt::Display for Selector {
 
 /// Whether Kubernetes would take this as the key of a label or an annotation.
 pub fn is_label_key(key: &str) -> bool {
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(p, n)| (Some(p), n));
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(p, n)| (Some(p), n));
     prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
 }
 
 pub fn is_label_value(value: &str) -> bool {
     let punctuation = ['-', '_', '.'];
     value.len() <= 63
-        && value
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
         && value.trim_matches(punctuation) == value
 }
 
 pub fn is_object_name(name: &str) -> bool {
     let punctuation = ['-', '.'];
     (1..=253).contains(&name.len())
-        && name
-            .chars()
-            .all(|c| matches!(c, 'a'..='z' | '0'..='9') || punctuation.contains(&c))
+        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9') || punctuation.contains(&c))
         && name.trim_matches(punctuation) == name
 }

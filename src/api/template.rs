@@ -53,28 +53,18 @@ pub enum TemplateError {
     Unsafe(Placeholder, String),
 }
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 impl Template {
     pub fn url(text: &str) -> Result<Self, TemplateError> {
         let template = Self::parse(text, |before, _| {
             let rest = before.split_once("://").map_or("", |(_, rest)| rest);
-            Ok(if rest.contains(['/', '?']) {
-                Place::PathOrQuery
-            } else {
-                Place::Host
-            })
+            Ok(if rest.contains(['/', '?']) { Place::PathOrQuery } else { Place::Host })
         })?;
         let plain = (text.starts_with("http://") || text.starts_with("https://"))
             && !text.contains("///")
             && !text.contains(|c: char| c.is_whitespace() || c == '#' || c == '\\');
-        let sample = Url::parse(&template.expand(|_| Some("x"))?)
-            .ok()
-            .filter(|_| plain);
+        let sample = Url::parse(&template.expand(|_| Some("x"))?).ok().filter(|_| plain);
         match sample {
             None => Err(TemplateError::NotHttp),
             Some(url) if url.authority().contains('@') => Err(TemplateError::Credentials),
@@ -103,8 +93,7 @@ impl Template {
             if name.parse::<u8>().is_ok() {
                 parts.push(Part::Text(format!("${{{name}}}")));
             } else {
-                let placeholder =
-                    Placeholder::named(name).ok_or_else(|| unknown(&format!("{name}}}")))?;
+                let placeholder = Placeholder::named(name).ok_or_else(|| unknown(&format!("{name}}}")))?;
                 let place = place(&before, &placeholder)?;
                 parts.push(Part::Value(placeholder, place));
             }
@@ -130,20 +119,16 @@ impl Template {
         }
     }
 
-    pub fn expand<'a>(
-        &self,
-        value_of: impl Fn(&Placeholder) -> Option<&'a str>,
-    ) -> Result<String, TemplateError> {
+    pub fn expand<'a>(&self, value_of: impl Fn(&Placeholder) -> Option<&'a str>) -> Result<String, TemplateError> {
         let mut text = String::new();
         for part in &self.0 {
             match part {
                 Part::Text(literal) => text.push_str(literal),
                 Part::Value(placeholder, place) => {
-                    let value = value_of(placeholder)
-                        .ok_or_else(|| TemplateError::Missing(placeholder.clone()))?;
-                    text += &place.escape(value).ok_or_else(|| {
-                        TemplateError::Unsafe(placeholder.clone(), value.to_owned())
-                    })?;
+                    let value = value_of(placeholder).ok_or_else(|| TemplateError::Missing(placeholder.clone()))?;
+                    text += &place
+                        .escape(value)
+                        .ok_or_else(|| TemplateError::Unsafe(placeholder.clone(), value.to_owned()))?;
                 }
             }
         }
@@ -159,8 +144,9 @@ impl Place {
                 (!value.is_empty() && value.chars().all(plain)).then(|| value.to_owned())
             }
             // A URL reads ".." as "up", even when it is percent-encoded.
-            Self::PathOrQuery => (!matches!(value, "." | ".."))
-                .then(|| utf8_percent_encode(value, RESERVED).to_string()),
+            Self::PathOrQuery => {
+                (!matches!(value, "." | "..")).then(|| utf8_percent_encode(value, RESERVED).to_string())
+            }
             Self::Quoted { quote, regex } => {
                 let mut text = String::new();
                 for c in value.chars() {
@@ -190,10 +176,7 @@ fn open_string(promql: &str) -> Option<Place> {
             '"' | '\'' => loop {
                 match chars.next() {
                     None => {
-                        return Some(Place::Quoted {
-                            quote: c,
-                            regex: last == '~',
-                        });
+                        return Some(Place::Quoted { quote: c, regex: last == '~' });
                     }
                     Some('\\') => drop(chars.next()?),
                     Some(end) if end == c => break,
@@ -214,10 +197,7 @@ impl Placeholder {
         match name {
             "cluster" => Some(Self::Cluster),
             "app" => Some(Self::App),
-            _ => name
-                .strip_prefix("labels.")
-                .filter(|key| is_label_key(key))
-                .map(|key| Self::Label(key.to_owned())),
+            _ => name.strip_prefix("labels.").filter(|key| is_label_key(key)).map(|key| Self::Label(key.to_owned())),
         }
     }
 }

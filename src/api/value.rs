@@ -70,9 +70,9 @@ impl TryFrom<&IntOrString> for Budget {
 
     fn try_from(value: &IntOrString) -> Result<Self, InvalidBudget> {
         match value {
-            IntOrString::Int(count) => u32::try_from(*count)
-                .map(Self::Count)
-                .map_err(|_| InvalidBudget(count.to_string())),
+            IntOrString::Int(count) => {
+                u32::try_from(*count).map(Self::Count).map_err(|_| InvalidBudget(count.to_string()))
+            }
             IntOrString::String(text) => text.parse(),
         }
     }
@@ -83,9 +83,8 @@ pub const MAX_DURATION: TimeDelta = TimeDelta::days(366);
 
 /// Go's and humantime's units, less months and years: `5M` is more likely a slip for `5m`.
 pub const DURATION_UNITS: &[&str] = &[
-    "ns", "us", "µs", "ms", "msec", "millis", "s", "sec", "secs", "second", "seconds", "m", "min",
-    "mins", "minute", "minutes", "h", "hr", "hrs", "hour", "hours", "d", "day", "days", "w",
-    "week", "weeks",
+    "ns", "us", "µs", "ms", "msec", "millis", "s", "sec", "secs", "second", "seconds", "m", "min", "mins", "minute",
+    "minutes", "h", "hr", "hrs", "hour", "hours", "d", "day", "days", "w", "week", "weeks",
 ];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -94,17 +93,11 @@ pub struct InvalidDuration(String);
 
 /// Reads `1h30m`, `1.5h`, `2d` or `90 min`.
 pub fn duration(text: &str) -> Result<TimeDelta, InvalidDuration> {
-    let mut units = text
-        .split(|c: char| c.is_ascii_digit() || c == '.' || c == ' ')
-        .filter(|unit| !unit.is_empty());
+    let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.' || c == ' ').filter(|unit| !unit.is_empty());
     // humantime skips spaces even inside a number, and would read "1 30m" as 130m.
-    let split_number = text
-        .split(char::is_alphabetic)
-        .any(|n| n.trim().contains(' '));
-    let readable = text.len() <= 32
-        && !text.ends_with(' ')
-        && !split_number
-        && units.all(|unit| DURATION_UNITS.contains(&unit));
+    let split_number = text.split(char::is_alphabetic).any(|n| n.trim().contains(' '));
+    let readable =
+        text.len() <= 32 && !text.ends_with(' ') && !split_number && units.all(|unit| DURATION_UNITS.contains(&unit));
     readable
         .then(|| humantime::parse_duration(text).ok())
         .flatten()

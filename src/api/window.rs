@@ -19,14 +19,8 @@ pub struct Window {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum When {
-    Recurring {
-        schedule: Schedule,
-        duration: TimeDelta,
-    },
-    Between {
-        from: Option<Moment>,
-        until: Option<Moment>,
-    },
+    Recurring { schedule: Schedule, duration: TimeDelta },
+    Between { from: Option<Moment>, until: Option<Moment> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +61,5 @@ impl FromStr for Moment {
 pub struct InvalidZone(String);
 
 pub fn time_zone(name: &str) -> Result<Tz, InvalidZone> {
-    name.parse()
-        .map_err(|_| InvalidZone(name.chars().take(64).collect()))
+    name.parse().map_err(|_| InvalidZone(name.chars().take(64).collect()))
 }

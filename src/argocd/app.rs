@@ -11,9 +11,7 @@ use super::wire::{self, Application, Resource, Status, Text};
 use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, excerpt, is_true, operation};
 use crate::api::selector::Labels;
 use crate::hub;
-use crate::model::{
-    App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus,
-};
+use crate::model::{App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus};
 
 /// `previous` is its last version, or else any app that may be like it: what is equal shares its
 /// memory. [`App::seen`] is left empty.
@@ -22,10 +20,7 @@ pub fn app(json: &str, previous: Option<&App>) -> App {
         Ok(application) => read(application, previous),
         Err(fault) => {
             let mut app = read(wire::decode(&salvage(json)).unwrap_or_default(), previous);
-            app.problem = Some(format!(
-                "Application {} cannot be read: {fault}; correct that field",
-                app.name
-            ));
+            app.problem = Some(format!("Application {} cannot be read: {fault}; correct that field", app.name));
             app
         }
     }
@@ -41,40 +36,22 @@ pub fn app_set(json: &str) -> AppSet {
         strategy: Value,
     }
     let set: Set = serde_json::from_str(json).unwrap_or_default();
-    AppSet {
-        rolling_sync: set
-            .spec
-            .strategy
-            .get("type")
-            .is_some_and(|kind| kind == "RollingSync"),
-    }
+    AppSet { rolling_sync: set.spec.strategy.get("type").is_some_and(|kind| kind == "RollingSync") }
 }
 
 /// The object without the fields that do not decode, among those that say whose it is and where it goes.
 fn salvage(json: &str) -> String {
     let whole: Value = serde_json::from_str(json).unwrap_or_default();
     let mut kept = serde_json::json!({"metadata": {}, "spec": {}});
-    let metadata = [
-        "name",
-        "uid",
-        "resourceVersion",
-        "deletionTimestamp",
-        "labels",
-        "ownerReferences",
-    ];
+    let metadata = ["name", "uid", "resourceVersion", "deletionTimestamp", "labels", "ownerReferences"];
     let spec = ["project", "destination", "source", "sources"];
-    let fields = metadata
-        .map(|key| ("metadata", key))
-        .into_iter()
-        .chain(spec.map(|key| ("spec", key)));
+    let fields = metadata.map(|key| ("metadata", key)).into_iter().chain(spec.map(|key| ("spec", key)));
     for (part, key) in fields {
         let Some(value) = whole.get(part).and_then(|part| part.get(key)) else {
             continue;
         };
         let alone = serde_json::json!({part: {key: value}}).to_string();
-        if let (Ok(Application { .. }), Some(Value::Object(part))) =
-            (wire::decode(&alone), kept.get_mut(part))
-        {
+        if let (Ok(Application { .. }), Some(Value::Object(part))) = (wire::decode(&alone), kept.get_mut(part)) {
             part.insert(key.to_owned(), value.clone());
         }
     }
@@ -83,35 +60,21 @@ fn salvage(json: &str) -> String {
 
 fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
     let mut policy = std::mem::take(&mut application.spec.sync_policy);
-    let automated = policy
-        .remove("automated")
-        .filter(|automated| !automated.is_null());
+    let automated = policy.remove("automated").filter(|automated| !automated.is_null());
     let policy = (!policy.is_empty()).then(|| Value::Object(policy).to_string());
 
-    let Application {
-        metadata,
-        spec,
-        status,
-        ..
-    } = &application;
+    let Application { metadata, spec, status, .. } = &application;
     let itself = previous.filter(|previous| metadata.uid == previous.uid.as_str());
     let mut reader = Reader::new(previous);
     let written = reader.spec(spec.source, &spec.sources);
     let problem = problem(&application, written.is_some());
-    let sources =
-        written.unwrap_or_else(|| Arc::new(Sources::new("[]".into(), false, false, Vec::new())));
-    let set = metadata.owner_references.iter().find(|owner| {
-        owner.kind == "ApplicationSet" && owner.api_version.starts_with("argoproj.io/")
-    });
-    let workloads: Vec<_> = status
-        .resources
+    let sources = written.unwrap_or_else(|| Arc::new(Sources::new("[]".into(), false, false, Vec::new())));
+    let set = metadata
+        .owner_references
         .iter()
-        .filter_map(Resource::workload)
-        .collect();
-    let error = status
-        .conditions
-        .iter()
-        .find(|condition| condition.kind.ends_with("Error"));
+        .find(|owner| owner.kind == "ApplicationSet" && owner.api_version.starts_with("argoproj.io/"));
+    let workloads: Vec<_> = status.resources.iter().filter_map(Resource::workload).collect();
+    let error = status.conditions.iter().find(|condition| condition.kind.ends_with("Error"));
     let annotated = |key: &str| metadata.annotations.contains_key(key);
     App {
         name: metadata.name.to_string(),
@@ -120,11 +83,7 @@ fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
         labels: labels(metadata, previous),
         set: set.map(|owner| shared(&*owner.name, previous.and_then(|app| app.set.as_ref()))),
         project: shared(
-            if spec.project.is_empty() {
-                "default"
-            } else {
-                &spec.project
-            },
+            if spec.project.is_empty() { "default" } else { &spec.project },
             previous.map(|app| &app.project),
         ),
         destination: Destination {
@@ -132,14 +91,8 @@ fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
             name: spec.destination.name.to_string(),
             namespace: spec.destination.namespace.to_string(),
         },
-        sync_policy: policy.map(|policy| {
-            shared(
-                policy.as_str(),
-                previous.and_then(|app| app.sync_policy.as_ref()),
-            )
-        }),
-        automated: automated
-            .is_some_and(|automated| automated.get("enabled") != Some(&Value::Bool(false))),
+        sync_policy: policy.map(|policy| shared(policy.as_str(), previous.and_then(|app| app.sync_policy.as_ref()))),
+        automated: automated.is_some_and(|automated| automated.get("enabled") != Some(&Value::Bool(false))),
         deleting: !metadata.deletion_timestamp.is_empty(),
         problem,
         comparison: comparison(&application, &sources, &mut reader),
@@ -149,8 +102,7 @@ fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
         refresh_pending: annotated(REFRESH),
         operation: operation::operation(&application, &sources, &mut reader),
         // With `revisionHistoryLimit: 0`, the next request erases the only record of it.
-        last_sync: operation::last_sync(&application, &mut reader)
-            .or_else(|| itself?.last_sync.clone()),
+        last_sync: operation::last_sync(&application, &mut reader).or_else(|| itself?.last_sync.clone()),
         workloads: shared(workloads.as_slice(), previous.map(|app| &app.workloads)),
         has_requeue_marks: annotated(ATTEMPTS) || annotated(REQUEUED_AT),
         sources,
@@ -162,33 +114,14 @@ fn shared<'a, T: PartialEq + ?Sized>(value: &'a T, known: Option<&Arc<T>>) -> Ar
 where
     Arc<T>: From<&'a T>,
 {
-    known
-        .filter(|known| ***known == *value)
-        .cloned()
-        .unwrap_or_else(|| value.into())
+    known.filter(|known| ***known == *value).cloned().unwrap_or_else(|| value.into())
 }
 
 fn labels(metadata: &wire::Metadata<'_>, previous: Option<&App>) -> Arc<Labels> {
-    let pairs = || {
-        metadata
-            .labels
-            .iter()
-            .map(|(key, value)| (&**key, &**value))
-    };
+    let pairs = || metadata.labels.iter().map(|(key, value)| (&**key, &**value));
     match previous.map(|app| &app.labels) {
-        Some(known)
-            if known
-                .iter()
-                .map(|(key, value)| (&**key, &**value))
-                .eq(pairs()) =>
-        {
-            known.clone()
-        }
-        _ => Arc::new(
-            pairs()
-                .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                .collect(),
-        ),
+        Some(known) if known.iter().map(|(key, value)| (&**key, &**value)).eq(pairs()) => known.clone(),
+        _ => Arc::new(pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
     }
 }
 
@@ -198,11 +131,7 @@ fn problem(application: &Application<'_>, has_sources: bool) -> Option<String> {
         "uses spec.sourceHydrator, which echelon cannot pin; point spec.source at the hydrated branch"
     } else if !has_sources {
         "has a source without a repoURL, or no source; set spec.source or spec.sources"
-    } else if metadata
-        .annotations
-        .get(SKIP_RECONCILE)
-        .is_some_and(|value| is_true(value))
-    {
+    } else if metadata.annotations.get(SKIP_RECONCILE).is_some_and(|value| is_true(value)) {
         "is ignored by Argo CD; remove its annotation argocd.argoproj.io/skip-reconcile"
     } else {
         return None;
@@ -210,11 +139,7 @@ fn problem(application: &Application<'_>, has_sources: bool) -> Option<String> {
     Some(format!("Application {} {problem}", &*metadata.name))
 }
 
-fn comparison<'a>(
-    application: &Application<'a>,
-    sources: &Arc<Sources>,
-    reader: &mut Reader<'a>,
-) -> Comparison {
+fn comparison<'a>(application: &Application<'a>, sources: &Arc<Sources>, reader: &mut Reader<'a>) -> Comparison {
     let sync = &application.status.sync;
     let status = match &*sync.status {
         "" => return Comparison::default(),
@@ -222,18 +147,13 @@ fn comparison<'a>(
         "OutOfSync" => SyncStatus::OutOfSync,
         // Its revision is then the unresolved input, and an invalid spec leaves `comparedTo` as it was.
         _ => {
-            return Comparison {
-                status: SyncStatus::Unknown,
-                ..Comparison::default()
-            };
+            return Comparison { status: SyncStatus::Unknown, ..Comparison::default() };
         }
     };
     let compared = reader.copy(sync.compared_to.source, &sync.compared_to.sources);
     let in_place = same_place(&application.spec.destination, &sync.compared_to.destination);
     if !in_place
-        || compared.is_none_or(|compared| {
-            compared != *sources || compared.is_multiple() != sources.is_multiple()
-        })
+        || compared.is_none_or(|compared| compared != *sources || compared.is_multiple() != sources.is_multiple())
     {
         return Comparison::default();
     }
@@ -252,31 +172,18 @@ fn same_place(spec: &wire::Destination<'_>, compared: &wire::Destination<'_>) ->
     let agrees = |spec: &str, compared: &str| spec.is_empty() || spec == compared;
     *spec.namespace == *compared.namespace
         && agrees(&spec.name, &compared.name)
-        && agrees(
-            spec.server.trim_end_matches('/'),
-            compared.server.trim_end_matches('/'),
-        )
+        && agrees(spec.server.trim_end_matches('/'), compared.server.trim_end_matches('/'))
 }
 
 fn leftovers(status: &Status<'_>) -> Leftovers {
-    let differing = || {
-        status
-            .resources
-            .iter()
-            .filter(|resource| resource.status == "OutOfSync" && !resource.hook)
-    };
+    let differing = || status.resources.iter().filter(|resource| resource.status == "OutOfSync" && !resource.hook);
     if differing().next().is_none() || differing().any(|resource| !resource.requires_pruning) {
         return Leftovers::No;
     }
-    let pruned = status
-        .operation_state
-        .iter()
-        .filter(|state| state.phase == "Succeeded" && state.operation.sync.prune);
+    let pruned = status.operation_state.iter().filter(|state| state.phase == "Succeeded" && state.operation.sync.prune);
     let results = pruned.flat_map(|state| &state.sync_result.resources);
-    let skipped: HashSet<_> = results
-        .filter(|result| result.status == "PruneSkipped")
-        .map(Resource::identity)
-        .collect();
+    let skipped: HashSet<_> =
+        results.filter(|result| result.status == "PruneSkipped").map(Resource::identity).collect();
     if differing().all(|resource| skipped.contains(&resource.identity())) {
         Leftovers::Kept
     } else {

@@ -13,30 +13,17 @@ const LONGEST_ANNOTATION: usize = 64;
 
 pub fn cluster(json: &str) -> Cluster {
     let secret: Value = serde_json::from_str(json).unwrap_or_default();
-    let secret_name = secret
-        .pointer("/metadata/name")
-        .and_then(Value::as_str)
-        .unwrap_or("");
+    let secret_name = secret.pointer("/metadata/name").and_then(Value::as_str).unwrap_or("");
     let mut annotations = strings(secret.pointer("/metadata/annotations"));
     annotations.retain(|_, value| value.len() <= LONGEST_ANNOTATION);
-    let server = entry(&secret, "server")
-        .unwrap_or_default()
-        .trim_end_matches('/')
-        .to_owned();
+    let server = entry(&secret, "server").unwrap_or_default().trim_end_matches('/').to_owned();
     let config = entry(&secret, "config");
     let problem = if server.is_empty() {
         Some("has no server; set that key to the cluster's URL")
-    } else if config.is_some_and(|config| {
-        !matches!(
-            serde_json::from_str(&config),
-            Ok(Value::Object(_) | Value::Null)
-        )
-    }) {
-        Some("has a config that is not a JSON object, so Argo CD ignores it; correct that key")
-    } else if annotations
-        .get(SKIP_RECONCILE)
-        .is_some_and(|value| is_true(value))
+    } else if config.is_some_and(|config| !matches!(serde_json::from_str(&config), Ok(Value::Object(_) | Value::Null)))
     {
+        Some("has a config that is not a JSON object, so Argo CD ignores it; correct that key")
+    } else if annotations.get(SKIP_RECONCILE).is_some_and(|value| is_true(value)) {
         Some("is ignored by Argo CD; remove its annotation argocd.argoproj.io/skip-reconcile")
     } else {
         None
@@ -54,17 +41,11 @@ pub fn cluster(json: &str) -> Cluster {
 /// `None` if it is absent or empty. Only a manifest that has not been applied has `stringData`.
 fn entry(secret: &Value, key: &str) -> Option<String> {
     let field = |part| secret.get(part)?.get(key)?.as_str();
-    let decoded =
-        || Some(String::from_utf8_lossy(&BASE64.decode(field("data")?).ok()?).into_owned());
-    field("stringData")
-        .map(str::to_owned)
-        .or_else(decoded)
-        .filter(|text| !text.is_empty())
+    let decoded = || Some(String::from_utf8_lossy(&BASE64.decode(field("data")?).ok()?).into_owned());
+    field("stringData").map(str::to_owned).or_else(decoded).filter(|text| !text.is_empty())
 }
 
 pub(super) fn strings(map: Option<&Value>) -> Labels {
     let pairs = map.and_then(Value::as_object).into_iter().flatten();
-    pairs
-        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
-        .collect()
+    pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }

@@ -16,14 +16,9 @@ pub struct Fleet {
 
 impl Fleet {
     /// The apps and sets of one namespace, with the clusters and projects of Argo CD's.
-    pub async fn read(
-        hub: &Hub,
-        namespace: &str,
-        argocd_namespace: &str,
-    ) -> Result<Self, HubError> {
+    pub async fn read(hub: &Hub, namespace: &str, argocd_namespace: &str) -> Result<Self, HubError> {
         let now = chrono::Utc::now();
-        let (mut apps, mut clusters, mut projects, mut globals) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut apps, mut clusters, mut projects, mut globals) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut sets = BTreeMap::new();
         tokio::try_join!(
             hub.list(Kind::APPLICATION, namespace, |json| {
@@ -50,11 +45,6 @@ impl Fleet {
             return Err(error);
         }
         apps.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self {
-            apps,
-            clusters: Clusters::new(clusters),
-            sets,
-            projects: super::projects(projects.iter(), &globals),
-        })
+        Ok(Self { apps, clusters: Clusters::new(clusters), sets, projects: super::projects(projects.iter(), &globals) })
     }
 }

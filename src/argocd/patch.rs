@@ -47,20 +47,8 @@ pub fn requeue(attempt: Option<(u32, Time)>) -> Patch {
 }
 
 /// Argo CD's controller takes nothing from the spec's `syncPolicy`: whoever asks must copy it.
-fn operation(
-    SyncRequest {
-        app,
-        id,
-        target,
-        prune,
-        retry,
-    }: &SyncRequest,
-) -> Value {
-    let policy: Value = app
-        .sync_policy
-        .as_deref()
-        .and_then(|json| serde_json::from_str(json).ok())
-        .unwrap_or_default();
+fn operation(SyncRequest { app, id, target, prune, retry }: &SyncRequest) -> Value {
+    let policy: Value = app.sync_policy.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let sources: Vec<Value> = serde_json::from_str(target.sources.json()).unwrap_or_default();
     let mut sync = if target.sources.is_multiple() {
         json!({"sources": sources, "revisions": target.revisions})
@@ -69,10 +57,7 @@ fn operation(
     };
     sync["prune"] = json!(prune);
     sync["syncStrategy"] = json!({"hook": {}});
-    if let Some(options) = policy
-        .get("syncOptions")
-        .filter(|options| options.is_array())
-    {
+    if let Some(options) = policy.get("syncOptions").filter(|options| options.is_array()) {
         sync["syncOptions"] = options.clone();
     }
     let own = policy.get("retry").and_then(Value::as_object).cloned();

@@ -16,11 +16,7 @@ pub fn scrub(text: &str) -> String {
         // A list of URLs may have only commas in it.
         for (position, part) in url.split("://").enumerate() {
             clean.push_str(if position == 0 { "" } else { "://" });
-            clean.push_str(if position == 0 {
-                part
-            } else {
-                without_user(part, false)
-            });
+            clean.push_str(if position == 0 { part } else { without_user(part, false) });
         }
         rest = tail;
     }
@@ -46,10 +42,7 @@ fn without_user(url: &str, is_ssh: bool) -> &str {
 pub fn excerpt(message: &str) -> String {
     let clean = scrub(message);
     let words = clean.split(|c: char| c.is_whitespace() || c.is_control());
-    let mut line = words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ");
+    let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     if line.len() > EXCERPT_LENGTH {
         line.truncate(line.floor_char_boundary(EXCERPT_LENGTH));
         line.push('…');
@@ -67,21 +60,12 @@ mod tests {
         let cases = [
             ("https://ci:s3cret@git.test/a.git", "https://git.test/a.git"),
             ("https://s3cret@git.test/a", "https://git.test/a"),
-            (
-                "https://ci:s3@cret@git.test:8443/a",
-                "https://git.test:8443/a",
-            ),
+            ("https://ci:s3@cret@git.test:8443/a", "https://git.test:8443/a"),
             ("https://ci:s3/cret@git.test/a", "https://git.test/a"),
             ("https://git.test/a?token=s3cret", "https://git.test/a"),
             ("ssh://ci:s3cret@git.test/a", "ssh://git.test/a"),
-            (
-                "https://a.test/x,https://ci:s3cret@b.test/y",
-                "https://a.test/x,https://b.test/y",
-            ),
-            (
-                r#"Get "https://ci:s3cret@git.test/a": EOF"#,
-                r#"Get "https://git.test/a": EOF"#,
-            ),
+            ("https://a.test/x,https://ci:s3cret@b.test/y", "https://a.test/x,https://b.test/y"),
+            (r#"Get "https://ci:s3cret@git.test/a": EOF"#, r#"Get "https://git.test/a": EOF"#),
         ];
         for (text, want) in cases {
             assert_eq!(scrub(text), want);

@@ -22,65 +22,38 @@ impl<'a> Reader<'a> {
             previous.into_iter().flat_map(|app| {
                 let operation = app.operation.as_ref().and_then(|op| op.target.as_ref());
                 let last_sync = app.last_sync.as_ref().map(|sync| &sync.target);
-                [app.comparison.target.as_ref(), operation, last_sync]
-                    .into_iter()
-                    .flatten()
+                [app.comparison.target.as_ref(), operation, last_sync].into_iter().flatten()
             })
         };
         let own = previous.map(|app| app.sources.clone());
         Self {
             texts: Vec::new(),
-            sources: own
-                .into_iter()
-                .chain(targets().map(|target| target.sources.clone()))
-                .collect(),
+            sources: own.into_iter().chain(targets().map(|target| target.sources.clone())).collect(),
             revisions: targets().map(|target| target.revisions.clone()).collect(),
         }
     }
 
     /// The spec's sources. As for Argo CD, `sources` wins over `source`.
-    pub fn spec(
-        &mut self,
-        source: Option<&'a RawValue>,
-        sources: &[&'a RawValue],
-    ) -> Option<Arc<Sources>> {
+    pub fn spec(&mut self, source: Option<&'a RawValue>, sources: &[&'a RawValue]) -> Option<Arc<Sources>> {
         let spec = self.read(source, sources, false)?;
         self.sources.insert(0, spec.clone());
         Some(spec)
     }
 
     /// A copy of them in the status.
-    pub fn copy(
-        &mut self,
-        source: Option<&'a RawValue>,
-        sources: &[&'a RawValue],
-    ) -> Option<Arc<Sources>> {
+    pub fn copy(&mut self, source: Option<&'a RawValue>, sources: &[&'a RawValue]) -> Option<Arc<Sources>> {
         self.read(source, sources, true)
     }
 
     /// `None` unless every source has a revision.
-    pub fn target(
-        &mut self,
-        sources: Arc<Sources>,
-        revision: &Text<'_>,
-        revisions: &[Text<'_>],
-    ) -> Option<Target> {
-        let given = if sources.is_multiple() {
-            revisions
-        } else {
-            std::slice::from_ref(revision)
-        };
+    pub fn target(&mut self, sources: Arc<Sources>, revision: &Text<'_>, revisions: &[Text<'_>]) -> Option<Target> {
+        let given = if sources.is_multiple() { revisions } else { std::slice::from_ref(revision) };
         if given.len() != sources.keys().len() || given.iter().any(|revision| revision.is_empty()) {
             return None;
         }
         let given = || given.iter().map(|revision| &**revision);
-        let known = self
-            .revisions
-            .iter()
-            .find(|known| known.iter().map(String::as_str).eq(given()));
-        let revisions = known
-            .cloned()
-            .unwrap_or_else(|| given().map(str::to_owned).collect());
+        let known = self.revisions.iter().find(|known| known.iter().map(String::as_str).eq(given()));
+        let revisions = known.cloned().unwrap_or_else(|| given().map(str::to_owned).collect());
         self.revisions.push(revisions.clone());
         Some(Target { sources, revisions })
     }
@@ -90,22 +63,11 @@ impl<'a> Reader<'a> {
         self.target(sources, &sync.revision, &sync.revisions)
     }
 
-    fn read(
-        &mut self,
-        source: Option<&'a RawValue>,
-        sources: &[&'a RawValue],
-        is_copy: bool,
-    ) -> Option<Arc<Sources>> {
+    fn read(&mut self, source: Option<&'a RawValue>, sources: &[&'a RawValue], is_copy: bool) -> Option<Arc<Sources>> {
         let multiple = !sources.is_empty();
-        let texts: Vec<_> = if multiple {
-            sources.iter().map(|source| source.get()).collect()
-        } else {
-            vec![source?.get()]
-        };
-        let parsed = self
-            .texts
-            .iter()
-            .find(|(known, read)| *known == texts && read.is_multiple() == multiple);
+        let texts: Vec<_> =
+            if multiple { sources.iter().map(|source| source.get()).collect() } else { vec![source?.get()] };
+        let parsed = self.texts.iter().find(|(known, read)| *known == texts && read.is_multiple() == multiple);
         if let Some((_, read)) = parsed {
             return Some(read.clone());
         }
@@ -115,29 +77,14 @@ impl<'a> Reader<'a> {
     }
 
     fn parse(&mut self, texts: &[&str], multiple: bool, is_copy: bool) -> Option<Arc<Sources>> {
-        let values: Vec<_> = texts
-            .iter()
-            .map(|text| canonical(text))
-            .collect::<Option<_>>()?;
+        let values: Vec<_> = texts.iter().map(|text| canonical(text)).collect::<Option<_>>()?;
         let json = serde_json::to_string(&values).ok()?;
-        let alike = || {
-            self.sources
-                .iter()
-                .filter(|known| known.is_multiple() == multiple)
-        };
-        let known = alike().find(|known| {
-            known.json() == json || is_copy && same_but_for_nulls(known.json(), &json)
-        });
+        let alike = || self.sources.iter().filter(|known| known.is_multiple() == multiple);
+        let known = alike().find(|known| known.json() == json || is_copy && same_but_for_nulls(known.json(), &json));
         if let Some(known) = known {
             return Some(known.clone());
         }
-        let text = |source: &Value, key| {
-            source
-                .get(key)
-                .and_then(Value::as_str)
-                .unwrap_or("")
-                .to_owned()
-        };
+        let text = |source: &Value, key| source.get(key).and_then(Value::as_str).unwrap_or("").to_owned();
         let keys = values.iter().map(|source| PinKey {
             repository: scrub(&text(source, "repoURL")),
             chart: text(source, "chart"),
@@ -169,9 +116,7 @@ fn drop_empty(value: &mut Value, parent: &str) {
             ("helm", "valuesObject")
             | ("plugin", "parameters")
             | ("env" | "extVars" | "tlas", "name" | "value")
-            | ("commonLabels" | "commonAnnotations" | "options", _) => {
-                field != &Value::Array(Vec::new())
-            }
+            | ("commonLabels" | "commonAnnotations" | "options", _) => field != &Value::Array(Vec::new()),
             ("", "plugin") => {
                 drop_empty(field, key);
                 true

@@ -50,11 +50,7 @@ fn read(edits: &[(&str, Value)]) -> App {
 
 fn sync_steps(app: App) -> Value {
     let request = SyncRequest {
-        id: OperationId {
-            rollout: "r".into(),
-            run: 3,
-            attempt: 2,
-        },
+        id: OperationId { rollout: "r".into(), run: 3, attempt: 2 },
         target: app.comparison.target.clone().unwrap(),
         app: Arc::new(app),
         prune: true,
@@ -75,11 +71,7 @@ fn every_copy_of_the_sources_is_one_allocation_across_versions_too() {
     let second = app(&synced().to_string(), Some(&first));
     for app in [&first, &second] {
         let operation = app.operation.clone().unwrap().target;
-        for target in [
-            app.comparison.target.clone(),
-            operation,
-            app.last_sync.clone().map(|sync| sync.target),
-        ] {
+        for target in [app.comparison.target.clone(), operation, app.last_sync.clone().map(|sync| sync.target)] {
             assert!(Arc::ptr_eq(&target.unwrap().sources, &first.sources));
         }
     }
@@ -96,10 +88,7 @@ fn empty_values_that_mean_something_reach_the_sync() {
     ] {
         let mut source = meaningful;
         source["repoURL"] = json!("https://git.test/web");
-        let app = read(&[
-            ("/spec/source", source.clone()),
-            ("/status/sync/comparedTo/source", source.clone()),
-        ]);
+        let app = read(&[("/spec/source", source.clone()), ("/status/sync/comparedTo/source", source.clone())]);
         assert_eq!(sync_steps(app)[1]["value"]["sync"]["source"], source);
     }
 }
@@ -117,42 +106,12 @@ fn a_comparison_counts_only_if_it_is_of_this_spec() {
     };
     let cases = [
         ("as it is", vec![], SyncStatus::Synced, true),
-        (
-            "never compared",
-            vec![("/status", Value::Null)],
-            SyncStatus::Stale,
-            false,
-        ),
-        (
-            "another path",
-            vec![("/spec/source/path", json!("new"))],
-            SyncStatus::Stale,
-            false,
-        ),
-        (
-            "another namespace",
-            vec![("/spec/destination/namespace", json!("new"))],
-            SyncStatus::Stale,
-            false,
-        ),
-        (
-            "unresolved",
-            vec![("/status/sync/status", json!("Unknown"))],
-            SyncStatus::Unknown,
-            false,
-        ),
-        (
-            "several sources",
-            multiple(json!(["a1", "b2"])),
-            SyncStatus::Synced,
-            true,
-        ),
-        (
-            "a revision short",
-            multiple(json!(["a1"])),
-            SyncStatus::Synced,
-            false,
-        ),
+        ("never compared", vec![("/status", Value::Null)], SyncStatus::Stale, false),
+        ("another path", vec![("/spec/source/path", json!("new"))], SyncStatus::Stale, false),
+        ("another namespace", vec![("/spec/destination/namespace", json!("new"))], SyncStatus::Stale, false),
+        ("unresolved", vec![("/status/sync/status", json!("Unknown"))], SyncStatus::Unknown, false),
+        ("several sources", multiple(json!(["a1", "b2"])), SyncStatus::Synced, true),
+        ("a revision short", multiple(json!(["a1"])), SyncStatus::Synced, false),
         (
             "a null that the status lost",
             vec![
@@ -165,11 +124,7 @@ fn a_comparison_counts_only_if_it_is_of_this_spec() {
     ];
     for (case, edits, status, has_target) in cases {
         let comparison = read(&edits).comparison;
-        assert_eq!(
-            (comparison.status, comparison.target.is_some()),
-            (status, has_target),
-            "{case}"
-        );
+        assert_eq!((comparison.status, comparison.target.is_some()), (status, has_target), "{case}");
     }
 }
 
@@ -181,21 +136,9 @@ fn the_last_sync_is_the_same_from_the_operation_and_from_the_history() {
     for edits in [
         vec![("/status/history", Value::Null)],
         vec![("/status/operationState", Value::Null)],
-        vec![
-            other.clone(),
-            ("/status/operationState/phase", json!("Error")),
-        ],
-        vec![
-            other.clone(),
-            ("/status/operationState/operation/sync/dryRun", json!(true)),
-        ],
-        vec![
-            other,
-            (
-                "/status/operationState/operation/sync/resources",
-                json!([{"kind": "Pod"}]),
-            ),
-        ],
+        vec![other.clone(), ("/status/operationState/phase", json!("Error"))],
+        vec![other.clone(), ("/status/operationState/operation/sync/dryRun", json!(true))],
+        vec![other, ("/status/operationState/operation/sync/resources", json!([{"kind": "Pod"}]))],
     ] {
         assert_eq!(read(&edits).last_sync, want, "{edits:?}");
     }
@@ -205,32 +148,16 @@ fn the_last_sync_is_the_same_from_the_operation_and_from_the_history() {
 fn a_request_beside_a_finished_state_is_a_new_operation() {
     let steps = sync_steps(read(&[]));
     assert_eq!(steps[0]["value"], "7");
-    assert_eq!(
-        steps[3],
-        json!({"op": "remove", "path": "/status/operationState"})
-    );
+    assert_eq!(steps[3], json!({"op": "remove", "path": "/status/operationState"}));
     let request = steps[1]["value"].clone();
     let operation = read(&[("/operation", request.clone())]).operation.unwrap();
-    assert_eq!(
-        (operation.phase, operation.started),
-        (OperationPhase::Requested, None)
-    );
-    assert_eq!(
-        operation.id,
-        Some(OperationId {
-            rollout: "r".into(),
-            run: 3,
-            attempt: 2
-        })
-    );
+    assert_eq!((operation.phase, operation.started), (OperationPhase::Requested, None));
+    assert_eq!(operation.id, Some(OperationId { rollout: "r".into(), run: 3, attempt: 2 }));
     assert_eq!(operation.target, read(&[]).comparison.target);
 
     let inherited = [
         ("/status/operationState/operation", request),
-        (
-            "/status/operationState/operation/initiatedBy/username",
-            json!("oncall"),
-        ),
+        ("/status/operationState/operation/initiatedBy/username", json!("oncall")),
     ];
     assert_eq!(read(&inherited).operation.unwrap().id, None);
 }
@@ -240,10 +167,7 @@ fn a_running_operation_says_what_holds_it_and_what_it_applied() {
     let result = |name, message, hook| json!({"group": "apps", "kind": "Deployment", "name": name, "status": "Synced", "message": message, "hookType": hook});
     let operation = read(&[
         ("/status/operationState/phase", json!("Running")),
-        (
-            "/status/operationState/message",
-            json!("Waiting for pruning confirmation of /Pod/a"),
-        ),
+        ("/status/operationState/message", json!("Waiting for pruning confirmation of /Pod/a")),
         (
             "/status/operationState/syncResult/resources",
             json!([
@@ -254,15 +178,9 @@ fn a_running_operation_says_what_holds_it_and_what_it_applied() {
         ),
     ]);
     let operation = operation.operation.unwrap();
-    assert_eq!(
-        (operation.blocked, operation.finished),
-        (Some(Blocked::PruneConfirmation), None)
-    );
-    let applied: Vec<_> = operation
-        .applied
-        .iter()
-        .map(|applied| (applied.object.name.as_str(), applied.changed))
-        .collect();
+    assert_eq!((operation.blocked, operation.finished), (Some(Blocked::PruneConfirmation), None));
+    let applied: Vec<_> =
+        operation.applied.iter().map(|applied| (applied.object.name.as_str(), applied.changed)).collect();
     assert_eq!(applied, [("a", false), ("b", true)]);
 }
 
@@ -273,32 +191,19 @@ fn a_sync_copies_the_policy_but_never_a_retry_that_would_unpin_it() {
     assert!(!app.automated && read(&[("/spec/syncPolicy", json!({"automated": {}}))]).automated);
     let operation = &sync_steps(app)[1]["value"];
     assert_eq!(operation["retry"], json!({"limit": 5}));
-    assert_eq!(
-        operation["sync"]["syncOptions"],
-        json!(["CreateNamespace=true"])
-    );
-    assert_eq!(
-        sync_steps(read(&[]))[1]["value"]["retry"],
-        json!({"limit": 2})
-    );
+    assert_eq!(operation["sync"]["syncOptions"], json!(["CreateNamespace=true"]));
+    assert_eq!(sync_steps(read(&[]))[1]["value"]["retry"], json!({"limit": 2}));
 }
 
 #[test]
 fn leftovers_are_told_from_real_differences() {
-    let resource = |name, prunable| json!({"kind": "ConfigMap", "name": name, "status": "OutOfSync", "requiresPruning": prunable});
+    let resource =
+        |name, prunable| json!({"kind": "ConfigMap", "name": name, "status": "OutOfSync", "requiresPruning": prunable});
     let cases = [
-        (
-            json!([resource("a", true), resource("b", false)]),
-            true,
-            Leftovers::No,
-        ),
+        (json!([resource("a", true), resource("b", false)]), true, Leftovers::No),
         (json!([resource("a", true)]), false, Leftovers::Prunable),
         (json!([resource("a", true)]), true, Leftovers::Kept),
-        (
-            json!([resource("a", true), resource("b", true)]),
-            true,
-            Leftovers::Prunable,
-        ),
+        (json!([resource("a", true), resource("b", true)]), true, Leftovers::Prunable),
     ];
     for (resources, pruned, want) in cases {
         let app = read(&[
@@ -317,31 +222,17 @@ fn leftovers_are_told_from_real_differences() {
 #[test]
 fn an_app_that_cannot_be_acted_on_says_why_and_keeps_its_place() {
     let cases = [
-        (
-            "/status/sync/revisions",
-            json!("s3cret"),
-            "status.sync.revisions must be a sequence",
-        ),
+        ("/status/sync/revisions", json!("s3cret"), "status.sync.revisions must be a sequence"),
         ("/spec/syncPolicy", json!(7), "spec.syncPolicy must be"),
         ("/spec/source", json!("text"), "without a repoURL"),
         ("/spec/sourceHydrator", json!({}), "sourceHydrator"),
-        (
-            "/metadata/annotations",
-            json!({SKIP_RECONCILE: "true"}),
-            "skip-reconcile",
-        ),
+        ("/metadata/annotations", json!({SKIP_RECONCILE: "true"}), "skip-reconcile"),
     ];
     for (pointer, value, words) in cases {
         let app = read(&[(pointer, value)]);
         let problem = app.problem.unwrap();
-        assert!(
-            problem.contains(words) && problem.contains("web") && !problem.contains("s3cret"),
-            "{problem}"
-        );
-        assert_eq!(
-            (app.version, app.set.as_deref(), app.labels.len()),
-            (7, Some("webs"), 1)
-        );
+        assert!(problem.contains(words) && problem.contains("web") && !problem.contains("s3cret"), "{problem}");
+        assert_eq!((app.version, app.set.as_deref(), app.labels.len()), (7, Some("webs"), 1));
         assert_eq!(app.destination.server, "https://east.test");
     }
 }
@@ -356,17 +247,8 @@ fn no_value_of_any_type_at_any_place_loses_the_app() {
     }
     let mut all = Vec::new();
     pointers(&synced(), "", &mut all);
-    for pointer in all
-        .iter()
-        .filter(|pointer| !["/metadata", "/metadata/name"].contains(&pointer.as_str()))
-    {
-        for value in [
-            json!(null),
-            json!(-1.5),
-            json!("é"),
-            json!([[]]),
-            json!({"a": {}}),
-        ] {
+    for pointer in all.iter().filter(|pointer| !["/metadata", "/metadata/name"].contains(&pointer.as_str())) {
+        for value in [json!(null), json!(-1.5), json!("é"), json!([[]]), json!({"a": {}})] {
             assert_eq!(read(&[(pointer, value)]).name, "web", "{pointer}");
         }
     }
@@ -383,20 +265,13 @@ fn credentials_stay_only_in_what_is_handed_back_to_argo_cd() {
         ("/status/operationState/phase", json!("Error")),
         ("/status/operationState/message", json!(message)),
     ]);
-    assert_eq!(
-        app.error.unwrap(),
-        "ComparisonError: failed to fetch https://git.test/web"
-    );
-    assert_eq!(
-        app.operation.unwrap().message,
-        "failed to fetch https://git.test/web"
-    );
+    assert_eq!(app.error.unwrap(), "ComparisonError: failed to fetch https://git.test/web");
+    assert_eq!(app.operation.unwrap().message, "failed to fetch https://git.test/web");
     assert_eq!(app.sources.keys()[0].repository, "https://git.test/web");
     assert!(app.sources.json().contains("s3cret"));
 
     let config = r#"{"bearerToken":"s3cret"}"#;
-    let copy =
-        json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"config": config}}).to_string();
+    let copy = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"config": config}}).to_string();
     let secret = json!({
         "metadata": {"name": "east", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": copy, "zone": "Europe/London"}},
         "data": {"server": "aHR0cHM6Ly9lYXN0LnRlc3Qv"},
@@ -405,30 +280,16 @@ fn credentials_stay_only_in_what_is_handed_back_to_argo_cd() {
     let cluster = cluster(&secret.to_string());
     assert!(!format!("{cluster:?}").contains("s3cret"));
     assert_eq!(
-        (
-            &*cluster.name,
-            &*cluster.server,
-            cluster.annotations.len(),
-            cluster.problem
-        ),
+        (&*cluster.name, &*cluster.server, cluster.annotations.len(), cluster.problem),
         ("east", "https://east.test", 1, None)
     );
 }
 
 #[test]
 fn a_malformed_cluster_secret_names_the_key() {
-    for (data, words) in [
-        (json!({}), "no server"),
-        (json!({"server": "s", "config": "{s3cret"}), "config"),
-    ] {
-        let problem =
-            cluster(&json!({"metadata": {"name": "east"}, "stringData": data}).to_string())
-                .problem
-                .unwrap();
-        assert!(
-            problem.contains("east") && problem.contains(words) && !problem.contains("s3cret"),
-            "{problem}"
-        );
+    for (data, words) in [(json!({}), "no server"), (json!({"server": "s", "config": "{s3cret"}), "config")] {
+        let problem = cluster(&json!({"metadata": {"name": "east"}, "stringData": data}).to_string()).problem.unwrap();
+        assert!(problem.contains("east") && problem.contains(words) && !problem.contains("s3cret"), "{problem}");
     }
 }
 
@@ -438,11 +299,7 @@ fn a_project_inherits_the_windows_of_the_global_projects_that_select_it() {
         project(&json!({"metadata": {"name": name, "labels": labels}, "spec": {"syncWindows": windows}}).to_string())
     };
     let all = [
-        project(
-            "shop",
-            json!({"tier": "prod"}),
-            json!([{"kind": "allow", "clusters": null}]),
-        ),
+        project("shop", json!({"tier": "prod"}), json!([{"kind": "allow", "clusters": null}])),
         project("lab", json!({}), Value::Null),
         project("freeze", json!({"tier": "prod"}), json!([{"kind": "deny"}])),
     ];
@@ -451,15 +308,7 @@ fn a_project_inherits_the_windows_of_the_global_projects_that_select_it() {
     let merged = projects(all.iter(), &globals);
     let kinds: Vec<(_, Vec<_>)> = merged
         .iter()
-        .map(|project| {
-            (
-                &*project.name,
-                project.windows.iter().map(|window| &*window.kind).collect(),
-            )
-        })
+        .map(|project| (&*project.name, project.windows.iter().map(|window| &*window.kind).collect()))
         .collect();
-    assert_eq!(
-        kinds,
-        [("freeze", vec!["deny"]), ("shop", vec!["allow", "deny"])]
-    );
+    assert_eq!(kinds, [("freeze", vec!["deny"]), ("shop", vec!["allow", "deny"])]);
 }

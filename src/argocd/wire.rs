@@ -211,20 +211,12 @@ impl Resource<'_> {
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
     // Tracking the path costs time, so it is done only once there is something to find.
     serde_json::from_str(json).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
-            |error| {
-                // The value itself is left out: it may be a credential.
-                let text = error.inner().to_string();
-                let expected = text
-                    .rsplit_once(", expected ")
-                    .map(|(_, expected)| expected);
-                let expected = expected.and_then(|text| text.split(" at line ").next());
-                format!(
-                    "{} must be {}",
-                    error.path(),
-                    expected.unwrap_or("valid JSON")
-                )
-            },
-        )
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+            // The value itself is left out: it may be a credential.
+            let text = error.inner().to_string();
+            let expected = text.rsplit_once(", expected ").map(|(_, expected)| expected);
+            let expected = expected.and_then(|text| text.split(" at line ").next());
+            format!("{} must be {}", error.path(), expected.unwrap_or("valid JSON"))
+        })
     })
 }

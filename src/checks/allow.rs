@@ -53,8 +53,7 @@ impl UrlPrefix {
     pub fn could_follow(&self, head: &str) -> bool {
         let in_host = head.matches('/').count() == 2 && !head.contains('?');
         if in_host {
-            return self.domain_suffix().is_some()
-                || self.0.as_str().starts_with(&head.to_ascii_lowercase());
+            return self.domain_suffix().is_some() || self.0.as_str().starts_with(&head.to_ascii_lowercase());
         }
         Url::parse(head).is_ok_and(|head| self.0.as_str().starts_with(head.as_str()))
     }
@@ -67,7 +66,5 @@ impl UrlPrefix {
 /// Some servers decode a path before they resolve it, and so read `..%2f` as `../`.
 fn climbs(path: &str) -> bool {
     let decoded = percent_decode_str(path).decode_utf8_lossy();
-    decoded
-        .split(['/', '\\', ';'])
-        .any(|segment| segment == "..")
+    decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }

@@ -48,86 +48,51 @@ pub struct Keyring {
 
 impl Keyring {
     pub fn new(hub: kube::Client) -> Self {
-        Self {
-            hub,
-            common_client: OnceCell::new(),
-            recent: Mutex::default(),
-        }
+        Self { hub, common_client: OnceCell::new(), recent: Mutex::default() }
     }
 
     pub async fn get(&self, namespace: &str, secret: Option<&str>) -> Lookup {
         let Some(name) = secret else {
             let client = self.common_client().await?;
-            return Ok(Arc::new(Credentials {
-                client,
-                headers: HeaderMap::new(),
-                secrets: Vec::new(),
-            }));
+            return Ok(Arc::new(Credentials { client, headers: HeaderMap::new(), secrets: Vec::new() }));
         };
         let lookup = {
             let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
             recent.retain(|_, (read, _)| read.elapsed() < KEPT_FOR);
             let entry = recent.entry((namespace.to_owned(), name.to_owned()));
-            entry
-                .or_insert_with(|| (Instant::now(), Arc::default()))
-                .1
-                .clone()
+            entry.or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
         };
-        lookup
-            .get_or_init(|| self.read(namespace, name))
-            .await
-            .clone()
+        lookup.get_or_init(|| self.read(namespace, name)).await.clone()
     }
 
     async fn read(&self, namespace: &str, name: &str) -> Lookup {
-        let unusable = |lasting, why: &str| Unusable {
-            message: format!("Secret {namespace}/{name} {why}"),
-            lasting,
-        };
+        let unusable = |lasting, why: &str| Unusable { message: format!("Secret {namespace}/{name} {why}"), lasting };
         let secrets = Api::<Secret>::namespaced(self.hub.clone(), namespace);
         let secret = match tokio::time::timeout(TIMEOUT, secrets.get_opt(name)).await {
             Ok(Ok(secret)) => secret,
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
-                return Err(unusable(
-                    true,
-                    "is forbidden to the controller; let it get Secrets there",
-                ));
+                return Err(unusable(true, "is forbidden to the controller; let it get Secrets there"));
             }
             _ => return Err(unusable(false, "could not be read from the API server")),
         };
         // One message for both, so that a rollout cannot probe for the names of other Secrets.
         let secret = secret.filter(|it| it.labels().get(LABEL).is_some_and(|it| it == LABEL_VALUE));
-        let secret = secret.ok_or_else(|| {
-            unusable(
-                true,
-                &format!("is missing, or lacks the label {LABEL}={LABEL_VALUE}"),
-            )
-        })?;
+        let secret =
+            secret.ok_or_else(|| unusable(true, &format!("is missing, or lacks the label {LABEL}={LABEL_VALUE}")))?;
         let credentials = Credentials::from_secret(&secret, self.common_client().await?);
-        credentials
-            .map(Arc::new)
-            .map_err(|why| unusable(true, &why))
+        credentials.map(Arc::new).map_err(|why| unusable(true, &why))
     }
 
     async fn common_client(&self) -> Result<Client, Unusable> {
         // An image with no certificates can still call plain HTTP.
-        let build = || {
-            builder()
-                .build()
-                .or_else(|_| builder().tls_certs_only([]).build())
-                .ok()
-        };
-        let client = self.common_client.get_or_try_init(|| async {
-            tokio::task::spawn_blocking(build)
-                .await
-                .ok()
-                .flatten()
-                .ok_or(())
-        });
-        client.await.cloned().map_err(|()| Unusable {
-            message: "no HTTP client could be set up".to_owned(),
-            lasting: false,
-        })
+        let build = || builder().build().or_else(|_| builder().tls_certs_only([]).build()).ok();
+        let client = self
+            .common_client
+            .get_or_try_init(|| async { tokio::task::spawn_blocking(build).await.ok().flatten().ok_or(()) });
+        client
+            .await
+            .cloned()
+            .map_err(|()| Unusable { message: "no HTTP client could be set up".to_owned(), lasting: false })
     }
 }
 
@@ -143,21 +108,9 @@ impl Credentials {
     fn from_secret(secret: &Secret, common_client: Client) -> Result<Self, String> {
         let data = || secret.data.iter().flatten();
         // A file given to `kubectl create secret` usually ends with a newline.
-        let text = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes)
-                .trim_end_matches(['\r', '\n'])
-                .to_owned()
-        };
-        let value = |wanted: &str| {
-            data()
-                .find(|(key, _)| *key == wanted)
-                .map(|(_, it)| text(&it.0))
-        };
-        let mut this = Self {
-            client: common_client,
-            headers: HeaderMap::new(),
-            secrets: Vec::new(),
-        };
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).to_owned();
+        let value = |wanted: &str| data().find(|(key, _)| *key == wanted).map(|(_, it)| text(&it.0));
+        let mut this = Self { client: common_client, headers: HeaderMap::new(), secrets: Vec::new() };
         match (value("token"), value("username"), value("password")) {
             (None, None, None) => {}
             (Some(token), None, None) => this.add(AUTHORIZATION, &format!("Bearer {token}"))?,
@@ -172,36 +125,26 @@ impl Credentials {
             if let Some(name) = key.strip_prefix("header.") {
                 let name = name.parse::<HeaderName>().ok();
                 let name = name.filter(|name| !RESERVED_HEADERS.contains(&name.as_str()));
-                this.add(
-                    name.ok_or_else(|| format!("may not set {key}; remove it"))?,
-                    &text(&bytes.0),
-                )?;
+                this.add(name.ok_or_else(|| format!("may not set {key}; remove it"))?, &text(&bytes.0))?;
             }
         }
         match value("ca.crt") {
-            Some(pem) => {
-                this.client = trusting(&pem).ok_or("has a ca.crt that holds no PEM certificate")?
-            }
+            Some(pem) => this.client = trusting(&pem).ok_or("has a ca.crt that holds no PEM certificate")?,
             None if this.headers.is_empty() => {
-                return Err(
-                    "has none of the keys token, username, ca.crt and header.NAME".to_owned(),
-                );
+                return Err("has none of the keys token, username, ca.crt and header.NAME".to_owned());
             }
             None => {}
         }
-        this.secrets
-            .sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        this.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Ok(this)
     }
 
     fn add(&mut self, name: HeaderName, text: &str) -> Result<(), String> {
-        let mut value = HeaderValue::from_str(text).map_err(|_| {
-            format!("has a line break or control character in the value for {name}")
-        })?;
+        let mut value = HeaderValue::from_str(text)
+            .map_err(|_| format!("has a line break or control character in the value for {name}"))?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
-        self.secrets
-            .extend(text.split(' ').next_back().map(str::to_owned));
+        self.secrets.extend(text.split(' ').next_back().map(str::to_owned));
         self.secrets.push(text.to_owned());
         Ok(())
     }
@@ -214,8 +157,6 @@ impl Credentials {
 }
 
 fn trusting(pem: &str) -> Option<Client> {
-    let roots = Certificate::from_pem_bundle(pem.as_bytes())
-        .ok()
-        .filter(|it| !it.is_empty())?;
+    let roots = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|it| !it.is_empty())?;
     builder().tls_certs_only(roots).build().ok()
 }

@@ -52,25 +52,14 @@ type Outcome = Result<(Verdict, String), String>;
 impl Checker {
     /// `hub` is where the checks' Secrets are read.
     pub fn new(allowed: Vec<UrlPrefix>, hub: kube::Client) -> Self {
-        Self {
-            allowed: allowed.into(),
-            keyring: Arc::new(Keyring::new(hub)),
-            slots: Arc::default(),
-            timeout: TIMEOUT,
-        }
+        Self { allowed: allowed.into(), keyring: Arc::new(Keyring::new(hub)), slots: Arc::default(), timeout: TIMEOUT }
     }
 
     /// Waits for a slot, then calls. Whatever goes wrong is [`Verdict::NoAnswer`], and says why.
     pub async fn call(&self, call: &CheckCall) -> CheckAnswer {
         let context = &call.context;
-        let _slot = self
-            .slots
-            .acquire(&context.namespace, &context.rollout)
-            .await;
-        let credentials = self
-            .keyring
-            .get(&context.namespace, call.check.secret.as_deref())
-            .await;
+        let _slot = self.slots.acquire(&context.namespace, &context.rollout).await;
+        let credentials = self.keyring.get(&context.namespace, call.check.secret.as_deref()).await;
         let outcome = match &credentials {
             Ok(credentials) => self.ask(call, credentials).await,
             Err(error) => Err(format!("secretRef: {}", error.message)),
@@ -79,22 +68,14 @@ impl Checker {
         // A server may echo what it was sent.
         let value = credentials.iter().fold(value, |text, it| it.redact(text));
         let printable = value.chars().map(|c| if c.is_control() { ' ' } else { c });
-        CheckAnswer {
-            verdict,
-            value: printable.take(MAX_VALUE_CHARS).collect(),
-        }
+        CheckAnswer { verdict, value: printable.take(MAX_VALUE_CHARS).collect() }
     }
 
     /// What will keep a strategy's checks from being called, found before any cluster is touched.
     /// A Secret that could not be read just now is not among them.
     pub async fn preflight(&self, namespace: &str, strategy: &Strategy) -> Vec<FieldError> {
         let mut errors = Vec::new();
-        for (stage, checks) in strategy
-            .stages
-            .iter()
-            .map(|stage| &stage.checks)
-            .enumerate()
-        {
+        for (stage, checks) in strategy.stages.iter().map(|stage| &stage.checks).enumerate() {
             for (index, check) in checks.iter().enumerate() {
                 let kind = match check.probe {
                     Probe::Prometheus { .. } => "prometheus",
@@ -120,10 +101,7 @@ impl Checker {
 
     /// With placeholders, only a call can tell for certain; this refuses what no value could allow.
     fn could_allow(&self, check: &Check) -> Result<(), String> {
-        let sample = check
-            .url
-            .expand(|_| Some("x"))
-            .map_err(|error| error.to_string())?;
+        let sample = check.url.expand(|_| Some("x")).map_err(|error| error.to_string())?;
         let head = check.url.before_placeholder();
         let could_match = |head| self.allowed.iter().any(|prefix| prefix.could_follow(head));
         match head.is_some_and(could_match) {
@@ -136,19 +114,14 @@ impl Checker {
     fn endpoint(&self, check: &Check, url: &str) -> Result<Url, String> {
         let mut url = Url::parse(url).map_err(|error| format!("is no URL: {error}"))?;
         if let Probe::Prometheus { .. } = check.probe {
-            url.set_path(&format!(
-                "{}/api/v1/query",
-                url.path().trim_end_matches('/')
-            ));
+            url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
         }
         if self.allowed.iter().any(|prefix| prefix.allows(&url)) {
             return Ok(url);
         }
         // The query is left out: people put tokens there.
         let place = url.origin().ascii_serialization() + url.path();
-        Err(format!(
-            "{place} is not allowed; add it to the controller's --allow-check-url"
-        ))
+        Err(format!("{place} is not allowed; add it to the controller's --allow-check-url"))
     }
 
     async fn ask(&self, call: &CheckCall, credentials: &Credentials) -> Outcome {
@@ -167,11 +140,7 @@ impl Checker {
         }
     }
 
-    async fn send(
-        &self,
-        request: RequestBuilder,
-        credentials: &Credentials,
-    ) -> Result<Reply, String> {
+    async fn send(&self, request: RequestBuilder, credentials: &Credentials) -> Result<Reply, String> {
         let explain = |error: reqwest::Error| {
             if error.is_timeout() {
                 return format!("no reply within {:?}", self.timeout);
@@ -180,14 +149,9 @@ impl Checker {
             let causes = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
             format!("the call failed: {}", causes.last().unwrap_or(&error))
         };
-        let request = request
-            .headers(credentials.headers.clone())
-            .timeout(self.timeout);
+        let request = request.headers(credentials.headers.clone()).timeout(self.timeout);
         let mut response = request.send().await.map_err(explain)?;
-        let mut reply = Reply {
-            status: response.status(),
-            body: Vec::new(),
-        };
+        let mut reply = Reply { status: response.status(), body: Vec::new() };
         while let Some(chunk) = response.chunk().await.map_err(explain)? {
             if reply.body.len() + chunk.len() > MAX_REPLY_BYTES {
                 return Err("the reply is larger than 1 MiB; ask for less".to_owned());

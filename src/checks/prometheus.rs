@@ -37,9 +37,7 @@ struct Series {
 
 pub fn request(client: &Client, url: Url, query: &str) -> RequestBuilder {
     // Thanos would otherwise answer without the stores that are down. Others ignore the parameter.
-    client
-        .get(url)
-        .query(&[("query", query), ("partial_response", "false")])
+    client.get(url).query(&[("query", query), ("partial_response", "false")])
 }
 
 pub fn judge(reply: &Reply, bounds: Bounds) -> Outcome {
@@ -52,17 +50,11 @@ pub fn judge(reply: &Reply, bounds: Bounds) -> Outcome {
         return Err("the reply is not one of Prometheus; check the url".to_owned());
     };
     match data {
-        Data::Scalar(value) => compare(
-            &[Series {
-                metric: BTreeMap::new(),
-                value: Some(value),
-            }],
-            bounds,
-        ),
+        Data::Scalar(value) => compare(&[Series { metric: BTreeMap::new(), value: Some(value) }], bounds),
         Data::Vector(series) => compare(&series, bounds),
-        Data::Matrix(_) | Data::String(_) => Err(
-            "query: must give a scalar or an instant vector, not a range or a string".to_owned(),
-        ),
+        Data::Matrix(_) | Data::String(_) => {
+            Err("query: must give a scalar or an instant vector, not a range or a string".to_owned())
+        }
     }
 }
 
@@ -75,9 +67,7 @@ fn compare(all: &[Series], Bounds { min, max }: Bounds) -> Outcome {
     let values = || all.iter().map(|series| (series.number(), series));
     let show = |value: f64, series: &Series| {
         let labels = series.metric.iter().filter(|(name, _)| *name != "__name__");
-        let labels: Vec<_> = labels
-            .map(|(name, value)| format!("{name}={value:?}"))
-            .collect();
+        let labels: Vec<_> = labels.map(|(name, value)| format!("{name}={value:?}")).collect();
         match all.len() {
             1 => value.to_string(),
             count => format!("{value} for {{{}}}, the worst of {count}", labels.join(",")),
@@ -88,9 +78,7 @@ fn compare(all: &[Series], Bounds { min, max }: Bounds) -> Outcome {
     // A division by zero says nothing good, whichever side of the threshold it lands on.
     let meaningless = values().find(|(value, _)| !value.is_finite());
     match (worst, meaningless) {
-        (Some((value, series)), _) if margin(value) < 0.0 => {
-            Ok((Verdict::Fail, show(value, series)))
-        }
+        (Some((value, series)), _) if margin(value) < 0.0 => Ok((Verdict::Fail, show(value, series))),
         (_, Some((value, series))) => Err(show(value, series)),
         (Some((value, series)), None) => Ok((Verdict::Pass, show(value, series))),
         (None, None) => Err("no data".to_owned()),
@@ -99,9 +87,6 @@ fn compare(all: &[Series], Bounds { min, max }: Bounds) -> Outcome {
 
 impl Series {
     fn number(&self) -> f64 {
-        self.value
-            .as_ref()
-            .and_then(|(_, text)| text.parse().ok())
-            .unwrap_or(f64::NAN)
+        self.value.as_ref().and_then(|(_, text)| text.parse().ok()).unwrap_or(f64::NAN)
     }
 }

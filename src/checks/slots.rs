@@ -17,20 +17,13 @@ pub struct Slots {
 
 impl Default for Slots {
     fn default() -> Self {
-        Self {
-            all: Arc::new(Semaphore::new(IN_ALL)),
-            shares: Mutex::default(),
-        }
+        Self { all: Arc::new(Semaphore::new(IN_ALL)), shares: Mutex::default() }
     }
 }
 
 impl Slots {
     /// The slot is free again when the result is dropped.
-    pub async fn acquire(
-        &self,
-        namespace: &str,
-        rollout: &str,
-    ) -> [Option<OwnedSemaphorePermit>; 2] {
+    pub async fn acquire(&self, namespace: &str, rollout: &str) -> [Option<OwnedSemaphorePermit>; 2] {
         let own = self.share(namespace, rollout).acquire_owned().await.ok();
         [own, self.all.clone().acquire_owned().await.ok()]
     }

@@ -21,10 +21,7 @@ struct Server {
 
 fn secret(name: &str) -> Option<Value> {
     let data: &[_] = match name {
-        "token" | "unlabelled" => &[
-            ("token", "marked-token\n"),
-            ("header.X-Scope-OrgID", "shop"),
-        ],
+        "token" | "unlabelled" => &[("token", "marked-token\n"), ("header.X-Scope-OrgID", "shop")],
         "basic" => &[("username", "oncall"), ("password", "marked-password")],
         "half" => &[("username", "oncall")],
         "two-lines" => &[("token", "marked\ntoken")],
@@ -33,15 +30,8 @@ fn secret(name: &str) -> Option<Value> {
         "misspelt" => &[("tokn", "marked")],
         _ => return None,
     };
-    let data: Value = data
-        .iter()
-        .map(|(key, value)| (*key, BASE64_STANDARD.encode(value)))
-        .collect();
-    let labels = if name == "unlabelled" {
-        json!({})
-    } else {
-        json!({"echelon.dev/secret-type": "check"})
-    };
+    let data: Value = data.iter().map(|(key, value)| (*key, BASE64_STANDARD.encode(value))).collect();
+    let labels = if name == "unlabelled" { json!({}) } else { json!({"echelon.dev/secret-type": "check"}) };
     Some(json!({"metadata": {"name": name, "labels": labels}, "data": data}))
 }
 
@@ -49,18 +39,12 @@ async fn respond(request: &Parts) -> axum::response::Response {
     let json = |value: Value| axum::Json(value).into_response();
     let path = request.uri.path();
     if let Some(name) = path.strip_prefix("/api/v1/namespaces/team/secrets/") {
-        let absent =
-            json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
-        return secret(name).map_or_else(
-            || (StatusCode::NOT_FOUND, json(absent)).into_response(),
-            json,
-        );
+        let absent = json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
+        return secret(name).map_or_else(|| (StatusCode::NOT_FOUND, json(absent)).into_response(), json);
     }
     match path {
         "/gates/api/v1/query" => json(vector(&["0.5"])),
-        "/gates/moved" => {
-            (StatusCode::TEMPORARY_REDIRECT, [("location", "/private")]).into_response()
-        }
+        "/gates/moved" => (StatusCode::TEMPORARY_REDIRECT, [("location", "/private")]).into_response(),
         "/gates/huge" => vec![b' '; MAX_REPLY_BYTES + 1].into_response(),
         "/gates/silent" => std::future::pending().await,
         "/gates/echo" => json(
@@ -99,12 +83,7 @@ impl Server {
     }
 
     fn paths(&self) -> Vec<String> {
-        self.requests
-            .lock()
-            .unwrap()
-            .iter()
-            .map(|(head, _)| head.uri.path().to_owned())
-            .collect()
+        self.requests.lock().unwrap().iter().map(|(head, _)| head.uri.path().to_owned()).collect()
     }
 
     fn last(&self) -> (Parts, Bytes) {
@@ -114,8 +93,7 @@ impl Server {
 
 fn strategy(mut check: Value) -> Strategy {
     check["name"] = "smoke".into();
-    let spec =
-        json!({"applicationSelector": {}, "stages": [{"name": "canary", "checks": [check]}]});
+    let spec = json!({"applicationSelector": {}, "stages": [{"name": "canary", "checks": [check]}]});
     resolve(&serde_json::from_value(spec).unwrap(), None).unwrap()
 }
 
@@ -126,43 +104,27 @@ fn call(check: Value, cluster: Option<&str>) -> CheckCall {
         run: 7,
         stage: "canary".into(),
         split: None,
-        pins: serde_json::from_value(
-            json!([{"repository": "r", "targetRevision": "main", "revision": "abc"}]),
-        )
-        .unwrap(),
+        pins: serde_json::from_value(json!([{"repository": "r", "targetRevision": "main", "revision": "abc"}]))
+            .unwrap(),
         clusters: vec!["a".into(), "b".into()],
     };
     CheckCall {
-        key: CheckKey {
-            run: 7,
-            check: 0,
-            subject: String::new(),
-        },
+        key: CheckKey { run: 7, check: 0, subject: String::new() },
         check: Arc::new(strategy(check).stages[0].checks[0].clone()),
         context: Arc::new(context),
-        cluster: cluster.map(|name| {
-            Arc::new(Cluster {
-                name: name.into(),
-                ..Cluster::default()
-            })
-        }),
+        cluster: cluster.map(|name| Arc::new(Cluster { name: name.into(), ..Cluster::default() })),
         app: None,
     }
 }
 
 fn vector(values: &[&str]) -> Value {
-    let series = values
-        .iter()
-        .enumerate()
-        .map(|(pod, value)| json!({"metric": {"pod": pod.to_string()}, "value": [1, value]}));
+    let series =
+        values.iter().enumerate().map(|(pod, value)| json!({"metric": {"pod": pod.to_string()}, "value": [1, value]}));
     json!({"status": "success", "data": {"resultType": "vector", "result": series.collect::<Value>()}})
 }
 
 fn reply(status: u16, body: &Value) -> Reply {
-    Reply {
-        status: StatusCode::from_u16(status).unwrap(),
-        body: body.to_string().into(),
-    }
+    Reply { status: StatusCode::from_u16(status).unwrap(), body: body.to_string().into() }
 }
 
 fn show(outcome: Outcome) -> String {
@@ -176,32 +138,16 @@ fn every_series_must_pass_and_silence_is_never_a_pass() {
     let cases = [
         (200, vector(&["1"]), "Pass: 1"),
         (200, data("scalar", json!([1, "0"])), "Pass: 0"),
-        (
-            200,
-            vector(&["0.5", "0.9"]),
-            "Pass: 0.9 for {pod=\"1\"}, the worst of 2",
-        ),
+        (200, vector(&["0.5", "0.9"]), "Pass: 0.9 for {pod=\"1\"}, the worst of 2"),
         (200, vector(&["0.5", "1.5", "3"]), "Fail: 3 for {pod=\"2\"}"),
         (200, vector(&["-0.1"]), "Fail: -0.1"),
         (200, vector(&["+Inf"]), "Fail: inf"),
         (200, vector(&["NaN", "2"]), "Fail: 2"),
         (200, vector(&["0.5", "NaN"]), "NoAnswer: NaN"),
         (200, vector(&[]), "NoAnswer: no data"),
-        (
-            200,
-            data("vector", json!([{"histogram": []}])),
-            "NoAnswer: NaN",
-        ),
-        (
-            200,
-            data("matrix", json!([])),
-            "NoAnswer: query: must give a scalar",
-        ),
-        (
-            200,
-            json!({"ok": true}),
-            "NoAnswer: the reply is not one of Prometheus",
-        ),
+        (200, data("vector", json!([{"histogram": []}])), "NoAnswer: NaN"),
+        (200, data("matrix", json!([])), "NoAnswer: query: must give a scalar"),
+        (200, json!({"ok": true}), "NoAnswer: the reply is not one of Prometheus"),
         (
             400,
             json!({"status": "error", "error": "parse error"}),
@@ -210,20 +156,11 @@ fn every_series_must_pass_and_silence_is_never_a_pass() {
         (503, vector(&["0.5"]), "NoAnswer: HTTP 503"),
     ];
     for (status, body, want) in cases {
-        let got = show(prometheus::judge(
-            &reply(status, &body),
-            Bounds {
-                min: Some(0.0),
-                max: Some(1.0),
-            },
-        ));
+        let got = show(prometheus::judge(&reply(status, &body), Bounds { min: Some(0.0), max: Some(1.0) }));
         assert!(got.starts_with(want), "{body}: {got}");
     }
     for (value, min, max) in [("+Inf", Some(0.99), None), ("-Inf", None, Some(1.0))] {
-        let got = show(prometheus::judge(
-            &reply(200, &vector(&[value])),
-            Bounds { min, max },
-        ));
+        let got = show(prometheus::judge(&reply(200, &vector(&[value])), Bounds { min, max }));
         assert!(got.starts_with("NoAnswer"), "{value}: {got}");
     }
 }
@@ -232,18 +169,10 @@ fn every_series_must_pass_and_silence_is_never_a_pass() {
 fn a_webhook_must_say_its_verdict() {
     let cases = [
         (200, json!({"verdict": "Pass"}), "Pass: pass"),
-        (
-            200,
-            json!({"verdict": "fail", "message": "3 of 40 tests"}),
-            "Fail: 3 of 40 tests",
-        ),
+        (200, json!({"verdict": "fail", "message": "3 of 40 tests"}), "Fail: 3 of 40 tests"),
         (202, json!({"verdict": "Pending"}), "NoAnswer: not yet"),
         (200, json!({}), "NoAnswer: the reply must be JSON"),
-        (
-            200,
-            json!({"verdict": "ok"}),
-            "NoAnswer: the reply must be JSON",
-        ),
+        (200, json!({"verdict": "ok"}), "NoAnswer: the reply must be JSON"),
         (500, json!({"verdict": "Pass"}), "NoAnswer: HTTP 500"),
     ];
     for (status, body, want) in cases {
@@ -255,38 +184,14 @@ fn a_webhook_must_say_its_verdict() {
 #[test]
 fn a_prefix_allows_whole_hosts_and_whole_segments() {
     let cases = [
-        (
-            "https://ci.test/gates",
-            "https://CI.test:443/gates/a?b",
-            true,
-        ),
+        ("https://ci.test/gates", "https://CI.test:443/gates/a?b", true),
         ("https://ci.test/gates/", "https://ci.test/gates", true),
         ("https://ci.test/gates", "https://ci.test/gates/a%2Fb", true),
-        (
-            "https://ci.test/gates",
-            "https://ci.test/gates-admin",
-            false,
-        ),
-        (
-            "https://ci.test/gates",
-            "https://ci.test/gates/../admin",
-            false,
-        ),
-        (
-            "https://ci.test/gates",
-            "https://ci.test/gates/%2e%2e/admin",
-            false,
-        ),
-        (
-            "https://ci.test/gates",
-            "https://ci.test/gates/..%2fadmin",
-            false,
-        ),
-        (
-            "https://ci.test/gates",
-            "https://ci.test/gates/..;/admin",
-            false,
-        ),
+        ("https://ci.test/gates", "https://ci.test/gates-admin", false),
+        ("https://ci.test/gates", "https://ci.test/gates/../admin", false),
+        ("https://ci.test/gates", "https://ci.test/gates/%2e%2e/admin", false),
+        ("https://ci.test/gates", "https://ci.test/gates/..%2fadmin", false),
+        ("https://ci.test/gates", "https://ci.test/gates/..;/admin", false),
         ("https://ci.test", "https://ci.test.other.test/", false),
         ("https://ci.test", "https://ci.test@other.test/", false),
         ("https://ci.test", "https://ci.test:8443/", false),
@@ -296,14 +201,7 @@ fn a_prefix_allows_whole_hosts_and_whole_segments() {
         ("https://*.ci.test", "https://otherci.test/", false),
     ];
     for (prefix, url, want) in cases {
-        assert_eq!(
-            prefix
-                .parse::<UrlPrefix>()
-                .unwrap()
-                .allows(&url.parse().unwrap()),
-            want,
-            "{prefix} {url}"
-        );
+        assert_eq!(prefix.parse::<UrlPrefix>().unwrap().allows(&url.parse().unwrap()), want, "{prefix} {url}");
     }
     for bad in [
         "ci.test",
@@ -326,34 +224,17 @@ async fn a_query_carries_its_cluster_and_its_secret() {
         "url": format!("{}/gates/", server.url), "query": "up{c=\"${cluster}\"}", "max": 1, "secretRef": {"name": "token"},
     }});
     let answer = server.checker().call(&call(check, Some("a\"&b"))).await;
-    assert_eq!(
-        answer,
-        CheckAnswer {
-            verdict: Verdict::Pass,
-            value: "0.5".into()
-        }
-    );
+    assert_eq!(answer, CheckAnswer { verdict: Verdict::Pass, value: "0.5".into() });
     let (head, _) = server.last();
-    let (_, query) = url::form_urlencoded::parse(head.uri.query().unwrap().as_bytes())
-        .next()
-        .unwrap();
+    let (_, query) = url::form_urlencoded::parse(head.uri.query().unwrap().as_bytes()).next().unwrap();
     assert_eq!(query, r#"up{c="a\"&b"}"#);
-    assert_eq!(
-        [
-            &head.headers["authorization"],
-            &head.headers["x-scope-orgid"]
-        ],
-        ["Bearer marked-token", "shop"]
-    );
+    assert_eq!([&head.headers["authorization"], &head.headers["x-scope-orgid"]], ["Bearer marked-token", "shop"]);
 }
 
 #[tokio::test]
 async fn a_webhook_is_told_about_the_run() {
     let server = Server::start().await;
-    let answer = server
-        .checker()
-        .call(&call(server.webhook("/gates/smoke", Some("basic")), None))
-        .await;
+    let answer = server.checker().call(&call(server.webhook("/gates/smoke", Some("basic")), None)).await;
     assert_eq!(answer.verdict, Verdict::Pass);
     let (head, body) = server.last();
     let want = json!({
@@ -361,10 +242,7 @@ async fn a_webhook_is_told_about_the_run() {
         "pins": [{"repository": "r", "targetRevision": "main", "revision": "abc"}],
     });
     assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), want);
-    assert_eq!(
-        head.headers["authorization"],
-        format!("Basic {}", BASE64_STANDARD.encode("oncall:marked-password"))
-    );
+    assert_eq!(head.headers["authorization"], format!("Basic {}", BASE64_STANDARD.encode("oncall:marked-password")));
 }
 
 #[tokio::test]
@@ -372,53 +250,22 @@ async fn a_call_stays_within_its_bounds() {
     let server = Server::start().await;
     let cases = [
         ("/private", None, "is not allowed", false),
-        (
-            "/${cluster}/smoke",
-            Some("private"),
-            "is not allowed",
-            false,
-        ),
-        (
-            "/gates/${cluster}",
-            Some("../private"),
-            "is not allowed",
-            false,
-        ),
-        (
-            "/gates/${labels.team}",
-            Some("a"),
-            "${labels.team} has no value",
-            false,
-        ),
+        ("/${cluster}/smoke", Some("private"), "is not allowed", false),
+        ("/gates/${cluster}", Some("../private"), "is not allowed", false),
+        ("/gates/${labels.team}", Some("a"), "${labels.team} has no value", false),
         ("/gates/moved", None, "redirects are not followed", true),
         ("/gates/huge", None, "larger than 1 MiB", true),
     ];
     let checker = server.checker();
     for (path, cluster, want, is_called) in cases {
         server.requests.lock().unwrap().clear();
-        let CheckAnswer { verdict, value } = checker
-            .call(&call(server.webhook(path, None), cluster))
-            .await;
-        assert!(
-            verdict == Verdict::NoAnswer && value.contains(want),
-            "{path}: {value}"
-        );
+        let CheckAnswer { verdict, value } = checker.call(&call(server.webhook(path, None), cluster)).await;
+        assert!(verdict == Verdict::NoAnswer && value.contains(want), "{path}: {value}");
         assert_eq!(server.paths(), Vec::from_iter(is_called.then_some(path)));
     }
-    let impatient = Checker {
-        timeout: Duration::from_millis(20),
-        ..checker
-    };
-    let answer = impatient
-        .call(&call(server.webhook("/gates/silent", None), None))
-        .await;
-    assert_eq!(
-        answer,
-        CheckAnswer {
-            verdict: Verdict::NoAnswer,
-            value: "no reply within 20ms".into()
-        }
-    );
+    let impatient = Checker { timeout: Duration::from_millis(20), ..checker };
+    let answer = impatient.call(&call(server.webhook("/gates/silent", None), None)).await;
+    assert_eq!(answer, CheckAnswer { verdict: Verdict::NoAnswer, value: "no reply within 20ms".into() });
 }
 
 #[tokio::test]
@@ -426,16 +273,8 @@ async fn an_echoed_credential_is_not_shown() {
     let server = Server::start().await;
     let checker = server.checker();
     for secret in ["token", "basic"] {
-        let answer = checker
-            .call(&call(server.webhook("/gates/echo", Some(secret)), None))
-            .await;
-        assert_eq!(
-            answer,
-            CheckAnswer {
-                verdict: Verdict::Fail,
-                value: " ***".into()
-            }
-        );
+        let answer = checker.call(&call(server.webhook("/gates/echo", Some(secret)), None)).await;
+        assert_eq!(answer, CheckAnswer { verdict: Verdict::Fail, value: " ***".into() });
     }
 }
 
@@ -446,31 +285,11 @@ async fn what_cannot_be_called_is_named_beforehand() {
     let cases = [
         ("/gates/a", Some("token"), ""),
         ("/${cluster}/a", None, ""),
-        (
-            "/private/${cluster}",
-            None,
-            "spec.stages[0].checks[0].webhook.url: http://127.0.0.1",
-        ),
-        (
-            "/private?token=marked",
-            None,
-            "/private is not allowed; add it to the controller's --allow-check-url",
-        ),
-        (
-            "/gates/a",
-            Some("absent"),
-            "webhook.secretRef: Secret team/absent is missing, or lacks the label",
-        ),
-        (
-            "/gates/a",
-            Some("unlabelled"),
-            "Secret team/unlabelled is missing, or lacks the label",
-        ),
-        (
-            "/gates/a",
-            Some("half"),
-            "either token, or username and password",
-        ),
+        ("/private/${cluster}", None, "spec.stages[0].checks[0].webhook.url: http://127.0.0.1"),
+        ("/private?token=marked", None, "/private is not allowed; add it to the controller's --allow-check-url"),
+        ("/gates/a", Some("absent"), "webhook.secretRef: Secret team/absent is missing, or lacks the label"),
+        ("/gates/a", Some("unlabelled"), "Secret team/unlabelled is missing, or lacks the label"),
+        ("/gates/a", Some("half"), "either token, or username and password"),
         ("/gates/a", Some("two-lines"), "line break"),
         ("/gates/a", Some("host"), "may not set header.Host"),
         ("/gates/a", Some("bad-ca"), "no PEM certificate"),
@@ -485,17 +304,10 @@ async fn what_cannot_be_called_is_named_beforehand() {
             "{check}: {said}"
         );
         if !want.is_empty() {
-            assert_eq!(
-                checker.call(&call(check, Some("a"))).await.verdict,
-                Verdict::NoAnswer
-            );
+            assert_eq!(checker.call(&call(check, Some("a"))).await.verdict, Verdict::NoAnswer);
         }
     }
-    assert!(
-        server.paths().iter().all(|path| path.contains("/secrets/")),
-        "{:?}",
-        server.paths()
-    );
+    assert!(server.paths().iter().all(|path| path.contains("/secrets/")), "{:?}", server.paths());
 }
 
 #[test]
@@ -506,10 +318,7 @@ fn one_rollout_cannot_take_every_slot() {
         free.take(1000).collect::<Vec<_>>()
     };
     let mut held = Vec::from(["a", "b", "c", "d", "e"].map(take_all));
-    assert_eq!(
-        held.iter().map(Vec::len).collect::<Vec<_>>(),
-        [64, 64, 64, 64, 0]
-    );
+    assert_eq!(held.iter().map(Vec::len).collect::<Vec<_>>(), [64, 64, 64, 64, 0]);
     held.remove(0);
     assert_eq!(take_all("e").len(), 64);
 }

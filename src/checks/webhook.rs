@@ -50,20 +50,13 @@ pub fn request(client: &Client, url: Url, call: &CheckCall) -> RequestBuilder {
 /// A bare 200 is no pass: a login page or a catch-all route would give one.
 pub fn judge(reply: &Reply) -> Outcome {
     reply.require_success()?;
-    let unreadable =
-        || r#"the reply must be JSON with a "verdict" of Pass, Fail or Pending"#.to_owned();
-    let Answer { verdict, message } =
-        serde_json::from_slice(&reply.body).map_err(|_| unreadable())?;
+    let unreadable = || r#"the reply must be JSON with a "verdict" of Pass, Fail or Pending"#.to_owned();
+    let Answer { verdict, message } = serde_json::from_slice(&reply.body).map_err(|_| unreadable())?;
     let (verdict, word) = match verdict.to_ascii_lowercase().as_str() {
         "pass" => (Verdict::Pass, "pass"),
         "fail" => (Verdict::Fail, "fail"),
         "pending" => (Verdict::NoAnswer, "not yet"),
         _ => return Err(unreadable()),
     };
-    Ok((
-        verdict,
-        message
-            .filter(|it| !it.is_empty())
-            .unwrap_or_else(|| word.to_owned()),
-    ))
+    Ok((verdict, message.filter(|it| !it.is_empty()).unwrap_or_else(|| word.to_owned())))
 }

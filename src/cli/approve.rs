@@ -53,15 +53,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn waiting_steps<'a>(
-    rollout: &'a Rollout,
-    cluster: Option<&'a str>,
-) -> impl Iterator<Item = &'a WorkloadStatus> {
-    let waiting = rollout
-        .status
-        .workloads
-        .iter()
-        .filter(|it| it.needs_approval);
+fn waiting_steps<'a>(rollout: &'a Rollout, cluster: Option<&'a str>) -> impl Iterator<Item = &'a WorkloadStatus> {
+    let waiting = rollout.status.workloads.iter().filter(|it| it.needs_approval);
     waiting.filter(move |it| cluster.is_none_or(|cluster| cluster == it.cluster))
 }
 
@@ -72,9 +65,7 @@ fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Resu
     if waiting_steps(rollout, None).next().is_none() {
         rollout.run_under_way()?;
     }
-    stage
-        .map(|stage| rollout.require_stage(stage))
-        .transpose()?;
+    stage.map(|stage| rollout.require_stage(stage)).transpose()?;
     let current = rollout.current_stage().or(status.stages.last());
     let current = current.map(|stage| stage.name.as_str());
     let means_a_step = stage.is_none() || stage == current || cluster.is_some();
@@ -83,25 +74,15 @@ fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Resu
     if let (Some(cluster), None) = (cluster, step) {
         let waiting = waiting_steps(rollout, None).map(|it| it.cluster.as_str());
         let waiting = Vec::from_iter(waiting.collect::<BTreeSet<_>>());
-        ensure!(
-            !waiting.is_empty(),
-            "no in-cluster step of {name} waits for approval"
-        );
-        bail!(
-            "no step waits for approval in {cluster:?}, only in {}",
-            some_of(&waiting, 10)
-        );
+        ensure!(!waiting.is_empty(), "no in-cluster step of {name} waits for approval");
+        bail!("no step waits for approval in {cluster:?}, only in {}", some_of(&waiting, 10));
     }
     let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
     let waits = step.is_some() || reason == Some(WaitReason::Approval);
-    let stage = stage.or(current.filter(|_| waits)).with_context(|| {
-        format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time")
-    })?;
-    Ok(Approval {
-        stage: stage.to_owned(),
-        step,
-        cluster: cluster.map(str::to_owned),
-    })
+    let stage = stage
+        .or(current.filter(|_| waits))
+        .with_context(|| format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"))?;
+    Ok(Approval { stage: stage.to_owned(), step, cluster: cluster.map(str::to_owned) })
 }
 
 /// What a stage may do once it is approved.
@@ -119,33 +100,19 @@ async fn reach(session: &Session, rollout: &Rollout, stage: &str) -> Result<Reac
         fleet::clusters(session, rollout),
     )?;
     let policy = ledger.roster.policy.as_ref();
-    let policies = policy.map(|of_run| Policies {
-        of_run,
-        current: of_run,
-    });
+    let policies = policy.map(|of_run| Policies { of_run, current: of_run });
     let strategy = resolve(&fleet::spec(rollout)?, policies).ok();
     let mut stages = strategy.into_iter().flat_map(|strategy| strategy.stages);
-    let stage = stages
-        .find(|it| it.name == stage)
-        .context("the spec has changed")?;
+    let stage = stages.find(|it| it.name == stage).context("the spec has changed")?;
 
     let (mut selected, mut pending) = (BTreeSet::new(), BTreeSet::new());
-    let is_pending = |app: &App| {
-        ledger
-            .entry(&app.name)
-            .is_some_and(|it| it.standing == Standing::Pending)
-    };
-    for app in apps
-        .iter()
-        .filter(|app| stage.applications.matches(&app.labels))
-    {
+    let is_pending = |app: &App| ledger.entry(&app.name).is_some_and(|it| it.standing == Standing::Pending);
+    for app in apps.iter().filter(|app| stage.applications.matches(&app.labels)) {
         let Some((_, cluster)) = clusters.find(&app.destination) else {
             continue;
         };
         let skips = [&*app.labels, &cluster.labels].map(|labels| labels.get(SKIP_LABEL));
-        if stage.clusters.matches(&cluster.labels)
-            && !skips.into_iter().flatten().any(|it| it == "true")
-        {
+        if stage.clusters.matches(&cluster.labels) && !skips.into_iter().flatten().any(|it| it == "true") {
             selected.insert(&cluster.name);
             pending.extend(is_pending(app).then_some(&cluster.name));
         }
@@ -153,23 +120,12 @@ async fn reach(session: &Session, rollout: &Rollout, stage: &str) -> Result<Reac
     ensure!(!pending.is_empty(), "Argo CD's clusters are somewhere else");
     let quota = stage.max_clusters.of(selected.len());
     let pace = (quota.min(pending.len()), stage.max_unavailable.of(quota));
-    Ok(Reach {
-        clusters: pending.into_iter().cloned().collect(),
-        pace: stage.split_by.is_none().then_some(pace),
-    })
+    Ok(Reach { clusters: pending.into_iter().cloned().collect(), pace: stage.split_by.is_none().then_some(pace) })
 }
 
-fn draw_stage(
-    rollout: &Rollout,
-    stage: &str,
-    reach: Option<&Reach>,
-    page: &mut Page,
-) -> Result<()> {
+fn draw_stage(rollout: &Rollout, stage: &str, reach: Option<&Reach>, page: &mut Page) -> Result<()> {
     let (run, stages) = (rollout.latest_run()?, &rollout.status.stages);
-    page.text(format!(
-        "This lets run {} of {} into stage {stage}.",
-        run.number, rollout.name
-    ));
+    page.text(format!("This lets run {} of {} into stage {stage}.", run.number, rollout.name));
     for pin in &run.pins {
         page.hanging("  Release  ", wording::pin(pin));
     }
@@ -181,17 +137,11 @@ fn draw_stage(
     let text = match reach {
         Some(Reach { clusters, pace }) => {
             let (taken, at_once) = pace.unzip();
-            let mut text = format!(
-                "up to {}",
-                count(taken.unwrap_or(clusters.len()), "cluster")
-            );
+            let mut text = format!("up to {}", count(taken.unwrap_or(clusters.len()), "cluster"));
             text.extend(at_once.map(|it| format!(", {} at a time", thousands(it))));
             format!("{text}, of: {}", some_of(clusters, 20))
         }
-        None => format!(
-            "up to {}",
-            count(parts.map(|it| it.matched as usize).sum(), "cluster")
-        ),
+        None => format!("up to {}", count(parts.map(|it| it.matched as usize).sum(), "cluster")),
     };
     page.hanging("  Reaches  ", text);
     Ok(())
@@ -209,9 +159,7 @@ fn evidence(stage: &StageStatus) -> String {
 
 fn draw_steps(rollout: &Rollout, approval: &Approval, page: &mut Page) -> Result<()> {
     let (run, name) = (wording::run(rollout.latest_run()?), &rollout.name);
-    page.text(format!(
-        "This lets {run} of {name} past these in-cluster steps:"
-    ));
+    page.text(format!("This lets {run} of {name} past these in-cluster steps:"));
     let mut table = Table::new(&[]).indented(2);
     for it in waiting_steps(rollout, approval.cluster.as_deref()) {
         let step = format!("step {} of {}", it.step, it.steps);
@@ -220,9 +168,7 @@ fn draw_steps(rollout: &Rollout, approval: &Approval, page: &mut Page) -> Result
     page.table(table);
     if let (None, Some(step)) = (&approval.cluster, approval.step) {
         let stage = &approval.stage;
-        page.text(format!(
-            "It also covers any other in stage {stage} that waits at step {step} or before."
-        ));
+        page.text(format!("It also covers any other in stage {stage} that waits at step {step} or before."));
     }
     Ok(())
 }
@@ -250,49 +196,13 @@ mod tests {
         let cases = [
             ("the stage that waits", &gate, None, None, Ok("eu")),
             ("a later stage, by name", &gate, Some("us"), None, Ok("us")),
-            (
-                "never a stage that does not wait",
-                &baking,
-                None,
-                None,
-                Err("nothing in web waits"),
-            ),
-            (
-                "a misspelt stage",
-                &gate,
-                Some("ue"),
-                None,
-                Err(r#"no stage "ue""#),
-            ),
+            ("never a stage that does not wait", &baking, None, None, Err("nothing in web waits")),
+            ("a misspelt stage", &gate, Some("ue"), None, Err(r#"no stage "ue""#)),
             ("every step that waits", &steps, None, None, Ok("eu/step/2")),
-            (
-                "one cluster's own step",
-                &steps,
-                None,
-                Some("a"),
-                Ok("eu/step/1/a"),
-            ),
-            (
-                "a later stage is no step",
-                &steps,
-                Some("us"),
-                None,
-                Ok("us"),
-            ),
-            (
-                "a cluster that does not wait",
-                &steps,
-                None,
-                Some("c"),
-                Err("only in a, b"),
-            ),
-            (
-                "a cluster never opens a stage",
-                &gate,
-                None,
-                Some("a"),
-                Err("no in-cluster step"),
-            ),
+            ("one cluster's own step", &steps, None, Some("a"), Ok("eu/step/1/a")),
+            ("a later stage is no step", &steps, Some("us"), None, Ok("us")),
+            ("a cluster that does not wait", &steps, None, Some("c"), Err("only in a, b")),
+            ("a cluster never opens a stage", &gate, None, Some("a"), Err("no in-cluster step")),
         ];
         for (rule, rollout, stage, cluster, want) in cases {
             match (choose(rollout, stage, cluster), want) {

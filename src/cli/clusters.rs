@@ -80,8 +80,7 @@ impl State {
 }
 
 fn cause(entry: &Entry) -> Option<&'static str> {
-    let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) = (entry.back, entry.standing)
-    else {
+    let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) = (entry.back, entry.standing) else {
         return None;
     };
     Some(match cause {
@@ -123,10 +122,7 @@ impl Ledger {
 
     pub fn app(&self, name: &str) -> Option<(&Record, &Entry)> {
         let position = self.roster.position(name)?;
-        self.roster
-            .records
-            .get(position)
-            .zip(self.entries.get(position))
+        self.roster.records.get(position).zip(self.entries.get(position))
     }
 
     pub fn entry(&self, app: &str) -> Option<&Entry> {
@@ -146,9 +142,7 @@ impl Ledger {
             name: record.cluster.clone(),
             region: record.region.clone(),
             state: State::of(entry),
-            stage: entry
-                .stage
-                .and_then(|position| Some(stages.get(usize::from(position))?.title())),
+            stage: entry.stage.and_then(|position| Some(stages.get(usize::from(position))?.title())),
             cause: cause(entry),
         };
         worst.into_values().map(report).collect()

@@ -39,9 +39,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// If it was a shell that started this process, answers it and exits.
 pub fn answer_the_shell() {
-    CompleteEnv::with_factory(Cli::command)
-        .var(VARIABLE)
-        .complete();
+    CompleteEnv::with_factory(Cli::command).var(VARIABLE).complete();
 }
 
 pub fn rollout_names() -> ArgValueCandidates {
@@ -64,8 +62,6 @@ pub fn rollout_names() -> ArgValueCandidates {
 fn typed_so_far() -> Result<Connection> {
     let line = std::env::args_os().skip_while(|word| word != "--").skip(1);
     let line = line.filter(|word| !word.is_empty());
-    let matches = Cli::command()
-        .ignore_errors(true)
-        .try_get_matches_from(line)?;
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(line)?;
     Ok(Connection::from_arg_matches(&matches)?)
 }

@@ -48,13 +48,8 @@ impl Connection {
             Ok(file) => file,
             Err(error) => return self.pod_config(&error).ok_or_else(|| unusable(&error)),
         };
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        Config::from_custom_kubeconfig(file, &options)
-            .await
-            .map_err(|error| unusable(&error))
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))
     }
 
     /// The pod's own account, but never in place of a cluster that the user asked for.
@@ -85,12 +80,7 @@ impl Connection {
             let cause = root_cause(&error);
             anyhow!("cannot use the credentials for {server} ({cause}): log in again, or check the kubeconfig")
         })?;
-        Ok(Session {
-            client,
-            namespace,
-            prompt,
-            server,
-        })
+        Ok(Session { client, namespace, prompt, server })
     }
 }
 
@@ -100,11 +90,7 @@ impl Session {
     }
 
     /// Makes one call under a deadline. `doing` completes "cannot …", and names the resource.
-    pub async fn call<T>(
-        &self,
-        doing: &str,
-        call: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T> {
+    pub async fn call<T>(&self, doing: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
         match tokio::time::timeout(CALL_DEADLINE, call).await {
             Ok(result) => result.map_err(|error| self.explain(doing, &error)),
             Err(_) => bail!(
@@ -126,9 +112,7 @@ fn diagnose(doing: &str, server: &str, error: &kube::Error) -> String {
         return match error {
             kube::Error::Auth(_) => format!("no credentials ({cause}); log in again"),
             kube::Error::SerdeError(_) => {
-                format!(
-                    "the answer does not decode ({cause}); use the controller's version of echelon"
-                )
+                format!("the answer does not decode ({cause}); use the controller's version of echelon")
             }
             _ => format!("no answer from {server} ({cause}); check the network and --context"),
         };
@@ -160,10 +144,9 @@ fn is_absent(error: &KubeconfigError) -> bool {
 fn unusable(error: &KubeconfigError) -> anyhow::Error {
     const CONTEXTS: &str = "pass --context with one of `kubectl config get-contexts`";
     match error {
-        KubeconfigError::ReadConfig(_, path) if is_absent(error) => anyhow!(
-            "no kubeconfig at {}: pass --kubeconfig FILE, or set KUBECONFIG",
-            path.display()
-        ),
+        KubeconfigError::ReadConfig(_, path) if is_absent(error) => {
+            anyhow!("no kubeconfig at {}: pass --kubeconfig FILE, or set KUBECONFIG", path.display())
+        }
         KubeconfigError::FindPath => {
             anyhow!("no kubeconfig: pass --kubeconfig FILE, or set KUBECONFIG")
         }
@@ -190,7 +173,5 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Refuses what cannot be an object's name, since a name becomes part of a URL.
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    is_object_name(text)
-        .then(|| text.to_owned())
-        .ok_or("a name holds only lowercase letters, digits, '-' and '.'")
+    is_object_name(text).then(|| text.to_owned()).ok_or("a name holds only lowercase letters, digits, '-' and '.'")
 }

@@ -61,12 +61,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let ledger = Ledger::load(&session, &rollout).await.unwrap_or_default();
     let report = Report::new(&rollout, &apps, &ledger);
     args.format.show(&report, Report::draw)?;
-    Ok(if report.safe {
-        Exit::Done
-    } else {
-        Exit::Failed
-    }
-    .into())
+    Ok(if report.safe { Exit::Done } else { Exit::Failed }.into())
 }
 
 impl Mover {
@@ -90,10 +85,7 @@ impl Mover {
     fn row(&self) -> [Line; 4] {
         let short = |revisions: &[String]| match revisions {
             [] => "?".to_owned(),
-            _ => some_of(
-                &Vec::from_iter(revisions.iter().map(|it| wording::short(it))),
-                3,
-            ),
+            _ => some_of(&Vec::from_iter(revisions.iter().map(|it| wording::short(it))), 3),
         };
         let why = match self.reason {
             Reason::Syncing => "is syncing now",
@@ -110,10 +102,7 @@ impl Report {
         let movers: Vec<_> = apps.iter().filter_map(Mover::of).collect();
         let mut obstacles = Vec::new();
         if let Ok(run) = rollout.run_under_way() {
-            obstacles.push(format!(
-                "Run {} is under way: let it end first.",
-                run.number
-            ));
+            obstacles.push(format!("Run {} is under way: let it end first.", run.number));
         }
         let marked = ledger.apps().filter(|(_, entry)| entry.marked);
         let marked: Vec<_> = marked.map(|(record, _)| &record.app).collect();
@@ -136,9 +125,7 @@ impl Report {
     fn draw(&self, page: &mut Page) {
         let (name, total) = (&self.name, count(self.total, "app"));
         if self.safe {
-            let verdict = format!(
-                " none of the {total} of {name} would move, as Argo CD last compared them."
-            );
+            let verdict = format!(" none of the {total} of {name} would move, as Argo CD last compared them.");
             page.text(Line::toned(Tone::Good, "✓ Safe:").and(verdict));
             page.text("Delete the rollout, then add `automated: {}` to the apps' syncPolicy.");
             return;
@@ -159,10 +146,7 @@ impl Report {
         page.gap();
         page.table(table);
         if let Some(hidden @ 1..) = self.apps.len().checked_sub(MOST_ROWS) {
-            page.text(format!(
-                "  and {} more; -o json lists them all",
-                thousands(hidden)
-            ));
+            page.text(format!("  and {} more; -o json lists them all", thousands(hidden)));
         }
     }
 }

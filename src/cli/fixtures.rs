@@ -14,12 +14,7 @@ pub fn at(seconds: i64) -> Time {
 }
 
 pub fn prompt() -> Prompt {
-    Prompt {
-        program: "echelon",
-        kubeconfig: None,
-        context: None,
-        namespace: "argocd".into(),
-    }
+    Prompt { program: "echelon", kubeconfig: None, context: None, namespace: "argocd".into() }
 }
 
 /// `web`, with this status.
@@ -39,7 +34,8 @@ pub fn commit(run: u32) -> String {
 
 /// A run that began ten minutes ago, with the fields of each patch set over it.
 pub fn run(number: u32, patches: &[Value]) -> Value {
-    let pin = json!({"repository": "https://git.example.com/shop.git", "targetRevision": "main", "revision": commit(number)});
+    let pin =
+        json!({"repository": "https://git.example.com/shop.git", "targetRevision": "main", "revision": commit(number)});
     let mut run = json!({"number": number, "startedAt": at(-600), "pins": [pin]});
     for (key, value) in patches.iter().flat_map(|patch| patch.as_object().unwrap()) {
         run[key] = value.clone();
@@ -53,10 +49,7 @@ pub fn drawn(draw: impl Fn(&mut Page)) -> String {
         let mut page = Page::new(width);
         draw(&mut page);
         let text = page.render(false);
-        assert!(
-            text.lines().all(|line| line.chars().count() <= width),
-            "{text}"
-        );
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         format!("{:=^width$}\n{text}", format!(" {width} columns "))
     };
     at_width(80) + &at_width(200)

@@ -39,11 +39,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
 
 impl<'a> History<'a> {
     fn of(rollout: &'a Rollout) -> Self {
-        Self {
-            namespace: &rollout.namespace,
-            name: &rollout.name,
-            runs: rollout.runs().collect(),
-        }
+        Self { namespace: &rollout.namespace, name: &rollout.name, runs: rollout.runs().collect() }
     }
 
     fn draw(&self, now: Time, page: &mut Page) {

@@ -98,10 +98,7 @@ enum Command {
 
 impl Cli {
     async fn run(self) -> Result<ExitCode> {
-        let Self {
-            command,
-            connection,
-        } = self;
+        let Self { command, connection } = self;
         match command {
             Command::Simulate(args) => simulate::run(&args),
             Command::Plan(args) => plan::run(args, &connection).await,
@@ -121,9 +118,7 @@ impl Cli {
             Command::Import(args) => import::run(&args),
             Command::Completions(args) => completions::run(&args),
             Command::Controller(options) => {
-                crate::controller::run(options, connection.config().await?)
-                    .await
-                    .map(|()| ExitCode::SUCCESS)
+                crate::controller::run(options, connection.config().await?).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
         }
@@ -133,10 +128,7 @@ impl Cli {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     // It fails only if a provider is installed already, which serves as well.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is small and easy to build"
-    )]
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and easy to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     completions::answer_the_shell();
     let matches = Cli::command().bin_name(program()).get_matches();
@@ -166,9 +158,7 @@ fn program() -> &'static str {
 
 /// The end of a command's help, from pairs of a purpose and the arguments that serve it.
 fn examples(pairs: &[(&str, &str)]) -> String {
-    let each = pairs
-        .iter()
-        .map(|(purpose, arguments)| format!("  # {purpose}\n  {} {arguments}", program()));
+    let each = pairs.iter().map(|(purpose, arguments)| format!("  # {purpose}\n  {} {arguments}", program()));
     format!("Examples:\n{}", each.collect::<Vec<_>>().join("\n\n"))
 }
 

@@ -66,26 +66,16 @@ pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<
         Some(name) => vec![rollout::get(&session, name).await?],
         None => args.selection.list(&session).await?,
     };
-    ensure!(
-        !rollouts.is_empty(),
-        "no rollouts {}",
-        args.selection.describe(&session)
-    );
+    ensure!(!rollouts.is_empty(), "no rollouts {}", args.selection.describe(&session));
     let name = |rollout: &Rollout| match args.selection.all_namespaces {
         true => format!("{}/{}", rollout.namespace, rollout.name),
         false => rollout.name.clone(),
     };
     let (due, others): (Vec<_>, Vec<_>) = rollouts.iter().partition(|it| switch.changes(it));
-    let unchanged = others
-        .iter()
-        .filter(|it| switch == Switch::Pause || !it.is_paused());
+    let unchanged = others.iter().filter(|it| switch == Switch::Pause || !it.is_paused());
     let unchanged: Vec<_> = unchanged.map(|it| name(it)).collect();
     if !unchanged.is_empty() {
-        let state = if switch == Switch::Pause {
-            "Paused already"
-        } else {
-            "Not paused"
-        };
+        let state = if switch == Switch::Pause { "Paused already" } else { "Not paused" };
         output::say(format!("{state}: {}", some_of(&unchanged, 20)))?;
     }
     match due.as_slice() {
@@ -96,10 +86,7 @@ pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<
     let held = rollouts.iter().filter(|it| it.is_paused_by_spec());
     let held: Vec<_> = held.map(name).collect();
     if switch == Switch::Resume && !held.is_empty() {
-        let problem = format!(
-            "spec.paused still holds {}: remove that line from the manifest",
-            some_of(&held, 20)
-        );
+        let problem = format!("spec.paused still holds {}: remove that line from the manifest", some_of(&held, 20));
         ensure!(args.name.is_none(), problem);
         output::remark(Line::toned(Tone::Warn, "warning: ").and(problem));
     }
@@ -132,9 +119,7 @@ async fn many(
 
     // All are stored before any answer is awaited, or a silent controller would delay the rest.
     let by = request::whoami(session).await;
-    let store = async |it: &&Rollout| {
-        request::store(session, it, switch.request(it), by.clone(), flags).await
-    };
+    let store = async |it: &&Rollout| request::store(session, it, switch.request(it), by.clone(), flags).await;
     let stored = futures::stream::iter(rollouts).map(store).buffered(AT_ONCE);
     let stored: Vec<_> = stored.collect().await;
     let answers = futures::stream::iter(stored).map(async |sent| sent?.answer().await);
@@ -148,10 +133,7 @@ async fn many(
         })?;
     }
     if failures > 0 {
-        bail!(
-            "{failures} of {} did not confirm it",
-            count(names.len(), "rollout")
-        );
+        bail!("{failures} of {} did not confirm it", count(names.len(), "rollout"));
     }
     Ok(())
 }

@@ -17,18 +17,10 @@ pub struct Prompt {
 impl Prompt {
     pub fn command(&self, verb: &str, rollout: &Rollout, arguments: &[&str]) -> String {
         let namespace = Some(&rollout.namespace).filter(|own| **own != self.namespace);
-        let flags = [
-            ("-n", namespace),
-            ("--context", self.context.as_ref()),
-            ("--kubeconfig", self.kubeconfig.as_ref()),
-        ];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag, value?.as_str()]));
-        let words = [verb, &rollout.name]
-            .into_iter()
-            .chain(arguments.iter().copied())
-            .chain(flags.flatten());
+        let flags =
+            [("-n", namespace), ("--context", self.context.as_ref()), ("--kubeconfig", self.kubeconfig.as_ref())];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()]));
+        let words = [verb, &rollout.name].into_iter().chain(arguments.iter().copied()).chain(flags.flatten());
         let words: Vec<_> = words.map(quoted).collect();
         format!("{} {}", self.program, words.join(" "))
     }
@@ -50,11 +42,7 @@ mod tests {
 
     #[test]
     fn a_command_reaches_the_same_cluster_and_keeps_its_words() {
-        let prompt = Prompt {
-            context: Some("hub eu".into()),
-            namespace: "default".into(),
-            ..prompt()
-        };
+        let prompt = Prompt { context: Some("hub eu".into()), namespace: "default".into(), ..prompt() };
         let rollout = rollout(serde_json::json!({}));
         assert_eq!(
             prompt.command("approve", &rollout, &["--stage", "it's $(late)"]),

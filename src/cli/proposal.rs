@@ -44,49 +44,29 @@ impl Manifests {
 
 impl Proposal {
     pub fn pick(documents: &[Document], name: Option<&str>) -> Result<Self> {
-        let rollouts = documents
-            .iter()
-            .filter(|document| document.kind() == "ProgressiveRollout");
-        let (ours, foreign): (Vec<_>, Vec<_>) =
-            rollouts.partition(|document| document.group() == "echelon.dev");
-        let names = ours
-            .iter()
-            .map(|document| document.name())
-            .collect::<Vec<_>>()
-            .join(", ");
-        let mut named = ours
-            .iter()
-            .filter(|document| name.is_none_or(|name| name == document.name()));
+        let rollouts = documents.iter().filter(|document| document.kind() == "ProgressiveRollout");
+        let (ours, foreign): (Vec<_>, Vec<_>) = rollouts.partition(|document| document.group() == "echelon.dev");
+        let names = ours.iter().map(|document| document.name()).collect::<Vec<_>>().join(", ");
+        let mut named = ours.iter().filter(|document| name.is_none_or(|name| name == document.name()));
         let document = match (named.next(), named.next()) {
             (Some(only), None) => *only,
             (Some(_), Some(_)) => bail!("the files hold several rollouts ({names}): name one"),
-            _ if !ours.is_empty() => bail!(
-                "the files hold no rollout {}, only {names}",
-                name.unwrap_or_default()
-            ),
+            _ if !ours.is_empty() => bail!("the files hold no rollout {}, only {names}", name.unwrap_or_default()),
             _ if !foreign.is_empty() => {
                 bail!("the ProgressiveRollout is another tool's: `echelon import` converts it")
             }
             _ => bail!("the files hold no ProgressiveRollout"),
         };
-        let spec = decode::rollout(&document.value["spec"])
-            .map_err(|errors| refusal(document, &errors))?;
+        let spec = decode::rollout(&document.value["spec"]).map_err(|errors| refusal(document, &errors))?;
         let wanted = spec.policy_ref.as_ref().map(|policy| policy.name.as_str());
-        let policy = documents.iter().find(|other| {
-            other.kind() == "RolloutPolicy"
-                && Some(other.name()) == wanted
-                && are_near(other, document)
-        });
-        let policy = policy.map(|policy| {
-            decode::policy(&policy.value["spec"]).map_err(|errors| refusal(policy, &errors))
-        });
+        let policy = documents
+            .iter()
+            .find(|other| other.kind() == "RolloutPolicy" && Some(other.name()) == wanted && are_near(other, document));
+        let policy =
+            policy.map(|policy| decode::policy(&policy.value["spec"]).map_err(|errors| refusal(policy, &errors)));
         let mut rollout = ProgressiveRollout::new(document.name(), spec);
         rollout.metadata.namespace = document.namespace().map(str::to_owned);
-        Ok(Self {
-            rollout,
-            policy: policy.transpose()?,
-            document: document.clone(),
-        })
+        Ok(Self { rollout, policy: policy.transpose()?, document: document.clone() })
     }
 
     pub fn name(&self) -> &str {
@@ -96,39 +76,25 @@ impl Proposal {
     /// The policy that the rollout names and the files do not hold.
     pub fn missing_policy(&self) -> Option<&str> {
         let wanted = self.rollout.spec.policy_ref.as_ref();
-        wanted
-            .filter(|_| self.policy.is_none())
-            .map(|policy| policy.name.as_str())
+        wanted.filter(|_| self.policy.is_none()).map(|policy| policy.name.as_str())
     }
 
     pub fn strategy(&self) -> Result<Strategy> {
         if let Some(name) = self.missing_policy() {
             bail!("RolloutPolicy {name} was not found: give its file with another -f");
         }
-        let policies = self.policy.as_ref().map(|policy| Policies {
-            of_run: policy,
-            current: policy,
-        });
-        validate::resolve(&self.rollout.spec, policies)
-            .map_err(|errors| refusal(&self.document, &errors))
+        let policies = self.policy.as_ref().map(|policy| Policies { of_run: policy, current: policy });
+        validate::resolve(&self.rollout.spec, policies).map_err(|errors| refusal(&self.document, &errors))
     }
 
     /// An error if the rollout would govern nothing.
     pub fn itinerary(&self, strategy: &Strategy, fleet: &Fleet) -> Result<Itinerary> {
         let set = strategy.claim.set.as_ref();
         let known = set.and_then(|name| fleet.sets.get(name)).copied();
-        let itinerary = plan::itinerary(
-            &self.rollout,
-            self.policy.as_ref(),
-            known,
-            &fleet.apps,
-            &fleet.clusters,
-        )
-        .map_err(|error| anyhow!(error))?;
+        let itinerary = plan::itinerary(&self.rollout, self.policy.as_ref(), known, &fleet.apps, &fleet.clusters)
+            .map_err(|error| anyhow!(error))?;
         if itinerary.apps == 0 {
-            let owner = set
-                .map(|name| format!(" belongs to ApplicationSet {name} and"))
-                .unwrap_or_default();
+            let owner = set.map(|name| format!(" belongs to ApplicationSet {name} and")).unwrap_or_default();
             bail!(
                 "none of the {} Applications{owner} matches {}: check sourceRef, applicationSelector and the namespace",
                 fleet.apps.len(),
@@ -140,29 +106,18 @@ impl Proposal {
 
     /// Cluster secrets, Applications, and optionally ApplicationSets and AppProjects. Other kinds are passed over.
     pub fn read_fleet(&self, path: &Path) -> Result<Fleet> {
-        let (mut apps, mut clusters, mut sets, mut projects) = (
-            Vec::<Arc<_>>::new(),
-            Vec::new(),
-            BTreeMap::new(),
-            Vec::new(),
-        );
+        let (mut apps, mut clusters, mut sets, mut projects) =
+            (Vec::<Arc<_>>::new(), Vec::new(), BTreeMap::new(), Vec::new());
         files::for_each(path, |document| {
             let json = || document.value.to_string();
             let is_near = are_near(&document, &self.document);
             match (document.group(), document.kind()) {
-                ("argoproj.io", "Application") if is_near => {
-                    apps.push(Arc::new(argocd::app(&json(), None)))
-                }
+                ("argoproj.io", "Application") if is_near => apps.push(Arc::new(argocd::app(&json(), None))),
                 ("argoproj.io", "ApplicationSet") if is_near => {
                     sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
                 }
                 ("argoproj.io", "AppProject") => projects.push(argocd::project(&json())),
-                ("", "Secret")
-                    if document
-                        .value
-                        .pointer(SECRET_TYPE)
-                        .is_some_and(|kind| kind == "cluster") =>
-                {
+                ("", "Secret") if document.value.pointer(SECRET_TYPE).is_some_and(|kind| kind == "cluster") => {
                     clusters.push(Arc::new(argocd::cluster(&json())));
                 }
                 _ => {}
@@ -170,12 +125,7 @@ impl Proposal {
         })?;
         apps.sort_by(|a, b| a.name.cmp(&b.name));
         apps.dedup_by(|a, b| a.name == b.name);
-        Ok(Fleet {
-            apps,
-            clusters: Clusters::new(clusters),
-            sets,
-            projects: argocd::projects(projects.iter(), &[]),
-        })
+        Ok(Fleet { apps, clusters: Clusters::new(clusters), sets, projects: argocd::projects(projects.iter(), &[]) })
     }
 }
 
@@ -185,10 +135,7 @@ fn are_near(a: &Document, b: &Document) -> bool {
 }
 
 fn refusal(document: &Document, errors: &[FieldError]) -> anyhow::Error {
-    let first = errors
-        .first()
-        .map(|error| document.locate(error))
-        .unwrap_or_default();
+    let first = errors.first().map(|error| document.locate(error)).unwrap_or_default();
     match errors.len() {
         0 | 1 => anyhow!("{first}"),
         all => anyhow!("{first} (`echelon validate` lists all {all} errors)"),
@@ -202,18 +149,10 @@ pub fn some_of(names: &[String], width: usize) -> String {
         used += name.len() + 2;
         used <= width
     };
-    let shown = names
-        .iter()
-        .take_while(fits)
-        .count()
-        .clamp(names.len().min(1), names.len());
+    let shown = names.iter().take_while(fits).count().clamp(names.len().min(1), names.len());
     let (shown, rest) = names.split_at(shown);
     match rest.len() {
         0 => shown.join(", "),
-        more => format!(
-            "{} and {} more",
-            shown.join(", "),
-            super::output::thousands(more)
-        ),
+        more => format!("{} and {} more", shown.join(", "), super::output::thousands(more)),
     }
 }

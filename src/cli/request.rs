@@ -81,11 +81,7 @@ impl Request {
         annotations.insert(verb.annotation().to_owned(), value);
         // Pause and resume each clear the other's signature.
         if verb == Verb::Pause {
-            let other = if *self == Self::Resume {
-                verb.annotation()
-            } else {
-                RESUME
-            };
+            let other = if *self == Self::Resume { verb.annotation() } else { RESUME };
             annotations.extend(signed(other, Signature::default()));
         }
         annotations
@@ -121,10 +117,7 @@ pub async fn make(
     if let Request::Set(verb, _) = request
         && let Some(value) = rollout.unanswered(verb)
     {
-        let warning = format!(
-            "It replaces a request that has no answer yet: {} {value}",
-            verb.name()
-        );
+        let warning = format!("It replaces a request that has no answer yet: {} {value}", verb.name());
         intent.text(Line::toned(Tone::Warn, warning));
     }
     output::confirm(&intent, flags.yes)?;
@@ -149,11 +142,7 @@ pub async fn store(
     by: Option<String>,
     flags: &Flags,
 ) -> Result<Sent> {
-    let signature = Signature {
-        by,
-        reason: flags.reason.clone(),
-        id: Some(format!("{:016x}", fastrand::u64(..))),
-    };
+    let signature = Signature { by, reason: flags.reason.clone(), id: Some(format!("{:016x}", fastrand::u64(..))) };
     rollout::annotate(session, rollout, &request.annotations(&signature)).await?;
     Ok(Sent {
         annotation: request.annotation(),
@@ -177,11 +166,7 @@ impl Sent {
             bail!(Ended(Exit::TimedOut, problem));
         };
         let (rollout, answer) = answer?;
-        ensure!(
-            answer.accepted,
-            "the controller refused: {}",
-            answer.message
-        );
+        ensure!(answer.accepted, "the controller refused: {}", answer.message);
         Ok(Accepted {
             rollout,
             message: answer.message,
@@ -209,11 +194,7 @@ impl Sent {
 
 impl Accepted {
     /// Follows the rollout until `look` has its result. `what` completes "… is still under way".
-    pub async fn until<T>(
-        &mut self,
-        what: &str,
-        mut look: impl FnMut(&Rollout) -> Result<Option<T>>,
-    ) -> Result<T> {
+    pub async fn until<T>(&mut self, what: &str, mut look: impl FnMut(&Rollout) -> Result<Option<T>>) -> Result<T> {
         loop {
             if let Some(result) = look(&self.rollout)? {
                 return Ok(result);
@@ -224,9 +205,7 @@ impl Accepted {
             };
             let Ok(rollout) = changed else {
                 let name = &self.rollout.name;
-                let problem = format!(
-                    "{what} is still under way: `echelon status {name} --watch` follows it"
-                );
+                let problem = format!("{what} is still under way: `echelon status {name} --watch` follows it");
                 bail!(Ended(Exit::TimedOut, problem));
             };
             self.rollout = rollout?;
@@ -242,10 +221,7 @@ mod tests {
 
     #[test]
     fn a_request_leaves_nothing_of_the_one_before() {
-        let signature = Signature {
-            id: Some("new".into()),
-            ..Signature::default()
-        };
+        let signature = Signature { id: Some("new".into()), ..Signature::default() };
         let retry = Request::Set(Verb::Retry, "7".into());
         assert_eq!(
             json!(retry.annotations(&signature)),

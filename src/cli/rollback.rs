@@ -60,10 +60,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     }
     output::print(&page)?;
     if back.failed > 0 || !left.is_empty() {
-        let problem = format!(
-            "some apps have not returned: see `echelon status {}`",
-            rollout.name
-        );
+        let problem = format!("some apps have not returned: see `echelon status {}`", rollout.name);
         bail!(Ended(Exit::Failed, problem));
     }
     Ok(ExitCode::SUCCESS)
@@ -75,15 +72,9 @@ fn intention(rollout: &Rollout, to: Option<u32>) -> Result<String> {
         None => "its last good release".to_owned(),
         Some(to) => {
             let run = rollout.runs().find(|run| run.number == to);
-            let run = run.ok_or_else(|| {
-                anyhow!(
-                    "{name} has no run {to}: `echelon history {name}` lists those that it keeps"
-                )
-            })?;
-            ensure!(
-                to != latest.number,
-                "run {to} is the latest: name an earlier one, or leave out --to"
-            );
+            let run = run
+                .ok_or_else(|| anyhow!("{name} has no run {to}: `echelon history {name}` lists those that it keeps"))?;
+            ensure!(to != latest.number, "run {to} is the latest: name an earlier one, or leave out --to");
             wording::run(run)
         }
     };
@@ -97,11 +88,10 @@ fn rollback_of(rollout: &Rollout, number: u32) -> Result<&Rollback> {
     let latest = rollout.latest_run()?;
     let run = rollout.runs().find(|run| run.number == number);
     let back = run.and_then(|run| run.rollback.as_ref());
-    back.filter(|back| latest.number == number || back.ended_at.is_some())
-        .ok_or_else(|| {
-            let problem = format!("{} has taken the rollback's place", wording::run(latest));
-            anyhow!(Ended(Exit::Superseded, problem))
-        })
+    back.filter(|back| latest.number == number || back.ended_at.is_some()).ok_or_else(|| {
+        let problem = format!("{} has taken the rollback's place", wording::run(latest));
+        anyhow!(Ended(Exit::Superseded, problem))
+    })
 }
 
 fn progress(back: &Rollback) -> String {

@@ -54,9 +54,7 @@ impl From<Stored> for Rollout {
         let status = stored.status.map(serde_json::from_value).transpose();
         let status = status.unwrap_or_else(|error| {
             Some(RolloutStatus {
-                message: format!(
-                    "Its status does not decode ({error}): use the controller's version of echelon."
-                ),
+                message: format!("Its status does not decode ({error}): use the controller's version of echelon."),
                 ..RolloutStatus::default()
             })
         });
@@ -140,10 +138,7 @@ impl Rollout {
         let mut names: Vec<_> = stages.collect();
         names.dedup();
         if !names.contains(&name) {
-            bail!(
-                "{} has no stage {name:?}: its stages are {names:?}",
-                self.name
-            );
+            bail!("{} has no stage {name:?}: its stages are {names:?}", self.name);
         }
         Ok(())
     }
@@ -173,9 +168,7 @@ pub async fn get(session: &Session, name: &str) -> Result<Rollout> {
     let found = async {
         match api.get(name).await {
             // The answer names a missing object, and does not name a missing kind.
-            Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_some() => {
-                Ok(None)
-            }
+            Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_some() => Ok(None),
             other => other.map(Some),
         }
     };
@@ -211,10 +204,7 @@ impl Selection {
     }
 
     pub async fn list(&self, session: &Session) -> Result<Vec<Rollout>> {
-        let api = api(
-            session,
-            (!self.all_namespaces).then_some(&session.namespace),
-        );
+        let api = api(session, (!self.all_namespaces).then_some(&session.namespace));
         let mut query = ListParams::default().limit(200);
         query.label_selector.clone_from(&self.selector);
         let mut rollouts = Vec::new();
@@ -305,11 +295,7 @@ impl Follower {
 }
 
 /// Explains a watch's error: `Ok` if trying again may help, `Err` if not.
-pub fn interruption(
-    session: &Session,
-    doing: &str,
-    error: watcher::Error,
-) -> Result<anyhow::Error> {
+pub fn interruption(session: &Session, doing: &str, error: watcher::Error) -> Result<anyhow::Error> {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     let error = match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
@@ -317,9 +303,7 @@ pub fn interruption(
         other => return Ok(other.into()),
     };
     match &error {
-        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404) => {
-            Err(session.explain(doing, &error))
-        }
+        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404) => Err(session.explain(doing, &error)),
         _ => Ok(session.explain(doing, &error)),
     }
 }

@@ -66,18 +66,10 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<ExitCode> {
     let mut page = output::page();
     draw(&undos, &mut page);
     output::print(&page)?;
-    match undos
-        .iter()
-        .filter(|it| it.state == UndoState::Failed)
-        .count()
-    {
+    match undos.iter().filter(|it| it.state == UndoState::Failed).count() {
         0 => Ok(ExitCode::SUCCESS),
         failed => {
-            let problem = format!(
-                "{} in {} cannot be undone",
-                count(failed, "workload"),
-                undo.cluster
-            );
+            let problem = format!("{} in {} cannot be undone", count(failed, "workload"), undo.cluster);
             bail!(Ended(Exit::Failed, problem))
         }
     }
@@ -90,9 +82,7 @@ fn intention(name: &str, undo: &Undo) -> String {
         None => "their previous revision".to_owned(),
     };
     match undo.dry_run {
-        true => format!(
-            "This reads what returning the workloads of {name} in {cluster} to {target} would change."
-        ),
+        true => format!("This reads what returning the workloads of {name} in {cluster} to {target} would change."),
         false => format!(
             "This returns the workloads of {name} in {cluster} to {target}. echelon then leaves {cluster} alone until the next run."
         ),
@@ -107,10 +97,7 @@ fn ended(rollout: &Rollout, request: &Undo) -> Result<Option<Vec<UndoStatus>>> {
     if undos.iter().any(|it| it.dry_run == request.dry_run) {
         undos.retain(|it| it.dry_run == request.dry_run);
     }
-    ensure!(
-        !undos.is_empty(),
-        "the status no longer holds the undo: a new run or another undo has replaced it"
-    );
+    ensure!(!undos.is_empty(), "the status no longer holds the undo: a new run or another undo has replaced it");
     let has_ended = |it: &UndoStatus| matches!(it.state, UndoState::Done | UndoState::Failed);
     Ok(undos.iter().all(has_ended).then_some(undos))
 }
@@ -122,16 +109,8 @@ fn draw(undos: &[UndoStatus], page: &mut Page) {
             UndoState::Failed => Line::toned(Tone::Bad, "✗ "),
             _ => Line::toned(Tone::Good, "✓ "),
         };
-        let object = if undo.object.is_empty() {
-            &undo.app
-        } else {
-            &undo.object
-        };
-        table.row([
-            mark.and(&undo.cluster),
-            object.into(),
-            (&undo.message).into(),
-        ]);
+        let object = if undo.object.is_empty() { &undo.app } else { &undo.object };
+        table.row([mark.and(&undo.cluster), object.into(), (&undo.message).into()]);
     }
     page.table(table);
 }

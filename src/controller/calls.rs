@@ -32,13 +32,7 @@ struct Preflight {
 
 impl Calls {
     pub fn new(shell: Arc<Shell>) -> Self {
-        Self {
-            shell,
-            log: Arc::default(),
-            tasks: JoinSet::new(),
-            run: None,
-            preflight: None,
-        }
+        Self { shell, log: Arc::default(), tasks: JoinSet::new(), run: None, preflight: None }
     }
 
     pub fn log(&self) -> Arc<CheckLog> {
@@ -52,28 +46,19 @@ impl Calls {
             snapshot.policy,
             snapshot.roster.and_then(|roster| roster.policy.as_ref()),
         ];
-        let mut stages = settings
-            .into_iter()
-            .flatten()
-            .flat_map(|settings| settings.stages.iter().flatten());
+        let mut stages = settings.into_iter().flatten().flat_map(|settings| settings.stages.iter().flatten());
         let has_checks = stages.any(|stage| stage.checks.is_some());
         let known = self.preflight.take();
-        let strategy = has_checks
-            .then(|| crate::plan::strategy_of(snapshot))?
-            .ok()?;
-        let is_current = |known: &Preflight| {
-            known.hash == strategy.hash && known.again_at.is_none_or(|at| Instant::now() < at)
-        };
+        let strategy = has_checks.then(|| crate::plan::strategy_of(snapshot))?.ok()?;
+        let is_current =
+            |known: &Preflight| known.hash == strategy.hash && known.again_at.is_none_or(|at| Instant::now() < at);
         let preflight = match known.filter(is_current) {
             Some(known) => known,
             None => {
                 let errors = self.shell.checker.preflight(namespace, &strategy).await;
                 Preflight {
                     hash: strategy.hash,
-                    obstacle: errors.first().map(|error| Obstacle {
-                        message: error.to_string(),
-                        stalls: true,
-                    }),
+                    obstacle: errors.first().map(|error| Obstacle { message: error.to_string(), stalls: true }),
                     again_at: errors.first().map(|_| Instant::now() + PREFLIGHT_AGAIN),
                 }
             }
@@ -91,11 +76,7 @@ impl Calls {
 
     /// Drops the calls and the answers of a run that has ended.
     pub fn follow(&mut self, status: &RolloutStatus) {
-        let run = status
-            .run
-            .as_ref()
-            .filter(|run| run.outcome.is_none())
-            .map(|run| run.number);
+        let run = status.run.as_ref().filter(|run| run.outcome.is_none()).map(|run| run.number);
         if std::mem::replace(&mut self.run, run) != run {
             self.tasks = JoinSet::new();
             Arc::make_mut(&mut self.log).keep_run(None);

@@ -24,11 +24,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn connect(
-        config: Config,
-        metrics: &Metrics,
-        leadership: &Leadership,
-    ) -> kube::Result<Self> {
+    pub fn connect(config: Config, metrics: &Metrics, leadership: &Leadership) -> kube::Result<Self> {
         metrics.set_leader(leadership.holds());
         let forbidden = Arc::new(Notify::new());
         let guard = layer_fn(|inner| Guard {
@@ -37,16 +33,10 @@ impl Clients {
             leadership: leadership.clone(),
             forbidden: forbidden.clone(),
         });
-        let client = |config| {
-            Ok::<_, kube::Error>(ClientBuilder::try_from(config)?.with_layer(&guard).build())
-        };
+        let client = |config| Ok::<_, kube::Error>(ClientBuilder::try_from(config)?.with_layer(&guard).build());
         let mut for_lease = config.clone();
         for_lease.default_retry = false;
-        Ok(Self {
-            client: client(config)?,
-            lease_client: client(for_lease)?,
-            forbidden: forbidden.clone(),
-        })
+        Ok(Self { client: client(config)?, lease_client: client(for_lease)?, forbidden: forbidden.clone() })
     }
 }
 
@@ -100,9 +90,7 @@ impl Call {
     fn of<B>(request: &Request<B>) -> Self {
         let segments: Vec<_> = request.uri().path().split('/').collect();
         // A proxy such as Rancher's puts a path of its own in front.
-        let root = segments
-            .iter()
-            .position(|segment| matches!(*segment, "api" | "apis"));
+        let root = segments.iter().position(|segment| matches!(*segment, "api" | "apis"));
         let path = match segments.get(root.unwrap_or(0)..).unwrap_or_default() {
             ["api", _version, path @ ..] => path,
             ["apis", _group, _version, path @ ..] => path,
@@ -131,10 +119,7 @@ impl Call {
 
     fn is_for_the_leader(&self) -> bool {
         !matches!(self.verb, "get" | "list" | "watch")
-            && !matches!(
-                self.resource.as_str(),
-                "leases" | "selfsubjectaccessreviews"
-            )
+            && !matches!(self.resource.as_str(), "leases" | "selfsubjectaccessreviews")
     }
 }
 
@@ -145,42 +130,12 @@ mod tests {
     #[test]
     fn a_request_is_named_as_rbac_names_it() {
         for (method, uri, want, for_the_leader) in [
-            (
-                "GET",
-                "/api/v1/namespaces/argocd/secrets?&limit=500",
-                "list secrets",
-                false,
-            ),
-            (
-                "GET",
-                "/apis/argoproj.io/v1alpha1/applications?&watch=true",
-                "watch applications",
-                false,
-            ),
-            (
-                "GET",
-                "/k8s/clusters/c-1/api/v1/namespaces/api/secrets/apis",
-                "get secrets",
-                false,
-            ),
-            (
-                "PATCH",
-                "/apis/a.b/v1/namespaces/n/things/x/status",
-                "patch things/status",
-                true,
-            ),
-            (
-                "DELETE",
-                "/apis/apps/v1/namespaces/n/controllerrevisions/leases",
-                "delete controllerrevisions",
-                true,
-            ),
-            (
-                "PUT",
-                "/apis/coordination.k8s.io/v1/namespaces/n/leases/echelon",
-                "update leases",
-                false,
-            ),
+            ("GET", "/api/v1/namespaces/argocd/secrets?&limit=500", "list secrets", false),
+            ("GET", "/apis/argoproj.io/v1alpha1/applications?&watch=true", "watch applications", false),
+            ("GET", "/k8s/clusters/c-1/api/v1/namespaces/api/secrets/apis", "get secrets", false),
+            ("PATCH", "/apis/a.b/v1/namespaces/n/things/x/status", "patch things/status", true),
+            ("DELETE", "/apis/apps/v1/namespaces/n/controllerrevisions/leases", "delete controllerrevisions", true),
+            ("PUT", "/apis/coordination.k8s.io/v1/namespaces/n/leases/echelon", "update leases", false),
         ] {
             let call = Call::of(&Request::builder().method(method).uri(uri).body(()).unwrap());
             assert_eq!(format!("{} {}", call.verb, call.resource), want);
@@ -197,20 +152,10 @@ mod tests {
             leadership: Leadership::contested(),
             forbidden: Arc::default(),
         };
-        let request = |method| {
-            Request::builder()
-                .method(method)
-                .uri("/api/v1/secrets/x")
-                .body(Body::empty())
-                .unwrap()
-        };
+        let request = |method| Request::builder().method(method).uri("/api/v1/secrets/x").body(Body::empty()).unwrap();
         assert!(guard.call(request("GET")).await.is_ok());
         assert!(guard.call(request("PATCH")).await.is_err());
         let text = metrics.render().unwrap();
-        assert!(
-            text.contains(r#"{code="200",resource="secrets",verb="get"} 1"#)
-                && !text.contains("patch"),
-            "{text}"
-        );
+        assert!(text.contains(r#"{code="200",resource="secrets",verb="get"} 1"#) && !text.contains("patch"), "{text}");
     }
 }

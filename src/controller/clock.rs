@@ -45,14 +45,7 @@ mod tests {
     #[test]
     fn time_is_whole_milliseconds_and_stands_still_while_the_wall_clock_is_behind() {
         let clock = Clock::default();
-        let read = |micros| {
-            clock
-                .at(Time::from_timestamp_micros(micros).unwrap())
-                .timestamp_micros()
-        };
-        assert_eq!(
-            [read(5_999), read(2_000), read(7_001)],
-            [5_000, 5_000, 7_000]
-        );
+        let read = |micros| clock.at(Time::from_timestamp_micros(micros).unwrap()).timestamp_micros();
+        assert_eq!([read(5_999), read(2_000), read(7_001)], [5_000, 5_000, 7_000]);
     }
 }

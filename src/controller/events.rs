@@ -56,11 +56,7 @@ impl Events {
             "note": message.get(..message.floor_char_boundary(NOTE_LENGTH)),
             "regarding": regarding,
         });
-        if self
-            .queue
-            .try_send((rollout.namespace().to_owned(), object))
-            .is_err()
-        {
+        if self.queue.try_send((rollout.namespace().to_owned(), object)).is_err() {
             tracing::debug!("an Event was dropped: too many are waiting");
         }
     }
@@ -68,11 +64,7 @@ impl Events {
 
 /// Logs each request that `after` is the first to answer.
 pub fn audit(before: &RolloutStatus, after: &RolloutStatus) {
-    for request in after
-        .requests
-        .iter()
-        .filter(|request| !before.requests.contains(request))
-    {
+    for request in after.requests.iter().filter(|request| !before.requests.contains(request)) {
         tracing::info!(
             target: "echelon::audit",
             verb = request.verb,

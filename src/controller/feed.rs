@@ -51,15 +51,7 @@ impl Feed {
     pub fn new(id: FeedId, hub: Hub, cache: Arc<Cache>, health: Health) -> Self {
         cache.set_live(&id, false);
         health.fail(&id.to_string(), "not listed yet");
-        Self {
-            id,
-            hub,
-            cache,
-            health,
-            position: String::new(),
-            must_list: true,
-            failures: 0,
-        }
+        Self { id, hub, cache, health, position: String::new(), must_list: true, failures: 0 }
     }
 
     pub async fn run(mut self) {
@@ -81,10 +73,7 @@ impl Feed {
         }
         let length = WATCH_LENGTH.mul_f32(1.0 - fastrand::f32() / 4.0);
         let FeedId { kind, namespace } = &self.id;
-        let events = self
-            .hub
-            .watch(*kind, namespace, &self.position, length)
-            .await?;
+        let events = self.hub.watch(*kind, namespace, &self.position, length).await?;
         let mut events = pin!(events);
         let mut line = Vec::new();
         let end = Instant::now() + length + GRACE;
@@ -93,20 +82,14 @@ impl Feed {
         }
         if self.failures > 0 {
             // A list that works must not reset the backoff of a watch that does not.
-            if let Ok(ended) =
-                timeout_at(Instant::now() + CATCH_UP, self.read(&mut events, &mut line)).await
-            {
+            if let Ok(ended) = timeout_at(Instant::now() + CATCH_UP, self.read(&mut events, &mut line)).await {
                 return ended;
             }
             self.failures = 0;
             self.go_live();
         }
         let ended = timeout_at(end, self.read(&mut events, &mut line)).await;
-        ended.unwrap_or_else(|_| {
-            Err(self
-                .watching()
-                .failed(None, "the connection has gone silent"))
-        })
+        ended.unwrap_or_else(|_| Err(self.watching().failed(None, "the connection has gone silent")))
     }
 
     /// Replaces the cached objects one by one, so a relist needs no second cache.
@@ -135,11 +118,7 @@ impl Feed {
     }
 
     /// May be cancelled: what has been read of an event stays in `line`.
-    async fn read(
-        &mut self,
-        events: &mut (impl AsyncBufRead + Unpin),
-        line: &mut Vec<u8>,
-    ) -> Result<(), HubError> {
+    async fn read(&mut self, events: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>) -> Result<(), HubError> {
         loop {
             let read = events.read_until(b'\n', line).await;
             if read.map_err(|_| self.watching().failed(None, "the connection broke"))? == 0 {
@@ -153,20 +132,16 @@ impl Feed {
     }
 
     fn apply(&mut self, line: &[u8]) -> Result<(), HubError> {
-        let event: WatchEvent<'_> = serde_json::from_slice(line)
-            .map_err(|_| self.watching().failed(None, "an event was cut short"))?;
+        let event: WatchEvent<'_> =
+            serde_json::from_slice(line).map_err(|_| self.watching().failed(None, "an event was cut short"))?;
         let json = event.object.get();
         if event.kind == "ERROR" {
-            return Err(self
-                .watching()
-                .refused(&serde_json::from_str(json).unwrap_or_default()));
+            return Err(self.watching().refused(&serde_json::from_str(json).unwrap_or_default()));
         }
         let identity = Identity::of(json);
         match event.kind {
             "ADDED" | "MODIFIED" => self.cache.put(self.id.kind, &identity, json, false),
-            "DELETED" => self
-                .cache
-                .remove(self.id.kind, &identity.namespace, &identity.name),
+            "DELETED" => self.cache.remove(self.id.kind, &identity.namespace, &identity.name),
             _ => {}
         }
         if !identity.resource_version.is_empty() {
@@ -207,10 +182,6 @@ impl Feed {
     }
 
     fn watching(&self) -> Call<'_> {
-        Call {
-            verb: "watch",
-            kind: self.id.kind,
-            namespace: &self.id.namespace,
-        }
+        Call { verb: "watch", kind: self.id.kind, namespace: &self.id.namespace }
     }
 }

@@ -26,11 +26,7 @@ pub struct Inputs {
 impl Inputs {
     /// The plan, and what it cost.
     pub async fn plan(self) -> (Plan, Duration) {
-        let upstream = self
-            .view
-            .upstream
-            .as_ref()
-            .map_or(0, |upstream| upstream.apps.len());
+        let upstream = self.view.upstream.as_ref().map_or(0, |upstream| upstream.apps.len());
         if self.view.apps.len() + upstream <= SMALL {
             return self.plan_here();
         }
@@ -39,10 +35,7 @@ impl Inputs {
 
     fn plan_here(&self) -> (Plan, Duration) {
         let began = Instant::now();
-        (
-            crate::plan::plan(&self.snapshot(), self.view.now),
-            began.elapsed(),
-        )
+        (crate::plan::plan(&self.snapshot(), self.view.now), began.elapsed())
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {
@@ -52,10 +45,7 @@ impl Inputs {
             status: self.unstored.as_deref().unwrap_or(&view.rollout.status),
             roster: self.roster.as_ref(),
             past_roster: self.past_roster.as_deref(),
-            policy: view
-                .policy
-                .as_ref()
-                .and_then(|policy| policy.0.as_ref().ok()),
+            policy: view.policy.as_ref().and_then(|policy| policy.0.as_ref().ok()),
             set: view.set,
             apps: &view.apps,
             clusters: &view.clusters,

@@ -60,9 +60,7 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let plain = name
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         (plain && (1..=63).contains(&name.len()) && name.trim_matches('-') == name)
             .then(|| Self(name.to_owned()))
             .ok_or("a shard's name is up to 63 lower-case letters, digits and inner dashes, such as team-a")
@@ -84,17 +82,13 @@ impl Leadership {
 
     /// Not until an [`Election`] is won.
     pub fn contested() -> Self {
-        Self {
-            until: Some(Arc::new(Mutex::new(Instant::now()))),
-        }
+        Self { until: Some(Arc::new(Mutex::new(Instant::now()))) }
     }
 
     /// Reads the clock, so a process that was frozen knows before any of its tasks has run.
     pub fn holds(&self) -> bool {
         let until = self.until.as_ref();
-        until.is_none_or(|until| {
-            Instant::now() < *until.lock().unwrap_or_else(PoisonError::into_inner)
-        })
+        until.is_none_or(|until| Instant::now() < *until.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn hold_until(&self, end: Instant) {
@@ -130,20 +124,11 @@ impl Candidate {
             return if ours { Move::Renew } else { Move::Lost };
         }
         let kept = self.seen.take().filter(|(seen, _)| seen == lease);
-        let (_, since) = self
-            .seen
-            .insert(kept.unwrap_or_else(|| (lease.clone(), now)));
-        let seconds = lease
-            .lease_duration_seconds
-            .and_then(|seconds| u16::try_from(seconds).ok());
-        let expired =
-            now.duration_since(*since).as_secs() >= seconds.unwrap_or(LEASE_SECONDS).into();
+        let (_, since) = self.seen.insert(kept.unwrap_or_else(|| (lease.clone(), now)));
+        let seconds = lease.lease_duration_seconds.and_then(|seconds| u16::try_from(seconds).ok());
+        let expired = now.duration_since(*since).as_secs() >= seconds.unwrap_or(LEASE_SECONDS).into();
         // A pod runs one container at a time, so a Lease in its own name was left by a crash.
-        if expired || holder.is_empty() || holder == self.identity {
-            Move::Take
-        } else {
-            Move::Wait
-        }
+        if expired || holder.is_empty() || holder == self.identity { Move::Take } else { Move::Wait }
     }
 }
 
@@ -166,9 +151,7 @@ impl Election {
         metrics: Metrics,
         health: Health,
     ) -> Self {
-        let pod = std::env::var("POD_NAME")
-            .ok()
-            .filter(|name| !name.is_empty());
+        let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
         health.fail(PART, "not read yet");
         Self {
             leases: Api::namespaced(client, namespace),
@@ -186,11 +169,7 @@ impl Election {
 
     /// Returns once this replica leads.
     pub async fn win(&mut self) {
-        tracing::info!(
-            lease = self.name,
-            identity = self.candidate.identity,
-            "standing by"
-        );
+        tracing::info!(lease = self.name, identity = self.candidate.identity, "standing by");
         while self.attempt().await != Some(Move::Take) {
             sleep(LOOK_EVERY).await;
         }
@@ -203,10 +182,7 @@ impl Election {
         loop {
             sleep(RENEW_EVERY).await;
             if self.attempt().await == Some(Move::Lost) {
-                return anyhow!(
-                    "lost the lease {}; stopping, to start again as a standby",
-                    self.name
-                );
+                return anyhow!("lost the lease {}; stopping, to start again as a standby", self.name);
             }
         }
     }
@@ -214,11 +190,7 @@ impl Election {
     /// Frees the Lease, so that a standby need not wait for it to run out.
     pub async fn resign(mut self) {
         self.leadership.hold_until(Instant::now());
-        match timeout(PATIENCE, self.release())
-            .await
-            .context("no answer")
-            .flatten()
-        {
+        match timeout(PATIENCE, self.release()).await.context("no answer").flatten() {
             Ok(()) => tracing::debug!(lease = self.name, "left the election"),
             Err(error) => tracing::warn!(lease = self.name, "cannot release the lease: {error}"),
         }
@@ -242,10 +214,7 @@ impl Election {
     }
 
     async fn attempt(&mut self) -> Option<Move> {
-        let outcome = timeout(PATIENCE, self.step())
-            .await
-            .context("no answer")
-            .flatten();
+        let outcome = timeout(PATIENCE, self.step()).await.context("no answer").flatten();
         self.metrics.set_leader(self.leadership.holds());
         match &outcome {
             Ok(_) => drop(self.health.clear(PART)),
@@ -274,11 +243,8 @@ impl Election {
             Move::Take => {
                 spec.holder_identity = Some(self.candidate.identity.clone());
                 spec.acquire_time = now.clone();
-                spec.lease_transitions = Some(
-                    spec.lease_transitions
-                        .and_then(|count| count.checked_add(1))
-                        .unwrap_or(0),
-                );
+                spec.lease_transitions =
+                    Some(spec.lease_transitions.and_then(|count| count.checked_add(1)).unwrap_or(0));
             }
             Move::Renew => {}
         }
@@ -326,70 +292,21 @@ mod tests {
     fn a_lease_changes_hands_only_when_that_is_safe() {
         let theirs = |renewed| lease("other", 1, renewed);
         let cases = [
-            (
-                "no lease yet",
-                None,
-                vec![(0, LeaseSpec::default())],
-                Move::Take,
-            ),
+            ("no lease yet", None, vec![(0, LeaseSpec::default())], Move::Take),
             ("released", None, vec![(0, lease("", 1, 0))], Move::Take),
-            (
-                "left by this pod's crash",
-                None,
-                vec![(0, lease("me", 1, 0))],
-                Move::Take,
-            ),
-            (
-                "old by the holder's clock",
-                None,
-                vec![(0, theirs(0))],
-                Move::Wait,
-            ),
-            (
-                "unchanged for 14 s",
-                None,
-                vec![(0, theirs(0)), (14, theirs(0))],
-                Move::Wait,
-            ),
-            (
-                "unchanged for 15 s",
-                None,
-                vec![(0, theirs(0)), (14, theirs(0)), (15, theirs(0))],
-                Move::Take,
-            ),
-            (
-                "renewed meanwhile",
-                None,
-                vec![(0, theirs(0)), (9, theirs(1)), (23, theirs(1))],
-                Move::Wait,
-            ),
-            (
-                "still ours after an outage",
-                Some(1),
-                vec![(600, lease("me", 1, 0))],
-                Move::Renew,
-            ),
+            ("left by this pod's crash", None, vec![(0, lease("me", 1, 0))], Move::Take),
+            ("old by the holder's clock", None, vec![(0, theirs(0))], Move::Wait),
+            ("unchanged for 14 s", None, vec![(0, theirs(0)), (14, theirs(0))], Move::Wait),
+            ("unchanged for 15 s", None, vec![(0, theirs(0)), (14, theirs(0)), (15, theirs(0))], Move::Take),
+            ("renewed meanwhile", None, vec![(0, theirs(0)), (9, theirs(1)), (23, theirs(1))], Move::Wait),
+            ("still ours after an outage", Some(1), vec![(600, lease("me", 1, 0))], Move::Renew),
             ("taken", Some(0), vec![(0, theirs(0))], Move::Lost),
-            (
-                "taken under our name",
-                Some(1),
-                vec![(0, lease("me", 2, 0))],
-                Move::Lost,
-            ),
-            (
-                "deleted",
-                Some(1),
-                vec![(0, LeaseSpec::default())],
-                Move::Lost,
-            ),
+            ("taken under our name", Some(1), vec![(0, lease("me", 2, 0))], Move::Lost),
+            ("deleted", Some(1), vec![(0, LeaseSpec::default())], Move::Lost),
         ];
         let start = Instant::now();
         for (rule, term, sightings, want) in cases {
-            let mut candidate = Candidate {
-                identity: "me".into(),
-                term,
-                seen: None,
-            };
+            let mut candidate = Candidate { identity: "me".into(), term, seen: None };
             let mut decided = None;
             for (second, lease) in sightings {
                 decided = Some(candidate.decide(&lease, start + Duration::from_secs(second)));
@@ -401,20 +318,9 @@ mod tests {
     #[test]
     fn each_rollout_has_one_shard() {
         let shards = [Shard::default(), "team-a".parse().unwrap()];
-        for (label, want) in [
-            (None, [true, false]),
-            (Some(""), [true, false]),
-            (Some("team-a"), [false, true]),
-        ] {
-            let labels = label
-                .map(|value| (Shard::LABEL.to_owned(), value.to_owned()))
-                .into_iter()
-                .collect();
-            assert_eq!(
-                shards.each_ref().map(|shard| shard.owns(&labels)),
-                want,
-                "{label:?}"
-            );
+        for (label, want) in [(None, [true, false]), (Some(""), [true, false]), (Some("team-a"), [false, true])] {
+            let labels = label.map(|value| (Shard::LABEL.to_owned(), value.to_owned())).into_iter().collect();
+            assert_eq!(shards.each_ref().map(|shard| shard.owns(&labels)), want, "{label:?}");
         }
         for name in ["", "-a", "A", "a/b", &"a".repeat(64)] {
             assert!(name.parse::<Shard>().is_err(), "{name}");

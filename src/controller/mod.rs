@@ -63,26 +63,14 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     telemetry::logs::init(options.log_format);
     let stop = stop_signal().context("cannot listen for signals")?;
     let listener = TcpListener::bind(options.listen).await;
-    let listener = listener.with_context(|| {
-        format!(
-            "cannot listen on {}; choose another with --listen",
-            options.listen
-        )
-    })?;
-    let Options {
-        shard,
-        argocd_namespace,
-        ..
-    } = &options;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {}; choose another with --listen", options.listen))?;
+    let Options { shard, argocd_namespace, .. } = &options;
     let health = Health::default();
     let metrics = Metrics::new(shard.name(), options.cluster_metrics)?;
-    let leadership = if options.leader_elect {
-        Leadership::contested()
-    } else {
-        Leadership::sole()
-    };
-    let clients = Clients::connect(config.clone(), &metrics, &leadership)
-        .context("cannot set up a client for the API server")?;
+    let leadership = if options.leader_elect { Leadership::contested() } else { Leadership::sole() };
+    let clients =
+        Clients::connect(config.clone(), &metrics, &leadership).context("cannot set up a client for the API server")?;
     let hub = Hub::new(clients.client.clone());
     let settings = workloads::Settings {
         argocd_namespace: argocd_namespace.clone(),
@@ -108,21 +96,9 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     }
     let lease = options.leader_elect.then(|| shard.lease_name());
     let needed = permissions::needed(argocd_namespace, &options.namespaces(), lease.as_deref());
-    services.spawn(permissions::watch(
-        clients.clone(),
-        needed,
-        leadership.clone(),
-        health.clone(),
-    ));
+    services.spawn(permissions::watch(clients.clone(), needed, leadership.clone(), health.clone()));
     let mut election = lease.map(|_| {
-        Election::new(
-            clients.lease_client,
-            argocd_namespace,
-            shard,
-            leadership,
-            metrics.clone(),
-            health.clone(),
-        )
+        Election::new(clients.lease_client, argocd_namespace, shard, leadership, metrics.clone(), health.clone())
     });
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %options.listen, shard = shard.name(), "started");
 
@@ -144,13 +120,8 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
 }
 
 /// Does the work while this replica leads. Returns why it no longer does.
-async fn lead(
-    election: Option<&mut Election>,
-    work: impl Future<Output = Infallible>,
-) -> anyhow::Error {
-    let Some(election) = election else {
-        match work.await {}
-    };
+async fn lead(election: Option<&mut Election>, work: impl Future<Output = Infallible>) -> anyhow::Error {
+    let Some(election) = election else { match work.await {} };
     election.win().await;
     tokio::select! {
         lost = election.hold() => lost,

@@ -44,12 +44,7 @@ pub struct Options {
 impl Options {
     /// The namespaces that hold rollouts, none of them twice.
     pub(super) fn namespaces(&self) -> Vec<String> {
-        let mut all: BTreeSet<_> = self
-            .watch_namespace
-            .iter()
-            .chain([&self.argocd_namespace])
-            .cloned()
-            .collect();
+        let mut all: BTreeSet<_> = self.watch_namespace.iter().chain([&self.argocd_namespace]).cloned().collect();
         match all.take(ALL_NAMESPACES) {
             Some(every) => vec![every],
             None => all.into_iter().collect(),
@@ -57,10 +52,7 @@ impl Options {
     }
 
     pub(super) fn feeds(&self) -> Vec<FeedId> {
-        let feed = |kind, namespace: &String| FeedId {
-            kind,
-            namespace: namespace.clone(),
-        };
+        let feed = |kind, namespace: &String| FeedId { kind, namespace: namespace.clone() };
         let mut feeds = Vec::from(FeedId::GLOBAL.map(|kind| feed(kind, &self.argocd_namespace)));
         for namespace in self.namespaces() {
             feeds.extend(FeedId::LOCAL.map(|kind| feed(kind, &namespace)));
@@ -71,9 +63,7 @@ impl Options {
 
 fn namespace(text: &str) -> Result<String, &'static str> {
     let valid = is_object_name(text) && is_label_value(text) && !text.contains('.');
-    valid
-        .then(|| text.to_owned())
-        .ok_or("a namespace is up to 63 lower-case letters, digits and dashes")
+    valid.then(|| text.to_owned()).ok_or("a namespace is up to 63 lower-case letters, digits and dashes")
 }
 
 fn namespace_or_all(text: &str) -> Result<String, &'static str> {

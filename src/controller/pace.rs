@@ -30,24 +30,12 @@ mod tests {
     #[test]
     fn only_what_can_wait_is_gathered() {
         let cases = [
-            (
-                "a canary is never kept waiting",
-                Urgency::Progress,
-                40,
-                1,
-                0,
-            ),
+            ("a canary is never kept waiting", Urgency::Progress, 40, 1, 0),
             ("nor is a person", Urgency::Edit, 40, 1000, 0),
             ("bystanders wait for the cost", Urgency::Routine, 2, 1, 50),
             ("a few clusters wait a little", Urgency::Progress, 0, 3, 15),
             ("a costly plan waits longer", Urgency::Progress, 4, 3, 100),
-            (
-                "but never above the limit",
-                Urgency::Progress,
-                40,
-                usize::MAX,
-                250,
-            ),
+            ("but never above the limit", Urgency::Progress, 40, usize::MAX, 250),
         ];
         for (rule, urgency, cost, in_flight, want) in cases {
             let wait = gather(urgency, Duration::from_millis(cost), in_flight);

@@ -4,9 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
@@ -19,10 +17,8 @@ use crate::telemetry::Health;
 /// An API group, a resource and its verbs.
 type Rule = (&'static str, &'static str, &'static str);
 
-const IN_ARGOCD_NAMESPACE: [Rule; 2] = [
-    ("", "secrets", "get list watch"),
-    ("argoproj.io", "appprojects", "list watch"),
-];
+const IN_ARGOCD_NAMESPACE: [Rule; 2] =
+    [("", "secrets", "get list watch"), ("argoproj.io", "appprojects", "list watch")];
 
 const BESIDE_ROLLOUTS: [Rule; 7] = [
     ("echelon.dev", "progressiverollouts", "get list watch patch"),
@@ -54,11 +50,7 @@ pub struct Permission {
 
 /// `namespaces` are those that hold rollouts. What only some rollouts need, such as a check's
 /// Secret, is left to their status.
-pub fn needed(
-    argocd_namespace: &str,
-    namespaces: &[String],
-    lease: Option<&str>,
-) -> Vec<Permission> {
+pub fn needed(argocd_namespace: &str, namespaces: &[String], lease: Option<&str>) -> Vec<Permission> {
     let mut needed = Vec::new();
     let mut add = |(group, resource, verbs): Rule, namespace: &str, name: Option<&str>| {
         needed.extend(verbs.split(' ').map(|verb| Permission {
@@ -110,11 +102,7 @@ pub fn watch(
 
 /// A leader learns of a lost permission by being refused. A standby writes nothing, so it has to ask.
 async fn until_in_doubt(clients: &Clients, leadership: &Leadership) {
-    while timeout(WHILE_STANDING_BY, clients.forbidden.notified())
-        .await
-        .is_err()
-        && leadership.holds()
-    {}
+    while timeout(WHILE_STANDING_BY, clients.forbidden.notified()).await.is_err() && leadership.holds() {}
 }
 
 async fn problem(client: &Client, needed: &[Permission]) -> Option<String> {
@@ -125,12 +113,9 @@ async fn problem(client: &Client, needed: &[Permission]) -> Option<String> {
     match timeout(PATIENCE, reviews.buffered(8).try_collect::<Vec<_>>()).await {
         Ok(Ok(answers)) => {
             let missing = answers.into_iter().flatten().collect::<Vec<_>>().join("; ");
-            (!missing.is_empty())
-                .then(|| format!("echelon's service account lacks permission to {missing}"))
+            (!missing.is_empty()).then(|| format!("echelon's service account lacks permission to {missing}"))
         }
-        Ok(Err(error)) => Some(format!(
-            "cannot ask the API server for echelon's permissions: {error}"
-        )),
+        Ok(Err(error)) => Some(format!("cannot ask the API server for echelon's permissions: {error}")),
         Err(_) => Some("cannot ask the API server for echelon's permissions: no answer".to_owned()),
     }
 }
@@ -145,8 +130,7 @@ impl Permission {
                     group: Some(self.group.into()),
                     resource: path.next(),
                     subresource: path.next(),
-                    namespace: Some(self.namespace.clone())
-                        .filter(|namespace| namespace != ALL_NAMESPACES),
+                    namespace: Some(self.namespace.clone()).filter(|namespace| namespace != ALL_NAMESPACES),
                     name: self.name.clone(),
                     ..Default::default()
                 }),
@@ -154,9 +138,7 @@ impl Permission {
             },
             ..Default::default()
         };
-        let answer = Api::all(client.clone())
-            .create(&PostParams::default(), &review)
-            .await?;
+        let answer = Api::all(client.clone()).create(&PostParams::default(), &review).await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

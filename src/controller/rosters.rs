@@ -24,8 +24,7 @@ impl Rosters {
         namespace: &str,
         wanted: &[(&[String], &[Arc<App>])],
     ) -> Result<bool, HubError> {
-        self.0
-            .retain(|held, _| wanted.iter().any(|(names, _)| names == held));
+        self.0.retain(|held, _| wanted.iter().any(|(names, _)| names == held));
         let mut waited = false;
         for (names, apps) in wanted {
             if names.is_empty() || self.0.contains_key(*names) {
@@ -63,9 +62,6 @@ impl Rosters {
             Loaded::Newer(message) => Some(message),
             _ => None,
         });
-        newer.min().map(|message| Obstacle {
-            message: message.clone(),
-            stalls: true,
-        })
+        newer.min().map(|message| Obstacle { message: message.clone(), stalls: true })
     }
 }

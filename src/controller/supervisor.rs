@@ -30,10 +30,7 @@ pub async fn supervise(shell: Arc<Shell>, shard: &Shard, tasks: &mut JoinSet<()>
                 return false;
             }
             // A namesake waits until this one has ended.
-            if !wanted
-                .remove(key)
-                .is_some_and(|(_, current)| current.is(touch))
-            {
+            if !wanted.remove(key).is_some_and(|(_, current)| current.is(touch)) {
                 task.abort();
             }
             true

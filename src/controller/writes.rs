@@ -74,11 +74,7 @@ impl Write {
             Effect::MarkRequeue { app, .. } => (Verb::Annotate, app),
             Effect::Workload(_) | Effect::Check(_) => return None,
         };
-        Some(Self {
-            key: (verb, app.name.clone()),
-            app: app.clone(),
-            effect,
-        })
+        Some(Self { key: (verb, app.name.clone()), app: app.clone(), effect })
     }
 
     async fn send(&self, shell: &Shell, namespace: &str) -> Result<(), HubError> {
@@ -92,9 +88,7 @@ impl Write {
         };
         let turn = shell.write_turns.acquire().await;
         let asked = cache.clock.now();
-        let reply = hub
-            .patch(Kind::APPLICATION, namespace, &self.app.name, &patch)
-            .await?;
+        let reply = hub.patch(Kind::APPLICATION, namespace, &self.app.name, &patch).await?;
         drop(turn);
         if guarded {
             // No other version can lie between the guard and the reply.
@@ -141,10 +135,8 @@ impl Writes {
         for write in asked {
             let tried = self.tried.get(&write.key);
             // After a conflict, a newer version is reason enough to try again.
-            let held = tried.filter(|tried| {
-                now < tried.again_at
-                    && (tried.error.is_some() || tried.version == write.app.version)
-            });
+            let held = tried
+                .filter(|tried| now < tried.again_at && (tried.error.is_some() || tried.version == write.app.version));
             if let Some(Tried { again_at, .. }) = held {
                 self.retry_at = Some(self.retry_at.map_or(*again_at, |at| at.min(*again_at)));
             } else if !self.running.contains(&write.key) {
@@ -186,10 +178,7 @@ impl Writes {
 
     /// Names one write that keeps failing, always the same one, so that the status holds still.
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let failing = self
-            .tried
-            .iter()
-            .filter(|(_, tried)| tried.count >= PERSISTENT);
+        let failing = self.tried.iter().filter(|(_, tried)| tried.count >= PERSISTENT);
         let failing = failing.filter_map(|(key, tried)| Some((key, tried.error.as_ref()?)));
         let ((verb, app), error) = failing.min_by_key(|(key, _)| *key)?;
         let verb = format!("{verb:?}").to_lowercase();
@@ -198,10 +187,7 @@ impl Writes {
             false => "check the API server and its admission webhooks",
         };
         Some(Obstacle {
-            message: format!(
-                "cannot {verb} Application {app}: {}; {cure}",
-                excerpt(&error.detail)
-            ),
+            message: format!("cannot {verb} Application {app}: {}; {cure}", excerpt(&error.detail)),
             stalls: false,
         })
     }
@@ -219,20 +205,12 @@ impl Writes {
         }
     }
 
-    fn record(
-        &mut self,
-        ended: Result<(Key, u64, Result<(), HubError>), tokio::task::JoinError>,
-    ) -> bool {
+    fn record(&mut self, ended: Result<(Key, u64, Result<(), HubError>), tokio::task::JoinError>) -> bool {
         let (key, version, result) = crate::task::joined(ended);
         self.running.remove(&key);
         let failed = result.is_err();
-        let error = result
-            .err()
-            .filter(|error| !error.is_conflict() && !error.is_not_found());
-        let before = self
-            .tried
-            .get(&key)
-            .filter(|tried| error.is_some() || tried.version == version);
+        let error = result.err().filter(|error| !error.is_conflict() && !error.is_not_found());
+        let before = self.tried.get(&key).filter(|tried| error.is_some() || tried.version == version);
         let count = before.map_or(1, |tried| tried.count.saturating_add(1));
         let (verb, app) = &key;
         match &error {
@@ -242,15 +220,7 @@ impl Writes {
             _ => tracing::debug!(?verb, app, failed, "write ended"),
         }
         let again_at = Instant::now() + backoff(count, FIRST_RETRY, LONGEST_RETRY);
-        self.tried.insert(
-            key,
-            Tried {
-                version,
-                count,
-                again_at,
-                error,
-            },
-        );
+        self.tried.insert(key, Tried { version, count, again_at, error });
         failed
     }
 }

@@ -159,18 +159,13 @@ pub struct FullSync {
 
 impl Operation {
     pub fn has_ended(&self) -> bool {
-        matches!(
-            self.phase,
-            OperationPhase::Succeeded | OperationPhase::Failed
-        )
+        matches!(self.phase, OperationPhase::Succeeded | OperationPhase::Failed)
     }
 }
 
 impl App {
     pub fn is_busy(&self) -> bool {
-        self.operation
-            .as_ref()
-            .is_some_and(|operation| !operation.has_ended())
+        self.operation.as_ref().is_some_and(|operation| !operation.has_ended())
     }
 
     /// Tells one ended operation from the next.
@@ -178,30 +173,16 @@ impl App {
         let Some(operation) = &self.operation else {
             return 0;
         };
-        let (run, attempt) = operation
-            .id
-            .as_ref()
-            .map_or((0, 0), |id| (id.run, id.attempt));
-        let parts = [
-            operation.started.unwrap_or(0),
-            operation.finished.unwrap_or(0),
-            run.into(),
-            attempt.into(),
-        ];
+        let (run, attempt) = operation.id.as_ref().map_or((0, 0), |id| (id.run, id.attempt));
+        let parts = [operation.started.unwrap_or(0), operation.finished.unwrap_or(0), run.into(), attempt.into()];
         (fingerprint(parts.map(i64::to_le_bytes)) >> 32) as u16
     }
 
     /// Tells one successful full sync from the next. 0 if there is none.
     pub fn sync_mark(&self) -> u64 {
-        self.last_sync
-            .as_ref()
-            .map_or(0, |FullSync { started, target }| {
-                let own = [started.to_le_bytes(), target.sources.digest().to_le_bytes()];
-                fingerprint(
-                    own.iter()
-                        .map(|bytes| &bytes[..])
-                        .chain(target.revisions.iter().map(String::as_bytes)),
-                )
-            })
+        self.last_sync.as_ref().map_or(0, |FullSync { started, target }| {
+            let own = [started.to_le_bytes(), target.sources.digest().to_le_bytes()];
+            fingerprint(own.iter().map(|bytes| &bytes[..]).chain(target.revisions.iter().map(String::as_bytes)))
+        })
     }
 }

@@ -84,18 +84,11 @@ impl CheckLog {
             return;
         };
         // Status counts failures up to a time, so no two answers may share one.
-        let answered = self.latest.map_or(now, |latest| {
-            now.max(latest + chrono::TimeDelta::nanoseconds(1))
-        });
+        let answered = self.latest.map_or(now, |latest| now.max(latest + chrono::TimeDelta::nanoseconds(1)));
         self.latest = Some(answered);
         let earlier = series.last.as_ref().and_then(|last| last.silent_since);
         let silent_since = (answer.verdict == Verdict::NoAnswer).then(|| earlier.unwrap_or(asked));
-        series.last = Some(Answered {
-            answer,
-            asked,
-            answered,
-            silent_since,
-        });
+        series.last = Some(Answered { answer, asked, answered, silent_since });
     }
 
     /// Forgets every run but this one, or all of them.
@@ -104,9 +97,7 @@ impl CheckLog {
     }
 
     pub fn is_running(&self, key: &CheckKey) -> bool {
-        self.series
-            .get(key)
-            .is_some_and(|series| series.running.is_some())
+        self.series.get(key).is_some_and(|series| series.running.is_some())
     }
 
     pub fn last(&self, key: &CheckKey) -> Option<&Answered> {

@@ -37,30 +37,17 @@ impl Clusters {
     /// Adds the in-cluster destination if no secret describes it, and marks secrets that share a server.
     pub fn new(clusters: impl IntoIterator<Item = Arc<Cluster>>) -> Self {
         let mut all: Vec<_> = clusters.into_iter().collect();
-        if all
-            .iter()
-            .all(|cluster| cluster.server != IN_CLUSTER_SERVER)
-        {
+        if all.iter().all(|cluster| cluster.server != IN_CLUSTER_SERVER) {
             let (name, server) = (IN_CLUSTER_NAME.to_owned(), IN_CLUSTER_SERVER.to_owned());
-            all.push(Arc::new(Cluster {
-                name,
-                server,
-                ..Cluster::default()
-            }));
+            all.push(Arc::new(Cluster { name, server, ..Cluster::default() }));
         }
         all.sort_by(|a, b| (&a.name, &a.secret).cmp(&(&b.name, &b.secret)));
         let mut index = Self::default();
         for mut cluster in all {
             let position = index.all.len();
-            index
-                .by_name
-                .entry(cluster.name.clone())
-                .or_insert(position);
+            index.by_name.entry(cluster.name.clone()).or_insert(position);
             if !cluster.server.is_empty() {
-                let first = *index
-                    .by_server
-                    .entry(cluster.server.clone())
-                    .or_insert(position);
+                let first = *index.by_server.entry(cluster.server.clone()).or_insert(position);
                 if let Some(twin) = index.all.get_mut(first) {
                     let problem = format!(
                         "cluster secrets {} and {} have the same server, so Argo CD may use either: delete one",

@@ -172,9 +172,7 @@ pub fn unpack(packed: &str) -> Result<Vec<Entry>, Unreadable> {
         "1" => decoded()?,
         "1z" => {
             let mut plain = Vec::new();
-            let inflated = DeflateDecoder::new(&decoded()?[..])
-                .take(MAX_UNPACKED)
-                .read_to_end(&mut plain);
+            let inflated = DeflateDecoder::new(&decoded()?[..]).take(MAX_UNPACKED).read_to_end(&mut plain);
             inflated.map(|_| plain).map_err(|_| Unreadable::Damaged)?
         }
         _ if format.starts_with(|first: char| first.is_ascii_digit()) => {
@@ -183,25 +181,15 @@ pub fn unpack(packed: &str) -> Result<Vec<Entry>, Unreadable> {
         _ => return Err(Unreadable::Damaged),
     };
     let entries: Vec<Entry> = postcard::from_bytes(&plain).map_err(|_| Unreadable::Damaged)?;
-    entries
-        .iter()
-        .all(Entry::has_sane_times)
-        .then_some(entries)
-        .ok_or(Unreadable::Damaged)
+    entries.iter().all(Entry::has_sane_times).then_some(entries).ok_or(Unreadable::Damaged)
 }
 
 impl Entry {
     /// Adding a duration to a time near the end of chrono's range would panic.
     fn has_sane_times(&self) -> bool {
-        let flight = self
-            .flight
-            .iter()
-            .flat_map(|flight| [Some(flight.since), flight.held])
-            .flatten();
+        let flight = self.flight.iter().flat_map(|flight| [Some(flight.since), flight.held]).flatten();
         let waits = self.deferral.iter().chain(&self.repair).map(|wait| wait.at);
-        flight
-            .chain(waits)
-            .all(|time| (0..1 << 38).contains(&time.timestamp()))
+        flight.chain(waits).all(|time| (0..1 << 38).contains(&time.timestamp()))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -229,26 +217,14 @@ mod tests {
             began_degraded: false,
             turned_synced: false,
         };
-        Entry {
-            stage: Some(1),
-            attempt: 1,
-            flight: Some(flight),
-            unsettled: true,
-            ..Entry::default()
-        }
+        Entry { stage: Some(1), attempt: 1, flight: Some(flight), unsettled: true, ..Entry::default() }
     }
 
     #[test]
     fn ten_thousand_apps_in_flight_leave_room_in_the_status() {
         let mut random = fastrand::Rng::with_seed(1);
         let entry = |n| {
-            let step = if n % 10 == 0 {
-                Step::Admitted {
-                    before: random.u16(..),
-                }
-            } else {
-                Step::Syncing
-            };
+            let step = if n % 10 == 0 { Step::Admitted { before: random.u16(..) } } else { Step::Syncing };
             in_flight(random.i64(0..100) * 250, step)
         };
         let entries: Vec<_> = (0..10_000).map(entry).collect();

@@ -30,7 +30,5 @@ pub const SKIP_LABEL: &str = "echelon.dev/skip";
 /// FNV-1a. Stored fingerprints rest on it, so it must give the same answer in every release.
 pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u64 {
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-    parts.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, part| {
-        part.as_ref().iter().chain(&[0xff]).fold(hash, mix)
-    })
+    parts.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, part| part.as_ref().iter().chain(&[0xff]).fold(hash, mix))
 }

@@ -54,8 +54,6 @@ impl Roster {
     }
 
     pub fn position(&self, app: &str) -> Option<usize> {
-        self.records
-            .binary_search_by(|record| record.app.as_str().cmp(app))
-            .ok()
+        self.records.binary_search_by(|record| record.app.as_str().cmp(app)).ok()
     }
 }

@@ -72,12 +72,8 @@ impl App {
             self.seen.last_own.clone_from(&operation.id);
         }
         // Both times are Argo CD's. Health that changed after the end was bad on one side of the change.
-        let changed_later = self
-            .health_changed
-            .zip(operation.finished)
-            .is_some_and(|(changed, end)| changed > end);
-        self.seen.disturbed |=
-            operation.has_ended() && (changed_later || self.health != Health::Healthy);
+        let changed_later = self.health_changed.zip(operation.finished).is_some_and(|(changed, end)| changed > end);
+        self.seen.disturbed |= operation.has_ended() && (changed_later || self.health != Health::Healthy);
     }
 
     /// To be called once a request for a refresh, sent at `asked`, is in this version or an earlier one.
@@ -90,9 +86,7 @@ impl App {
 
     /// True if its comparison was made after `time`.
     pub fn refreshed_since(&self, time: Time) -> bool {
-        self.seen
-            .refresh_answered
-            .is_some_and(|asked| asked >= time)
+        self.seen.refresh_answered.is_some_and(|asked| asked >= time)
     }
 
     fn seen_after(&self, previous: &App, now: Time) -> Seen {
@@ -102,20 +96,13 @@ impl App {
                 *time = now;
             }
         };
-        let health_moved =
-            (self.health, self.health_changed) != (previous.health, previous.health_changed);
+        let health_moved = (self.health, self.health_changed) != (previous.health, previous.health_changed);
         let (before, after) = (&previous.comparison, &self.comparison);
         stamp(&mut seen.sources_since, self.sources != previous.sources);
         stamp(&mut seen.health_since, health_moved);
         stamp(&mut seen.comparison_since, after != before);
-        stamp(
-            &mut seen.status_since,
-            after.status(false) != before.status(false),
-        );
-        stamp(
-            &mut seen.refresh_since,
-            self.refresh_pending != previous.refresh_pending,
-        );
+        stamp(&mut seen.status_since, after.status(false) != before.status(false));
+        stamp(&mut seen.refresh_since, self.refresh_pending != previous.refresh_pending);
         if !self.refresh_pending {
             seen.refresh_answered = seen.refresh_asked;
         }
@@ -124,10 +111,7 @@ impl App {
             seen.synced_until = Some(now);
             // Just after a sync, Synced may be a comparison from before it: a revert reads so.
             let settled = !seen.witnessed_operation || now - seen.operation_since >= STALE_STATUS;
-            seen.rested_at = before
-                .target
-                .clone()
-                .filter(|_| settled && !previous.is_busy());
+            seen.rested_at = before.target.clone().filter(|_| settled && !previous.is_busy());
         }
 
         let progress = |app: &App| {
@@ -139,13 +123,10 @@ impl App {
             seen.witnessed_operation = true;
             seen.rested_at = None;
             let same = previous.is_busy()
-                && self.operation.as_ref().map(|op| &op.id)
-                    == previous.operation.as_ref().map(|op| &op.id);
+                && self.operation.as_ref().map(|op| &op.id) == previous.operation.as_ref().map(|op| &op.id);
             seen.disturbed &= same;
         }
-        seen.disturbed |= previous.is_busy()
-            && previous.health == Health::Healthy
-            && self.health != Health::Healthy;
+        seen.disturbed |= previous.is_busy() && previous.health == Health::Healthy && self.health != Health::Healthy;
         seen
     }
 }

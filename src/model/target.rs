@@ -31,13 +31,7 @@ impl Sources {
     /// `json` is an array in canonical form, and `keys` has one entry for each of its sources.
     pub fn new(json: String, multiple: bool, has_ref: bool, keys: Vec<PinKey>) -> Self {
         let digest = fingerprint([&json]);
-        Self {
-            json: json.into(),
-            multiple,
-            has_ref,
-            keys: keys.into(),
-            digest,
-        }
+        Self { json: json.into(), multiple, has_ref, keys: keys.into(), digest }
     }
 
     pub fn json(&self) -> &str {
@@ -83,16 +77,11 @@ impl Target {
     /// `None` if a source has no pin.
     pub fn pinned(sources: &Arc<Sources>, pins: &Pins) -> Option<Self> {
         let revisions = sources.keys().iter().map(|key| pins.get(key).cloned());
-        Some(Self {
-            sources: sources.clone(),
-            revisions: revisions.collect::<Option<_>>()?,
-        })
+        Some(Self { sources: sources.clone(), revisions: revisions.collect::<Option<_>>()? })
     }
 
     pub fn revision_of(&self, key: &PinKey) -> Option<&String> {
-        self.pins()
-            .find(|(own, _)| *own == key)
-            .map(|(_, revision)| revision)
+        self.pins().find(|(own, _)| *own == key).map(|(_, revision)| revision)
     }
 
     pub fn pins(&self) -> impl Iterator<Item = (&PinKey, &String)> {

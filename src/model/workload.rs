@@ -32,10 +32,7 @@ impl WorkloadKind {
 
     /// True if it can wait at a step.
     pub fn has_steps(self) -> bool {
-        matches!(
-            self,
-            Self::KruiseRollout | Self::ArgoRollout | Self::CloneSet
-        )
+        matches!(self, Self::KruiseRollout | Self::ArgoRollout | Self::CloneSet)
     }
 }
 

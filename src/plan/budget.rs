@@ -18,10 +18,7 @@ pub struct Room {
 impl Room {
     pub fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
         let limit = |&size: &usize| per_domain.map_or(usize::MAX, |budget| budget.of(size));
-        Self {
-            total,
-            domains: sizes.iter().map(limit).collect(),
-        }
+        Self { total, domains: sizes.iter().map(limit).collect() }
     }
 
     pub fn has_room_for(&self, group: &Group<'_>) -> bool {
@@ -55,10 +52,7 @@ impl Slots {
     pub fn new(leg: &Leg<'_>, quota: usize, sizes: &[usize], busy: HashSet<usize>) -> Self {
         let limit = leg.stage.max_unavailable.of(quota);
         let mut room = Room::new(limit, leg.stage.max_unavailable_per_domain, sizes);
-        leg.groups
-            .iter()
-            .filter(|group| busy.contains(&group.site))
-            .for_each(|group| room.fill(group));
+        leg.groups.iter().filter(|group| busy.contains(&group.site)).for_each(|group| room.fill(group));
         room.total = limit.saturating_sub(busy.len());
         Self { room, busy, limit }
     }
@@ -87,11 +81,7 @@ impl Planner<'_> {
     /// How many clusters the leg has in each domain.
     pub(super) fn domain_sizes(&self, leg: &Leg<'_>) -> Vec<usize> {
         let mut sizes = vec![0; leg.domains];
-        for group in leg
-            .groups
-            .iter()
-            .filter(|group| group.apps.iter().any(|&i| self.members[i].is_in_stages()))
-        {
+        for group in leg.groups.iter().filter(|group| group.apps.iter().any(|&i| self.members[i].is_in_stages())) {
             sizes[group.domain] += 1;
         }
         sizes
@@ -108,11 +98,7 @@ impl Planner<'_> {
     pub(super) fn places(&self, at: usize, sizes: &[usize]) -> Room {
         let stage = self.legs[at].stage;
         // In a stage that takes everyone, a cluster that is labelled into it must not push another out.
-        let total = if self.takes_everyone(at) {
-            usize::MAX
-        } else {
-            self.quota(at, sizes)
-        };
+        let total = if self.takes_everyone(at) { usize::MAX } else { self.quota(at, sizes) };
         Room::new(total, stage.max_clusters_per_domain, sizes)
     }
 
@@ -124,23 +110,12 @@ impl Planner<'_> {
     /// The release's own flights count wherever they are; any other, only among the leg's clusters.
     pub(super) fn slots(&self, at: usize, sizes: &[usize]) -> Slots {
         let leg = &self.legs[at];
-        let own = leg
-            .groups
-            .iter()
-            .flat_map(|group| &group.apps)
-            .map(|&i| &self.members[i]);
+        let own = leg.groups.iter().flat_map(|group| &group.apps).map(|&i| &self.members[i]);
         let own = own.filter(|member| member.entry.flight.is_some());
         let is_open = !self.status.stages[at].state.is_cleared();
         let released = self.members.iter().filter(|member| {
-            is_open
-                && (member.entry.flies_for(Purpose::Release)
-                    || member.entry.flies_for(Purpose::Earlier))
+            is_open && (member.entry.flies_for(Purpose::Release) || member.entry.flies_for(Purpose::Earlier))
         });
-        Slots::new(
-            leg,
-            self.quota(at, sizes),
-            sizes,
-            own.chain(released).map(|member| member.site).collect(),
-        )
+        Slots::new(leg, self.quota(at, sizes), sizes, own.chain(released).map(|member| member.site).collect())
     }
 }

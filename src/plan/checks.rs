@@ -54,15 +54,8 @@ impl<'a> Planner<'a> {
         let leg = &self.legs[at];
         CheckKey {
             run: self.run_number(),
-            check: fingerprint([
-                &leg.stage.name,
-                leg.split.as_deref().unwrap_or(""),
-                &leg.stage.hash,
-                &check.name,
-            ]),
-            subject: subject
-                .map(|(_, i)| self.members[i].app.name.clone())
-                .unwrap_or_default(),
+            check: fingerprint([&leg.stage.name, leg.split.as_deref().unwrap_or(""), &leg.stage.hash, &check.name]),
+            subject: subject.map(|(_, i)| self.members[i].app.name.clone()).unwrap_or_default(),
         }
     }
 
@@ -77,14 +70,9 @@ impl<'a> Planner<'a> {
         for (number, check) in leg.stage.checks.iter().enumerate() {
             let log = self.snapshot.checks;
             let subjects = self.subjects(check, &leg.groups).into_iter();
-            let answers: Vec<_> = subjects
-                .filter_map(|subject| Some((subject, log.last(&self.key(at, check, subject))?)))
-                .collect();
-            let Some((subject, worst)) = answers
-                .iter()
-                .rev()
-                .max_by_key(|(_, last)| last.answer.verdict)
-            else {
+            let answers: Vec<_> =
+                subjects.filter_map(|subject| Some((subject, log.last(&self.key(at, check, subject))?))).collect();
+            let Some((subject, worst)) = answers.iter().rev().max_by_key(|(_, last)| last.answer.verdict) else {
                 continue;
             };
             let checks = &mut self.status.stages[at].checks;
@@ -93,8 +81,7 @@ impl<'a> Planner<'a> {
             }
             let status = &mut checks[number];
             // A cluster that has failed is called no more, and its verdict must not be painted over.
-            if status.verdict != Verdict::Fail || status.failures <= u32::from(check.failure_limit)
-            {
+            if status.verdict != Verdict::Fail || status.failures <= u32::from(check.failure_limit) {
                 status.verdict = worst.answer.verdict;
                 status.value = clip(worst.answer.value.clone(), 200);
                 status.cluster = subject.map(|(group, _)| group.cluster.name.clone());
@@ -118,9 +105,7 @@ impl<'a> Planner<'a> {
     ) -> bool {
         let stage = self.legs[at].stage;
         if last.answer.verdict != Verdict::Fail || Some(last.answered) <= counted_until {
-            return last
-                .silent_since
-                .is_some_and(|since| last.answered >= since + stage.progress_deadline);
+            return last.silent_since.is_some_and(|since| last.answered >= since + stage.progress_deadline);
         }
         let status = &mut self.status.stages[at].checks[number];
         status.failures = status.failures.saturating_add(1);
@@ -139,15 +124,9 @@ impl<'a> Planner<'a> {
         let leg = &self.legs[at];
         let status = &mut self.status.stages[at].checks[number];
         status.verdict = Verdict::Fail;
-        status.failures = status
-            .failures
-            .max(u32::from(leg.stage.checks[number].failure_limit) + 1);
+        status.failures = status.failures.max(u32::from(leg.stage.checks[number].failure_limit) + 1);
         status.cluster = subject.map(|(group, _)| group.cluster.name.clone());
-        let silence = if last.silent_since.is_some() {
-            "no answer by the progressDeadline: "
-        } else {
-            ""
-        };
+        let silence = if last.silent_since.is_some() { "no answer by the progressDeadline: " } else { "" };
         status.value = clip(format!("{silence}{}", last.answer.value), 200);
         let cause = describe_check(status);
         for group in subject.map_or(&leg.groups[..], |(group, _)| std::slice::from_ref(group)) {
@@ -176,92 +155,50 @@ impl<'a> Planner<'a> {
             for subject in self.subjects(check, groups) {
                 let key = self.key(at, check, subject);
                 let last = self.snapshot.checks.last(&key);
-                if last
-                    .is_some_and(|last| last.asked >= end && last.answer.verdict == Verdict::Pass)
-                {
+                if last.is_some_and(|last| last.asked >= end && last.answer.verdict == Verdict::Pass) {
                     continue;
                 }
                 gate = Gate::Closed;
                 self.wait_for_check(at, check, subject, last);
                 let due = last.map_or(self.now, |last| next_call(check, last, end));
-                if self.snapshot.checks.is_running(&key)
-                    || !self.out.reached(due)
-                    || !self.out.first_call(&key)
-                {
+                if self.snapshot.checks.is_running(&key) || !self.out.reached(due) || !self.out.first_call(&key) {
                     continue;
                 }
                 let (check, context) = shared
-                    .get_or_insert_with(|| {
-                        (
-                            Arc::new(check.clone()),
-                            Arc::new(self.check_context(at, subject)),
-                        )
-                    })
+                    .get_or_insert_with(|| (Arc::new(check.clone()), Arc::new(self.check_context(at, subject))))
                     .clone();
-                let (cluster, app) = subject
-                    .map(|(group, i)| (group.cluster.clone(), self.members[i].app.name.clone()))
-                    .unzip();
+                let (cluster, app) =
+                    subject.map(|(group, i)| (group.cluster.clone(), self.members[i].app.name.clone())).unzip();
                 let context = match &cluster {
-                    Some(cluster) => Arc::new(CheckContext {
-                        clusters: vec![cluster.name.clone()],
-                        ..(*context).clone()
-                    }),
+                    Some(cluster) => {
+                        Arc::new(CheckContext { clusters: vec![cluster.name.clone()], ..(*context).clone() })
+                    }
                     None => context,
                 };
                 let app = app.filter(|_| check.per_app());
-                self.out.effects.push(Effect::Check(CheckCall {
-                    key,
-                    check,
-                    context,
-                    cluster,
-                    app,
-                }));
+                self.out.effects.push(Effect::Check(CheckCall { key, check, context, cluster, app }));
             }
         }
         gate
     }
 
-    fn wait_for_check(
-        &mut self,
-        at: usize,
-        check: &Check,
-        subject: Subject<'_>,
-        last: Option<&Answered>,
-    ) {
+    fn wait_for_check(&mut self, at: usize, check: &Check, subject: Subject<'_>, last: Option<&Answered>) {
         let cluster = subject.map(|(group, _)| group.cluster.name.as_str());
-        let until = last
-            .and_then(|last| last.silent_since)
-            .map(|since| since + self.legs[at].stage.progress_deadline);
+        let until = last.and_then(|last| last.silent_since).map(|since| since + self.legs[at].stage.progress_deadline);
         self.out.wait(WaitReason::Check, cluster, until, || {
-            let place = cluster
-                .map(|name| format!(" on cluster {name}"))
-                .unwrap_or_default();
+            let place = cluster.map(|name| format!(" on cluster {name}")).unwrap_or_default();
             let answer = last.filter(|last| last.answer.verdict != Verdict::Pass);
-            let answer = answer
-                .map(|last| format!("; its last answer: {}", last.answer.value))
-                .unwrap_or_default();
+            let answer = answer.map(|last| format!("; its last answer: {}", last.answer.value)).unwrap_or_default();
             format!("waiting for check {} to pass{place}{answer}", check.name)
         });
     }
 
     fn check_context(&self, at: usize, subject: Subject<'_>) -> CheckContext {
         let leg = &self.legs[at];
-        let groups = if subject.is_none() {
-            &leg.groups[..]
-        } else {
-            &[]
-        };
-        let released = groups
-            .iter()
-            .filter(|group| group.apps.iter().any(|&i| self.has_release(i)));
+        let groups = if subject.is_none() { &leg.groups[..] } else { &[] };
+        let released = groups.iter().filter(|group| group.apps.iter().any(|&i| self.has_release(i)));
         CheckContext {
-            namespace: self
-                .snapshot
-                .rollout
-                .metadata
-                .namespace
-                .clone()
-                .unwrap_or_default(),
+            namespace: self.snapshot.rollout.metadata.namespace.clone().unwrap_or_default(),
             rollout: self.name().to_owned(),
             run: self.run_number(),
             stage: leg.stage.name.clone(),
@@ -273,23 +210,12 @@ impl<'a> Planner<'a> {
 }
 
 fn next_call(check: &Check, last: &Answered, end: Time) -> Time {
-    let pause = if last.answer.verdict == Verdict::NoAnswer {
-        check.interval.min(RETRY_SILENCE)
-    } else {
-        check.interval
-    };
-    if last.asked < end {
-        end.min(last.asked + pause)
-    } else {
-        last.asked + pause
-    }
+    let pause =
+        if last.answer.verdict == Verdict::NoAnswer { check.interval.min(RETRY_SILENCE) } else { check.interval };
+    if last.asked < end { end.min(last.asked + pause) } else { last.asked + pause }
 }
 
 pub fn describe_check(status: &CheckStatus) -> String {
-    let threshold = status
-        .threshold
-        .as_ref()
-        .map(|bounds| format!(", must be {bounds}"))
-        .unwrap_or_default();
+    let threshold = status.threshold.as_ref().map(|bounds| format!(", must be {bounds}")).unwrap_or_default();
     format!("check {} failed ({}{threshold})", status.name, status.value)
 }

@@ -39,11 +39,7 @@ impl Choice<'_> {
     }
 
     pub fn has_syncs(&self) -> bool {
-        !self.awaited.is_empty()
-            || self
-                .chosen
-                .iter()
-                .any(|(_, outlook)| *outlook == Outlook::Sync)
+        !self.awaited.is_empty() || self.chosen.iter().any(|(_, outlook)| *outlook == Outlook::Sync)
     }
 }
 
@@ -57,19 +53,13 @@ impl<'a> Planner<'a> {
                 continue;
             };
             let failed_before = self.failed_before(at, group);
-            choice.on_probation |=
-                failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
+            choice.on_probation |= failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
             match outlook {
                 Outlook::Unchanged => choice.unchanged += 1,
                 Outlook::Done => choice.done += 1,
                 Outlook::Failed => choice.failed += 1,
                 Outlook::InFlight => choice.in_flight += 1,
-                _ => open.push((
-                    !failed_before,
-                    !self.may_have_it(group, outlook),
-                    group,
-                    outlook,
-                )),
+                _ => open.push((!failed_before, !self.may_have_it(group, outlook), group, outlook)),
             }
             if outlook.fills_a_place() {
                 places.fill(group);
@@ -86,9 +76,7 @@ impl<'a> Planner<'a> {
                     places.fill(group);
                     choice.awaited.push((group, outlook));
                 }
-                Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => {
-                    passed_over.push((group, outlook))
-                }
+                Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained => {}
                 // Approving its steps is as much a release as a sync is, and waits at the same gates.
                 Outlook::Verify if self.has_steps_ahead(at, group) && places.take(group) => {
@@ -99,42 +87,29 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
-        let (awaited, replaced): (Vec<_>, _) = passed_over
-            .into_iter()
-            .partition(|(group, _)| places.take(group));
+        let (awaited, replaced): (Vec<_>, _) = passed_over.into_iter().partition(|(group, _)| places.take(group));
         choice.awaited.extend(awaited);
         choice.replaced = replaced;
-        choice.on_probation |= choice
-            .chosen
-            .iter()
-            .any(|(group, _)| self.failed_before(at, group));
+        choice.on_probation |= choice.chosen.iter().any(|(group, _)| self.failed_before(at, group));
         choice
     }
 
     /// One of its apps failed an earlier run in this stage, or in one that is gone, and has not passed since.
     fn failed_before(&self, at: usize, group: &Group<'_>) -> bool {
         let is_here = |name: &String| {
-            *name == self.legs[at].stage.name
-                || self.strategy.stages.iter().all(|stage| stage.name != *name)
+            *name == self.legs[at].stage.name || self.strategy.stages.iter().all(|stage| stage.name != *name)
         };
         let mut members = group.apps.iter().map(|&i| &self.members[i]);
         members.any(|member| {
-            member.is_in_stages()
-                && member.is_pending()
-                && member.record.failed_in.as_ref().is_some_and(is_here)
+            member.is_in_stages() && member.is_pending() && member.record.failed_in.as_ref().is_some_and(is_here)
         })
     }
 
     fn has_steps_ahead(&self, at: usize, group: &Group<'_>) -> bool {
         let is_stepped = self.legs[at].stage.workloads.is_some();
-        let mut members = group
-            .apps
-            .iter()
-            .map(|&i| &self.members[i])
-            .filter(|member| member.is_pending());
+        let mut members = group.apps.iter().map(|&i| &self.members[i]).filter(|member| member.is_pending());
         members.any(|member| {
-            member.entry.marked
-                || (is_stepped && has_steps(member.app) && member.app.health != Health::Healthy)
+            member.entry.marked || (is_stepped && has_steps(member.app) && member.app.health != Health::Healthy)
         })
     }
 
@@ -147,50 +122,25 @@ impl<'a> Planner<'a> {
         // Each cluster found unchanged widens the search for one that is changed.
         let search = choice.unchanged.min(MAX_SEARCH_AHEAD);
         let near = choice.chosen.iter().take(slots.max(MIN_LOOKAHEAD) + search);
-        let unjudged: Vec<_> = near
-            .filter(|(_, outlook)| *outlook == Outlook::Unjudged)
-            .map(|(group, _)| *group)
-            .collect();
-        let reserves = choice
-            .reserves
-            .iter()
-            .take(if unjudged.is_empty() { 0 } else { search });
-        unjudged
-            .iter()
-            .chain(reserves)
-            .for_each(|group| self.refresh_group(group));
+        let unjudged: Vec<_> =
+            near.filter(|(_, outlook)| *outlook == Outlook::Unjudged).map(|(group, _)| *group).collect();
+        let reserves = choice.reserves.iter().take(if unjudged.is_empty() { 0 } else { search });
+        unjudged.iter().chain(reserves).for_each(|group| self.refresh_group(group));
     }
 
     fn refresh_group(&mut self, group: &Group<'_>) {
-        self.in_stages(group)
-            .into_iter()
-            .for_each(|i| self.refresh_if_due(i));
+        self.in_stages(group).into_iter().for_each(|i| self.refresh_if_due(i));
     }
 
     pub(super) fn in_stages(&self, group: &Group<'_>) -> Vec<usize> {
-        group
-            .apps
-            .iter()
-            .copied()
-            .filter(|&i| self.members[i].is_in_stages())
-            .collect()
+        group.apps.iter().copied().filter(|&i| self.members[i].is_in_stages()).collect()
     }
 
     /// Fills the free slots. Without `may_sync`, only clusters that need no sync are admitted.
-    pub(super) fn admit_in_turn(
-        &mut self,
-        at: usize,
-        sizes: &[usize],
-        choice: &Choice<'a>,
-        may_sync: bool,
-    ) {
+    pub(super) fn admit_in_turn(&mut self, at: usize, sizes: &[usize], choice: &Choice<'a>, may_sync: bool) {
         let mut slots = self.slots(at, sizes);
         self.refresh_ahead(choice, slots.limit);
-        let lockstep = self.legs[at]
-            .stage
-            .workloads
-            .as_ref()
-            .is_some_and(|workloads| workloads.lockstep);
+        let lockstep = self.legs[at].stage.workloads.as_ref().is_some_and(|workloads| workloads.lockstep);
         let mut wave = Vec::new();
         let mut wave_is_whole = choice.in_flight == 0;
         for &(group, outlook) in &choice.chosen {
@@ -214,19 +164,14 @@ impl<'a> Planner<'a> {
                 _ if !may_sync || held_back || !slots.has_room_for(group) => {}
                 _ => {
                     let apps = self.in_stages(group);
-                    if apps
-                        .iter()
-                        .all(|&i| self.window_is_open(i, Purpose::Release, at))
-                        && slots.take(group)
-                    {
+                    if apps.iter().all(|&i| self.window_is_open(i, Purpose::Release, at)) && slots.take(group) {
                         wave.push(group);
                     }
                 }
             }
         }
         if !lockstep || wave_is_whole {
-            wave.into_iter()
-                .for_each(|group| self.admit_group(at, group));
+            wave.into_iter().for_each(|group| self.admit_group(at, group));
         }
     }
 
@@ -244,10 +189,7 @@ impl<'a> Planner<'a> {
     pub(super) fn admit(&mut self, i: usize, purpose: Purpose, step: Step) {
         let member = &mut self.members[i];
         let health = member.app.health;
-        member.entry.attempt = member
-            .entry
-            .attempt
-            .saturating_add(u32::from(step == Step::Queued));
+        member.entry.attempt = member.entry.attempt.saturating_add(u32::from(step == Step::Queued));
         member.entry.deferral = None;
         member.entry.flight = Some(Flight {
             purpose,

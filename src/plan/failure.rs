@@ -17,8 +17,7 @@ impl Planner<'_> {
         match flight.map_or(Purpose::Release, |flight| flight.purpose) {
             Purpose::Rollback => return self.fail_rollback(i, cause),
             // The app keeps its standing, and the repair its backoff.
-            Purpose::Repair if member.entry.standing != Standing::Done || cause != Cause::Check => {
-            }
+            Purpose::Repair if member.entry.standing != Standing::Done || cause != Cause::Check => {}
             _ => {
                 // Its stage may have opened meanwhile, but what failed is not the run's release.
                 member.entry.late |= member.entry.flies_for(Purpose::Join);
@@ -28,12 +27,7 @@ impl Planner<'_> {
             }
         }
         if let Some(flight) = flight {
-            let ending = Flight {
-                step: Step::Ending,
-                since: self.now,
-                held: None,
-                ..flight
-            };
+            let ending = Flight { step: Step::Ending, since: self.now, held: None, ..flight };
             // A queued app may have waited for an earlier run's sync, which must end too.
             let is_running = flight.step != Step::Queued || self.own_running(i).is_some();
             self.members[i].entry.flight = Some(ending).filter(|_| is_running);
@@ -43,10 +37,7 @@ impl Planner<'_> {
 
     /// A skipped app is judged no more, but holds its slot while its operation runs.
     pub(super) fn abandon(&mut self, i: usize, flight: Flight) {
-        let flight = Flight {
-            purpose: Purpose::Earlier,
-            ..flight
-        };
+        let flight = Flight { purpose: Purpose::Earlier, ..flight };
         self.members[i].entry.flight = Some(flight);
         self.wind_down(i, flight);
     }
@@ -60,46 +51,30 @@ impl Planner<'_> {
         let is_late = self.out.reached(flight.since + stage.progress_deadline);
         let is_at_rest = if self.own_running(i).is_some() {
             let is_stuck = self.members[i].waits_at_a_step();
-            let wanted = is_late
-                || is_stuck
-                || (is_ending && self.members[i].entry.standing != Standing::Failed(Cause::Check));
+            let wanted =
+                is_late || is_stuck || (is_ending && self.members[i].entry.standing != Standing::Failed(Cause::Check));
             if self.members[i].entry.undone || (wanted && !untouchable && !self.only_watches()) {
                 self.terminate(i);
             }
             untouchable && is_late
-        } else if flight.step
-            == (Step::Admitted {
-                before: app.operation_mark(),
-            })
-        {
+        } else if flight.step == (Step::Admitted { before: app.operation_mark() }) {
             // The request may be on its way.
             self.out.reached(flight.since + STALE_STATUS)
         } else {
-            let succeeded = app
-                .operation
-                .as_ref()
-                .is_some_and(|op| op.phase == OperationPhase::Succeeded && op.id.is_some());
+            let succeeded =
+                app.operation.as_ref().is_some_and(|op| op.phase == OperationPhase::Succeeded && op.id.is_some());
             self.members[i].entry.unsettled &= !succeeded;
             is_ending || is_late || skipped || !succeeded || self.has_stopped_moving(i)
         };
-        let is_parked =
-            !is_ending || untouchable || self.members[i].entry.undone || self.park_steps(i, flight);
+        let is_parked = !is_ending || untouchable || self.members[i].entry.undone || self.park_steps(i, flight);
         let member = &mut self.members[i];
         if is_at_rest && is_parked {
             member.entry.flight = None;
         } else if !is_at_rest {
             let until = Some(flight.since + stage.progress_deadline).filter(|_| !is_late);
-            self.out.wait(
-                WaitReason::EarlierRun,
-                Some(member.cluster_name()),
-                until,
-                || {
-                    format!(
-                        "{} holds a slot until its last sync has run its course",
-                        member.title()
-                    )
-                },
-            );
+            self.out.wait(WaitReason::EarlierRun, Some(member.cluster_name()), until, || {
+                format!("{} holds a slot until its last sync has run its course", member.title())
+            });
         }
     }
 
@@ -113,64 +88,35 @@ impl Planner<'_> {
 
     /// Argo CD may overwrite the request, so it is made whenever the operation reads Running.
     pub(super) fn terminate(&mut self, i: usize) {
-        if self
-            .own_running(i)
-            .is_some_and(|operation| operation.phase == OperationPhase::Running)
-        {
-            self.out
-                .effects
-                .push(Effect::Terminate(self.members[i].app.clone()));
+        if self.own_running(i).is_some_and(|operation| operation.phase == OperationPhase::Running) {
+            self.out.effects.push(Effect::Terminate(self.members[i].app.clone()));
         }
     }
 
     pub(super) fn describe_failure(&self, i: usize) -> String {
         let (member, stage) = (&self.members[i], self.stage_of(i));
-        let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) =
-            (member.entry.back, member.entry.standing)
+        let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) = (member.entry.back, member.entry.standing)
         else {
             return member.title();
         };
-        let said = member
-            .app
-            .operation
-            .as_ref()
-            .map(|operation| aside(&operation.message))
-            .unwrap_or_default();
+        let said = member.app.operation.as_ref().map(|operation| aside(&operation.message)).unwrap_or_default();
         let predicate = match cause {
             Cause::Sync => format!("failed to sync{said}"),
             Cause::Degraded => "turned Degraded".to_owned(),
-            Cause::Deadline => format!(
-                "was not done within {}{}",
-                span(stage.progress_deadline),
-                self.where_it_stuck(i)
-            ),
-            Cause::Replaced => "was synced elsewhere by another operation".to_owned(),
-            Cause::NotComparable
-                if member.status == SyncStatus::Unknown || member.problem().is_some() =>
-            {
-                format!(
-                    "could not be compared within {}. {}",
-                    span(stage.progress_deadline),
-                    Self::why_unknown(member)
-                )
+            Cause::Deadline => {
+                format!("was not done within {}{}", span(stage.progress_deadline), self.where_it_stuck(i))
             }
-            Cause::NotComparable => format!(
-                "could not be compared within {}",
-                span(stage.progress_deadline)
-            ),
-            Cause::Workload => format!(
-                "has a failed in-cluster rollout{}",
-                self.workload_trouble(i)
-            ),
+            Cause::Replaced => "was synced elsewhere by another operation".to_owned(),
+            Cause::NotComparable if member.status == SyncStatus::Unknown || member.problem().is_some() => {
+                format!("could not be compared within {}. {}", span(stage.progress_deadline), Self::why_unknown(member))
+            }
+            Cause::NotComparable => format!("could not be compared within {}", span(stage.progress_deadline)),
+            Cause::Workload => format!("has a failed in-cluster rollout{}", self.workload_trouble(i)),
             Cause::Undone => "was undone".to_owned(),
             Cause::Check => {
                 let mut checks = self.status.stages[self.leg_of(i)].checks.iter();
                 let failed = checks.find(|check| check.verdict == Verdict::Fail);
-                return format!(
-                    "{}: {}",
-                    member.title(),
-                    failed.map_or("a check failed".to_owned(), describe_check)
-                );
+                return format!("{}: {}", member.title(), failed.map_or("a check failed".to_owned(), describe_check));
             }
         };
         format!("{} {predicate}", member.title())
@@ -185,10 +131,7 @@ impl Planner<'_> {
                 ": someone else's operation was still running".to_owned()
             }
             Some(operation) if operation.phase != OperationPhase::Succeeded => {
-                format!(
-                    ": its sync did not finish (is the cluster reachable?){}",
-                    aside(&operation.message)
-                )
+                format!(": its sync did not finish (is the cluster reachable?){}", aside(&operation.message))
             }
             _ => format!(": it is {:?}", app.health),
         }

@@ -8,8 +8,8 @@ use crate::api::status::Concern;
 use crate::api::strategy::{Claim, Stage, Strategy};
 use crate::model::ledger::{Entry, Standing};
 use crate::model::{
-    App, Cluster, Health, OperationPhase, Pins, Record, Roster, SKIP_LABEL, Snapshot, SyncStatus,
-    Target, WorkloadKind, fingerprint,
+    App, Cluster, Health, OperationPhase, Pins, Record, Roster, SKIP_LABEL, Snapshot, SyncStatus, Target, WorkloadKind,
+    fingerprint,
 };
 
 use super::output::Output;
@@ -50,19 +50,14 @@ pub fn gather<'a>(
     stored: Option<(&'a Roster, Vec<Entry>)>,
     out: &mut Output,
 ) -> Fleet<'a> {
-    let (roster, mut entries) = stored.map_or((None, Vec::new()), |(roster, entries)| {
-        (Some(roster), entries)
-    });
+    let (roster, mut entries) = stored.map_or((None, Vec::new()), |(roster, entries)| (Some(roster), entries));
     let records = roster.map_or(&[][..], |roster| &roster.records);
     let mut unmatched = records.iter().enumerate().peekable();
     let mut targets = Targets::default();
     let mut members = Vec::with_capacity(snapshot.apps.len());
     for app in snapshot.apps.iter().filter(|app| !app.deleting) {
         // Both lists are in order of name, so one pass joins them.
-        while unmatched
-            .next_if(|(_, record)| record.app < app.name)
-            .is_some()
-        {}
+        while unmatched.next_if(|(_, record)| record.app < app.name).is_some() {}
         let known = unmatched.next_if(|(_, record)| record.app == app.name);
         let known = known.filter(|(_, record)| record.uid == uid_mark(app));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
@@ -71,11 +66,7 @@ pub fn gather<'a>(
         if !is_claimed && flight.is_none() {
             continue;
         }
-        if let Some(elder) = snapshot
-            .elders
-            .iter()
-            .find(|elder| claims(&elder.claim, app))
-        {
+        if let Some(elder) = snapshot.elders.iter().find(|elder| claims(&elder.claim, app)) {
             out.note(Concern::Claimed, None, || {
                 let (app, elder) = (&app.name, &elder.name);
                 format!("app {app} belongs to the older rollout {elder}: narrow the applicationSelector of one of them")
@@ -83,10 +74,7 @@ pub fn gather<'a>(
             continue;
         }
         let status = app.comparison.status(strategy.prune);
-        let record = known.map_or_else(
-            || Cow::Owned(first_sight(app, status)),
-            |(_, record)| Cow::Borrowed(record),
-        );
+        let record = known.map_or_else(|| Cow::Owned(first_sight(app, status)), |(_, record)| Cow::Borrowed(record));
         let slot = known.map(|(slot, _)| slot);
         let found = snapshot.clusters.find(&app.destination);
         members.push(Member {
@@ -95,10 +83,7 @@ pub fn gather<'a>(
             site: found.map_or(usize::MAX, |(site, _)| site),
             slot,
             enrolled: slot.is_some(),
-            entry: slot
-                .and_then(|slot| entries.get_mut(slot))
-                .map(std::mem::take)
-                .unwrap_or_default(),
+            entry: slot.and_then(|slot| entries.get_mut(slot)).map(std::mem::take).unwrap_or_default(),
             target: roster.and_then(|roster| targets.of(&record, &roster.pins)),
             record,
             status,
@@ -110,19 +95,11 @@ pub fn gather<'a>(
             drained_somewhere: false,
         });
     }
-    Fleet {
-        roster,
-        members,
-        absent: entries,
-    }
+    Fleet { roster, members, absent: entries }
 }
 
 pub fn claims(claim: &Claim, app: &App) -> bool {
-    claim
-        .set
-        .as_deref()
-        .is_none_or(|set| app.set.as_deref() == Some(set))
-        && claim.selector.matches(&app.labels)
+    claim.set.as_deref().is_none_or(|set| app.set.as_deref() == Some(set)) && claim.selector.matches(&app.labels)
 }
 
 pub fn is_skipped(labels: &Labels) -> bool {
@@ -134,11 +111,7 @@ fn uid_mark(app: &App) -> u32 {
 }
 
 fn first_sight(app: &App, status: SyncStatus) -> Record {
-    let synced = app
-        .comparison
-        .target
-        .clone()
-        .filter(|_| status == SyncStatus::Synced);
+    let synced = app.comparison.target.clone().filter(|_| status == SyncStatus::Synced);
     let deployed = synced.or_else(|| app.last_sync.as_ref().map(|sync| sync.target.clone()));
     Record {
         app: app.name.clone(),
@@ -171,17 +144,10 @@ pub struct Targets {
 
 impl Targets {
     pub fn of(&mut self, record: &Record, pins: &Pins) -> Option<Target> {
-        if self
-            .last
-            .as_ref()
-            .is_none_or(|last| last.sources.keys() != record.sources.keys())
-        {
+        if self.last.as_ref().is_none_or(|last| last.sources.keys() != record.sources.keys()) {
             self.last = Target::pinned(&record.sources, pins);
         }
-        Some(Target {
-            sources: record.sources.clone(),
-            revisions: self.last.as_ref()?.revisions.clone(),
-        })
+        Some(Target { sources: record.sources.clone(), revisions: self.last.as_ref()?.revisions.clone() })
     }
 }
 
@@ -212,17 +178,11 @@ impl<'a> Member<'a> {
 
     /// What is wrong with the app or its cluster secret.
     pub fn problem(&self) -> Option<&'a str> {
-        self.app
-            .problem
-            .as_deref()
-            .or(self.cluster.and_then(|cluster| cluster.problem.as_deref()))
+        self.app.problem.as_deref().or(self.cluster.and_then(|cluster| cluster.problem.as_deref()))
     }
 
     pub fn has_clone_set(&self) -> bool {
-        self.app
-            .workloads
-            .iter()
-            .any(|object| object.kind == WorkloadKind::CloneSet)
+        self.app.workloads.iter().any(|object| object.kind == WorkloadKind::CloneSet)
     }
 
     /// An operation that waits behind a step which nobody will approve would wait for ever.
@@ -250,48 +210,34 @@ impl<'a> Member<'a> {
 
     /// Where a successful full sync has taken it since its record was written.
     pub fn newly_synced_to(&self) -> Option<&'a Target> {
-        let sync = self
-            .app
-            .last_sync
-            .as_ref()
-            .filter(|_| self.app.sync_mark() != self.record.sync_mark);
+        let sync = self.app.last_sync.as_ref().filter(|_| self.app.sync_mark() != self.record.sync_mark);
         sync.map(|sync| &sync.target)
     }
 
     pub fn deployed(&self) -> Option<&Target> {
-        self.newly_synced_to()
-            .or(self.record.deployed.as_ref())
-            .filter(|_| !self.entry.unsettled)
+        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| !self.entry.unsettled)
     }
 
     /// It runs something that no successful run has left it at.
     pub fn is_unproven(&self) -> bool {
-        self.entry.marked
-            || self.record.good.is_none()
-            || self.deployed() != self.record.good.as_ref()
+        self.entry.marked || self.record.good.is_none() || self.deployed() != self.record.good.as_ref()
     }
 
     /// Someone else's full sync to this target is its last operation, and it worked.
     pub fn was_synced_for_us(&self, target: Option<&Target>) -> bool {
         let operation = self.app.operation.as_ref();
         operation.is_some_and(|op| {
-            op.phase == OperationPhase::Succeeded
-                && op.target.is_some()
-                && op.target.as_ref() == target
+            op.phase == OperationPhase::Succeeded && op.target.is_some() && op.target.as_ref() == target
         })
     }
 
     /// OutOfSync at a target where it had been Synced, with no sync since.
     pub fn has_drifted(&self) -> bool {
-        let Some(reported) = self
-            .reported()
-            .filter(|_| self.status == SyncStatus::OutOfSync)
-        else {
+        let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
             return false;
         };
         let rested = self.app.seen.rested_at.as_ref() == Some(reported);
-        rested
-            || (self.deployed() == Some(reported) && self.entry.was_synced && !self.app.is_busy())
+        rested || (self.deployed() == Some(reported) && self.entry.was_synced && !self.app.is_busy())
     }
 
     /// It failed in a stage, as opposed to while it caught up.

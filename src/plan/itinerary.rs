@@ -79,45 +79,26 @@ pub fn itinerary(
     let legs = layout::lay_out(&strategy, &mut members, &mut RolloutStatus::default())?;
     let mut reached = vec![false; members.len()];
     let passage = |leg: &Leg<'_>| Passage {
-        stage: strategy
-            .stages
-            .element_offset(leg.stage)
-            .unwrap_or_default(),
+        stage: strategy.stages.element_offset(leg.stage).unwrap_or_default(),
         ..travel(leg, &members, &mut reached)
     };
     let passages: Vec<_> = legs.iter().map(passage).collect();
 
     let mut obstacles = Vec::from_iter(bypass(&snapshot));
-    if passages
-        .iter()
-        .all(|passage| passage.stage > 0 || passage.matched == 0)
-    {
-        obstacles.push(
-            "the first stage matches no cluster, so no release would start: correct its selectors"
-                .to_owned(),
-        );
+    if passages.iter().all(|passage| passage.stage > 0 || passage.matched == 0) {
+        obstacles
+            .push("the first stage matches no cluster, so no release would start: correct its selectors".to_owned());
     }
-    let problems: BTreeSet<_> = members
-        .iter()
-        .filter_map(|member| Some(format!("{}: {}", member.title(), member.problem()?)))
-        .collect();
-    obstacles.extend(
-        problems
-            .first()
-            .map(|first| format!("{first}{}", super::output::and_more(problems.len()))),
-    );
+    let problems: BTreeSet<_> =
+        members.iter().filter_map(|member| Some(format!("{}: {}", member.title(), member.problem()?))).collect();
+    obstacles.extend(problems.first().map(|first| format!("{first}{}", super::output::and_more(problems.len()))));
     let sites = members.iter().filter(|member| member.cluster.is_some());
     let left_out = members.iter().zip(reached).filter(|(_, reached)| !reached);
     Ok(Itinerary {
         apps: members.len(),
-        clusters: sites
-            .map(|member| member.site)
-            .collect::<BTreeSet<_>>()
-            .len(),
+        clusters: sites.map(|member| member.site).collect::<BTreeSet<_>>().len(),
         passages,
-        left_out: left_out
-            .map(|(member, _)| left_out_of_all(member))
-            .collect(),
+        left_out: left_out.map(|(member, _)| left_out_of_all(member)).collect(),
         obstacles,
     })
 }
@@ -126,18 +107,8 @@ pub fn itinerary(
 fn bypass(snapshot: &Snapshot<'_>) -> Option<String> {
     let mut rollout = snapshot.rollout.clone();
     (rollout.spec.after, rollout.spec.paused) = (None, None);
-    let status = super::plan(
-        &Snapshot {
-            rollout: &rollout,
-            ..*snapshot
-        },
-        Time::default(),
-    )
-    .status;
-    status
-        .waiting_on
-        .filter(|wait| wait.reason == WaitReason::Configuration)
-        .map(|_| status.message)
+    let status = super::plan(&Snapshot { rollout: &rollout, ..*snapshot }, Time::default()).status;
+    status.waiting_on.filter(|wait| wait.reason == WaitReason::Configuration).map(|_| status.message)
 }
 
 fn left_out_of_all(member: &Member<'_>) -> LeftOut {
@@ -156,17 +127,8 @@ fn left_out_of_all(member: &Member<'_>) -> LeftOut {
 /// An awaited cluster is taken to come back, so later stages count it.
 fn travel(leg: &Leg<'_>, members: &[Member<'_>], reached: &mut [bool]) -> Passage {
     let stage = leg.stage;
-    let lacking = |group: &Group<'_>| {
-        group
-            .apps
-            .iter()
-            .filter(|&&i| !members[i].skipped && !reached[i])
-            .count()
-    };
-    let groups = leg
-        .groups
-        .iter()
-        .filter(|group| group.apps.iter().any(|&i| !members[i].skipped));
+    let lacking = |group: &Group<'_>| group.apps.iter().filter(|&&i| !members[i].skipped && !reached[i]).count();
+    let groups = leg.groups.iter().filter(|group| group.apps.iter().any(|&i| !members[i].skipped));
     let mut sizes = vec![0; leg.domains];
     groups.clone().for_each(|group| sizes[group.domain] += 1);
     let quota = leg.quota(&sizes);
@@ -182,32 +144,17 @@ fn travel(leg: &Leg<'_>, members: &[Member<'_>], reached: &mut [bool]) -> Passag
             drained.push(group);
         }
     }
-    let (awaited, passed_over): (Vec<_>, Vec<_>) =
-        drained.into_iter().partition(|group| places.take(group));
+    let (awaited, passed_over): (Vec<_>, Vec<_>) = drained.into_iter().partition(|group| places.take(group));
 
     let waves = pack(leg, quota, &sizes, &chosen);
     let turns = |group: &&Group<'_>| lacking(group).div_ceil(stage.max_parallel.of(lacking(group)));
-    let rounds: usize = waves
-        .iter()
-        .filter_map(|wave| wave.iter().map(turns).min())
-        .sum();
-    let syncing = i32::try_from(rounds)
-        .ok()
-        .and_then(|rounds| stage.min_healthy.checked_mul(rounds));
-    let bake = if rounds > 0 {
-        stage.bake
-    } else {
-        TimeDelta::zero()
-    };
+    let rounds: usize = waves.iter().filter_map(|wave| wave.iter().map(turns).min()).sum();
+    let syncing = i32::try_from(rounds).ok().and_then(|rounds| stage.min_healthy.checked_mul(rounds));
+    let bake = if rounds > 0 { stage.bake } else { TimeDelta::zero() };
     for &i in chosen.iter().chain(&awaited).flat_map(|group| &group.apps) {
         reached[i] |= !members[i].skipped;
     }
-    let names = |groups: &[&Group<'_>]| {
-        groups
-            .iter()
-            .map(|group| group.cluster.name.clone())
-            .collect()
-    };
+    let names = |groups: &[&Group<'_>]| groups.iter().map(|group| group.cluster.name.clone()).collect();
     Passage {
         split: leg.split.clone(),
         title: leg.fresh_status().title(),
@@ -216,30 +163,21 @@ fn travel(leg: &Leg<'_>, members: &[Member<'_>], reached: &mut [bool]) -> Passag
         waves: waves.iter().map(|wave| names(wave)).collect(),
         passed_over: names(&passed_over),
         awaited: names(&awaited),
-        shortest: syncing
-            .and_then(|syncing| syncing.checked_add(&bake))
-            .unwrap_or(TimeDelta::MAX),
+        shortest: syncing.and_then(|syncing| syncing.checked_add(&bake)).unwrap_or(TimeDelta::MAX),
         ..Passage::default()
     }
 }
 
 /// Each cluster goes in the first wave that has a slot for it, in all and in its domain.
-fn pack<'a>(
-    leg: &Leg<'_>,
-    quota: usize,
-    sizes: &[usize],
-    chosen: &[&'a Group<'a>],
-) -> Vec<Vec<&'a Group<'a>>> {
+fn pack<'a>(leg: &Leg<'_>, quota: usize, sizes: &[usize], chosen: &[&'a Group<'a>]) -> Vec<Vec<&'a Group<'a>>> {
     let slots = leg.stage.max_unavailable.of(quota);
     let mut waves: Vec<Vec<_>> = Vec::new();
     let mut first_open = 0;
     // For each domain, the wave that it is filling and how many it has there.
     let mut filling = vec![(0, 0); leg.domains];
     for &group in chosen {
-        let per_domain = leg
-            .stage
-            .max_unavailable_per_domain
-            .map_or(usize::MAX, |budget| budget.of(sizes[group.domain]));
+        let per_domain =
+            leg.stage.max_unavailable_per_domain.map_or(usize::MAX, |budget| budget.of(sizes[group.domain]));
         let (last, there) = filling[group.domain];
         let mut wave = first_open.max(last + usize::from(there == per_domain));
         while waves.get(wave).is_some_and(|wave| wave.len() == slots) {

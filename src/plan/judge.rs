@@ -6,9 +6,7 @@ use crate::api::status::WaitReason;
 use crate::api::strategy::Stage;
 use crate::api::value::span;
 use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
-use crate::model::{
-    Blocked, Health, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target, Time,
-};
+use crate::model::{Blocked, Health, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target, Time};
 
 use super::Planner;
 use super::fleet::{Member, has_steps};
@@ -45,9 +43,7 @@ impl<'a> Planner<'a> {
         let member = &self.members[i];
         match purpose {
             Purpose::Release | Purpose::CatchUp => member.target.clone(),
-            Purpose::Join => {
-                Target::pinned(&member.record.sources, self.release.good_pins.as_ref()?)
-            }
+            Purpose::Join => Target::pinned(&member.record.sources, self.release.good_pins.as_ref()?),
             Purpose::Repair => member.deployed().cloned(),
             Purpose::Rollback => member.record.good.clone(),
             Purpose::Earlier => None,
@@ -55,18 +51,13 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn operation_id(&self, i: usize) -> OperationId {
-        OperationId {
-            rollout: self.uid.clone(),
-            run: self.run_number(),
-            attempt: self.members[i].entry.attempt,
-        }
+        OperationId { rollout: self.uid.clone(), run: self.run_number(), attempt: self.members[i].entry.attempt }
     }
 
     /// An operation of this rollout's, of any run, that has not ended.
     pub(super) fn own_running(&self, i: usize) -> Option<&'a Operation> {
         let operation = self.members[i].app.operation.as_ref();
-        operation
-            .filter(|op| !op.has_ended() && op.id.as_ref().is_some_and(|id| id.rollout == self.uid))
+        operation.filter(|op| !op.has_ended() && op.id.as_ref().is_some_and(|id| id.rollout == self.uid))
     }
 
     pub(super) fn set_step(&mut self, i: usize, step: Step) {
@@ -85,18 +76,12 @@ impl<'a> Planner<'a> {
             }
             match member.entry.flight {
                 Some(_) if member.cluster.is_none() => member.entry.flight = None,
-                Some(flight)
-                    if flight.step == Step::Ending || flight.purpose == Purpose::Earlier =>
-                {
+                Some(flight) if flight.step == Step::Ending || flight.purpose == Purpose::Earlier => {
                     self.wind_down(i, flight)
                 }
-                Some(flight) if member.skipped && flight.step != Step::Queued => {
-                    self.abandon(i, flight)
-                }
+                Some(flight) if member.skipped && flight.step != Step::Queued => self.abandon(i, flight),
                 Some(flight) if flight.step != Step::Queued => self.judge(i),
-                None if active && member.entry.standing == Standing::Done && !member.entry.late => {
-                    self.watch_done(i)
-                }
+                None if active && member.entry.standing == Standing::Done && !member.entry.late => self.watch_done(i),
                 _ => {}
             }
         }
@@ -120,8 +105,8 @@ impl<'a> Planner<'a> {
         let Some(flight) = &mut member.entry.flight else {
             return;
         };
-        flight.turned_synced |= member.status == SyncStatus::Synced
-            || member.app.seen.synced_until > Some(flight.since);
+        flight.turned_synced |=
+            member.status == SyncStatus::Synced || member.app.seen.synced_until > Some(flight.since);
         let flight = *flight;
         let verdict = match (verdict, flight.step) {
             (failed @ Verdict::Failed(_), _) => failed,
@@ -144,16 +129,11 @@ impl<'a> Planner<'a> {
     fn follow_operation(&mut self, i: usize) -> Option<Verdict> {
         let member = &self.members[i];
         let (flight, app, id) = (member.entry.flight?, member.app, self.operation_id(i));
-        let own = app
-            .operation
-            .as_ref()
-            .filter(|operation| operation.id.as_ref() == Some(&id));
+        let own = app.operation.as_ref().filter(|operation| operation.id.as_ref() == Some(&id));
         if flight.step == Step::Settling {
             return None;
         }
-        if let Some(operation) =
-            own.filter(|operation| operation.phase != OperationPhase::Succeeded)
-        {
+        if let Some(operation) = own.filter(|operation| operation.phase != OperationPhase::Succeeded) {
             self.set_step(i, Step::Syncing);
             return Some(self.judge_operation(i, operation));
         }
@@ -162,15 +142,10 @@ impl<'a> Planner<'a> {
             return None;
         }
         // With no operation since the one before, or no version missed, ours was never written.
-        let untouched = flight.step
-            == Step::Admitted {
-                before: app.operation_mark(),
-            };
-        let witnessed =
-            matches!(flight.step, Step::Admitted { .. }) && app.seen.unbroken_since < flight.since;
+        let untouched = flight.step == Step::Admitted { before: app.operation_mark() };
+        let witnessed = matches!(flight.step, Step::Admitted { .. }) && app.seen.unbroken_since < flight.since;
         let destination = self.destination(i, flight.purpose);
-        let arrived =
-            own.is_some() || (!untouched && member.was_synced_for_us(destination.as_ref()));
+        let arrived = own.is_some() || (!untouched && member.was_synced_for_us(destination.as_ref()));
         if !arrived && (untouched || witnessed) && app.seen.last_own.as_ref() != Some(&id) {
             return None;
         }
@@ -186,20 +161,14 @@ impl<'a> Planner<'a> {
         let name = &self.members[i].app.name;
         match (operation.phase, operation.blocked) {
             (OperationPhase::Failed, _) => return Verdict::Failed(Cause::Sync),
-            (_, Some(Blocked::PruneConfirmation)) => {
-                self.wait_in_flight(i, WaitReason::PruneConfirmation, || {
-                    format!(
-                        "waits for a person to confirm pruning: argocd app confirm-deletion {name}"
-                    )
-                })
-            }
+            (_, Some(Blocked::PruneConfirmation)) => self.wait_in_flight(i, WaitReason::PruneConfirmation, || {
+                format!("waits for a person to confirm pruning: argocd app confirm-deletion {name}")
+            }),
             (_, Some(Blocked::SyncWindow)) => self.wait_in_flight(i, WaitReason::Window, || {
                 "is held by its project's sync window, and goes on when that opens".to_owned()
             }),
             (_, None) => {
-                self.wait_in_flight(i, WaitReason::Sync, || {
-                    format!("is syncing{}", aside(&operation.message))
-                });
+                self.wait_in_flight(i, WaitReason::Sync, || format!("is syncing{}", aside(&operation.message)));
                 return Verdict::Going;
             }
         }
@@ -226,15 +195,8 @@ impl<'a> Planner<'a> {
         let since = seen.health_since.max(seen.operation_since);
         let misread = matches!(steps, Steps::Done { misread: true, .. });
         if app.health == Health::Degraded && !member.has_clone_set() && !misread {
-            let inherited = if flight.began_degraded {
-                INHERITED_DEGRADED
-            } else {
-                TimeDelta::zero()
-            };
-            if self
-                .out
-                .reached((since + stage.max_degraded).max(seen.operation_since + inherited))
-            {
+            let inherited = if flight.began_degraded { INHERITED_DEGRADED } else { TimeDelta::zero() };
+            if self.out.reached((since + stage.max_degraded).max(seen.operation_since + inherited)) {
                 return Verdict::Failed(Cause::Degraded);
             }
         }
@@ -254,10 +216,7 @@ impl<'a> Planner<'a> {
         let recovered_late = seen.health_since > seen.operation_since;
         let proof_may_come = !flight.began_synced && member.reported() == destination.as_ref();
         let healthy_since = match steps {
-            Steps::Done {
-                since: done,
-                misread: true,
-            } => Some(done),
+            Steps::Done { since: done, misread: true } => Some(done),
             _ if is_replaced || !compared || !(app.health == Health::Healthy || idle) => None,
             Steps::Done { since: done, .. } => Some(since.max(done)),
             Steps::NotDriven => Some(since),
@@ -291,33 +250,29 @@ impl<'a> Planner<'a> {
             (Some(done_at), _) => format!("is synced, and is done if it stays Healthy until {}", clock(done_at)),
             (_, Some(why)) => format!("is synced, but cannot be compared. {why}"),
             _ if health == Health::Suspended && stage.workloads.is_none() => {
-                "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it".to_owned()
+                "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it"
+                    .to_owned()
             }
-            _ if health == Health::Degraded && !has_clone_set => format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded)),
+            _ if health == Health::Degraded && !has_clone_set => {
+                format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded))
+            }
             _ => format!("is synced and {health:?}; waiting for it to be Healthy"),
         });
     }
 
     /// Names a flight as what the rollout waits for. One on the side holds nothing up, so it is not named.
-    pub(super) fn wait_in_flight(
-        &mut self,
-        i: usize,
-        reason: WaitReason,
-        predicate: impl FnOnce() -> String,
-    ) {
+    pub(super) fn wait_in_flight(&mut self, i: usize, reason: WaitReason, predicate: impl FnOnce() -> String) {
         let member = &self.members[i];
-        let Some(flight) = member.entry.flight.filter(|flight| {
-            reason.needs_a_person()
-                || matches!(flight.purpose, Purpose::Release | Purpose::Rollback)
-        }) else {
+        let Some(flight) = member
+            .entry
+            .flight
+            .filter(|flight| reason.needs_a_person() || matches!(flight.purpose, Purpose::Release | Purpose::Rollback))
+        else {
             return;
         };
         let deadline = flight.since + self.stage_of(i).progress_deadline;
         let until = (flight.held.is_none() && deadline > self.now).then_some(deadline);
-        self.out
-            .wait(reason, Some(member.cluster_name()), until, || {
-                format!("{} {}", member.title(), predicate())
-            });
+        self.out.wait(reason, Some(member.cluster_name()), until, || format!("{} {}", member.title(), predicate()));
     }
 
     /// Applies a verdict, and with it the deadline.
@@ -329,8 +284,7 @@ impl<'a> Planner<'a> {
             return;
         };
         // The wait that this plan names was given the deadline from before the clock stopped or started.
-        if flight.step != Step::Queued && flight.held.is_some() != matches!(verdict, Verdict::Held)
-        {
+        if flight.step != Step::Queued && flight.held.is_some() != matches!(verdict, Verdict::Held) {
             self.out.plan_again();
         }
         match verdict {
@@ -340,10 +294,7 @@ impl<'a> Planner<'a> {
                 flight.held.get_or_insert(now);
             }
             Verdict::Going => {
-                flight.since += flight
-                    .held
-                    .take()
-                    .map_or(TimeDelta::zero(), |held| now - held);
+                flight.since += flight.held.take().map_or(TimeDelta::zero(), |held| now - held);
                 let is_overdue = matches!(member.entry.back, Back::Failed(_));
                 // Health is timed anew after a restart, and an outage of echelon's must not fail a sound app.
                 let grace = limit.min(stage.min_healthy + STALE_STATUS + NEXT_COMPARISON);
@@ -375,27 +326,17 @@ impl<'a> Planner<'a> {
 impl Member<'_> {
     /// Where someone else's sync has taken it, after it had the release.
     pub fn overwritten_with(&self) -> Option<&Target> {
-        let foreign = self
-            .app
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.id.is_none());
-        self.newly_synced_to()
-            .filter(|&target| foreign && self.entry.vouches && Some(target) != self.target.as_ref())
+        let foreign = self.app.operation.as_ref().is_some_and(|operation| operation.id.is_none());
+        self.newly_synced_to().filter(|&target| foreign && self.entry.vouches && Some(target) != self.target.as_ref())
     }
 
     /// Someone rolled it back by hand, so its health no longer speaks for the release.
     pub fn was_taken_back(&self) -> bool {
-        self.overwritten_with()
-            .is_some_and(|target| Some(target) == self.record.good.as_ref())
+        self.overwritten_with().is_some_and(|target| Some(target) == self.record.good.as_ref())
     }
 }
 
 /// ": text", or nothing.
 pub fn aside(text: &str) -> String {
-    if text.is_empty() {
-        String::new()
-    } else {
-        format!(": {text}")
-    }
+    if text.is_empty() { String::new() } else { format!(": {text}") }
 }

@@ -24,17 +24,9 @@ impl Planner<'_> {
         if self.status.run.is_none() {
             return;
         }
-        let has_opened = !self.is_active()
-            || self
-                .status
-                .stages
-                .iter()
-                .any(|stage| stage.state != StageState::Pending);
-        let arrivals = self
-            .members
-            .iter()
-            .filter(|member| !member.enrolled)
-            .map(|member| member.app.seen.sources_since);
+        let has_opened = !self.is_active() || self.status.stages.iter().any(|stage| stage.state != StageState::Pending);
+        let arrivals =
+            self.members.iter().filter(|member| !member.enrolled).map(|member| member.app.seen.sources_since);
         // They may come with a template edit that has yet to reach the other apps.
         if quiet_at(arrivals).is_some_and(|quiet| self.out.reached(quiet)) {
             let mut targets = Targets::default();
@@ -46,15 +38,9 @@ impl Planner<'_> {
             self.roster_changed = true;
         }
         let active = self.is_active();
-        for member in self
-            .members
-            .iter_mut()
-            .filter(|member| member.is_pending() && member.entry.flight.is_none())
-        {
-            let turn_is_ahead = active
-                && member
-                    .first
-                    .is_some_and(|first| self.status.stages[first].state == StageState::Pending);
+        for member in self.members.iter_mut().filter(|member| member.is_pending() && member.entry.flight.is_none()) {
+            let turn_is_ahead =
+                active && member.first.is_some_and(|first| self.status.stages[first].state == StageState::Pending);
             if turn_is_ahead {
                 member.entry.late &= member.entry.newcomer;
             } else if member.skipped || member.home.is_none() {
@@ -67,21 +53,14 @@ impl Planner<'_> {
         if self.status.run.is_none() {
             return;
         }
-        let edited = self
-            .members
-            .iter()
-            .any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
+        let edited =
+            self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
         let may_join = !edited && !self.release.edited_since_good;
         let mut wanted: BTreeMap<usize, BTreeMap<usize, Purpose>> = BTreeMap::new();
         for i in 0..self.members.len() {
             let member = &self.members[i];
-            let is_free = member.is_in_play()
-                && member.entry.flight.is_none()
-                && member.entry.back == Back::No;
-            let Some(home) = member
-                .home
-                .filter(|_| is_free && !member.entry.has_failed())
-            else {
+            let is_free = member.is_in_play() && member.entry.flight.is_none() && member.entry.back == Back::No;
+            let Some(home) = member.home.filter(|_| is_free && !member.entry.has_failed()) else {
                 continue;
             };
             let purpose = if member.entry.late && member.is_pending() {
@@ -89,9 +68,7 @@ impl Planner<'_> {
             } else {
                 self.repair_due(i)
             };
-            let may_go = !self.only_watches()
-                && self.status.next_run.is_none()
-                && !self.members[i].drained_somewhere;
+            let may_go = !self.only_watches() && self.status.next_run.is_none() && !self.members[i].drained_somewhere;
             if let Some(purpose) = purpose.filter(|_| may_go) {
                 wanted.entry(home).or_default().insert(i, purpose);
             }
@@ -99,18 +76,11 @@ impl Planner<'_> {
         for (at, apps) in wanted {
             let leg = &self.legs[at];
             let mut slots = self.slots(at, &self.domain_sizes(leg));
-            for (group, &i) in leg
-                .groups
-                .iter()
-                .flat_map(|group| group.apps.iter().map(move |i| (group, i)))
-            {
+            for (group, &i) in leg.groups.iter().flat_map(|group| group.apps.iter().map(move |i| (group, i))) {
                 let Some(&purpose) = apps.get(&i) else {
                     continue;
                 };
-                if slots.has_room_for(group)
-                    && self.window_is_open(i, purpose, at)
-                    && slots.take(group)
-                {
+                if slots.has_room_for(group) && self.window_is_open(i, purpose, at) && slots.take(group) {
                     self.admit_on_the_side(i, purpose);
                 }
             }
@@ -121,36 +91,23 @@ impl Planner<'_> {
         self.admit(i, purpose, Step::Queued);
         let entry = &mut self.members[i].entry;
         if purpose == Purpose::Repair {
-            let attempts = entry
-                .repair
-                .map_or(1, |repair| repair.attempts.saturating_add(1));
-            entry.repair = Some(Deferral {
-                attempts,
-                at: self.now,
-            });
+            let attempts = entry.repair.map_or(1, |repair| repair.attempts.saturating_add(1));
+            entry.repair = Some(Deferral { attempts, at: self.now });
         } else {
             entry.stage = None;
         }
     }
 
-    fn latecomer_needs(
-        &mut self,
-        i: usize,
-        home: usize,
-        edited: bool,
-        may_join: bool,
-    ) -> Option<Purpose> {
+    fn latecomer_needs(&mut self, i: usize, home: usize, edited: bool, may_join: bool) -> Option<Purpose> {
         let member = &self.members[i];
         let is_comparable = member.status == SyncStatus::OutOfSync && member.problem().is_none();
         let good = self.destination(i, Purpose::Join).filter(|_| may_join);
-        let lacks_good =
-            member.entry.attempt == 0 && good.is_some() && member.deployed() != good.as_ref();
+        let lacks_good = member.entry.attempt == 0 && good.is_some() && member.deployed() != good.as_ref();
         let joins = (member.entry.newcomer && !self.has_succeeded()) || self.is_halted();
         if joins && lacks_good && is_comparable {
             return Some(Purpose::Join);
         }
-        let has_passed = self.has_succeeded()
-            || (self.is_active() && self.status.stages[home].state.is_cleared());
+        let has_passed = self.has_succeeded() || (self.is_active() && self.status.stages[home].state.is_cleared());
         if !has_passed || edited || member.target.is_none() {
             if member.entry.newcomer && member.entry.attempt == 0 && is_comparable {
                 let cure = if self.is_active() {
@@ -166,13 +123,9 @@ impl Planner<'_> {
         }
         match self.need(i) {
             Outlook::Unchanged => self.members[i].entry.standing = Standing::Unchanged,
-            Outlook::Unjudged if !self.only_watches() && !self.members[i].drained_somewhere => {
-                self.refresh_if_due(i)
-            }
+            Outlook::Unjudged if !self.only_watches() && !self.members[i].drained_somewhere => self.refresh_if_due(i),
             // Its stage had nothing to sync, so nobody was asked.
-            Outlook::Sync if !self.is_approved(home) && !self.members[i].entry.newcomer => {
-                self.wait_for_approval(home)
-            }
+            Outlook::Sync if !self.is_approved(home) && !self.members[i].entry.newcomer => self.wait_for_approval(home),
             Outlook::Sync | Outlook::Verify => return Some(Purpose::CatchUp),
             _ => {}
         }
@@ -185,8 +138,7 @@ impl Planner<'_> {
             return None;
         }
         let repair = member.entry.repair;
-        let is_calm = repair
-            .is_some_and(|repair| member.app.seen.status_since >= repair.at + LONGEST_BACKOFF);
+        let is_calm = repair.is_some_and(|repair| member.app.seen.status_since >= repair.at + LONGEST_BACKOFF);
         // Syncing what a failed run left behind would give that release another go.
         let is_safe = member.deployed().is_some() && !(self.is_halted() && member.is_unproven());
         if !member.has_drifted() || !is_safe || member.app.is_busy() || member.problem().is_some() {
@@ -196,11 +148,8 @@ impl Planner<'_> {
             self.members[i].entry.repair = None;
             return Some(Purpose::Repair);
         }
-        let backoff = |repair: Deferral| {
-            (FIRST_BACKOFF * (1 << repair.attempts.saturating_sub(1).min(6))).min(LONGEST_BACKOFF)
-        };
-        repair
-            .is_none_or(|repair| self.out.reached(repair.at + backoff(repair)))
-            .then_some(Purpose::Repair)
+        let backoff =
+            |repair: Deferral| (FIRST_BACKOFF * (1 << repair.attempts.saturating_sub(1).min(6))).min(LONGEST_BACKOFF);
+        repair.is_none_or(|repair| self.out.reached(repair.at + backoff(repair))).then_some(Purpose::Repair)
     }
 }

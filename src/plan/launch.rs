@@ -24,41 +24,28 @@ struct Siblings {
 impl Planner<'_> {
     pub(super) fn launch(&mut self) {
         let step = |i: usize| {
-            let flight = self.members[i]
-                .entry
-                .flight
-                .filter(|flight| flight.purpose != Purpose::Earlier)?;
+            let flight = self.members[i].entry.flight.filter(|flight| flight.purpose != Purpose::Earlier)?;
             matches!(flight.step, Step::Queued | Step::Admitted { .. }).then_some((i, flight))
         };
         let waiting: Vec<_> = (0..self.members.len()).filter_map(step).collect();
         if waiting.is_empty() {
             return;
         }
-        let mut unconfirmed = waiting
-            .iter()
-            .filter(|(_, flight)| flight.step != Step::Queued)
-            .count();
-        let mut siblings =
-            self.siblings(waiting.iter().map(|&(i, _)| self.members[i].site).collect());
+        let mut unconfirmed = waiting.iter().filter(|(_, flight)| flight.step != Step::Queued).count();
+        let mut siblings = self.siblings(waiting.iter().map(|&(i, _)| self.members[i].site).collect());
         let earlier = self.earlier_flights();
         let failed = self.members.iter().filter(|member| member.failed_a_stage());
-        let failed: HashSet<_> = failed
-            .map(|member| (member.site, member.entry.stage))
-            .collect();
+        let failed: HashSet<_> = failed.map(|member| (member.site, member.entry.stage)).collect();
         for (i, flight) in waiting {
             let member = &self.members[i];
-            let sibling_failed = flight.purpose == Purpose::Release
-                && failed.contains(&(member.site, member.entry.stage));
+            let sibling_failed =
+                flight.purpose == Purpose::Release && failed.contains(&(member.site, member.entry.stage));
             if flight.step != Step::Queued {
                 self.request_again(i, flight);
                 continue;
             }
-            let siblings = siblings
-                .entry((member.site, member.entry.stage))
-                .or_default();
-            let earlier = earlier
-                .get(&member.site)
-                .filter(|_| flight.purpose == Purpose::Release);
+            let siblings = siblings.entry((member.site, member.entry.stage)).or_default();
+            let earlier = earlier.get(&member.site).filter(|_| flight.purpose == Purpose::Release);
             let earlier = earlier.copied().unwrap_or(0);
             let limit = self.stage_of(i).max_parallel.of(siblings.total + earlier);
             let has_turn = siblings.active + earlier < limit && unconfirmed < MAX_UNCONFIRMED;
@@ -80,19 +67,10 @@ impl Planner<'_> {
 
     fn siblings(&self, sites: HashSet<usize>) -> HashMap<(usize, Option<u16>), Siblings> {
         let mut all: HashMap<_, Siblings> = HashMap::new();
-        for member in self
-            .members
-            .iter()
-            .filter(|member| member.entry.attempt > 0 && sites.contains(&member.site))
-        {
+        for member in self.members.iter().filter(|member| member.entry.attempt > 0 && sites.contains(&member.site)) {
             let siblings = all.entry((member.site, member.entry.stage)).or_default();
             siblings.total += 1;
-            siblings.active += usize::from(
-                member
-                    .entry
-                    .flight
-                    .is_some_and(|flight| flight.step != Step::Queued),
-            );
+            siblings.active += usize::from(member.entry.flight.is_some_and(|flight| flight.step != Step::Queued));
         }
         all
     }
@@ -101,13 +79,8 @@ impl Planner<'_> {
     fn earlier_flights(&self) -> HashMap<usize, usize> {
         let mut counts = HashMap::new();
         for (i, member) in self.members.iter().enumerate() {
-            let is_queued = member
-                .entry
-                .flight
-                .is_some_and(|flight| flight.step == Step::Queued);
-            if member.entry.flies_for(Purpose::Earlier)
-                || (is_queued && self.own_running(i).is_some())
-            {
+            let is_queued = member.entry.flight.is_some_and(|flight| flight.step == Step::Queued);
+            if member.entry.flies_for(Purpose::Earlier) || (is_queued && self.own_running(i).is_some()) {
                 *counts.entry(member.site).or_default() += 1;
             }
         }
@@ -129,9 +102,7 @@ impl Planner<'_> {
         !self.is_wanted(purpose)
             || !member.is_in_play()
             || member.is_drained(self.stage_of(i))
-            || self
-                .destination(i, purpose)
-                .is_none_or(|target| !member.can_be_pinned_to(&target))
+            || self.destination(i, purpose).is_none_or(|target| !member.can_be_pinned_to(&target))
     }
 
     fn call_off(&mut self, i: usize) {
@@ -141,8 +112,7 @@ impl Planner<'_> {
 
     pub(super) fn may_act(&self, purpose: Purpose) -> bool {
         let rollback = self.run().and_then(|run| run.rollback.as_ref());
-        let overrides_pause =
-            purpose == Purpose::Rollback && rollback.is_some_and(|rollback| rollback.requested);
+        let overrides_pause = purpose == Purpose::Rollback && rollback.is_some_and(|rollback| rollback.requested);
         self.stall.is_none() && (!self.paused || overrides_pause)
     }
 
@@ -161,13 +131,11 @@ impl Planner<'_> {
             return Some(Verdict::Going);
         }
         let member = &self.members[i];
-        let went_silent = member.entry.standing == Standing::Failed(Cause::Deadline)
-            && member.status == SyncStatus::Unknown;
+        let went_silent =
+            member.entry.standing == Standing::Failed(Cause::Deadline) && member.status == SyncStatus::Unknown;
         if flight.purpose == Purpose::Rollback && (went_silent || member.problem().is_some()) {
             let why = Self::why_unknown(member);
-            self.wait_in_flight(i, WaitReason::Comparison, || {
-                format!("returns as soon as it can be reached. {why}")
-            });
+            self.wait_in_flight(i, WaitReason::Comparison, || format!("returns as soon as it can be reached. {why}"));
             return Some(Verdict::Going);
         }
         if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) {
@@ -203,14 +171,8 @@ impl Planner<'_> {
         let Some(flight) = &mut member.entry.flight else {
             return;
         };
-        flight.since += flight
-            .held
-            .take()
-            .map(|held| self.now - held)
-            .unwrap_or_default();
-        flight.step = Step::Admitted {
-            before: member.app.operation_mark(),
-        };
+        flight.since += flight.held.take().map(|held| self.now - held).unwrap_or_default();
+        flight.step = Step::Admitted { before: member.app.operation_mark() };
         flight.began_synced = member.status == SyncStatus::Synced;
         flight.turned_synced = flight.began_synced;
         member.entry.unsettled |= purpose != Purpose::Repair;
@@ -224,13 +186,7 @@ impl Planner<'_> {
         };
         let (app, id) = (self.members[i].app.clone(), self.operation_id(i));
         let (prune, retry) = (self.strategy.prune, self.strategy.retry.clone());
-        self.out.effects.push(Effect::Sync(SyncRequest {
-            app,
-            id,
-            target,
-            prune,
-            retry,
-        }));
+        self.out.effects.push(Effect::Sync(SyncRequest { app, id, target, prune, retry }));
         self.wait_in_flight(i, WaitReason::Sync, || "is syncing".to_owned());
         self.conclude_flight(i, Verdict::Going);
     }
@@ -245,10 +201,7 @@ impl Planner<'_> {
             && self.window_is_open(i, flight.purpose, self.leg_of(i));
         if allowed {
             // The clock is not set back here: `since` must stay before any request that was sent.
-            self.members[i].entry.flight = Some(Flight {
-                held: None,
-                ..flight
-            });
+            self.members[i].entry.flight = Some(Flight { held: None, ..flight });
             if is_busy {
                 self.conclude_flight(i, Verdict::Going);
             } else {
@@ -258,10 +211,7 @@ impl Planner<'_> {
         }
         // An earlier request may still land, so the slot is kept for a while.
         self.conclude_flight(i, Verdict::Held);
-        if self
-            .out
-            .reached(flight.held.unwrap_or(self.now) + STALE_STATUS)
-        {
+        if self.out.reached(flight.held.unwrap_or(self.now) + STALE_STATUS) {
             let member = &mut self.members[i];
             member.entry.unsettled = false;
             self.set_step(i, Step::Queued);
@@ -285,37 +235,21 @@ impl Planner<'_> {
             Purpose::Repair => true,
             Purpose::Join | Purpose::Rollback | Purpose::Earlier => false,
         };
-        let windows = if obeys_stage {
-            &self.legs[at].stage.windows[..]
-        } else {
-            &[]
-        };
+        let windows = if obeys_stage { &self.legs[at].stage.windows[..] } else { &[] };
         let by_stage = self.calendar.stage_closed(windows, cluster);
-        let Some(closed) = by_stage.or_else(|| {
-            self.calendar
-                .project_closed(self.snapshot.projects, member.app, cluster)
-        }) else {
+        let Some(closed) =
+            by_stage.or_else(|| self.calendar.project_closed(self.snapshot.projects, member.app, cluster))
+        else {
             return true;
         };
         if let Some(until) = closed.until {
             self.out.reached(until);
         }
         if matches!(purpose, Purpose::Release | Purpose::Rollback) {
-            self.out.wait(
-                WaitReason::Window,
-                Some(&cluster.name),
-                closed.until,
-                || {
-                    let opens = closed
-                        .until
-                        .map(|until| format!("; it opens at {}", clock(until)))
-                        .unwrap_or_default();
-                    format!(
-                        "cluster {} waits for a window: {}{opens}",
-                        cluster.name, closed.why
-                    )
-                },
-            );
+            self.out.wait(WaitReason::Window, Some(&cluster.name), closed.until, || {
+                let opens = closed.until.map(|until| format!("; it opens at {}", clock(until))).unwrap_or_default();
+                format!("cluster {} waits for a window: {}{opens}", cluster.name, closed.why)
+            });
         }
         false
     }

@@ -40,9 +40,7 @@ pub fn lay_out<'a>(
     members: &mut [Member<'a>],
     status: &mut RolloutStatus,
 ) -> Result<Vec<Leg<'a>>, String> {
-    let mut by_cluster: Vec<usize> = (0..members.len())
-        .filter(|&i| members[i].cluster.is_some())
-        .collect();
+    let mut by_cluster: Vec<usize> = (0..members.len()).filter(|&i| members[i].cluster.is_some()).collect();
     by_cluster.sort_by_key(|&i| members[i].site);
     let earlier = std::mem::take(&mut status.stages);
     let mut legs = Vec::new();
@@ -75,19 +73,11 @@ pub fn lay_out<'a>(
     let active = status.run.as_ref().is_some_and(|run| run.outcome.is_none());
     let carried = |leg: &Leg<'_>| match earlier.iter().find(|old| leg.is(old)) {
         // An edited stage is planned again, and needs a new approval. Its bake is not begun again.
-        Some(old) if active && old.hash != leg.stage.hash => StageStatus {
-            done_at: old.done_at,
-            ..leg.fresh_status()
-        },
+        Some(old) if active && old.hash != leg.stage.hash => StageStatus { done_at: old.done_at, ..leg.fresh_status() },
         Some(old) => old.clone(),
         None => {
-            let sibling = earlier
-                .iter()
-                .find(|old| old.name == leg.stage.name && old.hash == leg.stage.hash);
-            StageStatus {
-                approved_at: sibling.and_then(|old| old.approved_at),
-                ..leg.fresh_status()
-            }
+            let sibling = earlier.iter().find(|old| old.name == leg.stage.name && old.hash == leg.stage.hash);
+            StageStatus { approved_at: sibling.and_then(|old| old.approved_at), ..leg.fresh_status() }
         }
     };
     status.stages = legs.iter().map(carried).collect();
@@ -96,13 +86,7 @@ pub fn lay_out<'a>(
 
 impl<'a> Leg<'a> {
     pub fn group_at(&self, site: usize) -> Option<&Group<'a>> {
-        let index = || {
-            self.groups
-                .iter()
-                .map(|group| group.site)
-                .zip(0..)
-                .collect()
-        };
+        let index = || self.groups.iter().map(|group| group.site).zip(0..).collect();
         self.groups.get(*self.index.get_or_init(index).get(&site)?)
     }
 
@@ -141,92 +125,48 @@ fn select(
             .filter(|old| taken && old.name == stage.name && old.hash == stage.hash);
         let value = match kept {
             Some(old) => old.split.as_ref(),
-            None if stage.clusters.matches(&cluster.labels)
-                && stage.applications.matches(&member.app.labels) =>
-            {
-                stage
-                    .split_by
-                    .as_ref()
-                    .and_then(|split| cluster.labels.get(&split.key))
+            None if stage.clusters.matches(&cluster.labels) && stage.applications.matches(&member.app.labels) => {
+                stage.split_by.as_ref().and_then(|split| cluster.labels.get(&split.key))
             }
             None => continue,
         };
-        legs.entry(value.map_or("", String::as_str))
-            .or_default()
-            .push(i);
+        legs.entry(value.map_or("", String::as_str)).or_default().push(i);
     }
     let Some(SplitBy { order, .. }) = stage.split_by.as_ref().filter(|_| !legs.is_empty()) else {
         return vec![(None, legs.into_values().next().unwrap_or_default())];
     };
-    let opened = earlier.iter().filter(|old| {
-        old.name == stage.name && old.hash == stage.hash && old.state != StageState::Pending
-    });
+    let opened = earlier
+        .iter()
+        .filter(|old| old.name == stage.name && old.hash == stage.hash && old.state != StageState::Pending);
     for value in opened.filter_map(|old| old.split.as_deref()) {
         legs.entry(value).or_default();
     }
     let mut legs: Vec<_> = legs.into_iter().collect();
     legs.sort_by_key(|(value, _)| {
-        (
-            order
-                .iter()
-                .position(|first| first == value)
-                .unwrap_or(usize::MAX),
-            value.is_empty(),
-        )
+        (order.iter().position(|first| first == value).unwrap_or(usize::MAX), value.is_empty())
     });
-    legs.into_iter()
-        .map(|(value, apps)| (Some(value.to_owned()), apps))
-        .collect()
+    legs.into_iter().map(|(value, apps)| (Some(value.to_owned()), apps)).collect()
 }
 
 /// By name; with a topology key, round-robin over its values: a1, b1, a2, b2, then the unlabelled.
-fn arrange<'a>(
-    stage: &'a Stage,
-    split: Option<String>,
-    apps: &[usize],
-    members: &[Member<'a>],
-) -> Leg<'a> {
+fn arrange<'a>(stage: &'a Stage, split: Option<String>, apps: &[usize], members: &[Member<'a>]) -> Leg<'a> {
     let group = |apps: &[usize]| {
         let member = &members[*apps.first()?];
-        Some(Group {
-            cluster: member.cluster?,
-            site: member.site,
-            domain: 0,
-            apps: apps.to_vec(),
-        })
+        Some(Group { cluster: member.cluster?, site: member.site, domain: 0, apps: apps.to_vec() })
     };
-    let groups: Vec<_> = apps
-        .chunk_by(|&a, &b| members[a].site == members[b].site)
-        .filter_map(group)
-        .collect();
+    let groups: Vec<_> = apps.chunk_by(|&a, &b| members[a].site == members[b].site).filter_map(group).collect();
     let Some(key) = &stage.topology_key else {
-        return Leg {
-            stage,
-            split,
-            groups,
-            domains: 1,
-            index: OnceCell::new(),
-        };
+        return Leg { stage, split, groups, domains: 1, index: OnceCell::new() };
     };
 
-    let values: BTreeSet<_> = groups
-        .iter()
-        .filter_map(|group| group.cluster.labels.get(key))
-        .collect();
+    let values: BTreeSet<_> = groups.iter().filter_map(|group| group.cluster.labels.get(key)).collect();
     let values: Vec<_> = values.into_iter().collect();
     let mut rounds = vec![0_usize; values.len() + 1];
     let turn = |mut group: Group<'a>| {
-        let labelled = group
-            .cluster
-            .labels
-            .get(key)
-            .and_then(|value| values.binary_search(&value).ok());
+        let labelled = group.cluster.labels.get(key).and_then(|value| values.binary_search(&value).ok());
         group.domain = labelled.unwrap_or(values.len());
         rounds[group.domain] += 1;
-        (
-            (labelled.is_none(), rounds[group.domain], group.domain),
-            group,
-        )
+        ((labelled.is_none(), rounds[group.domain], group.domain), group)
     };
     let mut turns: Vec<_> = groups.into_iter().map(turn).collect();
     turns.sort_by_key(|(turn, _)| *turn);

@@ -82,13 +82,7 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
         strategy: &strategy,
         legs: &legs,
         now,
-        uid: snapshot
-            .rollout
-            .metadata
-            .uid
-            .as_deref()
-            .unwrap_or_default()
-            .into(),
+        uid: snapshot.rollout.metadata.uid.as_deref().unwrap_or_default().into(),
         paused: is_paused(snapshot),
         stall: obstacle.map(|obstacle| obstacle.message.clone()),
         status,
@@ -170,8 +164,7 @@ impl Planner<'_> {
 
     /// The latest run failed, or was rolled back.
     fn is_halted(&self) -> bool {
-        self.run()
-            .is_some_and(|run| run.outcome == Some(Outcome::Failed) || run.rollback.is_some())
+        self.run().is_some_and(|run| run.outcome == Some(Outcome::Failed) || run.rollback.is_some())
     }
 
     /// Paused or stalled: it only watches and reports.
@@ -180,12 +173,7 @@ impl Planner<'_> {
     }
 
     fn name(&self) -> &str {
-        self.snapshot
-            .rollout
-            .metadata
-            .name
-            .as_deref()
-            .unwrap_or_default()
+        self.snapshot.rollout.metadata.name.as_deref().unwrap_or_default()
     }
 }
 
@@ -195,25 +183,14 @@ fn stands(run: &Run) -> bool {
 }
 
 fn is_paused(snapshot: &Snapshot<'_>) -> bool {
-    snapshot.rollout.spec.paused == Some(true)
-        || requests::value_of(snapshot.rollout, Verb::Pause).is_some()
+    snapshot.rollout.spec.paused == Some(true) || requests::value_of(snapshot.rollout, Verb::Pause).is_some()
 }
 
 /// A run keeps the policy that it began with. Between runs, the current one applies.
 pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
-    let active = snapshot
-        .status
-        .run
-        .as_ref()
-        .is_some_and(|run| run.outcome.is_none());
-    let frozen = snapshot
-        .roster
-        .and_then(|roster| roster.policy.as_ref())
-        .filter(|_| active);
-    let policies = snapshot.policy.map(|current| Policies {
-        of_run: frozen.unwrap_or(current),
-        current,
-    });
+    let active = snapshot.status.run.as_ref().is_some_and(|run| run.outcome.is_none());
+    let frozen = snapshot.roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
+    let policies = snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current });
     resolve(&snapshot.rollout.spec, policies).map_err(|errors| {
         let first = errors.first().map(ToString::to_string).unwrap_or_default();
         format!("{first}{}", output::and_more(errors.len()))

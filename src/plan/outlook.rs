@@ -39,9 +39,7 @@ impl Planner<'_> {
     pub(super) fn outlook(&mut self, i: usize) -> Outlook {
         let member = &self.members[i];
         match member.entry.standing {
-            _ if member.entry.flies_for(Purpose::Release) && member.is_pending() => {
-                Outlook::InFlight
-            }
+            _ if member.entry.flies_for(Purpose::Release) && member.is_pending() => Outlook::InFlight,
             Standing::Failed(_) => Outlook::Failed,
             Standing::Done => Outlook::Done,
             Standing::Unchanged => Outlook::Unchanged,
@@ -66,37 +64,28 @@ impl Planner<'_> {
             return Outlook::Sync;
         }
         if let Some(due) = self.refresh_due(member) {
-            let stale = member.status == SyncStatus::Stale
-                && self
-                    .out
-                    .reached(member.app.seen.status_since + STALE_STATUS);
+            let stale =
+                member.status == SyncStatus::Stale && self.out.reached(member.app.seen.status_since + STALE_STATUS);
             self.out.reached(due);
-            return if stale || self.out.is_silent(member.app) {
-                Outlook::Unknown
-            } else {
-                Outlook::Unjudged
-            };
+            return if stale || self.out.is_silent(member.app) { Outlook::Unknown } else { Outlook::Unjudged };
         }
         let arrived = member.was_synced_for_us(Some(target));
         let unfinished = member.app.operation.as_ref().filter(|operation| {
-            operation.id.is_none()
-                && (operation.phase == OperationPhase::Failed || operation.target.is_none())
+            operation.id.is_none() && (operation.phase == OperationPhase::Failed || operation.target.is_none())
         });
         // Its run may have been superseded before it could count the failure.
-        let failed_for_us = member.app.operation.as_ref().is_some_and(|operation| {
-            operation.id.is_some() && operation.phase == OperationPhase::Failed
-        });
+        let failed_for_us = member
+            .app
+            .operation
+            .as_ref()
+            .is_some_and(|operation| operation.id.is_some() && operation.phase == OperationPhase::Failed);
         let first_run = self.release.good_pins.is_none();
         match member.status {
             _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
             _ if member.record.failed_in.is_some() || failed_for_us => Outlook::Sync,
             // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
-            _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => {
-                Outlook::Sync
-            }
-            SyncStatus::Synced if unfinished.is_some() && !is_at_ease(member.app) => {
-                Outlook::Verify
-            }
+            _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => Outlook::Sync,
+            SyncStatus::Synced if unfinished.is_some() && !is_at_ease(member.app) => Outlook::Verify,
             SyncStatus::Synced if member.is_unproven() || (first_run && arrived) => Outlook::Verify,
             SyncStatus::Synced => Outlook::Unchanged,
             _ => Outlook::Sync,
@@ -111,27 +100,18 @@ impl Planner<'_> {
             return Some(started);
         }
         // A revert reads Synced before the sync that it reverts is applied, and for a moment after.
-        let elsewhere = app
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.target.as_ref() != member.reported());
+        let elsewhere = app.operation.as_ref().is_some_and(|operation| operation.target.as_ref() != member.reported());
         let recent = self.now < app.seen.operation_since + STALE_STATUS;
         let settled = app.seen.operation_since + CACHE_LAG;
-        let suspect =
-            member.status == SyncStatus::Synced && recent && elsewhere && member.is_unproven();
+        let suspect = member.status == SyncStatus::Synced && recent && elsewhere && member.is_unproven();
         (suspect && !app.refreshed_since(settled)).then_some(settled)
     }
 
     pub(super) fn refresh_if_due(&mut self, i: usize) {
         let member = &self.members[i];
-        let is_free = member
-            .entry
-            .flight
-            .is_none_or(|flight| flight.purpose == Purpose::Earlier || flight.step == Step::Queued);
-        if member.is_pending()
-            && is_free
-            && self.refresh_due(member).is_some_and(|due| due <= self.now)
-        {
+        let is_free =
+            member.entry.flight.is_none_or(|flight| flight.purpose == Purpose::Earlier || flight.step == Step::Queued);
+        if member.is_pending() && is_free && self.refresh_due(member).is_some_and(|due| due <= self.now) {
             self.out.refresh(member.app);
         }
     }

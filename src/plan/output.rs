@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use chrono::{SecondsFormat, TimeDelta};
 
-use crate::api::status::{
-    Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus,
-};
+use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::{App, CheckKey, Effect, Event, EventKind, Observe, Time};
 
 use super::fleet::Member;
@@ -74,26 +72,14 @@ impl Output {
     pub fn event(&mut self, kind: EventKind, message: String) {
         self.store_first = true;
         let is_audit = matches!(kind, EventKind::RequestAccepted | EventKind::RequestRefused);
-        if is_audit
-            || self
-                .events
-                .iter()
-                .filter(|event| event.kind == kind)
-                .count()
-                < EVENTS_OF_EACH_KIND
-        {
-            self.events.push(Event {
-                kind,
-                message: clip(message, MESSAGE_LENGTH),
-            });
+        if is_audit || self.events.iter().filter(|event| event.kind == kind).count() < EVENTS_OF_EACH_KIND {
+            self.events.push(Event { kind, message: clip(message, MESSAGE_LENGTH) });
         }
     }
 
     /// Asks Argo CD to compare the app again, unless it is about to.
     pub fn refresh(&mut self, app: &Arc<App>) {
-        if !app.refresh_pending
-            && self.refreshing.len() < REFRESHES_AT_ONCE
-            && self.refreshing.insert(app.name.clone())
+        if !app.refresh_pending && self.refreshing.len() < REFRESHES_AT_ONCE && self.refreshing.insert(app.name.clone())
         {
             self.effects.push(Effect::Refresh(app.clone()));
         }
@@ -112,10 +98,7 @@ impl Output {
     /// Since when status has named this wait.
     pub fn waiting_since(&self, reason: WaitReason, cluster: Option<&str>) -> Time {
         let same = |wait: &&WaitingOn| wait.reason == reason && wait.cluster.as_deref() == cluster;
-        self.previous_wait
-            .as_ref()
-            .filter(same)
-            .map_or(self.now, |wait| wait.since)
+        self.previous_wait.as_ref().filter(same).map_or(self.now, |wait| wait.since)
     }
 
     pub fn wait(
@@ -127,48 +110,28 @@ impl Output {
     ) {
         // Of two alike, the one that ends first: with deadlines, that is the cluster that is furthest behind.
         let rank = |reason: WaitReason, until: Option<Time>| (reason, until.is_none(), until);
-        if self
-            .wait
-            .as_ref()
-            .is_none_or(|(wait, _)| rank(reason, until) < rank(wait.reason, wait.until))
-        {
+        if self.wait.as_ref().is_none_or(|(wait, _)| rank(reason, until) < rank(wait.reason, wait.until)) {
             let since = self.waiting_since(reason, cluster);
-            let wait = WaitingOn {
-                reason,
-                cluster: cluster.map(str::to_owned),
-                since,
-                until,
-            };
+            let wait = WaitingOn { reason, cluster: cluster.map(str::to_owned), since, until };
             self.wait = Some((wait, message()));
         }
     }
 
     pub fn has_room_for(&self, kind: Concern) -> bool {
-        self.totals
-            .get(&kind)
-            .is_none_or(|total| *total < LISTED_OF_EACH_KIND)
+        self.totals.get(&kind).is_none_or(|total| *total < LISTED_OF_EACH_KIND)
     }
 
     /// Counts a concern, and lists it if it is among the first of its kind.
-    pub fn note(
-        &mut self,
-        kind: Concern,
-        member: Option<&Member<'_>>,
-        message: impl FnOnce() -> String,
-    ) {
+    pub fn note(&mut self, kind: Concern, member: Option<&Member<'_>>, message: impl FnOnce() -> String) {
         let total = self.totals.entry(kind).or_default();
         *total += 1;
         if *total <= LISTED_OF_EACH_KIND {
             let deferral = member.and_then(|member| member.entry.deferral);
             self.attention.push(Attention {
                 kind,
-                cluster: member
-                    .and_then(|member| member.cluster)
-                    .map(|cluster| cluster.name.clone()),
+                cluster: member.and_then(|member| member.cluster).map(|cluster| cluster.name.clone()),
                 app: member.map(|member| member.app.name.clone()),
-                attempts: deferral
-                    .map(|deferral| deferral.attempts)
-                    .filter(|attempts| *attempts > 0),
+                attempts: deferral.map(|deferral| deferral.attempts).filter(|attempts| *attempts > 0),
                 message: clip(message(), MESSAGE_LENGTH),
             });
         }
@@ -185,11 +148,7 @@ pub fn clip(mut text: String, length: usize) -> String {
 
 /// What follows the first of `total` things.
 pub fn and_more(total: usize) -> String {
-    if total > 1 {
-        format!(" (and {} more)", total - 1)
-    } else {
-        String::new()
-    }
+    if total > 1 { format!(" (and {} more)", total - 1) } else { String::new() }
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -24,14 +24,8 @@ impl<'a> Planner<'a> {
     /// The covered members, in the order in which the release reaches them. Each comes once.
     fn in_turn(&self) -> impl Iterator<Item = usize> {
         let legs = self.legs.iter().enumerate();
-        let apps = legs.flat_map(|(at, leg)| {
-            leg.groups
-                .iter()
-                .flat_map(|group| &group.apps)
-                .map(move |&i| (at, i))
-        });
-        apps.filter(|&(at, i)| self.members[i].first == Some(at))
-            .map(|(_, i)| i)
+        let apps = legs.flat_map(|(at, leg)| leg.groups.iter().flat_map(|group| &group.apps).map(move |&i| (at, i)));
+        apps.filter(|&(at, i)| self.members[i].first == Some(at)).map(|(_, i)| i)
     }
 
     /// What the apps report, unrefreshed. The earliest stage has the word.
@@ -39,11 +33,7 @@ impl<'a> Planner<'a> {
         let mut pins = Pins::new();
         let mut order: Vec<_> = self.in_turn().map(|i| &self.members[i]).collect();
         order.sort_by_key(|member| (member.skipped, member.status != SyncStatus::OutOfSync));
-        for (key, revision) in order
-            .into_iter()
-            .filter_map(Member::reported)
-            .flat_map(Target::pins)
-        {
+        for (key, revision) in order.into_iter().filter_map(Member::reported).flat_map(Target::pins) {
             if !pins.contains_key(key) {
                 pins.insert(key.clone(), revision.clone());
             }
@@ -86,31 +76,15 @@ impl<'a> Planner<'a> {
     }
 
     /// The newest release's pins, and the upstream run that they come from. `None` while it is waiting.
-    pub(super) fn resolve_pins(
-        &mut self,
-        demand: &Demand,
-        triggers: &[usize],
-    ) -> Option<(Pins, Option<u32>)> {
+    pub(super) fn resolve_pins(&mut self, demand: &Demand, triggers: &[usize]) -> Option<(Pins, Option<u32>)> {
         let (offered, follows) = self.offered_pins(triggers)?;
         let mut pins = self.reported_pins();
         let mut is_complete = true;
-        for (key, i) in self
-            .probes()
-            .into_iter()
-            .filter(|(key, _)| !offered.contains_key(key))
-        {
+        for (key, i) in self.probes().into_iter().filter(|(key, _)| !offered.contains_key(key)) {
             let member = &self.members[i];
-            let since = if triggers.binary_search(&i).is_ok() {
-                demand.noticed
-            } else {
-                demand.reported
-            };
+            let since = if triggers.binary_search(&i).is_ok() { demand.noticed } else { demand.reported };
             let is_fresh = member.app.refreshed_since(since.unwrap_or(Time::MIN_UTC));
-            if let Some(revision) = member
-                .reported()
-                .and_then(|target| target.revision_of(key))
-                .filter(|_| is_fresh)
-            {
+            if let Some(revision) = member.reported().and_then(|target| target.revision_of(key)).filter(|_| is_fresh) {
                 pins.insert(key.clone(), revision.clone());
                 continue;
             }
@@ -118,22 +92,10 @@ impl<'a> Planner<'a> {
             if !is_fresh {
                 self.out.refresh(member.app);
             }
-            let cure = if self.out.is_silent(member.app) {
-                NO_ANSWER
-            } else {
-                ""
-            };
-            self.out.wait(
-                WaitReason::Refresh,
-                Some(member.cluster_name()),
-                None,
-                || {
-                    format!(
-                        "asking Argo CD for the newest release, through app {}{cure}",
-                        member.app.name
-                    )
-                },
-            );
+            let cure = if self.out.is_silent(member.app) { NO_ANSWER } else { "" };
+            self.out.wait(WaitReason::Refresh, Some(member.cluster_name()), None, || {
+                format!("asking Argo CD for the newest release, through app {}{cure}", member.app.name)
+            });
         }
         let used: BTreeSet<_> = self
             .members
@@ -154,16 +116,17 @@ impl<'a> Planner<'a> {
             Some(member) => self.out.wait(WaitReason::Comparison, Some(member.cluster_name()), None, || {
                 format!("no release can be read from {}. {}", member.title(), Self::why_unknown(member))
             }),
-            None => self.stall = Some("spec.stages: no stage selects any of the apps; correct the selectors, or add the clusters' secrets".to_owned()),
+            None => self.stall = Some(
+                "spec.stages: no stage selects any of the apps; correct the selectors, or add the clusters' secrets"
+                    .to_owned(),
+            ),
         }
     }
 
     /// A stage can only vouch for a pin that it has seen, and on a busy branch the pin is soon history.
     /// So one app of each later stage is asked while it is still the newest.
     pub(super) fn find_witnesses(&mut self) {
-        let (Some(current), Some(started)) =
-            (self.current_leg(), self.run().map(|run| run.started_at))
-        else {
+        let (Some(current), Some(started)) = (self.current_leg(), self.run().map(|run| run.started_at)) else {
             return;
         };
         if self.stall.is_some() {
@@ -183,14 +146,10 @@ impl<'a> Planner<'a> {
                     || member.reported() == member.target.as_ref()
                     || member.app.refreshed_since(started)
             };
-            let mut seen: BTreeSet<_> = members()
-                .filter(has_looked)
-                .map(|member| member.record.sources.keys())
-                .collect();
+            let mut seen: BTreeSet<_> =
+                members().filter(has_looked).map(|member| member.record.sources.keys()).collect();
             for member in members().filter(|member| {
-                !member.drained_somewhere
-                    && member.problem().is_none()
-                    && member.status != SyncStatus::Unknown
+                !member.drained_somewhere && member.problem().is_none() && member.status != SyncStatus::Unknown
             }) {
                 if seen.insert(member.record.sources.keys()) {
                     self.out.refresh(member.app);

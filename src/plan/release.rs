@@ -23,8 +23,7 @@ pub fn quiet_at(edits: impl Iterator<Item = Time> + Clone) -> Option<Time> {
 impl Planner<'_> {
     /// An edit after a successful run may bring apps into the stages that the run left out.
     pub(super) fn notice_edit(&mut self) {
-        let is_edited =
-            !self.status.spec_hash.is_empty() && self.status.spec_hash != self.strategy.hash;
+        let is_edited = !self.status.spec_hash.is_empty() && self.status.spec_hash != self.strategy.hash;
         self.status.spec_hash.clone_from(&self.strategy.hash);
         self.out.store_first |= is_edited;
         let is_left_out = |member: &Member<'_>| {
@@ -34,36 +33,22 @@ impl Planner<'_> {
                 && member.status == SyncStatus::OutOfSync
         };
         if is_edited && self.has_succeeded() && self.members.iter().any(is_left_out) {
-            self.status.next_run.get_or_insert(NextRun {
-                since: self.now,
-                ..NextRun::default()
-            });
+            self.status.next_run.get_or_insert(NextRun { since: self.now, ..NextRun::default() });
         }
     }
 
     /// True if it started a run. `was_active` says that the strategy is still the last run's.
     pub(super) fn start_if_due(&mut self, was_active: bool) -> bool {
         self.hold_if_evidence_is_gone();
-        let requested = self
-            .status
-            .next_run
-            .as_ref()
-            .is_some_and(|next| next.requested);
-        let is_rolling_back = self
-            .members
-            .iter()
-            .any(|member| member.entry.back == Back::Due && member.is_in_play());
+        let requested = self.status.next_run.as_ref().is_some_and(|next| next.requested);
+        let is_rolling_back = self.members.iter().any(|member| member.entry.back == Back::Due && member.is_in_play());
         let is_held = self.run().is_some_and(|run| run.held) || is_rolling_back;
         if (is_held && !requested) || self.is_undoing() || self.members.is_empty() {
             return false;
         }
-        let triggers: Vec<_> = (0..self.members.len())
-            .filter(|&i| self.is_trigger(&self.members[i]))
-            .collect();
-        let is_edited = self
-            .members
-            .iter()
-            .any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
+        let triggers: Vec<_> = (0..self.members.len()).filter(|&i| self.is_trigger(&self.members[i])).collect();
+        let is_edited =
+            self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
         let is_owed = self.status.run.is_none() || self.status.next_run.is_some();
         let is_offered = self.upstream_has_news();
         if triggers.is_empty() && !is_owed && !is_offered && !(is_edited && self.has_succeeded()) {
@@ -80,9 +65,7 @@ impl Planner<'_> {
             return false;
         }
         if self.paused {
-            self.out.wait(WaitReason::Refresh, None, None, || {
-                "a new release is waiting".to_owned()
-            });
+            self.out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
             return false;
         }
 
@@ -94,9 +77,7 @@ impl Planner<'_> {
         let must_start = is_owed
             && (follows.is_none()
                 || requested
-                || self
-                    .run()
-                    .is_none_or(|run| run.outcome != Some(Outcome::Superseded)));
+                || self.run().is_none_or(|run| run.outcome != Some(Outcome::Superseded)));
         let is_new = pins != self.release.pins || is_edited;
         if (is_new || must_start) && (requested || self.is_fixed()) {
             self.begin_run(pins, follows);
@@ -108,10 +89,7 @@ impl Planner<'_> {
 
     /// It is OutOfSync at a target that is neither its deployed one nor the last run's.
     fn is_trigger(&self, member: &Member<'_>) -> bool {
-        let Some(reported) = member
-            .reported()
-            .filter(|_| member.status == SyncStatus::OutOfSync)
-        else {
+        let Some(reported) = member.reported().filter(|_| member.status == SyncStatus::OutOfSync) else {
             return false;
         };
         let is_outside = match member.entry.standing {
@@ -120,76 +98,50 @@ impl Planner<'_> {
             Standing::Failed(_) => member.entry.late && member.deployed() != member.target.as_ref(),
             Standing::Done | Standing::Unchanged => false,
         };
-        let is_known = Some(reported) == member.target.as_ref()
-            || Some(reported) == member.deployed()
-            || member.has_drifted();
+        let is_known =
+            Some(reported) == member.target.as_ref() || Some(reported) == member.deployed() || member.has_drifted();
         member.is_in_play() && member.home.is_some() && !is_outside && !is_known
     }
 
     fn edits_have_stopped(&mut self) -> bool {
         let first = self.status.run.is_none();
-        let edits = self
-            .members
-            .iter()
-            .filter(|member| first || member.sources_changed());
+        let edits = self.members.iter().filter(|member| first || member.sources_changed());
         let Some(quiet) = quiet_at(edits.map(|member| member.app.seen.sources_since)) else {
             return true;
         };
-        let quiet =
-            quiet.min(self.out.waiting_since(WaitReason::TemplateEdits, None) + EDITS_AT_MOST);
+        let quiet = quiet.min(self.out.waiting_since(WaitReason::TemplateEdits, None) + EDITS_AT_MOST);
         let stopped = self.out.reached(quiet);
         if !stopped {
-            self.out.wait(WaitReason::TemplateEdits, None, None, || {
-                "waiting for the apps to stop changing".to_owned()
-            });
+            self.out.wait(WaitReason::TemplateEdits, None, None, || "waiting for the apps to stop changing".to_owned());
         }
         stopped
     }
 
     /// A fleet that is found Synced and Healthy is recorded as successful run 1.
     fn record_fleet_at_rest(&mut self) -> bool {
-        let covered = || {
-            self.members
-                .iter()
-                .filter(|member| member.home.is_some() && !member.skipped)
-        };
+        let covered = || self.members.iter().filter(|member| member.home.is_some() && !member.skipped);
         let is_at_rest = |member: &Member<'_>| {
-            member.is_synced_at(member.reported())
-                && is_at_ease(member.app)
-                && !member.app.is_busy()
+            member.is_synced_at(member.reported()) && is_at_ease(member.app) && !member.app.is_busy()
         };
         if covered().next().is_none() || !covered().all(is_at_rest) {
             return false;
         }
         // An app that reports an older commit may yet turn out to be changed by the newer one.
         let pins = self.reported_pins();
-        if !covered()
-            .all(|member| member.reported() == Target::pinned(&member.app.sources, &pins).as_ref())
-        {
+        if !covered().all(|member| member.reported() == Target::pinned(&member.app.sources, &pins).as_ref()) {
             return false;
         }
         let follows = self.upstream_run().map(|run| run.number);
         self.begin_run(pins, follows);
-        for member in self
-            .members
-            .iter_mut()
-            .filter(|member| member.home.is_some() && !member.skipped)
-        {
+        for member in self.members.iter_mut().filter(|member| member.home.is_some() && !member.skipped) {
             (member.entry.standing, member.entry.was_synced) = (Standing::Unchanged, true);
         }
         for at in 0..self.legs.len() {
             self.recount(at);
             let status = &mut self.status.stages[at];
-            status.state = if status.matched > 0 {
-                StageState::Unchanged
-            } else {
-                StageState::Empty
-            };
+            status.state = if status.matched > 0 { StageState::Unchanged } else { StageState::Empty };
         }
-        self.end_run(
-            Outcome::Succeeded,
-            "the fleet was found Synced and Healthy".to_owned(),
-        );
+        self.end_run(Outcome::Succeeded, "the fleet was found Synced and Healthy".to_owned());
         self.out.plan_again();
         true
     }
@@ -204,36 +156,21 @@ impl Planner<'_> {
     }
 
     fn failed_apps(&self) -> impl Iterator<Item = (usize, &Member<'_>)> {
-        let has_failed = self
-            .run()
-            .is_some_and(|run| run.outcome == Some(Outcome::Failed));
-        self.members
-            .iter()
-            .enumerate()
-            .filter(move |(_, member)| has_failed && member.failed_a_stage())
+        let has_failed = self.run().is_some_and(|run| run.outcome == Some(Outcome::Failed));
+        self.members.iter().enumerate().filter(move |(_, member)| has_failed && member.failed_a_stage())
     }
 
     /// While every failed app is still Synced, no commit has changed what failed.
     pub(super) fn is_fixed(&self) -> bool {
         self.failed_apps().next().is_none()
-            || self
-                .failed_apps()
-                .any(|(_, member)| member.status == SyncStatus::OutOfSync && !member.skipped)
+            || self.failed_apps().any(|(_, member)| member.status == SyncStatus::OutOfSync && !member.skipped)
     }
 
     /// With the failed apps gone, nothing can tell a fix from an unrelated commit.
     fn hold_if_evidence_is_gone(&mut self) {
-        let is_gone = self
-            .absent
-            .iter()
-            .any(|entry| entry.has_failed() && !entry.late)
-            && self.failed_apps().next().is_none();
-        if let Some(run) = self
-            .status
-            .run
-            .as_mut()
-            .filter(|run| is_gone && run.outcome == Some(Outcome::Failed))
-        {
+        let is_gone =
+            self.absent.iter().any(|entry| entry.has_failed() && !entry.late) && self.failed_apps().next().is_none();
+        if let Some(run) = self.status.run.as_mut().filter(|run| is_gone && run.outcome == Some(Outcome::Failed)) {
             self.out.store_first |= !run.held;
             run.held = true;
         }
@@ -242,17 +179,9 @@ impl Planner<'_> {
     /// No run starts on these pins. An app may know of a later commit than the ones that were asked.
     fn look_again(&mut self, pins: &Pins, triggers: &[usize]) {
         let triggers = triggers.iter().map(|&i| &self.members[i]);
-        let disagrees = |member: &&Member<'_>| {
-            member.reported() != Target::pinned(&member.app.sources, pins).as_ref()
-        };
-        let dissent = triggers
-            .clone()
-            .filter(disagrees)
-            .map(|member| member.app.seen.comparison_since)
-            .max();
-        let latest = triggers
-            .map(|member| member.app.seen.comparison_since)
-            .max();
+        let disagrees = |member: &&Member<'_>| member.reported() != Target::pinned(&member.app.sources, pins).as_ref();
+        let dissent = triggers.clone().filter(disagrees).map(|member| member.app.seen.comparison_since).max();
+        let latest = triggers.map(|member| member.app.seen.comparison_since).max();
         let unheard = self
             .failed_apps()
             .filter(|(_, member)| member.is_in_play() && !member.drained_somewhere)

@@ -19,24 +19,16 @@ impl Planner<'_> {
     /// Finds what would send a release round the stages, or leave them without a meaning.
     pub(super) fn find_bypass(&mut self) {
         let set = self.strategy.claim.set.as_deref().unwrap_or_default();
-        let mut automated = self
-            .members
-            .iter()
-            .filter(|member| member.app.automated && !member.skipped);
+        let mut automated = self.members.iter().filter(|member| member.app.automated && !member.skipped);
         let bypass = if self.snapshot.set.is_some_and(|set| set.rolling_sync) {
             Some(format!(
                 "ApplicationSet {set} has the RollingSync strategy, which would bypass the stages: remove its spec.strategy"
             ))
         } else {
             automated.next().map(|Member { app, .. }| {
-                let place =
-                    app.set
-                        .as_ref()
-                        .map_or("spec.syncPolicy.automated".to_owned(), |set| {
-                            format!(
-                                "spec.template.spec.syncPolicy.automated from ApplicationSet {set}"
-                            )
-                        });
+                let place = app.set.as_ref().map_or("spec.syncPolicy.automated".to_owned(), |set| {
+                    format!("spec.template.spec.syncPolicy.automated from ApplicationSet {set}")
+                });
                 format!(
                     "app {}{} has automated sync, which would bypass the stages: remove {place}",
                     app.name,
@@ -47,13 +39,7 @@ impl Planner<'_> {
         match bypass {
             // A paused rollout may be installed before those lines go.
             Some(bypass) if self.paused => self.out.note(Concern::Configuration, None, || bypass),
-            bypass => {
-                self.stall = self
-                    .stall
-                    .take()
-                    .or(bypass)
-                    .or_else(|| self.check_upstream())
-            }
+            bypass => self.stall = self.stall.take().or(bypass).or_else(|| self.check_upstream()),
         }
     }
 
@@ -68,21 +54,15 @@ impl Planner<'_> {
             let unchanged = all(|standing| standing == Standing::Unchanged);
             let facts = [
                 counted().next().is_some(),
-                all(|standing| matches!(standing, Standing::Done | Standing::Unchanged))
-                    && !unchanged,
+                all(|standing| matches!(standing, Standing::Done | Standing::Unchanged)) && !unchanged,
                 unchanged,
                 members().any(|member| {
-                    member.entry.flies_for(Purpose::Release)
-                        && member.is_pending()
-                        && member.leg() == Some(at)
+                    member.entry.flies_for(Purpose::Release) && member.is_pending() && member.leg() == Some(at)
                 }),
                 members().any(|member| member.failed_a_stage() && member.leg() == Some(at)),
                 counted().any(|member| member.entry.deferral.is_some()),
             ];
-            counts
-                .iter_mut()
-                .zip(facts)
-                .for_each(|(count, fact)| *count += usize::from(fact));
+            counts.iter_mut().zip(facts).for_each(|(count, fact)| *count += usize::from(fact));
         }
         let status = &mut self.status.stages[at];
         let [matched, done, unchanged, in_flight, failed, deferred] = counts.map(to_u32);
@@ -93,23 +73,15 @@ impl Planner<'_> {
     pub(super) fn finish(mut self) -> Plan {
         for at in 0..self.legs.len() {
             match self.status.stages[at].state {
-                StageState::Pending => {
-                    self.status.stages[at].matched = to_u32(self.selected_clusters(at))
-                }
+                StageState::Pending => self.status.stages[at].matched = to_u32(self.selected_clusters(at)),
                 state if !state.is_cleared() => self.recount(at),
                 _ => {}
             }
         }
         (0..self.members.len()).for_each(|i| self.note_concern(i));
         self.note_unvouched_pins();
-        for obstacle in self
-            .snapshot
-            .obstacles
-            .iter()
-            .filter(|obstacle| !obstacle.stalls)
-        {
-            self.out
-                .note(Concern::Configuration, None, || obstacle.message.clone());
+        for obstacle in self.snapshot.obstacles.iter().filter(|obstacle| !obstacle.stalls) {
+            self.out.note(Concern::Configuration, None, || obstacle.message.clone());
         }
         // A secret without a server belongs to no app, but may be the one that an app lacks.
         let lacks_a_cluster = self.members.iter().any(|member| member.cluster.is_none());
@@ -126,12 +98,7 @@ impl Planner<'_> {
         self.let_go_of_members();
         let summary = self.summarise();
         let sites = |wanted: fn(&Member<'_>) -> bool| {
-            self.members
-                .iter()
-                .filter(|member| wanted(member))
-                .map(|member| member.site)
-                .collect::<BTreeSet<_>>()
-                .len()
+            self.members.iter().filter(|member| wanted(member)).map(|member| member.site).collect::<BTreeSet<_>>().len()
         };
         let in_flight = sites(|member| member.entry.flight.is_some());
         self.status.progress = self.run().map(|_| self.progress());
@@ -142,71 +109,39 @@ impl Planner<'_> {
         let finalizer = self.members.iter().any(|member| member.entry.marked);
         let roster = self.store_entries();
 
-        let Self {
-            snapshot,
-            mut status,
-            mut out,
-            now,
-            ..
-        } = self;
+        let Self { snapshot, mut status, mut out, now, .. } = self;
         out.attention.sort_by_key(|attention| attention.kind);
         out.attention.truncate(summary::ATTENTION_LISTED);
         status.attention = std::mem::take(&mut out.attention);
-        status.attention_totals = out
-            .totals
-            .iter()
-            .map(|(kind, total)| (format!("{kind:?}"), *total))
-            .collect();
-        out.workloads
-            .sort_by_key(|workload| !workload.needs_approval);
+        status.attention_totals = out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect();
+        out.workloads.sort_by_key(|workload| !workload.needs_approval);
         out.workloads.truncate(WORKLOADS_LISTED);
         status.workloads = std::mem::take(&mut out.workloads);
-        Plan {
-            roster,
-            finalizer,
-            in_flight,
-            ..summary.into_plan(snapshot, status, out, now)
-        }
+        Plan { roster, finalizer, in_flight, ..summary.into_plan(snapshot, status, out, now) }
     }
 
     /// This plan has read a cluster whose flight then ended. The next closes the connection.
     fn let_go_of_members(&mut self) {
-        let is_needless = |member: &Member<'_>| {
-            member.entry.flight.is_none() && self.out.observe.contains_key(&member.app.name)
-        };
-        if !self.out.observe.is_empty()
-            && !self.is_undoing()
-            && self.members.iter().any(is_needless)
-        {
+        let is_needless =
+            |member: &Member<'_>| member.entry.flight.is_none() && self.out.observe.contains_key(&member.app.name);
+        if !self.out.observe.is_empty() && !self.is_undoing() && self.members.iter().any(is_needless) {
             self.out.plan_again();
         }
     }
 
     fn selected_clusters(&self, at: usize) -> usize {
-        self.legs[at]
-            .groups
-            .iter()
-            .filter(|group| group.apps.iter().any(|&i| !self.members[i].skipped))
-            .count()
+        self.legs[at].groups.iter().filter(|group| group.apps.iter().any(|&i| !self.members[i].skipped)).count()
     }
 
     fn progress(&self) -> String {
         let mut clusters = vec![None; self.snapshot.clusters.all().len()];
-        for member in self
-            .members
-            .iter()
-            .filter(|member| member.home.is_some() && !member.skipped)
-        {
+        for member in self.members.iter().filter(|member| member.home.is_some() && !member.skipped) {
             let has_it = matches!(member.entry.standing, Standing::Done | Standing::Unchanged)
                 && member.entry.back != Back::Returned;
             *clusters[member.site].get_or_insert(true) &= has_it;
         }
         let clusters = clusters.iter().flatten();
-        format!(
-            "{}/{}",
-            clusters.clone().filter(|has_it| **has_it).count(),
-            clusters.count()
-        )
+        format!("{}/{}", clusters.clone().filter(|has_it| **has_it).count(), clusters.count())
     }
 
     /// Packs the entries, in step with the stored roster or with the new one that it returns.
@@ -225,41 +160,18 @@ impl Planner<'_> {
         }
         self.out.store_first = true;
         let stages = &self.strategy.stages;
-        let keys = stages.iter().flat_map(|stage| {
-            stage
-                .split_by
-                .iter()
-                .map(|split| &split.key)
-                .chain(&stage.topology_key)
-        });
+        let keys =
+            stages.iter().flat_map(|stage| stage.split_by.iter().map(|split| &split.key).chain(&stage.topology_key));
         let keys: Vec<_> = keys.map(String::as_str).chain(REGION_LABELS).collect();
         let split = |member: Member<'_>| {
-            let region = keys
-                .iter()
-                .find_map(|key| member.cluster?.labels.get(*key))
-                .cloned()
-                .unwrap_or_default();
+            let region = keys.iter().find_map(|key| member.cluster?.labels.get(*key)).cloned().unwrap_or_default();
             let cluster = member.cluster_name().to_owned();
-            (
-                Record {
-                    cluster,
-                    region,
-                    ..member.record.into_owned()
-                },
-                member.entry,
-            )
+            (Record { cluster, region, ..member.record.into_owned() }, member.entry)
         };
-        let (records, entries): (Vec<_>, Vec<Entry>) = self
-            .members
-            .drain(..)
-            .filter(|member| member.enrolled)
-            .map(split)
-            .unzip();
+        let (records, entries): (Vec<_>, Vec<Entry>) =
+            self.members.drain(..).filter(|member| member.enrolled).map(split).unzip();
         self.status.packed = ledger::pack(&entries);
-        Some(Arc::new(Roster {
-            records,
-            ..std::mem::take(&mut self.release)
-        }))
+        Some(Arc::new(Roster { records, ..std::mem::take(&mut self.release) }))
     }
 
     /// Each app is listed for its gravest concern alone.
@@ -267,11 +179,7 @@ impl Planner<'_> {
         let Some(kind) = self.concern(&self.members[i]) else {
             return;
         };
-        let message = if self.out.has_room_for(kind) {
-            self.explain(i, kind)
-        } else {
-            String::new()
-        };
+        let message = if self.out.has_room_for(kind) { self.explain(i, kind) } else { String::new() };
         self.out.note(kind, Some(&self.members[i]), || message);
     }
 
@@ -289,29 +197,16 @@ impl Planner<'_> {
             _ if member.cluster.is_none() => Concern::NoCluster,
             _ if member.home.is_none() => Concern::NoStage,
             _ if is_behind && member.drained_somewhere => Concern::Drained,
-            _ if member.status == SyncStatus::Unknown || entry.deferral.is_some() => {
-                Concern::Unknown
-            }
-            _ if entry.flies_for(Purpose::Join) || entry.flies_for(Purpose::CatchUp) => {
-                Concern::Joining
-            }
+            _ if member.status == SyncStatus::Unknown || entry.deferral.is_some() => Concern::Unknown,
+            _ if entry.flies_for(Purpose::Join) || entry.flies_for(Purpose::CatchUp) => Concern::Joining,
             // A newcomer that waits for a run has been noted with its cause.
-            _ if is_behind
-                && member.status == SyncStatus::OutOfSync
-                && !(entry.newcomer && entry.attempt == 0) =>
-            {
+            _ if is_behind && member.status == SyncStatus::OutOfSync && !(entry.newcomer && entry.attempt == 0) => {
                 Concern::Joining
             }
-            _ if entry.flies_for(Purpose::Repair) || (is_idle && member.has_drifted()) => {
-                Concern::Drifted
-            }
-            _ if member.is_pending() && member.is_in_stages() && self.has_succeeded() => {
-                Concern::BeyondQuota
-            }
+            _ if entry.flies_for(Purpose::Repair) || (is_idle && member.has_drifted()) => Concern::Drifted,
+            _ if member.is_pending() && member.is_in_stages() && self.has_succeeded() => Concern::BeyondQuota,
             _ if is_idle && member.app.health == Health::Degraded => Concern::Unhealthy,
-            _ if member.status == SyncStatus::Synced
-                && member.app.comparison.leftovers != Leftovers::No =>
-            {
+            _ if member.status == SyncStatus::Synced && member.app.comparison.leftovers != Leftovers::No => {
                 Concern::AwaitingPrune
             }
             _ => return None,
@@ -356,27 +251,13 @@ impl Planner<'_> {
             return;
         }
         let first_stage = self.legs[0].stage;
-        let early = self.members.iter().filter(|member| {
-            member
-                .first
-                .is_some_and(|at| std::ptr::eq(self.legs[at].stage, first_stage))
-        });
-        let vouched: BTreeSet<_> = early
-            .flat_map(|member| member.record.sources.keys())
-            .collect();
-        let is_new = |key, pin| {
-            self.release
-                .good_pins
-                .as_ref()
-                .and_then(|good| good.get(key))
-                != Some(pin)
-        };
-        for (key, pin) in self
-            .release
-            .pins
+        let early = self
+            .members
             .iter()
-            .filter(|(key, pin)| !vouched.contains(key) && is_new(*key, *pin))
-        {
+            .filter(|member| member.first.is_some_and(|at| std::ptr::eq(self.legs[at].stage, first_stage)));
+        let vouched: BTreeSet<_> = early.flat_map(|member| member.record.sources.keys()).collect();
+        let is_new = |key, pin| self.release.good_pins.as_ref().and_then(|good| good.get(key)) != Some(pin);
+        for (key, pin) in self.release.pins.iter().filter(|(key, pin)| !vouched.contains(key) && is_new(*key, *pin)) {
             self.out.note(Concern::Unvouched, None, || {
                 format!(
                     "the first stage does not use {} at {}, so no canary vouches for {pin}",

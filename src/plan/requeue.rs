@@ -16,22 +16,11 @@ impl<'a> Planner<'a> {
     /// Counts attempts, and ends the waits that have run out. Returns why the run fails, if it does.
     pub(super) fn pass_over(&mut self, at: usize, choice: &Choice<'a>) -> Option<String> {
         let awaited = choice.awaited.iter().map(|candidate| (candidate, true));
-        for (&(group, outlook), is_awaited) in
-            awaited.chain(choice.replaced.iter().map(|candidate| (candidate, false)))
+        for (&(group, outlook), is_awaited) in awaited.chain(choice.replaced.iter().map(|candidate| (candidate, false)))
         {
-            let apps: Vec<_> = self
-                .in_stages(group)
-                .into_iter()
-                .filter(|&i| self.members[i].is_pending())
-                .collect();
-            let Some(requeue) = self.legs[at]
-                .stage
-                .requeue
-                .as_ref()
-                .filter(|_| outlook == Outlook::Drained)
-            else {
-                apps.into_iter()
-                    .for_each(|i| self.await_comparison(at, i, is_awaited));
+            let apps: Vec<_> = self.in_stages(group).into_iter().filter(|&i| self.members[i].is_pending()).collect();
+            let Some(requeue) = self.legs[at].stage.requeue.as_ref().filter(|_| outlook == Outlook::Drained) else {
+                apps.into_iter().for_each(|i| self.await_comparison(at, i, is_awaited));
                 continue;
             };
             let exhausted = self.count_attempt(at, &apps, requeue);
@@ -59,10 +48,7 @@ impl<'a> Planner<'a> {
         let mut exhausted = false;
         for &i in apps {
             let member = &mut self.members[i];
-            let counted = member
-                .entry
-                .deferral
-                .filter(|deferral| deferral.attempts > 0);
+            let counted = member.entry.deferral.filter(|deferral| deferral.attempts > 0);
             if counted.is_some_and(|deferral| !self.out.reached(deferral.at + requeue.interval)) {
                 continue;
             }
@@ -72,17 +58,11 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let attempts = attempts.saturating_add(1);
-            member.entry.deferral = Some(Deferral {
-                attempts,
-                at: self.now,
-            });
+            member.entry.deferral = Some(Deferral { attempts, at: self.now });
             member.join_leg(at);
             self.out.store_first = true;
             self.out.reached(self.now + requeue.interval);
-            self.out.effects.push(Effect::MarkRequeue {
-                app: member.app.clone(),
-                attempt: Some((attempts, self.now)),
-            });
+            self.out.effects.push(Effect::MarkRequeue { app: member.app.clone(), attempt: Some((attempts, self.now)) });
         }
         exhausted
     }
@@ -92,18 +72,9 @@ impl<'a> Planner<'a> {
             return;
         };
         let name = &group.cluster.name;
-        let limit = requeue
-            .attempts
-            .map(|limit| format!(" of {limit}"))
-            .unwrap_or_default();
-        let left = requeue
-            .attempts
-            .and_then(|limit| i32::try_from(limit.saturating_sub(deferral.attempts) + 1).ok());
-        let until = left.and_then(|left| {
-            deferral
-                .at
-                .checked_add_signed(requeue.interval.checked_mul(left)?)
-        });
+        let limit = requeue.attempts.map(|limit| format!(" of {limit}")).unwrap_or_default();
+        let left = requeue.attempts.and_then(|limit| i32::try_from(limit.saturating_sub(deferral.attempts) + 1).ok());
+        let until = left.and_then(|left| deferral.at.checked_add_signed(requeue.interval.checked_mul(left)?));
         self.out.wait(WaitReason::Drained, Some(name), until.filter(|until| *until > self.now), || {
             format!(
                 "cluster {name} is drained ({}), attempt {}{limit}: undrain it, or label it echelon.dev/skip=true",
@@ -117,40 +88,21 @@ impl<'a> Planner<'a> {
             return;
         }
         let member = &mut self.members[i];
-        let waiting = member
-            .entry
-            .deferral
-            .filter(|deferral| deferral.attempts == 0);
-        let deferral = waiting.unwrap_or(Deferral {
-            attempts: 0,
-            at: self.now,
-        });
+        let waiting = member.entry.deferral.filter(|deferral| deferral.attempts == 0);
+        let deferral = waiting.unwrap_or(Deferral { attempts: 0, at: self.now });
         member.entry.deferral = Some(deferral);
         member.join_leg(at);
         let deadline = deferral.at + self.legs[at].stage.progress_deadline;
         // A broken secret says nothing about the release: its apps wait until it is mended.
-        let deadline = Some(deadline).filter(|_| {
-            member
-                .cluster
-                .is_none_or(|cluster| cluster.problem.is_none())
-        });
+        let deadline = Some(deadline).filter(|_| member.cluster.is_none_or(|cluster| cluster.problem.is_none()));
         if is_awaited && deadline.is_some_and(|deadline| self.out.reached(deadline)) {
             self.fail_app(i, Cause::NotComparable);
             self.out.plan_again();
         } else if is_awaited {
             let member = &self.members[i];
-            self.out.wait(
-                WaitReason::Comparison,
-                Some(member.cluster_name()),
-                deadline,
-                || {
-                    format!(
-                        "{} gets no sync until it can be compared. {}",
-                        member.title(),
-                        Self::why_unknown(member)
-                    )
-                },
-            );
+            self.out.wait(WaitReason::Comparison, Some(member.cluster_name()), deadline, || {
+                format!("{} gets no sync until it can be compared. {}", member.title(), Self::why_unknown(member))
+            });
         }
     }
 
@@ -164,29 +116,16 @@ impl<'a> Planner<'a> {
     pub(super) fn clear_requeue_marks(&mut self) {
         let (active, acts) = (self.is_active(), !self.only_watches());
         for member in &mut self.members {
-            let is_open = member
-                .leg()
-                .is_some_and(|leg| !self.status.stages[leg].state.is_cleared());
+            let is_open = member.leg().is_some_and(|leg| !self.status.stages[leg].state.is_cleared());
             // A pause stops the deadline of one that cannot be compared, and it begins again.
-            let is_timed = member
-                .entry
-                .deferral
-                .is_some_and(|deferral| deferral.attempts == 0);
-            if !(active && is_open && member.is_pending() && member.is_in_stages())
-                || (is_timed && !acts)
-            {
+            let is_timed = member.entry.deferral.is_some_and(|deferral| deferral.attempts == 0);
+            if !(active && is_open && member.is_pending() && member.is_in_stages()) || (is_timed && !acts) {
                 member.entry.deferral = None;
             }
             // A second write would move the resourceVersion that guards the sync.
-            let syncing = member
-                .entry
-                .flight
-                .is_some_and(|flight| matches!(flight.step, Step::Admitted { .. }));
+            let syncing = member.entry.flight.is_some_and(|flight| matches!(flight.step, Step::Admitted { .. }));
             if acts && member.app.has_requeue_marks && member.entry.deferral.is_none() && !syncing {
-                self.out.effects.push(Effect::MarkRequeue {
-                    app: member.app.clone(),
-                    attempt: None,
-                });
+                self.out.effects.push(Effect::MarkRequeue { app: member.app.clone(), attempt: None });
             }
         }
     }

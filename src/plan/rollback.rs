@@ -17,43 +17,27 @@ use super::{Planner, requests, stands};
 const MAX_ATTEMPTS: u32 = 5;
 
 /// The roster of an earlier run that a pending rollback returns to.
-pub fn roster_wanted<'a>(
-    rollout: &ProgressiveRollout,
-    status: &'a RolloutStatus,
-) -> Option<&'a [String]> {
+pub fn roster_wanted<'a>(rollout: &ProgressiveRollout, status: &'a RolloutStatus) -> Option<&'a [String]> {
     let (_, argument) = split_run(requests::pending(rollout, status, Verb::Rollback)?)?;
     Some(&run_to_return_to(status, argument).ok()??.roster)
 }
 
 /// `None` stands for the good targets that the latest roster holds.
-fn run_to_return_to<'a>(
-    status: &'a RolloutStatus,
-    argument: &str,
-) -> Result<Option<&'a Run>, String> {
+fn run_to_return_to<'a>(status: &'a RolloutStatus, argument: &str) -> Result<Option<&'a Run>, String> {
     if !argument.is_empty() {
         // A rollback passes no gate, so it may only bring a release that has passed them all.
-        let passed = || {
-            status
-                .history
-                .iter()
-                .filter(|run| run.outcome == Some(Outcome::Succeeded))
-        };
+        let passed = || status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
         let found = passed().find(|run| argument.parse() == Ok(run.number));
         return found.map(Some).ok_or_else(|| {
             let known: Vec<_> = passed().map(|run| run.number.to_string()).collect();
-            format!(
-                "{argument:?} is not an earlier successful run in the history, which has: {}",
-                known.join(", ")
-            )
+            format!("{argument:?} is not an earlier successful run in the history, which has: {}", known.join(", "))
         });
     }
     if !status.run.as_ref().is_some_and(stands) {
         return Ok(None);
     }
     let found = status.history.iter().find(|run| stands(run));
-    found
-        .map(Some)
-        .ok_or_else(|| "the history has no earlier successful run to return to".to_owned())
+    found.map(Some).ok_or_else(|| "the history has no earlier successful run to return to".to_owned())
 }
 
 impl Planner<'_> {
@@ -66,11 +50,7 @@ impl Planner<'_> {
             OnFailure::RollbackStage => member.leg() == Some(at) && !member.entry.late,
             OnFailure::RollbackAll => true,
         };
-        if self
-            .members
-            .iter()
-            .any(|member| is_named(member) && member.is_away())
-        {
+        if self.members.iter().any(|member| is_named(member) && member.is_away()) {
             self.begin_rollback(is_named, Rollback::default());
         }
     }
@@ -86,12 +66,9 @@ impl Planner<'_> {
     pub(super) fn roll_back_on_request(&mut self, argument: &str) -> Result<String, String> {
         let to = run_to_return_to(self.snapshot.status, argument)?;
         let past = to.map(|run| {
-            self.snapshot.past_roster.ok_or_else(|| {
-                format!(
-                    "the roster of run {} is lost, so its targets are unknown",
-                    run.number
-                )
-            })
+            self.snapshot
+                .past_roster
+                .ok_or_else(|| format!("the roster of run {} is lost, so its targets are unknown", run.number))
         });
         let past = past.transpose()?;
         if self.is_active() {
@@ -103,71 +80,43 @@ impl Planner<'_> {
         self.status.next_run = None;
         let due = self.begin_rollback(
             |_| true,
-            Rollback {
-                to: to.map(|run| run.number),
-                requested: true,
-                ..Rollback::default()
-            },
+            Rollback { to: to.map(|run| run.number), requested: true, ..Rollback::default() },
         );
-        let whither = to.map_or("their good targets".to_owned(), |run| {
-            format!("run {}", run.number)
-        });
+        let whither = to.map_or("their good targets".to_owned(), |run| format!("run {}", run.number));
         Ok(format!("returning {} to {whither}", counted(due, "app")))
     }
 
     /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
     fn adopt_as_good(&mut self, past: &Roster, succeeded: bool) {
         for member in &mut self.members {
-            let record = past
-                .position(&member.app.name)
-                .and_then(|at| past.records.get(at));
-            let stood = record
-                .and_then(|record| record.good.clone())
-                .filter(|_| succeeded);
+            let record = past.position(&member.app.name).and_then(|at| past.records.get(at));
+            let stood = record.and_then(|record| record.good.clone()).filter(|_| succeeded);
             let sources = record.map_or(&member.record.sources, |record| &record.sources);
             member.record.to_mut().good = stood.or_else(|| Target::pinned(sources, &past.pins));
             member.entry.back = Back::No;
         }
         self.release.good_pins = Some(past.pins.clone());
-        self.release.edited_since_good = self.members.iter().any(|member| {
-            member
-                .record
-                .good
-                .as_ref()
-                .is_some_and(|good| good.sources != member.record.sources)
-        });
+        self.release.edited_since_good = self
+            .members
+            .iter()
+            .any(|member| member.record.good.as_ref().is_some_and(|good| good.sources != member.record.sources));
         self.roster_changed = true;
     }
 
     /// Returns how many apps are due.
-    fn begin_rollback(
-        &mut self,
-        is_named: impl Fn(&Member<'_>) -> bool,
-        rollback: Rollback,
-    ) -> usize {
+    fn begin_rollback(&mut self, is_named: impl Fn(&Member<'_>) -> bool, rollback: Rollback) -> usize {
         let mut due = 0;
-        for member in self
-            .members
-            .iter_mut()
-            .filter(|member| is_named(member) && member.is_away())
-        {
+        for member in self.members.iter_mut().filter(|member| is_named(member) && member.is_away()) {
             member.call_back();
             due += usize::from(member.entry.back == Back::Due);
         }
         if let Some(run) = &mut self.status.run {
-            run.rollback = Some(Rollback {
-                started_at: self.now,
-                ..rollback
-            });
+            run.rollback = Some(Rollback { started_at: self.now, ..rollback });
             run.held |= self.strategy.after_rollback == AfterRollback::Hold;
         }
         self.out.event(
             EventKind::RollbackStarted,
-            format!(
-                "run {}: rolling back {}",
-                self.run_number(),
-                counted(due, "app")
-            ),
+            format!("run {}: rolling back {}", self.run_number(), counted(due, "app")),
         );
         due
     }
@@ -179,20 +128,12 @@ impl Planner<'_> {
         if self.strategy.on_failure != OnFailure::Halt {
             // Those that were in flight when the run failed can fail after it.
             let failed = self.failed_sites();
-            let stragglers = self
-                .members
-                .iter_mut()
-                .filter(|member| failed.contains(&(member.site, member.entry.stage)));
-            stragglers
-                .filter(|member| member.entry.back == Back::No && member.is_away())
-                .for_each(Member::call_back);
+            let stragglers =
+                self.members.iter_mut().filter(|member| failed.contains(&(member.site, member.entry.stage)));
+            stragglers.filter(|member| member.entry.back == Back::No && member.is_away()).for_each(Member::call_back);
         }
         for member in &mut self.members {
-            let is_stranded = member
-                .record
-                .good
-                .as_ref()
-                .is_some_and(|good| !member.can_be_pinned_to(good));
+            let is_stranded = member.record.good.as_ref().is_some_and(|good| !member.can_be_pinned_to(good));
             if is_stranded && member.entry.back == Back::Due && member.entry.flight.is_none() {
                 member.entry.back = Back::NoTarget;
             }
@@ -205,12 +146,8 @@ impl Planner<'_> {
 
     fn admit_returns(&mut self) {
         // These are unavailable already: they go at once, and hold up no other.
-        let failed: HashSet<_> = self
-            .members
-            .iter()
-            .filter(|member| member.is_down())
-            .map(|member| member.site)
-            .collect();
+        let failed: HashSet<_> =
+            self.members.iter().filter(|member| member.is_down()).map(|member| member.site).collect();
         let mut latest = None;
         for i in 0..self.members.len() {
             let member = &self.members[i];
@@ -219,27 +156,13 @@ impl Planner<'_> {
             }
             let is_flying = member.entry.flies_for(Purpose::Rollback);
             if !is_flying && member.is_drained(self.stage_of(i)) {
-                self.out.wait(
-                    WaitReason::Drained,
-                    Some(member.cluster_name()),
-                    None,
-                    || {
-                        format!(
-                            "{} is drained, and returns when it no longer is",
-                            member.title()
-                        )
-                    },
-                );
+                self.out.wait(WaitReason::Drained, Some(member.cluster_name()), None, || {
+                    format!("{} is drained, and returns when it no longer is", member.title())
+                });
                 continue;
             }
-            let at_once = failed.contains(&member.site)
-                || member.entry.flight.is_some()
-                || member.home.is_none();
-            let is_waiting = is_flying
-                && member
-                    .entry
-                    .flight
-                    .is_some_and(|flight| flight.step == Step::Queued);
+            let at_once = failed.contains(&member.site) || member.entry.flight.is_some() || member.home.is_none();
+            let is_waiting = is_flying && member.entry.flight.is_some_and(|flight| flight.step == Step::Queued);
             if !failed.contains(&member.site)
                 && !is_waiting
                 && (is_flying || self.window_is_open(i, Purpose::Rollback, self.leg_of(i)))
@@ -261,18 +184,9 @@ impl Planner<'_> {
             leg,
             self.quota(at, &sizes),
             &sizes,
-            self.members
-                .iter()
-                .filter(counts)
-                .map(|member| member.site)
-                .collect(),
+            self.members.iter().filter(counts).map(|member| member.site).collect(),
         );
-        for (group, &i) in leg
-            .groups
-            .iter()
-            .rev()
-            .flat_map(|group| group.apps.iter().map(move |i| (group, i)))
-        {
+        for (group, &i) in leg.groups.iter().rev().flat_map(|group| group.apps.iter().map(move |i| (group, i))) {
             let member = &self.members[i];
             let is_due = member.entry.back == Back::Due
                 && member.entry.flight.is_none()
@@ -297,8 +211,8 @@ impl Planner<'_> {
         let has_workloads = self.stage_of(i).workloads.is_some();
         let member = &mut self.members[i];
         member.entry.back = Back::Failed(cause);
-        let is_silent = member.entry.standing == Standing::Failed(Cause::Deadline)
-            && member.status == SyncStatus::Unknown;
+        let is_silent =
+            member.entry.standing == Standing::Failed(Cause::Deadline) && member.status == SyncStatus::Unknown;
         match member.entry.flight.map(|flight| flight.step) {
             Some(step) if cause == Cause::Deadline && step != Step::Settling => {}
             _ if cause == Cause::Sync && is_silent && member.entry.attempt < MAX_ATTEMPTS => {
@@ -320,69 +234,36 @@ impl Planner<'_> {
     }
 
     fn count_returns(&mut self) {
-        let count = |wanted: fn(&Member<'_>) -> bool| {
-            self.members.iter().filter(|member| wanted(member)).count()
-        };
+        let count = |wanted: fn(&Member<'_>) -> bool| self.members.iter().filter(|member| wanted(member)).count();
         let due = count(|member| member.entry.back == Back::Due && member.is_in_play());
         let returned = count(|member| member.entry.back == Back::Returned);
         let failed = count(|member| matches!(member.entry.back, Back::Failed(_)));
         let summary = self.describe_rollback();
-        let Some(rollback) = self
-            .status
-            .run
-            .as_mut()
-            .and_then(|run| run.rollback.as_mut())
-        else {
+        let Some(rollback) = self.status.run.as_mut().and_then(|run| run.rollback.as_mut()) else {
             return;
         };
-        (rollback.total, rollback.returned, rollback.failed) = (
-            to_u32(due + returned + failed),
-            to_u32(returned),
-            to_u32(failed),
-        );
+        (rollback.total, rollback.returned, rollback.failed) =
+            (to_u32(due + returned + failed), to_u32(returned), to_u32(failed));
         if due > 0 {
             rollback.ended_at = None;
         } else if rollback.ended_at.is_none() {
             rollback.ended_at = Some(self.now);
-            self.out.event(
-                if failed > 0 {
-                    EventKind::RollbackFailed
-                } else {
-                    EventKind::RolledBack
-                },
-                summary,
-            );
+            self.out.event(if failed > 0 { EventKind::RollbackFailed } else { EventKind::RolledBack }, summary);
             self.out.plan_again();
         }
     }
 
     pub(super) fn describe_rollback(&self) -> String {
-        let with = |wanted: fn(Back) -> bool| {
-            self.members
-                .iter()
-                .filter(move |member| wanted(member.entry.back))
-        };
-        let failed: BTreeSet<_> = with(|back| matches!(back, Back::Failed(_)))
-            .map(Member::cluster_name)
-            .collect();
+        let with = |wanted: fn(Back) -> bool| self.members.iter().filter(move |member| wanted(member.entry.back));
+        let failed: BTreeSet<_> = with(|back| matches!(back, Back::Failed(_))).map(Member::cluster_name).collect();
         if !failed.is_empty() {
             let named: Vec<_> = failed.iter().take(3).copied().collect();
-            return format!(
-                "the rollback failed on {}{}",
-                named.join(", "),
-                and_more(failed.len() + 1 - named.len())
-            );
+            return format!("the rollback failed on {}{}", named.join(", "), and_more(failed.len() + 1 - named.len()));
         }
         let left = with(|back| back == Back::NoTarget).count();
-        let left = if left > 0 {
-            format!(", and left {} with no good target", counted(left, "app"))
-        } else {
-            String::new()
-        };
-        format!(
-            "rolled back {}{left}",
-            counted(with(|back| back == Back::Returned).count(), "app")
-        )
+        let left =
+            if left > 0 { format!(", and left {} with no good target", counted(left, "app")) } else { String::new() };
+        format!("rolled back {}{left}", counted(with(|back| back == Back::Returned).count(), "app"))
     }
 }
 
@@ -401,28 +282,11 @@ impl Member<'_> {
 
     fn call_back(&mut self) {
         let is_usable = |good: &Target| self.can_be_pinned_to(good);
-        self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) {
-            Back::Due
-        } else {
-            Back::NoTarget
-        };
-        let applied = self
-            .app
-            .operation
-            .iter()
-            .flat_map(|operation| &operation.applied);
-        let changed = |object: &ObjectRef| {
-            applied
-                .clone()
-                .any(|applied| applied.changed && applied.object == *object)
-        };
-        let mut templates = self
-            .app
-            .workloads
-            .iter()
-            .filter(|object| object.kind != WorkloadKind::KruiseRollout);
-        self.entry.one_step_from_good = self.record.deployed == self.record.good
-            && self.entry.attempt == 1
-            && templates.all(changed);
+        self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) { Back::Due } else { Back::NoTarget };
+        let applied = self.app.operation.iter().flat_map(|operation| &operation.applied);
+        let changed = |object: &ObjectRef| applied.clone().any(|applied| applied.changed && applied.object == *object);
+        let mut templates = self.app.workloads.iter().filter(|object| object.kind != WorkloadKind::KruiseRollout);
+        self.entry.one_step_from_good =
+            self.record.deployed == self.record.good && self.entry.attempt == 1 && templates.all(changed);
     }
 }

@@ -16,32 +16,19 @@ const HISTORY_SIZE: usize = 20 * 1024;
 impl Planner<'_> {
     pub(super) fn begin_run(&mut self, pins: Pins, follows: Option<u32>) {
         let previous = self.status.run.take();
-        let has_failed = previous
-            .as_ref()
-            .is_some_and(|run| run.outcome == Some(Outcome::Failed));
+        let has_failed = previous.as_ref().is_some_and(|run| run.outcome == Some(Outcome::Failed));
         let began = previous.as_ref().map(|run| run.started_at);
-        let is_edited = self
-            .members
-            .iter()
-            .any(|member| member.enrolled && member.sources_changed());
+        let is_edited = self.members.iter().any(|member| member.enrolled && member.sources_changed());
         let mut targets = Targets::default();
         for i in 0..self.members.len() {
-            let failed_in = (has_failed && self.members[i].failed_a_stage())
-                .then(|| self.stage_of(i).name.clone());
+            let failed_in = (has_failed && self.members[i].failed_a_stage()).then(|| self.stage_of(i).name.clone());
             let member = &mut self.members[i];
             // The good pins with sources that no run has passed are no good target.
-            member.fold(
-                self.release
-                    .good_pins
-                    .as_ref()
-                    .filter(|_| !self.release.edited_since_good),
-            );
-            let was_synced = member.entry.was_synced
-                || member.status == SyncStatus::Synced
-                || member.app.seen.synced_until > began;
-            let restless = member.enrolled
-                && !was_synced
-                && (member.entry.standing == Standing::Done || member.record.restless);
+            member.fold(self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good));
+            let was_synced =
+                member.entry.was_synced || member.status == SyncStatus::Synced || member.app.seen.synced_until > began;
+            let restless =
+                member.enrolled && !was_synced && (member.entry.standing == Standing::Done || member.record.restless);
             let passed = member.entry.standing == Standing::Done && member.entry.attempt > 0;
             let record = member.record.to_mut();
             record.failed_in = failed_in.or(record.failed_in.take().filter(|_| !passed));
@@ -49,14 +36,8 @@ impl Planner<'_> {
             if member.app.problem.is_none() {
                 record.sources = member.app.sources.clone();
             }
-            let flight = member
-                .entry
-                .flight
-                .filter(|flight| flight.step != Step::Queued);
-            let flight = flight.map(|flight| Flight {
-                purpose: Purpose::Earlier,
-                ..flight
-            });
+            let flight = member.entry.flight.filter(|flight| flight.step != Step::Queued);
+            let flight = flight.map(|flight| Flight { purpose: Purpose::Earlier, ..flight });
             member.entry = Entry {
                 flight,
                 marked: member.entry.marked,
@@ -67,14 +48,8 @@ impl Planner<'_> {
             member.target = targets.of(&member.record, &pins);
             member.enrolled = true;
         }
-        let number = previous
-            .as_ref()
-            .map_or(1, |run| run.number.saturating_add(1));
-        let expedited = self
-            .status
-            .next_run
-            .take()
-            .is_some_and(|next| next.expedited);
+        let number = previous.as_ref().map_or(1, |run| run.number.saturating_add(1));
+        let expedited = self.status.next_run.take().is_some_and(|next| next.expedited);
         let shown: Vec<_> = pins
             .iter()
             .take(PINS_SHOWN)
@@ -85,22 +60,9 @@ impl Planner<'_> {
                 revision: clip(revision.clone(), 100),
             })
             .collect();
-        let first = shown
-            .first()
-            .map(|pin| pin.revision.as_str())
-            .unwrap_or_default();
-        self.out.event(
-            EventKind::RunStarted,
-            format!("run {number} started at {first}{}", and_more(pins.len())),
-        );
-        self.status.run = Some(Run {
-            number,
-            pins: shown,
-            started_at: self.now,
-            expedited,
-            follows,
-            ..Run::default()
-        });
+        let first = shown.first().map(|pin| pin.revision.as_str()).unwrap_or_default();
+        self.out.event(EventKind::RunStarted, format!("run {number} started at {first}{}", and_more(pins.len())));
+        self.status.run = Some(Run { number, pins: shown, started_at: self.now, expedited, follows, ..Run::default() });
         self.status.stages = self.legs.iter().map(Leg::fresh_status).collect();
         self.status.undos.clear();
         self.status.history.splice(..0, previous);
@@ -120,13 +82,7 @@ impl Planner<'_> {
             size += serde_json::to_vec(run).map_or(0, |json| json.len());
             size <= HISTORY_SIZE
         };
-        let kept = self
-            .status
-            .history
-            .iter()
-            .take(self.strategy.history_limit)
-            .take_while(fits)
-            .count();
+        let kept = self.status.history.iter().take(self.strategy.history_limit).take_while(fits).count();
         self.status.history.truncate(kept.max(1));
     }
 
@@ -136,34 +92,20 @@ impl Planner<'_> {
         let Some(run) = self.status.run.as_mut().filter(|run| run.outcome.is_none()) else {
             return;
         };
-        (run.outcome, run.ended_at, run.message, run.held) =
-            (Some(outcome), Some(self.now), clip(cause, 400), held);
-        let Run {
-            number, message, ..
-        } = run;
+        (run.outcome, run.ended_at, run.message, run.held) = (Some(outcome), Some(self.now), clip(cause, 400), held);
+        let Run { number, message, .. } = run;
         match outcome {
-            Outcome::Failed => self.out.event(
-                EventKind::RunFailed,
-                format!("run {number} failed: {message}"),
-            ),
-            Outcome::Superseded => self.out.event(
-                EventKind::RunSuperseded,
-                format!("run {number} was superseded: {message}"),
-            ),
+            Outcome::Failed => self.out.event(EventKind::RunFailed, format!("run {number} failed: {message}")),
+            Outcome::Superseded => {
+                self.out.event(EventKind::RunSuperseded, format!("run {number} was superseded: {message}"))
+            }
             Outcome::Succeeded => {
-                let synced = self
-                    .members
-                    .iter()
-                    .filter(|member| member.entry.standing == Standing::Done)
-                    .count();
+                let synced = self.members.iter().filter(|member| member.entry.standing == Standing::Done).count();
                 let detail = match synced {
                     0 => "no app needed a sync".to_owned(),
                     _ => format!("the release reached {}", counted(synced, "app")),
                 };
-                self.out.event(
-                    EventKind::RunSucceeded,
-                    format!("run {number} succeeded: {detail}"),
-                );
+                self.out.event(EventKind::RunSucceeded, format!("run {number} succeeded: {detail}"));
                 self.record_success();
             }
         }
@@ -171,22 +113,14 @@ impl Planner<'_> {
 
     pub(super) fn supersede(&mut self, cause: String) {
         self.end_run(Outcome::Superseded, cause);
-        self.status.next_run.get_or_insert(NextRun {
-            since: self.now,
-            ..NextRun::default()
-        });
+        self.status.next_run.get_or_insert(NextRun { since: self.now, ..NextRun::default() });
     }
 
     /// Where each app stands now is where a later rollback returns it to.
     fn record_success(&mut self) {
-        let open_to_all: Vec<_> = (0..self.legs.len())
-            .map(|at| self.takes_everyone(at))
-            .collect();
+        let open_to_all: Vec<_> = (0..self.legs.len()).map(|at| self.takes_everyone(at)).collect();
         for member in self.members.iter_mut().filter(|member| member.enrolled) {
-            let found = member
-                .target
-                .clone()
-                .filter(|_| member.entry.vouches && member.newly_synced_to().is_none());
+            let found = member.target.clone().filter(|_| member.entry.vouches && member.newly_synced_to().is_none());
             member.fold(None);
             if member.is_pending() && member.entry.vouches && member.entry.flight.is_none() {
                 member.entry.standing = Standing::Unchanged;
@@ -197,8 +131,7 @@ impl Planner<'_> {
                 Standing::Done | Standing::Unchanged => true,
             };
             // It was labelled into a stage that had passed already.
-            member.entry.late |=
-                member.is_pending() && member.home.is_some_and(|home| open_to_all[home]);
+            member.entry.late |= member.is_pending() && member.home.is_some_and(|home| open_to_all[home]);
             let record = member.record.to_mut();
             record.deployed = found.or(record.deployed.take());
             if is_sound {
@@ -219,37 +152,18 @@ impl Planner<'_> {
         let was_good = stands(run);
         run.held |= run.outcome == Some(Outcome::Failed) || run.rollback.is_some();
         let is_pin = |revision: &String| run.pins.iter().any(|pin| pin.revision == *revision);
-        for Pin {
-            repository,
-            chart,
-            target_revision,
-            revision,
-        } in run.pins.clone()
-        {
-            self.release.pins.insert(
-                PinKey {
-                    repository,
-                    chart,
-                    target_revision,
-                },
-                revision,
-            );
+        for Pin { repository, chart, target_revision, revision } in run.pins.clone() {
+            self.release.pins.insert(PinKey { repository, chart, target_revision }, revision);
         }
         for member in &mut self.members {
             member.enrolled = true;
             let record = member.record.to_mut();
             // The status shows only the first few pins.
             for (key, revision) in record.deployed.iter().flat_map(Target::pins) {
-                self.release
-                    .pins
-                    .entry(key.clone())
-                    .or_insert_with(|| revision.clone());
+                self.release.pins.entry(key.clone()).or_insert_with(|| revision.clone());
             }
             // An unfinished release is nobody's good target, and only a new run can vouch for it.
-            record.good = record
-                .good
-                .take()
-                .filter(|good| was_good || !good.revisions.iter().any(is_pin));
+            record.good = record.good.take().filter(|good| was_good || !good.revisions.iter().any(is_pin));
         }
         self.release.good_pins = was_good.then(|| self.release.pins.clone());
         for i in 0..self.members.len() {
@@ -270,23 +184,12 @@ impl Planner<'_> {
             }
         }
         self.roster_changed = true;
-        let message = format!(
-            "the roster of run {} was lost, and is rebuilt from the apps",
-            self.run_number()
-        );
+        let message = format!("the roster of run {} was lost, and is rebuilt from the apps", self.run_number());
         self.out.event(EventKind::RosterRebuilt, message.clone());
         if self.is_active() {
             self.supersede(message);
-            self.status
-                .next_run
-                .iter_mut()
-                .for_each(|next| next.requested = true);
-        } else if let Some(run) = self
-            .status
-            .run
-            .as_mut()
-            .filter(|run| run.message.is_empty())
-        {
+            self.status.next_run.iter_mut().for_each(|next| next.requested = true);
+        } else if let Some(run) = self.status.run.as_mut().filter(|run| run.message.is_empty()) {
             run.message = message;
         }
     }
@@ -297,9 +200,8 @@ impl Member<'_> {
     fn fold(&mut self, good_pins: Option<&Pins>) {
         let deployed = self.deployed().cloned();
         let caught_up = good_pins.and_then(|pins| Target::pinned(&self.record.sources, pins));
-        let caught_up = caught_up.filter(|good| {
-            Some(good) == deployed.as_ref() && !self.entry.has_failed() && is_at_ease(self.app)
-        });
+        let caught_up = caught_up
+            .filter(|good| Some(good) == deployed.as_ref() && !self.entry.has_failed() && is_at_ease(self.app));
         let record = self.record.to_mut();
         record.good = caught_up.or(record.good.take());
         record.deployed = deployed;

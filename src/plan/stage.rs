@@ -16,10 +16,7 @@ use super::output::{and_more, clock, counted, to_u32};
 impl<'a> Planner<'a> {
     /// The first leg that has not let the release through.
     pub(super) fn current_leg(&self) -> Option<usize> {
-        self.status
-            .stages
-            .iter()
-            .position(|stage| !stage.state.is_cleared())
+        self.status.stages.iter().position(|stage| !stage.state.is_cleared())
     }
 
     pub(super) fn advance_stages(&mut self) {
@@ -28,9 +25,10 @@ impl<'a> Planner<'a> {
                 Some(at) if self.advance(at) => {}
                 Some(_) => return self.find_witnesses(),
                 // An edit can leave clusters in flight for a stage that is gone.
-                None if self.members.iter().any(|member| {
-                    member.is_pending() && member.entry.flies_for(Purpose::Release)
-                }) =>
+                None if self
+                    .members
+                    .iter()
+                    .any(|member| member.is_pending() && member.entry.flies_for(Purpose::Release)) =>
                 {
                     return;
                 }
@@ -44,9 +42,7 @@ impl<'a> Planner<'a> {
         if self.status.stages[at].state == StageState::Pending && !self.open(at) {
             return false;
         }
-        let missed_pins = |member: &Member<'_>| {
-            member.entry.standing == Standing::Unchanged && !member.entry.vouches
-        };
+        let missed_pins = |member: &Member<'_>| member.entry.standing == Standing::Unchanged && !member.entry.vouches;
         self.pins_may_be_reverted = self.members.iter().any(missed_pins);
         let sizes = self.domain_sizes(&self.legs[at]);
         let choice = self.choose(at, &sizes);
@@ -71,21 +67,13 @@ impl<'a> Planner<'a> {
         for &i in leg.groups.iter().flat_map(|group| &group.apps) {
             let member = &mut self.members[i];
             member.entry.strikes.clear();
-            member.entry.late &=
-                !(member.home == Some(at) && member.is_in_play() && member.is_pending());
+            member.entry.late &= !(member.home == Some(at) && member.is_in_play() && member.is_pending());
         }
         let sizes = self.domain_sizes(leg);
         let quota = self.quota(at, &sizes);
         let is_first = |leg: &super::Leg<'_>| std::ptr::eq(leg.stage, self.legs[0].stage);
-        let has_clusters =
-            |leg: &super::Leg<'_>| self.domain_sizes(leg).iter().any(|&size| size > 0);
-        if at == 0
-            && !self
-                .legs
-                .iter()
-                .take_while(|leg| is_first(leg))
-                .any(has_clusters)
-        {
+        let has_clusters = |leg: &super::Leg<'_>| self.domain_sizes(leg).iter().any(|&size| size > 0);
+        if at == 0 && !self.legs.iter().take_while(|leg| is_first(leg)).any(has_clusters) {
             self.stall = Some(format!(
                 "spec.stages[0]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors",
                 leg.stage.name
@@ -107,11 +95,8 @@ impl<'a> Planner<'a> {
 
     pub(super) fn wait_for_approval(&mut self, at: usize) {
         let stage = &self.legs[at].stage.name;
-        let message = format!(
-            "stage {stage} needs an approval: echelon approve {} --stage {}",
-            self.name(),
-            shell_word(stage)
-        );
+        let message =
+            format!("stage {stage} needs an approval: echelon approve {} --stage {}", self.name(), shell_word(stage));
         self.out.wait(WaitReason::Approval, None, None, || message);
     }
 
@@ -121,21 +106,11 @@ impl<'a> Planner<'a> {
             self.supersede(cause);
             return false;
         }
-        if choice.done + choice.unchanged + choice.failed == 0
-            && self.reopen_emptied_first_stage(at)
-        {
+        if choice.done + choice.unchanged + choice.failed == 0 && self.reopen_emptied_first_stage(at) {
             return false;
         }
-        if choice.failed > 0
-            && self
-                .members
-                .iter()
-                .all(|member| member.entry.standing != Standing::Done)
-        {
-            self.fail_stage(
-                at,
-                "every cluster that got the release failed, so none vouches for it".to_owned(),
-            );
+        if choice.failed > 0 && self.members.iter().all(|member| member.entry.standing != Standing::Done) {
+            self.fail_stage(at, "every cluster that got the release failed, so none vouches for it".to_owned());
             return false;
         }
         if choice.done > 0 && !self.bake(at) {
@@ -152,24 +127,15 @@ impl<'a> Planner<'a> {
             if took_none {
                 status.message = "its clusters had the release already".to_owned();
             }
-            self.out.event(
-                EventKind::StagePassed,
-                format!(
-                    "stage {title} passed on {}",
-                    counted(choice.done, "cluster")
-                ),
-            );
+            self.out
+                .event(EventKind::StagePassed, format!("stage {title} passed on {}", counted(choice.done, "cluster")));
         } else if choice.unchanged > 0 {
             status.state = StageState::Unchanged;
             status.message = "the release changes none of its clusters".to_owned();
         } else {
             status.state = StageState::Empty;
-            status.message =
-                "matches no cluster that holds one of its apps, so it proves nothing".to_owned();
-            self.out.event(
-                EventKind::StageEmpty,
-                format!("stage {title} {}", status.message),
-            );
+            status.message = "matches no cluster that holds one of its apps, so it proves nothing".to_owned();
+            self.out.event(EventKind::StageEmpty, format!("stage {title} {}", status.message));
         }
         true
     }
@@ -177,22 +143,12 @@ impl<'a> Planner<'a> {
     /// A first stage whose clusters were all skipped or deleted has tested nothing, and must open again.
     fn reopen_emptied_first_stage(&mut self, at: usize) -> bool {
         let name = &self.legs[0].stage.name;
-        let legs = self
-            .legs
-            .iter()
-            .take_while(|leg| leg.stage.name == *name)
-            .count();
+        let legs = self.legs.iter().take_while(|leg| leg.stage.name == *name).count();
         let stages = &mut self.status.stages[..legs];
-        if at + 1 != legs
-            || stages[..at]
-                .iter()
-                .any(|stage| stage.state != StageState::Empty)
-        {
+        if at + 1 != legs || stages[..at].iter().any(|stage| stage.state != StageState::Empty) {
             return false;
         }
-        stages
-            .iter_mut()
-            .for_each(|stage| (stage.state, stage.quota) = (StageState::Pending, 0));
+        stages.iter_mut().for_each(|stage| (stage.state, stage.quota) = (StageState::Pending, 0));
         self.out.plan_again();
         true
     }
@@ -202,11 +158,7 @@ impl<'a> Planner<'a> {
         let stage = self.legs[at].stage;
         let done_at = self.last_done(at);
         let expedited = self.run().is_some_and(|run| run.expedited);
-        let end = if expedited {
-            done_at
-        } else {
-            done_at + stage.bake
-        };
+        let end = if expedited { done_at } else { done_at + stage.bake };
         let baked = self.out.reached(end);
         let status = &mut self.status.stages[at];
         self.out.store_first |= status.state != StageState::Baking;
@@ -221,20 +173,12 @@ impl<'a> Planner<'a> {
 
     /// When the last of the leg's clusters became done, in this leg or an earlier one.
     fn last_done(&self, at: usize) -> Time {
-        let members = self.legs[at]
-            .groups
-            .iter()
-            .flat_map(|group| &group.apps)
-            .map(|&i| &self.members[i]);
+        let members = self.legs[at].groups.iter().flat_map(|group| &group.apps).map(|&i| &self.members[i]);
         let legs: BTreeSet<_> = members
             .filter(|member| member.entry.standing == Standing::Done)
             .filter_map(|member| member.leg())
             .collect();
-        legs.into_iter()
-            .chain([at])
-            .filter_map(|leg| self.status.stages[leg].done_at)
-            .max()
-            .unwrap_or(self.now)
+        legs.into_iter().chain([at]).filter_map(|leg| self.status.stages[leg].done_at).max().unwrap_or(self.now)
     }
 
     /// More than `maxFailures` fails a stage and the run, even after the stage has passed.
@@ -246,12 +190,7 @@ impl<'a> Planner<'a> {
             self.tally_checks(at);
         }
         let mut failed = vec![Vec::new(); self.legs.len()];
-        for (i, member) in self
-            .members
-            .iter()
-            .enumerate()
-            .filter(|(_, member)| member.failed_a_stage())
-        {
+        for (i, member) in self.members.iter().enumerate().filter(|(_, member)| member.failed_a_stage()) {
             if let Some(at) = member.leg().or(member.home) {
                 failed[at].push(i);
             }
@@ -260,18 +199,11 @@ impl<'a> Planner<'a> {
             let Some(&first) = apps.first().filter(|_| self.is_active()) else {
                 continue;
             };
-            let clusters = apps
-                .iter()
-                .map(|&i| self.members[i].site)
-                .collect::<BTreeSet<_>>()
-                .len();
+            let clusters = apps.iter().map(|&i| self.members[i].site).collect::<BTreeSet<_>>().len();
             self.status.stages[at].failed = to_u32(clusters);
             let quota = self.quota(at, &self.domain_sizes(&self.legs[at]));
             if clusters > self.legs[at].stage.max_failures.of_or_zero(quota) {
-                self.fail_stage(
-                    at,
-                    format!("{}{}", self.describe_failure(first), and_more(clusters)),
-                );
+                self.fail_stage(at, format!("{}{}", self.describe_failure(first), and_more(clusters)));
             }
         }
     }
@@ -289,9 +221,5 @@ impl<'a> Planner<'a> {
 /// Quotes a name for a command that people will paste.
 pub fn shell_word(name: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
-    if name.chars().all(is_plain) {
-        name.to_owned()
-    } else {
-        format!("'{}'", name.replace('\'', r"'\''"))
-    }
+    if name.chars().all(is_plain) { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }

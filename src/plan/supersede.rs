@@ -29,13 +29,8 @@ impl Planner<'_> {
                 None
             }
         };
-        let mut covered = self
-            .members
-            .iter()
-            .filter(|member| member.is_in_stages() && member.home.is_some());
-        if let Some(cause) =
-            covered.find_map(|member| Some(format!("app {} {}", member.app.name, cause(member)?)))
-        {
+        let mut covered = self.members.iter().filter(|member| member.is_in_stages() && member.home.is_some());
+        if let Some(cause) = covered.find_map(|member| Some(format!("app {} {}", member.app.name, cause(member)?))) {
             self.supersede(cause);
         }
     }
@@ -43,85 +38,47 @@ impl Planner<'_> {
     /// A leg whose apps never saw a pin cannot let it through to a later one that still needs it.
     pub(super) fn unvouched_by(&self, at: usize) -> Option<String> {
         let members = || {
-            let members = self.legs[at]
-                .groups
-                .iter()
-                .flat_map(|group| &group.apps)
-                .map(|&i| &self.members[i]);
+            let members = self.legs[at].groups.iter().flat_map(|group| &group.apps).map(|&i| &self.members[i]);
             members.filter(|member| {
-                member.is_in_stages()
-                    && matches!(member.entry.standing, Standing::Done | Standing::Unchanged)
+                member.is_in_stages() && matches!(member.entry.standing, Standing::Done | Standing::Unchanged)
             })
         };
-        let mut unvouched: BTreeSet<&PinKey> = members()
-            .flat_map(|member| member.record.sources.keys())
-            .collect();
+        let mut unvouched: BTreeSet<&PinKey> = members().flat_map(|member| member.record.sources.keys()).collect();
         for member in members() {
             let is_at_pin = |key: &&PinKey| {
-                let reported = member
-                    .reported()
-                    .filter(|_| member.status == SyncStatus::Synced && !member.sources_changed());
+                let reported =
+                    member.reported().filter(|_| member.status == SyncStatus::Synced && !member.sources_changed());
                 member.entry.vouches
-                    || reported.and_then(|target| target.revision_of(key))
-                        == self.release.pins.get(key)
+                    || reported.and_then(|target| target.revision_of(key)) == self.release.pins.get(key)
             };
-            member
-                .record
-                .sources
-                .keys()
-                .iter()
-                .filter(is_at_pin)
-                .for_each(|key| _ = unvouched.remove(key));
+            member.record.sources.keys().iter().filter(is_at_pin).for_each(|key| _ = unvouched.remove(key));
         }
-        let later = self.members.iter().filter(|member| {
-            member.home > Some(at) && member.is_pending() && !member.entry.vouches
-        });
+        let later =
+            self.members.iter().filter(|member| member.home > Some(at) && member.is_pending() && !member.entry.vouches);
         let key = later
-            .flat_map(|member| {
-                member
-                    .record
-                    .sources
-                    .keys()
-                    .iter()
-                    .filter(|key| self.is_new_for(member, key))
-            })
+            .flat_map(|member| member.record.sources.keys().iter().filter(|key| self.is_new_for(member, key)))
             .find(|key| unvouched.contains(key))?;
         let (stage, pin) = (self.status.stages[at].title(), self.release.pins.get(key)?);
-        Some(format!(
-            "no app of stage {stage} has seen {pin}, so it cannot vouch for it"
-        ))
+        Some(format!("no app of stage {stage} has seen {pin}, so it cannot vouch for it"))
     }
 
     /// False if the last successful run has proved this pin with these sources.
     fn is_new_for(&self, member: &Member<'_>, key: &PinKey) -> bool {
-        let proved = self
-            .release
-            .good_pins
-            .as_ref()
-            .and_then(|pins| pins.get(key));
+        let proved = self.release.good_pins.as_ref().and_then(|pins| pins.get(key));
         proved != self.release.pins.get(key)
-            || member
-                .record
-                .good
-                .as_ref()
-                .is_some_and(|good| good.sources != member.record.sources)
+            || member.record.good.as_ref().is_some_and(|good| good.sources != member.record.sources)
     }
 }
 
 impl Member<'_> {
     /// It still needs the release, and its spec has changed so that no sync can bring it.
     fn has_outgrown_the_run(&self) -> bool {
-        self.is_pending()
-            && self
-                .target
-                .as_ref()
-                .is_some_and(|target| !self.can_be_pinned_to(target))
+        self.is_pending() && self.target.as_ref().is_some_and(|target| !self.can_be_pinned_to(target))
     }
 
     fn has_had_it(&self) -> bool {
-        let is_settling = self.entry.flight.is_some_and(|flight| {
-            flight.purpose == Purpose::Release && flight.step == Step::Settling
-        });
+        let is_settling =
+            self.entry.flight.is_some_and(|flight| flight.purpose == Purpose::Release && flight.step == Step::Settling);
         self.entry.standing == Standing::Done || (self.is_pending() && is_settling)
     }
 
@@ -136,10 +93,9 @@ impl Member<'_> {
         }
         match self.entry.standing {
             Standing::Done | Standing::Unchanged => !self.has_drifted(),
-            Standing::Pending => self
-                .entry
-                .flight
-                .is_some_and(|flight| flight.purpose == Purpose::Release && flight.turned_synced),
+            Standing::Pending => {
+                self.entry.flight.is_some_and(|flight| flight.purpose == Purpose::Release && flight.turned_synced)
+            }
             Standing::Failed(_) => false,
         }
     }

@@ -8,33 +8,20 @@ use super::{Planner, stands};
 
 impl<'a> Planner<'a> {
     fn upstream(&self) -> Option<Upstream<'a>> {
-        self.snapshot
-            .upstream
-            .filter(|_| self.strategy.after.is_some())
+        self.snapshot.upstream.filter(|_| self.strategy.after.is_some())
     }
 
     /// The latest run that the upstream has completed.
     pub(super) fn upstream_run(&self) -> Option<&'a Run> {
         let status = self.upstream()?.status;
-        status
-            .run
-            .iter()
-            .chain(&status.history)
-            .find(|run| stands(run))
+        status.run.iter().chain(&status.history).find(|run| stands(run))
     }
 
     pub(super) fn upstream_has_news(&self) -> bool {
-        let completed = self
-            .upstream()
-            .and_then(|upstream| upstream.roster?.good_pins.as_ref());
-        let differs = |(key, revision): (&PinKey, &String)| {
-            self.release
-                .pins
-                .get(key)
-                .is_some_and(|own| own != revision)
-        };
-        let is_newer =
-            self.upstream_run().map(|run| run.number) > self.run().and_then(|run| run.follows);
+        let completed = self.upstream().and_then(|upstream| upstream.roster?.good_pins.as_ref());
+        let differs =
+            |(key, revision): (&PinKey, &String)| self.release.pins.get(key).is_some_and(|own| own != revision);
+        let is_newer = self.upstream_run().map(|run| run.number) > self.run().and_then(|run| run.follows);
         is_newer && completed.is_some_and(|pins| pins.iter().any(differs))
     }
 
@@ -46,17 +33,10 @@ impl<'a> Planner<'a> {
             ));
         };
         if let Some(cycle) = upstream.cycle {
-            return Some(format!(
-                "spec.after.rollout: {} wait for each other; remove one `after`",
-                cycle.join(" -> ")
-            ));
+            return Some(format!("spec.after.rollout: {} wait for each other; remove one `after`", cycle.join(" -> ")));
         }
         let theirs = &upstream.roster?.pins;
-        let mut keys = self
-            .members
-            .iter()
-            .flat_map(|member| member.app.sources.keys())
-            .peekable();
+        let mut keys = self.members.iter().flat_map(|member| member.app.sources.keys()).peekable();
         (keys.peek().is_some() && !keys.any(|key| theirs.contains_key(key))).then(|| {
             format!("spec.after.rollout: {name} follows none of the repositories and targetRevisions of these apps, so it cannot vouch for them; give both the same")
         })
@@ -76,39 +56,20 @@ impl<'a> Planner<'a> {
         let offer = |(key, revision): (&PinKey, &String)| {
             // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
             let is_wanted = |head: &&String| {
-                let mut reported = triggers
-                    .iter()
-                    .filter_map(|&i| self.members[i].reported()?.revision_of(key));
-                self.status.next_run.is_some()
-                    || followed.is_none()
-                    || reported.any(|revision| revision == *head)
+                let mut reported = triggers.iter().filter_map(|&i| self.members[i].reported()?.revision_of(key));
+                self.status.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
             };
-            let kept = self
-                .release
-                .pins
-                .get(key)
-                .filter(|_| Some(run.number) <= followed);
-            (
-                key.clone(),
-                rests_at(upstream, key)
-                    .filter(is_wanted)
-                    .or(kept)
-                    .unwrap_or(revision)
-                    .clone(),
-            )
+            let kept = self.release.pins.get(key).filter(|_| Some(run.number) <= followed);
+            (key.clone(), rests_at(upstream, key).filter(is_wanted).or(kept).unwrap_or(revision).clone())
         };
-        Some((
-            completed.iter().map(offer).collect(),
-            followed.max(Some(run.number)),
-        ))
+        Some((completed.iter().map(offer).collect(), followed.max(Some(run.number))))
     }
 
     pub(super) fn wait_for_upstream(&mut self) {
         if let Some(name) = &self.strategy.after {
             let owed = self.status.next_run.as_ref().filter(|next| !next.requested);
-            let retry = owed
-                .map(|_| format!("; echelon retry {} runs its last one again", self.name()))
-                .unwrap_or_default();
+            let retry =
+                owed.map(|_| format!("; echelon retry {} runs its last one again", self.name())).unwrap_or_default();
             self.out.wait(WaitReason::Upstream, None, None, || {
                 format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")
             });
@@ -119,27 +80,15 @@ impl<'a> Planner<'a> {
 /// The revision at which every one of a Healthy rollout's apps is Synced.
 fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     let roster = upstream.roster?;
-    let users = upstream
-        .apps
-        .iter()
-        .filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
-    let users =
-        users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
+    let users = upstream.apps.iter().filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
+    let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has judged it.
-        let by_echelon = app
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.id.is_some());
+        let by_echelon = app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         let is_untouched = by_echelon || record.sync_mark == app.sync_mark();
-        app.comparison
-            .target
-            .as_ref()
-            .filter(|_| is_synced && is_untouched)?
-            .revision_of(key)
+        app.comparison.target.as_ref().filter(|_| is_synced && is_untouched)?.revision_of(key)
     });
     let first = revisions.next()??;
-    (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first)))
-        .then_some(first)
+    (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first))).then_some(first)
 }

@@ -130,20 +130,12 @@ impl World {
                     self.act_after(TEMPLATE_PACE * turn, edit);
                 }
             }
-            Action::EditSources(name, change, layout) => {
-                self.edit_sources(app(&name)?, &change, layout)
-            }
+            Action::EditSources(name, change, layout) => self.edit_sources(app(&name)?, &change, layout),
 
             Action::Refresh(name) => self.ask_refresh(app(&name)?),
             Action::SyncByHand { app: name, partial } => {
                 let id = app(&name).filter(|id| !self.apps[*id].object.is_busy())?;
-                let order = Order {
-                    id: None,
-                    target: None,
-                    prune: false,
-                    retries: 0,
-                    partial,
-                };
+                let order = Order { id: None, target: None, prune: false, retries: 0, partial };
                 self.request_sync(id, order);
             }
             Action::ConfirmPruning(name) => {
@@ -162,11 +154,7 @@ impl World {
                 self.show_argocd(id);
             }
             Action::Touch(name) => self.publish(app(&name)?),
-            Action::LabelApp {
-                app: name,
-                key,
-                value,
-            } => {
+            Action::LabelApp { app: name, key, value } => {
                 let id = app(&name)?;
                 set_label(Arc::make_mut(&mut self.apps[id].object.labels), key, value);
                 self.publish(id);
@@ -176,17 +164,9 @@ impl World {
                 self.publish_surroundings();
             }
 
-            Action::LabelCluster {
-                cluster,
-                key,
-                value,
-            } => {
+            Action::LabelCluster { cluster, key, value } => {
                 let id = member(&cluster)?;
-                set_label(
-                    &mut Arc::make_mut(&mut self.members[id].secret).labels,
-                    key,
-                    value,
-                );
+                set_label(&mut Arc::make_mut(&mut self.members[id].secret).labels, key, value);
                 self.publish_surroundings();
             }
             Action::AddCluster(cluster, _) if member(&cluster.name).is_some() => {}
@@ -255,12 +235,7 @@ impl World {
 
     fn announce(&mut self, branch: Option<&str>, hearing: Hearing) {
         for (id, app) in self.apps.iter().enumerate() {
-            let follows = app
-                .object
-                .sources
-                .keys()
-                .iter()
-                .any(|key| git::is_on(key, branch));
+            let follows = app.object.sources.keys().iter().any(|key| git::is_on(key, branch));
             let delay = match hearing {
                 _ if app.deleted || !follows => continue,
                 #[cfg(test)]
@@ -286,17 +261,10 @@ impl World {
         }
     }
 
-    fn annotate(
-        &mut self,
-        id: RolloutId,
-        edit: impl FnOnce(&mut BTreeMap<String, String>, String),
-    ) {
+    fn annotate(&mut self, id: RolloutId, edit: impl FnOnce(&mut BTreeMap<String, String>, String)) {
         self.edit_rollout(id, |stored| {
             let annotations = &mut Arc::make_mut(&mut stored.object).metadata.annotations;
-            edit(
-                annotations.get_or_insert_default(),
-                stored.version.to_string(),
-            );
+            edit(annotations.get_or_insert_default(), stored.version.to_string());
         });
     }
 

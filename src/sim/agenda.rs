@@ -79,13 +79,7 @@ pub struct Agenda {
 
 impl Agenda {
     pub fn new(now: Time, timing: Timing, seed: u64) -> Self {
-        Self {
-            now,
-            timing,
-            random: fastrand::Rng::with_seed(seed),
-            queue: BTreeMap::new(),
-            added: 0,
-        }
+        Self { now, timing, random: fastrand::Rng::with_seed(seed), queue: BTreeMap::new(), added: 0 }
     }
 
     /// Things due at the same time happen in the order in which they were added.

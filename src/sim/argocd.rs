@@ -100,39 +100,24 @@ impl World {
             Some(last) if depth == Depth::Resources && !answers_refresh => last.clone(),
             _ => self.git.head(&object.sources),
         };
-        let compared = Compared {
-            comparison: self.diff(id, &target),
-            target,
-            health,
-            answers_refresh,
-        };
+        let compared = Compared { comparison: self.diff(id, &target), target, health, answers_refresh };
         let delay = self.agenda.draw(|timing| &timing.compare);
-        self.agenda
-            .after(delay, Due::Compared(id, Box::new(compared)));
+        self.agenda.after(delay, Due::Compared(id, Box::new(compared)));
     }
 
     fn diff(&self, id: AppId, target: &Target) -> Comparison {
         let Application { object, cached, .. } = &self.apps[id];
         let wanted = self.git.render(&object.name, target);
         if self.has_flaw(id, wanted, Flaw::DoesNotRender) {
-            return Comparison {
-                status: SyncStatus::Unknown,
-                ..Comparison::default()
-            };
+            return Comparison { status: SyncStatus::Unknown, ..Comparison::default() };
         }
         let applied = cached.manifest == Some(wanted) && !cached.edited;
         let (status, leftovers) = match (self.removes_resource(id, wanted), cached.pruned) {
             (true, false) if applied => (SyncStatus::OutOfSync, Leftovers::Prunable),
-            (removes, pruned) if applied && removes == pruned => {
-                (SyncStatus::Synced, Leftovers::No)
-            }
+            (removes, pruned) if applied && removes == pruned => (SyncStatus::Synced, Leftovers::No),
             _ => (SyncStatus::OutOfSync, Leftovers::No),
         };
-        Comparison {
-            status,
-            target: Some(target.clone()),
-            leftovers,
-        }
+        Comparison { status, target: Some(target.clone()), leftovers }
     }
 
     pub(super) fn store_comparison(&mut self, id: AppId, compared: Compared) {
@@ -142,9 +127,7 @@ impl World {
             true => compared.comparison,
             false => Comparison::default(),
         };
-        let changed = compared.answers_refresh
-            || object.comparison != comparison
-            || object.health != compared.health;
+        let changed = compared.answers_refresh || object.comparison != comparison || object.health != compared.health;
         if object.health != compared.health {
             object.health_changed = Some(self.agenda.argo_seconds());
         }

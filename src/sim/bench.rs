@@ -58,15 +58,8 @@ fn time_planner(clusters: usize) -> Option<()> {
     };
     let mut samples: Vec<_> = (0..SAMPLES).map(time).collect();
     samples.sort();
-    println!(
-        "{clusters} clusters: {}",
-        world.hub.rollouts[0].status.message
-    );
-    println!(
-        "one plan: median {:.1?}, longest {:.1?} of {SAMPLES}",
-        samples[SAMPLES / 2],
-        samples[SAMPLES - 1]
-    );
+    println!("{clusters} clusters: {}", world.hub.rollouts[0].status.message);
+    println!("one plan: median {:.1?}, longest {:.1?} of {SAMPLES}", samples[SAMPLES / 2], samples[SAMPLES - 1]);
     println!("largest status: {largest} bytes");
     Some(())
 }
@@ -83,11 +76,7 @@ fn halfway(clusters: usize) -> Option<(World, usize)> {
     }));
     let spec = spec.ok()?;
     let fleet = invent::fleet(&validate::resolve(&spec, None).ok()?, clusters, 10);
-    let timing = Timing {
-        pods: 2_000..=8_000,
-        gather: 250,
-        ..Timing::default()
-    };
+    let timing = Timing { pods: 2_000..=8_000, gather: 250, ..Timing::default() };
     let mut world = World::new(fleet, timing, Time::UNIX_EPOCH + TimeDelta::days(21_000), 0);
     world.add_rollout("web", spec);
     world.act_after(TimeDelta::minutes(1), Action::Commit(Change::to("v2")));
@@ -97,12 +86,7 @@ fn halfway(clusters: usize) -> Option<(World, usize)> {
         let stored = &world.hub.rollouts[0];
         if std::mem::replace(&mut version, stored.version) != stored.version {
             largest = largest.max(serde_json::to_vec(&stored.status).ok()?.len());
-            if stored
-                .status
-                .stages
-                .last()
-                .is_some_and(|stage| stage.done as usize * 2 >= clusters)
-            {
+            if stored.status.stages.last().is_some_and(|stage| stage.done as usize * 2 >= clusters) {
                 return Some((world, largest));
             }
         }

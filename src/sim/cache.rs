@@ -9,9 +9,7 @@ use super::agenda::{AppId, Due, RolloutId};
 use super::hub::Stored;
 use super::{Reach, World};
 use crate::api::spec::RolloutPolicySpec;
-use crate::model::{
-    App, CheckAnswer, CheckKey, Clusters, Observe, Project, Reading, Revision, Time, Workload,
-};
+use crate::model::{App, CheckAnswer, CheckKey, Clusters, Observe, Project, Reading, Revision, Time, Workload};
 
 const MEMBER_TIMEOUT: TimeDelta = TimeDelta::seconds(10);
 
@@ -76,13 +74,11 @@ impl World {
         let arrives = self.agenda.now + self.watch_lag + self.agenda.draw(|timing| &timing.watch);
         let delivered = &mut controller.cache.delivered[watch];
         *delivered = arrives.max(*delivered);
-        self.agenda
-            .at(*delivered, Due::Controller(self.process, Box::new(notice)));
+        self.agenda.at(*delivered, Due::Controller(self.process, Box::new(notice)));
     }
 
     pub(super) fn answer_after(&mut self, delay: TimeDelta, notice: Notice) {
-        self.agenda
-            .after(delay, Due::Controller(self.process, Box::new(notice)));
+        self.agenda.after(delay, Due::Controller(self.process, Box::new(notice)));
     }
 
     pub(super) fn surroundings(&self) -> Surroundings {
@@ -150,10 +146,7 @@ impl World {
     /// Reads an app's workload for each rollout that observes it.
     pub(super) fn read_again(&mut self, app: AppId) {
         let name = &self.apps[app].object.name;
-        let reconcilers = self
-            .controller
-            .iter()
-            .flat_map(|controller| &controller.reconcilers);
+        let reconcilers = self.controller.iter().flat_map(|controller| &controller.reconcilers);
         let observers: Vec<_> = reconcilers
             .enumerate()
             .filter_map(|(id, reconciler)| Some((id, reconciler.observed.get(name)?.clone())))
@@ -193,14 +186,12 @@ impl World {
             false => Some(workload.stable),
         };
         let history = workload.revisions.iter().enumerate().rev();
-        let revisions = history
-            .filter(|_| observe.revisions)
-            .map(|(index, manifest)| Revision {
-                number: index as i64 + 1,
-                template: self.git.label(*manifest),
-                previous: previous == Some(*manifest),
-                images: self.git.label(*manifest),
-            });
+        let revisions = history.filter(|_| observe.revisions).map(|(index, manifest)| Revision {
+            number: index as i64 + 1,
+            template: self.git.label(*manifest),
+            previous: previous == Some(*manifest),
+            images: self.git.label(*manifest),
+        });
         Some(Workload {
             object: object.clone(),
             template_holder: object.clone(),

@@ -11,9 +11,7 @@ use super::git::Flaw;
 use super::operation::Order;
 use super::{Fact, Reach, World};
 use crate::api::status::Verdict;
-use crate::model::{
-    App, CheckAnswer, CheckCall, Effect, Observe, SyncRequest, WorkloadAction, WorkloadVerb,
-};
+use crate::model::{App, CheckAnswer, CheckCall, Effect, Observe, SyncRequest, WorkloadAction, WorkloadVerb};
 
 const DEFAULT_RETRIES: i64 = 2;
 const WIPED_AFTER: TimeDelta = TimeDelta::milliseconds(30);
@@ -47,12 +45,7 @@ impl World {
     }
 
     /// The reply goes into the cache, ahead of the watch.
-    fn write_guarded(
-        &mut self,
-        rollout: RolloutId,
-        seen: &App,
-        write: impl FnOnce(&mut Self, AppId),
-    ) -> Option<()> {
+    fn write_guarded(&mut self, rollout: RolloutId, seen: &App, write: impl FnOnce(&mut Self, AppId)) -> Option<()> {
         let reply = self.write(rollout, |world| {
             let app = *world.app_ids.get(&seen.name)?;
             (world.apps[app].object.version == seen.version).then(|| {
@@ -77,23 +70,14 @@ impl World {
             id: Some(request.id),
             target: Some(request.target),
             prune: request.prune,
-            retries: request
-                .retry
-                .and_then(|retry| retry.limit)
-                .unwrap_or(DEFAULT_RETRIES),
+            retries: request.retry.and_then(|retry| retry.limit).unwrap_or(DEFAULT_RETRIES),
             partial: false,
         };
         self.request_sync(app, order);
     }
 
     fn refresh(&mut self, rollout: RolloutId, seen: &App) -> Option<()> {
-        if self
-            .controller
-            .as_ref()?
-            .cache
-            .refreshes
-            .contains_key(&seen.name)
-        {
+        if self.controller.as_ref()?.cache.refreshes.contains_key(&seen.name) {
             return Some(());
         }
         let version = self.write(rollout, |world| {
@@ -113,18 +97,11 @@ impl World {
     pub(super) fn observe(&mut self, rollout: RolloutId, wanted: Vec<Observe>) -> Option<()> {
         let reconciler = self.reconciler(rollout)?;
         let before = std::mem::take(&mut reconciler.observed);
-        let fresh: Vec<_> = wanted
-            .iter()
-            .filter(|observe| before.get(&observe.app) != Some(observe))
-            .cloned()
-            .collect();
-        let by_app = wanted
-            .into_iter()
-            .map(|observe| (observe.app.clone(), observe));
+        let fresh: Vec<_> =
+            wanted.iter().filter(|observe| before.get(&observe.app) != Some(observe)).cloned().collect();
+        let by_app = wanted.into_iter().map(|observe| (observe.app.clone(), observe));
         let observed: BTreeMap<_, _> = by_app.collect();
-        reconciler
-            .readings
-            .retain(|app, _| observed.contains_key(app));
+        reconciler.readings.retain(|app, _| observed.contains_key(app));
         reconciler.observed = observed;
         for observe in fresh {
             if let Some(&app) = self.app_ids.get(&observe.app) {
@@ -168,16 +145,9 @@ impl World {
         let serving = workload.serving();
         if changed {
             let undone = matches!(action.verb, WorkloadVerb::Undo { .. });
-            self.record(Fact::Driven {
-                app,
-                verb: action.verb,
-                manifest,
-            });
+            self.record(Fact::Driven { app, verb: action.verb, manifest });
             if undone && serving != manifest {
-                self.record(Fact::Applied {
-                    app,
-                    manifest: serving,
-                });
+                self.record(Fact::Applied { app, manifest: serving });
             }
             self.workload_changed(app);
         }
@@ -191,16 +161,12 @@ impl World {
             Some(cluster) => std::slice::from_ref(&cluster.name),
             None => call.context.clusters.as_slice(),
         };
-        let members = clusters
-            .iter()
-            .filter_map(|name| self.cluster_ids.get(name));
+        let members = clusters.iter().filter_map(|name| self.cluster_ids.get(name));
         let mut apps = members.flat_map(|cluster| &self.members[*cluster].apps);
         let bad = apps.any(|&id| {
             let app = &self.apps[id];
             let mut workload = app.live.workload.iter();
-            call.app
-                .as_ref()
-                .is_none_or(|name| *name == app.object.name)
+            call.app.as_ref().is_none_or(|name| *name == app.object.name)
                 && workload.any(|workload| self.has_flaw(id, workload.serving(), Flaw::BadMetric))
         });
         let (verdict, value) = match (self.checks_answer, bad) {
@@ -208,14 +174,8 @@ impl World {
             (true, true) => (Verdict::Fail, "1"),
             (true, false) => (Verdict::Pass, "0"),
         };
-        self.record(Fact::Checked {
-            call: Box::new(call.clone()),
-            verdict,
-        });
-        let answer = CheckAnswer {
-            verdict,
-            value: value.to_owned(),
-        };
+        self.record(Fact::Checked { call: Box::new(call.clone()), verdict });
+        let answer = CheckAnswer { verdict, value: value.to_owned() };
         let delay = self.agenda.draw(|timing| &timing.call);
         self.answer_after(delay, Notice::Checked(rollout, call.key.clone(), answer));
         Some(())

@@ -6,8 +6,7 @@ use serde_json::json;
 
 use crate::api::selector::Labels;
 use crate::model::{
-    App, Cluster, Comparison, Destination, Health, ObjectRef, PinKey, Project, Seen, Sources,
-    WorkloadKind,
+    App, Cluster, Comparison, Destination, Health, ObjectRef, PinKey, Project, Seen, Sources, WorkloadKind,
 };
 
 const GIT: &str = "https://git.example.com/fleet.git";
@@ -102,10 +101,6 @@ impl Fleet {
     }
 
     pub fn workloads(kind: WorkloadKind, component: &str) -> Arc<[ObjectRef]> {
-        Arc::new([ObjectRef {
-            kind,
-            namespace: component.to_owned(),
-            name: component.to_owned(),
-        }])
+        Arc::new([ObjectRef { kind, namespace: component.to_owned(), name: component.to_owned() }])
     }
 }

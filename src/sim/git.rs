@@ -108,12 +108,7 @@ impl Default for Git {
     fn default() -> Self {
         Self {
             changes: vec![Change::to(FIRST)],
-            commits: vec![Commit {
-                revision: FIRST.to_owned(),
-                parent: 0,
-                tree: Vec::new(),
-                orphaned: None,
-            }],
+            commits: vec![Commit { revision: FIRST.to_owned(), parent: 0, tree: Vec::new(), orphaned: None }],
             by_revision: HashMap::from([(FIRST.to_owned(), 0)]),
             heads: BTreeMap::new(),
             templates: HashMap::new(),
@@ -177,17 +172,13 @@ impl Git {
             let head = self.heads.get(key).copied().unwrap_or(0);
             self.commits[head].revision.clone()
         };
-        Target {
-            sources: sources.clone(),
-            revisions: sources.keys().iter().map(revision).collect(),
-        }
+        Target { sources: sources.clone(), revisions: sources.keys().iter().map(revision).collect() }
     }
 
     /// False once one of its commits is gone for good.
     pub fn has(&self, target: &Target, now: Time) -> bool {
         target.revisions.iter().all(|revision| {
-            self.find(revision)
-                .is_some_and(|commit| commit.orphaned.is_none_or(|at| now < at + ORPHAN_CACHED))
+            self.find(revision).is_some_and(|commit| commit.orphaned.is_none_or(|at| now < at + ORPHAN_CACHED))
         })
     }
 
@@ -199,12 +190,7 @@ impl Git {
         };
         let mut parts = [0; 3];
         let of_template = self.templates.get(&target.sources.digest()).copied();
-        for version in target
-            .revisions
-            .iter()
-            .filter_map(of_source)
-            .chain(of_template)
-        {
+        for version in target.revisions.iter().filter_map(of_source).chain(of_template) {
             if !parts.contains(&version) {
                 parts[2] = version;
                 parts.sort_unstable_by(|a, b| b.cmp(a));
@@ -216,18 +202,14 @@ impl Git {
     pub fn flaws(&self, manifest: Manifest, cluster: &str) -> impl Iterator<Item = Flaw> {
         manifest.0.into_iter().filter_map(move |version| {
             let change = &self.changes[version];
-            change
-                .flaw
-                .filter(|_| lists(change.flawed_in.as_deref(), cluster))
+            change.flaw.filter(|_| lists(change.flawed_in.as_deref(), cluster))
         })
     }
 
     /// Such as `v2`, or `v2+v3` when two sources have changed.
     pub fn label(&self, manifest: Manifest) -> String {
         let changed = manifest.0.iter().rev().filter(|version| **version != 0);
-        let names: Vec<_> = changed
-            .map(|version| self.changes[*version].version.as_str())
-            .collect();
+        let names: Vec<_> = changed.map(|version| self.changes[*version].version.as_str()).collect();
         match names.as_slice() {
             [] => FIRST.to_owned(),
             names => names.join("+"),
@@ -254,12 +236,7 @@ impl Git {
             false => name.to_owned(),
         };
         self.by_revision.insert(revision.clone(), position);
-        self.commits.push(Commit {
-            revision,
-            parent,
-            tree,
-            orphaned: None,
-        });
+        self.commits.push(Commit { revision, parent, tree, orphaned: None });
         position
     }
 

@@ -59,10 +59,7 @@ pub struct View {
 
 impl Live {
     pub fn running(kind: WorkloadKind) -> Self {
-        Self {
-            workload: Some(Workload::running(kind, Manifest::default())),
-            ..Self::default()
-        }
+        Self { workload: Some(Workload::running(kind, Manifest::default())), ..Self::default() }
     }
 
     pub fn manifest(&self) -> Option<Manifest> {
@@ -74,10 +71,7 @@ impl Live {
             manifest: self.manifest(),
             edited: self.drifted || self.mutated,
             pruned: self.pruned,
-            health: self
-                .workload
-                .as_ref()
-                .map_or(Health::Missing, Workload::health),
+            health: self.workload.as_ref().map_or(Health::Missing, Workload::health),
         }
     }
 }
@@ -93,8 +87,7 @@ impl World {
     }
 
     pub fn removes_resource(&self, id: AppId, manifest: Manifest) -> bool {
-        self.has_flaw(id, manifest, Flaw::RemovesResource)
-            || self.has_flaw(id, manifest, Flaw::PruneConfirm)
+        self.has_flaw(id, manifest, Flaw::RemovesResource) || self.has_flaw(id, manifest, Flaw::PruneConfirm)
     }
 
     /// Applies a manifest, and says whether that changed the workload.
@@ -108,10 +101,7 @@ impl World {
         if changed {
             // A first install has no steps.
             let first = || Workload::running(kind, manifest);
-            app.live
-                .workload
-                .get_or_insert_with(first)
-                .set_template(manifest);
+            app.live.workload.get_or_insert_with(first).set_template(manifest);
             self.record(Fact::Applied { app: id, manifest });
             self.workload_changed(id);
         } else {
@@ -167,8 +157,7 @@ impl World {
             let arrives = self.agenda.now + lag + self.agenda.draw(|timing| &timing.member_watch);
             let live = &mut self.apps[id].live;
             live.watched_at = live.watched_at.max(arrives);
-            self.agenda
-                .at(live.watched_at, Due::Watched(id, live.view()));
+            self.agenda.at(live.watched_at, Due::Watched(id, live.view()));
         }
     }
 

@@ -6,9 +6,7 @@ use super::agenda::{AppId, Due};
 use super::argocd::Depth;
 use super::git::{Flaw, Manifest};
 use super::{Fact, Reach, World};
-use crate::model::{
-    Applied, Blocked, FullSync, Health, Operation, OperationId, OperationPhase, Target,
-};
+use crate::model::{Applied, Blocked, FullSync, Health, Operation, OperationId, OperationPhase, Target};
 
 const SLOW_HOOK: TimeDelta = TimeDelta::minutes(1);
 const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(10);
@@ -68,14 +66,8 @@ impl World {
 
     pub(super) fn terminate(&mut self, id: AppId) {
         if self.operation_phase(id) == Some(OperationPhase::Running) {
-            self.edit_operation(id, |operation| {
-                operation.phase = OperationPhase::Terminating
-            });
-            if self.apps[id]
-                .running
-                .as_ref()
-                .is_some_and(|running| !running.hanging)
-            {
+            self.edit_operation(id, |operation| operation.phase = OperationPhase::Terminating);
+            if self.apps[id].running.as_ref().is_some_and(|running| !running.hanging) {
                 self.pass_after(id, TimeDelta::zero());
             }
         }
@@ -118,9 +110,7 @@ impl World {
             }
         } else if let Some(opens) = self.hub.sync_window_opens(self.agenda.now) {
             // A closed window also freezes later waves, and termination.
-            self.edit_operation(id, |operation| {
-                operation.blocked = Some(Blocked::SyncWindow)
-            });
+            self.edit_operation(id, |operation| operation.blocked = Some(Blocked::SyncWindow));
             self.pass_after(id, opens - self.agenda.now);
             return None;
         } else if phase == OperationPhase::Terminating {
@@ -155,9 +145,7 @@ impl World {
         let target = running.order.target.get_or_insert_with(head).clone();
         // With a single source in the spec, Argo CD takes a `ref` source's values from the newest commit.
         running.manifest = match target.sources.has_ref() && !object.sources.is_multiple() {
-            true => self
-                .git
-                .render(&object.name, &self.git.head(&target.sources)),
+            true => self.git.render(&object.name, &self.git.head(&target.sources)),
             false => self.git.render(&object.name, &target),
         };
         let (started, partial) = (self.agenda.argo_seconds(), running.order.partial);
@@ -190,18 +178,13 @@ impl World {
         }
         let app = &self.apps[id];
         let hook_fails = has(Flaw::PostSyncFails);
-        let unconfirmed = running.order.prune
-            && has(Flaw::PruneConfirm)
-            && !app.live.pruned
-            && !running.prune_confirmed;
+        let unconfirmed =
+            running.order.prune && has(Flaw::PruneConfirm) && !app.live.pruned && !running.prune_confirmed;
         if running.wave == Wave::Apply || running.prune_confirmed {
             running.wave = Wave::PostSync;
             let changed = self.apply(id, running.manifest, running.order.prune && !unconfirmed);
             let objects = self.apps[id].object.workloads.clone();
-            let applied = objects.iter().map(|object| Applied {
-                object: object.clone(),
-                changed,
-            });
+            let applied = objects.iter().map(|object| Applied { object: object.clone(), changed });
             self.edit_operation(id, |operation| {
                 if operation.applied.is_empty() {
                     operation.applied.extend(applied);
@@ -224,10 +207,7 @@ impl World {
     fn finish(&mut self, id: AppId, running: Running, outcome: Result<(), &'static str>) {
         let finished = self.agenda.argo_seconds();
         let object = &mut self.apps[id].object;
-        let started = object
-            .operation
-            .as_ref()
-            .and_then(|operation| operation.started);
+        let started = object.operation.as_ref().and_then(|operation| operation.started);
         let full = running.order.target.filter(|_| !running.order.partial);
         if let (Ok(()), Some(target), Some(started)) = (outcome, full.clone(), started) {
             // The history is written first, by itself.
@@ -243,12 +223,7 @@ impl World {
             operation.finished = Some(finished);
             operation.blocked = None;
         });
-        self.record(Fact::SyncEnded {
-            app: id,
-            id: running.order.id,
-            target: full,
-            succeeded: outcome.is_ok(),
-        });
+        self.record(Fact::SyncEnded { app: id, id: running.order.id, target: full, succeeded: outcome.is_ok() });
         self.compare(id, Depth::Git);
     }
 
@@ -270,7 +245,6 @@ impl World {
     fn pass_after(&mut self, id: AppId, wait: TimeDelta) {
         self.apps[id].passes += 1;
         let delay = wait + self.agenda.draw(|timing| &timing.pass);
-        self.agenda
-            .after(delay, Due::Pass(id, self.apps[id].passes));
+        self.agenda.after(delay, Due::Pass(id, self.apps[id].passes));
     }
 }

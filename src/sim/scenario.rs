@@ -36,9 +36,7 @@ fn cluster(word: &str) -> Cluster {
     let env = ("env", name.split('-').next().unwrap());
     let pairs = more.split(',').filter_map(|pair| pair.split_once('='));
     let labels = [env].into_iter().chain(pairs);
-    let labels: Labels = labels
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect();
+    let labels: Labels = labels.map(|(key, value)| (key.into(), value.into())).collect();
     Fleet::cluster(name, labels)
 }
 
@@ -46,10 +44,7 @@ impl Fleet {
     /// Clusters, separated by spaces, each with the app `CLUSTER-web` of the set `web`.
     pub fn of(clusters: &str) -> Self {
         let clusters = clusters.split_whitespace().map(cluster).collect();
-        let fleet = Self {
-            clusters,
-            ..Self::default()
-        };
+        let fleet = Self { clusters, ..Self::default() };
         fleet.with_apps("web")
     }
 
@@ -63,8 +58,7 @@ impl Fleet {
         self.apps.clear();
         for cluster in &self.clusters {
             let apps = components.split_whitespace();
-            self.apps
-                .extend(apps.map(|component| Self::app("web", cluster, component, &sources)));
+            self.apps.extend(apps.map(|component| Self::app("web", cluster, component, &sources)));
         }
         self
     }
@@ -85,10 +79,7 @@ impl Fleet {
 
 impl Change {
     pub fn flawed(version: &str, flaw: Flaw) -> Self {
-        Self {
-            flaw: Some(flaw),
-            ..Self::to(version)
-        }
+        Self { flaw: Some(flaw), ..Self::to(version) }
     }
 
     /// A commit that changes no app.
@@ -132,12 +123,7 @@ pub fn spec(text: &str) -> ProgressiveRolloutSpec {
         spec["stages"] = json!([stage("canary"), stage("prod")]);
     }
     // `env: prod` in a stage is short for a selector on that label.
-    for written in spec
-        .get_mut("stages")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
+    for written in spec.get_mut("stages").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(env) = written.as_object_mut().unwrap().remove("env") {
             written["clusters"]["selector"] = json!({"matchLabels": {"env": env}});
         }
@@ -189,28 +175,18 @@ impl Scenario {
 
     pub fn sync_by_hand(&mut self, app: &str) -> &mut Self {
         let app = self.app(app).name.clone();
-        self.act(Action::SyncByHand {
-            app,
-            partial: false,
-        })
+        self.act(Action::SyncByHand { app, partial: false })
     }
 
     /// `key=value` sets a label of the cluster, and `key-` removes it.
     pub fn label(&mut self, cluster: &str, label: &str) -> &mut Self {
-        assert!(
-            self.world.cluster_ids.contains_key(cluster),
-            "no cluster {cluster}"
-        );
+        assert!(self.world.cluster_ids.contains_key(cluster), "no cluster {cluster}");
         let (key, value) = match label.split_once('=') {
             Some((key, value)) => (key.into(), Some(value.into())),
             None => (label.trim_end_matches('-').into(), None),
         };
         let cluster = cluster.into();
-        self.act(Action::LabelCluster {
-            cluster,
-            key,
-            value,
-        })
+        self.act(Action::LabelCluster { cluster, key, value })
     }
 
     /// Written as for [`Fleet::of`]. Its app has the sources and the workload of the first one.
@@ -228,11 +204,7 @@ impl Scenario {
     /// A request for the latest run.
     pub fn request(&mut self, verb: Verb, argument: &str) -> &mut Self {
         let value = format!("{}/{argument}", self.run_number());
-        self.act(Action::Request(
-            self.rollout,
-            verb,
-            value.trim_end_matches('/').into(),
-        ))
+        self.act(Action::Request(self.rollout, verb, value.trim_end_matches('/').into()))
     }
 
     pub fn resume(&mut self) -> &mut Self {
@@ -301,11 +273,7 @@ impl Scenario {
 
     /// The name of a cluster stands for its first app, here and below.
     fn app_id(&self, name: &str) -> usize {
-        let of_cluster = || {
-            self.world.members[*self.world.cluster_ids.get(name)?]
-                .apps
-                .first()
-        };
+        let of_cluster = || self.world.members[*self.world.cluster_ids.get(name)?].apps.first();
         let id = self.world.app_ids.get(name).or_else(of_cluster);
         *id.unwrap_or_else(|| panic!("no app or cluster {name}"))
     }
@@ -317,9 +285,7 @@ impl Scenario {
     /// The version that the cluster's newest pods really run, or `nothing`.
     pub fn runs(&self, app: &str) -> String {
         let workload = self.world.apps[self.app_id(app)].live.workload.as_ref();
-        workload.map_or("nothing".into(), |workload| {
-            self.world.git.label(workload.serving())
-        })
+        workload.map_or("nothing".into(), |workload| self.world.git.label(workload.serving()))
     }
 
     /// What each app runs, in order of name, such as `v2 v1 v1`.
@@ -347,15 +313,8 @@ impl Scenario {
     /// Every write that changed a workload, such as `canary=Claim canary=v2/0 canary=Release`.
     pub fn driven(&self) -> String {
         self.list(|fact| match fact {
-            Fact::Driven {
-                app,
-                verb,
-                manifest,
-                ..
-            } => Some(match verb {
-                WorkloadVerb::Approve { step } => {
-                    (*app, format!("{}/{step}", self.world.git.label(*manifest)))
-                }
+            Fact::Driven { app, verb, manifest, .. } => Some(match verb {
+                WorkloadVerb::Approve { step } => (*app, format!("{}/{step}", self.world.git.label(*manifest))),
                 WorkloadVerb::Undo { to } => (*app, format!("Undo/{to}")),
                 other => (*app, format!("{other:?}")),
             }),
@@ -364,11 +323,7 @@ impl Scenario {
     }
 
     fn list(&self, pick: impl Fn(&Fact) -> Option<(usize, String)>) -> String {
-        let picked = self
-            .world
-            .timeline
-            .iter()
-            .filter_map(|(_, fact)| pick(fact));
+        let picked = self.world.timeline.iter().filter_map(|(_, fact)| pick(fact));
         let words = picked.map(|(app, what)| {
             let name = &self.world.apps[app].object.name;
             format!("{}={what}", name.trim_end_matches("-web"))

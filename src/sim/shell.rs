@@ -13,9 +13,7 @@ use super::{Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::api::validate;
-use crate::model::{
-    App, AppSet, CheckLog, Elder, FINALIZER, Observe, Plan, Reading, Snapshot, Time, Upstream,
-};
+use crate::model::{App, AppSet, CheckLog, Elder, FINALIZER, Observe, Plan, Reading, Snapshot, Time, Upstream};
 use crate::plan;
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
@@ -103,15 +101,9 @@ impl Controller {
     }
 
     fn apps_of(&self, rollout: &ProgressiveRollout) -> Vec<Arc<App>> {
-        let set = rollout
-            .spec
-            .source_ref
-            .as_ref()
-            .map(|set| set.name.as_str());
+        let set = rollout.spec.source_ref.as_ref().map(|set| set.name.as_str());
         let apps = self.cache.apps.values();
-        apps.filter(|app| set.is_none() || app.set.as_deref() == set)
-            .cloned()
-            .collect()
+        apps.filter(|app| set.is_none() || app.set.as_deref() == set).cloned().collect()
     }
 }
 
@@ -124,10 +116,8 @@ impl World {
         let mut cache = Cache::default();
         cache.surroundings = self.surroundings();
         let rollouts = self.hub.rollouts.iter().cloned();
-        self.controller = Some(Controller {
-            cache,
-            reconcilers: rollouts.map(read_back).map(Reconciler::new).collect(),
-        });
+        self.controller =
+            Some(Controller { cache, reconcilers: rollouts.map(read_back).map(Reconciler::new).collect() });
         self.receive(Notice::Relist);
         self.record(Fact::Started);
     }
@@ -151,16 +141,11 @@ impl World {
         let (rollout, status) = (&*reconciler.known.object, &*reconciler.status);
         let others = controller.reconcilers.iter().map(|other| &other.known);
         let others = others.filter(|other| !other.deleted);
-        let elders = others
-            .clone()
-            .take_while(|other| other.uid() != reconciler.known.uid());
+        let elders = others.clone().take_while(|other| other.uid() != reconciler.known.uid());
         let elders: Vec<_> = elders
             .filter_map(|elder| {
                 let claim = validate::claim(&elder.object.spec)?;
-                Some(Elder {
-                    name: elder.name().to_owned(),
-                    claim,
-                })
+                Some(Elder { name: elder.name().to_owned(), claim })
             })
             .collect();
         let upstream = rollout.spec.after.as_ref().and_then(|after| {
@@ -212,9 +197,7 @@ impl World {
 
         if let Some(roster) = plan.roster.take() {
             let name = format!("roster-{}", self.hub.next_version());
-            self.write(id, |world| {
-                Some(world.hub.rosters.insert(name.clone(), roster))
-            })?;
+            self.write(id, |world| Some(world.hub.rosters.insert(name.clone(), roster)))?;
             plan.status.run.as_mut()?.roster = vec![name];
         }
         self.store_status(id, Arc::new(plan.status), first)?;
@@ -239,12 +222,7 @@ impl World {
         Some(())
     }
 
-    fn store_status(
-        &mut self,
-        id: RolloutId,
-        status: Arc<RolloutStatus>,
-        first: bool,
-    ) -> Option<()> {
+    fn store_status(&mut self, id: RolloutId, status: Arc<RolloutStatus>, first: bool) -> Option<()> {
         let now = self.agenda.now;
         let reconciler = self.reconciler(id)?;
         if status != reconciler.known.status {
@@ -266,9 +244,7 @@ impl World {
             }
         }
         let reconciler = self.reconciler(id)?;
-        reconciler
-            .checks
-            .keep_run(status.run.as_ref().map(|run| run.number));
+        reconciler.checks.keep_run(status.run.as_ref().map(|run| run.number));
         reconciler.status = status;
         Some(())
     }
@@ -276,9 +252,7 @@ impl World {
     /// A write to the rollout, under its resourceVersion.
     fn update_rollout(&mut self, id: RolloutId, edit: impl FnOnce(&mut Stored)) -> Option<()> {
         let known = self.reconciler(id)?.known.version;
-        self.write(id, |world| {
-            (world.hub.rollouts[id].version == known).then(|| world.edit_rollout(id, edit))
-        })?;
+        self.write(id, |world| (world.hub.rollouts[id].version == known).then(|| world.edit_rollout(id, edit)))?;
         let stored = self.hub.rollouts[id].clone();
         self.reconciler(id)?.known = stored;
         Some(())
@@ -292,20 +266,13 @@ impl World {
         let stored = stored.clone();
         if stored.status_version == version {
             let status = stored.status.clone();
-            self.record(Fact::Status {
-                rollout: id,
-                status,
-            });
+            self.record(Fact::Status { rollout: id, status });
         }
         self.notify(Notice::Rollout(id, stored));
     }
 
     /// Makes one write, mishaps permitting. `land` gives `None` for a conflict, which the watch then explains.
-    pub(super) fn write<T>(
-        &mut self,
-        id: RolloutId,
-        land: impl FnOnce(&mut Self) -> Option<T>,
-    ) -> Option<T> {
+    pub(super) fn write<T>(&mut self, id: RolloutId, land: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.controller.as_ref()?;
         self.writes += 1;
         match self.mishaps.remove(&self.writes) {

@@ -4,11 +4,7 @@ use super::scenario::*;
 use crate::model::{Blocked, Health, OperationPhase, SyncStatus};
 
 fn unmanaged() -> Scenario {
-    Scenario::unstarted(
-        Fleet::of("one"),
-        "sourceRef: {name: other}",
-        Timing::default(),
-    )
+    Scenario::unstarted(Fleet::of("one"), "sourceRef: {name: other}", Timing::default())
 }
 
 fn phase(scenario: &Scenario) -> Option<OperationPhase> {
@@ -24,8 +20,7 @@ fn reads(scenario: &Scenario) -> (SyncStatus, Health) {
 fn a_sync_succeeds_while_the_status_is_still_from_before_it() {
     let mut s = unmanaged();
     s.commit(Change::flawed("v2", Flaw::Degraded)).settle();
-    s.sync_by_hand("one")
-        .until(|s| phase(s) == Some(OperationPhase::Succeeded));
+    s.sync_by_hand("one").until(|s| phase(s) == Some(OperationPhase::Succeeded));
     assert_eq!(reads(&s), (SyncStatus::OutOfSync, Health::Healthy));
     s.settle();
     assert_eq!(reads(&s), (SyncStatus::Synced, Health::Degraded));
@@ -43,11 +38,8 @@ fn an_unpinned_sync_applies_a_commit_that_the_app_has_not_reported() {
 #[test]
 fn a_revert_during_a_sync_reads_synced_and_healthy_with_the_bad_version_live() {
     let mut s = unmanaged();
-    s.commit(Change::flawed("v2", Flaw::SlowPreSync))
-        .sync_by_hand("one")
-        .run("5s");
-    s.revert(Hearing::Webhook)
-        .until(|s| phase(s) == Some(OperationPhase::Succeeded));
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).sync_by_hand("one").run("5s");
+    s.revert(Hearing::Webhook).until(|s| phase(s) == Some(OperationPhase::Succeeded));
     assert_eq!(s.runs("one"), "v2");
     assert_eq!(reads(&s), (SyncStatus::Synced, Health::Healthy));
 }
@@ -55,8 +47,7 @@ fn a_revert_during_a_sync_reads_synced_and_healthy_with_the_bad_version_live() {
 #[test]
 fn a_hanging_pass_overwrites_terminating_and_may_then_succeed() {
     let mut s = unmanaged();
-    s.release("v2")
-        .act(Action::SetReach("one".into(), Reach::Silent));
+    s.release("v2").act(Action::SetReach("one".into(), Reach::Silent));
     s.sync_by_hand("one").run("5s").world.terminate(0);
     assert_eq!(phase(&s), Some(OperationPhase::Terminating));
     s.until(|s| phase(s) == Some(OperationPhase::Running));
@@ -68,10 +59,7 @@ fn a_hanging_pass_overwrites_terminating_and_may_then_succeed() {
 #[test]
 fn a_sync_in_a_closed_window_starts_by_itself_when_it_opens() {
     let mut s = unmanaged();
-    s.release("v2")
-        .act(Action::DenySyncs(30))
-        .sync_by_hand("one")
-        .run("29m");
+    s.release("v2").act(Action::DenySyncs(30)).sync_by_hand("one").run("29m");
     let operation = s.app("one").operation.as_ref().unwrap();
     assert_eq!(operation.blocked, Some(Blocked::SyncWindow));
     assert_eq!(s.runs("one"), "v1");
@@ -81,9 +69,7 @@ fn a_sync_in_a_closed_window_starts_by_itself_when_it_opens() {
 #[test]
 fn a_removed_resource_leaves_the_app_out_of_sync_until_it_is_pruned() {
     let mut s = unmanaged();
-    s.commit(Change::flawed("v2", Flaw::RemovesResource))
-        .sync_by_hand("one")
-        .settle();
+    s.commit(Change::flawed("v2", Flaw::RemovesResource)).sync_by_hand("one").settle();
     let comparison = &s.app("one").comparison;
     assert_eq!(comparison.status(true), SyncStatus::OutOfSync);
     assert_eq!(comparison.status(false), SyncStatus::Synced);

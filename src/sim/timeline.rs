@@ -7,9 +7,7 @@ use super::agenda::{AppId, RolloutId};
 use super::git::Manifest;
 use super::{Action, World};
 use crate::api::status::{RolloutStatus, Verdict};
-use crate::model::{
-    CheckCall, Event, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb,
-};
+use crate::model::{CheckCall, Event, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb};
 
 pub enum Fact {
     Acted(Box<Action>),
@@ -100,16 +98,9 @@ impl World {
                 format!("   {} #{run} {phase:?}: {message}", rollout_name(rollout))
             }
             Fact::Event { rollout, event } => {
-                format!(
-                    "   {} {:?}: {}",
-                    rollout_name(rollout),
-                    event.kind,
-                    event.message
-                )
+                format!("   {} {:?}: {}", rollout_name(rollout), event.kind, event.message)
             }
-            Fact::SyncRequested {
-                app, id, target, ..
-            } => format!(
+            Fact::SyncRequested { app, id, target, .. } => format!(
                 "-> sync {} to {} ({}), run {} attempt {}",
                 name(app),
                 target.revisions.join(","),
@@ -124,19 +115,11 @@ impl World {
             Fact::Refreshed { app } => format!("-> refresh {}", name(app)),
             Fact::Terminated { app } => format!("-> terminate the sync of {}", name(app)),
             Fact::Marked { app, attempt } => format!("-> mark {} with {attempt:?}", name(app)),
-            Fact::Driven {
-                app,
-                verb,
-                manifest,
-                ..
-            } => {
+            Fact::Driven { app, verb, manifest, .. } => {
                 format!("-> {verb:?} {} on {}", name(app), self.git.label(*manifest))
             }
             Fact::Checked { call, verdict, .. } => {
-                format!(
-                    "-> check {} {}: {verdict:?}",
-                    call.check.name, call.key.subject
-                )
+                format!("-> check {} {}: {verdict:?}", call.check.name, call.key.subject)
             }
             Fact::Applied { app, manifest } => {
                 format!("<- {} runs {}", name(app), self.git.label(*manifest))

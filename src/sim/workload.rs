@@ -69,9 +69,7 @@ impl Workload {
 
     pub fn state(&self) -> WorkloadState {
         match self.state {
-            WorkloadState::Moving | WorkloadState::Waiting if self.is_paused() => {
-                WorkloadState::Held
-            }
+            WorkloadState::Moving | WorkloadState::Waiting if self.is_paused() => WorkloadState::Held,
             state => state,
         }
     }
@@ -101,9 +99,7 @@ impl Workload {
             (_, State::Stale) => Health::Progressing,
             (kind, _) if paused && kind != Kind::KruiseRollout => Health::Suspended,
             (_, State::Waiting) => Health::Suspended,
-            (Kind::CloneSet, State::Done) if self.batches.is_some() && self.step == 0 => {
-                Health::Suspended
-            }
+            (Kind::CloneSet, State::Done) if self.batches.is_some() && self.step == 0 => Health::Suspended,
             (Kind::CloneSet, State::Moving) if self.batches.is_none() => Health::Degraded,
             (_, State::Done) => Health::Healthy,
             _ => Health::Progressing,
@@ -142,9 +138,7 @@ impl Workload {
                 _ if returning && self.kind == WorkloadKind::KruiseRollout => {
                     self.state = WorkloadState::RolledBack;
                 }
-                _ if !returning && !self.undoing && self.pauses() => {
-                    self.state = WorkloadState::Waiting
-                }
+                _ if !returning && !self.undoing && self.pauses() => self.state = WorkloadState::Waiting,
                 _ => {
                     self.stable = self.template;
                     self.step = self.step.min(self.steps());
@@ -167,10 +161,7 @@ impl Workload {
 
     /// Kruise has no failed state: bad pods just keep it moving.
     fn crash(&mut self) -> bool {
-        if matches!(
-            self.kind,
-            WorkloadKind::Deployment | WorkloadKind::ArgoRollout
-        ) {
+        if matches!(self.kind, WorkloadKind::Deployment | WorkloadKind::ArgoRollout) {
             self.state = WorkloadState::Failed;
         }
         !std::mem::replace(&mut self.crashed, true)
@@ -245,10 +236,7 @@ impl Workload {
     }
 
     fn is_rollout(&self) -> bool {
-        matches!(
-            self.kind,
-            WorkloadKind::KruiseRollout | WorkloadKind::ArgoRollout
-        )
+        matches!(self.kind, WorkloadKind::KruiseRollout | WorkloadKind::ArgoRollout)
     }
 
     fn is_paused(&self) -> bool {

@@ -111,12 +111,7 @@ impl World {
 
     /// True if nothing will happen until someone acts.
     pub fn is_at_rest(&self) -> bool {
-        self.agenda.next().is_none()
-            && self
-                .controller
-                .as_ref()
-                .and_then(Controller::next_due)
-                .is_none()
+        self.agenda.next().is_none() && self.controller.as_ref().and_then(Controller::next_due).is_none()
     }
 
     /// Does the next thing that is due by `limit`. False if there is none.
@@ -197,15 +192,9 @@ impl World {
         app.cached = app.live.view();
         let object = &mut app.object;
         let target = self.git.head(&object.sources);
-        object.comparison = Comparison {
-            status: SyncStatus::Synced,
-            target: Some(target.clone()),
-            ..Comparison::default()
-        };
-        object.last_sync = Some(FullSync {
-            started: yesterday,
-            target,
-        });
+        object.comparison =
+            Comparison { status: SyncStatus::Synced, target: Some(target.clone()), ..Comparison::default() };
+        object.last_sync = Some(FullSync { started: yesterday, target });
         (object.health, object.health_changed) = (Health::Healthy, Some(yesterday));
         (object.operation, object.error, object.refresh_pending) = (None, None, false);
     }

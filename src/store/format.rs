@@ -66,10 +66,7 @@ struct Table<K, V> {
 
 impl<K: Hash + Eq, V> Table<K, V> {
     fn new() -> Self {
-        Self {
-            positions: HashMap::new(),
-            values: Vec::new(),
-        }
+        Self { positions: HashMap::new(), values: Vec::new() }
     }
 
     fn position(&mut self, key: K, value: impl FnOnce() -> V) -> usize {
@@ -82,10 +79,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
 /// The same roster always gives the same bytes.
 pub fn encode(roster: &Roster) -> Vec<u8> {
-    fn intern<'a>(
-        table: &mut Table<(&'a str, bool), StoredSources>,
-        sources: &'a Sources,
-    ) -> usize {
+    fn intern<'a>(table: &mut Table<(&'a str, bool), StoredSources>, sources: &'a Sources) -> usize {
         table.position((sources.json(), sources.is_multiple()), || StoredSources {
             json: sources.json().to_owned(),
             multiple: sources.is_multiple(),
@@ -128,31 +122,17 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
     let mut writer = BufWriter::new(ZlibEncoder::new(Vec::new(), Compression::new(3)));
     let written = serde_json::to_writer(&mut writer, &stored).ok();
     let encoder = written.and_then(|()| writer.into_inner().ok());
-    encoder
-        .and_then(|encoder| encoder.finish().ok())
-        .unwrap_or_default()
+    encoder.and_then(|encoder| encoder.finish().ok()).unwrap_or_default()
 }
 
 /// `None` if it is damaged. Sources that equal one of `live` share its memory.
 pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
     let reader = BufReader::new(ZlibDecoder::new(bytes).take(MAX_UNPACKED));
     let stored: Stored = serde_json::from_reader(reader).ok()?;
-    let live: HashMap<_, _> = live
-        .iter()
-        .map(|sources| ((sources.json(), sources.is_multiple()), sources))
-        .collect();
+    let live: HashMap<_, _> = live.iter().map(|sources| ((sources.json(), sources.is_multiple()), sources)).collect();
     let sources = stored.sources.into_iter().map(|stored| {
-        let known = live
-            .get(&(stored.json.as_str(), stored.multiple))
-            .map(|known| Arc::clone(known));
-        known.unwrap_or_else(|| {
-            Arc::new(Sources::new(
-                stored.json,
-                stored.multiple,
-                stored.has_ref,
-                stored.keys,
-            ))
-        })
+        let known = live.get(&(stored.json.as_str(), stored.multiple)).map(|known| Arc::clone(known));
+        known.unwrap_or_else(|| Arc::new(Sources::new(stored.json, stored.multiple, stored.has_ref, stored.keys)))
     });
     let sources: Vec<_> = sources.collect();
     let target = |positions: Option<StoredTarget>| match positions {
@@ -191,23 +171,12 @@ mod tests {
     use super::*;
 
     fn sources(path: &str) -> Arc<Sources> {
-        let key = PinKey {
-            repository: "https://git.test/a".into(),
-            ..PinKey::default()
-        };
-        Arc::new(Sources::new(
-            format!(r#"[{{"path":"{path}"}}]"#),
-            false,
-            false,
-            vec![key],
-        ))
+        let key = PinKey { repository: "https://git.test/a".into(), ..PinKey::default() };
+        Arc::new(Sources::new(format!(r#"[{{"path":"{path}"}}]"#), false, false, vec![key]))
     }
 
     fn roster() -> Roster {
-        let target = |path, revision: &str| Target {
-            sources: sources(path),
-            revisions: [revision.to_owned()].into(),
-        };
+        let target = |path, revision: &str| Target { sources: sources(path), revisions: [revision.to_owned()].into() };
         let record = |app: &str| Record {
             app: app.into(),
             uid: 7,
@@ -225,18 +194,8 @@ mod tests {
             good_pins: Some(pins.clone()),
             edited_since_good: true,
             pins,
-            policy: Some(RolloutPolicySpec {
-                history_limit: Some(3),
-                ..RolloutPolicySpec::default()
-            }),
-            records: vec![
-                record("a"),
-                Record {
-                    deployed: None,
-                    good: None,
-                    ..record("b")
-                },
-            ],
+            policy: Some(RolloutPolicySpec { history_limit: Some(3), ..RolloutPolicySpec::default() }),
+            records: vec![record("a"), Record { deployed: None, good: None, ..record("b") }],
         }
     }
 
@@ -245,11 +204,7 @@ mod tests {
         let live = sources("new");
         let read = decode(&encode(&roster()), std::slice::from_ref(&live)).unwrap();
         assert_eq!(read, roster());
-        assert!(
-            read.records
-                .iter()
-                .all(|record| Arc::ptr_eq(&record.sources, &live))
-        );
+        assert!(read.records.iter().all(|record| Arc::ptr_eq(&record.sources, &live)));
         assert_eq!(encode(&read), encode(&roster()));
     }
 
@@ -260,10 +215,7 @@ mod tests {
             let mut flipped = bytes.clone();
             flipped[at] ^= 0x10;
             for damaged in [&flipped[..], &bytes[..at]] {
-                assert!(
-                    decode(damaged, &[]).is_none_or(|read| read == roster()),
-                    "byte {at}"
-                );
+                assert!(decode(damaged, &[]).is_none_or(|read| read == roster()), "byte {at}");
             }
         }
         assert_eq!(decode(&bytes[..bytes.len() / 2], &[]), None);

@@ -38,22 +38,13 @@ struct Parts<'a> {
 
 impl Rollout {
     pub fn decode(json: &str) -> Self {
-        let Parts {
-            mut metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json).unwrap_or_default();
+        let Parts { mut metadata, spec, status } = serde_json::from_str(json).unwrap_or_default();
         metadata.managed_fields = None;
         let (spec, spec_errors) = match decode::rollout(&spec) {
             Ok(spec) => (spec, Vec::new()),
-            Err(errors) => (
-                decode::claim_only(&spec),
-                errors.iter().map(ToString::to_string).collect(),
-            ),
+            Err(errors) => (decode::claim_only(&spec), errors.iter().map(ToString::to_string).collect()),
         };
-        let status = status
-            .map(|status| serde_json::from_str(status.get()))
-            .transpose();
+        let status = status.map(|status| serde_json::from_str(status.get())).transpose();
         let mut object = ProgressiveRollout::new("", spec);
         object.metadata = metadata;
         Self {
@@ -73,10 +64,7 @@ impl Rollout {
 
     /// Its name, cut to leave room for a suffix in the name of another object.
     pub fn name_prefix(&self) -> &str {
-        self.name()
-            .get(..200)
-            .unwrap_or(self.name())
-            .trim_end_matches(['.', '-'])
+        self.name().get(..200).unwrap_or(self.name()).trim_end_matches(['.', '-'])
     }
 
     pub fn namespace(&self) -> &str {
@@ -88,10 +76,7 @@ impl Rollout {
     }
 
     pub fn has_finalizer(&self) -> bool {
-        self.object
-            .finalizers()
-            .iter()
-            .any(|name| name == FINALIZER)
+        self.object.finalizers().iter().any(|name| name == FINALIZER)
     }
 
     /// How an owner reference or an Event names it.
@@ -107,30 +92,20 @@ impl Policy {
     pub fn decode(json: &str) -> Self {
         let Parts { metadata, spec, .. } = serde_json::from_str(json).unwrap_or_default();
         let name = metadata.name.unwrap_or_default();
-        Self(decode::policy(&spec).map_err(|errors| {
-            errors
-                .iter()
-                .map(|error| format!("RolloutPolicy {name}: {error}"))
-                .collect()
-        }))
+        Self(
+            decode::policy(&spec)
+                .map_err(|errors| errors.iter().map(|error| format!("RolloutPolicy {name}: {error}")).collect()),
+        )
     }
 }
 
-pub async fn read_rollout(
-    hub: &Hub,
-    namespace: &str,
-    name: &str,
-) -> Result<Option<Rollout>, HubError> {
+pub async fn read_rollout(hub: &Hub, namespace: &str, name: &str) -> Result<Option<Rollout>, HubError> {
     let json = hub.get(Kind::ROLLOUT, namespace, name).await?;
     Ok(json.as_deref().map(Rollout::decode))
 }
 
 /// Fails with a conflict unless `rollout` is the latest version. Returns the version that it made.
-pub async fn write_status(
-    hub: &Hub,
-    rollout: &Rollout,
-    status: RolloutStatus,
-) -> Result<Rollout, HubError> {
+pub async fn write_status(hub: &Hub, rollout: &Rollout, status: RolloutStatus) -> Result<Rollout, HubError> {
     let object = json!({
         "apiVersion": API_VERSION,
         "kind": KIND,
@@ -141,9 +116,7 @@ pub async fn write_status(
         },
         "status": status,
     });
-    let reply = hub
-        .update_status(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &object)
-        .await?;
+    let reply = hub.update_status(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &object).await?;
     // What was sent is kept, not what came back: an outdated CRD prunes fields, and the
     // difference would be written again for ever.
     Ok(Rollout {
@@ -156,26 +129,12 @@ pub async fn write_status(
 }
 
 /// Guarded like [`write_status`], since the patch replaces other controllers' finalizers too.
-pub async fn set_finalizer(
-    hub: &Hub,
-    rollout: &Rollout,
-    wanted: bool,
-) -> Result<Rollout, HubError> {
-    let others = rollout
-        .object
-        .finalizers()
-        .iter()
-        .map(String::as_str)
-        .filter(|name| *name != FINALIZER);
+pub async fn set_finalizer(hub: &Hub, rollout: &Rollout, wanted: bool) -> Result<Rollout, HubError> {
+    let others = rollout.object.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER);
     let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
     let patch = Patch::Merge(json!({
         "metadata": {"resourceVersion": rollout.version.to_string(), "finalizers": finalizers},
     }));
-    let reply = hub
-        .patch(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &patch)
-        .await?;
-    Ok(Rollout {
-        status: rollout.status.clone(),
-        ..Rollout::decode(&reply)
-    })
+    let reply = hub.patch(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &patch).await?;
+    Ok(Rollout { status: rollout.status.clone(), ..Rollout::decode(&reply) })
 }

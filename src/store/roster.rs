@@ -30,22 +30,12 @@ pub enum RosterError {
 }
 
 /// Returns the names for `status.run.roster`.
-pub async fn save_roster(
-    hub: &Hub,
-    rollout: &Rollout,
-    run: u32,
-    roster: Arc<Roster>,
-) -> Result<Vec<String>, HubError> {
+pub async fn save_roster(hub: &Hub, rollout: &Rollout, run: u32, roster: Arc<Roster>) -> Result<Vec<String>, HubError> {
     let bytes = off_thread(move || format::encode(&roster)).await;
     let mut names = Vec::new();
     for (name, revision) in revisions(rollout, run, &bytes) {
-        match hub
-            .create(Kind::REVISION, rollout.namespace(), &revision)
-            .await
-        {
-            Err(error) if error.is_conflict() => {
-                repair(hub, rollout.namespace(), &name, &revision).await?
-            }
+        match hub.create(Kind::REVISION, rollout.namespace(), &revision).await {
+            Err(error) if error.is_conflict() => repair(hub, rollout.namespace(), &name, &revision).await?,
             reply => drop(reply?),
         }
         names.push(name);
@@ -72,22 +62,14 @@ pub async fn load_roster(
 
 /// The ControllerRevisions that some run in the status needs.
 pub fn named_rosters(status: &RolloutStatus) -> BTreeSet<&String> {
-    status
-        .run
-        .iter()
-        .chain(&status.history)
-        .flat_map(|run| &run.roster)
-        .collect()
+    status.run.iter().chain(&status.history).flat_map(|run| &run.roster).collect()
 }
 
 /// The rollout's ControllerRevisions, needed or not.
 pub async fn stored_rosters(hub: &Hub, rollout: &Rollout) -> Result<Vec<String>, HubError> {
     let mut names = Vec::new();
     let label = format!("{OWNER_LABEL}={}", rollout.uid());
-    hub.list_metadata(Kind::REVISION, rollout.namespace(), &label, |json| {
-        names.push(Identity::of(json).name)
-    })
-    .await?;
+    hub.list_metadata(Kind::REVISION, rollout.namespace(), &label, |json| names.push(Identity::of(json).name)).await?;
     Ok(names)
 }
 
@@ -95,30 +77,18 @@ pub async fn stored_rosters(hub: &Hub, rollout: &Rollout) -> Result<Vec<String>,
 ///
 /// `stored` must have been listed before that status was written. Another process that has saved
 /// one of them, and not yet named it, will then find its own write refused.
-pub async fn delete_rosters(
-    hub: &Hub,
-    rollout: &Rollout,
-    stored: &[String],
-) -> Result<(), HubError> {
+pub async fn delete_rosters(hub: &Hub, rollout: &Rollout, stored: &[String]) -> Result<(), HubError> {
     let named = named_rosters(&rollout.status);
     for name in stored.iter().filter(|name| !named.contains(name)) {
-        hub.delete(Kind::REVISION, rollout.namespace(), name)
-            .await?;
+        hub.delete(Kind::REVISION, rollout.namespace(), name).await?;
     }
     Ok(())
 }
 
 fn revisions(rollout: &Rollout, run: u32, bytes: &[u8]) -> Vec<(String, Value)> {
     // The UID keeps a rollout from adopting a deleted namesake's, which is about to be collected.
-    let digest = Sha256::new()
-        .chain_update(rollout.uid())
-        .chain_update(bytes)
-        .finalize();
-    let digest: String = digest
-        .iter()
-        .take(8)
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let digest = Sha256::new().chain_update(rollout.uid()).chain_update(bytes).finalize();
+    let digest: String = digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
     let prefix = rollout.name_prefix();
     let parts = bytes.chunks(PART_SIZE).enumerate().map(|(position, part)| {
         let name = format!("{prefix}-{digest}-{position}");
@@ -143,18 +113,14 @@ fn part(name: &str, json: &str) -> Result<Vec<u8>, RosterError> {
     let text = revision.pointer("/data/roster").and_then(Value::as_str);
     match revision.pointer("/data/format").and_then(Value::as_u64) {
         Some(version) if version > format::VERSION => Err(RosterError::Newer(name.to_owned())),
-        _ => text
-            .and_then(|text| BASE64.decode(text).ok())
-            .ok_or_else(|| RosterError::Lost(name.to_owned())),
+        _ => text.and_then(|text| BASE64.decode(text).ok()).ok_or_else(|| RosterError::Lost(name.to_owned())),
     }
 }
 
 /// One of that name exists. It has the same content, unless someone has replaced it.
 async fn repair(hub: &Hub, namespace: &str, name: &str, revision: &Value) -> Result<(), HubError> {
     let stored = hub.get(Kind::REVISION, namespace, name).await?;
-    let stored: Value = stored
-        .and_then(|json| serde_json::from_str(&json).ok())
-        .unwrap_or_default();
+    let stored: Value = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
     if stored.get("data") != revision.get("data") {
         hub.delete(Kind::REVISION, namespace, name).await?;
         hub.create(Kind::REVISION, namespace, revision).await?;
@@ -187,8 +153,7 @@ mod tests {
 
     #[test]
     fn the_name_follows_the_content_and_the_owner() {
-        let name =
-            |uid, run, bytes: &[u8]| revisions(&rollout("web", uid), run, bytes)[0].0.clone();
+        let name = |uid, run, bytes: &[u8]| revisions(&rollout("web", uid), run, bytes)[0].0.clone();
         assert_eq!(name("u", 1, b"x"), name("u", 2, b"x"));
         assert_ne!(name("u", 1, b"x"), name("u", 1, b"y"));
         assert_ne!(name("u", 1, b"x"), name("v", 1, b"x"));
@@ -199,10 +164,7 @@ mod tests {
         let newer = json!({"data": {"format": 2, "laidOut": "otherwise"}}).to_string();
         assert!(matches!(part("a", &newer), Err(RosterError::Newer(_))));
         for lost in ["", "{}", r#"{"data": {"format": 1, "roster": "?"}}"#] {
-            assert!(
-                matches!(part("a", lost), Err(RosterError::Lost(_))),
-                "{lost}"
-            );
+            assert!(matches!(part("a", lost), Err(RosterError::Lost(_))), "{lost}");
         }
     }
 }

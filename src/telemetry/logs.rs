@@ -25,28 +25,16 @@ fn subscriber<W: Write + 'static>(
     levels: &str,
     output: impl Fn() -> W + Send + Sync + 'static,
 ) -> impl Subscriber + Send + Sync {
-    let lines = fmt::layer()
-        .with_ansi(false)
-        .with_target(false)
-        .with_writer(move || OneLine(output()));
+    let lines = fmt::layer().with_ansi(false).with_target(false).with_writer(move || OneLine(output()));
     let lines = match format {
         LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let levels = EnvFilter::builder()
-        .with_default_directive(LevelFilter::INFO.into())
-        .parse_lossy(levels);
+    let levels = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(levels);
     // Libraries log what they carry: kube prints a response that it cannot decode, Secrets included.
     // Their errors reach the log through the code that called them.
     let own = filter_fn(|event| event.target().split("::").next() == Some("echelon"));
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(levels)
-        .with(own)
+    tracing_subscriber::registry().with(lines).with(levels).with(own)
 }
 
 /// Keeps outside text from starting a line of its own. The formatter writes each event in one call.
@@ -72,10 +60,7 @@ pub(super) fn printable(text: &str) -> String {
     for character in text.chars() {
         match character {
             '\n' => escaped.push_str("\\n"),
-            '\0'..='\x1f'
-            | '\x7f'..='\u{9f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => {
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
                 escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
             }
             _ => escaped.push(character),
@@ -118,14 +103,9 @@ mod tests {
 
     #[test]
     fn json_keeps_the_text_exactly() {
-        let text = logged(LogFormat::Json, "", || {
-            tracing::info!(reason = FORGERY, "paused")
-        });
+        let text = logged(LogFormat::Json, "", || tracing::info!(reason = FORGERY, "paused"));
         let event: serde_json::Value = serde_json::from_str(&text).unwrap();
-        assert_eq!(
-            (&event["message"], &event["reason"]),
-            (&"paused".into(), &FORGERY.into())
-        );
+        assert_eq!((&event["message"], &event["reason"]), (&"paused".into(), &FORGERY.into()));
     }
 
     #[test]
@@ -135,9 +115,6 @@ mod tests {
             tracing::trace!(target: "hyper_util::client", "bearerToken");
             tracing::trace!("ours");
         });
-        assert!(
-            text.contains("ours") && !text.contains("bearerToken"),
-            "{text}"
-        );
+        assert!(text.contains("ours") && !text.contains("bearerToken"), "{text}");
     }
 }

@@ -42,12 +42,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn start(
-        member: Option<Arc<Member>>,
-        question: Question,
-        orders: Orders,
-        wake: Wake,
-    ) -> Self {
+    pub fn start(member: Option<Arc<Member>>, question: Question, orders: Orders, wake: Wake) -> Self {
         let (orders, incoming) = watch::channel(orders);
         let (outgoing, reading) = watch::channel(None);
         let task = Task {
@@ -59,18 +54,11 @@ impl Follower {
             known: Vec::new(),
             write_error: None,
         };
-        Self {
-            task: tokio::spawn(task.run(member.clone())),
-            member,
-            question,
-            orders,
-            reading,
-        }
+        Self { task: tokio::spawn(task.run(member.clone())), member, question, orders, reading }
     }
 
     pub fn asks(&self, member: Option<&Arc<Member>>, question: &Question) -> bool {
-        self.member.as_ref().map(Arc::as_ptr) == member.map(Arc::as_ptr)
-            && self.question == *question
+        self.member.as_ref().map(Arc::as_ptr) == member.map(Arc::as_ptr) && self.question == *question
     }
 
     pub fn order(&self, orders: Orders) {
@@ -162,8 +150,7 @@ impl Task {
         let mut workloads = survey.workloads(Utc::now());
         for new in &mut workloads {
             let unchanged = self.known.iter().find(|old| {
-                (&old.object, &old.template, old.state, old.step)
-                    == (&new.object, &new.template, new.state, new.step)
+                (&old.object, &old.template, old.state, old.step) == (&new.object, &new.template, new.state, new.step)
             });
             new.since = unchanged.map_or(new.since, |old| old.since);
         }
@@ -192,12 +179,7 @@ impl Task {
         refusal.map_or(Ok(!written.is_empty()), Err)
     }
 
-    async fn carry_out(
-        &self,
-        member: &Member,
-        survey: &Survey,
-        action: &WorkloadAction,
-    ) -> Result<bool, String> {
+    async fn carry_out(&self, member: &Member, survey: &Survey, action: &WorkloadAction) -> Result<bool, String> {
         let Some(write) = survey.write_for(action)? else {
             return Ok(false);
         };

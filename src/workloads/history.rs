@@ -10,10 +10,7 @@ pub const TEMPLATE: &str = "/spec/template";
 
 /// What controllers add to the templates of their ReplicaSets.
 const HASH_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
-const REVISION_ANNOTATIONS: [&str; 2] = [
-    "rollout.argoproj.io/revision",
-    "deployment.kubernetes.io/revision",
-];
+const REVISION_ANNOTATIONS: [&str; 2] = ["rollout.argoproj.io/revision", "deployment.kubernetes.io/revision"];
 
 /// The same for two templates that differ only in how they spell "nothing". Statuses store it, so
 /// it must not change between releases of echelon.
@@ -55,9 +52,7 @@ pub struct Past {
 impl Past {
     pub fn images(&self) -> String {
         let containers = self.template.items("/spec/containers").iter();
-        let images: Vec<_> = containers
-            .map(|container| container.text("/image"))
-            .collect();
+        let images: Vec<_> = containers.map(|container| container.text("/image")).collect();
         images.join(", ")
     }
 
@@ -66,9 +61,7 @@ impl Past {
         if let Some(Value::Object(labels)) = template.pointer_mut("/metadata/labels") {
             labels.retain(|key, _| !HASH_LABELS.contains(&key.as_str()));
         }
-        let number = REVISION_ANNOTATIONS
-            .iter()
-            .find_map(|key| set.annotation(key));
+        let number = REVISION_ANNOTATIONS.iter().find_map(|key| set.annotation(key));
         let hash = HASH_LABELS.iter().find_map(|key| set.label(key));
         Some(Self {
             number: number?.parse().ok()?,
@@ -96,10 +89,7 @@ pub fn hash_of(name: &str) -> &str {
 }
 
 fn keeps_replica_sets(keeper: &Object) -> bool {
-    matches!(
-        keeper.id.kind,
-        WorkloadKind::Deployment | WorkloadKind::ArgoRollout
-    )
+    matches!(keeper.id.kind, WorkloadKind::Deployment | WorkloadKind::ArgoRollout)
 }
 
 /// The URL path that lists the revisions of `keeper`, and perhaps some of others.
@@ -109,11 +99,8 @@ pub fn list_path(keeper: &Object) -> String {
         false => "ControllerRevision",
     };
     let labels = keeper.at("/spec/selector/matchLabels").as_object();
-    let selector: Vec<_> = labels
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))
-        .collect();
+    let selector: Vec<_> =
+        labels.into_iter().flatten().filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();
     let path = collection_path("apps/v1", kind, &keeper.id.namespace);
     format!("{path}?labelSelector={}", escape(&selector.join(",")))
 }
@@ -122,9 +109,7 @@ pub fn list_path(keeper: &Object) -> String {
 pub fn read(keeper: &Object, list: &Value) -> Vec<Past> {
     let is_own = |item: &&Value| {
         let mut owners = item.items("/metadata/ownerReferences").iter();
-        owners.any(|owner| {
-            owner.is_true("/controller") && owner.text("/uid") == keeper.text("/metadata/uid")
-        })
+        owners.any(|owner| owner.is_true("/controller") && owner.text("/uid") == keeper.text("/metadata/uid"))
     };
     let read = match keeps_replica_sets(keeper) {
         true => Past::of_replica_set,

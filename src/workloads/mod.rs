@@ -42,12 +42,7 @@ impl Members {
 
     /// For the rollout with this namespace and UID. `wake` is called when a reading has changed,
     /// or has first become as fresh as was asked.
-    pub fn observer(
-        &self,
-        namespace: &str,
-        uid: &str,
-        wake: impl Fn() + Send + Sync + 'static,
-    ) -> Observer {
+    pub fn observer(&self, namespace: &str, uid: &str, wake: impl Fn() + Send + Sync + 'static) -> Observer {
         Observer {
             pool: self.0.clone(),
             namespace: namespace.to_owned(),
@@ -71,20 +66,12 @@ impl Observer {
     /// By app. One that has not been read yet is absent.
     pub fn readings(&self) -> HashMap<String, Reading> {
         let followers = self.followers.iter();
-        followers
-            .filter_map(|(app, follower)| Some((app.clone(), follower.reading()?)))
-            .collect()
+        followers.filter_map(|(app, follower)| Some((app.clone(), follower.reading()?))).collect()
     }
 
     /// Replaces all that earlier plans asked for, so an action that is not repeated is withdrawn.
     /// `apps` are in order of name.
-    pub fn update(
-        &mut self,
-        observe: &[Observe],
-        actions: &[WorkloadAction],
-        apps: &[Arc<App>],
-        clusters: &Clusters,
-    ) {
+    pub fn update(&mut self, observe: &[Observe], actions: &[WorkloadAction], apps: &[Arc<App>], clusters: &Clusters) {
         let mut actions_of: HashMap<&str, Vec<_>> = HashMap::new();
         for action in actions {
             let own = actions_of.entry(&action.app).or_default();

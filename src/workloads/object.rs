@@ -16,8 +16,7 @@ pub fn escape(text: &str) -> String {
 /// The URL path of a kind's objects in a namespace.
 pub fn collection_path(api_version: &str, kind: &str, namespace: &str) -> String {
     let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let [group, version, namespace, kind] =
-        [group, version, namespace, &kind.to_lowercase()].map(escape);
+    let [group, version, namespace, kind] = [group, version, namespace, &kind.to_lowercase()].map(escape);
     format!("/apis/{group}/{version}/namespaces/{namespace}/{kind}s")
 }
 
@@ -32,9 +31,7 @@ pub trait Fields {
     /// Argo Rollouts stores some numbers as strings.
     fn number(&self, pointer: &str) -> i64 {
         let number = self.at(pointer).as_i64();
-        number
-            .or_else(|| self.text(pointer).parse().ok())
-            .unwrap_or(0)
+        number.or_else(|| self.text(pointer).parse().ok()).unwrap_or(0)
     }
 
     fn is_true(&self, pointer: &str) -> bool {
@@ -107,16 +104,11 @@ impl Object {
     /// Each of these counters of its status equals the replicas that it wants.
     pub fn counts_all(&self, counters: &[&str]) -> bool {
         let count = |counter| self.number(&format!("/status/{counter}"));
-        counters
-            .iter()
-            .all(|counter| count(counter) == self.replicas())
+        counters.iter().all(|counter| count(counter) == self.replicas())
     }
 
     pub fn edit(&self) -> Edit<'_> {
-        Edit {
-            object: self,
-            wanted: self.json.clone(),
-        }
+        Edit { object: self, wanted: self.json.clone() }
     }
 }
 
@@ -167,11 +159,7 @@ impl Edit<'_> {
         let mut patch = difference(&self.object.json, &self.wanted)?;
         let version = self.object.text("/metadata/resourceVersion");
         put(&mut patch, &["metadata", "resourceVersion"], json!(version));
-        Some(Write {
-            object: self.object.id.clone(),
-            path: format!("{}{subresource}", self.object.path),
-            patch,
-        })
+        Some(Write { object: self.object.id.clone(), path: format!("{}{subresource}", self.object.path), patch })
     }
 
     fn set_keys(mut self, keys: &[&str], value: Value) -> Self {

@@ -5,10 +5,7 @@ use super::object::{Fields, Object};
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 /// The key that Argo CD's Helm chart configures, then the default one, which Helm charts set too.
 const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
-const SKIP_RESUME: [&str; 2] = [
-    "echelon.dev/skip-resume",
-    "controller.core.oam.dev/skip-resume",
-];
+const SKIP_RESUME: [&str; 2] = ["echelon.dev/skip-resume", "controller.core.oam.dev/skip-resume"];
 
 /// An Application, as its marks name it.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,16 +37,12 @@ impl Owner {
                 ));
             }
             None => {
-                return Err(format!(
-                    "{id} has no tracking mark of its own, and is left alone: sync {app} to adopt it"
-                ));
+                return Err(format!("{id} has no tracking mark of its own, and is left alone: sync {app} to adopt it"));
             }
         }
         let mut opt_outs = SKIP_RESUME.iter();
         match opt_outs.find(|key| object.annotation(key) == Some("true")) {
-            Some(key) => Err(format!(
-                "{id} is left alone: step it yourself, or remove its annotation {key}"
-            )),
+            Some(key) => Err(format!("{id} is left alone: step it yourself, or remove its annotation {key}")),
             None => Ok(()),
         }
     }

@@ -40,11 +40,7 @@ enum Omission {
 
 impl Survey {
     pub async fn take(member: &Member, question: &Question) -> Result<Self, String> {
-        let mut surveyor = Surveyor {
-            member,
-            question,
-            driven: HashSet::new(),
-        };
+        let mut surveyor = Surveyor { member, question, driven: HashSet::new() };
         let mut survey = Self::default();
         // In this order, a kind that drives others comes before them.
         let mut objects = question.objects.to_vec();
@@ -70,10 +66,7 @@ impl Survey {
     /// Removes the mark of each suspension that someone else has lifted, which would otherwise make
     /// their next one pass for echelon's.
     pub fn lapsed_suspensions(&self, app: &str) -> Vec<WorkloadAction> {
-        let lapsed = self
-            .subjects
-            .iter()
-            .filter(|subject| subject.has_lapsed_suspension());
+        let lapsed = self.subjects.iter().filter(|subject| subject.has_lapsed_suspension());
         let resume = |subject: &Subject| WorkloadAction {
             app: app.to_owned(),
             object: subject.own.id.clone(),
@@ -86,9 +79,7 @@ impl Survey {
     pub fn write_for(&self, action: &WorkloadAction) -> Result<Option<Write>, String> {
         let mut subjects = self.subjects.iter();
         let subject = subjects.find(|subject| subject.own.id == action.object);
-        subject.map_or(Ok(None), |subject| {
-            subject.write_for(&action.template, &action.verb)
-        })
+        subject.map_or(Ok(None), |subject| subject.write_for(&action.template, &action.verb))
     }
 }
 
@@ -100,11 +91,7 @@ struct Surveyor<'a> {
 }
 
 impl Surveyor<'_> {
-    async fn subject(
-        &mut self,
-        kind: &'static dyn Kind,
-        id: &ObjectRef,
-    ) -> Result<Subject, Omission> {
+    async fn subject(&mut self, kind: &'static dyn Kind, id: &ObjectRef) -> Result<Subject, Omission> {
         let owner = &self.question.owner;
         let own = self.fetch(id, kind.name(), kind.api_versions()).await?;
         if let Some(note) = kind.stands_aside(&own) {
@@ -128,24 +115,15 @@ impl Surveyor<'_> {
         if self.question.revisions {
             let keeper = kind.history_keeper(&subject);
             let list = self.member.get(&history::list_path(keeper)).await;
-            let list = list.map_err(|failure| {
-                Omission::Error(format!("cannot list the revisions of {id}: {failure}"))
-            })?;
+            let list =
+                list.map_err(|failure| Omission::Error(format!("cannot list the revisions of {id}: {failure}")))?;
             subject.history = history::read(keeper, &list);
         }
         Ok(subject)
     }
 
-    async fn referred(
-        &mut self,
-        driver: &ObjectRef,
-        reference: &Reference,
-    ) -> Result<Object, Omission> {
-        let Reference {
-            api_version,
-            kind,
-            name,
-        } = reference;
+    async fn referred(&mut self, driver: &ObjectRef, reference: &Reference) -> Result<Object, Omission> {
+        let Reference { api_version, kind, name } = reference;
         let (group, _) = api_version.split_once('/').unwrap_or_default();
         let id = WorkloadKind::of(group, kind).map(|kind| ObjectRef {
             kind,
@@ -168,21 +146,12 @@ impl Surveyor<'_> {
     }
 
     /// In the first of `api_versions` that the cluster serves.
-    async fn fetch(
-        &self,
-        id: &ObjectRef,
-        kind: &str,
-        api_versions: &[&str],
-    ) -> Result<Object, Omission> {
+    async fn fetch(&self, id: &ObjectRef, kind: &str, api_versions: &[&str]) -> Result<Object, Omission> {
         for api_version in api_versions {
             let collection = collection_path(api_version, kind, &id.namespace);
             let path = format!("{collection}/{}", escape(&id.name));
             return match self.member.get(&path).await {
-                Ok(json) => Ok(Object {
-                    id: id.clone(),
-                    path,
-                    json,
-                }),
+                Ok(json) => Ok(Object { id: id.clone(), path, json }),
                 Err(Failure::NotServed) => continue,
                 Err(Failure::NotFound) => Err(Omission::Note(format!(
                     "{id} does not exist: a sync of {} creates it",

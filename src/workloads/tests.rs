@@ -40,9 +40,7 @@ async fn answer(
 ) -> (StatusCode, String) {
     let mut server = server.lock().unwrap();
     let path = uri.path().trim_end_matches("/status");
-    let sent = headers
-        .get("authorization")
-        .map_or("", |value| value.to_str().unwrap());
+    let sent = headers.get("authorization").map_or("", |value| value.to_str().unwrap());
     // As a careless proxy would.
     let refuse = |code| (code, json!({"message": format!("no, {sent}")}).to_string());
     if path != SECRET && sent != format!("Bearer {}", server.token) {
@@ -81,26 +79,19 @@ impl Stage {
         let server = Arc::<Mutex<Server>>::default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let router = axum::Router::new()
-            .fallback(answer)
-            .with_state(server.clone());
+        let router = axum::Router::new().fallback(answer).with_state(server.clone());
         tokio::spawn(async { axum::serve(listener, router).await });
 
         let mut hub = kube::Config::new(url.parse().unwrap());
         hub.root_cert = Some(Vec::new());
         hub.auth_info.token = Some("MARK-hub".into());
-        let settings = Settings {
-            argocd_namespace: "argocd".into(),
-            allowed_commands: vec!["sh".into()],
-        };
+        let settings = Settings { argocd_namespace: "argocd".into(), allowed_commands: vec!["sh".into()] };
         let woken = Arc::new(Notify::new());
         let wake = woken.clone();
         let members = Members::new(hub, settings).unwrap();
         let app = json!({"metadata": {"name": "web"}, "spec": {"destination": {"name": "prod"}}});
         let mut app = crate::argocd::app(&app.to_string(), None);
-        app.workloads = [WorkloadKind::Deployment, WorkloadKind::KruiseRollout]
-            .map(named)
-            .into();
+        app.workloads = [WorkloadKind::Deployment, WorkloadKind::KruiseRollout].map(named).into();
         let stage = Self {
             server,
             url,
@@ -116,17 +107,20 @@ impl Stage {
             "metadata": {"annotations": {TRACKING: "web:apps/Deployment:shop/web", "rollouts.kruise.io/in-progressing": "{}"}},
             "spec": {"template": template("v2")},
         }));
-        stage.edit(ROLLOUT, json!({
-            "metadata": {"labels": {"app.kubernetes.io/instance": "web"}},
-            "spec": {
-                "objectRef": {"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}},
-                "strategy": {"canary": {"steps": [{"weight": 20}]}},
-            },
-            "status": {
-                "phase": "Progressing", "conditions": [{"type": "Progressing", "reason": "InRolling"}],
-                "canaryStatus": {"currentStepIndex": 1, "currentStepState": "StepPaused"},
-            },
-        }));
+        stage.edit(
+            ROLLOUT,
+            json!({
+                "metadata": {"labels": {"app.kubernetes.io/instance": "web"}},
+                "spec": {
+                    "objectRef": {"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}},
+                    "strategy": {"canary": {"steps": [{"weight": 20}]}},
+                },
+                "status": {
+                    "phase": "Progressing", "conditions": [{"type": "Progressing", "reason": "InRolling"}],
+                    "canaryStatus": {"currentStepIndex": 1, "currentStepState": "StepPaused"},
+                },
+            }),
+        );
         stage
     }
 
@@ -151,37 +145,18 @@ impl Stage {
     }
 
     /// Plans once, and waits to be woken for a fresh reading of which `wanted` holds.
-    async fn read_until(
-        &mut self,
-        verbs: &[WorkloadVerb],
-        wanted: impl Fn(&Reading) -> bool,
-    ) -> Reading {
-        let observe = Observe {
-            app: "web".into(),
-            fresh_after: Utc::now(),
-            batches: Vec::new(),
-            revisions: false,
-        };
+    async fn read_until(&mut self, verbs: &[WorkloadVerb], wanted: impl Fn(&Reading) -> bool) -> Reading {
+        let observe = Observe { app: "web".into(), fresh_after: Utc::now(), batches: Vec::new(), revisions: false };
         let action = |verb: &WorkloadVerb| WorkloadAction {
             app: "web".into(),
             object: named(WorkloadKind::KruiseRollout),
             template: history::identity(&template("v2")),
             verb: verb.clone(),
         };
-        let cluster = Cluster {
-            name: "prod".into(),
-            secret: self.secret.into(),
-            server: self.url.clone(),
-            ..Cluster::default()
-        };
-        let (fresh_after, actions) = (
-            observe.fresh_after,
-            Vec::from_iter(verbs.iter().map(action)),
-        );
-        let (apps, clusters) = (
-            [Arc::new(self.app.clone())],
-            Clusters::new([Arc::new(cluster)]),
-        );
+        let cluster =
+            Cluster { name: "prod".into(), secret: self.secret.into(), server: self.url.clone(), ..Cluster::default() };
+        let (fresh_after, actions) = (observe.fresh_after, Vec::from_iter(verbs.iter().map(action)));
+        let (apps, clusters) = ([Arc::new(self.app.clone())], Clusters::new([Arc::new(cluster)]));
         self.observer.update(&[observe], &actions, &apps, &clusters);
         loop {
             let woken = tokio::time::timeout(Duration::from_secs(60), self.woken.notified()).await;
@@ -200,11 +175,7 @@ impl Stage {
 }
 
 fn named(kind: WorkloadKind) -> ObjectRef {
-    ObjectRef {
-        kind,
-        namespace: "shop".into(),
-        name: "web".into(),
-    }
+    ObjectRef { kind, namespace: "shop".into(), name: "web".into() }
 }
 
 fn is(state: WorkloadState) -> impl Fn(&Reading) -> bool {
@@ -219,17 +190,12 @@ fn exec(script: &str) -> Value {
 async fn the_planner_is_woken_for_news_and_for_freshness_and_for_nothing_else() {
     let mut stage = Stage::new().await;
     let first = stage.read_until(&[], is(WorkloadState::Waiting)).await;
-    assert_eq!(
-        first.workloads[0].template_holder,
-        named(WorkloadKind::Deployment)
-    );
+    assert_eq!(first.workloads[0].template_holder, named(WorkloadKind::Deployment));
     let second = stage.read().await;
     assert_eq!(second.workloads, first.workloads, "`since` stands still");
 
     let reads = stage.server().reads;
-    testbed::wait::until("it reads on", || stage.server().reads > reads + 4)
-        .await
-        .unwrap();
+    testbed::wait::until("it reads on", || stage.server().reads > reads + 4).await.unwrap();
     assert!(futures::FutureExt::now_or_never(stage.woken.notified()).is_none());
 }
 
@@ -241,10 +207,7 @@ async fn an_approval_outlasts_a_conflict_and_a_controller_that_overwrites_it() {
     let reading = stage.read_until(&approve, is(WorkloadState::Moving)).await;
     assert_eq!((reading.write_error, stage.server().writes), (None, 1));
 
-    stage.edit(
-        ROLLOUT,
-        json!({"status": {"canaryStatus": {"currentStepState": "StepPaused"}}}),
-    );
+    stage.edit(ROLLOUT, json!({"status": {"canaryStatus": {"currentStepState": "StepPaused"}}}));
     stage.read_until(&approve, is(WorkloadState::Moving)).await;
     assert_eq!(stage.server().writes, 2);
 }
@@ -254,9 +217,7 @@ async fn a_forbidden_write_keeps_its_cause_and_a_withdrawn_one_is_never_made() {
     let mut stage = Stage::new().await;
     stage.server().refusals = vec![StatusCode::FORBIDDEN; 100];
     let approve = [WorkloadVerb::Approve { step: 1 }];
-    let reading = stage
-        .read_until(&approve, |r| r.write_error.is_some())
-        .await;
+    let reading = stage.read_until(&approve, |r| r.write_error.is_some()).await;
     assert_eq!(
         reading.write_error.unwrap(),
         "cluster prod: cannot write to KruiseRollout shop/web: 403 Forbidden, no, Bearer ***: \
@@ -272,9 +233,7 @@ async fn a_forbidden_write_keeps_its_cause_and_a_withdrawn_one_is_never_made() {
 async fn once_a_person_has_lifted_echelons_suspension_their_next_one_is_their_own() {
     let mut stage = Stage::new().await;
     let pause = |paused| json!({"spec": {"strategy": {"paused": paused}}});
-    stage
-        .read_until(&[WorkloadVerb::Suspend], is(WorkloadState::Held))
-        .await;
+    stage.read_until(&[WorkloadVerb::Suspend], is(WorkloadState::Held)).await;
     stage.read().await;
     stage.edit(ROLLOUT, pause(false));
     stage.read_until(&[], is(WorkloadState::Waiting)).await;
@@ -289,46 +248,14 @@ async fn once_a_person_has_lifted_echelons_suspension_their_next_one_is_their_ow
 async fn what_is_not_the_apps_own_is_left_alone_with_a_note() {
     let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
     for (path, patch, note) in [
-        (
-            DEPLOYMENT,
-            annotated(TRACKING, "other:apps/Deployment:shop/web"),
-            "belongs to Application \"other\"",
-        ),
-        (
-            DEPLOYMENT,
-            annotated(TRACKING, "team_web:apps/Deployment:shop/web"),
-            "belongs to Application",
-        ),
-        (
-            DEPLOYMENT,
-            annotated(TRACKING, "web:apps/Deployment:shop/original"),
-            "no tracking mark of its own",
-        ),
-        (
-            ROLLOUT,
-            json!({"metadata": {"labels": {"argocd.argoproj.io/instance": "other"}}}),
-            "belongs to",
-        ),
-        (
-            ROLLOUT,
-            annotated("echelon.dev/skip-resume", "true"),
-            "remove its annotation",
-        ),
-        (
-            DEPLOYMENT,
-            annotated("controller.core.oam.dev/skip-resume", "true"),
-            "remove its annotation",
-        ),
-        (
-            DEPLOYMENT,
-            Value::Null,
-            "Deployment shop/web does not exist",
-        ),
-        (
-            ROLLOUT,
-            Value::Null,
-            "is left to the Kruise Rollout that controls it",
-        ),
+        (DEPLOYMENT, annotated(TRACKING, "other:apps/Deployment:shop/web"), "belongs to Application \"other\""),
+        (DEPLOYMENT, annotated(TRACKING, "team_web:apps/Deployment:shop/web"), "belongs to Application"),
+        (DEPLOYMENT, annotated(TRACKING, "web:apps/Deployment:shop/original"), "no tracking mark of its own"),
+        (ROLLOUT, json!({"metadata": {"labels": {"argocd.argoproj.io/instance": "other"}}}), "belongs to"),
+        (ROLLOUT, annotated("echelon.dev/skip-resume", "true"), "remove its annotation"),
+        (DEPLOYMENT, annotated("controller.core.oam.dev/skip-resume", "true"), "remove its annotation"),
+        (DEPLOYMENT, Value::Null, "Deployment shop/web does not exist"),
+        (ROLLOUT, Value::Null, "is left to the Kruise Rollout that controls it"),
         (ROLLOUT, json!({"spec": {"disabled": true}}), "is disabled"),
         (
             ROLLOUT,
@@ -343,11 +270,7 @@ async fn what_is_not_the_apps_own_is_left_alone_with_a_note() {
         let reading = stage.read_until(&verbs, |_| true).await;
         let noted = |said: &String| said.starts_with("cluster prod: ") && said.contains(note);
         assert!(reading.notes.iter().any(noted), "{note}: {reading:?}");
-        assert_eq!(
-            (reading.workloads.len(), stage.server().writes),
-            (0, 0),
-            "{note}"
-        );
+        assert_eq!((reading.workloads.len(), stage.server().writes), (0, 0), "{note}");
     }
 }
 
@@ -357,13 +280,8 @@ async fn a_missing_crd_is_told_from_a_missing_object() {
     stage.app.workloads = [named(WorkloadKind::CloneSet)].into();
     assert!(stage.read().await.notes[0].contains("does not exist"));
 
-    stage.edit(
-        ROLLOUT,
-        json!({"spec": {"objectRef": {"workloadRef": {"apiVersion": "apps/v9"}}}}),
-    );
-    stage.app.workloads = [WorkloadKind::KruiseRollout, WorkloadKind::Deployment]
-        .map(named)
-        .into();
+    stage.edit(ROLLOUT, json!({"spec": {"objectRef": {"workloadRef": {"apiVersion": "apps/v9"}}}}));
+    stage.app.workloads = [WorkloadKind::KruiseRollout, WorkloadKind::Deployment].map(named).into();
     assert!(stage.read().await.notes[0].contains("apps/v9 is not served: install its CRD"));
 }
 
@@ -372,59 +290,23 @@ async fn broken_credentials_are_named_and_never_quoted() {
     let tls = |fields: Value| json!({"tlsClientConfig": fields});
     let garbage = BASE64.encode("MARK");
     for (config, cause) in [
-        (
-            json!("{\"bearerToken\": MARK}"),
-            "not JSON: correct it at line 1, column 17",
-        ),
-        (
-            json!({"bearerToken": "MARK-stale"}),
-            "rejects its credentials",
-        ),
-        (
-            json!({"bearerToken": "MARK\u{1}"}),
-            "token, certificate or key that cannot be used",
-        ),
-        (
-            tls(json!({"keyData": "MARK!"})),
-            "keyData that is not base64",
-        ),
-        (
-            tls(json!({"keyData": garbage})),
-            "only one of certData and keyData",
-        ),
-        (
-            tls(json!({"keyData": garbage, "certData": garbage})),
-            "cannot be used",
-        ),
-        (
-            tls(json!({"insecure": false, "caData": garbage})),
-            "caData that holds no certificate",
-        ),
-        (
-            json!({"proxyUrl": "ftp://user:MARK@127.0.0.1"}),
-            "proxyUrl that cannot be used",
-        ),
-        (
-            json!({"execProviderConfig": {"command": "/bin/sh", "args": ["MARK"]}}),
-            "--allow-exec-command \"/bin/sh\"",
-        ),
-        (
-            json!({"execProviderConfig": {"command": "sh", "env": {"LD_PRELOAD": "MARK"}}}),
-            "remove the LD_ variables",
-        ),
-        (
-            exec("echo $TOKEN; echo $TOKEN >&2; exit 3"),
-            "failed (exit status: 3)",
-        ),
+        (json!("{\"bearerToken\": MARK}"), "not JSON: correct it at line 1, column 17"),
+        (json!({"bearerToken": "MARK-stale"}), "rejects its credentials"),
+        (json!({"bearerToken": "MARK\u{1}"}), "token, certificate or key that cannot be used"),
+        (tls(json!({"keyData": "MARK!"})), "keyData that is not base64"),
+        (tls(json!({"keyData": garbage})), "only one of certData and keyData"),
+        (tls(json!({"keyData": garbage, "certData": garbage})), "cannot be used"),
+        (tls(json!({"insecure": false, "caData": garbage})), "caData that holds no certificate"),
+        (json!({"proxyUrl": "ftp://user:MARK@127.0.0.1"}), "proxyUrl that cannot be used"),
+        (json!({"execProviderConfig": {"command": "/bin/sh", "args": ["MARK"]}}), "--allow-exec-command \"/bin/sh\""),
+        (json!({"execProviderConfig": {"command": "sh", "env": {"LD_PRELOAD": "MARK"}}}), "remove the LD_ variables"),
+        (exec("echo $TOKEN; echo $TOKEN >&2; exit 3"), "failed (exit status: 3)"),
         (exec("echo $TOKEN"), "printed no ExecCredential"),
     ] {
         let mut stage = Stage::new().await;
         stage.set_config(config);
         let error = stage.read().await.read_error.unwrap_or_default();
-        assert!(
-            error.starts_with("cluster prod: cannot read KruiseRollout shop/web: "),
-            "{error}"
-        );
+        assert!(error.starts_with("cluster prod: cannot read KruiseRollout shop/web: "), "{error}");
         assert!(error.contains(cause), "{cause}: {error}");
     }
 }
@@ -434,9 +316,7 @@ async fn a_rotated_secret_is_followed_also_to_a_command() {
     let mut stage = Stage::new().await;
     stage.read_until(&[], is(WorkloadState::Waiting)).await;
     stage.server().token = "MARK-token-2".into();
-    stage
-        .read_until(&[], |reading| reading.read_error.is_some())
-        .await;
+    stage.read_until(&[], |reading| reading.read_error.is_some()).await;
     stage.set_config(exec(r#"echo "{\"status\": {\"token\": \"$TOKEN-2\"}}""#));
     stage.read_until(&[], is(WorkloadState::Waiting)).await;
 }

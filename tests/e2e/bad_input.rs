@@ -9,15 +9,8 @@ use testbed::{Echelon, Fleet, Hub, NAMESPACE, Record, User};
 use crate::prelude::*;
 
 async fn until_stalled(fleet: &Fleet, words: &str) -> Result<Record> {
-    let stalled = |seen: &Record| {
-        seen.condition("Stalled")["status"] == "True" && seen.message().contains(words)
-    };
-    fleet
-        .until(
-            &format!("the rollout is Stalled, saying {words:?}"),
-            stalled,
-        )
-        .await?;
+    let stalled = |seen: &Record| seen.condition("Stalled")["status"] == "True" && seen.message().contains(words);
+    fleet.until(&format!("the rollout is Stalled, saying {words:?}"), stalled).await?;
     fleet.record().await
 }
 
@@ -25,26 +18,15 @@ async fn until_stalled(fleet: &Fleet, words: &str) -> Result<Record> {
 fn automated_sync_stalls_the_rollout_until_it_is_removed() {
     shared(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
-        fleet
-            .edit_template(json!({"syncPolicy": {"automated": {}}}))
-            .await?;
+        fleet.edit_template(json!({"syncPolicy": {"automated": {}}})).await?;
         let seen = until_stalled(&fleet, "syncPolicy.automated").await?;
         assert!(seen.message().contains(&fleet.name), "{}", seen.message());
 
-        fleet
-            .edit_template(json!({"syncPolicy": {"automated": null}}))
-            .await?;
+        fleet.edit_template(json!({"syncPolicy": {"automated": null}})).await?;
         let manual = |app: &&Value| app["spec"]["syncPolicy"]["automated"].is_null();
-        fleet
-            .until("no app syncs by itself", |seen| {
-                seen.apps().iter().all(manual)
-            })
-            .await?;
+        fleet.until("no app syncs by itself", |seen| seen.apps().iter().all(manual)).await?;
         fleet.release("v2").await?;
-        fleet
-            .until_released("v2")
-            .await?
-            .assert_sequence("v2", &["canary", "prod-1"]);
+        fleet.until_released("v2").await?.assert_sequence("v2", &["canary", "prod-1"]);
         Ok(())
     });
 }
@@ -52,14 +34,9 @@ fn automated_sync_stalls_the_rollout_until_it_is_removed() {
 #[test]
 fn a_rolling_sync_strategy_stalls_the_rollout() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::default().clusters(&["canary"]))
-            .await?;
+        let fleet = test.fleet(FleetSpec::default().clusters(&["canary"])).await?;
         let strategy = json!({"spec": {"strategy": {"type": "RollingSync"}}});
-        fleet
-            .hub()
-            .patch(APPLICATION_SET, NAMESPACE, &fleet.name, &strategy)
-            .await?;
+        fleet.hub().patch(APPLICATION_SET, NAMESPACE, &fleet.name, &strategy).await?;
         until_stalled(&fleet, "RollingSync").await?;
 
         fleet.release("v2").await?;
@@ -83,9 +60,7 @@ fn of_two_rollouts_that_claim_an_app_the_older_keeps_it() {
         fleet
             .until("the younger rollout names the older", |seen| {
                 let message = text(seen.rollout_named(&younger), "/status/message");
-                message
-                    .split(|c: char| !c.is_alphanumeric() && c != '-')
-                    .any(|word| word == fleet.name)
+                message.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == fleet.name)
             })
             .await?;
 
@@ -122,20 +97,9 @@ fn a_malformed_cluster_secret_is_reported_and_disturbs_no_other_rollout() {
         let keep = json!({"spec": {"generators": [{"list": {"elements": fleet.clusters().iter().map(|cluster| {
             json!({"name": fleet.full_name(cluster), "server": fleet.port(cluster).url(), "app": "web"})
         }).collect::<Vec<_>>()}}]}});
-        fleet
-            .hub()
-            .patch(APPLICATION_SET, NAMESPACE, &fleet.name, &keep)
-            .await?;
+        fleet.hub().patch(APPLICATION_SET, NAMESPACE, &fleet.name, &keep).await?;
         let secret = fleet.full_name("prod-1");
-        fleet
-            .hub()
-            .patch(
-                SECRET,
-                NAMESPACE,
-                &secret,
-                &json!({"data": {"server": null}}),
-            )
-            .await?;
+        fleet.hub().patch(SECRET, NAMESPACE, &secret, &json!({"data": {"server": null}})).await?;
 
         fleet.until_reports(&secret).await?;
         other.release("v2").await?;
@@ -148,11 +112,9 @@ fn a_malformed_cluster_secret_is_reported_and_disturbs_no_other_rollout() {
 /// Takes the schema off a CRD, as if its objects had been stored under an older one.
 async fn drop_schema(hub: &Hub, crd: &str) -> Result<()> {
     let mut versions = hub.api.get(CRD, "", crd).await?["spec"]["versions"].take();
-    versions[0]["schema"] = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    hub.api
-        .patch(CRD, "", crd, &json!({"spec": {"versions": versions}}))
-        .await
-        .map(drop)
+    versions[0]["schema"] =
+        json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    hub.api.patch(CRD, "", crd, &json!({"spec": {"versions": versions}})).await.map(drop)
 }
 
 /// An app of `team` that Argo CD would call Synced and Healthy.
@@ -180,24 +142,19 @@ fn objects_that_do_not_decode_show_in_their_own_rollouts_only() {
         drop_schema(&hub, "applications.argoproj.io").await?;
         drop_schema(&hub, "progressiverollouts.echelon.dev").await?;
         let rollout_of = |team: &str, stage: Value| {
-            let spec = json!({"applicationSelector": {"matchLabels": {"team": team}}, "minHealthy": "0s", "stages": [stage]});
+            let spec =
+                json!({"applicationSelector": {"matchLabels": {"team": team}}, "minHealthy": "0s", "stages": [stage]});
             rollout(team, &spec)
         };
         for object in [
             synced_app("sound"),
-            merged(
-                synced_app("odd"),
-                &json!({"spec": {"source": "not an object"}}),
-            ),
+            merged(synced_app("odd"), &json!({"spec": {"source": "not an object"}})),
             rollout_of("sound", json!({"name": "all"})),
             rollout_of("odd", json!({"name": "all"})),
             rollout_of("zero", json!({"name": "all", "maxUnavailable": 0})),
             rollout_of("ill-typed", json!({"name": "all", "clusters": ["canary"]})),
         ] {
-            eventually("the server has dropped the schema", || {
-                hub.api.create(&object)
-            })
-            .await?;
+            eventually("the server has dropped the schema", || hub.api.create(&object)).await?;
         }
 
         let kubeconfig = hub.server.kubeconfig(User::Echelon)?;
@@ -209,17 +166,13 @@ fn objects_that_do_not_decode_show_in_their_own_rollouts_only() {
             ("zero", Some("Stalled"), "spec.stages[0].maxUnavailable"),
             ("ill-typed", Some("Stalled"), "spec.stages[0].clusters"),
         ] {
-            eventually(
-                &format!("the rollout {name} tells how it stands"),
-                || async {
-                    let stored = hub.api.get(ROLLOUT, NAMESPACE, name).await?;
-                    let holds = condition_type
-                        .is_none_or(|kind| condition(&stored, kind)["status"] == "True");
-                    let status = stored["status"].to_string();
-                    anyhow::ensure!(holds && status.contains(words), "its status is {status}");
-                    Ok(())
-                },
-            )
+            eventually(&format!("the rollout {name} tells how it stands"), || async {
+                let stored = hub.api.get(ROLLOUT, NAMESPACE, name).await?;
+                let holds = condition_type.is_none_or(|kind| condition(&stored, kind)["status"] == "True");
+                let status = stored["status"].to_string();
+                anyhow::ensure!(holds && status.contains(words), "its status is {status}");
+                Ok(())
+            })
             .await?;
         }
         Ok(())

@@ -40,20 +40,15 @@ fn a_version_can_fail_in_one_cluster_or_in_all() {
     shared(async |test| {
         let fleet = test.fleet_without_rollout(FleetSpec::small()).await?;
         fleet.set_fate("prod-1", "v2", Fate::Fails).await?;
-        for (version, cluster, health) in [
-            ("v2", "prod-1", "Degraded"),
-            ("v2", "canary", "Healthy"),
-            ("v3-bad", "canary", "Degraded"),
-        ] {
+        for (version, cluster, health) in
+            [("v2", "prod-1", "Degraded"), ("v2", "canary", "Healthy"), ("v3-bad", "canary", "Degraded")]
+        {
             let sha = fleet.release(version).await?;
-            fleet
-                .sync_by_hand(cluster, json!({"revision": sha}))
-                .await?;
+            fleet.sync_by_hand(cluster, json!({"revision": sha})).await?;
             fleet
                 .until(&format!("{cluster} is {health} on {version}"), |seen| {
                     let app = seen.app(cluster);
-                    text(app, "/status/sync/status") == "Synced"
-                        && text(app, "/status/health/status") == health
+                    text(app, "/status/sync/status") == "Synced" && text(app, "/status/health/status") == health
                 })
                 .await?;
         }
@@ -65,9 +60,7 @@ fn a_version_can_fail_in_one_cluster_or_in_all() {
 #[test]
 fn argo_cd_comes_back_after_an_exclusive_test_kills_it() {
     exclusive(async |test| {
-        let fleet = test
-            .fleet_without_rollout(FleetSpec::default().clusters(&["canary"]))
-            .await?;
+        let fleet = test.fleet_without_rollout(FleetSpec::default().clusters(&["canary"])).await?;
         test.bed.argocd.application_controller.kill();
         test.bed.argocd.redis.kill();
         test.bed.restore().await?;

@@ -20,27 +20,12 @@ async fn prepare(test: &Test, name: &str, policy: Value) -> Result<()> {
     let hub = &test.bed.hub;
     hub.api.apply(&namespace(name)).await?;
     let spec = json!({"applicationSelector": {"matchLabels": {"team": "web"}}, "stages": [{"name": "prod", "approval": "Manual"}]});
-    let rollout = merged(
-        manifests::rollout("web", &spec),
-        &json!({"metadata": {"namespace": name}}),
-    );
-    let requests = notes(
-        json!({"approve": "1/prod", "approve-by": "oncall", "pause": "1", "pause-by": "oncall"}),
-    );
+    let rollout = merged(manifests::rollout("web", &spec), &json!({"metadata": {"namespace": name}}));
+    let requests = notes(json!({"approve": "1/prod", "approve-by": "oncall", "pause": "1", "pause-by": "oncall"}));
     hub.api.create(&merged(rollout, &requests)).await?;
-    let users = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| json!({"kind": "User", "name": name}))
-            .collect::<Value>()
-    };
+    let users = |names: &[&str]| names.iter().map(|name| json!({"kind": "User", "name": name})).collect::<Value>();
     let rbac = json!({"approvers": users(&["oncall", "deputy"]), "viewers": users(&["developer"])});
-    Release::install(
-        hub,
-        name,
-        json!({"argocdNamespace": name, "rbac": rbac, "admissionPolicy": policy}),
-    )
-    .await?;
+    Release::install(hub, name, json!({"argocdNamespace": name, "rbac": rbac, "admissionPolicy": policy})).await?;
     eventually("the policy is in force", || async {
         let answer = patch(hub, name, "deputy", &json!({"spec": {"paused": true}})).await?;
         ensure!(answer.stderr.contains("an approver may only"), "{answer:?}");
@@ -51,22 +36,14 @@ async fn prepare(test: &Test, name: &str, policy: Value) -> Result<()> {
 
 fn notes(requests: Value) -> Value {
     let requests = requests.as_object().into_iter().flatten();
-    let annotations: Value = requests
-        .map(|(key, value)| (format!("echelon.dev/{key}"), value.clone()))
-        .collect();
+    let annotations: Value = requests.map(|(key, value)| (format!("echelon.dev/{key}"), value.clone())).collect();
     json!({"metadata": {"annotations": annotations}})
 }
 
 /// A dry run, so that each case meets the same rollout.
 async fn patch(hub: &Hub, namespace: &str, user: &str, patch: &Value) -> Result<Output> {
     let patch = patch.to_string();
-    let mut args = vec![
-        "patch",
-        "progressiverollouts.echelon.dev",
-        "web",
-        "--dry-run=server",
-        "--type=merge",
-    ];
+    let mut args = vec!["patch", "progressiverollouts.echelon.dev", "web", "--dry-run=server", "--type=merge"];
     args.extend(["--namespace", namespace, "--patch", &patch]);
     if user != "admin" {
         args.extend(["--as", user]);
@@ -77,12 +54,8 @@ async fn patch(hub: &Hub, namespace: &str, user: &str, patch: &Value) -> Result<
 async fn assert_answers(test: &Test, namespace: &str, cases: &[(&str, Value, &str)]) -> Result<()> {
     for (user, change, refusal) in cases {
         let answer = patch(&test.bed.hub, namespace, user, change).await?;
-        let as_expected =
-            (answer.code == Some(0)) == (*refusal == ALLOWED) && answer.stderr.contains(refusal);
-        assert!(
-            as_expected,
-            "{user} writes {change}, expecting {refusal:?}: {answer:?}"
-        );
+        let as_expected = (answer.code == Some(0)) == (*refusal == ALLOWED) && answer.stderr.contains(refusal);
+        assert!(as_expected, "{user} writes {change}, expecting {refusal:?}: {answer:?}");
     }
     Ok(())
 }
@@ -92,102 +65,44 @@ fn a_request_bears_its_authors_name_and_an_approver_can_change_nothing_else() {
     shared(async |test| {
         prepare(test, "signed", json!({})).await?;
         let approve = |by: Value| notes(json!({"approve": "2/prod", "approve-by": by}));
-        let resume =
-            |by| notes(json!({"pause": null, "pause-by": null, "resume-by": by, "resume-id": "1"}));
+        let resume = |by| notes(json!({"pause": null, "pause-by": null, "resume-by": by, "resume-id": "1"}));
         let stages = json!({"spec": {"stages": [{"name": "prod"}]}});
         let cases = [
             ("deputy", approve("deputy".into()), ALLOWED),
             ("deputy", approve(Value::Null), ALLOWED),
-            (
-                "deputy",
-                approve("admin".into()),
-                "set the annotation echelon.dev/approve-by to deputy",
-            ),
-            (
-                "admin",
-                notes(json!({"abort": "1", "abort-by": "oncall"})),
-                NOT_YOURS,
-            ),
+            ("deputy", approve("admin".into()), "set the annotation echelon.dev/approve-by to deputy"),
+            ("admin", notes(json!({"abort": "1", "abort-by": "oncall"})), NOT_YOURS),
             // The last approver's name must not come to stand beside another's request.
             ("deputy", notes(json!({"approve": "2/prod"})), NOT_YOURS),
             ("deputy", notes(json!({"approve-id": "again"})), NOT_YOURS),
-            (
-                "deputy",
-                notes(json!({"approve-reason": "reworded"})),
-                NOT_YOURS,
-            ),
+            ("deputy", notes(json!({"approve-reason": "reworded"})), NOT_YOURS),
             ("oncall", notes(json!({"approve": "2/prod"})), ALLOWED),
             ("deputy", resume("deputy"), ALLOWED),
             ("deputy", resume("oncall"), NOT_YOURS),
             ("admin", notes(json!({"pause": null})), ALLOWED),
             ("admin", stages.clone(), ALLOWED),
-            (
-                "deputy",
-                merged(stages, &approve("deputy".into())),
-                ONLY_APPROVE,
-            ),
-            (
-                "deputy",
-                notes(json!({"expedite": "1", "expedite-by": "deputy"})),
-                ONLY_APPROVE,
-            ),
-            (
-                "deputy",
-                json!({"metadata": {"labels": {"echelon.dev/shard": "none"}}}),
-                ONLY_APPROVE,
-            ),
-            (
-                "deputy",
-                json!({"metadata": {"finalizers": ["example.invalid/hold"]}}),
-                ONLY_APPROVE,
-            ),
-            (
-                "deputy",
-                json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "x"}}}),
-                ONLY_APPROVE,
-            ),
+            ("deputy", merged(stages, &approve("deputy".into())), ONLY_APPROVE),
+            ("deputy", notes(json!({"expedite": "1", "expedite-by": "deputy"})), ONLY_APPROVE),
+            ("deputy", json!({"metadata": {"labels": {"echelon.dev/shard": "none"}}}), ONLY_APPROVE),
+            ("deputy", json!({"metadata": {"finalizers": ["example.invalid/hold"]}}), ONLY_APPROVE),
+            ("deputy", json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "x"}}}), ONLY_APPROVE),
             ("developer", approve("developer".into()), "cannot patch"),
         ];
         assert_answers(test, "signed", &cases).await?;
-        let get = [
-            "get",
-            "progressiverollouts.echelon.dev",
-            "web",
-            "--namespace=signed",
-            "--as=developer",
-        ];
-        test.bed
-            .hub
-            .server
-            .kubectl(&get, "")
-            .await?
-            .success()
-            .map(drop)
+        let get = ["get", "progressiverollouts.echelon.dev", "web", "--namespace=signed", "--as=developer"];
+        test.bed.hub.server.kubectl(&get, "").await?.success().map(drop)
     });
 }
 
 #[test]
 fn the_policy_can_demand_a_signature_and_choose_an_approvers_requests() {
     shared(async |test| {
-        prepare(
-            test,
-            "strict",
-            json!({"requireSignature": true, "approverRequests": ["pause", "abort"]}),
-        )
-        .await?;
+        prepare(test, "strict", json!({"requireSignature": true, "approverRequests": ["pause", "abort"]})).await?;
         let cases = [
             ("admin", notes(json!({"abort": "1"})), NOT_YOURS),
             ("admin", notes(json!({"approve-by": null})), NOT_YOURS),
-            (
-                "deputy",
-                notes(json!({"abort": "1", "abort-by": "deputy"})),
-                ALLOWED,
-            ),
-            (
-                "deputy",
-                notes(json!({"pause": null, "pause-by": null})),
-                "may only pause, abort",
-            ),
+            ("deputy", notes(json!({"abort": "1", "abort-by": "deputy"})), ALLOWED),
+            ("deputy", notes(json!({"pause": null, "pause-by": null})), "may only pause, abort"),
         ];
         assert_answers(test, "strict", &cases).await
     });
@@ -197,22 +112,14 @@ fn the_policy_can_demand_a_signature_and_choose_an_approvers_requests() {
 fn an_approvers_role_is_enough_for_the_command_line() {
     shared(async |test| {
         let stages = json!({"stages": [manifests::stage("canary", json!({"approval": "Manual"}))]});
-        let fleet = test
-            .fleet(FleetSpec::default().clusters(&["canary"]).rollout(stages))
-            .await?;
+        let fleet = test.fleet(FleetSpec::default().clusters(&["canary"]).rollout(stages)).await?;
         let hub = &test.bed.hub;
         // Without roles of its own, this release's account stands in for a person.
-        let person = Release::install(
-            hub,
-            "person",
-            json!({"rbac": {"create": false}, "admissionPolicy": {"enabled": false}}),
-        )
-        .await?;
+        let person =
+            Release::install(hub, "person", json!({"rbac": {"create": false}, "admissionPolicy": {"enabled": false}}))
+                .await?;
         let bind = "create rolebinding person --role=echelon.echelon.approver --serviceaccount=echelon:person";
-        hub.server
-            .kubectl(&bind.split(' ').collect::<Vec<_>>(), "")
-            .await?
-            .success()?;
+        hub.server.kubectl(&bind.split(' ').collect::<Vec<_>>(), "").await?.success()?;
         let echelon = test.echelon().await?;
         let cli = async |verb| {
             let mut command = echelon.command(&[verb, &fleet.name]);
@@ -222,20 +129,10 @@ fn an_approvers_role_is_enough_for_the_command_line() {
 
         fleet.release("v2").await?;
         fleet.until_says("needs an approval").await?;
-        assert!(
-            cli("status")
-                .await?
-                .success()?
-                .contains(&fleet.full_name("canary"))
-        );
+        assert!(cli("status").await?.success()?.contains(&fleet.full_name("canary")));
         assert!(cli("abort").await?.failure()?.contains(ONLY_APPROVE));
         cli("approve").await?.success()?;
-        assert!(
-            fleet
-                .until_released("v2")
-                .await?
-                .reports(&testbed::chart::user("person"))
-        );
+        assert!(fleet.until_released("v2").await?.reports(&testbed::chart::user("person")));
         Ok(())
     });
 }

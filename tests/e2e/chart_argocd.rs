@@ -38,15 +38,8 @@ async fn action(test: &Test, rollout: &Value, name: &str) -> Result<Value> {
         if entry.trim() == "annotations:" {
             continue;
         }
-        assert!(
-            entry.trim().starts_with("echelon.dev/"),
-            "{name} changes more:\n{diff}"
-        );
-        for (key, value) in parse_yaml(entry.trim())?[0]
-            .as_object()
-            .into_iter()
-            .flatten()
-        {
+        assert!(entry.trim().starts_with("echelon.dev/"), "{name} changes more:\n{diff}");
+        for (key, value) in parse_yaml(entry.trim())?[0].as_object().into_iter().flatten() {
             let slot = annotations.entry(key.clone()).or_insert(Value::Null);
             if side == ">" {
                 *slot = value.clone();
@@ -72,62 +65,32 @@ fn every_phase_has_its_health_and_its_buttons() {
         let ended = |phase, outcome| json!({"phase": phase, "run": {"outcome": outcome}});
         let stalled = json!({"phase": "Initial", "run": null, "conditions": [{"type": "Stalled", "status": "True"}]});
         for (status, health, buttons) in [
-            (
-                json!({"phase": "Initial", "run": null}),
-                "Progressing",
-                "pause",
-            ),
+            (json!({"phase": "Initial", "run": null}), "Progressing", "pause"),
             (stalled, "Degraded", "pause"),
             (ended("Healthy", "Succeeded"), "Healthy", "pause rollback"),
             (phase("Progressing"), "Progressing", "abort pause rollback"),
             (waiting("Bake"), "Progressing", "abort pause rollback"),
-            (
-                waiting("Approval"),
-                "Suspended",
-                "abort approve pause rollback",
-            ),
+            (waiting("Approval"), "Suspended", "abort approve pause rollback"),
             (phase("Paused"), "Suspended", "abort resume rollback"),
-            (
-                ended("Failed", "Failed"),
-                "Degraded",
-                "pause retry rollback",
-            ),
+            (ended("Failed", "Failed"), "Degraded", "pause retry rollback"),
             (ended("RollingBack", "Failed"), "Degraded", "pause"),
             (ended("RolledBack", "Failed"), "Degraded", "pause retry"),
-            (
-                json!({"phase": "Terminating", "run": null}),
-                "Progressing",
-                "pause",
-            ),
+            (json!({"phase": "Terminating", "run": null}), "Progressing", "pause"),
         ] {
             let mut rollout = rollout(status.clone());
             if status["phase"] == "Paused" {
                 rollout["metadata"]["annotations"] = json!({"echelon.dev/pause": "7"});
             }
             let printed = overrides(test, "health", &rollout, &[]).await?;
-            assert_eq!(
-                printed.trim(),
-                format!("STATUS: {health}\nMESSAGE: the message"),
-                "{status}"
-            );
+            assert_eq!(printed.trim(), format!("STATUS: {health}\nMESSAGE: the message"), "{status}");
             let table = overrides(test, "list-actions", &rollout, &[]).await?;
-            let enabled = table
-                .lines()
-                .filter_map(|row| Some(row.trim().strip_suffix("false")?.trim()));
+            let enabled = table.lines().filter_map(|row| Some(row.trim().strip_suffix("false")?.trim()));
             assert_eq!(enabled.collect::<Vec<_>>().join(" "), buttons, "{status}");
         }
         let stale = rollout(json!({"phase": "Healthy", "observedGeneration": 1}));
         for unread in [merged(stale.clone(), &json!({"status": null})), stale] {
-            assert!(
-                overrides(test, "health", &unread, &[])
-                    .await?
-                    .contains("STATUS: Progressing")
-            );
-            assert!(
-                overrides(test, "list-actions", &unread, &[])
-                    .await?
-                    .contains("pause")
-            );
+            assert!(overrides(test, "health", &unread, &[]).await?.contains("STATUS: Progressing"));
+            assert!(overrides(test, "list-actions", &unread, &[]).await?.contains("pause"));
         }
         Ok(())
     });
@@ -155,24 +118,10 @@ fn an_approval_names_the_open_stage_and_the_earliest_waiting_step() {
 /// Does what Argo CD's server does on a click: runs the action on the live object, and patches it in its own name.
 async fn click(test: &Test, fleet: &Fleet, button: &str) -> Result<()> {
     let live = fleet.hub().get(ROLLOUT, NAMESPACE, &fleet.name).await?;
-    let patch =
-        json!({"metadata": {"annotations": action(test, &live, button).await?}}).to_string();
-    let mut args = vec![
-        "patch",
-        "progressiverollouts.echelon.dev",
-        &fleet.name,
-        "--type=merge",
-        "--patch",
-        &patch,
-    ];
+    let patch = json!({"metadata": {"annotations": action(test, &live, button).await?}}).to_string();
+    let mut args = vec!["patch", "progressiverollouts.echelon.dev", &fleet.name, "--type=merge", "--patch", &patch];
     args.extend(["--as", SERVER, "--as-group=system:masters"]);
-    test.bed
-        .hub
-        .server
-        .kubectl(&args, "")
-        .await?
-        .success()
-        .map(drop)
+    test.bed.hub.server.kubectl(&args, "").await?.success().map(drop)
 }
 
 #[test]
@@ -181,9 +130,7 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
         test.echelon().await?;
         let hub = &test.bed.hub;
         let stages = json!({"stages": [stage("canary", json!({})), stage("prod", json!({"approval": "Manual"}))]});
-        let fleet = test
-            .fleet_without_rollout(FleetSpec::small().rollout(stages))
-            .await?;
+        let fleet = test.fleet_without_rollout(FleetSpec::small().rollout(stages)).await?;
         let git = testbed::GitRepo::create(&hub.sandbox, "rollouts").await?;
         git.write("rollout.json", fleet.rollout_manifest())?;
         git.commit("Add the rollout").await?;
@@ -201,8 +148,7 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
         let until_reads = async |phase: &str, health: &str| {
             fleet.until_phase(phase).await?;
             let reads = |app: &Value| {
-                text(app, "/status/health/status") == health
-                    && text(app, "/status/sync/status") == "Synced"
+                text(app, "/status/health/status") == health && text(app, "/status/sync/status") == "Synced"
             };
             until_app(hub, &manager, &format!("Argo CD reads {health}"), reads).await
         };
@@ -210,9 +156,7 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
 
         fleet.release("v2").await?;
         let until_asked = || {
-            fleet.until("prod awaits approval", |seen| {
-                seen.rollout()["status"]["waitingOn"]["reason"] == "Approval"
-            })
+            fleet.until("prod awaits approval", |seen| seen.rollout()["status"]["waitingOn"]["reason"] == "Approval")
         };
         until_asked().await?;
         until_reads("Waiting", "Suspended").await?;
@@ -226,10 +170,7 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
         until_asked().await?;
         fleet.record().await?.assert_untouched(&["prod-1"]);
         click(test, &fleet, "approve").await?;
-        fleet
-            .until_released("v2")
-            .await?
-            .assert_sequence("v2", &["canary", "prod-1"]);
+        fleet.until_released("v2").await?.assert_sequence("v2", &["canary", "prod-1"]);
         until_reads("Healthy", "Healthy").await?;
         click(test, &fleet, "rollback").await?;
         let app = until_reads("RolledBack", "Degraded").await?;

@@ -19,19 +19,14 @@ fn a_release_survives_kills_at_random_moments_with_one_sync_for_each_app() {
 
         for version in ["v2", "v3"] {
             fleet.release(version).await?;
-            let arrived =
-                |seen: &Record| IN_ORDER.iter().all(|cluster| seen.runs(cluster, version));
+            let arrived = |seen: &Record| IN_ORDER.iter().all(|cluster| seen.runs(cluster, version));
             let mut kills = 0;
             let mut seen = fleet.record().await?;
             while !arrived(&seen) {
                 // Each life lasts until something has happened, so the run ends on any machine.
                 // The short delays land between a write and the effects that follow it.
                 let before = seen.now();
-                fleet
-                    .until("something happens", |seen| {
-                        seen.now() > before || arrived(seen)
-                    })
-                    .await?;
+                fleet.until("something happens", |seen| seen.now() > before || arrived(seen)).await?;
                 let longest = if random.bool() { 10 } else { 300 };
                 tokio::time::sleep(Duration::from_millis(random.u64(..longest))).await;
                 echelon.kill();

@@ -11,11 +11,7 @@ fn a_degraded_canary_stops_the_release_whatever_unrelated_commits_follow() {
         let fleet = test.fleet(FleetSpec::small()).await?;
         fleet.release("v2-bad").await?;
         let seen = fleet.until_phase("Failed").await?;
-        assert!(
-            seen.message().contains(&fleet.full_name("canary")),
-            "{}",
-            seen.message()
-        );
+        assert!(seen.message().contains(&fleet.full_name("canary")), "{}", seen.message());
         assert_eq!(seen.condition("Ready")["status"], "False");
 
         for _ in 0..2 {
@@ -39,9 +35,7 @@ fn a_failed_hook_fails_the_run_though_the_app_is_synced_and_healthy() {
         let spec = FleetSpec::small().rollout(json!({"sync": {"retry": {"limit": 0}}}));
         let fleet = test.fleet(spec).await?;
         fleet.set_fate("canary", "smoke", Fate::Fails).await?;
-        fleet
-            .git
-            .write("web/hook.yaml", hook("PostSync", "smoke"))?;
+        fleet.git.write("web/hook.yaml", hook("PostSync", "smoke"))?;
         fleet.release("v2").await?;
         fleet.until_phase("Failed").await?;
 
@@ -54,25 +48,10 @@ fn a_failed_hook_fails_the_run_though_the_app_is_synced_and_healthy() {
 
         // Once the cause is gone, a retry syncs the canary again, so that its hook runs again.
         fleet.set_fate("canary", "smoke", Fate::Works).await?;
-        test.echelon()
-            .await?
-            .cli(&["retry", &fleet.name, "--yes"])
-            .await?
-            .success()?;
+        test.echelon().await?.cli(&["retry", &fleet.name, "--yes"]).await?.success()?;
         let seen = fleet.until_released("v2").await?;
-        let outcomes: Vec<_> = seen
-            .syncs()
-            .iter()
-            .map(|sync| (&*sync.cluster, &*sync.outcome))
-            .collect();
-        assert_eq!(
-            outcomes,
-            [
-                ("canary", "Failed"),
-                ("canary", "Succeeded"),
-                ("prod-1", "Succeeded")
-            ]
-        );
+        let outcomes: Vec<_> = seen.syncs().iter().map(|sync| (&*sync.cluster, &*sync.outcome)).collect();
+        assert_eq!(outcomes, [("canary", "Failed"), ("canary", "Succeeded"), ("prod-1", "Succeeded")]);
         Ok(())
     });
 }
@@ -80,23 +59,13 @@ fn a_failed_hook_fails_the_run_though_the_app_is_synced_and_healthy() {
 #[test]
 fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().rollout(json!({"progressDeadline": "5s"})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().rollout(json!({"progressDeadline": "5s"}))).await?;
         fleet.port("canary").black_hole().await?;
         fleet.release("v2").await?;
 
         let seen = fleet.until_phase("Failed").await?;
-        assert!(
-            seen.message().contains(&fleet.full_name("canary")),
-            "{}",
-            seen.message()
-        );
-        assert!(
-            seen.message().contains("within 5s"),
-            "{}",
-            seen.message()
-        );
+        assert!(seen.message().contains(&fleet.full_name("canary")), "{}", seen.message());
+        assert!(seen.message().contains("within 5s"), "{}", seen.message());
         assert_eq!(text(seen.app("canary"), "/status/health/status"), "Healthy");
         let seen = fleet.settle().await?;
         assert_eq!(seen.syncs_of("canary").len(), 1);
@@ -109,10 +78,7 @@ fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
 fn manifests_that_do_not_render_get_no_sync_and_argo_cds_error() {
     shared(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
-        fleet.git.write(
-            "web/broken.yaml",
-            "apiVersion: v1\nkind: [ConfigMap\nmetadata: {}\n",
-        )?;
+        fleet.git.write("web/broken.yaml", "apiVersion: v1\nkind: [ConfigMap\nmetadata: {}\n")?;
         fleet.release("v2").await?;
         fleet.until_reports("broken.yaml").await?;
         fleet.settle().await?.assert_syncs_each(0);
@@ -138,10 +104,7 @@ fn a_stage_goes_on_until_it_has_more_failures_than_it_allows() {
         }
         fleet.release("v2").await?;
         fleet.until_phase("Failed").await?;
-        assert_eq!(
-            fleet.settle().await?.reached("v2"),
-            ["prod-1", "prod-2", "prod-3"]
-        );
+        assert_eq!(fleet.settle().await?.reached("v2"), ["prod-1", "prod-2", "prod-3"]);
 
         // Those that failed go first in the next run.
         fleet.release("v3").await?;

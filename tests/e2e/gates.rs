@@ -11,24 +11,18 @@ const POLICY: Kind = Kind("echelon.dev/v1alpha1", "RolloutPolicy");
 
 pub async fn until_waiting(fleet: &Fleet, reason: &str) -> Result<Record> {
     let waits = |seen: &Record| text(seen.rollout(), "/status/waitingOn/reason") == reason;
-    fleet
-        .until(&format!("the rollout waits for {reason}"), waits)
-        .await?;
+    fleet.until(&format!("the rollout waits for {reason}"), waits).await?;
     fleet.record().await
 }
 
 /// Approves by the annotation alone, and returns the controller's answer.
 async fn approve(fleet: &Fleet, value: &str) -> Result<Value> {
-    fleet
-        .annotate_rollout(json!({"echelon.dev/approve": value}))
-        .await?;
+    fleet.annotate_rollout(json!({"echelon.dev/approve": value})).await?;
     let answer = |seen: &Record| {
         let mut answers = items(seen.rollout(), "/status/requests").iter();
         answers.find(|answer| answer["value"] == value).cloned()
     };
-    fleet
-        .until("it is answered", |seen| answer(seen).is_some())
-        .await?;
+    fleet.until("it is answered", |seen| answer(seen).is_some()).await?;
     Ok(answer(&fleet.record().await?).unwrap_or_default())
 }
 
@@ -50,48 +44,26 @@ fn an_approval_opens_one_stage_of_one_run() {
             assert!(text(&answer, "/message").contains(words), "{answer}");
         }
         fleet.unrelated_commit().await?;
-        fleet
-            .settle()
-            .await?
-            .assert_untouched(&["prod-1", "prod-2"]);
+        fleet.settle().await?.assert_untouched(&["prod-1", "prod-2"]);
 
         assert_eq!(approve(&fleet, "2/prod").await?["accepted"], true);
         fleet.unrelated_commit().await?;
         let seen = fleet.until_released("v2").await?;
         seen.assert_sequence("v2", &["canary", "prod-2", "prod-1"]);
         let parts = items(seen.rollout(), "/status/stages").iter();
-        assert_eq!(
-            Vec::from_iter(parts.map(|it| text(it, "/split"))),
-            ["", "us", "eu"]
-        );
+        assert_eq!(Vec::from_iter(parts.map(|it| text(it, "/split"))), ["", "us", "eu"]);
 
         // The annotation is still there, and opens nothing for the next run.
         let commit = fleet.release("v3").await?;
         fleet.until_runs("canary", "v3").await?;
-        until_waiting(&fleet, "Approval")
-            .await?
-            .assert_never_ran("v3", &["prod-1", "prod-2"]);
-        let misspelt = echelon
-            .cli(&["approve", &fleet.name, "--stage", "prdo"])
-            .await?;
-        assert!(
-            misspelt
-                .failure()?
-                .contains(r#"its stages are ["canary", "prod"]"#)
-        );
+        until_waiting(&fleet, "Approval").await?.assert_never_ran("v3", &["prod-1", "prod-2"]);
+        let misspelt = echelon.cli(&["approve", &fleet.name, "--stage", "prdo"]).await?;
+        assert!(misspelt.failure()?.contains(r#"its stages are ["canary", "prod"]"#));
         let approved = echelon.cli(&["approve", &fleet.name]).await?;
-        for shown in [
-            "run 3",
-            &commit[..7],
-            "canary: Passed",
-            &fleet.full_name("prod-2"),
-        ] {
+        for shown in ["run 3", &commit[..7], "canary: Passed", &fleet.full_name("prod-2")] {
             assert!(approved.stderr.contains(shown), "{approved:#?}");
         }
-        assert!(
-            !approved.stderr.contains(&fleet.full_name("canary")),
-            "{approved:#?}"
-        );
+        assert!(!approved.stderr.contains(&fleet.full_name("canary")), "{approved:#?}");
         approved.success()?;
         fleet.until_released("v3").await.map(drop)
     });
@@ -100,10 +72,7 @@ fn an_approval_opens_one_stage_of_one_run() {
 #[test]
 fn drift_behind_a_waiting_approval_is_repaired_to_the_old_release() {
     shared(async |test| {
-        let stages = [
-            stage("canary", json!({"approval": "Manual"})),
-            stage("prod", json!({})),
-        ];
+        let stages = [stage("canary", json!({"approval": "Manual"})), stage("prod", json!({}))];
         let spec = FleetSpec::small().rollout(json!({"drift": "Repair", "stages": stages}));
         let fleet = test.fleet(spec).await?;
         let old = fleet.git.head().await?;
@@ -112,10 +81,7 @@ fn drift_behind_a_waiting_approval_is_repaired_to_the_old_release() {
         until_waiting(&fleet, "Approval").await?;
 
         let (cluster, drift) = (fleet.full_name("prod-1"), json!({"spec": {"replicas": 2}}));
-        fleet
-            .member()
-            .patch(DEPLOYMENT, &cluster, "web", &drift)
-            .await?;
+        fleet.member().patch(DEPLOYMENT, &cluster, "web", &drift).await?;
         let repaired = |seen: &Record| seen.syncs_of("prod-1").iter().any(|it| it.ended.is_some());
         fleet.until("the drift is repaired", repaired).await?;
         let seen = fleet.record().await?;
@@ -132,15 +98,10 @@ fn a_policys_freeze_holds_at_once_and_expedite_passes_it_for_one_run() {
     shared(async |test| {
         let echelon = test.echelon().await?;
         let own = json!({"policyRef": {"name": "freezing"}, "stages": null, "windows": []});
-        let fleet = test
-            .fleet_without_rollout(FleetSpec::small().rollout(own))
-            .await?;
+        let fleet = test.fleet_without_rollout(FleetSpec::small().rollout(own)).await?;
         fleet.create_rollout().await?;
         fleet.until_says("spec.policyRef.name").await?;
-        let stages = [
-            stage("canary", json!({})),
-            stage("prod", json!({"bake": "1h"})),
-        ];
+        let stages = [stage("canary", json!({})), stage("prod", json!({"bake": "1h"}))];
         let policy = json!({
             "apiVersion": POLICY.0, "kind": POLICY.1, "spec": {"stages": stages},
             "metadata": {"name": "freezing", "namespace": NAMESPACE},
@@ -157,15 +118,8 @@ fn a_policys_freeze_holds_at_once_and_expedite_passes_it_for_one_run() {
         fleet.hub().apply(&frozen).await?;
         fleet.set_fate("canary", "v2", Fate::Works).await?;
         let seen = until_waiting(&fleet, "Window").await?;
-        assert!(
-            seen.message().contains("peak trading"),
-            "{}",
-            seen.message()
-        );
-        assert_eq!(
-            seen.rollout()["status"]["waitingOn"]["until"],
-            freeze["until"]
-        );
+        assert!(seen.message().contains("peak trading"), "{}", seen.message());
+        assert_eq!(seen.rollout()["status"]["waitingOn"]["until"], freeze["until"]);
         seen.assert_untouched(&["prod-1"]);
 
         assert_eq!(echelon.cli(&["expedite", &fleet.name]).await?.code, Some(2));
@@ -173,9 +127,7 @@ fn a_policys_freeze_holds_at_once_and_expedite_passes_it_for_one_run() {
         echelon.cli(&expedite).await?.success()?;
         fleet.until_released("v2").await?;
         fleet.release("v3").await?;
-        until_waiting(&fleet, "Window")
-            .await?
-            .assert_never_ran("v3", &["canary", "prod-1"]);
+        until_waiting(&fleet, "Window").await?.assert_never_ran("v3", &["canary", "prod-1"]);
         fleet.hub().delete(POLICY, NAMESPACE, "freezing").await
     });
 }
@@ -197,15 +149,10 @@ fn a_projects_closed_window_holds_even_an_expedited_run() {
         fleet.release("v2").await?;
         let seen = until_waiting(&fleet, "Window").await?;
         assert!(seen.message().contains("windowed"), "{}", seen.message());
-        echelon
-            .cli(&["expedite", &fleet.name, "--reason", "urgent"])
-            .await?
-            .success()?;
+        echelon.cli(&["expedite", &fleet.name, "--reason", "urgent"]).await?.success()?;
         let expedited = |seen: &Record| seen.rollout()["status"]["run"]["expedited"] == true;
         fleet.until("the run is expedited", expedited).await?;
-        until_waiting(&fleet, "Window")
-            .await?
-            .assert_untouched(&["prod-1"]);
+        until_waiting(&fleet, "Window").await?.assert_untouched(&["prod-1"]);
 
         set_windows(Value::Null).await?;
         fleet.until_released("v2").await?.assert_syncs_each(1);
@@ -218,31 +165,20 @@ fn production_takes_only_what_staging_has_completed_and_a_cycle_is_named() {
     shared(async |test| {
         test.echelon().await?;
         let only = |app: &str| json!({"matchLabels": {"app": app}});
-        let spec = FleetSpec::default()
-            .clusters(&["canary"])
-            .apps(&["staging", "web"]);
-        let spec =
-            spec.rollout(json!({"applicationSelector": only("web"), "stages": [{"name": "all"}]}));
+        let spec = FleetSpec::default().clusters(&["canary"]).apps(&["staging", "web"]);
+        let spec = spec.rollout(json!({"applicationSelector": only("web"), "stages": [{"name": "all"}]}));
         let fleet = test.fleet_without_rollout(spec).await?;
         let staging = format!("{}-staging", fleet.name);
         let gated = json!({"applicationSelector": only("staging"), "stages": [{"name": "all", "approval": "Manual"}]});
         let rename = json!({"metadata": {"name": staging}, "spec": gated});
-        fleet
-            .hub()
-            .create(&merged(fleet.rollout_manifest(), &rename))
-            .await?;
+        fleet.hub().create(&merged(fleet.rollout_manifest(), &rename)).await?;
         let follow = json!({"spec": {"after": {"rollout": staging}}});
-        fleet
-            .hub()
-            .create(&merged(fleet.rollout_manifest(), &follow))
-            .await?;
+        fleet.hub().create(&merged(fleet.rollout_manifest(), &follow)).await?;
         let staging_is = |phase: &'static str| {
             let staging = &staging;
             move |seen: &Record| text(seen.rollout_named(staging), "/status/phase") == phase
         };
-        fleet
-            .until("staging is Healthy", staging_is("Healthy"))
-            .await?;
+        fleet.until("staging is Healthy", staging_is("Healthy")).await?;
         fleet.until_phase("Healthy").await?;
 
         let completed = fleet.release("v2").await?;
@@ -254,13 +190,8 @@ fn production_takes_only_what_staging_has_completed_and_a_cycle_is_named() {
         // Nobody has heard of v3, so only a pin that came from Git's head would be it.
         fleet.commit_version("v3").await?;
         let approval = json!({"metadata": {"annotations": {"echelon.dev/approve": "2/all"}}});
-        fleet
-            .hub()
-            .patch(ROLLOUT, NAMESPACE, &staging, &approval)
-            .await?;
-        fleet
-            .until("both are synced", |seen| seen.syncs().len() >= 2)
-            .await?;
+        fleet.hub().patch(ROLLOUT, NAMESPACE, &staging, &approval).await?;
+        fleet.until("both are synced", |seen| seen.syncs().len() >= 2).await?;
         let seen = fleet.record().await?;
         let (first, second) = (seen.syncs()[0], seen.syncs()[1]);
         assert!(first.app.ends_with("staging") && second.app.ends_with("web"));
@@ -268,10 +199,7 @@ fn production_takes_only_what_staging_has_completed_and_a_cycle_is_named() {
         assert_eq!(second.pins(), [completed]);
 
         let cycle = json!({"spec": {"after": {"rollout": fleet.name}}});
-        fleet
-            .hub()
-            .patch(ROLLOUT, NAMESPACE, &staging, &cycle)
-            .await?;
+        fleet.hub().patch(ROLLOUT, NAMESPACE, &staging, &cycle).await?;
         let seen = fleet.until_says("wait for each other").await?;
         assert_eq!(seen.condition("Stalled")["status"], "True");
         assert!(seen.message().contains(&staging), "{}", seen.message());

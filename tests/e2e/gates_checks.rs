@@ -35,9 +35,7 @@ async fn until_unanswered(fleet: &Fleet, words: &str) -> Result<()> {
         let check = &canary(seen)["checks"][0];
         check["verdict"] == "NoAnswer" && text(check, "/value").contains(words)
     };
-    fleet
-        .until(&format!("the check says {words:?}"), unanswered)
-        .await
+    fleet.until(&format!("the check says {words:?}"), unanswered).await
 }
 
 #[test]
@@ -57,9 +55,7 @@ fn only_a_good_error_rate_passes_and_a_bad_one_is_rolled_back() {
         fleet.release("v2").await?;
         until_unanswered(&fleet, "query").await?;
         let mended = stage("canary", gates(r#"error_ratio{cluster="${cluster}"}"#));
-        fleet
-            .edit_rollout(json!({"stages": [mended, stage("prod", json!({}))]}))
-            .await?;
+        fleet.edit_rollout(json!({"stages": [mended, stage("prod", json!({}))]})).await?;
         gauge.set(r#"error_ratio{cluster="another"}"#, "0").await?;
         until_unanswered(&fleet, "no data").await?;
         gauge.set(&series, "NaN").await?;
@@ -106,9 +102,8 @@ fn a_bake_starts_when_the_cluster_is_done_and_outlasts_commits_and_a_crash() {
         fleet.forget_history().await?;
 
         fleet.release("v2").await?;
-        let has_baked = |seen: &Record| {
-            seen.rollout()["status"]["run"]["number"] == 2 && canary(seen)["doneAt"].is_string()
-        };
+        let has_baked =
+            |seen: &Record| seen.rollout()["status"]["run"]["number"] == 2 && canary(seen)["doneAt"].is_string();
         fleet.until("the canary bakes", has_baked).await?;
         let began = canary(&fleet.record().await?)["doneAt"].clone();
         fleet.unrelated_commit().await?;
@@ -120,10 +115,7 @@ fn a_bake_starts_when_the_cluster_is_done_and_outlasts_commits_and_a_crash() {
         assert_eq!(canary(&seen)["doneAt"], began, "the bake began again");
         let time = |pointer| text(seen.rollout(), pointer).parse::<chrono::DateTime<chrono::Utc>>();
         let done = time("/status/stages/0/doneAt")?;
-        assert!(
-            done > time("/status/run/startedAt")?,
-            "v1's health was counted"
-        );
+        assert!(done > time("/status/run/startedAt")?, "v1's health was counted");
         assert!((time("/status/stages/1/startedAt")? - done).to_std()? >= BAKE);
         seen.assert_sequence("v2", &["canary", "prod-1"]);
         seen.assert_syncs_each(1);
@@ -138,9 +130,7 @@ fn a_webhook_needs_its_secret_is_told_of_the_run_and_decides() {
         let call = json!({"url": webhook.url, "secretRef": {"name": "gate-token"}});
         let gates = json!({"checks": [{"name": "smoke", "interval": "1s", "webhook": call}]});
         let (fleet, echelon) = gated(test, &webhook.url, gates).await?;
-        let seen = fleet
-            .until_says("spec.stages[0].checks[0].webhook.secretRef")
-            .await?;
+        let seen = fleet.until_says("spec.stages[0].checks[0].webhook.secretRef").await?;
         assert_eq!(seen.condition("Stalled")["status"], "True");
 
         let labels = json!({"echelon.dev/secret-type": "check"});
@@ -156,10 +146,7 @@ fn a_webhook_needs_its_secret_is_told_of_the_run_and_decides() {
         let call = webhook.calls().remove(0);
         assert_eq!(call.authorization.as_deref(), Some("Bearer marked-token"));
         assert_eq!(call.body["rollout"], *fleet.name);
-        assert_eq!(
-            (&call.body["run"], &call.body["stage"]),
-            (&json!(2), &json!("canary"))
-        );
+        assert_eq!((&call.body["run"], &call.body["stage"]), (&json!(2), &json!("canary")));
         assert_eq!(call.body["pins"][0]["revision"], commit);
         assert_eq!(call.body["clusters"], json!([fleet.full_name("canary")]));
 
@@ -180,27 +167,11 @@ fn a_gate_that_cannot_work_is_named_and_stays_shut() {
         let window = |schedule: &str, zone: &str| json!({"windows": [{"kind": "Allow", "schedule": schedule, "duration": "1h", "timeZone": zone}]});
         // The shared controller is allowed no URL at all.
         let cases = [
-            (
-                check(&webhook.url),
-                "checks[0].webhook.url",
-                "--allow-check-url",
-            ),
+            (check(&webhook.url), "checks[0].webhook.url", "--allow-check-url"),
             (check("gate"), "checks[0].webhook.url", "http"),
-            (
-                check(&format!("{}/${{clutser}}", webhook.url)),
-                "checks[0].webhook.url",
-                "${cluster}",
-            ),
-            (
-                window("0 25 * * *", "UTC"),
-                "windows[0].schedule",
-                "minute, hour",
-            ),
-            (
-                window("0 9 * * *", "Europe/Lundon"),
-                "windows[0].timeZone",
-                "IANA time zone",
-            ),
+            (check(&format!("{}/${{clutser}}", webhook.url)), "checks[0].webhook.url", "${cluster}"),
+            (window("0 25 * * *", "UTC"), "windows[0].schedule", "minute, hour"),
+            (window("0 9 * * *", "Europe/Lundon"), "windows[0].timeZone", "IANA time zone"),
         ];
         for (number, (gates, field, words)) in cases.into_iter().enumerate() {
             let edit = json!({"stages": [stage("canary", gates), stage("prod", json!({}))]});
@@ -208,13 +179,7 @@ fn a_gate_that_cannot_work_is_named_and_stays_shut() {
             let names_it = |text: &str| text.contains(&field) && text.contains(words);
             match fleet.edit_rollout(edit).await {
                 Err(refusal) => assert!(names_it(&format!("{refusal:#}")), "{refusal:#}"),
-                Ok(()) => {
-                    fleet
-                        .until(&format!("{field} is named"), |seen| {
-                            names_it(seen.message())
-                        })
-                        .await?
-                }
+                Ok(()) => fleet.until(&format!("{field} is named"), |seen| names_it(seen.message())).await?,
             }
             if number == 0 {
                 fleet.release("v2").await?;

@@ -27,22 +27,13 @@ fn a_check_trusts_only_its_secrets_ca_and_ignores_the_proxy() {
             "stringData": {"ca.crt": std::fs::read_to_string(&hub.server.certificate)?},
         });
         hub.api.apply(&secret).await?;
-        let flags = [
-            "--shard",
-            &fleet.name,
-            "--allow-check-url",
-            &secure,
-            "--allow-check-url",
-            &plain,
-        ];
+        let flags = ["--shard", &fleet.name, "--allow-check-url", &secure, "--allow-check-url", &plain];
         let dead_proxy = format!("http://127.0.0.1:{}", free_port()?);
         let kubeconfig = hub.server.kubeconfig(User::Echelon)?;
         let env = [("HTTP_PROXY", dead_proxy.as_str())];
         let _echelon = Echelon::spawn(hub, test.binary, &kubeconfig, &flags, &env)?;
         let shard = json!({"metadata": {"labels": {"echelon.dev/shard": fleet.name}}});
-        hub.api
-            .create(&merged(fleet.rollout_manifest(), &shard))
-            .await?;
+        hub.api.create(&merged(fleet.rollout_manifest(), &shard)).await?;
         fleet.until_phase("Healthy").await?;
 
         fleet.release("v2").await?;
@@ -61,17 +52,9 @@ fn a_project_window_that_allows_manual_syncs_holds_nothing() {
     shared(async |test| {
         let hub = &test.bed.hub.api;
         hub.apply(&project("lenient")).await?;
-        let fleet = test
-            .fleet(FleetSpec::small().template(json!({"project": "lenient"})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().template(json!({"project": "lenient"}))).await?;
         let always = json!({"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"], "manualSync": true});
-        hub.patch(
-            APP_PROJECT,
-            NAMESPACE,
-            "lenient",
-            &json!({"spec": {"syncWindows": [always]}}),
-        )
-        .await?;
+        hub.patch(APP_PROJECT, NAMESPACE, "lenient", &json!({"spec": {"syncWindows": [always]}})).await?;
 
         fleet.release("v2").await?;
         fleet.until_released("v2").await?.assert_syncs_each(1);

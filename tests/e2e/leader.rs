@@ -16,23 +16,13 @@ const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease");
 const IN_ORDER: [&str; 3] = ["canary", "prod-1", "prod-2"];
 
 /// A fleet whose rollout belongs to the shard of its own name, which nobody runs yet.
-pub async fn sharded_fleet(
-    test: &Test,
-    spec: FleetSpec,
-    values: serde_json::Value,
-) -> Result<(Arc<Fleet>, Release)> {
+pub async fn sharded_fleet(test: &Test, spec: FleetSpec, values: serde_json::Value) -> Result<(Arc<Fleet>, Release)> {
     test.echelon().await?;
     let fleet = test.fleet_without_rollout(spec).await?;
-    let values = merged(
-        json!({"shards": [fleet.name], "admissionPolicy": {"enabled": false}}),
-        &values,
-    );
+    let values = merged(json!({"shards": [fleet.name], "admissionPolicy": {"enabled": false}}), &values);
     let release = Release::install(&test.bed.hub, &fleet.name, values).await?;
     let label = json!({"metadata": {"labels": {"echelon.dev/shard": fleet.name}}});
-    fleet
-        .hub()
-        .create(&merged(fleet.rollout_manifest(), &label))
-        .await?;
+    fleet.hub().create(&merged(fleet.rollout_manifest(), &label)).await?;
     Ok((fleet, release))
 }
 
@@ -55,11 +45,7 @@ impl Pair {
         fleet.release("v2").await?;
         fleet.until_given("prod-1", "v2").await?;
         assert!(leads(&first).await? && !leads(&second).await?);
-        Ok(Self {
-            fleet,
-            first,
-            second,
-        })
+        Ok(Self { fleet, first, second })
     }
 
     async fn holder(&self) -> Result<String> {
@@ -92,9 +78,7 @@ impl Pair {
 
 async fn leads(replica: &Echelon) -> Result<bool> {
     let (_, metrics) = replica.get("/metrics").await?;
-    Ok(metrics
-        .lines()
-        .any(|line| line.starts_with("echelon_leader{") && line.ends_with(" 1")))
+    Ok(metrics.lines().any(|line| line.starts_with("echelon_leader{") && line.ends_with(" 1")))
 }
 
 #[test]
@@ -131,8 +115,7 @@ fn a_leader_frozen_past_its_lease_wakes_only_to_exit() {
         // With the new leader frozen too, the next cluster is due and any write is the old leader's.
         pair.second.process.signal(Signal::SIGSTOP)?;
         fleet.set_fate("prod-1", "v2", Fate::Works).await?;
-        let healthy =
-            |seen: &testbed::Record| seen.app("prod-1")["status"]["health"]["status"] == "Healthy";
+        let healthy = |seen: &testbed::Record| seen.app("prod-1")["status"]["health"]["status"] == "Healthy";
         fleet.until_runs("prod-1", "v2").await?;
         fleet.until("Argo CD finds prod-1 Healthy", healthy).await?;
         fleet.settle().await?;
@@ -153,10 +136,7 @@ fn a_lone_leader_outlasts_an_outage_and_only_it_touches_its_shard() {
     shared(async |test| {
         let (fleet, mut release) = sharded_fleet(test, FleetSpec::small(), json!({})).await?;
         let unowned = fleet.settle().await?;
-        assert!(
-            unowned.rollout()["status"].is_null(),
-            "the default shard took it"
-        );
+        assert!(unowned.rollout()["status"].is_null(), "the default shard took it");
 
         let hub = &test.bed.hub;
         let way = Port::forward_to(hub.server.port).await?;
@@ -176,18 +156,9 @@ fn a_lone_leader_outlasts_an_outage_and_only_it_touches_its_shard() {
 
         // Back to the default shard, which takes it up where it stands.
         let unlabel = json!({"metadata": {"labels": null}});
-        hub.api
-            .patch(ROLLOUT, NAMESPACE, &fleet.name, &unlabel)
-            .await?;
+        hub.api.patch(ROLLOUT, NAMESPACE, &fleet.name, &unlabel).await?;
         eventually("the shard lets go of it", || async {
-            ensure!(
-                !replica
-                    .get("/metrics")
-                    .await?
-                    .1
-                    .contains("echelon_rollout_phase"),
-                "it has not"
-            );
+            ensure!(!replica.get("/metrics").await?.1.contains("echelon_rollout_phase"), "it has not");
             Ok(())
         })
         .await?;

@@ -11,10 +11,7 @@ use crate::prelude::*;
 async fn until_not_ready(echelon: &Echelon, words: &str) -> Result<()> {
     eventually(&format!("/readyz refuses, saying {words:?}"), || async {
         let (code, body) = echelon.get("/readyz").await?;
-        ensure!(
-            code == 503 && body.to_lowercase().contains(words),
-            "it answers {code}: {body}"
-        );
+        ensure!(code == 503 && body.to_lowercase().contains(words), "it answers {code}: {body}");
         Ok(())
     })
     .await?;
@@ -27,18 +24,9 @@ fn without_argo_cds_crds_it_says_so_and_recovers_when_they_come() {
     shared(async |test| {
         let hub = Hub::start_empty().await?;
         Echelon::install_crds(&hub, test.binary).await?;
-        let echelon = Echelon::spawn(
-            &hub,
-            test.binary,
-            &hub.server.kubeconfig(User::Echelon)?,
-            &[],
-            &[],
-        )?;
+        let echelon = Echelon::spawn(&hub, test.binary, &hub.server.kubeconfig(User::Echelon)?, &[], &[])?;
         until_not_ready(&echelon, "crd").await?;
-        testbed::wait::until("the log says so", || {
-            echelon.process.log().contains("argoproj.io")
-        })
-        .await?;
+        testbed::wait::until("the log says so", || echelon.process.log().contains("argoproj.io")).await?;
 
         argocd::install(&hub.api).await?;
         echelon.until_ready().await?;
@@ -46,11 +34,7 @@ fn without_argo_cds_crds_it_says_so_and_recovers_when_they_come() {
         hub.api.create(&manifests::rollout("web", &spec)).await?;
         eventually("the rollout has a status", || async {
             let rollout = hub.api.get(ROLLOUT, NAMESPACE, "web").await?;
-            ensure!(
-                text(&rollout, "/status/phase") == "Initial",
-                "it has {}",
-                rollout["status"]
-            );
+            ensure!(text(&rollout, "/status/phase") == "Initial", "it has {}", rollout["status"]);
             Ok(())
         })
         .await
@@ -64,9 +48,7 @@ fn with_the_api_server_away_it_is_not_ready_and_then_finishes_the_run() {
         test.echelon().await?.process.kill();
         let hub = &test.bed.hub;
         let way = Port::forward_to(hub.server.port).await?;
-        let kubeconfig = hub
-            .server
-            .kubeconfig_with(&way.url(), &hub.server.token(User::Echelon))?;
+        let kubeconfig = hub.server.kubeconfig_with(&way.url(), &hub.server.token(User::Echelon))?;
 
         // Away from the start.
         way.close().await;
@@ -114,10 +96,7 @@ fn it_exits_cleanly_on_sigterm_and_the_next_one_finishes_the_run() {
 #[test]
 fn with_nothing_to_do_it_writes_nothing_even_after_a_restart() {
     exclusive(async |test| {
-        let (done, failed) = tokio::try_join!(
-            test.fleet(FleetSpec::small()),
-            test.fleet(FleetSpec::small())
-        )?;
+        let (done, failed) = tokio::try_join!(test.fleet(FleetSpec::small()), test.fleet(FleetSpec::small()))?;
         let echelon = test.echelon().await?;
         tokio::try_join!(done.release("v2"), failed.release("v2-bad"))?;
         tokio::try_join!(done.until_released("v2"), failed.until_phase("Failed"))?;
@@ -125,11 +104,7 @@ fn with_nothing_to_do_it_writes_nothing_even_after_a_restart() {
         let before = eventually("the last writes of the runs are done", || async {
             let before = writes()?.len();
             done.settle().await?;
-            ensure!(
-                writes()?.len() == before,
-                "it keeps writing: {:?}",
-                writes()?.last()
-            );
+            ensure!(writes()?.len() == before, "it keeps writing: {:?}", writes()?.last());
             Ok(before)
         })
         .await?;
@@ -153,9 +128,7 @@ fn deleting_a_rollout_syncs_nothing_and_leaves_its_rosters_to_the_garbage_collec
         fleet.until_given("canary", "v2").await?;
         let rosters = async || {
             let all = fleet.hub().list(CONTROLLER_REVISION, NAMESPACE, "").await?;
-            let ours = all
-                .iter()
-                .filter(|roster| text(roster, "/metadata/ownerReferences/0/name") == fleet.name);
+            let ours = all.iter().filter(|roster| text(roster, "/metadata/ownerReferences/0/name") == fleet.name);
             anyhow::Ok(ours.count())
         };
         assert!(rosters().await? > 0);
@@ -182,9 +155,7 @@ fn an_app_deleted_while_the_watch_was_lost_is_noticed() {
         let hub = Hub::start().await?;
         Echelon::install_crds(&hub, test.binary).await?;
         let way = Port::forward_to(hub.server.port).await?;
-        let kubeconfig = hub
-            .server
-            .kubeconfig_with(&way.url(), &hub.server.token(User::Echelon))?;
+        let kubeconfig = hub.server.kubeconfig_with(&way.url(), &hub.server.token(User::Echelon))?;
         let echelon = Echelon::spawn(&hub, test.binary, &kubeconfig, &[], &[])?;
         let spec = json!({"applicationSelector": {"matchLabels": {"team": "web"}}, "stages": [{"name": "all"}]});
         hub.api.create(&crate::bad_input::synced_app("web")).await?;
@@ -192,11 +163,7 @@ fn an_app_deleted_while_the_watch_was_lost_is_noticed() {
         let until_progress = async |progress| {
             eventually(&format!("the progress is {progress}"), || async {
                 let rollout = hub.api.get(ROLLOUT, NAMESPACE, "web").await?;
-                ensure!(
-                    text(&rollout, "/status/progress") == progress,
-                    "it has {}",
-                    rollout["status"]
-                );
+                ensure!(text(&rollout, "/status/progress") == progress, "it has {}", rollout["status"]);
                 Ok(())
             })
             .await
@@ -205,9 +172,7 @@ fn an_app_deleted_while_the_watch_was_lost_is_noticed() {
 
         way.close().await;
         until_not_ready(&echelon, "api server").await?;
-        hub.api
-            .delete(testbed::json_api::APPLICATION, NAMESPACE, "web-app")
-            .await?;
+        hub.api.delete(testbed::json_api::APPLICATION, NAMESPACE, "web-app").await?;
         hub.server.process.restart()?;
         hub.server.until_ready().await?;
         way.open().await?;

@@ -22,14 +22,8 @@ async fn install_crds(test: &Test) -> Result<()> {
 /// Why the server refuses an object, if it does, without strict validation as under Argo CD.
 async fn refusal(test: &Test, object: &Value) -> Result<Option<String>> {
     let kind = testbed::json_api::Kind(ROLLOUT.0, text(object, "/kind"));
-    let object = merged(
-        object.clone(),
-        &json!({"metadata": {"namespace": NAMESPACE}}),
-    );
-    let dry_run = kube::api::PostParams {
-        dry_run: true,
-        ..Default::default()
-    };
+    let object = merged(object.clone(), &json!({"metadata": {"namespace": NAMESPACE}}));
+    let dry_run = kube::api::PostParams { dry_run: true, ..Default::default() };
     let api = test.bed.hub.api.api(kind, NAMESPACE);
     match api.create(&dry_run, &serde_json::from_value(object)?).await {
         Ok(_) => Ok(None),
@@ -158,9 +152,7 @@ late check {prometheus: {url: "http://a", query: "up > ${cluster}", min: 1}}
 /// A valid spec with `fields` put in at `place`. Unlike a merge patch, this keeps nulls.
 fn spec_with(place: &str, fields: Value) -> Value {
     let over = |mut base: Value| {
-        base.as_object_mut()
-            .unwrap()
-            .extend(fields.as_object().unwrap().clone());
+        base.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         base
     };
     match place {
@@ -196,9 +188,7 @@ fn validate_and_the_api_server_agree() {
             let error = findings.find(|it| it["line"] == number && it["severity"] == "error");
             let refusal = refusal(test, &object).await?;
             if (refusal.is_some(), error.is_some()) != (want == "no", want != "ok") {
-                disagreements.push(format!(
-                    "{line}\n  server: {refusal:?}\n  validate: {error:?}"
-                ));
+                disagreements.push(format!("{line}\n  server: {refusal:?}\n  validate: {error:?}"));
             }
         }
         assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
@@ -213,25 +203,15 @@ fn a_spec_with_the_most_stages_and_checks_is_accepted() {
         install_crds(test).await?;
         let query = format!("up{{cluster=\"${{cluster}}\"}}{}", " + up".repeat(100));
         let check = |n| json!({"name": format!("check {n}"), "interval": "1m", "prometheus": {"url": "http://a", "query": query, "max": 1}});
-        let window = json!({"kind": "Allow", "schedule": "0 9 * * MON-THU", "duration": "7h", "timeZone": "Europe/London"});
+        let window =
+            json!({"kind": "Allow", "schedule": "0 9 * * MON-THU", "duration": "7h", "timeZone": "Europe/London"});
         let stage = |n| json!({"name": format!("stage {n}"), "checks": Value::from_iter((0..16).map(check)), "windows": vec![&window; 32]});
-        let with_stages = |count| {
-            rollout(
-                "large",
-                &spec_with(
-                    "spec",
-                    json!({"stages": Value::from_iter((0..count).map(stage))}),
-                ),
-            )
-        };
+        let with_stages =
+            |count| rollout("large", &spec_with("spec", json!({"stages": Value::from_iter((0..count).map(stage))})));
         assert_eq!(refusal(test, &with_stages(50)).await?, None);
-        echelon(test, &["validate", "-"], &with_stages(50).to_string())
-            .await?
-            .success()?;
+        echelon(test, &["validate", "-"], &with_stages(50).to_string()).await?.success()?;
         assert!(refusal(test, &with_stages(51)).await?.is_some());
-        echelon(test, &["validate", "-"], &with_stages(51).to_string())
-            .await?
-            .failure()?;
+        echelon(test, &["validate", "-"], &with_stages(51).to_string()).await?.failure()?;
         Ok(())
     });
 }
@@ -245,22 +225,9 @@ fn every_example_is_accepted() {
         for path in examples {
             let yaml = std::fs::read_to_string(&path)?;
             let said = echelon(test, &["validate", "-"], &yaml).await?.success()?;
-            assert!(
-                said.contains("0 warnings") || path.ends_with("demo.yaml"),
-                "{path:?}: {said}"
-            );
-            let apply = [
-                "apply",
-                "--dry-run=server",
-                "--validate=strict",
-                "--filename=-",
-            ];
-            test.bed
-                .hub
-                .server
-                .kubectl(&apply, &yaml)
-                .await?
-                .success()?;
+            assert!(said.contains("0 warnings") || path.ends_with("demo.yaml"), "{path:?}: {said}");
+            let apply = ["apply", "--dry-run=server", "--validate=strict", "--filename=-"];
+            test.bed.hub.server.kubectl(&apply, &yaml).await?.success()?;
         }
         Ok(())
     });
@@ -281,22 +248,13 @@ fn the_other_tools_own_samples_are_imported() {
             }
             if yaml.contains("matchExpression:") {
                 let said = echelon(test, &["import", "-"], &yaml).await?.failure()?;
-                assert!(
-                    said.contains("did you mean matchExpressions?"),
-                    "{path:?}: {said}"
-                );
+                assert!(said.contains("did you mean matchExpressions?"), "{path:?}: {said}");
                 yaml = yaml.replace("matchExpression:", "matchExpressions:");
                 corrected += 1;
             }
             let result = echelon(test, &["import", "-"], &yaml).await?.success()?;
-            echelon(test, &["validate", "-"], &result)
-                .await?
-                .success()?;
-            assert_eq!(
-                refusal(test, &parse_yaml(&result)?[0]).await?,
-                None,
-                "{path:?}"
-            );
+            echelon(test, &["validate", "-"], &result).await?.success()?;
+            assert_eq!(refusal(test, &parse_yaml(&result)?[0]).await?, None, "{path:?}");
             imported += 1;
         }
         assert_eq!((imported, corrected), (9, 2));
@@ -309,10 +267,7 @@ fn an_imported_rolling_sync_keeps_its_order() {
     const STEPS: [&str; 3] = ["queue", "web", "api"];
     // RollingSync may ask twice for one sync.
     let order = |seen: &Record| {
-        let apps = seen
-            .syncs()
-            .into_iter()
-            .filter_map(|sync| sync.app.rsplit('-').next());
+        let apps = seen.syncs().into_iter().filter_map(|sync| sync.app.rsplit('-').next());
         let mut apps: Vec<_> = apps.map(str::to_owned).collect();
         apps.dedup();
         apps
@@ -323,57 +278,34 @@ fn an_imported_rolling_sync_keeps_its_order() {
         let fleet = test.fleet_without_rollout(spec).await?;
         let edit_set = async |strategy: Value| {
             let patch = json!({"spec": {"strategy": strategy}});
-            fleet
-                .hub()
-                .patch(APPLICATION_SET, NAMESPACE, &fleet.name, &patch)
-                .await
+            fleet.hub().patch(APPLICATION_SET, NAMESPACE, &fleet.name, &patch).await
         };
         let all = |seen: &Record, sync: &str, sha: &str| {
             seen.apps().iter().all(|app| {
-                let fields = [
-                    "/status/sync/status",
-                    "/status/sync/revision",
-                    "/status/health/status",
-                ];
-                fields.map(|field| text(app, field)) == [sync, sha, "Healthy"]
-                    && app["operation"].is_null()
+                let fields = ["/status/sync/status", "/status/sync/revision", "/status/health/status"];
+                fields.map(|field| text(app, field)) == [sync, sha, "Healthy"] && app["operation"].is_null()
             })
         };
 
         // Every app hears of the commit first, since RollingSync takes one that has not for done.
         let sha = fleet.release("v2").await?;
-        fleet
-            .until("every app is OutOfSync", |seen| {
-                all(seen, "OutOfSync", &sha)
-            })
-            .await?;
+        fleet.until("every app is OutOfSync", |seen| all(seen, "OutOfSync", &sha)).await?;
         test.bed.argocd.set_controller.kill();
-        let steps = STEPS.map(
-            |app| json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app]}]}),
-        );
+        let steps = STEPS.map(|app| json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app]}]}));
         let set = edit_set(json!({"type": "RollingSync", "rollingSync": {"steps": steps}})).await?;
         let rolling = argocd::set_controller(&test.bed.hub, &["--enable-progressive-syncs"])?;
-        fleet
-            .until("RollingSync has ended", |seen| all(seen, "Synced", &sha))
-            .await?;
+        fleet.until("RollingSync has ended", |seen| all(seen, "Synced", &sha)).await?;
         rolling.kill();
         let original = order(&fleet.record().await?);
 
-        let imported = echelon(test, &["import", "-"], &set.to_string())
-            .await?
-            .success()?;
+        let imported = echelon(test, &["import", "-"], &set.to_string()).await?.success()?;
         edit_set(Value::Null).await?;
         let quick = json!({"spec": {"minHealthy": "0s"}});
-        fleet
-            .hub()
-            .create(&merged(parse_yaml(&imported)?.remove(0), &quick))
-            .await?;
+        fleet.hub().create(&merged(parse_yaml(&imported)?.remove(0), &quick)).await?;
         fleet.until_phase("Healthy").await?;
         fleet.forget_history().await?;
         let sha = fleet.release("v3").await?;
-        fleet
-            .until("the rollout has ended", |seen| all(seen, "Synced", &sha))
-            .await?;
+        fleet.until("the rollout has ended", |seen| all(seen, "Synced", &sha)).await?;
         assert_eq!([original, order(&fleet.record().await?)], [STEPS, STEPS]);
         Ok(())
     });

@@ -26,17 +26,12 @@ const PROXY_LOGIN: &str = "oncall:proxy-password-MARK";
 async fn set_config(fleet: &Fleet, cluster: &str, config: Value) -> Result<()> {
     let config = merged(json!({"tlsClientConfig": {"insecure": true}}), &config);
     let patch = json!({"stringData": {"config": config.to_string()}});
-    fleet
-        .hub()
-        .patch(SECRET, NAMESPACE, &fleet.full_name(cluster), &patch)
-        .await
-        .map(drop)
+    fleet.hub().patch(SECRET, NAMESPACE, &fleet.full_name(cluster), &patch).await.map(drop)
 }
 
 fn exec_config(token: &str) -> Value {
     let api_version = "client.authentication.k8s.io/v1beta1";
-    let credential =
-        json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token}});
+    let credential = json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token}});
     json!({"execProviderConfig": {
         "apiVersion": api_version,
         "command": "sh",
@@ -59,10 +54,7 @@ async fn start_proxy(target: u16) -> Result<(String, Arc<AtomicUsize>, Task)> {
         let (mut client, mut head) = (BufReader::new(client), String::new());
         while client.read_line(&mut head).await? > 2 {}
         anyhow::ensure!(head.contains(&BASE64.encode(PROXY_LOGIN)));
-        tunnels.fetch_add(
-            usize::from(!head.contains("Go-http-client")),
-            Ordering::Relaxed,
-        );
+        tunnels.fetch_add(usize::from(!head.contains("Go-http-client")), Ordering::Relaxed);
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
         let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
         Ok(tokio::io::copy_bidirectional(&mut client, &mut server).await?)
@@ -99,53 +91,23 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
 
         test.echelon().await?.process.kill();
         let (flags, env) = (["--allow-exec-command", "sh"], [("RUST_LOG", "trace")]);
-        let echelon = Echelon::spawn(
-            hub,
-            test.binary,
-            &hub.server.kubeconfig(User::Echelon)?,
-            &flags,
-            &env,
-        )?;
+        let echelon = Echelon::spawn(hub, test.binary, &hub.server.kubeconfig(User::Echelon)?, &flags, &env)?;
         fleet.release("v2").await?;
         for cluster in names {
             fleet.until_waits(cluster, 1).await?;
         }
-        let urls: Vec<_> = names
-            .iter()
-            .map(|name| fleet.port(name).url())
-            .chain([proxy])
-            .collect();
-        let connections = || {
-            urls.iter()
-                .map(|url| echelon.process.connections_to(url))
-                .sum::<usize>()
-        };
+        let urls: Vec<_> = names.iter().map(|name| fleet.port(name).url()).chain([proxy]).collect();
+        let connections = || urls.iter().map(|url| echelon.process.connections_to(url)).sum::<usize>();
         assert!(connections() >= names.len());
 
         // The name in the secret is the one that the certificate is checked against.
-        let misnamed = merged(
-            configs[0].clone(),
-            &json!({"tlsClientConfig": {"serverName": "other.invalid"}}),
-        );
+        let misnamed = merged(configs[0].clone(), &json!({"tlsClientConfig": {"serverName": "other.invalid"}}));
         set_config(&fleet, "prod-ca", misnamed).await?;
         fleet.port("prod-ca").close().await;
         fleet.port("prod-ca").open().await?;
-        fleet
-            .until("the name is refused", |seen| {
-                seen.reports("certificate not valid for name")
-            })
-            .await?;
-        set_config(
-            &fleet,
-            "prod-ca",
-            json!({"bearerToken": "wrong-token-MARK"}),
-        )
-        .await?;
-        fleet
-            .until("the token is refused", |seen| {
-                seen.reports("rejects its credentials")
-            })
-            .await?;
+        fleet.until("the name is refused", |seen| seen.reports("certificate not valid for name")).await?;
+        set_config(&fleet, "prod-ca", json!({"bearerToken": "wrong-token-MARK"})).await?;
+        fleet.until("the token is refused", |seen| seen.reports("rejects its credentials")).await?;
         set_config(&fleet, "prod-ca", configs[0].clone()).await?;
         fleet.until_waits("prod-ca", 1).await?;
         fleet.refresh(&["prod-ca"]).await?;
@@ -156,32 +118,13 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
         until("the connections are gone", || connections() == 0).await?;
 
         let log = echelon.process.log();
-        assert!(
-            log.contains("TRACE") || log.contains("DEBUG"),
-            "the log is verbose"
-        );
-        let statuses = seen
-            .rollout_history()
-            .into_iter()
-            .map(|change| change.object.to_string());
+        assert!(log.contains("TRACE") || log.contains("DEBUG"), "the log is verbose");
+        let statuses = seen.rollout_history().into_iter().map(|change| change.object.to_string());
         let events = json!(fleet.hub().list(EVENT, NAMESPACE, "").await?).to_string();
-        let key_line = std::fs::read_to_string(key)?
-            .lines()
-            .nth(1)
-            .context("no key")?
-            .to_owned();
-        let mut secrets = vec![
-            "MARK".to_owned(),
-            token,
-            key_line,
-            encoded(key)?,
-            BASE64.encode(PROXY_LOGIN),
-        ];
+        let key_line = std::fs::read_to_string(key)?.lines().nth(1).context("no key")?.to_owned();
+        let mut secrets = vec!["MARK".to_owned(), token, key_line, encoded(key)?, BASE64.encode(PROXY_LOGIN)];
         for cluster in names {
-            let stored = fleet
-                .hub()
-                .get(SECRET, NAMESPACE, &fleet.full_name(cluster))
-                .await?;
+            let stored = fleet.hub().get(SECRET, NAMESPACE, &fleet.full_name(cluster)).await?;
             secrets.push(text(&stored, "/data/config").to_owned());
         }
         for said in statuses.chain([events, log]) {
@@ -196,7 +139,8 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
 /// A token that may do all that Argo CD needs in a cluster, but not write a Rollout's status.
 async fn token_without_status(fleet: &Fleet, cluster: &str) -> Result<String> {
     let (member, namespace) = (&fleet.bed.member, fleet.full_name(cluster));
-    let resources = "pods,configmaps,deployments.apps,clonesets.apps.kruise.io,rollouts.argoproj.io,rollouts.rollouts.kruise.io";
+    let resources =
+        "pods,configmaps,deployments.apps,clonesets.apps.kruise.io,rollouts.argoproj.io,rollouts.rollouts.kruise.io";
     let mut token = String::new();
     for command in [
         "create serviceaccount argocd".to_owned(),
@@ -213,14 +157,7 @@ async fn token_without_status(fleet: &Fleet, cluster: &str) -> Result<String> {
 #[test]
 fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
     shared(async |test| {
-        let names = [
-            "prod-command",
-            "prod-cut",
-            "prod-fine",
-            "prod-forbids",
-            "prod-lost",
-            "prod-taken",
-        ];
+        let names = ["prod-command", "prod-cut", "prod-fine", "prod-forbids", "prod-lost", "prod-taken"];
         let clusters = names.map(|cluster| (cluster, Runs::ArgoBlueGreen));
         let fleet = Mixed::start(test, &clusters, all_at_once(json!({"resume": "Manual"}))).await?;
         let token = test.bed.member.token(User::ArgoCd);
@@ -233,14 +170,8 @@ fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
         }
 
         fleet.port("prod-cut").close().await;
-        fleet
-            .member()
-            .delete(ARGO_ROLLOUT, &fleet.full_name("prod-lost"), "web")
-            .await?;
-        let mark = format!(
-            "other:argoproj.io/Rollout:{}/web",
-            fleet.full_name("prod-taken")
-        );
+        fleet.member().delete(ARGO_ROLLOUT, &fleet.full_name("prod-lost"), "web").await?;
+        let mark = format!("other:argoproj.io/Rollout:{}/web", fleet.full_name("prod-taken"));
         let taken = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": mark}}});
         fleet.edit_object("prod-taken", taken).await?;
         ask(&fleet, "approve", "prod/step/1").await?;

@@ -16,11 +16,10 @@ use crate::leader::sharded_fleet;
 use crate::prelude::*;
 
 async fn alert_rules(sandbox: &Sandbox) -> Result<Value> {
-    let values = json!({"metrics": {"prometheusRule": {"enabled": true, "runbookUrl": "https://example.invalid/runbook"}}});
+    let values =
+        json!({"metrics": {"prometheusRule": {"enabled": true, "runbookUrl": "https://example.invalid/runbook"}}});
     let objects = chart::render(sandbox, "echelon", &values).await?;
-    let rules = objects
-        .iter()
-        .find(|object| object["kind"] == "PrometheusRule");
+    let rules = objects.iter().find(|object| object["kind"] == "PrometheusRule");
     Ok(rules.context("no PrometheusRule")?["spec"].clone())
 }
 
@@ -32,14 +31,8 @@ fn the_alerts_pass_their_rule_tests_and_each_has_its_paragraph() {
         let runbook = std::fs::read_to_string(format!("{ROOT}/docs/runbook.md"))?;
         for rule in items(&rules, "/groups/0/rules") {
             let name = text(rule, "/alert");
-            assert!(
-                runbook.contains(&format!("# {name}\n")),
-                "the runbook lacks {name}"
-            );
-            assert!(
-                text(rule, "/annotations/runbook_url")
-                    .ends_with(&format!("#{}", name.to_lowercase()))
-            );
+            assert!(runbook.contains(&format!("# {name}\n")), "the runbook lacks {name}");
+            assert!(text(rule, "/annotations/runbook_url").ends_with(&format!("#{}", name.to_lowercase())));
         }
         if !has_promtool() {
             return Ok(());
@@ -48,9 +41,7 @@ fn the_alerts_pass_their_rule_tests_and_each_has_its_paragraph() {
         std::fs::write(folder.join("rules.yaml"), rules.to_string())?;
         std::fs::write(folder.join("tests.yaml"), include_str!("alerts.yaml"))?;
         let mut promtool = sandbox.command("promtool");
-        promtool
-            .current_dir(folder)
-            .args(["test", "rules", "tests.yaml"]);
+        promtool.current_dir(folder).args(["test", "rules", "tests.yaml"]);
         run(promtool, "").await?.success().map(drop)
     });
 }
@@ -58,16 +49,9 @@ fn the_alerts_pass_their_rule_tests_and_each_has_its_paragraph() {
 fn has_promtool() -> bool {
     let present = testbed::folder_of("promtool").is_some();
     if !present {
-        assert!(
-            std::env::var("CI").as_deref() != Ok("true"),
-            "PATH lacks promtool"
-        );
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "PATH lacks promtool");
         // Not `eprintln!`, which the test runner hides when a test passes.
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            b"SKIPPING a check: PATH lacks promtool\n",
-        )
-        .ok();
+        std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPING a check: PATH lacks promtool\n").ok();
     }
     present
 }
@@ -76,26 +60,16 @@ fn has_promtool() -> bool {
 fn queries(rules: &Value, rollout: &str) -> Result<BTreeMap<String, String>> {
     let mut queries = BTreeMap::new();
     for rule in items(rules, "/groups/0/rules") {
-        queries.insert(
-            text(rule, "/alert").to_owned(),
-            text(rule, "/expr").to_owned(),
-        );
+        queries.insert(text(rule, "/alert").to_owned(), text(rule, "/expr").to_owned());
     }
     for file in std::fs::read_dir(format!("{ROOT}/dashboards"))? {
         let dashboard: Value = serde_json::from_slice(&std::fs::read(file?.path())?)?;
         let name = text(&dashboard, "/uid").trim_start_matches("echelon-");
-        for variable in items(&dashboard, "/templating/list")
-            .iter()
-            .filter(|variable| variable["type"] == "query")
-        {
+        for variable in items(&dashboard, "/templating/list").iter().filter(|variable| variable["type"] == "query") {
             let call = text(variable, "/query").strip_prefix("label_values(");
-            let (series, label) = call
-                .and_then(|call| call.strip_suffix(')')?.rsplit_once(", "))
-                .context("a variable's query")?;
-            queries.insert(
-                format!("{name}/${}", text(variable, "/name")),
-                format!("group by ({label}) ({series})"),
-            );
+            let (series, label) =
+                call.and_then(|call| call.strip_suffix(')')?.rsplit_once(", ")).context("a variable's query")?;
+            queries.insert(format!("{name}/${}", text(variable, "/name")), format!("group by ({label}) ({series})"));
         }
         for panel in items(&dashboard, "/panels") {
             for query in items(panel, "/targets") {
@@ -113,9 +87,7 @@ fn queries(rules: &Value, rollout: &str) -> Result<BTreeMap<String, String>> {
         ("$__interval", "1h"),
         ("$__rate_interval", "1h"),
     ] {
-        queries
-            .values_mut()
-            .for_each(|query| *query = query.replace(variable, value));
+        queries.values_mut().for_each(|query| *query = query.replace(variable, value));
     }
     Ok(queries)
 }
@@ -124,10 +96,7 @@ fn queries(rules: &Value, rollout: &str) -> Result<BTreeMap<String, String>> {
 async fn moment(prometheus: &Prometheus, expression: &str) -> Result<f64> {
     eventually(&format!("Prometheus finds {expression}"), || async {
         let series = prometheus.query(expression, None).await?;
-        series
-            .first()
-            .and_then(|series| series["value"][0].as_f64())
-            .context("no series")
+        series.first().and_then(|series| series["value"][0].as_f64()).context("no series")
     })
     .await
 }
@@ -247,10 +216,7 @@ async fn sum(prometheus: &Prometheus, query: &str, at: f64, label: &str) -> Resu
             values.push(text(&series, "/value/1").parse::<f64>()?);
         }
     }
-    Ok(values
-        .into_iter()
-        .reduce(|sum, value| sum + value)
-        .unwrap_or(NO_SERIES))
+    Ok(values.into_iter().reduce(|sum, value| sum + value).unwrap_or(NO_SERIES))
 }
 
 #[test]
@@ -266,28 +232,16 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         let way = Port::forward_to(hub.server.port).await?;
         release.kubeconfig = hub.server.kubeconfig_with(&way.url(), &release.token)?;
         let replica = release.start(hub, test.binary, &fleet.name, "only").await?;
-        let prometheus = Prometheus::start(
-            &hub.sandbox,
-            &[&replica.address],
-            json!({"namespace": chart::NAMESPACE}),
-        )
-        .await?;
+        let prometheus =
+            Prometheus::start(&hub.sandbox, &[&replica.address], json!({"namespace": chart::NAMESPACE})).await?;
         let web = fleet.name.as_str();
         fleet.until_phase("Healthy").await?;
 
         let (lost, broken) = (format!("{web}-lost"), format!("{web}-broken"));
-        for (name, mistake) in [
-            (&lost, json!({})),
-            (&broken, json!({"policyRef": {"name": "missing"}})),
-        ] {
+        for (name, mistake) in [(&lost, json!({})), (&broken, json!({"policyRef": {"name": "missing"}}))] {
             let spec = json!({"applicationSelector": {"matchLabels": {"team": name}}, "stages": [{"name": "all"}]});
             let shard = json!({"metadata": {"labels": {"echelon.dev/shard": web}}});
-            hub.api
-                .create(&merged(
-                    manifests::rollout(name, &merged(spec, &mistake)),
-                    &shard,
-                ))
-                .await?;
+            hub.api.create(&merged(manifests::rollout(name, &merged(spec, &mistake)), &shard)).await?;
         }
         let check = json!({"name": "errors", "prometheus": {"url": checked.url, "query": "vector(0)", "max": 1}, "interval": "1s"});
         let gates = json!({
@@ -297,49 +251,26 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         fleet.edit_rollout(gates).await?;
         moment(&prometheus, "count(echelon_rollout_stalled) == 3").await?;
 
-        let waits_for = |reason| {
-            format!("echelon_rollout_waiting_since_timestamp_seconds{{reason='{reason}'}}")
-        };
+        let waits_for = |reason| format!("echelon_rollout_waiting_since_timestamp_seconds{{reason='{reason}'}}");
         fleet.label("prod-1", json!({"drained": "true"})).await?;
         let v2 = fleet.release("v2").await?;
         let asked = moment(&prometheus, &waits_for("Approval")).await?;
-        fleet
-            .annotate_rollout(json!({"echelon.dev/approve": "2/prod"}))
-            .await?;
+        fleet.annotate_rollout(json!({"echelon.dev/approve": "2/prod"})).await?;
         let drained = moment(&prometheus, &waits_for("Drained")).await?;
         fleet.label("prod-1", json!({"drained": null})).await?;
         fleet.until_released("v2").await?;
         fleet.release("v3-bad").await?;
-        let rolled_back = moment(
-            &prometheus,
-            "echelon_rollout_phase{phase='RolledBack'} == 1",
-        )
-        .await?;
+        let rolled_back = moment(&prometheus, "echelon_rollout_phase{phase='RolledBack'} == 1").await?;
         let (_, exposition) = replica.get("/metrics").await?;
         way.close().await;
-        let outage = moment(
-            &prometheus,
-            "increase(echelon_api_requests_total{code='none'}[1h]) > 0",
-        )
-        .await?;
+        let outage = moment(&prometheus, "increase(echelon_api_requests_total{code='none'}[1h]) > 0").await?;
         way.open().await?;
 
-        let story = Story {
-            asked,
-            drained,
-            rolled_back,
-            outage,
-            seconds: started.elapsed().as_secs_f64() + 1.0,
-            v2,
-        };
+        let story = Story { asked, drained, rolled_back, outage, seconds: started.elapsed().as_secs_f64() + 1.0, v2 };
         let queries = queries(&alert_rules(&hub.sandbox).await?, web)?;
         let expectations = expectations(&story, web, &lost, &broken);
         let covered: BTreeSet<_> = expectations.iter().map(|(name, ..)| *name).collect();
-        assert_eq!(
-            covered,
-            queries.keys().map(String::as_str).collect(),
-            "each query needs an expectation"
-        );
+        assert_eq!(covered, queries.keys().map(String::as_str).collect(), "each query needs an expectation");
         let mut wrong = Vec::new();
         for (name, at, label, expected) in expectations {
             let got = sum(&prometheus, &queries[name], at, label).await?;
@@ -351,25 +282,14 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         assert_conventional_and_documented(&hub.sandbox, &exposition).await?;
 
         hub.api.delete(ROLLOUT, NAMESPACE, web).await?;
-        moment(
-            &prometheus,
-            &format!("absent({{rollout='{web}'}}) and on () up == 1"),
-        )
-        .await
-        .map(drop)
+        moment(&prometheus, &format!("absent({{rollout='{web}'}}) and on () up == 1")).await.map(drop)
     });
 }
 
 async fn assert_conventional_and_documented(sandbox: &Sandbox, exposition: &str) -> Result<()> {
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/metrics.md"))?;
-    for name in exposition
-        .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
-    {
-        assert!(
-            manual.contains(&format!("`{name}`")),
-            "docs/metrics.md lacks {name}"
-        );
+    for name in exposition.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
     }
     if has_promtool() {
         let mut promtool = sandbox.command("promtool");

@@ -12,7 +12,8 @@ fn the_controller_does_what_plan_says() {
     shared(async |test| {
         let in_region = |region| json!({"region": region});
         let one_each = json!({"clusters": {"topologyKey": "region", "maxClustersPerDomain": 1}});
-        let rest = json!({"name": "rest", "maxClusters": 3, "clusters": {"selector": {"matchLabels": {"env": "prod"}}}});
+        let rest =
+            json!({"name": "rest", "maxClusters": 3, "clusters": {"selector": {"matchLabels": {"env": "prod"}}}});
         let spec = FleetSpec::default()
             .cluster("prod-1", in_region("us"))
             .cluster("prod-2", in_region("us"))
@@ -22,17 +23,11 @@ fn the_controller_does_what_plan_says() {
         let mut file = tempfile::NamedTempFile::new()?;
         write!(file, "{}", fleet.record().await?.rollout())?;
         let path = file.path().to_string_lossy();
-        let output = test
-            .echelon()
-            .await?
-            .cli(&["plan", "-f", &path, "-o", "json"])
-            .await?;
+        let output = test.echelon().await?.cli(&["plan", "-f", &path, "-o", "json"]).await?;
         let plan: Value = serde_json::from_str(&output.stdout)?;
 
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let waves = list(&plan["stages"])
-            .into_iter()
-            .flat_map(|stage| list(&stage["waves"]));
+        let waves = list(&plan["stages"]).into_iter().flat_map(|stage| list(&stage["waves"]));
         let order = ["prod-3", "prod-1", "prod-2"];
         let planned = order.map(|cluster| json!([fleet.full_name(cluster)]));
         assert_eq!(waves.collect::<Vec<_>>(), planned);

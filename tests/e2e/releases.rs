@@ -20,17 +20,12 @@ fn a_release_crosses_the_fleet_in_order_with_one_pinned_sync_each() {
         assert_eq!(seen.most_in_flight(&IN_ORDER), 1);
         for sync in seen.syncs() {
             assert_eq!(sync.pins(), [&sha]);
-            assert_eq!(
-                sync.operation["sync"]["source"],
-                seen.app(&sync.cluster)["spec"]["source"]
-            );
+            assert_eq!(sync.operation["sync"]["source"], seen.app(&sync.cluster)["spec"]["source"]);
         }
         assert_eq!(seen.condition("Ready")["status"], "True");
         wait::eventually("the rollout has an Event", || async {
             let events = fleet.hub().list(EVENT, NAMESPACE, "").await?;
-            let ours = |event: &serde_json::Value| {
-                event["regarding"]["uid"] == seen.rollout()["metadata"]["uid"]
-            };
+            let ours = |event: &serde_json::Value| event["regarding"]["uid"] == seen.rollout()["metadata"]["uid"];
             anyhow::ensure!(events.iter().any(ours), "it has none");
             Ok(())
         })
@@ -80,17 +75,10 @@ fn a_commit_that_nobody_has_heard_of_does_not_ride_along() {
         fleet.settle().await?;
         fleet.commit_version("v3").await?;
         fleet.set_fate("canary", "v2", Fate::Works).await?;
-        fleet
-            .until("production is synced", |seen| {
-                !seen.versions("prod-1").is_empty()
-            })
-            .await?;
+        fleet.until("production is synced", |seen| !seen.versions("prod-1").is_empty()).await?;
 
         fleet.refresh_all().await?;
-        fleet
-            .until_released("v3")
-            .await?
-            .assert_sequence("v3", &["canary", "prod-1"]);
+        fleet.until_released("v3").await?.assert_sequence("v3", &["canary", "prod-1"]);
         Ok(())
     });
 }
@@ -117,9 +105,7 @@ fn a_newer_release_starts_again_at_the_canary_within_the_budget() {
 #[test]
 fn under_finish_a_run_ends_before_the_newest_release_starts() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().rollout(json!({"onNewRelease": "Finish"})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().rollout(json!({"onNewRelease": "Finish"}))).await?;
         fleet.set_fate("canary", "v2", Fate::Hangs).await?;
         fleet.release("v2").await?;
         fleet.until_given("canary", "v2").await?;
@@ -152,10 +138,7 @@ fn a_commit_reverted_before_the_canary_heard_of_it_runs_nowhere() {
         fleet.edit_rollout(json!({"paused": false})).await?;
 
         fleet.until_phase("Healthy").await?;
-        fleet
-            .settle()
-            .await?
-            .assert_untouched(&["canary", "prod-1"]);
+        fleet.settle().await?.assert_untouched(&["canary", "prod-1"]);
         Ok(())
     });
 }
@@ -165,9 +148,7 @@ fn a_revert_during_the_canarys_sync_is_no_pass() {
     shared(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
         fleet.set_fate("canary", "migration", Fate::Hangs).await?;
-        fleet
-            .git
-            .write("web/hook.yaml", manifests::hook("PreSync", "migration"))?;
+        fleet.git.write("web/hook.yaml", manifests::hook("PreSync", "migration"))?;
         let sha = fleet.release("v2").await?;
         fleet
             .until("the canary waits for its hook", |seen| {

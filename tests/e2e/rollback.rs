@@ -13,26 +13,15 @@ use crate::prelude::*;
 /// Makes a request of the present run, and returns the answer.
 async fn request(fleet: &Fleet, verb: &str, argument: &str) -> Result<Value> {
     let seen = fleet.record().await?;
-    let (run, id) = (
-        &seen.rollout()["status"]["run"]["number"],
-        seen.now().to_string(),
-    );
+    let (run, id) = (&seen.rollout()["status"]["run"]["number"], seen.now().to_string());
     let key = format!("echelon.dev/{verb}");
     let value = format!("{run}/{argument}");
-    fleet
-        .annotate_rollout(json!({&key: value.trim_end_matches('/'), format!("{key}-id"): id}))
-        .await?;
+    fleet.annotate_rollout(json!({&key: value.trim_end_matches('/'), format!("{key}-id"): id})).await?;
     let answer = |seen: &Record| {
         let mut answers = items(seen.rollout(), "/status/requests").iter();
-        answers
-            .find(|answer| answer["verb"] == verb && answer["id"] == id)
-            .cloned()
+        answers.find(|answer| answer["verb"] == verb && answer["id"] == id).cloned()
     };
-    fleet
-        .until(&format!("{verb} is answered"), |seen| {
-            answer(seen).is_some()
-        })
-        .await?;
+    fleet.until(&format!("{verb} is answered"), |seen| answer(seen).is_some()).await?;
     answer(&fleet.record().await?).context("the answer has gone")
 }
 
@@ -58,11 +47,7 @@ async fn until_rolled_back(fleet: &Fleet) -> Result<Vec<String>> {
     let mut returned = seen.reached("v1");
     returned.sort();
     for cluster in ["canary", "prod-1", "prod-2"] {
-        let (version, syncs) = if returned.contains(&cluster) {
-            ("v1", 2)
-        } else {
-            ("v2", 1)
-        };
+        let (version, syncs) = if returned.contains(&cluster) { ("v1", 2) } else { ("v2", 1) };
         assert!(seen.runs(cluster, version), "{cluster}");
         assert_eq!(seen.syncs_of(cluster).len(), syncs, "{cluster}");
     }
@@ -72,8 +57,7 @@ async fn until_rolled_back(fleet: &Fleet) -> Result<Vec<String>> {
 #[test]
 fn rollback_failed_returns_the_failed_cluster_and_can_continue_with_the_next_commit() {
     shared(async |test| {
-        let policy =
-            json!({"onFailure": "RollbackFailed", "afterRollback": "Continue", "drift": "Repair"});
+        let policy = json!({"onFailure": "RollbackFailed", "afterRollback": "Continue", "drift": "Repair"});
         let fleet = fail_in_prod_2(test, policy).await?;
         assert_eq!(until_rolled_back(&fleet).await?, ["prod-2"]);
         // It is OutOfSync now, which is no drift.
@@ -106,17 +90,10 @@ fn rollback_all_goes_latest_stage_first_and_survives_a_kill_at_each_sync() {
     exclusive(async |test| {
         let fleet = fail_in_prod_2(test, json!({"onFailure": "RollbackAll"})).await?;
         for syncs in 4..=6 {
-            fleet
-                .until("a sync back is requested", |seen| {
-                    seen.syncs().len() >= syncs
-                })
-                .await?;
+            fleet.until("a sync back is requested", |seen| seen.syncs().len() >= syncs).await?;
             test.echelon().await?.process.restart()?;
         }
-        assert_eq!(
-            until_rolled_back(&fleet).await?,
-            ["canary", "prod-1", "prod-2"]
-        );
+        assert_eq!(until_rolled_back(&fleet).await?, ["canary", "prod-1", "prod-2"]);
         // The failed cluster goes at once, and nobody waits for it.
         let seen = fleet.record().await?;
         let canary = seen.syncs_of("canary")[1].requested;
@@ -139,10 +116,7 @@ fn a_person_rolls_back_to_any_run_of_the_history() {
 
         let refusal = request(&fleet, "rollback", "9").await?;
         assert_eq!(refusal["accepted"], false);
-        assert!(
-            text(&refusal, "/message").contains("not an earlier run"),
-            "{refusal}"
-        );
+        assert!(text(&refusal, "/message").contains("not an earlier run"), "{refusal}");
 
         let command = ["rollback", &fleet.name, "--to", "1", "--yes"];
         let said = test.echelon().await?.cli(&command).await?.success()?;
@@ -165,11 +139,7 @@ fn a_rollback_that_fails_names_the_cluster_holds_up_no_other_and_never_loops() {
         ask(&fleet, "rollback", "").await?;
 
         let seen = fleet.until_phase("Failed").await?;
-        assert!(
-            seen.message().contains(&fleet.full_name("prod-1")),
-            "{}",
-            seen.message()
-        );
+        assert!(seen.message().contains(&fleet.full_name("prod-1")), "{}", seen.message());
         assert!(seen.runs("canary", "v1"));
         fleet.settle().await?.assert_syncs_each(2);
         Ok(())
@@ -179,10 +149,7 @@ fn a_rollback_that_fails_names_the_cluster_holds_up_no_other_and_never_loops() {
 #[test]
 fn a_cluster_that_fell_silent_in_its_sync_holds_up_no_other_and_returns_when_it_is_back() {
     shared(async |test| {
-        let stages = [
-            stage("canary", json!({})),
-            stage("prod", json!({"progressDeadline": "5s"})),
-        ];
+        let stages = [stage("canary", json!({})), stage("prod", json!({"progressDeadline": "5s"}))];
         let rollout = json!({"onFailure": "RollbackAll", "stages": stages});
         let fleet = test.fleet(FleetSpec::small().rollout(rollout)).await?;
         let good = fleet.git.head().await?;
@@ -192,22 +159,12 @@ fn a_cluster_that_fell_silent_in_its_sync_holds_up_no_other_and_returns_when_it_
         fleet.port("prod-1").black_hole().await?;
         fleet.set_fate("canary", "v2", Fate::Works).await?;
 
-        fleet
-            .until("the canary is back", |seen| {
-                seen.versions("canary") == ["v2", "v1"]
-            })
-            .await?;
+        fleet.until("the canary is back", |seen| seen.versions("canary") == ["v2", "v1"]).await?;
         let seen = fleet.until_says(&fleet.full_name("prod-1")).await?;
-        assert_eq!(
-            seen.syncs_of("prod-1").len(),
-            1,
-            "its old operation has not ended"
-        );
+        assert_eq!(seen.syncs_of("prod-1").len(), 1, "its old operation has not ended");
 
         // The short deadline has done its work, and must not fail the way back on a busy machine.
-        fleet
-            .edit_rollout(json!({"stages": [stage("canary", json!({})), stage("prod", json!({}))]}))
-            .await?;
+        fleet.edit_rollout(json!({"stages": [stage("canary", json!({})), stage("prod", json!({}))]})).await?;
         fleet.port("prod-1").open().await?;
         let seen = fleet.until_phase("RolledBack").await?;
         assert!(seen.runs("prod-1", "v1"));

@@ -21,35 +21,14 @@ fn a_spec_that_cannot_work_is_refused_with_the_field_and_the_cure() {
         let stage = |fields: Value| json!({"stages": [merged(json!({"name": "all"}), &fields)]});
         let cases = [
             (json!({"stages": []}), ["spec.stages", "at least"]),
-            (
-                json!({"stages": [{"name": "twice"}, {"name": "twice"}]}),
-                ["spec.stages", "name"],
-            ),
-            (
-                stage(json!({"maxUnavailable": 0})),
-                ["stages[0].maxUnavailable", "a count from 1"],
-            ),
-            (
-                stage(json!({"maxClusters": "0%"})),
-                ["stages[0].maxClusters", "a count from 1"],
-            ),
-            (
-                stage(json!({"maxUnavailable": "150%"})),
-                ["stages[0].maxUnavailable", "100%"],
-            ),
-            (
-                json!({"minHealthy": "a while"}),
-                ["spec.minHealthy", "duration"],
-            ),
-            (
-                json!({"requeue": {"selector": {}}}),
-                ["spec.requeue", "selector"],
-            ),
+            (json!({"stages": [{"name": "twice"}, {"name": "twice"}]}), ["spec.stages", "name"]),
+            (stage(json!({"maxUnavailable": 0})), ["stages[0].maxUnavailable", "a count from 1"]),
+            (stage(json!({"maxClusters": "0%"})), ["stages[0].maxClusters", "a count from 1"]),
+            (stage(json!({"maxUnavailable": "150%"})), ["stages[0].maxUnavailable", "100%"]),
+            (json!({"minHealthy": "a while"}), ["spec.minHealthy", "duration"]),
+            (json!({"requeue": {"selector": {}}}), ["spec.requeue", "selector"]),
             (json!({"onFailure": "Panic"}), ["spec.onFailure", "Halt"]),
-            (
-                json!({"applicationSelector": null}),
-                ["sourceRef", "applicationSelector"],
-            ),
+            (json!({"applicationSelector": null}), ["sourceRef", "applicationSelector"]),
             (json!({"pasued": true}), ["spec", "paused"]),
             (
                 stage(json!({"clusters": {"selector": {"matchLabel": {}}}})),
@@ -58,26 +37,13 @@ fn a_spec_that_cannot_work_is_refused_with_the_field_and_the_cure() {
         ];
         let hub = &test.bed.hub;
         let apply = async |edit: &Value| {
-            let flags = [
-                "create",
-                "--dry-run=server",
-                "--validate=false",
-                "--filename=-",
-            ];
-            hub.server
-                .kubectl(&flags, &rollout_with("refused", edit).to_string())
-                .await
+            let flags = ["create", "--dry-run=server", "--validate=false", "--filename=-"];
+            hub.server.kubectl(&flags, &rollout_with("refused", edit).to_string()).await
         };
         apply(&json!({})).await?.success()?;
         for (edit, words) in cases {
-            let refusal = apply(&edit)
-                .await?
-                .failure()
-                .map_err(|error| error.context(edit.to_string()))?;
-            assert!(
-                words.iter().all(|word| refusal.contains(word)),
-                "{edit} is refused with: {refusal}"
-            );
+            let refusal = apply(&edit).await?.failure().map_err(|error| error.context(edit.to_string()))?;
+            assert!(words.iter().all(|word| refusal.contains(word)), "{edit} is refused with: {refusal}");
         }
         Ok(())
     });
@@ -109,42 +75,19 @@ fn argo_cd_cannot_sync_a_rollout_with_a_misspelt_key() {
 
         for (manifest, outcome) in [
             (good.clone(), "Succeeded"),
-            (
-                with_stage(json!({"name": "canary", "clusters": {"selecter": selector}})),
-                "Failed",
-            ),
-            (
-                with_stage(json!({"name": "canary", "aproval": "Manual"})),
-                "Failed",
-            ),
+            (with_stage(json!({"name": "canary", "clusters": {"selecter": selector}})), "Failed"),
+            (with_stage(json!({"name": "canary", "aproval": "Manual"})), "Failed"),
         ] {
             fleet.git.write("rollouts/rollout.yaml", &manifest)?;
             let sha = fleet.git.commit("Edit the rollout").await?;
             let sync = json!({"operation": {"sync": {"revision": sha}}, "status": {"operationState": null}});
-            fleet
-                .hub()
-                .patch(APPLICATION, NAMESPACE, &app, &sync)
-                .await?;
+            fleet.hub().patch(APPLICATION, NAMESPACE, &app, &sync).await?;
             let ended = |seen: &testbed::Record| {
-                seen.syncs()
-                    .into_iter()
-                    .find(|sync| sync.pins() == [&sha] && sync.ended.is_some())
-                    .cloned()
+                seen.syncs().into_iter().find(|sync| sync.pins() == [&sha] && sync.ended.is_some()).cloned()
             };
-            fleet
-                .until("the sync ends", |seen| ended(seen).is_some())
-                .await?;
-            assert_eq!(
-                ended(&fleet.record().await?)
-                    .map(|sync| sync.outcome)
-                    .as_deref(),
-                Some(outcome),
-                "{manifest}"
-            );
-            assert_eq!(
-                fleet.hub().get(ROLLOUT, NAMESPACE, &name).await?["spec"],
-                good["spec"]
-            );
+            fleet.until("the sync ends", |seen| ended(seen).is_some()).await?;
+            assert_eq!(ended(&fleet.record().await?).map(|sync| sync.outcome).as_deref(), Some(outcome), "{manifest}");
+            assert_eq!(fleet.hub().get(ROLLOUT, NAMESPACE, &name).await?["spec"], good["spec"]);
         }
         Ok(())
     });
@@ -157,34 +100,15 @@ fn kubectl_get_shows_phase_stage_progress_and_message() {
         fleet.release("v2-bad").await?;
         let seen = fleet.until_phase("Failed").await?;
 
-        let table = test
-            .bed
-            .hub
-            .server
-            .kubectl(&["get", "progressiverollouts", &fleet.name], "")
-            .await?
-            .success()?;
+        let table = test.bed.hub.server.kubectl(&["get", "progressiverollouts", &fleet.name], "").await?.success()?;
         let rows: Vec<Vec<_>> = table
             .lines()
-            .map(|line| {
-                line.split("  ")
-                    .map(str::trim)
-                    .filter(|cell| !cell.is_empty())
-                    .collect()
-            })
+            .map(|line| line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect())
             .collect();
-        let cell = |column| {
-            rows[0]
-                .iter()
-                .position(|name| *name == column)
-                .map(|index| rows[1][index])
-        };
+        let cell = |column| rows[0].iter().position(|name| *name == column).map(|index| rows[1][index]);
         assert_eq!(cell("PHASE"), Some("Failed"), "{table}");
         assert_eq!(cell("STAGE"), Some("canary"), "{table}");
-        assert!(
-            cell("PROGRESS").is_some_and(|progress| progress.starts_with("0/")),
-            "{table}"
-        );
+        assert!(cell("PROGRESS").is_some_and(|progress| progress.starts_with("0/")), "{table}");
         assert_eq!(cell("MESSAGE"), Some(seen.message()), "{table}");
         Ok(())
     });
@@ -204,10 +128,7 @@ fn kubectl_explain_documents_every_field() {
     shared(async |test| {
         test.echelon().await?;
         let hub = &test.bed.hub;
-        let crd = hub
-            .api
-            .get(CRD, "", "progressiverollouts.echelon.dev")
-            .await?;
+        let crd = hub.api.get(CRD, "", "progressiverollouts.echelon.dev").await?;
         let fields = &items(&crd, "/spec/versions")[0]["schema"]["openAPIV3Schema"]["properties"];
         let mut found = Vec::new();
         for top in ["spec", "status"] {
@@ -217,24 +138,12 @@ fn kubectl_explain_documents_every_field() {
 
         // The server publishes a new CRD's documentation a moment after it serves the CRD.
         let explained = eventually("kubectl can explain the resource", || async {
-            hub.server
-                .kubectl(
-                    &["explain", "progressiverollouts.spec.stages.maxUnavailable"],
-                    "",
-                )
-                .await?
-                .success()
+            hub.server.kubectl(&["explain", "progressiverollouts.spec.stages.maxUnavailable"], "").await?.success()
         })
         .await?;
-        let stored = text(
-            fields,
-            "/spec/properties/stages/items/properties/maxUnavailable/description",
-        );
+        let stored = text(fields, "/spec/properties/stages/items/properties/maxUnavailable/description");
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(
-            !stored.is_empty() && words(&explained).contains(&words(stored)),
-            "{explained}"
-        );
+        assert!(!stored.is_empty() && words(&explained).contains(&words(stored)), "{explained}");
         Ok(())
     });
 }

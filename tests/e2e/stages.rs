@@ -12,16 +12,8 @@ fn one_canary_in_each_region_goes_before_the_rest_two_at_a_time() {
             {"name": "canaries", "maxUnavailable": "100%", "clusters": {"topologyKey": "region", "maxClustersPerDomain": 1}},
             {"name": "the rest", "maxUnavailable": 2},
         ]);
-        let mut spec = FleetSpec::default()
-            .clusters(&[])
-            .rollout(json!({"stages": stages}));
-        for (cluster, region) in [
-            ("eu-1", "eu"),
-            ("eu-2", "eu"),
-            ("eu-3", "eu"),
-            ("us-1", "us"),
-            ("us-2", "us"),
-        ] {
+        let mut spec = FleetSpec::default().clusters(&[]).rollout(json!({"stages": stages}));
+        for (cluster, region) in [("eu-1", "eu"), ("eu-2", "eu"), ("eu-3", "eu"), ("us-1", "us"), ("us-2", "us")] {
             spec = spec.cluster(cluster, json!({"region": region}));
         }
         let fleet = test.fleet(spec).await?;
@@ -52,9 +44,7 @@ fn one_canary_in_each_region_goes_before_the_rest_two_at_a_time() {
 fn a_stage_left_with_no_cluster_passes_and_says_why() {
     shared(async |test| {
         let stages = json!([{"name": "one canary", "maxClusters": 1}, {"name": "the rest"}]);
-        let spec = FleetSpec::default()
-            .clusters(&["only"])
-            .rollout(json!({"stages": stages}));
+        let spec = FleetSpec::default().clusters(&["only"]).rollout(json!({"stages": stages}));
         let fleet = test.fleet(spec).await?;
         fleet.release("v2").await?;
 
@@ -69,11 +59,7 @@ fn a_stage_left_with_no_cluster_passes_and_says_why() {
 fn a_first_stage_that_matches_nothing_does_not_open_production() {
     shared(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
-        fleet
-            .edit_rollout(
-                json!({"stages": [stage("cannary", json!({})), stage("prod", json!({}))]}),
-            )
-            .await?;
+        fleet.edit_rollout(json!({"stages": [stage("cannary", json!({})), stage("prod", json!({}))]})).await?;
         fleet.release("v2").await?;
 
         fleet.until_says("cannary").await?;
@@ -87,9 +73,7 @@ fn a_first_stage_that_matches_nothing_does_not_open_production() {
 #[test]
 fn an_app_that_matches_no_stage_is_reported_and_never_synced() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().cluster("lab", json!({})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().cluster("lab", json!({}))).await?;
         fleet.release("v2").await?;
         fleet.until_runs("prod-1", "v2").await?;
         fleet.until_phase("Healthy").await?;
@@ -105,46 +89,25 @@ fn an_app_that_matches_no_stage_is_reported_and_never_synced() {
 #[test]
 fn seven_stages_order_ten_apps_on_one_cluster() {
     // Not in the order of their names, which is what a tie would fall back on.
-    const GROUPS: [&[&str]; 7] = [
-        &["network"],
-        &["storage", "certs"],
-        &["db"],
-        &["queue", "cache"],
-        &["api"],
-        &["web", "admin"],
-        &["docs"],
-    ];
+    const GROUPS: [&[&str]; 7] =
+        [&["network"], &["storage", "certs"], &["db"], &["queue", "cache"], &["api"], &["web", "admin"], &["docs"]];
     shared(async |test| {
         let stages = GROUPS.map(|apps| {
-            let selector =
-                json!({"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]});
+            let selector = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]});
             json!({"name": apps.join(" and "), "applications": {"selector": selector}})
         });
-        let spec = FleetSpec::default()
-            .clusters(&["only"])
-            .apps(&GROUPS.concat());
+        let spec = FleetSpec::default().clusters(&["only"]).apps(&GROUPS.concat());
         let fleet = test.fleet(spec.rollout(json!({"stages": stages}))).await?;
         fleet.release("v2").await?;
 
         let seen = fleet.until_released("v2").await?;
         seen.assert_syncs_each(1);
         let ran = seen.ran();
-        let of = |apps: &'static [&str]| {
-            ran.iter()
-                .filter(move |ran| apps.contains(&ran.deployment.as_str()))
-        };
+        let of = |apps: &'static [&str]| ran.iter().filter(move |ran| apps.contains(&ran.deployment.as_str()));
         for pair in GROUPS.windows(2) {
-            let ready = of(pair[0])
-                .filter_map(|ran| ran.ready)
-                .max()
-                .expect("they ran");
+            let ready = of(pair[0]).filter_map(|ran| ran.ready).max().expect("they ran");
             let started = of(pair[1]).map(|ran| ran.started).min().expect("they ran");
-            assert!(
-                ready < started,
-                "{:?} started before {:?} were ready",
-                pair[1],
-                pair[0]
-            );
+            assert!(ready < started, "{:?} started before {:?} were ready", pair[1], pair[0]);
         }
         Ok(())
     });
@@ -153,9 +116,7 @@ fn seven_stages_order_ten_apps_on_one_cluster() {
 #[test]
 fn deleting_a_cluster_in_flight_frees_its_slot() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().cluster("prod-2", json!({})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().cluster("prod-2", json!({}))).await?;
         fleet.set_fate("prod-1", "v2", Fate::Hangs).await?;
         fleet.release("v2").await?;
         fleet.until_given("prod-1", "v2").await?;

@@ -10,9 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::ensure;
 use serde_json::Value;
-use testbed::json_api::{
-    APPLICATION, APPLICATION_SET, CONTROLLER_REVISION, ROLLOUT, SECRET, items, text,
-};
+use testbed::json_api::{APPLICATION, APPLICATION_SET, CONTROLLER_REVISION, ROLLOUT, SECRET, items, text};
 use testbed::wait::eventually;
 use testbed::{Echelon, Fleet, Hub, NAMESPACE, User, manifests};
 
@@ -37,21 +35,12 @@ fn every_stored_moment_is_picked_up_and_finished() {
 
         let hub = Hub::start().await?;
         Echelon::install_crds(&hub, test.binary).await?;
-        for object in moments
-            .iter()
-            .flat_map(|(_, moment)| items(moment, "/objects"))
-        {
+        for object in moments.iter().flat_map(|(_, moment)| items(moment, "/objects")) {
             restore(&hub, object).await?;
         }
         let syncs = Mutex::default();
         play_argo_cd(&hub, &syncs).await?;
-        let _echelon = Echelon::spawn(
-            &hub,
-            test.binary,
-            &hub.server.kubeconfig(User::Echelon)?,
-            &[],
-            &[],
-        )?;
+        let _echelon = Echelon::spawn(&hub, test.binary, &hub.server.kubeconfig(User::Echelon)?, &[], &[])?;
 
         for (path, moment) in &moments {
             let stored = &moment["objects"][0];
@@ -59,11 +48,7 @@ fn every_stored_moment_is_picked_up_and_finished() {
             let ended = eventually(&format!("{} ends", path.display()), || async {
                 play_argo_cd(&hub, &syncs).await?;
                 let rollout = hub.api.get(ROLLOUT, NAMESPACE, name).await?;
-                ensure!(
-                    rollout["status"]["phase"] == moment["then"]["phase"],
-                    "it has {}",
-                    rollout["status"]
-                );
+                ensure!(rollout["status"]["phase"] == moment["then"]["phase"], "it has {}", rollout["status"]);
                 Ok(rollout)
             })
             .await?;
@@ -73,11 +58,7 @@ fn every_stored_moment_is_picked_up_and_finished() {
                 "{path:?}"
             );
             for kept in ["/status/run/number", "/status/specHash", "/status/history"] {
-                assert_eq!(
-                    ended.pointer(kept),
-                    stored.pointer(kept),
-                    "{path:?}: {kept}"
-                );
+                assert_eq!(ended.pointer(kept), stored.pointer(kept), "{path:?}: {kept}");
             }
         }
         Ok(())
@@ -91,16 +72,10 @@ async fn restore(hub: &Hub, object: &Value) -> Result<()> {
         "Application" => "argoproj.io/applications",
         _ => return hub.api.create(object).await.map(drop),
     };
-    let key = format!(
-        "/hub/{resource}/{NAMESPACE}/{}",
-        text(object, "/metadata/name")
-    );
+    let key = format!("/hub/{resource}/{NAMESPACE}/{}", text(object, "/metadata/name"));
     let mut command = hub.sandbox.command("etcdctl");
     command.args(["--endpoints", &hub.etcd.url, "put", &key]);
-    testbed::run(command, &object.to_string())
-        .await?
-        .success()
-        .map(drop)
+    testbed::run(command, &object.to_string()).await?.success().map(drop)
 }
 
 /// Answers refreshes, ends operations, and lets whatever was Progressing become Healthy.
@@ -112,12 +87,7 @@ async fn play_argo_cd(hub: &Hub, syncs: &Mutex<BTreeMap<String, Vec<String>>>) -
         let patch = if let Some(operation) = app.get("operation") {
             let (revision, source) = (&operation["sync"]["revision"], &operation["sync"]["source"]);
             let set = text(&app, "/metadata/ownerReferences/0/name").to_owned();
-            syncs
-                .lock()
-                .unwrap()
-                .entry(set)
-                .or_default()
-                .push(format!("{name} {}", text(operation, "/sync/revision")));
+            syncs.lock().unwrap().entry(set).or_default().push(format!("{name} {}", text(operation, "/sync/revision")));
             json!({"operation": null, "status": {
                 "health": {"status": "Progressing"},
                 "sync": {"status": "Synced", "revision": revision},
@@ -139,22 +109,10 @@ async fn play_argo_cd(hub: &Hub, syncs: &Mutex<BTreeMap<String, Vec<String>>>) -
 }
 
 /// Writes `stored/VERSION-MOMENT.json`. `then` is how the run must end, and its syncs on the way.
-async fn capture(
-    fleet: &Fleet,
-    moment: &str,
-    request: Value,
-    phase: &str,
-    then: &[(&str, &str)],
-) -> Result<()> {
+async fn capture(fleet: &Fleet, moment: &str, request: Value, phase: &str, then: &[(&str, &str)]) -> Result<()> {
     fleet.settle().await?;
     let mut objects = Vec::new();
-    for kind in [
-        ROLLOUT,
-        CONTROLLER_REVISION,
-        APPLICATION_SET,
-        APPLICATION,
-        SECRET,
-    ] {
+    for kind in [ROLLOUT, CONTROLLER_REVISION, APPLICATION_SET, APPLICATION, SECRET] {
         for mut object in fleet.hub().list(kind, NAMESPACE, "").await? {
             if !text(&object, "/metadata/name").starts_with(&fleet.name) {
                 continue;
@@ -170,10 +128,8 @@ async fn capture(
         }
     }
     objects[0]["metadata"]["annotations"] = request;
-    let syncs: Vec<_> = then
-        .iter()
-        .map(|(cluster, revision)| format!("{} {revision}", fleet.app_name(cluster)))
-        .collect();
+    let syncs: Vec<_> =
+        then.iter().map(|(cluster, revision)| format!("{} {revision}", fleet.app_name(cluster))).collect();
     let file = json!({"then": {"phase": phase, "syncs": syncs}, "objects": objects});
     std::fs::create_dir_all(folder())?;
     let path = folder().join(format!("{}-{moment}.json", env!("CARGO_PKG_VERSION")));
@@ -182,11 +138,7 @@ async fn capture(
 
 async fn on_v1(test: &Test, rollout: Value) -> Result<(Arc<Fleet>, String)> {
     let fleet = test.fleet(FleetSpec::small().rollout(rollout)).await?;
-    let v1 = text(
-        fleet.record().await?.rollout(),
-        "/status/run/pins/0/revision",
-    )
-    .to_owned();
+    let v1 = text(fleet.record().await?.rollout(), "/status/run/pins/0/revision").to_owned();
     Ok((fleet, v1))
 }
 
@@ -200,60 +152,27 @@ fn capture_this_versions_moments() {
         fleet.set_fate("canary", "v2", Fate::Hangs).await?;
         let v2 = fleet.release("v2").await?;
         fleet.until_says("Progressing").await?;
-        capture(
-            &fleet,
-            "canary-in-flight",
-            json!({}),
-            "Healthy",
-            &[("prod-1", &v2)],
-        )
-        .await?;
+        capture(&fleet, "canary-in-flight", json!({}), "Healthy", &[("prod-1", &v2)]).await?;
 
-        let stages = [
-            manifests::stage("canary", json!({})),
-            manifests::stage("prod", json!({"approval": "Manual"})),
-        ];
+        let stages = [manifests::stage("canary", json!({})), manifests::stage("prod", json!({"approval": "Manual"}))];
         let requeue = json!({"selector": {"matchLabels": {"drained": "true"}}});
         let (fleet, _) = on_v1(test, json!({"stages": stages, "requeue": requeue})).await?;
         fleet.label("prod-1", json!({"drained": "true"})).await?;
         let v2 = fleet.release("v2").await?;
         fleet.until_says("needs an approval").await?;
-        fleet
-            .annotate_rollout(json!({"echelon.dev/approve": "2/prod"}))
-            .await?;
+        fleet.annotate_rollout(json!({"echelon.dev/approve": "2/prod"})).await?;
         fleet.until_says("is drained").await?;
-        capture(
-            &fleet,
-            "approved-and-drained",
-            json!({}),
-            "Healthy",
-            &[("prod-1", &v2)],
-        )
-        .await?;
+        capture(&fleet, "approved-and-drained", json!({}), "Healthy", &[("prod-1", &v2)]).await?;
 
         let (fleet, v1) = on_v1(test, json!({})).await?;
         fleet.release("v2-bad").await?;
         fleet.until_phase("Failed").await?;
-        capture(
-            &fleet,
-            "halted",
-            rollback.clone(),
-            "RolledBack",
-            &[("canary", &v1)],
-        )
-        .await?;
+        capture(&fleet, "halted", rollback.clone(), "RolledBack", &[("canary", &v1)]).await?;
 
         let (fleet, v1) = on_v1(test, json!({})).await?;
         fleet.release("v2").await?;
         fleet.until_released("v2").await?;
-        capture(
-            &fleet,
-            "succeeded",
-            rollback.clone(),
-            "RolledBack",
-            &[("prod-1", &v1), ("canary", &v1)],
-        )
-        .await?;
+        capture(&fleet, "succeeded", rollback.clone(), "RolledBack", &[("prod-1", &v1), ("canary", &v1)]).await?;
 
         let (fleet, v1) = on_v1(test, json!({})).await?;
         fleet.release("v2").await?;
@@ -261,13 +180,6 @@ fn capture_this_versions_moments() {
         fleet.set_fate("prod-1", "v1", Fate::Hangs).await?;
         fleet.annotate_rollout(rollback).await?;
         fleet.until_says("Progressing").await?;
-        capture(
-            &fleet,
-            "rolling-back",
-            json!({}),
-            "RolledBack",
-            &[("canary", &v1)],
-        )
-        .await
+        capture(&fleet, "rolling-back", json!({}), "RolledBack", &[("canary", &v1)]).await
     });
 }

@@ -22,21 +22,13 @@ fn a_succeeded_operation_is_not_done_until_the_new_version_is_healthy() {
         }
         fleet.release("v2").await?;
         for (index, cluster) in order.into_iter().enumerate() {
-            let succeeded = |seen: &testbed::Record| {
-                seen.syncs_of(cluster)
-                    .iter()
-                    .any(|sync| sync.outcome == "Succeeded")
-            };
-            fleet
-                .until(&format!("the sync of {cluster} has succeeded"), succeeded)
-                .await?;
+            let succeeded =
+                |seen: &testbed::Record| seen.syncs_of(cluster).iter().any(|sync| sync.outcome == "Succeeded");
+            fleet.until(&format!("the sync of {cluster} has succeeded"), succeeded).await?;
             fleet.settle().await?.assert_untouched(&order[index + 1..]);
             fleet.set_fate(cluster, "v2", Fate::Works).await?;
         }
-        fleet
-            .until_released("v2")
-            .await?
-            .assert_sequence("v2", &order);
+        fleet.until_released("v2").await?.assert_sequence("v2", &order);
         Ok(())
     });
 }
@@ -44,9 +36,7 @@ fn a_succeeded_operation_is_not_done_until_the_new_version_is_healthy() {
 #[test]
 fn a_leftover_that_is_not_pruned_costs_one_sync_and_a_note() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().file("web/old.yaml", config_map("old", "1")))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().file("web/old.yaml", config_map("old", "1"))).await?;
         fleet.git.remove("web/old.yaml")?;
         fleet.release("v2").await?;
         let seen = fleet.until_released("v2").await?;
@@ -58,11 +48,7 @@ fn a_leftover_that_is_not_pruned_costs_one_sync_and_a_note() {
         seen.assert_sequence("v2", &["canary", "prod-1"]);
         seen.assert_syncs_each(1);
         fleet.until_phase("Healthy").await?;
-        fleet
-            .member()
-            .get(CONFIG_MAP, &fleet.full_name("prod-1"), "old")
-            .await
-            .map(drop)
+        fleet.member().get(CONFIG_MAP, &fleet.full_name("prod-1"), "old").await.map(drop)
     });
 }
 
@@ -74,11 +60,7 @@ fn a_prune_that_needs_confirming_is_shown_as_waiting_for_a_person() {
             harness::say_skipped("Prune=confirm, which this Argo CD lacks");
             return Ok(());
         }
-        let guarded = annotated(
-            config_map("data", "1"),
-            "argocd.argoproj.io/sync-options",
-            "Prune=confirm",
-        );
+        let guarded = annotated(config_map("data", "1"), "argocd.argoproj.io/sync-options", "Prune=confirm");
         let spec = FleetSpec::small()
             .file("web/data.yaml", guarded)
             .set(json!({"preservedFields": {"annotations": [APPROVED]}}))
@@ -90,32 +72,17 @@ fn a_prune_that_needs_confirming_is_shown_as_waiting_for_a_person() {
         for cluster in ["canary", "prod-1"] {
             let name = fleet.full_name(cluster);
             fleet
-                .until(
-                    &format!("the rollout waits for a confirmation on {cluster}"),
-                    |seen| {
-                        seen.phase() == "Waiting"
-                            && seen.message().contains("confirm")
-                            && seen.message().contains(&name)
-                    },
-                )
+                .until(&format!("the rollout waits for a confirmation on {cluster}"), |seen| {
+                    seen.phase() == "Waiting" && seen.message().contains("confirm") && seen.message().contains(&name)
+                })
                 .await?;
-            let patch =
-                json!({"metadata": {"annotations": {APPROVED: chrono::Utc::now().to_rfc3339()}}});
-            fleet
-                .hub()
-                .patch(APPLICATION, NAMESPACE, &fleet.app_name(cluster), &patch)
-                .await?;
+            let patch = json!({"metadata": {"annotations": {APPROVED: chrono::Utc::now().to_rfc3339()}}});
+            fleet.hub().patch(APPLICATION, NAMESPACE, &fleet.app_name(cluster), &patch).await?;
         }
         let seen = fleet.until_released("v2").await?;
         seen.assert_sequence("v2", &["canary", "prod-1"]);
         seen.assert_syncs_each(1);
-        assert_eq!(
-            fleet
-                .member()
-                .find(CONFIG_MAP, &fleet.full_name("prod-1"), "data")
-                .await?,
-            None
-        );
+        assert_eq!(fleet.member().find(CONFIG_MAP, &fleet.full_name("prod-1"), "data").await?, None);
         Ok(())
     });
 }
@@ -125,11 +92,7 @@ fn one_operation_runs_through_every_sync_wave() {
     shared(async |test| {
         let fleet = test.fleet(FleetSpec::small()).await?;
         fleet.set_fate("canary", "db1", Fate::Hangs).await?;
-        let early = annotated(
-            deployment("db", "db1"),
-            "argocd.argoproj.io/sync-wave",
-            "-1",
-        );
+        let early = annotated(deployment("db", "db1"), "argocd.argoproj.io/sync-wave", "-1");
         fleet.git.write("web/db.yaml", early)?;
         fleet.release("v2").await?;
         fleet.until_given("canary", "db1").await?;
@@ -154,15 +117,11 @@ fn one_operation_runs_through_every_sync_wave() {
 #[test]
 fn an_earlier_partial_sync_does_not_narrow_the_next() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().file("web/settings.yaml", config_map("settings", "1")))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().file("web/settings.yaml", config_map("settings", "1"))).await?;
         let only = json!({"resources": [{"kind": "ConfigMap", "name": "settings"}]});
         fleet.sync_by_hand("canary", only).await?;
         fleet.forget_history().await?;
-        fleet
-            .git
-            .write("web/settings.yaml", config_map("settings", "2"))?;
+        fleet.git.write("web/settings.yaml", config_map("settings", "2"))?;
         fleet.release("v2").await?;
 
         let seen = fleet.until_released("v2").await?;
@@ -177,13 +136,9 @@ fn an_earlier_partial_sync_does_not_narrow_the_next() {
 fn a_sync_that_works_on_its_retry_passes() {
     shared(async |test| {
         let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
-        let fleet = test
-            .fleet(FleetSpec::small().template(json!({"syncPolicy": {"retry": retry}})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().template(json!({"syncPolicy": {"retry": retry}}))).await?;
         fleet.set_fate("canary", "migration", Fate::Fails).await?;
-        fleet
-            .git
-            .write("web/hook.yaml", hook("PreSync", "migration"))?;
+        fleet.git.write("web/hook.yaml", hook("PreSync", "migration"))?;
         fleet.release("v2").await?;
         fleet
             .until("the canary's sync has failed once", |seen| {
@@ -206,9 +161,7 @@ fn a_sync_by_hand_to_the_pin_is_not_repeated() {
         fleet.set_fate("canary", "v2", Fate::Hangs).await?;
         let sha = fleet.release("v2").await?;
         fleet.until_given("canary", "v2").await?;
-        fleet
-            .sync_by_hand("prod-1", json!({"revision": sha}))
-            .await?;
+        fleet.sync_by_hand("prod-1", json!({"revision": sha})).await?;
         fleet.until_runs("prod-1", "v2").await?;
         fleet.refresh(&["prod-1"]).await?;
         fleet.set_fate("canary", "v2", Fate::Works).await?;
@@ -221,14 +174,9 @@ fn a_sync_by_hand_to_the_pin_is_not_repeated() {
 #[test]
 fn drift_is_reported_and_left_alone() {
     shared(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().file("web/settings.yaml", config_map("settings", "1")))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().file("web/settings.yaml", config_map("settings", "1"))).await?;
         let edit = json!({"data": {"value": "edited on the cluster"}});
-        fleet
-            .member()
-            .patch(CONFIG_MAP, &fleet.full_name("prod-1"), "settings", &edit)
-            .await?;
+        fleet.member().patch(CONFIG_MAP, &fleet.full_name("prod-1"), "settings", &edit).await?;
 
         fleet.until_concern("Drifted", "prod-1").await?;
         fleet.settle().await?.assert_syncs_each(0);

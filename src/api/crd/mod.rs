@@ -16,10 +16,7 @@ const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
 
 /// The rollout's, then the policy's.
 pub fn definitions() -> [Value; 2] {
-    [
-        definition::<ProgressiveRollout>(),
-        definition::<RolloutPolicy>(),
-    ]
+    [definition::<ProgressiveRollout>(), definition::<RolloutPolicy>()]
 }
 
 /// Both definitions, as `kubectl apply` takes them.
@@ -28,18 +25,12 @@ pub fn yaml() -> String {
 }
 
 fn to_yaml(definition: &Value) -> String {
-    format!(
-        "---\n{}",
-        serde_saphyr::to_string(definition).unwrap_or_default()
-    )
+    format!("---\n{}", serde_saphyr::to_string(definition).unwrap_or_default())
 }
 
 /// The schema of a resource's `spec`.
 pub(super) fn spec_schema<K: CustomResourceExt>() -> Value {
-    definition::<K>()
-        .pointer_mut(SPEC)
-        .map(Value::take)
-        .unwrap_or_default()
+    definition::<K>().pointer_mut(SPEC).map(Value::take).unwrap_or_default()
 }
 
 fn definition<K: CustomResourceExt>() -> Value {

@@ -42,22 +42,11 @@ host name that cannot be parsed, and a placeholder outside a quoted string of a 
 }
 
 /// Writes an object's table, then those of the objects in it. One that recurs is written once.
-fn section<'a>(
-    page: &mut String,
-    path: &str,
-    object: &'a Value,
-    seen: &mut Vec<(&'a Value, String)>,
-) {
-    write!(
-        page,
-        "\n## `{path}`\n\n| Field | Type | Meaning |\n|---|---|---|\n"
-    )
-    .unwrap();
+fn section<'a>(page: &mut String, path: &str, object: &'a Value, seen: &mut Vec<(&'a Value, String)>) {
+    write!(page, "\n## `{path}`\n\n| Field | Type | Meaning |\n|---|---|---|\n").unwrap();
     let mut nested = Vec::new();
     for (name, field) in object["properties"].as_object().unwrap() {
-        let (entry, list) = field
-            .get("items")
-            .map_or((field, ""), |entry| (entry, "[]"));
+        let (entry, list) = field.get("items").map_or((field, ""), |entry| (entry, "[]"));
         let kind = match entry.get("properties") {
             Some(fields) if fields.get("matchLabels").is_some() => "selector".to_owned(),
             Some(fields) => {
@@ -66,10 +55,7 @@ fn section<'a>(
                     nested.push((format!("{path}.{name}{list}"), entry));
                 }
                 let (_, home) = seen.iter().find(|(known, _)| *known == fields).unwrap();
-                format!(
-                    "[object](#{})",
-                    home.to_lowercase().replace(['.', '[', ']'], "")
-                )
+                format!("[object](#{})", home.to_lowercase().replace(['.', '[', ']'], ""))
             }
             None => scalar(entry),
         };
@@ -78,18 +64,9 @@ fn section<'a>(
             (_, Some(max)) => format!("list (up to {max}) of {kind}"),
             (_, None) => format!("list of {kind}"),
         };
-        let required = object["required"]
-            .as_array()
-            .is_some_and(|keys| keys.contains(&name.as_str().into()));
-        let required = if required && path.starts_with("spec") {
-            " (required)"
-        } else {
-            ""
-        };
-        let meaning = field["description"]
-            .as_str()
-            .unwrap_or_default()
-            .replace('|', "\\|");
+        let required = object["required"].as_array().is_some_and(|keys| keys.contains(&name.as_str().into()));
+        let required = if required && path.starts_with("spec") { " (required)" } else { "" };
+        let meaning = field["description"].as_str().unwrap_or_default().replace('|', "\\|");
         writeln!(page, "| `{name}`{required} | {kind} | {meaning} |").unwrap();
     }
     for (path, object) in nested {

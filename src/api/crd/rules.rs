@@ -39,33 +39,21 @@ pub fn add(schema: &mut Value, parent: &str, name: &str) {
 /// Without strict validation the server drops an unknown key, and `aproval` would open a gate. So
 /// unknown keys are kept, and then counted. A null in a nullable field is counted in the same way.
 fn refuse_unknown_keys(schema: &mut Value) {
-    let keys = schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
+    let keys = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
     let keys: Vec<_> = keys.cloned().collect();
-    let known: Vec<_> = keys
-        .iter()
-        .map(|key| format!("(has(self.{key})?1:0)"))
-        .collect();
-    Field(schema)
-        .set("x-kubernetes-preserve-unknown-fields", true)
-        .rule(
-            format!("size(dyn(self)) == {}", known.join("+")),
-            format!(
-                "has an unknown or empty key; the keys here are {}",
-                keys.join(", ")
-            ),
-        );
+    let known: Vec<_> = keys.iter().map(|key| format!("(has(self.{key})?1:0)")).collect();
+    Field(schema).set("x-kubernetes-preserve-unknown-fields", true).rule(
+        format!("size(dyn(self)) == {}", known.join("+")),
+        format!("has an unknown or empty key; the keys here are {}", keys.join(", ")),
+    );
 }
 
 fn values(field: &mut Field<'_>, parent: &str, name: &str) {
     match (parent, name) {
         (_, "minHealthy" | "maxDegraded" | "bake" | "stepHold") => field.duration(),
-        (_, "progressDeadline" | "interval" | "duration" | "maxDuration") => field.duration().rule(
-            "self.matches('[1-9]')",
-            "must be longer than zero, such as 30s",
-        ),
+        (_, "progressDeadline" | "interval" | "duration" | "maxDuration") => {
+            field.duration().rule("self.matches('[1-9]')", "must be longer than zero, such as 30s")
+        }
         (_, "maxFailures") => field.budget(),
         (_, "maxClusters" | "maxUnavailable" | "maxParallel")
         | (_, "maxClustersPerDomain" | "maxUnavailablePerDomain")
@@ -78,34 +66,24 @@ fn values(field: &mut Field<'_>, parent: &str, name: &str) {
         (_, "attempts") => field.range(limits::ATTEMPTS),
         (_, "factor") => field.range(limits::BACKOFF_FACTOR),
         (_, "limit") => field.range(limits::RETRIES),
-        ("sourceRef", "apiGroup") => {
-            field.set("enum", ["argoproj.io", "argoproj.io/v1alpha1"].as_slice())
-        }
+        ("sourceRef", "apiGroup") => field.set("enum", ["argoproj.io", "argoproj.io/v1alpha1"].as_slice()),
         ("sourceRef", "kind") => field.set("enum", ["ApplicationSet"].as_slice()),
         ("*", "name") => field.line(limits::NAME),
         (_, "reason") => field.line(limits::REASON),
-        (_, "name" | "rollout") => field.text(253).matching(
-            OBJECT_NAME,
-            "must be an object's name: lower-case letters, digits, '-' and '.'",
-        ),
+        (_, "name" | "rollout") => {
+            field.text(253).matching(OBJECT_NAME, "must be an object's name: lower-case letters, digits, '-' and '.'")
+        }
         ("*", "key") => field.text(317).set("pattern", LABEL_KEY),
-        (_, "key" | "topologyKey" | "timeZoneFrom") => field.text(317).matching(
-            LABEL_KEY,
-            "must be a label key, such as region or example.com/region",
-        ),
+        (_, "key" | "topologyKey" | "timeZoneFrom") => {
+            field.text(317).matching(LABEL_KEY, "must be a label key, such as region or example.com/region")
+        }
         ("values" | "order", "*") => field.set("maxLength", 63).set("pattern", LABEL_VALUE),
         // The server would drop these nulls, and what is left selects more than was meant.
-        ("matchLabels", "*") => field
-            .set("maxLength", 63)
-            .set("pattern", LABEL_VALUE)
-            .set("nullable", true),
-        (_, "selector" | "applicationSelector" | "matchLabels" | "matchExpressions") => {
-            field.set("nullable", true)
-        }
-        (_, "schedule") => field.text(limits::SCHEDULE).matching(
-            &schedule(),
-            "must be minute, hour, day, month and weekday (0-6), such as \"0 9 * * MON-THU\"",
-        ),
+        ("matchLabels", "*") => field.set("maxLength", 63).set("pattern", LABEL_VALUE).set("nullable", true),
+        (_, "selector" | "applicationSelector" | "matchLabels" | "matchExpressions") => field.set("nullable", true),
+        (_, "schedule") => field
+            .text(limits::SCHEDULE)
+            .matching(&schedule(), "must be minute, hour, day, month and weekday (0-6), such as \"0 9 * * MON-THU\""),
         (_, "timeZone") => field.text(64).rule(
             "self.matches('^[A-Z]') && self != 'Local' && timestamp(0).getHours(self) >= 0",
             "must be an IANA time zone, such as Europe/London or UTC",
@@ -130,26 +108,21 @@ fn lists(field: &mut Field<'_>, name: &str) {
             .set("maxItems", limits::STAGES)
             .rule("size(self) > 0", "add at least one stage")
             .rule(unique, "two stages have the same name; give each its own"),
-        "checks" => field
-            .set("maxItems", limits::CHECKS)
-            .rule(unique, "two checks have the same name; give each its own"),
+        "checks" => {
+            field.set("maxItems", limits::CHECKS).rule(unique, "two checks have the same name; give each its own")
+        }
         "windows" => field.set("maxItems", limits::WINDOWS),
         "cloneSetBatches" => field.set("maxItems", limits::BATCHES),
         "matchExpressions" => field.set("maxItems", limits::SELECTOR_TERMS),
         "matchLabels" => field
             .set("maxProperties", limits::SELECTOR_TERMS)
-            .rule(
-                "self.all(key, type(self[key]) == string)",
-                "a label has no value; give it one",
-            )
+            .rule("self.all(key, type(self[key]) == string)", "a label has no value; give it one")
             .rule(
                 format!("self.all(key, key.matches(r'{LABEL_KEY}'))"),
                 "each key must be a label key, such as region or example.com/region",
             ),
         "values" => field.set("maxItems", limits::LABEL_VALUES),
-        "order" => field
-            .set("maxItems", limits::LABEL_VALUES)
-            .set("x-kubernetes-list-type", "set"),
+        "order" => field.set("maxItems", limits::LABEL_VALUES).set("x-kubernetes-list-type", "set"),
         _ => field,
     };
 }
@@ -162,10 +135,7 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
                 "has(self.sourceRef) || has(self.applicationSelector)",
                 "give sourceRef, applicationSelector or both, to say which apps to govern",
             )
-            .rule(
-                "has(self.stages) || has(self.policyRef)",
-                "add at least one stage, or a policyRef",
-            ),
+            .rule("has(self.stages) || has(self.policyRef)", "add at least one stage, or a policyRef"),
         ("matchExpressions", "*") => field.rule(
             "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
             "In and NotIn need values; Exists and DoesNotExist take none",
@@ -186,10 +156,7 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
                  && has(self.schedule) != (has(self.from) || has(self.until))",
                 "give either schedule and duration, or dates (from, until or both)",
             )
-            .rule(
-                "!has(self.timeZone) || !has(self.timeZoneFrom)",
-                "give timeZone or timeZoneFrom, not both",
-            )
+            .rule("!has(self.timeZone) || !has(self.timeZoneFrom)", "give timeZone or timeZoneFrom, not both")
             .rule(
                 format!(
                     "!has(self.from) || !has(self.until) \
@@ -199,16 +166,10 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
                 ),
                 "until must be later than from, and both or neither must have an offset",
             ),
-        ("checks", "*") => field.rule(
-            "has(self.prometheus) != has(self.webhook)",
-            "give either prometheus or webhook",
-        ),
+        ("checks", "*") => field.rule("has(self.prometheus) != has(self.webhook)", "give either prometheus or webhook"),
         (_, "prometheus") => field
             .rule("has(self.min) || has(self.max)", "give min, max or both")
-            .rule(
-                "!has(self.min) || !has(self.max) || self.min <= self.max",
-                "max must not be below min",
-            ),
+            .rule("!has(self.min) || !has(self.max) || self.min <= self.max", "max must not be below min"),
         _ => field,
     };
 }
@@ -253,8 +214,7 @@ impl Field<'_> {
     }
 
     fn range(&mut self, range: RangeInclusive<i64>) -> &mut Self {
-        self.set("minimum", *range.start())
-            .set("maximum", *range.end())
+        self.set("minimum", *range.start()).set("maximum", *range.end())
     }
 
     fn text(&mut self, max: usize) -> &mut Self {
@@ -263,34 +223,25 @@ impl Field<'_> {
 
     fn line(&mut self, max: usize) -> &mut Self {
         let message = "must be one line, with no space at either end";
-        self.text(max)
-            .matching(r"^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$", message)
+        self.text(max).matching(r"^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$", message)
     }
 
     fn placeholders(&mut self) -> &mut Self {
-        self.matching(
-            PLACEHOLDERS,
-            "the placeholders are ${cluster}, ${app} and ${labels.KEY}",
-        )
+        self.matching(PLACEHOLDERS, "the placeholders are ${cluster}, ${app} and ${labels.KEY}")
     }
 
     fn duration(&mut self) -> &mut Self {
         let term = format!(r"\d+(\.\d+)? *({})", DURATION_UNITS.join("|"));
         let pattern = format!("^(0|( *{term})+)$");
-        self.text(32).matching(
-            &pattern,
-            "must be a duration up to 366d, such as 90s, 1h30m or 2d",
-        )
+        self.text(32).matching(&pattern, "must be a duration up to 366d, such as 90s, 1h30m or 2d")
     }
 
     /// CEL takes an int-or-string to be as long as a whole request, and finds a regular expression
     /// or even `type(self) == int` too costly. So the form is left to a pattern, and the cure to a rule.
     fn budget(&mut self) -> &mut Self {
-        self.range(0..=i32::MAX.into())
-            .set("pattern", r"^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$")
-            .rule(
-                "type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'",
-                "a percentage must be a whole number up to 100%",
-            )
+        self.range(0..=i32::MAX.into()).set("pattern", r"^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$").rule(
+            "type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'",
+            "a percentage must be a whole number up to 100%",
+        )
     }
 }

@@ -7,10 +7,7 @@ fn generated_files_are_current() {
     let [rollout, policy] = definitions();
     let mut files = vec![("docs/reference.md".to_owned(), reference::page(&rollout))];
     for folder in ["crds", "charts/echelon/files/crds"] {
-        files.push((
-            format!("{folder}/progressiverollouts.yaml"),
-            to_yaml(&rollout),
-        ));
+        files.push((format!("{folder}/progressiverollouts.yaml"), to_yaml(&rollout)));
         files.push((format!("{folder}/rolloutpolicies.yaml"), to_yaml(&policy)));
     }
     for (name, current) in files {
@@ -19,10 +16,7 @@ fn generated_files_are_current() {
             fs::write(&path, &current).unwrap();
         }
         let stored = fs::read_to_string(path).unwrap_or_default();
-        assert!(
-            stored == current,
-            "{name} is stale: run UPDATE=1 cargo test --lib api::crd"
-        );
+        assert!(stored == current, "{name} is stale: run UPDATE=1 cargo test --lib api::crd");
     }
 }
 
@@ -48,14 +42,8 @@ fn every_field_is_explained_and_none_has_a_default() {
         let root = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         each_field(root, "", &mut |path, field| {
             fields += 1;
-            assert!(
-                field["description"].is_string(),
-                "{path} needs a doc comment"
-            );
-            assert!(
-                field.get("default").is_none(),
-                "{path} would override a policy"
-            );
+            assert!(field["description"].is_string(), "{path} needs a doc comment");
+            assert!(field.get("default").is_none(), "{path} would override a policy");
         });
     }
     assert!(fields > 200, "only {fields} fields were visited");
@@ -64,9 +52,5 @@ fn every_field_is_explained_and_none_has_a_default() {
 /// Client-side apply stores a copy in an annotation, and annotations are limited to 256 KiB.
 #[test]
 fn a_definition_is_small_enough_for_kubectl_apply() {
-    assert!(
-        definitions()
-            .iter()
-            .all(|definition| definition.to_string().len() < 200_000)
-    );
+    assert!(definitions().iter().all(|definition| definition.to_string().len() < 200_000));
 }

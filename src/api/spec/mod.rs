@@ -12,9 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::gates::{Check, PrometheusCheck, SecretRef, WebhookCheck, Window, WindowKind};
-pub use self::stage::{
-    Applications, Approval, Clusters, OnExhausted, Requeue, Resume, SplitBy, Stage, Workloads,
-};
+pub use self::stage::{Applications, Approval, Clusters, OnExhausted, Requeue, Resume, SplitBy, Stage, Workloads};
 use super::status::RolloutStatus;
 
 /// Carries each release of a set of Argo CD Applications across their clusters, in stages.

@@ -44,51 +44,28 @@ impl Display for At<'_> {
 /// Runs a reader from `root`, and keeps its result only if it recorded no error.
 pub fn collect<T>(root: &str, read: impl FnOnce(At<'_>) -> T) -> Result<T, Vec<FieldError>> {
     let errors = RefCell::default();
-    let value = read(At {
-        errors: &errors,
-        parent: None,
-        step: Step::Key(root),
-    });
+    let value = read(At { errors: &errors, parent: None, step: Step::Key(root) });
     let errors: Vec<_> = errors.into_inner();
-    if errors.is_empty() {
-        Ok(value)
-    } else {
-        Err(errors)
-    }
+    if errors.is_empty() { Ok(value) } else { Err(errors) }
 }
 
 impl<'a> At<'a> {
     pub fn key<'b>(&'b self, key: &'b str) -> At<'b> {
-        At {
-            errors: self.errors,
-            parent: Some(self),
-            step: Step::Key(key),
-        }
+        At { errors: self.errors, parent: Some(self), step: Step::Key(key) }
     }
 
     pub fn index(&self, index: usize) -> At<'_> {
-        At {
-            errors: self.errors,
-            parent: Some(self),
-            step: Step::Index(index),
-        }
+        At { errors: self.errors, parent: Some(self), step: Step::Index(index) }
     }
 
     /// The top of another resource, with the same list of errors.
     pub fn root(self, root: &'a str) -> Self {
-        At {
-            errors: self.errors,
-            parent: None,
-            step: Step::Key(root),
-        }
+        At { errors: self.errors, parent: None, step: Step::Key(root) }
     }
 
     pub fn refuse(self, message: impl Display) {
         // Users' text is quoted in messages, and these end up in a status.
-        let error = FieldError {
-            path: shorten(self.to_string()),
-            message: shorten(message.to_string()),
-        };
+        let error = FieldError { path: shorten(self.to_string()), message: shorten(message.to_string()) };
         self.errors.borrow_mut().push(error);
     }
 
@@ -103,22 +80,12 @@ impl<'a> At<'a> {
     }
 
     /// Reads each item of a list of at most `max`.
-    pub fn list<T, U>(
-        self,
-        items: Option<&[T]>,
-        max: usize,
-        mut read: impl FnMut(At<'_>, &T) -> Option<U>,
-    ) -> Vec<U> {
+    pub fn list<T, U>(self, items: Option<&[T]>, max: usize, mut read: impl FnMut(At<'_>, &T) -> Option<U>) -> Vec<U> {
         let items = items.unwrap_or_default();
         let count = items.len();
-        self.require(
-            count <= max,
-            format_args!("has {count} entries; the limit is {max}"),
-        );
+        self.require(count <= max, format_args!("has {count} entries; the limit is {max}"));
         let within = items.iter().take(max).enumerate();
-        within
-            .filter_map(|(index, item)| read(self.index(index), item))
-            .collect()
+        within.filter_map(|(index, item)| read(self.index(index), item)).collect()
     }
 
     /// Refuses a list whose entries share a `name`.
@@ -126,9 +93,7 @@ impl<'a> At<'a> {
         let mut seen = HashSet::new();
         for (index, name) in names.enumerate() {
             let message = format_args!("{name:?} is used twice; give each its own name");
-            self.index(index)
-                .key("name")
-                .require(seen.insert(name), message);
+            self.index(index).key("name").require(seen.insert(name), message);
         }
     }
 
@@ -148,23 +113,13 @@ impl<'a> At<'a> {
 
     pub fn budget(self, value: Option<&IntOrString>) -> Option<Budget> {
         let budget = self.budget_or_zero(value)?;
-        self.require(
-            !budget.is_zero(),
-            "must be a count from 1, or a percentage from 1% to 100%",
-        );
+        self.require(!budget.is_zero(), "must be a count from 1, or a percentage from 1% to 100%");
         Some(budget)
     }
 
-    pub fn number<T: TryFrom<i64>>(
-        self,
-        value: Option<impl Into<i64>>,
-        range: RangeInclusive<i64>,
-    ) -> Option<T> {
+    pub fn number<T: TryFrom<i64>>(self, value: Option<impl Into<i64>>, range: RangeInclusive<i64>) -> Option<T> {
         let (value, min, max) = (value?.into(), range.start(), range.end());
-        self.require(
-            range.contains(&value),
-            format_args!("{value} must be from {min} to {max}"),
-        );
+        self.require(range.contains(&value), format_args!("{value} must be from {min} to {max}"));
         T::try_from(value).ok()
     }
 
@@ -191,8 +146,7 @@ impl<'a> At<'a> {
     }
 
     pub fn label_value(self, value: &str) -> String {
-        let rule =
-            "must be a label value: up to 63 letters and digits, with '-', '_' or '.' inside";
+        let rule = "must be a label value: up to 63 letters and digits, with '-', '_' or '.' inside";
         self.require(is_label_value(value), format_args!("{value:?} {rule}"));
         value.to_owned()
     }
@@ -203,28 +157,22 @@ impl<'a> At<'a> {
         };
         if let Some(labels) = &selector.match_labels {
             let (at, max) = (self.key("matchLabels"), limits::SELECTOR_TERMS);
-            at.require(
-                labels.len() <= max,
-                format_args!("has more than {max} labels"),
-            );
+            at.require(labels.len() <= max, format_args!("has more than {max} labels"));
             for (key, value) in labels {
                 at.key(key).label_key(key);
                 at.key(key).label_value(value);
             }
         }
         let terms = selector.match_expressions.as_deref();
-        self.key("matchExpressions")
-            .list(terms, limits::SELECTOR_TERMS, |at, term| {
-                at.key("key").label_key(&term.key);
-                let at = at.key("values");
-                let values = at.list(term.values.as_deref(), limits::LABEL_VALUES, |at, value| {
-                    Some(at.label_value(value))
-                });
-                let compares = matches!(term.operator, Operator::In | Operator::NotIn);
-                let rule = "In and NotIn need values; Exists and DoesNotExist take none";
-                at.require(compares != values.is_empty(), rule);
-                Some(())
-            });
+        self.key("matchExpressions").list(terms, limits::SELECTOR_TERMS, |at, term| {
+            at.key("key").label_key(&term.key);
+            let at = at.key("values");
+            let values = at.list(term.values.as_deref(), limits::LABEL_VALUES, |at, value| Some(at.label_value(value)));
+            let compares = matches!(term.operator, Operator::In | Operator::NotIn);
+            let rule = "In and NotIn need values; Exists and DoesNotExist take none";
+            at.require(compares != values.is_empty(), rule);
+            Some(())
+        });
         selector.into()
     }
 }

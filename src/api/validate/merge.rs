@@ -5,11 +5,7 @@ use crate::api::spec::{RolloutPolicySpec, Stage, Window, WindowKind};
 /// A rollout's settings over its policy's. The policy's Deny windows are left to [`freeze`].
 pub fn settings(own: &RolloutPolicySpec, policy: &RolloutPolicySpec) -> RolloutPolicySpec {
     let (own, mut policy) = (own.clone(), policy.clone());
-    let of_stages = policy
-        .stages
-        .iter_mut()
-        .flatten()
-        .map(|stage| &mut stage.windows);
+    let of_stages = policy.stages.iter_mut().flatten().map(|stage| &mut stage.windows);
     for windows in of_stages.chain([&mut policy.windows]).flatten() {
         windows.retain(|window| !denies(window));
     }
@@ -35,9 +31,7 @@ pub fn stage(own: Stage, rollout: &RolloutPolicySpec) -> Stage {
     Stage {
         min_healthy: own.min_healthy.or_else(|| rollout.min_healthy.clone()),
         max_degraded: own.max_degraded.or_else(|| rollout.max_degraded.clone()),
-        progress_deadline: own
-            .progress_deadline
-            .or_else(|| rollout.progress_deadline.clone()),
+        progress_deadline: own.progress_deadline.or_else(|| rollout.progress_deadline.clone()),
         requeue: own.requeue.or_else(|| rollout.requeue.clone()),
         // No list and an empty one must hash alike, or a first freeze would look like an edit.
         windows: windows.filter(|windows| !windows.is_empty()),
@@ -46,18 +40,9 @@ pub fn stage(own: Stage, rollout: &RolloutPolicySpec) -> Stage {
 }
 
 /// The Deny windows that a policy puts on a stage: its own, and those of its stage of that name.
-pub fn freeze<'a>(
-    policy: &'a RolloutPolicySpec,
-    stage: &'a str,
-) -> impl Iterator<Item = &'a Window> {
-    let namesakes = policy
-        .stages
-        .iter()
-        .flatten()
-        .filter(move |it| it.name == stage);
-    let lists = namesakes
-        .map(|stage| &stage.windows)
-        .chain([&policy.windows]);
+pub fn freeze<'a>(policy: &'a RolloutPolicySpec, stage: &'a str) -> impl Iterator<Item = &'a Window> {
+    let namesakes = policy.stages.iter().flatten().filter(move |it| it.name == stage);
+    let lists = namesakes.map(|stage| &stage.windows).chain([&policy.windows]);
     lists.flatten().flatten().filter(|window| denies(window))
 }
 

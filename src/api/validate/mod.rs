@@ -63,10 +63,7 @@ pub struct Policies<'a> {
 }
 
 /// Validates a rollout and its policy, and merges them. `policy` is `None` when there is none.
-pub fn resolve(
-    spec: &ProgressiveRolloutSpec,
-    policy: Option<Policies<'_>>,
-) -> Result<Strategy, Vec<FieldError>> {
+pub fn resolve(spec: &ProgressiveRolloutSpec, policy: Option<Policies<'_>>) -> Result<Strategy, Vec<FieldError>> {
     let policy = policy.filter(|_| spec.policy_ref.is_some());
     // Each is read as written first, so that an error names the place where it can be fixed.
     collect("spec", |at| {
@@ -76,33 +73,23 @@ pub fn resolve(
         };
         let Some(Policies { of_run, current }) = policy else {
             let cure = "does not exist in this namespace; create it, or remove policyRef";
-            return at
-                .key("policyRef")
-                .key("name")
-                .refuse(format_args!("RolloutPolicy {name} {cure}"));
+            return at.key("policyRef").key("name").refuse(format_args!("RolloutPolicy {name} {cure}"));
         };
         let root = format!("RolloutPolicy {name}: spec");
         read_settings(at.root(&root), current);
         let has_stages = spec.settings.stages.is_some() || of_run.stages.is_some();
-        at.key("stages").require(
-            has_stages,
-            format_args!("add stages here or to RolloutPolicy {name}"),
-        );
+        at.key("stages").require(has_stages, format_args!("add stages here or to RolloutPolicy {name}"));
     })?;
     collect("spec", |at| read_merged(at, spec, policy))
 }
 
 /// Everything that can be said about a rollout without its policy.
 pub fn rollout_errors(spec: &ProgressiveRolloutSpec) -> Vec<FieldError> {
-    collect("spec", |at| read_rollout(at, spec))
-        .err()
-        .unwrap_or_default()
+    collect("spec", |at| read_rollout(at, spec)).err().unwrap_or_default()
 }
 
 pub fn policy_errors(spec: &RolloutPolicySpec) -> Vec<FieldError> {
-    collect("spec", |at| read_settings(at, spec))
-        .err()
-        .unwrap_or_default()
+    collect("spec", |at| read_settings(at, spec)).err().unwrap_or_default()
 }
 
 /// The apps that a rollout asks for, even when its stages are invalid.
@@ -112,23 +99,17 @@ pub fn claim(spec: &ProgressiveRolloutSpec) -> Option<Claim> {
 
 fn read_claim(at: At<'_>, spec: &ProgressiveRolloutSpec) -> Claim {
     let claims = spec.source_ref.is_some() || spec.application_selector.is_some();
-    at.require(
-        claims,
-        "give sourceRef, applicationSelector or both, to say which apps to govern",
-    );
+    at.require(claims, "give sourceRef, applicationSelector or both, to say which apps to govern");
     let set = spec.source_ref.as_ref().map(|source| {
         let at = at.key("sourceRef");
         let group = source.api_group.as_deref();
         let known = matches!(group, None | Some("argoproj.io" | "argoproj.io/v1alpha1"));
-        at.key("apiGroup")
-            .require(known, "must be argoproj.io or argoproj.io/v1alpha1");
+        at.key("apiGroup").require(known, "must be argoproj.io or argoproj.io/v1alpha1");
         let known = matches!(source.kind.as_deref(), None | Some("ApplicationSet"));
         at.key("kind").require(known, "must be ApplicationSet");
         at.key("name").object_name(&source.name)
     });
-    let selector = at
-        .key("applicationSelector")
-        .selector(spec.application_selector.as_ref());
+    let selector = at.key("applicationSelector").selector(spec.application_selector.as_ref());
     Claim { set, selector }
 }
 
@@ -139,22 +120,17 @@ fn read_rollout(at: At<'_>, spec: &ProgressiveRolloutSpec) {
     }
     match &spec.policy_ref {
         Some(policy) => drop(at.key("policyRef").key("name").object_name(&policy.name)),
-        None => (at.key("stages")).require(
-            spec.settings.stages.is_some(),
-            "add at least one stage, or a policyRef",
-        ),
+        None => (at.key("stages")).require(spec.settings.stages.is_some(), "add at least one stage, or a policyRef"),
     }
     read_settings(at, &spec.settings);
 }
 
 fn read_settings(at: At<'_>, spec: &RolloutPolicySpec) {
     read_retry(at, spec);
-    at.key("historyLimit")
-        .number::<usize>(spec.history_limit, limits::HISTORY);
+    at.key("historyLimit").number::<usize>(spec.history_limit, limits::HISTORY);
     at.key("minHealthy").duration(spec.min_healthy.as_deref());
     at.key("maxDegraded").duration(spec.max_degraded.as_deref());
-    at.key("progressDeadline")
-        .positive_duration(spec.progress_deadline.as_deref());
+    at.key("progressDeadline").positive_duration(spec.progress_deadline.as_deref());
     if let Some(requeue) = &spec.requeue {
         stage::requeue(at.key("requeue"), requeue);
     }
@@ -163,9 +139,7 @@ fn read_settings(at: At<'_>, spec: &RolloutPolicySpec) {
         let at = at.key("stages");
         at.require(!stages.is_empty(), "add at least one stage");
         at.unique_names(stages.iter().map(|stage| stage.name.as_str()));
-        at.list(Some(stages), limits::STAGES, |at, spec| {
-            Some(stage::stage(at, spec))
-        });
+        at.list(Some(stages), limits::STAGES, |at, spec| Some(stage::stage(at, spec)));
     }
 }
 
@@ -179,82 +153,45 @@ fn read_retry(at: At<'_>, spec: &RolloutPolicySpec) -> Option<Retry> {
         let respell = |key, text: &Option<String>| {
             let length = at.key(key).positive_duration(text.as_deref())?;
             let plain = length.num_days() == 0 && length.subsec_nanos() == 0;
-            Some(if plain {
-                value::span(length)
-            } else {
-                format!("{}ms", length.num_milliseconds())
-            })
+            Some(if plain { value::span(length) } else { format!("{}ms", length.num_milliseconds()) })
         };
         Backoff {
             duration: respell("duration", &backoff.duration),
-            factor: at
-                .key("factor")
-                .number(backoff.factor, limits::BACKOFF_FACTOR),
+            factor: at.key("factor").number(backoff.factor, limits::BACKOFF_FACTOR),
             max_duration: respell("maxDuration", &backoff.max_duration),
         }
     });
-    let limit = at
-        .key("limit")
-        .number(retry.limit, limits::RETRIES)
-        .or(Some(2));
+    let limit = at.key("limit").number(retry.limit, limits::RETRIES).or(Some(2));
     Some(Retry { limit, backoff })
 }
 
-fn read_merged(
-    at: At<'_>,
-    spec: &ProgressiveRolloutSpec,
-    policy: Option<Policies<'_>>,
-) -> Strategy {
+fn read_merged(at: At<'_>, spec: &ProgressiveRolloutSpec, policy: Option<Policies<'_>>) -> Strategy {
     let mut settings = match policy {
         Some(policy) => merge::settings(&spec.settings, policy.of_run),
         None => spec.settings.clone(),
     };
     let written = settings.stages.take().unwrap_or_default().into_iter();
-    let written: Vec<_> = written
-        .map(|stage| merge::stage(stage, &settings))
-        .collect();
-    let stages = at
-        .key("stages")
-        .list(Some(&written), limits::STAGES, |at, spec| {
-            let mut stage = Stage {
-                hash: hash(spec),
-                ..stage::stage(at, spec)
-            };
-            let freeze = policy
-                .iter()
-                .flat_map(|policy| merge::freeze(policy.current, &spec.name));
-            stage
-                .windows
-                .extend(freeze.filter_map(|window| gates::window(at, window)));
-            Some(stage)
-        });
+    let written: Vec<_> = written.map(|stage| merge::stage(stage, &settings)).collect();
+    let stages = at.key("stages").list(Some(&written), limits::STAGES, |at, spec| {
+        let mut stage = Stage { hash: hash(spec), ..stage::stage(at, spec) };
+        let freeze = policy.iter().flat_map(|policy| merge::freeze(policy.current, &spec.name));
+        stage.windows.extend(freeze.filter_map(|window| gates::window(at, window)));
+        Some(stage)
+    });
     // The windows are in the stages' hashes already.
     settings.windows = None;
     let of_stages: Vec<_> = stages.iter().map(|stage| &stage.hash).collect();
     Strategy {
-        hash: hash(&(
-            &spec.source_ref,
-            &spec.application_selector,
-            &spec.after,
-            &settings,
-            of_stages,
-        )),
+        hash: hash(&(&spec.source_ref, &spec.application_selector, &spec.after, &settings, of_stages)),
         claim: read_claim(at, spec),
         after: spec.after.as_ref().map(|after| after.rollout.clone()),
-        prune: settings
-            .sync
-            .as_ref()
-            .and_then(|sync| sync.prune)
-            .unwrap_or(false),
+        prune: settings.sync.as_ref().and_then(|sync| sync.prune).unwrap_or(false),
         retry: read_retry(at, &settings),
         on_new_release: settings.on_new_release.unwrap_or_default(),
         on_failure: settings.on_failure.unwrap_or_default(),
         after_rollback: settings.after_rollback.unwrap_or_default(),
         drift: settings.drift.unwrap_or_default(),
-        history_limit: (at
-            .key("historyLimit")
-            .number(settings.history_limit, limits::HISTORY))
-        .unwrap_or(10),
+        history_limit: (at.key("historyLimit").number(settings.history_limit, limits::HISTORY)).unwrap_or(10),
         stages,
     }
 }
@@ -262,9 +199,5 @@ fn read_merged(
 /// Absent fields are not serialized, so a field that a later version adds changes no hash.
 fn hash(value: &impl Serialize) -> String {
     let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
-    digest
-        .iter()
-        .take(6)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    digest.iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }

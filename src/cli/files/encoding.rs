@@ -31,11 +31,7 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Flaw> {
     for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
         text.push(c.map_err(|_| not_text(text.as_bytes()))?);
     }
-    if odd.is_empty() {
-        Ok(text)
-    } else {
-        Err(not_text(text.as_bytes()))
-    }
+    if odd.is_empty() { Ok(text) } else { Err(not_text(text.as_bytes())) }
 }
 
 fn not_text(before: &[u8]) -> Flaw {

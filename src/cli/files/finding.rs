@@ -31,10 +31,7 @@ impl Document {
         if message.contains("{{") {
             message += "; this looks like an unrendered template";
         }
-        Finding {
-            severity: Severity::Error,
-            ..self.warning(field, message)
-        }
+        Finding { severity: Severity::Error, ..self.warning(field, message) }
     }
 
     pub fn warning(&self, field: &str, message: impl Into<String>) -> Finding {
@@ -51,14 +48,7 @@ impl Document {
 
 impl From<FileError> for Finding {
     fn from(FileError { file, line, cause }: FileError) -> Self {
-        Self {
-            severity: Severity::Error,
-            file,
-            line,
-            object: None,
-            field: None,
-            message: cause,
-        }
+        Self { severity: Severity::Error, file, line, object: None, field: None, message: cause }
     }
 }
 
@@ -69,21 +59,13 @@ impl Finding {
 
     /// One line, in the form that editors and CI annotators read.
     pub fn draw(&self) -> Line {
-        let place = self
-            .line
-            .map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file));
+        let place = self.line.map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file));
         let (tone, word) = match self.severity {
             Severity::Error => (Tone::Bad, "error"),
             Severity::Warning => (Tone::Warn, "warning"),
         };
-        let parts = [
-            self.object.as_deref(),
-            self.field.as_deref(),
-            Some(&self.message),
-        ];
+        let parts = [self.object.as_deref(), self.field.as_deref(), Some(&self.message)];
         let text: Vec<_> = parts.into_iter().flatten().collect();
-        Line::from(format!("{place}: ").as_str())
-            .and_toned(tone, word)
-            .and(format!(": {}", text.join(": ")).as_str())
+        Line::from(format!("{place}: ").as_str()).and_toned(tone, word).and(format!(": {}", text.join(": ")).as_str())
     }
 }

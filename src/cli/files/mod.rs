@@ -53,9 +53,7 @@ struct Flaw {
 /// Every object of a file, or of standard input for `-`.
 pub fn read(path: &Path) -> Result<Vec<Document>, FileError> {
     let mut documents = Vec::new();
-    visit(path, MAX_MANIFEST_BYTES, &mut |document| {
-        documents.push(document)
-    })?;
+    visit(path, MAX_MANIFEST_BYTES, &mut |document| documents.push(document))?;
     Ok(documents)
 }
 
@@ -83,11 +81,7 @@ fn visit(path: &Path, limit: u64, each: &mut dyn FnMut(Document)) -> Result<(), 
     };
     match load(path, limit) {
         Ok(bytes) => parse(&file, bytes, each),
-        Err(error) => Err(FileError {
-            file,
-            line: None,
-            cause: error.to_string(),
-        }),
+        Err(error) => Err(FileError { file, line: None, cause: error.to_string() }),
     }
 }
 
@@ -108,33 +102,17 @@ fn load(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         bytes.reserve_exact(metadata.len() as usize);
         file.take(limit + 1).read_to_end(&mut bytes)?;
     }
-    if bytes.len() as u64 > limit {
-        Err(too_large())
-    } else {
-        Ok(bytes)
-    }
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
-pub(super) fn parse(
-    file: &str,
-    bytes: Vec<u8>,
-    each: &mut dyn FnMut(Document),
-) -> Result<(), FileError> {
+pub(super) fn parse(file: &str, bytes: Vec<u8>, each: &mut dyn FnMut(Document)) -> Result<(), FileError> {
     let file: Arc<str> = file.into();
-    let mut emit = |value, lines| {
-        each(Document {
-            value,
-            file: file.clone(),
-            lines,
-        })
-    };
-    encoding::decode(bytes)
-        .and_then(|text| yaml::objects(&text, &mut emit))
-        .map_err(|Flaw { line, cause }| FileError {
-            file: file.to_string(),
-            line: Some(line),
-            cause,
-        })
+    let mut emit = |value, lines| each(Document { value, file: file.clone(), lines });
+    encoding::decode(bytes).and_then(|text| yaml::objects(&text, &mut emit)).map_err(|Flaw { line, cause }| FileError {
+        file: file.to_string(),
+        line: Some(line),
+        cause,
+    })
 }
 
 impl Document {
@@ -144,9 +122,7 @@ impl Document {
 
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.text("/apiVersion")
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
     }
 
     pub fn name(&self) -> &str {
@@ -168,10 +144,7 @@ impl Document {
     }
 
     fn text(&self, pointer: &str) -> &str {
-        self.value
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
+        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 }
 

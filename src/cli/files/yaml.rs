@@ -30,22 +30,12 @@ pub fn objects(text: &str, emit: Emit<'_>) -> Result<(), Flaw> {
         let mut options = Options::default();
         options.set_emit_comments(false);
         let parser = Parser::new_from_str_with_options(part, options);
-        let mut reader = Reader {
-            parser,
-            emit,
-            lines_before,
-            anchors: HashMap::new(),
-            weight: 0,
-            copy_budget,
-        };
+        let mut reader = Reader { parser, emit, lines_before, anchors: HashMap::new(), weight: 0, copy_budget };
         found |= reader.documents().map_err(|flaw| diagnose(text, flaw))?;
         copy_budget = reader.copy_budget;
         lines_before += part.matches('\n').count();
     }
-    let empty = || Flaw {
-        line: 1,
-        cause: "is empty, or holds only comments".to_owned(),
-    };
+    let empty = || Flaw { line: 1, cause: "is empty, or holds only comments".to_owned() };
     found.then_some(()).ok_or_else(empty)
 }
 
@@ -118,20 +108,14 @@ impl<'text> Reader<'text, '_> {
             Value::Object(_) if is_document && value["items"].is_array() => {}
             Value::Object(_) => (self.emit)(value, lines),
             _ => {
-                return flaw(
-                    lines.line,
-                    "is no Kubernetes object, which has apiVersion and kind",
-                );
+                return flaw(lines.line, "is no Kubernetes object, which has apiVersion and kind");
             }
         }
         Ok(true)
     }
 
     fn next(&mut self) -> Result<Token<'text>, Flaw> {
-        let at = |error: ScanError| Flaw {
-            line: self.lines_before + error.marker().line(),
-            cause: error.info(),
-        };
+        let at = |error: ScanError| Flaw { line: self.lines_before + error.marker().line(), cause: error.info() };
         match self.parser.next_event().transpose().map_err(at)? {
             Some((event, span)) => Ok((event, self.lines_before + span.start.line())),
             None => flaw(self.lines_before + 1, "ends too early"),
@@ -146,19 +130,14 @@ impl<'text> Reader<'text, '_> {
         let weight_before = self.weight;
         let mut node = match event {
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
-            Event::Scalar {
-                value, style, tag, ..
-            } => {
+            Event::Scalar { value, style, tag, .. } => {
                 self.weight += value.len();
                 let as_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let value = match style {
                     ScalarStyle::Plain { .. } if !as_text => scalar::plain(&value),
                     _ => value.into_owned().into(),
                 };
-                Node {
-                    value,
-                    ..Node::default()
-                }
+                Node { value, ..Node::default() }
             }
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => self.mapping(depth)?,
@@ -191,10 +170,7 @@ impl<'text> Reader<'text, '_> {
         loop {
             let item = match self.next()? {
                 (Event::SequenceEnd { .. }, _) => {
-                    return Ok(Node {
-                        value: values.into(),
-                        ..list
-                    });
+                    return Ok(Node { value: values.into(), ..list });
                 }
                 token => self.node(token, depth + 1)?,
             };
@@ -215,66 +191,38 @@ impl<'text> Reader<'text, '_> {
             };
             if let Some((_, first)) = fields.get(&key) {
                 let key: String = key.chars().take(64).collect();
-                return flaw(
-                    line,
-                    format!("repeats the key {key:?} of line {}; keep one", first.line),
-                );
+                return flaw(line, format!("repeats the key {key:?} of line {}; keep one", first.line));
             }
             self.weight += key.len();
             let field = match self.next()? {
                 (Event::SequenceStart { .. }, _) if depth == 0 && key == "items" => {
                     self.items()?;
-                    Node {
-                        value: Value::Array(Vec::new()),
-                        ..Node::default()
-                    }
+                    Node { value: Value::Array(Vec::new()), ..Node::default() }
                 }
                 token => self.node(token, depth + 1)?,
             };
             height = height.max(field.height + 1);
-            fields.insert(
-                key,
-                (
-                    field.value,
-                    Lines {
-                        line,
-                        ..field.lines
-                    },
-                ),
-            );
+            fields.insert(key, (field.value, Lines { line, ..field.lines }));
         }
         if let Some((merged, lines)) = fields.remove("<<") {
             merge(&mut fields, merged, lines)?;
         }
         let entries = fields.into_iter();
-        let (values, children) = entries
-            .map(|(key, (value, lines))| ((key.clone(), value), (key, lines)))
-            .unzip();
-        Ok(Node {
-            value: Value::Object(values),
-            lines: Lines { line: 0, children },
-            weight: 0,
-            height,
-        })
+        let (values, children) = entries.map(|(key, (value, lines))| ((key.clone(), value), (key, lines))).unzip();
+        Ok(Node { value: Value::Object(values), lines: Lines { line: 0, children }, weight: 0, height })
     }
 
     fn grow(&mut self, weight: usize, line: usize) -> Result<(), Flaw> {
         self.weight += weight;
         if self.weight > MAX_OBJECT_WEIGHT {
-            return flaw(
-                line,
-                "has an object that takes more than the limit of 16 MiB",
-            );
+            return flaw(line, "has an object that takes more than the limit of 16 MiB");
         }
         Ok(())
     }
 
     fn copy(&mut self, weight: usize, line: usize) -> Result<(), Flaw> {
         let Some(left) = self.copy_budget.checked_sub(weight) else {
-            return flaw(
-                line,
-                "has aliases that expand to more than the limit of 16 MiB",
-            );
+            return flaw(line, "has aliases that expand to more than the limit of 16 MiB");
         };
         self.copy_budget = left;
         Ok(())
@@ -282,11 +230,7 @@ impl<'text> Reader<'text, '_> {
 }
 
 /// `<<: *a` or `<<: [*a, *b]`. A map's own keys win, then the earlier alias's.
-fn merge(
-    fields: &mut BTreeMap<String, (Value, Lines)>,
-    from: Value,
-    lines: Lines,
-) -> Result<(), Flaw> {
+fn merge(fields: &mut BTreeMap<String, (Value, Lines)>, from: Value, lines: Lines) -> Result<(), Flaw> {
     match from {
         Value::Object(mut values) => {
             for (key, lines) in lines.children {
@@ -304,17 +248,11 @@ fn merge(
 }
 
 fn flaw<T>(line: usize, cause: impl Into<String>) -> Result<T, Flaw> {
-    Err(Flaw {
-        line,
-        cause: cause.into(),
-    })
+    Err(Flaw { line, cause: cause.into() })
 }
 
 fn too_deep<T>(line: usize) -> Result<T, Flaw> {
-    flaw(
-        line,
-        format!("is nested deeper than the limit of {MAX_DEPTH} levels"),
-    )
+    flaw(line, format!("is nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
 /// A parser names the place where it gave up. The usual causes are plain to see there, or just above.
@@ -325,17 +263,12 @@ fn diagnose(text: &str, flaw: Flaw) -> Flaw {
     if flaw.cause.contains("recursion limit") {
         return too_deep::<()>(flaw.line).err().unwrap_or(flaw);
     }
-    let nearby = (1..)
-        .zip(text.lines())
-        .take(flaw.line)
-        .skip(flaw.line.saturating_sub(3));
+    let nearby = (1..).zip(text.lines()).take(flaw.line).skip(flaw.line.saturating_sub(3));
     for (line, content) in nearby {
         let code = content.trim_start();
         let cause = if code.starts_with("{{") || code.starts_with("- {{") || code.contains(": {{") {
             "is an unrendered template; render it first, as in: helm template . | echelon validate -"
-        } else if content.contains(":\u{a0}")
-            || content.trim_start_matches([' ', '-']).starts_with('\u{a0}')
-        {
+        } else if content.contains(":\u{a0}") || content.trim_start_matches([' ', '-']).starts_with('\u{a0}') {
             "has a non-breaking space, as text from a web page can; type a plain one"
         } else if code.starts_with("```") {
             "has a Markdown fence; remove the line"
@@ -346,17 +279,11 @@ fn diagnose(text: &str, flaw: Flaw) -> Flaw {
         } else {
             continue;
         };
-        return Flaw {
-            line,
-            cause: cause.to_owned(),
-        };
+        return Flaw { line, cause: cause.to_owned() };
     }
     if flaw.cause.starts_with("mapping values are not allowed") {
         let cause = "has a key where none can stand; check the indentation, and quote text that holds \": \"";
-        return Flaw {
-            cause: cause.to_owned(),
-            ..flaw
-        };
+        return Flaw { cause: cause.to_owned(), ..flaw };
     }
     flaw
 }

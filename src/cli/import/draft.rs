@@ -10,14 +10,7 @@ use crate::api::validate::FieldError;
 use crate::cli::files::{Document, Finding};
 
 /// If one of these is lost to a typo or a wrong indent, a stage takes more than was meant.
-const SELECTING: [&str; 6] = [
-    "targets",
-    "clusters",
-    "selector",
-    "matchLabels",
-    "matchExpressions",
-    "requeue",
-];
+const SELECTING: [&str; 6] = ["targets", "clusters", "selector", "matchLabels", "matchExpressions", "requeue"];
 
 pub struct Draft<'a> {
     pub document: &'a Document,
@@ -36,28 +29,13 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     /// The value at a path of keys, such as `clusters.selector`.
     pub fn at(&self, keys: &str) -> Self {
-        let value = self
-            .value
-            .and_then(|value| keys.split('.').try_fold(value, Value::get));
-        Self {
-            value,
-            path: format!("{}.{keys}", self.path),
-        }
+        let value = self.value.and_then(|value| keys.split('.').try_fold(value, Value::get));
+        Self { value, path: format!("{}.{keys}", self.path) }
     }
 
     pub fn entries(&self) -> Vec<Self> {
-        let entries = self
-            .value
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .enumerate();
-        entries
-            .map(|(index, it)| Self {
-                value: Some(it),
-                path: format!("{}[{index}]", self.path),
-            })
-            .collect()
+        let entries = self.value.and_then(Value::as_array).into_iter().flatten().enumerate();
+        entries.map(|(index, it)| Self { value: Some(it), path: format!("{}[{index}]", self.path) }).collect()
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -71,23 +49,15 @@ impl<'a> Source<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(document: &'a Document) -> Self {
-        Self {
-            document,
-            findings: Vec::new(),
-            origins: Vec::new(),
-        }
+        Self { document, findings: Vec::new(), origins: Vec::new() }
     }
 
     pub fn spec(&self) -> Source<'a> {
-        Source {
-            value: self.document.value.get("spec"),
-            path: "spec".to_owned(),
-        }
+        Source { value: self.document.value.get("spec"), path: "spec".to_owned() }
     }
 
     pub fn warn(&mut self, about: &Source<'_>, message: impl Into<String>) {
-        self.findings
-            .push(self.document.warning(&about.path, message));
+        self.findings.push(self.document.warning(&about.path, message));
     }
 
     /// Notes that a place in the result stands for `source`.
@@ -107,10 +77,7 @@ impl<'a> Draft<'a> {
     pub fn expect_keys(&mut self, map: &Source<'_>, known: &[&str]) {
         let Some(value) = map.value else { return };
         let Some(fields) = value.as_object() else {
-            return self.findings.push(
-                self.document
-                    .error(&map.path, "must be a map of keys and values"),
-            );
+            return self.findings.push(self.document.error(&map.path, "must be a map of keys and values"));
         };
         for key in fields.keys().filter(|key| !known.contains(&key.as_str())) {
             let path = format!("{}.{key}", map.path);
@@ -119,32 +86,19 @@ impl<'a> Draft<'a> {
                 None => format!("the keys here are {}", known.join(", ")),
             };
             self.findings.push(match nearest(key, &SELECTING) {
-                Some(_) => self
-                    .document
-                    .error(&path, format!("is not a known key; {hint}")),
-                None => self.document.warning(
-                    &path,
-                    format!("is not a known key, and was left out; {hint}"),
-                ),
+                Some(_) => self.document.error(&path, format!("is not a known key; {hint}")),
+                None => self.document.warning(&path, format!("is not a known key, and was left out; {hint}")),
             });
         }
     }
 
     /// The spec, unless it or its original has an error.
-    pub fn finish(
-        mut self,
-        spec: &Value,
-        findings: &mut Vec<Finding>,
-    ) -> Option<ProgressiveRolloutSpec> {
+    pub fn finish(mut self, spec: &Value, findings: &mut Vec<Finding>) -> Option<ProgressiveRolloutSpec> {
         if !is_object_name(self.document.name()) {
-            self.findings.push(
-                self.document
-                    .error("metadata.name", "must be an object's name"),
-            );
+            self.findings.push(self.document.error("metadata.name", "must be an object's name"));
         }
         for FieldError { path, message } in decode::all_rollout_errors(spec) {
-            self.findings
-                .push(self.document.error(&self.origin_of(&path), message));
+            self.findings.push(self.document.error(&self.origin_of(&path), message));
         }
         self.findings.sort_by_key(|finding| finding.line);
         let sound = !self.findings.iter().any(Finding::is_error);
@@ -158,9 +112,6 @@ impl<'a> Draft<'a> {
             (rest.is_empty() || rest.starts_with(['.', '['])).then_some((original, rest))
         });
         let nearest = candidates.min_by_key(|(_, rest)| rest.len());
-        nearest.map_or_else(
-            || path.to_owned(),
-            |(original, rest)| format!("{original}{rest}"),
-        )
+        nearest.map_or_else(|| path.to_owned(), |(original, rest)| format!("{original}{rest}"))
     }
 }

@@ -50,9 +50,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (documents, mut findings) = files::read_all(&args.files);
     let manifests = convert(&documents, &mut findings);
     let mut page = output::page();
-    findings
-        .iter()
-        .for_each(|finding| page.line(finding.draw()));
+    findings.iter().for_each(|finding| page.line(finding.draw()));
     output::note(&page);
     // Half a result in a redirected file could be taken for the whole.
     if findings.iter().any(Finding::is_error) {
@@ -66,9 +64,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     match args.format.output {
         output::Format::Text => output::verbatim(&to_yaml(&manifests)?)?,
-        output::Format::Json => {
-            output::json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}))?
-        }
+        output::Format::Json => output::json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -84,13 +80,10 @@ fn convert(documents: &[Document], findings: &mut Vec<Finding>) -> Vec<Manifest>
     for document in documents {
         let mut draft = Draft::new(document);
         let spec = match (document.group(), document.kind()) {
-            ("argoproj.io", "ApplicationSet") if rolling_sync::applies(document) => {
-                rolling_sync::spec(&mut draft)
+            ("argoproj.io", "ApplicationSet") if rolling_sync::applies(document) => rolling_sync::spec(&mut draft),
+            ("deployment.skyscanner.net" | "argoproj.skyscanner.net", "ProgressiveRollout" | "ProgressiveSync") => {
+                skyscanner::spec(&mut draft)
             }
-            (
-                "deployment.skyscanner.net" | "argoproj.skyscanner.net",
-                "ProgressiveRollout" | "ProgressiveSync",
-            ) => skyscanner::spec(&mut draft),
             _ => continue,
         };
         let Some(spec) = draft.finish(&spec, findings) else {
@@ -109,24 +102,13 @@ fn convert(documents: &[Document], findings: &mut Vec<Finding>) -> Vec<Manifest>
             )),
         }
         let (api_version, kind) = ("echelon.dev/v1alpha1", "ProgressiveRollout");
-        manifests.push(Manifest {
-            api_version,
-            kind,
-            metadata: metadata(document),
-            spec,
-        });
+        manifests.push(Manifest { api_version, kind, metadata: metadata(document), spec });
     }
     manifests
 }
 
 /// Labels and annotations stay behind: they hold the tracking marks of the old object.
 fn metadata(document: &Document) -> Value {
-    let fields = [
-        ("name", Some(document.name())),
-        ("namespace", document.namespace()),
-    ];
-    fields
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-        .collect()
+    let fields = [("name", Some(document.name())), ("namespace", document.namespace())];
+    fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -19,30 +19,18 @@ pub fn spec(draft: &mut Draft<'_>) -> Value {
     draft.expect_keys(&strategy.at("rollingSync"), &["steps"]);
     let deletion = strategy.at("deletionOrder");
     if deletion.value.is_some() && !deletion.is("AllAtOnce") {
-        draft.warn(
-            &deletion,
-            "has no equivalent: without it, the set deletes its apps all at once",
-        );
+        draft.warn(&deletion, "has no equivalent: without it, the set deletes its apps all at once");
     }
     let steps = strategy.at("rollingSync.steps");
     draft.trace("spec.stages", &steps);
-    let stages: Value = steps
-        .entries()
-        .iter()
-        .enumerate()
-        .map(|(index, step)| stage(draft, index, step))
-        .collect();
+    let stages: Value = steps.entries().iter().enumerate().map(|(index, step)| stage(draft, index, step)).collect();
     let mut spec = json!({
         "sourceRef": {"kind": "ApplicationSet", "name": draft.document.name()},
         "stages": stages,
     });
     let policy = draft.spec().at("template.spec.syncPolicy");
     if is_automated(draft.document) {
-        draft.carry(
-            (&mut spec, "spec"),
-            "sync.prune",
-            &policy.at("automated.prune"),
-        );
+        draft.carry((&mut spec, "spec"), "sync.prune", &policy.at("automated.prune"));
     }
     if policy.at("retry").value.is_none() {
         spec["sync"]["retry"]["limit"] = RETRIES.into();
@@ -54,25 +42,21 @@ fn stage(draft: &mut Draft<'_>, index: usize, step: &Source<'_>) -> Value {
     let path = format!("spec.stages[{index}]");
     let mut stage = json!({"name": format!("step {}", index + 1)});
     draft.expect_keys(step, &["matchExpressions", "maxUpdate"]);
-    draft.carry(
-        (&mut stage, &path),
-        "applications.selector.matchExpressions",
-        &step.at("matchExpressions"),
-    );
+    draft.carry((&mut stage, &path), "applications.selector.matchExpressions", &step.at("matchExpressions"));
     let limit = step.at("maxUpdate");
     if limit.value.is_none_or(Value::is_null) || limit.is("100%") {
         stage["maxUnavailable"] = "100%".into();
     } else if limit.value == Some(&json!(0)) || limit.is("0") || limit.is("0%") {
         stage["approval"] = "Manual".into();
-        draft.warn(
-            &limit,
-            "became approval: Manual; once approved, the stage takes one cluster at a time",
-        );
+        draft.warn(&limit, "became approval: Manual; once approved, the stage takes one cluster at a time");
     } else {
         // N clusters with one app each are never more than N apps.
         draft.carry((&mut stage, &path), "maxUnavailable", &limit);
         stage["applications"]["maxParallel"] = 1.into();
-        draft.warn(&limit, "now counts clusters, each syncing one app at a time; raise applications.maxParallel if they hold several");
+        draft.warn(
+            &limit,
+            "now counts clusters, each syncing one app at a time; raise applications.maxParallel if they hold several",
+        );
     }
     stage
 }

@@ -5,25 +5,14 @@ fn import(text: &str) -> (Vec<Value>, String) {
     let mut findings = Vec::new();
     let manifests = convert(&files::from_text(text), &mut findings);
     let mut page = output::Page::new(80);
-    findings
-        .iter()
-        .for_each(|finding| page.line(finding.draw()));
+    findings.iter().for_each(|finding| page.line(finding.draw()));
     let yaml = to_yaml(&manifests).unwrap();
-    let printed = if yaml.is_empty() {
-        Vec::new()
-    } else {
-        files::from_text(&yaml)
-    };
-    (
-        printed.iter().map(|it| it.value["spec"].clone()).collect(),
-        page.render(false),
-    )
+    let printed = if yaml.is_empty() { Vec::new() } else { files::from_text(&yaml) };
+    (printed.iter().map(|it| it.value["spec"].clone()).collect(), page.render(false))
 }
 
 fn old(kind: &str, spec: &str) -> String {
-    format!(
-        "apiVersion: deployment.skyscanner.net/v1alpha1\nkind: {kind}\nmetadata: {{name: shop}}\nspec:\n{spec}"
-    )
+    format!("apiVersion: deployment.skyscanner.net/v1alpha1\nkind: {kind}\nmetadata: {{name: shop}}\nspec:\n{spec}")
 }
 
 fn set(steps: &str) -> String {
@@ -61,43 +50,25 @@ fn the_earlier_schema_keeps_its_topology_its_requeue_and_its_pruning() {
     });
     assert_eq!(specs, [want]);
     assert!(
-        said.contains(
-            "f:9: warning: ProgressiveRollout/shop: spec.stages[1].maxClusters: now also counts"
-        ),
+        said.contains("f:9: warning: ProgressiveRollout/shop: spec.stages[1].maxClusters: now also counts"),
         "{said}"
     );
     assert!(
-        said.contains(
-            "f:13: warning: ProgressiveRollout/shop: spec.stages[1].owner: is not a known key"
-        ),
+        said.contains("f:13: warning: ProgressiveRollout/shop: spec.stages[1].owner: is not a known key"),
         "{said}"
     );
 }
 
 #[test]
 fn the_later_schema_prunes_only_on_request() {
-    let stages =
-        "  stages: [{name: a, maxParallel: 2, maxTargets: 4, targets: {clusters: {selector: {}}}}]";
-    let stage =
-        json!([{"name": "a", "maxUnavailable": 2, "maxClusters": 4, "clusters": {"selector": {}}}]);
+    let stages = "  stages: [{name: a, maxParallel: 2, maxTargets: 4, targets: {clusters: {selector: {}}}}]";
+    let stage = json!([{"name": "a", "maxUnavailable": 2, "maxClusters": 4, "clusters": {"selector": {}}}]);
     for (kind, head, sync) in [
-        (
-            "ProgressiveRollout",
-            "  sourceRef: {name: web}",
-            json!(null),
-        ),
-        (
-            "ProgressiveSync",
-            "  appSetRef: {name: web}\n  syncOptions: {prune: true}",
-            json!({"prune": true}),
-        ),
+        ("ProgressiveRollout", "  sourceRef: {name: web}", json!(null)),
+        ("ProgressiveSync", "  appSetRef: {name: web}\n  syncOptions: {prune: true}", json!({"prune": true})),
     ] {
         let (specs, _) = import(&old(kind, &format!("{head}\n{stages}")));
-        assert_eq!(
-            (&specs[0]["stages"], &specs[0]["sync"]),
-            (&stage, &sync),
-            "{kind}"
-        );
+        assert_eq!((&specs[0]["stages"], &specs[0]["sync"]), (&stage, &sync), "{kind}");
         assert_eq!(specs[0]["sourceRef"]["name"], "web");
     }
 }
@@ -105,19 +76,14 @@ fn the_later_schema_prunes_only_on_request() {
 #[test]
 fn rolling_sync_steps_become_stages_of_applications() {
     let term = json!([{"key": "ring", "operator": "In", "values": ["a"]}]);
-    let (specs, said) = import(&set(&format!(
-        "[{{matchExpressions: {term}}}, {{maxUpdate: 0}}, {{maxUpdate: 10%}}]"
-    )));
+    let (specs, said) = import(&set(&format!("[{{matchExpressions: {term}}}, {{maxUpdate: 0}}, {{maxUpdate: 10%}}]")));
     let want = json!([
         {"name": "step 1", "maxUnavailable": "100%", "applications": {"selector": {"matchExpressions": term}}},
         {"name": "step 2", "approval": "Manual"},
         {"name": "step 3", "maxUnavailable": "10%", "applications": {"maxParallel": 1}},
     ]);
     assert_eq!(specs[0]["stages"], want);
-    assert_eq!(
-        specs[0]["sync"],
-        json!({"prune": true, "retry": {"limit": 5}})
-    );
+    assert_eq!(specs[0]["sync"], json!({"prune": true, "retry": {"limit": 5}}));
     for words in [
         "f:8: warning: ApplicationSet/shop: spec.strategy.deletionOrder: has no equivalent",
         "automated: remove automated sync",
@@ -130,46 +96,22 @@ fn rolling_sync_steps_become_stages_of_applications() {
 #[test]
 fn a_slip_in_a_selector_never_selects_everything() {
     let stage = |fields: &str| {
-        old(
-            "ProgressiveSync",
-            &format!("  appSetRef: {{name: web}}\n  stages: [{{name: a, {fields}}}]"),
-        )
+        old("ProgressiveSync", &format!("  appSetRef: {{name: web}}\n  stages: [{{name: a, {fields}}}]"))
     };
     let cases = [
         (
             stage("targets: {clusters: {selector: {matchExpression: []}}}"),
             "spec.stages[0].targets.clusters.selector.matchExpression: is not a known key; did you mean matchExpressions?",
         ),
-        (
-            stage("targets: {clusters: {selector: {labels: {a: b}}}}"),
-            "selector.labels: is not a known key",
-        ),
-        (
-            stage("targets: {clusters: {selecter: {}}}"),
-            "did you mean selector?",
-        ),
-        (
-            stage("targets: {clusters: {matchLabels: {a: b}}}"),
-            "clusters.matchLabels: is not a known key",
-        ),
-        (
-            stage("targets: {clusters: {selector: null}}"),
-            "would select everything",
-        ),
+        (stage("targets: {clusters: {selector: {labels: {a: b}}}}"), "selector.labels: is not a known key"),
+        (stage("targets: {clusters: {selecter: {}}}"), "did you mean selector?"),
+        (stage("targets: {clusters: {matchLabels: {a: b}}}"), "clusters.matchLabels: is not a known key"),
+        (stage("targets: {clusters: {selector: null}}"), "would select everything"),
         (stage("targets: [prod]"), "targets: must be a map"),
         (stage("target: {}"), "did you mean targets?"),
-        (
-            stage("maxTargets: 0"),
-            "spec.stages[0].maxTargets: must be a count from 1",
-        ),
-        (
-            set("[{matchExpression: []}]"),
-            "steps[0].matchExpression: is not a known key",
-        ),
-        (
-            set("[{matchLabels: {a: b}}]"),
-            "steps[0].matchLabels: is not a known key",
-        ),
+        (stage("maxTargets: 0"), "spec.stages[0].maxTargets: must be a count from 1"),
+        (set("[{matchExpression: []}]"), "steps[0].matchExpression: is not a known key"),
+        (set("[{matchLabels: {a: b}}]"), "steps[0].matchLabels: is not a known key"),
         (
             set("[{matchExpressions: [{key: a, operator: In, value: [b]}]}]"),
             "steps[0].matchExpressions[0].value: is not",
@@ -178,9 +120,6 @@ fn a_slip_in_a_selector_never_selects_everything() {
     ];
     for (text, want) in cases {
         let (specs, said) = import(&text);
-        assert!(
-            specs.is_empty() && said.contains(want) && said.contains(": error: "),
-            "{text}\n{said}"
-        );
+        assert!(specs.is_empty() && said.contains(want) && said.contains(": error: "), "{text}\n{said}");
     }
 }

@@ -118,10 +118,7 @@ fn escaped(text: &str) -> String {
 /// False if the reader has gone, as `head` does. That is no error: it has read what it wanted.
 fn write(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         result => result.map(|()| true).context("cannot write the output"),
     }
@@ -143,9 +140,7 @@ pub fn confirm(intent: &Page, yes: bool) -> Result<()> {
     }
     let _ = io::stderr().write_all(b"Go ahead? [y/N] ");
     let mut answer = String::new();
-    io::stdin()
-        .read_line(&mut answer)
-        .context("cannot read the answer")?;
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
     if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
         bail!("not confirmed, so nothing was changed");
     }

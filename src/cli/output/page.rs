@@ -10,10 +10,7 @@ pub struct Page {
 
 impl Page {
     pub fn new(width: usize) -> Self {
-        Self {
-            width,
-            lines: Vec::new(),
-        }
+        Self { width, lines: Vec::new() }
     }
 
     pub fn width(&self) -> usize {
@@ -64,10 +61,7 @@ impl Page {
             self.line(Line::toned(Tone::Faint, format!("… {hidden}")));
         }
         let lines = self.lines.into_iter().map(|line| line.cut(self.width));
-        Self {
-            lines: lines.collect(),
-            ..self
-        }
+        Self { lines: lines.collect(), ..self }
     }
 
     pub fn render(&self, colour: bool) -> String {

@@ -33,10 +33,7 @@ impl Table {
 
     /// The room that the last column keeps when the others are short of it. By default a third.
     pub fn keeping(self, columns: usize) -> Self {
-        Self {
-            kept_for_last: Some(columns),
-            ..self
-        }
+        Self { kept_for_last: Some(columns), ..self }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = Line>) {
@@ -74,10 +71,7 @@ impl Table {
             cells.map(Line::width).max().unwrap_or(0).min(room)
         };
         let mut widths: Vec<_> = (0..columns).map(widest).collect();
-        let last = widths
-            .pop()
-            .unwrap_or(0)
-            .min(self.kept_for_last.unwrap_or(room / 3));
+        let last = widths.pop().unwrap_or(0).min(self.kept_for_last.unwrap_or(room / 3));
         let drawn = widths.iter().filter(|width| **width > 0);
         let needed = drawn.map(|width| width + GUTTER).sum::<usize>() + last;
         for _ in room..needed {
@@ -97,14 +91,7 @@ mod tests {
     #[test]
     fn a_table_cuts_its_widest_column_and_wraps_its_last() {
         let mut table = Table::new(&["CLUSTER", "STATE", "NOTE"]);
-        table.row(
-            [
-                "arn:aws:eks:eu-west-1:1:cluster/a",
-                "done",
-                "two lines of text",
-            ]
-            .map(Line::from),
-        );
+        table.row(["arn:aws:eks:eu-west-1:1:cluster/a", "done", "two lines of text"].map(Line::from));
         table.row(["東京", "failed"].map(Line::from));
         let mut page = Page::new(40);
         page.table(table);

@@ -83,9 +83,7 @@ impl Line {
             return self;
         }
         let letters = self.letters();
-        let kept = letters
-            .iter()
-            .take(fitting(&letters, width.saturating_sub(1)));
+        let kept = letters.iter().take(fitting(&letters, width.saturating_sub(1)));
         Self::of_letters(kept).and("…")
     }
 
@@ -108,9 +106,7 @@ impl Line {
 
     fn letters(&self) -> Vec<(Tone, char)> {
         let spans = self.0.iter();
-        spans
-            .flat_map(|(tone, text)| text.chars().map(|c| (*tone, c)))
-            .collect()
+        spans.flat_map(|(tone, text)| text.chars().map(|c| (*tone, c))).collect()
     }
 
     fn of_letters<'a>(letters: impl IntoIterator<Item = &'a (Tone, char)>) -> Self {
@@ -255,9 +251,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let ink = |line: &Line| line.render(false).replace(' ', "");
         for _ in 0..2000 {
-            let text: String = (0..random.usize(..40))
-                .map(|_| pieces[random.usize(..pieces.len())])
-                .collect();
+            let text: String = (0..random.usize(..40)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let (line, width) = (Line::from(text), random.usize(2..20));
             let wrapped = line.wrapped(width);
             assert!(wrapped.iter().all(|part| part.width() <= width), "{line:?}");

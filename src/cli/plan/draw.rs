@@ -19,34 +19,22 @@ const OMISSIONS: [(Concern, &str); 4] = [
 ];
 
 pub fn page(report: &Report, page: &mut Page) {
-    let fleet = format!(
-        ": {} on {}",
-        count(report.apps, "app"),
-        count(report.clusters, "cluster")
-    );
+    let fleet = format!(": {} on {}", count(report.apps, "app"), count(report.clusters, "cluster"));
     page.text(Line::toned(Tone::Strong, &report.rollout).and(fleet));
     for (number, stage) in (1..).zip(&report.stages) {
         page.gap();
-        page.text(
-            Line::toned(Tone::Strong, format!("{number}. {}", stage.title)).and(summary(stage)),
-        );
+        page.text(Line::toned(Tone::Strong, format!("{number}. {}", stage.title)).and(summary(stage)));
         page.table(details(stage, page.width().saturating_sub(32)));
     }
     if !report.left_out.is_empty() {
         page.gap();
-        page.text(Line::toned(
-            Tone::Warn,
-            format!("Never synced: {}", count(report.left_out.len(), "app")),
-        ));
+        page.text(Line::toned(Tone::Warn, format!("Never synced: {}", count(report.left_out.len(), "app"))));
         let mut table = Table::new(&[]).indented(3);
         for (reason, words) in OMISSIONS {
             let apps = report.left_out.iter().filter(|left| left.reason == reason);
             let apps: Vec<_> = apps.map(|left| left.app.clone()).collect();
             if !apps.is_empty() {
-                table.row([
-                    words.into(),
-                    some_of(&apps, page.width().saturating_sub(38)).into(),
-                ]);
+                table.row([words.into(), some_of(&apps, page.width().saturating_sub(38)).into()]);
             }
         }
         page.table(table);
@@ -56,9 +44,7 @@ pub fn page(report: &Report, page: &mut Page) {
         page.hanging(Line::toned(Tone::Warn, "warning: "), warning.as_str());
     }
     let shortest = span(TimeDelta::seconds(report.shortest_seconds));
-    page.text(format!(
-        "At least {shortest}, plus the time that pods, people and windows take."
-    ));
+    page.text(format!("At least {shortest}, plus the time that pods, people and windows take."));
 }
 
 fn summary(stage: &StageReport) -> String {
@@ -81,14 +67,9 @@ fn summary(stage: &StageReport) -> String {
 
 fn details(stage: &StageReport, width: usize) -> Table {
     let mut table = Table::new(&[]).indented(3);
-    let mut row =
-        |tone, label: &str, text: String| table.row([Line::toned(tone, label), text.into()]);
+    let mut row = |tone, label: &str, text: String| table.row([Line::toned(tone, label), text.into()]);
     if stage.approval {
-        row(
-            Tone::Busy,
-            "approval",
-            "waits for `echelon approve`".to_owned(),
-        );
+        row(Tone::Busy, "approval", "waits for `echelon approve`".to_owned());
     }
     for window in &stage.windows {
         row(Tone::Busy, "window", window.clone());
@@ -96,53 +77,23 @@ fn details(stage: &StageReport, width: usize) -> Table {
     let last = stage.waves.len();
     for (number, wave) in (1..).zip(&stage.waves) {
         if last <= MAX_WAVES || number < MAX_WAVES - 1 || number == last {
-            row(
-                Tone::Faint,
-                &format!("wave {}", thousands(number)),
-                some_of(wave, width),
-            );
+            row(Tone::Faint, &format!("wave {}", thousands(number)), some_of(wave, width));
         } else if number == MAX_WAVES {
-            row(
-                Tone::Faint,
-                "…",
-                format!(
-                    "{} more, which -o json lists",
-                    thousands(last + 1 - MAX_WAVES)
-                ),
-            );
+            row(Tone::Faint, "…", format!("{} more, which -o json lists", thousands(last + 1 - MAX_WAVES)));
         }
     }
-    for (clusters, fate) in [
-        (&stage.passed_over, "passed over"),
-        (&stage.awaited, "the stage waits"),
-    ] {
+    for (clusters, fate) in [(&stage.passed_over, "passed over"), (&stage.awaited, "the stage waits")] {
         if !clusters.is_empty() {
-            row(
-                Tone::Warn,
-                "drained",
-                format!("{} ({fate})", some_of(clusters, width.saturating_sub(18))),
-            );
+            row(Tone::Warn, "drained", format!("{} ({fate})", some_of(clusters, width.saturating_sub(18))));
         }
     }
     match stage.steps {
-        Some(Resume::Auto) => row(
-            Tone::Busy,
-            "steps",
-            "in-cluster steps are approved by echelon".to_owned(),
-        ),
-        Some(Resume::Manual) => row(
-            Tone::Busy,
-            "steps",
-            "each in-cluster step waits for `echelon approve`".to_owned(),
-        ),
+        Some(Resume::Auto) => row(Tone::Busy, "steps", "in-cluster steps are approved by echelon".to_owned()),
+        Some(Resume::Manual) => row(Tone::Busy, "steps", "each in-cluster step waits for `echelon approve`".to_owned()),
         None => {}
     }
     if stage.bake_seconds > 0 {
-        row(
-            Tone::Busy,
-            "bake",
-            span(TimeDelta::seconds(stage.bake_seconds)),
-        );
+        row(Tone::Busy, "bake", span(TimeDelta::seconds(stage.bake_seconds)));
     }
     if !stage.checks.is_empty() {
         row(Tone::Busy, "checks", stage.checks.join(", "));

@@ -96,32 +96,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
 }
 
 /// Also fetches the policy, if the files do not hold it.
-async fn read_live(
-    proposal: &mut Proposal,
-    connection: &Connection,
-    argocd_namespace: &str,
-) -> Result<Fleet> {
+async fn read_live(proposal: &mut Proposal, connection: &Connection, argocd_namespace: &str) -> Result<Fleet> {
     let session = connection.open().await?;
-    let named = connection
-        .namespace
-        .as_ref()
-        .or(proposal.rollout.metadata.namespace.as_ref());
+    let named = connection.namespace.as_ref().or(proposal.rollout.metadata.namespace.as_ref());
     let namespace = super::connect::object_name(named.unwrap_or(&session.namespace));
-    let (hub, namespace) = (
-        session.hub(),
-        namespace.map_err(|cure| anyhow!("the rollout's namespace {cure}"))?,
-    );
-    if let Some(name) = proposal
-        .missing_policy()
-        .filter(|name| super::connect::object_name(name).is_ok())
+    let (hub, namespace) = (session.hub(), namespace.map_err(|cure| anyhow!("the rollout's namespace {cure}"))?);
+    if let Some(name) = proposal.missing_policy().filter(|name| super::connect::object_name(name).is_ok())
         && let Some(json) = hub.get(Kind::POLICY, &namespace, name).await?
     {
         let stored: serde_json::Value = serde_json::from_str(&json)?;
         let first = |errors: Vec<_>| {
-            anyhow!(
-                "RolloutPolicy {name}: {}",
-                errors.first().map(ToString::to_string).unwrap_or_default()
-            )
+            anyhow!("RolloutPolicy {name}: {}", errors.first().map(ToString::to_string).unwrap_or_default())
         };
         proposal.policy = Some(decode::policy(&stored["spec"]).map_err(first)?);
     }
@@ -136,16 +121,11 @@ fn report(proposal: &Proposal, fleet: &Fleet) -> Result<Report> {
     for passage in itinerary.passages {
         let stage = &strategy.stages[passage.stage];
         // The values of a split stage share one approval.
-        let approved = stages
-            .iter()
-            .any(|earlier| earlier.name == stage.name && earlier.approval);
+        let approved = stages.iter().any(|earlier| earlier.name == stage.name && earlier.approval);
         stages.push(stage_report(stage, passage, approved));
     }
-    let left_out = itinerary.left_out.into_iter().map(|left| LeftOut {
-        app: left.app,
-        cluster: left.cluster,
-        reason: left.why,
-    });
+    let left_out =
+        itinerary.left_out.into_iter().map(|left| LeftOut { app: left.app, cluster: left.cluster, reason: left.why });
     Ok(Report {
         rollout: proposal.name().to_owned(),
         clusters: itinerary.clusters,
@@ -160,14 +140,10 @@ fn report(proposal: &Proposal, fleet: &Fleet) -> Result<Report> {
 /// A stage with nothing to sync has no gates.
 fn stage_report(stage: &Stage, passage: Passage, approved: bool) -> StageReport {
     let syncs = !(passage.waves.is_empty() && passage.awaited.is_empty());
-    let windows = stage
-        .windows
-        .iter()
-        .filter(|_| syncs)
-        .map(|window| match window.kind {
-            WindowKind::Allow => format!("Allow: {}", window.label),
-            WindowKind::Deny => format!("Deny: {}", window.label),
-        });
+    let windows = stage.windows.iter().filter(|_| syncs).map(|window| match window.kind {
+        WindowKind::Allow => format!("Allow: {}", window.label),
+        WindowKind::Deny => format!("Deny: {}", window.label),
+    });
     StageReport {
         name: stage.name.clone(),
         split: passage.split,
@@ -179,18 +155,9 @@ fn stage_report(stage: &Stage, passage: Passage, approved: bool) -> StageReport 
         awaited: passage.awaited,
         approval: stage.needs_approval && syncs && !approved,
         windows: windows.collect(),
-        steps: stage
-            .workloads
-            .as_ref()
-            .filter(|_| syncs)
-            .map(|workloads| workloads.resume),
+        steps: stage.workloads.as_ref().filter(|_| syncs).map(|workloads| workloads.resume),
         bake_seconds: if syncs { stage.bake.num_seconds() } else { 0 },
-        checks: stage
-            .checks
-            .iter()
-            .filter(|_| syncs)
-            .map(|check| check.name.clone())
-            .collect(),
+        checks: stage.checks.iter().filter(|_| syncs).map(|check| check.name.clone()).collect(),
         shortest_seconds: passage.shortest.num_seconds(),
     }
 }
@@ -201,9 +168,7 @@ fn warnings(proposal: &Proposal, strategy: &Strategy, itinerary: &Itinerary) -> 
         warnings.push("spec.paused is true: nothing is synced until it is removed".to_owned());
     }
     warnings.extend(
-        strategy.after.iter().map(|upstream| {
-            format!("a release starts only once rollout {upstream} has completed it")
-        }),
+        strategy.after.iter().map(|upstream| format!("a release starts only once rollout {upstream} has completed it")),
     );
     warnings
 }

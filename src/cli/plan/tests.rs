@@ -41,16 +41,10 @@ fn fleet() -> Vec<Value> {
     let prod = |region: &str| json!({"env": "prod", "region": region});
     let many = (1..=20).map(|number| objects(&format!("us-{number:02}"), prod("us")));
     let few = [
-        objects(
-            "eu-1",
-            json!({"env": "prod", "region": "eu", "drained": "true"}),
-        ),
+        objects("eu-1", json!({"env": "prod", "region": "eu", "drained": "true"})),
         objects("eu-2", prod("eu")),
         objects("eu-3", prod("eu")),
-        objects(
-            "eu-4",
-            json!({"env": "prod", "region": "eu", "echelon.dev/skip": "true"}),
-        ),
+        objects("eu-4", json!({"env": "prod", "region": "eu", "echelon.dev/skip": "true"})),
         objects("lab", json!({"env": "test"})),
     ];
     many.chain(few).flatten().collect()
@@ -58,11 +52,7 @@ fn fleet() -> Vec<Value> {
 
 fn plan(text: &str, items: &[Value]) -> Result<Report> {
     let mut file = tempfile::NamedTempFile::new()?;
-    write!(
-        file,
-        "{}",
-        json!({"apiVersion": "v1", "kind": "List", "items": items})
-    )?;
+    write!(file, "{}", json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
     let proposal = proposal(text)?;
     report(&proposal, &proposal.read_fleet(file.path())?)
 }
@@ -85,52 +75,29 @@ fn what_would_stall_the_rollout_is_a_warning() {
     automated[1]["spec"]["syncPolicy"] = json!({"automated": {}});
     let cases = [
         (manifest(SPEC), automated, "automated sync"),
-        (
-            manifest(&SPEC.replacen("env: prod", "env: prd", 1)),
-            fleet(),
-            "first stage",
-        ),
+        (manifest(&SPEC.replacen("env: prod", "env: prd", 1)), fleet(), "first stage"),
     ];
     for (text, fleet, warning) in cases {
         let warnings = plan(&text, &fleet).unwrap().warnings;
-        assert!(
-            warnings.iter().any(|text| text.contains(warning)),
-            "{warnings:?}"
-        );
+        assert!(warnings.iter().any(|text| text.contains(warning)), "{warnings:?}");
     }
 }
 
 #[test]
 fn a_policy_may_stand_in_the_same_file() {
-    let policy =
-        "apiVersion: echelon.dev/v1alpha1\nkind: RolloutPolicy\nmetadata: {name: standard}";
-    let text = format!(
-        "{}\n---\n{policy}\nspec:{SPEC}",
-        manifest("\n  policyRef: {name: standard}")
-    );
+    let policy = "apiVersion: echelon.dev/v1alpha1\nkind: RolloutPolicy\nmetadata: {name: standard}";
+    let text = format!("{}\n---\n{policy}\nspec:{SPEC}", manifest("\n  policyRef: {name: standard}"));
     assert_eq!(plan(&text, &fleet()).unwrap().stages.len(), 3);
 }
 
 #[test]
 fn bad_input_is_named_with_its_cure() {
     let cases = [
-        (
-            manifest(&SPEC.replace("bake: 30m", "bake: soon")),
-            ":11: spec.stages[0].bake",
-        ),
-        (
-            manifest("\n  policyRef: {name: standard}"),
-            "RolloutPolicy standard was not found",
-        ),
-        (
-            manifest(SPEC).replace("echelon.dev", "deployment.example.com"),
-            "echelon import",
-        ),
+        (manifest(&SPEC.replace("bake: 30m", "bake: soon")), ":11: spec.stages[0].bake"),
+        (manifest("\n  policyRef: {name: standard}"), "RolloutPolicy standard was not found"),
+        (manifest(SPEC).replace("echelon.dev", "deployment.example.com"), "echelon import"),
         (format!("{0}\n---\n{0}", manifest(SPEC)), "several rollouts"),
-        (
-            manifest(SPEC).replace("Ref: {name: web}", "Ref: {name: shop}"),
-            "ApplicationSet shop",
-        ),
+        (manifest(SPEC).replace("Ref: {name: web}", "Ref: {name: shop}"), "ApplicationSet shop"),
     ];
     for (text, want) in cases {
         let error = plan(&text, &fleet()).err().unwrap().to_string();

@@ -12,34 +12,19 @@ use crate::cli::proposal::some_of;
 const MAX_IN_A_ROW: usize = 12;
 
 pub fn page(report: &Report, page: &mut Page) {
-    let fleet = format!(
-        ": a release of {} on {}, simulated",
-        count(report.apps, "app"),
-        count(report.clusters, "cluster")
-    );
+    let fleet =
+        format!(": a release of {} on {}, simulated", count(report.apps, "app"), count(report.clusters, "cluster"));
     page.text(Line::toned(Tone::Strong, &report.rollout).and(fleet));
     page.gap();
     let mut table = Table::new(&[]);
     let width = page.width().saturating_sub(44);
-    for row in report
-        .timeline
-        .chunk_by(|a, b| !a.clusters.is_empty() && !b.clusters.is_empty())
-    {
+    for row in report.timeline.chunk_by(|a, b| !a.clusters.is_empty() && !b.clusters.is_empty()) {
         for (number, entry) in (1..).zip(row) {
             if row.len() <= MAX_IN_A_ROW || number < MAX_IN_A_ROW - 1 || number == row.len() {
-                table.row([
-                    Line::toned(Tone::Faint, time(entry.at_seconds)),
-                    tell(entry, width),
-                ]);
+                table.row([Line::toned(Tone::Faint, time(entry.at_seconds)), tell(entry, width)]);
             } else if number == MAX_IN_A_ROW {
-                let more = format!(
-                    "{} more, which -o json lists",
-                    thousands(row.len() + 1 - MAX_IN_A_ROW)
-                );
-                table.row([
-                    Line::toned(Tone::Faint, "…"),
-                    Line::toned(Tone::Faint, more),
-                ]);
+                let more = format!("{} more, which -o json lists", thousands(row.len() + 1 - MAX_IN_A_ROW));
+                table.row([Line::toned(Tone::Faint, "…"), Line::toned(Tone::Faint, more)]);
             }
         }
     }
@@ -58,9 +43,9 @@ fn time(seconds: i64) -> String {
 fn tell(entry: &Entry, width: usize) -> Line {
     let clusters = some_of(&entry.clusters, width);
     match entry.kind.as_str() {
-        "Sync" => Line::toned(Tone::Busy, "sync ")
-            .and(clusters)
-            .and_toned(Tone::Faint, format!(" ({})", entry.message)),
+        "Sync" => {
+            Line::toned(Tone::Busy, "sync ").and(clusters).and_toned(Tone::Faint, format!(" ({})", entry.message))
+        }
         "Return" => Line::toned(Tone::Warn, "roll back ").and(clusters),
         "Step" => Line::from(format!("{} in {clusters}", entry.message)),
         "StagePassed" | "RunSucceeded" => Line::toned(Tone::Good, &entry.message),
@@ -75,27 +60,15 @@ fn verdict(report: &Report, page: &mut Page) {
         Phase::Failed | Phase::RolledBack => Tone::Bad,
         _ => Tone::Warn,
     };
-    let share = |part| {
-        format!(
-            "{} of {}",
-            thousands(part),
-            count(report.clusters, "cluster")
-        )
-    };
+    let share = |part| format!("{} of {}", thousands(part), count(report.clusters, "cluster"));
     let about = if report.exact { "" } else { "about " };
     let kept = match report.remaining {
         same if same == report.reached => String::new(),
         0 => ", and is left on none".to_owned(),
         fewer => format!(", and is left on {}", thousands(fewer)),
     };
-    let outcome = format!(
-        " after {about}{}. The release reached {}{kept}.",
-        time(report.seconds),
-        share(report.reached)
-    );
+    let outcome =
+        format!(" after {about}{}. The release reached {}{kept}.", time(report.seconds), share(report.reached));
     page.text(Line::toned(tone, format!("{:?}", report.phase)).and(outcome));
-    page.text(format!(
-        "A release that fails everywhere would reach {}.",
-        share(report.bad_release_reaches)
-    ));
+    page.text(format!("A release that fails everywhere would reach {}.", share(report.bad_release_reaches)));
 }

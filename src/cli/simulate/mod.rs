@@ -117,36 +117,18 @@ fn report(proposal: &Proposal, setting: &Setting, start: Time) -> Result<Report>
         };
         (rehearsal.play(copy(&fleet)), strides)
     };
-    let (outcome, strides) = play(
-        Release::FailingIn(&setting.fail),
-        waves(&strategy, &itinerary, |_| usize::MAX),
-    );
+    let (outcome, strides) = play(Release::FailingIn(&setting.fail), waves(&strategy, &itinerary, |_| usize::MAX));
     // A release that fails everywhere ends with the wave that exceeds the first `maxFailures`.
-    let (bad, bad_strides) = play(
-        Release::FailingEverywhere,
-        waves(&strategy, &itinerary, |tolerated| tolerated + 1),
-    );
-    let gathered = strategy
-        .stages
-        .iter()
-        .zip(&strides)
-        .filter(|(_, stride)| **stride > 1);
+    let (bad, bad_strides) = play(Release::FailingEverywhere, waves(&strategy, &itinerary, |tolerated| tolerated + 1));
+    let gathered = strategy.stages.iter().zip(&strides).filter(|(_, stride)| **stride > 1);
     let mut notes: Vec<_> = gathered
-        .map(|(stage, stride)| format!("stage {} is played {stride} waves at a time, so its times and counts are rounded up", stage.name))
+        .map(|(stage, stride)| {
+            format!("stage {} is played {stride} waves at a time, so its times and counts are rounded up", stage.name)
+        })
         .collect();
+    notes.extend(proposal.rollout.spec.paused.filter(|paused| *paused).map(|_| "spec.paused is ignored".to_owned()));
     notes.extend(
-        proposal
-            .rollout
-            .spec
-            .paused
-            .filter(|paused| *paused)
-            .map(|_| "spec.paused is ignored".to_owned()),
-    );
-    notes.extend(
-        strategy
-            .after
-            .iter()
-            .map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
+        strategy.after.iter().map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
     );
     Ok(Report {
         rollout: proposal.name().to_owned(),
@@ -159,27 +141,16 @@ fn report(proposal: &Proposal, setting: &Setting, start: Time) -> Result<Report>
         reached: outcome.reached,
         remaining: outcome.remaining,
         bad_release_reaches: bad.reached,
-        exact: strides
-            .iter()
-            .chain(&bad_strides)
-            .all(|stride| *stride == 1),
+        exact: strides.iter().chain(&bad_strides).all(|stride| *stride == 1),
         notes,
     })
 }
 
 /// For each stage, the waves that it takes to reach so many clusters, given how many may fail.
-fn waves(
-    strategy: &Strategy,
-    itinerary: &Itinerary,
-    clusters: impl Fn(usize) -> usize,
-) -> Vec<usize> {
+fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize) -> usize) -> Vec<usize> {
     let mut waves = vec![0; strategy.stages.len()];
     for passage in &itinerary.passages {
-        let wanted = clusters(
-            strategy.stages[passage.stage]
-                .max_failures
-                .of_or_zero(passage.matched),
-        );
+        let wanted = clusters(strategy.stages[passage.stage].max_failures.of_or_zero(passage.matched));
         let width = passage.waves.first().map_or(1, Vec::len);
         waves[passage.stage] += passage.waves.len().min(wanted.div_ceil(width));
     }
@@ -202,18 +173,9 @@ fn entry(moment: Moment) -> Entry {
 
 fn copy(fleet: &argocd::Fleet) -> Fleet {
     Fleet {
-        clusters: fleet
-            .clusters
-            .all()
-            .iter()
-            .map(|cluster| (**cluster).clone())
-            .collect(),
+        clusters: fleet.clusters.all().iter().map(|cluster| (**cluster).clone()).collect(),
         apps: fleet.apps.iter().map(|app| (**app).clone()).collect(),
-        projects: fleet
-            .projects
-            .iter()
-            .map(|project| (**project).clone())
-            .collect(),
+        projects: fleet.projects.iter().map(|project| (**project).clone()).collect(),
     }
 }
 
@@ -221,48 +183,27 @@ impl Setting {
     fn fleet(&self, proposal: &Proposal, strategy: &Strategy) -> Result<argocd::Fleet> {
         let mut fleet = match &self.fleet {
             Some(path) => proposal.read_fleet(path)?,
-            None => shared(invent::fleet(
-                strategy,
-                self.clusters as usize,
-                self.regions as usize,
-            )),
+            None => shared(invent::fleet(strategy, self.clusters as usize, self.regions as usize)),
         };
         let mut clusters = fleet.clusters.all().to_vec();
         let position = |name: &String| {
             let all = fleet.clusters.all();
-            all.binary_search_by(|cluster| cluster.name.cmp(name))
-                .ok()
-                .with_context(|| {
-                    let names: Vec<_> = all.iter().map(|cluster| cluster.name.clone()).collect();
-                    format!(
-                        "the fleet has no cluster {name}; it has {}",
-                        some_of(&names, 60)
-                    )
-                })
+            all.binary_search_by(|cluster| cluster.name.cmp(name)).ok().with_context(|| {
+                let names: Vec<_> = all.iter().map(|cluster| cluster.name.clone()).collect();
+                format!("the fleet has no cluster {name}; it has {}", some_of(&names, 60))
+            })
         };
-        self.fail
-            .iter()
-            .try_for_each(|name| position(name).map(drop))?;
-        let requeues: Vec<_> = strategy
-            .stages
-            .iter()
-            .filter_map(|stage| stage.requeue.as_ref())
-            .collect();
+        self.fail.iter().try_for_each(|name| position(name).map(drop))?;
+        let requeues: Vec<_> = strategy.stages.iter().filter_map(|stage| stage.requeue.as_ref()).collect();
         ensure!(
             self.drain.is_empty() || !requeues.is_empty(),
             "--drain needs a `requeue` in the rollout, whose selector says what drained means"
         );
         for name in &self.drain {
             let labels = &mut Arc::make_mut(&mut clusters[position(name)?]).labels;
-            labels.extend(
-                requeues
-                    .iter()
-                    .flat_map(|requeue| invent::labels_for(&requeue.selector, 0)),
-            );
+            labels.extend(requeues.iter().flat_map(|requeue| invent::labels_for(&requeue.selector, 0)));
             ensure!(
-                requeues
-                    .iter()
-                    .any(|requeue| requeue.selector.matches(labels)),
+                requeues.iter().any(|requeue| requeue.selector.matches(labels)),
                 "cannot drain {name}: no label that could be added makes `requeue.selector` match it"
             );
         }

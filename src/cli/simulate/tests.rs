@@ -17,18 +17,8 @@ const SPEC: &str = r#"
 
 fn simulate(spec: &str, clusters: u32, fail: &[&str], drain: &[&str]) -> Result<Report> {
     let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
-    let setting = Setting {
-        clusters,
-        regions: 3,
-        fleet: None,
-        fail: owned(fail),
-        drain: owned(drain),
-    };
-    report(
-        &proposal(&manifest(spec))?,
-        &setting,
-        "2027-01-04T08:00:00Z".parse()?,
-    )
+    let setting = Setting { clusters, regions: 3, fleet: None, fail: owned(fail), drain: owned(drain) };
+    report(&proposal(&manifest(spec))?, &setting, "2027-01-04T08:00:00Z".parse()?)
 }
 
 #[test]
@@ -79,10 +69,7 @@ fn several_waves_at_a_time_take_as_long_as_one_by_one() {
             release: Release::FailingIn(&[]),
             start: Time::default(),
         };
-        rehearsal
-            .play(invent::fleet(&strategy, 12, 3))
-            .took
-            .num_seconds()
+        rehearsal.play(invent::fleet(&strategy, 12, 3)).took.num_seconds()
     };
     assert_eq!([took(1), took(4), took(12)], [12 * 35; 3]);
 }
@@ -90,9 +77,7 @@ fn several_waves_at_a_time_take_as_long_as_one_by_one() {
 #[test]
 fn a_name_that_cannot_fail_or_be_drained_is_refused() {
     let error = |result: Result<Report>| result.err().unwrap().to_string();
-    assert!(
-        error(simulate(SPEC, 12, &["cluster-1"], &[])).contains("it has cluster-01, cluster-02")
-    );
+    assert!(error(simulate(SPEC, 12, &["cluster-1"], &[])).contains("it has cluster-01, cluster-02"));
     let undrainable = simulate("\n  stages: [{name: all}]", 2, &[], &["cluster-1"]);
     assert!(error(undrainable).contains("needs a `requeue`"));
 }

@@ -20,11 +20,7 @@ pub fn draw(clusters: &[ClusterReport], most_rows: usize, page: &mut Page) {
     let regions = regions(clusters, most_rows);
     let names = regions.iter().map(|it| Line::from(&it.name).width());
     let name_width = names.max().unwrap_or(0).min(page.width() / 4);
-    let indent = if name_width == 0 {
-        0
-    } else {
-        name_width + GUTTER
-    };
+    let indent = if name_width == 0 { 0 } else { name_width + GUTTER };
     let room = page.width().saturating_sub(indent).max(1);
     let rows_at = |per_row: usize| -> usize {
         let sizes = regions.iter().map(|region| region.clusters.len());
@@ -60,10 +56,9 @@ fn regions(clusters: &[ClusterReport], most: usize) -> Vec<Region<'_>> {
         by_name.entry(&cluster.region).or_default().push(cluster);
     }
     let unlabelled = if by_name.len() > 1 { "(no region)" } else { "" };
-    let regions = by_name.into_iter().map(|(name, clusters)| Region {
-        name: if name.is_empty() { unlabelled } else { name }.to_owned(),
-        clusters,
-    });
+    let regions = by_name
+        .into_iter()
+        .map(|(name, clusters)| Region { name: if name.is_empty() { unlabelled } else { name }.to_owned(), clusters });
     let mut regions: Vec<_> = regions.collect();
     if regions.len() > most {
         regions.sort_by_cached_key(|it| Reverse(it.clusters.iter().map(|it| it.state).max()));
@@ -89,14 +84,10 @@ fn to_scale(region: &Region, room: usize) -> Line {
     const TALLY: usize = "  100,000".len();
     let states = tally(region.clusters.iter().copied());
     let counts: Vec<_> = states.iter().map(|(_, count)| *count).collect();
-    let cells = states
-        .iter()
-        .zip(shares(&counts, room.saturating_sub(TALLY)));
+    let cells = states.iter().zip(shares(&counts, room.saturating_sub(TALLY)));
     let cells = cells.map(|((state, _), cells)| state.cells(cells));
     let total = format!("{:>TALLY$}", thousands(region.clusters.len()));
-    cells
-        .fold(Line::default(), Line::and)
-        .and_toned(Tone::Faint, total)
+    cells.fold(Line::default(), Line::and).and_toned(Tone::Faint, total)
 }
 
 /// How many are in each state, in the order of a release's progress.

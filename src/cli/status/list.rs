@@ -33,10 +33,7 @@ enum Group {
 impl Group {
     fn of(summary: &Summary) -> Self {
         use WaitReason::{Approval, Configuration, PruneConfirmation, Resume, Retry, StepApproval};
-        match (
-            summary.phase,
-            summary.waiting_on.as_ref().map(|it| it.reason),
-        ) {
+        match (summary.phase, summary.waiting_on.as_ref().map(|it| it.reason)) {
             (_, Some(Configuration)) => Self::Misconfigured,
             (Phase::Failed, _) => Self::Failed,
             (_, Some(Retry)) => Self::Held,

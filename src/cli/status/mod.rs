@@ -57,10 +57,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         None => {
             let rollouts = args.selection.list(&session).await?;
             if rollouts.is_empty() && format.output == Format::Text {
-                output::remark(format!(
-                    "No rollouts {}.",
-                    args.selection.describe(&session)
-                ));
+                output::remark(format!("No rollouts {}.", args.selection.describe(&session)));
             }
             let list = List::new(&rollouts, &session.prompt);
             format.show(&list, |list, page| {

@@ -19,21 +19,9 @@ pub struct Detail {
 }
 
 impl Detail {
-    pub const FULL: Self = Self {
-        stages: 12,
-        clusters: 12,
-        listed: 5,
-    };
-    const BRIEF: Self = Self {
-        stages: 8,
-        clusters: 6,
-        listed: 2,
-    };
-    const LEAST: Self = Self {
-        stages: 4,
-        clusters: 3,
-        listed: 1,
-    };
+    pub const FULL: Self = Self { stages: 12, clusters: 12, listed: 5 };
+    const BRIEF: Self = Self { stages: 8, clusters: 6, listed: 2 };
+    const LEAST: Self = Self { stages: 4, clusters: 3, listed: 1 };
 }
 
 /// Draws as much detail as `rows` will hold.
@@ -108,10 +96,7 @@ fn age(run: &Run, now: Time) -> String {
     let expedited = if run.expedited { ", expedited" } else { "" };
     match run.ended_at {
         Some(end) => format!("run {number}{expedited}, ended {} ago", span(now - end)),
-        None => format!(
-            "run {number}{expedited}, for {}",
-            span(now - run.started_at)
-        ),
+        None => format!("run {number}{expedited}, for {}", span(now - run.started_at)),
     }
 }
 
@@ -134,12 +119,7 @@ fn workloads(report: &Report, most: usize, page: &mut Page) {
         let verb = if undo.dry_run { "dry run" } else { "undo" };
         let tone = if failed { Tone::Bad } else { Tone::Warn };
         let state = Line::toned(tone, format!("{verb}: {:?}", undo.state));
-        rows.push([
-            (&undo.cluster).into(),
-            (&undo.object).into(),
-            "".into(),
-            state,
-        ]);
+        rows.push([(&undo.cluster).into(), (&undo.object).into(), "".into(), state]);
     }
     for workload in &report.workloads {
         let step = match workload.steps {

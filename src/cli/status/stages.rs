@@ -25,9 +25,7 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
     for (position, stage) in stages.iter().enumerate().skip(first).take(most) {
         let is_current = Some(position) == current;
         let (symbol, tone, state) = look(stage, reason.filter(|_| is_current), ended.is_some());
-        let took = stage
-            .started_at
-            .filter(|_| stage.state != StageState::Empty);
+        let took = stage.started_at.filter(|_| stage.state != StageState::Empty);
         let took = took.map(|start| span(stage.ended_at.or(ended).unwrap_or(now) - start));
         table.row([
             Line::toned(tone, symbol).and(" ").and(stage.title()),
@@ -47,19 +45,12 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
     }
     let fold = |hidden: usize, noun: &str, page: &mut Page| {
         if hidden > 0 {
-            page.line(Line::toned(
-                Tone::Faint,
-                format!("  {}", count(hidden, noun)),
-            ));
+            page.line(Line::toned(Tone::Faint, format!("  {}", count(hidden, noun))));
         }
     };
     fold(first, "earlier stage", page);
     page.table(table);
-    fold(
-        stages.len().saturating_sub(first + most),
-        "later stage",
-        page,
-    );
+    fold(stages.len().saturating_sub(first + most), "later stage", page);
     page.table(checks);
 }
 
@@ -67,9 +58,7 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
 fn bar_width(stages: &[StageStatus], page: usize) -> usize {
     const FIXED: usize = "*     /  Needs approval  10m10s  ".len() + NOTES_WIDTH + 2;
     let titles = stages.iter().map(|stage| Line::from(stage.title()).width());
-    let counts = stages
-        .iter()
-        .map(|stage| thousands(stage.matched as usize).len());
+    let counts = stages.iter().map(|stage| thousands(stage.matched as usize).len());
     let others = titles.max().unwrap_or(0) + 2 * counts.max().unwrap_or(0) + FIXED;
     page.saturating_sub(others).clamp(5, 40)
 }
@@ -95,11 +84,7 @@ fn look(stage: &StageStatus, wait: Option<WaitReason>, ended: bool) -> (&str, To
 fn tally(stage: &StageStatus) -> String {
     match (stage.quota, stage.matched) {
         (0, matched) => format!("-/{}", thousands(matched as usize)),
-        (quota, _) => format!(
-            "{}/{}",
-            thousands(stage.done as usize),
-            thousands(quota as usize)
-        ),
+        (quota, _) => format!("{}/{}", thousands(stage.done as usize), thousands(quota as usize)),
     }
 }
 
@@ -109,17 +94,10 @@ fn bar(stage: &StageStatus, width: usize) -> Line {
     }
     let [done, failed, flying] = [stage.done, stage.failed, stage.in_flight].map(|it| it as usize);
     let rest = (stage.quota.max(1) as usize).saturating_sub(done + failed + flying);
-    let looks = [
-        ("█", Tone::Good),
-        ("✗", Tone::Bad),
-        ("▒", Tone::Busy),
-        ("░", Tone::Faint),
-    ];
+    let looks = [("█", Tone::Good), ("✗", Tone::Bad), ("▒", Tone::Busy), ("░", Tone::Faint)];
     let parts = shares(&[done, failed, flying, rest], width);
     let parts = looks.into_iter().zip(parts);
-    parts.fold(Line::default(), |bar, ((symbol, tone), cells)| {
-        bar.and_toned(tone, symbol.repeat(cells))
-    })
+    parts.fold(Line::default(), |bar, ((symbol, tone), cells)| bar.and_toned(tone, symbol.repeat(cells)))
 }
 
 fn notes(stage: &StageStatus) -> String {
@@ -154,10 +132,5 @@ fn check_row(stage: &StageStatus, check: &CheckStatus) -> [Line; 4] {
     if check.failures > 0 {
         reading += &format!(", {}", count(check.failures as usize, "failure"));
     }
-    [
-        verdict,
-        (&check.name).into(),
-        Line::toned(Tone::Faint, stage.title()),
-        reading.trim().into(),
-    ]
+    [verdict, (&check.name).into(), Line::toned(Tone::Faint, stage.title()), reading.trim().into()]
 }

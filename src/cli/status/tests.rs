@@ -18,12 +18,7 @@ fn entry(state: char) -> Entry {
     match state {
         '✓' => entry.standing = Standing::Done,
         '✗' => entry.standing = Standing::Failed(Cause::Degraded),
-        '~' => {
-            entry.deferral = Some(Deferral {
-                attempts: 2,
-                at: at(0),
-            })
-        }
+        '~' => entry.deferral = Some(Deferral { attempts: 2, at: at(0) }),
         '●' => {
             entry.flight = Some(Flight {
                 purpose: Purpose::Release,
@@ -63,15 +58,8 @@ fn report(status: Value, clusters: impl Iterator<Item = (String, String, char)>)
     let (records, entries): (Vec<_>, Vec<_>) = clusters.map(app).unzip();
     let mut rollout = rollout(status);
     rollout.status.packed = ledger::pack(&entries);
-    let roster = Roster {
-        records,
-        ..Roster::default()
-    };
-    Report::new(
-        &rollout,
-        &Ledger::new(Arc::new(roster), &rollout.status),
-        &prompt(),
-    )
+    let roster = Roster { records, ..Roster::default() };
+    Report::new(&rollout, &Ledger::new(Arc::new(roster), &rollout.status), &prompt())
 }
 
 fn four_clusters() -> Report {
@@ -90,17 +78,13 @@ fn four_clusters() -> Report {
     });
     let clusters = [("eu-1", '✓'), ("eu-2", '·'), ("eu-3", '~'), ("us-1", '·')];
     let clusters = clusters.into_iter();
-    report(
-        status,
-        clusters.map(|(name, state)| (name.into(), name[..2].into(), state)),
-    )
+    report(status, clusters.map(|(name, state)| (name.into(), name[..2].into(), state)))
 }
 
 fn many_clusters(count: usize, regions: usize) -> Report {
     let size = count / regions;
     let part = |region: usize| {
-        let mut stage =
-            json!({"name": "prod", "split": format!("region-{region:02}"), "matched": size});
+        let mut stage = json!({"name": "prod", "split": format!("region-{region:02}"), "matched": size});
         let progress = match region {
             0..2 => {
                 json!({"state": "Passed", "quota": size, "done": size, "startedAt": at(-600), "endedAt": at(-300)})
@@ -110,10 +94,7 @@ fn many_clusters(count: usize, regions: usize) -> Report {
             }
             _ => json!({}),
         };
-        stage
-            .as_object_mut()
-            .unwrap()
-            .extend(progress.as_object().unwrap().clone());
+        stage.as_object_mut().unwrap().extend(progress.as_object().unwrap().clone());
         stage
     };
     let step = |n| json!({"cluster": format!("cluster-{n:05}"), "object": "Rollout shop/web", "state": "Waiting", "step": 2, "steps": 4});
@@ -137,11 +118,7 @@ fn many_clusters(count: usize, regions: usize) -> Report {
             Some(after) if after <= flying => '●',
             Some(_) => '·',
         };
-        (
-            format!("cluster-{n:05}"),
-            format!("region-{:02}", n / size),
-            state,
-        )
+        (format!("cluster-{n:05}"), format!("region-{:02}", n / size), state)
     };
     report(status, (0..count).map(cluster))
 }
@@ -190,18 +167,10 @@ fn without_the_roster_the_rest_is_shown_and_no_text_is_obeyed() {
     }));
     let ledger: Result<Ledger> = Err(anyhow!("you may not get controllerrevisions"));
     let text = picture(&Report::new(&rollout, &ledger, &prompt()));
-    for part in [
-        "It failed.",
-        "canary",
-        "echelon retry web",
-        "you may not get",
-    ] {
+    for part in ["It failed.", "canary", "echelon retry web", "you may not get"] {
         assert!(text.contains(part), "{text}");
     }
-    assert!(
-        text.chars().all(|c| c == '\n' || !c.is_control()),
-        "{text:?}"
-    );
+    assert!(text.chars().all(|c| c == '\n' || !c.is_control()), "{text:?}");
 }
 
 #[test]
@@ -215,30 +184,10 @@ fn a_list_puts_those_that_need_a_person_first() {
     };
     let rollouts = [
         one("api", "Healthy", None, "Run 7 has reached every cluster."),
-        one(
-            "billing",
-            "Waiting",
-            Some("Window"),
-            "Stage prod waits for its window.",
-        ),
-        one(
-            "cart",
-            "Waiting",
-            Some("Approval"),
-            "Stage prod waits for approval: run `echelon approve cart`.",
-        ),
-        one(
-            "search",
-            "Failed",
-            Some("Retry"),
-            "Cluster eu-1 has been Degraded for 2m.",
-        ),
-        one(
-            "web",
-            "Waiting",
-            Some("StepApproval"),
-            "Step 2 of 4 waits for approval in eu-1.",
-        ),
+        one("billing", "Waiting", Some("Window"), "Stage prod waits for its window."),
+        one("cart", "Waiting", Some("Approval"), "Stage prod waits for approval: run `echelon approve cart`."),
+        one("search", "Failed", Some("Retry"), "Cluster eu-1 has been Degraded for 2m."),
+        one("web", "Waiting", Some("StepApproval"), "Step 2 of 4 waits for approval in eu-1."),
     ];
     let list = List::new(&rollouts, &prompt());
     insta::assert_snapshot!(drawn(|page| list.draw(true, at(0), page)));

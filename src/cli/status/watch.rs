@@ -21,11 +21,7 @@ const BETWEEN_LISTS: Duration = Duration::from_secs(2);
 pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
     let rollout = rollout::get(session, name).await?;
     let (mut follower, mut ledgers) = (Follower::new(session, &rollout), Ledgers::default());
-    let mut report = Report::new(
-        &rollout,
-        &ledgers.load(session, &rollout).await,
-        &session.prompt,
-    );
+    let mut report = Report::new(&rollout, &ledgers.load(session, &rollout).await, &session.prompt);
     let (mut live, mut trouble) = (Live::default(), None);
     loop {
         let mut page = output::page();
@@ -49,11 +45,7 @@ pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
         };
         match update? {
             Update::Changed(rollout) => {
-                report = Report::new(
-                    &rollout,
-                    &ledgers.load(session, &rollout).await,
-                    &session.prompt,
-                );
+                report = Report::new(&rollout, &ledgers.load(session, &rollout).await, &session.prompt);
                 trouble = None;
             }
             Update::Interrupted(error) => trouble = Some(noted(error, trouble.as_ref(), format)),

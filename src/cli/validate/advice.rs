@@ -16,21 +16,13 @@ pub fn on_stages(document: &Document, stages: &[Stage]) -> Vec<Finding> {
     };
     if let Some((index, left_out)) = remainder(stages) {
         let cure = "end with a stage that has no selector and no limit on its clusters";
-        warn(
-            index,
-            "",
-            format!("no stage takes the remainder: {left_out} get no release; {cure}"),
-        );
+        warn(index, "", format!("no stage takes the remainder: {left_out} get no release; {cure}"));
     }
     let drains = stages.iter().any(|stage| stage.requeue.is_some());
     for (index, stage) in stages.iter().enumerate() {
         if drains && stage.requeue.is_none() {
             let cure = "move requeue to the top of the spec, where it covers every stage";
-            warn(
-                index,
-                "",
-                format!("has no requeue, as others do, so it would sync a drained cluster; {cure}"),
-            );
+            warn(index, "", format!("has no requeue, as others do, so it would sync a drained cluster; {cure}"));
         }
         if stage.min_healthy >= stage.progress_deadline {
             let (healthy, deadline) = (span(stage.min_healthy), span(stage.progress_deadline));
@@ -51,11 +43,8 @@ fn remainder(stages: &[Stage]) -> Option<(usize, &'static str)> {
         let whole = Budget::Percent(100);
         stage.max_clusters == whole && stage.max_clusters_per_domain.is_none_or(|it| it == whole)
     };
-    let includes = |wide: &Selector, narrow: &Selector| {
-        wide.requirements()
-            .iter()
-            .all(|it| narrow.requirements().contains(it))
-    };
+    let includes =
+        |wide: &Selector, narrow: &Selector| wide.requirements().iter().all(|it| narrow.requirements().contains(it));
     let covered = |clusters: &Selector, apps: &Selector| {
         let mut whole = stages.iter().filter(takes_all_it_selects);
         whole.any(|it| includes(&it.clusters, clusters) && includes(&it.applications, apps))
@@ -63,18 +52,10 @@ fn remainder(stages: &[Stage]) -> Option<(usize, &'static str)> {
     if covered(&Selector::default(), &Selector::default()) {
         return None;
     }
-    Some(
-        match stages
-            .iter()
-            .rposition(|it| !covered(&it.clusters, &it.applications))
-        {
-            Some(index) => (index, "clusters beyond this stage's quota"),
-            None => (
-                stages.len().checked_sub(1)?,
-                "clusters and apps that match no selector",
-            ),
-        },
-    )
+    Some(match stages.iter().rposition(|it| !covered(&it.clusters, &it.applications)) {
+        Some(index) => (index, "clusters beyond this stage's quota"),
+        None => (stages.len().checked_sub(1)?, "clusters and apps that match no selector"),
+    })
 }
 
 pub fn on_set(set: &Document) -> Vec<Finding> {
@@ -84,14 +65,13 @@ pub fn on_set(set: &Document) -> Vec<Finding> {
     gather_texts(spec, "spec".to_owned(), &mut texts);
     for (path, text) in &texts {
         if text.contains("ARGOCD_APP_REVISION") {
-            let message = "uses ARGOCD_APP_REVISION, so every commit to the repository changes every app and is a release";
+            let message =
+                "uses ARGOCD_APP_REVISION, so every commit to the repository changes every app and is a release";
             findings.push(set.warning(path, message));
         }
-        if path.starts_with("spec.template.")
-            && path.ends_with(".targetRevision")
-            && varies(path, text, &texts)
-        {
-            let message = "may differ between apps: an earlier stage on one branch does not vouch for a later stage on another";
+        if path.starts_with("spec.template.") && path.ends_with(".targetRevision") && varies(path, text, &texts) {
+            let message =
+                "may differ between apps: an earlier stage on one branch does not vouch for a later stage on another";
             findings.push(set.warning(path, message));
         }
     }
@@ -105,22 +85,14 @@ pub fn bypasses(set: &Document) -> Vec<Finding> {
     if is_automated(set) {
         texts.push(("spec.template.spec.syncPolicy.automated", "automated sync"));
     }
-    if spec["templatePatch"]
-        .as_str()
-        .is_some_and(|patch| patch.contains("automated"))
-    {
+    if spec["templatePatch"].as_str().is_some_and(|patch| patch.contains("automated")) {
         texts.push(("spec.templatePatch", "the automated sync in this patch"));
     }
     if spec["strategy"]["type"] == "RollingSync" {
         texts.push(("spec.strategy", "RollingSync"));
     }
     let warning = |(path, what)| {
-        set.warning(
-            path,
-            format!(
-                "remove {what}: it bypasses the stages, so the rollout is Stalled until it is gone"
-            ),
-        )
+        set.warning(path, format!("remove {what}: it bypasses the stages, so the rollout is Stalled until it is gone"))
     };
     texts.into_iter().map(warning).collect()
 }
@@ -134,22 +106,15 @@ pub fn is_automated(set: &Document) -> bool {
 /// file does not show to have just one value.
 fn varies(path: &str, revision: &str, texts: &[(String, &str)]) -> bool {
     let of_generators = |suffix: &str| -> BTreeSet<&str> {
-        let found = texts
-            .iter()
-            .filter(|(path, _)| path.starts_with("spec.generators") && path.ends_with(suffix));
+        let found = texts.iter().filter(|(path, _)| path.starts_with("spec.generators") && path.ends_with(suffix));
         found.map(|(_, text)| *text).collect()
     };
-    match revision
-        .split_once("{{")
-        .and_then(|(_, rest)| rest.split_once("}}"))
-    {
+    match revision.split_once("{{").and_then(|(_, rest)| rest.split_once("}}")) {
         Some((parameter, _)) => {
             let values = of_generators(&format!(".{}", parameter.trim().trim_start_matches('.')));
             values.len() != 1 || values.iter().any(|value| value.contains("{{"))
         }
-        None => of_generators(path.trim_start_matches("spec"))
-            .iter()
-            .any(|it| *it != revision),
+        None => of_generators(path.trim_start_matches("spec")).iter().any(|it| *it != revision),
     }
 }
 

@@ -52,19 +52,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (documents, unreadable) = files::read_all(&args.files);
     let report = examine(&documents, unreadable);
     args.format.show(&report, draw)?;
-    Ok(if report.valid {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(if report.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
     let index = Index::new(documents);
-    let ours: Vec<_> = documents
-        .iter()
-        .filter(|it| is_meant_for_echelon(it))
-        .collect();
+    let ours: Vec<_> = documents.iter().filter(|it| is_meant_for_echelon(it)).collect();
     for document in &ours {
         let mut found = check(document, &index);
         found.sort_by_key(|finding| (finding.file != *document.file, finding.line));
@@ -72,20 +65,9 @@ fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
     }
     // Rollouts that share a set or a policy find the same things in it.
     let mut seen = HashSet::new();
-    findings.retain(|it| {
-        seen.insert((
-            it.file.clone(),
-            it.line,
-            it.field.clone(),
-            it.message.clone(),
-        ))
-    });
+    findings.retain(|it| seen.insert((it.file.clone(), it.line, it.field.clone(), it.message.clone())));
     let valid = !ours.is_empty() && !findings.iter().any(Finding::is_error);
-    Report {
-        valid,
-        checked: ours.len(),
-        findings,
-    }
+    Report { valid, checked: ours.len(), findings }
 }
 
 /// Also when its group or its kind is misspelt, or it is a predecessor's.
@@ -96,10 +78,7 @@ fn is_meant_for_echelon(document: &Document) -> bool {
 
 fn check(document: &Document, index: &Index<'_>) -> Vec<Finding> {
     if document.group().ends_with("skyscanner.net") {
-        return vec![document.error(
-            "apiVersion",
-            "belongs to another tool; convert it with echelon import",
-        )];
+        return vec![document.error("apiVersion", "belongs to another tool; convert it with echelon import")];
     }
     let mut findings = envelope(document);
     let spec = &document.value["spec"];
@@ -111,11 +90,7 @@ fn check(document: &Document, index: &Index<'_>) -> Vec<Finding> {
     if errors.is_empty() && document.kind() == ROLLOUT {
         findings.extend(in_context(document, index));
     }
-    findings.extend(
-        errors
-            .into_iter()
-            .map(|error| document.error(&error.path, error.message)),
-    );
+    findings.extend(errors.into_iter().map(|error| document.error(&error.path, error.message)));
     findings
 }
 
@@ -139,15 +114,9 @@ fn envelope(document: &Document) -> Vec<Finding> {
             }
         }
     }
-    for key in document
-        .value
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys())
-    {
+    for key in document.value.as_object().into_iter().flat_map(|fields| fields.keys()) {
         if !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str()) {
-            findings
-                .push(document.error(key, "is not a known key here; does it belong under spec?"));
+            findings.push(document.error(key, "is not a known key here; does it belong under spec?"));
         }
     }
     findings
@@ -163,10 +132,7 @@ fn in_context(rollout: &Document, index: &Index<'_>) -> Vec<Finding> {
     let set = source.and_then(|source| index.find(rollout, "ApplicationSet", &source.name));
     findings.extend(set.into_iter().flat_map(advice::on_set));
 
-    let policy = spec
-        .policy_ref
-        .as_ref()
-        .map(|it| index.find(rollout, POLICY, &it.name));
+    let policy = spec.policy_ref.as_ref().map(|it| index.find(rollout, POLICY, &it.name));
     let settings = match policy {
         None => None,
         Some(Some(policy)) if decode::all_policy_errors(&policy.value["spec"]).is_empty() => {
@@ -180,14 +146,8 @@ fn in_context(rollout: &Document, index: &Index<'_>) -> Vec<Finding> {
             return findings;
         }
     };
-    let policies = settings.as_ref().map(|it| Policies {
-        of_run: it,
-        current: it,
-    });
-    let stages_in = policy
-        .flatten()
-        .filter(|_| spec.settings.stages.is_none())
-        .unwrap_or(rollout);
+    let policies = settings.as_ref().map(|it| Policies { of_run: it, current: it });
+    let stages_in = policy.flatten().filter(|_| spec.settings.stages.is_none()).unwrap_or(rollout);
     match validate::resolve(&spec, policies) {
         Ok(strategy) => findings.extend(advice::on_stages(stages_in, &strategy.stages)),
         Err(errors) => {
@@ -200,20 +160,11 @@ fn in_context(rollout: &Document, index: &Index<'_>) -> Vec<Finding> {
 
 fn cycle(rollout: &Document, index: &Index<'_>) -> Option<Finding> {
     const LONGEST: usize = 100;
-    let upstream =
-        |it: &&Document| index.find(it, ROLLOUT, it.value["spec"]["after"]["rollout"].as_str()?);
-    let chain: Vec<_> = std::iter::successors(Some(rollout), upstream)
-        .take(LONGEST)
-        .collect();
-    let length = chain
-        .iter()
-        .skip(1)
-        .position(|it| std::ptr::eq(*it, rollout))?;
+    let upstream = |it: &&Document| index.find(it, ROLLOUT, it.value["spec"]["after"]["rollout"].as_str()?);
+    let chain: Vec<_> = std::iter::successors(Some(rollout), upstream).take(LONGEST).collect();
+    let length = chain.iter().skip(1).position(|it| std::ptr::eq(*it, rollout))?;
     let names: Vec<_> = chain.iter().take(length + 2).map(|it| it.name()).collect();
-    let message = format!(
-        "is a cycle ({}), so none would start; remove one after",
-        names.join(" after ")
-    );
+    let message = format!("is a cycle ({}), so none would start; remove one after", names.join(" after "));
     Some(rollout.error("spec.after.rollout", message))
 }
 
@@ -226,11 +177,7 @@ fn draw(report: &Report, page: &mut Page) {
     let tone = if report.valid { Tone::Good } else { Tone::Bad };
     let summary = match (report.checked, errors) {
         (0, 0) => format!("no {ROLLOUT} or {POLICY} in these files"),
-        (checked, _) => format!(
-            "{} checked: {}, {warnings}",
-            count(checked, "resource"),
-            count(errors, "error")
-        ),
+        (checked, _) => format!("{} checked: {}, {warnings}", count(checked, "resource"), count(errors, "error")),
     };
     page.line(Line::toned(tone, summary));
 }

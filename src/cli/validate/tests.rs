@@ -57,79 +57,33 @@ fn what_is_legal_but_likely_wrong_gets_a_warning() {
     let requeue = "requeue: {selector: {matchLabels: {drained: 'true'}}}";
     let branch = "template: {spec: {source: {targetRevision: '{{ .branch }}'}}}";
     let cases = [
+        (rollout("web", "stages: [{name: a, maxClusters: 1}, {name: b}]"), ""),
         (
-            rollout("web", "stages: [{name: a, maxClusters: 1}, {name: b}]"),
-            "",
-        ),
-        (
-            rollout(
-                "web",
-                &format!("stages: [{{name: a, maxClusters: 1}}, {{name: b, {prod}}}]"),
-            ),
+            rollout("web", &format!("stages: [{{name: a, maxClusters: 1}}, {{name: b, {prod}}}]")),
             "stages[0]: no stage takes the remainder: clusters beyond",
         ),
         (
-            rollout(
-                "web",
-                &format!("stages: [{{name: a, maxClusters: 1, {prod}}}, {{name: b, {prod}}}]"),
-            ),
+            rollout("web", &format!("stages: [{{name: a, maxClusters: 1, {prod}}}, {{name: b, {prod}}}]")),
             "stages[1]: no stage takes the remainder: clusters and apps",
         ),
-        (
-            rollout(
-                "web",
-                &format!("stages: [{{name: a, {requeue}}}, {{name: b}}]"),
-            ),
-            "stages[1]: has no requeue",
-        ),
-        (
-            rollout(
-                "web",
-                &format!("{requeue}, stages: [{{name: a, {requeue}}}, {{name: b}}]"),
-            ),
-            "",
-        ),
-        (
-            rollout("web", "minHealthy: 10m, stages: [{name: a}]"),
-            "cannot pass within",
-        ),
-        (
-            rollout("web", "policyRef: {name: p}"),
-            "not among the files",
-        ),
+        (rollout("web", &format!("stages: [{{name: a, {requeue}}}, {{name: b}}]")), "stages[1]: has no requeue"),
+        (rollout("web", &format!("{requeue}, stages: [{{name: a, {requeue}}}, {{name: b}}]")), ""),
+        (rollout("web", "minHealthy: 10m, stages: [{name: a}]"), "cannot pass within"),
+        (rollout("web", "policyRef: {name: p}"), "not among the files"),
         (with_policy("stages: [{name: a}]"), ""),
-        (
-            with_policy("stages: [{name: a, maxClusters: 1}]"),
-            "f:4: warning: RolloutPolicy/p: spec.stages[0]",
-        ),
-        (
-            with_set("template: {spec: {syncPolicy: {automated: {}}}}"),
-            "remove automated sync",
-        ),
-        (
-            with_set("template: {spec: {syncPolicy: {automated: {enabled: false}}}}"),
-            "",
-        ),
-        (
-            with_set("strategy: {type: RollingSync}"),
-            "remove RollingSync",
-        ),
+        (with_policy("stages: [{name: a, maxClusters: 1}]"), "f:4: warning: RolloutPolicy/p: spec.stages[0]"),
+        (with_set("template: {spec: {syncPolicy: {automated: {}}}}"), "remove automated sync"),
+        (with_set("template: {spec: {syncPolicy: {automated: {enabled: false}}}}"), ""),
+        (with_set("strategy: {type: RollingSync}"), "remove RollingSync"),
         (
             with_set("template: {spec: {source: {helm: {values: 'sha: $ARGOCD_APP_REVISION'}}}}"),
             "helm.values: uses ARGOCD_APP_REVISION",
         ),
         (
-            with_set(&format!(
-                "generators: [{{list: {{elements: [{{branch: a}}, {{branch: b}}]}}}}], {branch}"
-            )),
+            with_set(&format!("generators: [{{list: {{elements: [{{branch: a}}, {{branch: b}}]}}}}], {branch}")),
             "does not vouch",
         ),
-        (
-            with_set(&format!(
-                "generators: [{{list: {{elements: [{{branch: a}}, {{branch: a}}]}}}}], {branch}"
-            )),
-            "",
-        ),
+        (with_set(&format!("generators: [{{list: {{elements: [{{branch: a}}, {{branch: a}}]}}}}], {branch}")), ""),
         (
             with_set(
                 "generators: [{list: {template: {spec: {source: {targetRevision: b}}}}}], template: {spec: {source: {targetRevision: a}}}",
@@ -138,71 +92,30 @@ fn what_is_legal_but_likely_wrong_gets_a_warning() {
         ),
     ];
     for (text, want) in cases {
-        let (got, summary) = (
-            printed(&text),
-            if want.is_empty() {
-                "0 errors, 0 warnings"
-            } else {
-                "0 errors, 1 warning"
-            },
-        );
+        let (got, summary) =
+            (printed(&text), if want.is_empty() { "0 errors, 0 warnings" } else { "0 errors, 1 warning" });
         assert!(got.contains(want) && got.contains(summary), "{text}{got}");
     }
 }
 
 #[test]
 fn what_the_controller_would_refuse_is_an_error() {
-    let after = |name, upstream| {
-        rollout(
-            name,
-            &format!("after: {{rollout: {upstream}}}, stages: [{{name: a}}]"),
-        )
-    };
+    let after = |name, upstream| rollout(name, &format!("after: {{rollout: {upstream}}}, stages: [{{name: a}}]"));
     let valid = rollout("web", "stages: [{name: a}]");
     let cases = [
-        (
-            valid.replace("metadata: {", "metadata: {labels: {live: yes}, "),
-            "metadata.labels.live: must be text",
-        ),
-        (
-            after("a", "b") + &after("b", "a"),
-            "a cycle (a after b after a)",
-        ),
-        (
-            with_policy("drift: Repair"),
-            "add stages here or to RolloutPolicy p",
-        ),
-        (
-            with_policy("stages: []"),
-            "RolloutPolicy/p: spec.stages: add at least one",
-        ),
-        (
-            valid.replace("v1alpha1", "v1"),
-            "must be echelon.dev/v1alpha1",
-        ),
-        (
-            valid.replace("echelon.dev", "echelon.io"),
-            "must be echelon.dev/v1alpha1",
-        ),
-        (
-            valid.replace("ProgressiveRollout", "Rollout"),
-            "must be ProgressiveRollout",
-        ),
-        (
-            valid.replace("echelon.dev", "deployment.skyscanner.net"),
-            "echelon import",
-        ),
-        (
-            "kind: ConfigMap".to_owned(),
-            "no ProgressiveRollout or RolloutPolicy",
-        ),
+        (valid.replace("metadata: {", "metadata: {labels: {live: yes}, "), "metadata.labels.live: must be text"),
+        (after("a", "b") + &after("b", "a"), "a cycle (a after b after a)"),
+        (with_policy("drift: Repair"), "add stages here or to RolloutPolicy p"),
+        (with_policy("stages: []"), "RolloutPolicy/p: spec.stages: add at least one"),
+        (valid.replace("v1alpha1", "v1"), "must be echelon.dev/v1alpha1"),
+        (valid.replace("echelon.dev", "echelon.io"), "must be echelon.dev/v1alpha1"),
+        (valid.replace("ProgressiveRollout", "Rollout"), "must be ProgressiveRollout"),
+        (valid.replace("echelon.dev", "deployment.skyscanner.net"), "echelon import"),
+        ("kind: ConfigMap".to_owned(), "no ProgressiveRollout or RolloutPolicy"),
     ];
     for (text, want) in cases {
         let got = printed(&text);
         assert!(got.contains(want), "{text}{got}");
-        assert!(
-            !examine(&files::from_text(&text), Vec::new()).valid,
-            "{text}"
-        );
+        assert!(!examine(&files::from_text(&text), Vec::new()).valid, "{text}");
     }
 }

@@ -26,8 +26,7 @@ impl<'a> Evidence<'a> {
     /// False of the apps that the latest run has left out: the drained, the skipped, those of no stage.
     pub fn is_covered(&self, app: &App) -> bool {
         let is_reached = |entry: &Entry| entry.standing != Standing::Pending;
-        self.ledger
-            .is_none_or(|it| it.entry(&app.name).is_some_and(is_reached))
+        self.ledger.is_none_or(|it| it.entry(&app.name).is_some_and(is_reached))
     }
 
     /// The apps that a new run is due for, at this revision or at any. Drift starts no run.
@@ -80,10 +79,7 @@ pub fn is_asked_for_another(rollout: &Rollout) -> bool {
 
 pub fn is_another_owed(rollout: &Rollout) -> bool {
     let reason = rollout.status.waiting_on.as_ref().map(|wait| wait.reason);
-    let looks_one_up = matches!(
-        reason,
-        Some(WaitReason::Refresh | WaitReason::TemplateEdits)
-    );
+    let looks_one_up = matches!(reason, Some(WaitReason::Refresh | WaitReason::TemplateEdits));
     rollout.status.next_run.is_some()
         || is_asked_for_another(rollout)
         || (looks_one_up && rollout.run_under_way().is_err())

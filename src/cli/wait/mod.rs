@@ -72,22 +72,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     // Even `--timeout 0s` gets one look.
     let started = Instant::now();
     let first = waiter.look().await?;
-    let left = args
-        .timeout
-        .map(|limit| limit.saturating_sub(started.elapsed()));
+    let left = args.timeout.map(|limit| limit.saturating_sub(started.elapsed()));
     let ending = match timeout(left.unwrap_or(Duration::MAX), waiter.finish(first)).await {
         Ok(ending) => ending?,
-        Err(_) => Ending {
-            outcome: Exit::TimedOut,
-            run: None,
-            message: waiter.said,
-        },
+        Err(_) => Ending { outcome: Exit::TimedOut, run: None, message: waiter.said },
     };
-    let report = Report {
-        namespace: &waiter.rollout.namespace,
-        name: &waiter.rollout.name,
-        ending: &ending,
-    };
+    let report = Report { namespace: &waiter.rollout.namespace, name: &waiter.rollout.name, ending: &ending };
     args.format.show(&report, draw)?;
     Ok(ending.outcome.into())
 }
@@ -156,20 +146,15 @@ impl Waiter {
                 Ok((listed, fresh)) => (apps, rollout) = (Some(listed), fresh),
                 Err(error) if error.is::<Forbidden>() => {
                     self.may_list_apps = false;
-                    let warning = format!(
-                        "only runs are watched, so a revision that changes no app is not noticed: {error}"
-                    );
+                    let warning =
+                        format!("only runs are watched, so a revision that changes no app is not noticed: {error}");
                     output::remark(Line::toned(Tone::Warn, "warning: ").and(warning));
                 }
                 Err(error) => return Ok(Verdict::Pending(format!("{error:#}"))),
             }
             ledger = self.ledgers.load(&self.session, &rollout).await.ok();
         }
-        self.wait.judge(&Evidence {
-            rollout: &rollout,
-            ledger: ledger.as_ref(),
-            apps: apps.as_deref(),
-        })
+        self.wait.judge(&Evidence { rollout: &rollout, ledger: ledger.as_ref(), apps: apps.as_deref() })
     }
 
     fn say(&mut self, progress: String) {

@@ -22,9 +22,7 @@ impl FromStr for Revision {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim() {
             "" => Err("it is empty"),
-            "HEAD" | "main" | "master" => {
-                Err("echelon never reads Git: give the commit, from `git rev-parse`")
-            }
+            "HEAD" | "main" | "master" => Err("echelon never reads Git: give the commit, from `git rev-parse`"),
             text => Ok(Self(text.to_owned())),
         }
     }

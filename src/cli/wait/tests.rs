@@ -21,11 +21,7 @@ fn runs(runs: &[(u32, &str)]) -> Rollout {
         run(*number, &[fields])
     };
     let all: Vec<Value> = runs.iter().map(one).collect();
-    let phase = if runs[0].1 == "RolledBack" {
-        "RolledBack"
-    } else {
-        "Progressing"
-    };
+    let phase = if runs[0].1 == "RolledBack" { "RolledBack" } else { "Progressing" };
     rollout(json!({"phase": phase, "run": all[0], "history": all[1..]}))
 }
 
@@ -60,14 +56,7 @@ fn verdicts(revision: Option<u32>, stage: Option<&str>, looks: &[Look]) -> Strin
     let mut wait = Wait::new(&looks[0].0, revision, stage.map(str::to_owned));
     let judge = |(rollout, apps): &Look| {
         let apps = wait.needs_apps(rollout, None).then_some(apps.as_slice());
-        match wait
-            .judge(&Evidence {
-                rollout,
-                ledger: None,
-                apps,
-            })
-            .unwrap()
-        {
+        match wait.judge(&Evidence { rollout, ledger: None, apps }).unwrap() {
             Verdict::Pending(_) => "waits".to_owned(),
             Verdict::Unless(ending, _) => format!("{:?}?", ending.outcome),
             Verdict::Ended(ending) => format!("{:?}", ending.outcome),
@@ -87,38 +76,13 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
         (
             "the run before is not this one",
             2,
-            vec![
-                (idle(), on(1)),
-                (idle(), due(2)),
-                (second("UnderWay"), on(2)),
-                (second("Succeeded"), on(2)),
-            ],
+            vec![(idle(), on(1)), (idle(), due(2)), (second("UnderWay"), on(2)), (second("Succeeded"), on(2))],
             "waits waits waits Done",
         ),
-        (
-            "its run fails",
-            2,
-            vec![(second("UnderWay"), due(2)), (second("Failed"), half(2))],
-            "waits Failed",
-        ),
-        (
-            "its run had succeeded",
-            2,
-            vec![(second("Succeeded"), on(2))],
-            "Done",
-        ),
-        (
-            "its run had been taken back",
-            2,
-            vec![(second("TakenBack"), due(2))],
-            "Failed?",
-        ),
-        (
-            "a retry is owed",
-            2,
-            vec![(owing(second("Failed")), half(2))],
-            "waits",
-        ),
+        ("its run fails", 2, vec![(second("UnderWay"), due(2)), (second("Failed"), half(2))], "waits Failed"),
+        ("its run had succeeded", 2, vec![(second("Succeeded"), on(2))], "Done"),
+        ("its run had been taken back", 2, vec![(second("TakenBack"), due(2))], "Failed?"),
+        ("a retry is owed", 2, vec![(owing(second("Failed")), half(2))], "waits"),
         (
             "its run gives way",
             2,
@@ -135,34 +99,18 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
             vec![(second("Succeeded"), on(2)), (second("Succeeded"), due(1))],
             "Superseded? waits",
         ),
-        (
-            "a template edit at the same commit needs its own run",
-            1,
-            vec![(idle(), due(1))],
-            "waits",
-        ),
-        (
-            "a newer release that is held back changes nothing",
-            1,
-            vec![(owing(idle()), due(2))],
-            "Done",
-        ),
+        ("a template edit at the same commit needs its own run", 1, vec![(idle(), due(1))], "waits"),
+        ("a newer release that is held back changes nothing", 1, vec![(owing(idle()), due(2))], "Done"),
         (
             "it changes no app, once all have heard of it",
             9,
-            vec![
-                (idle(), apps(&[("Synced", 9), ("Synced", 1)])),
-                (idle(), on(9)),
-            ],
+            vec![(idle(), apps(&[("Synced", 9), ("Synced", 1)])), (idle(), on(9))],
             "waits Done",
         ),
         (
             "a later commit that changes nothing speaks for it",
             8,
-            vec![
-                (idle(), apps(&[("Synced", 8), ("Synced", 1)])),
-                (idle(), on(9)),
-            ],
+            vec![(idle(), apps(&[("Synced", 8), ("Synced", 1)])), (idle(), on(9))],
             "waits Done",
         ),
         (
@@ -171,24 +119,9 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
             vec![(second("UnderWay"), on(9)), (second("Succeeded"), on(9))],
             "waits Done",
         ),
-        (
-            "it was reverted before any run",
-            8,
-            vec![(idle(), due(8)), (idle(), on(9))],
-            "waits Superseded",
-        ),
-        (
-            "it fixes nothing of a failed run",
-            9,
-            vec![(second("Failed"), on(9))],
-            "Failed?",
-        ),
-        (
-            "it reverts what was rolled back",
-            9,
-            vec![(second("RolledBack"), on(9))],
-            "Done",
-        ),
+        ("it was reverted before any run", 8, vec![(idle(), due(8)), (idle(), on(9))], "waits Superseded"),
+        ("it fixes nothing of a failed run", 9, vec![(second("Failed"), on(9))], "Failed?"),
+        ("it reverts what was rolled back", 9, vec![(second("RolledBack"), on(9))], "Done"),
         (
             "a later push overtook it unseen",
             9,
@@ -205,14 +138,9 @@ fn a_wait_for_a_revision_ends_with_that_revision() {
 fn a_wait_without_a_revision_trusts_no_stale_status() {
     let idle = || runs(&[(1, "Succeeded")]);
     let synced = || apps(&[("Synced", 1)]);
-    let edited = Rollout {
-        generation: 2,
-        ..idle()
-    };
+    let edited = Rollout { generation: 2, ..idle() };
     let mut asked = idle();
-    asked
-        .annotations
-        .insert("echelon.dev/expedite".into(), "1".into());
+    asked.annotations.insert("echelon.dev/expedite".into(), "1".into());
     let cases: [(&str, Vec<Look>, &str); 7] = [
         (
             "the run under way was for an earlier push",
@@ -225,30 +153,16 @@ fn a_wait_without_a_revision_trusts_no_stale_status() {
         ),
         ("nothing is due", vec![(idle(), synced())], "Done"),
         ("an edit is not seen yet", vec![(edited, synced())], "waits"),
-        (
-            "a request is not answered yet",
-            vec![(asked, synced())],
-            "waits",
-        ),
+        ("a request is not answered yet", vec![(asked, synced())], "waits"),
         (
             "a run is owed",
-            vec![
-                (owing(idle()), synced()),
-                (runs(&[(2, "Failed"), (1, "Succeeded")]), synced()),
-            ],
+            vec![(owing(idle()), synced()), (runs(&[(2, "Failed"), (1, "Succeeded")]), synced())],
             "waits Failed",
         ),
-        (
-            "Argo CD knows of a release",
-            vec![(idle(), apps(&[("OutOfSync", 2)]))],
-            "waits",
-        ),
+        ("Argo CD knows of a release", vec![(idle(), apps(&[("OutOfSync", 2)]))], "waits"),
         (
             "the run after it is not its own",
-            vec![
-                (runs(&[(2, "UnderWay")]), synced()),
-                (runs(&[(3, "Succeeded"), (2, "Superseded")]), synced()),
-            ],
+            vec![(runs(&[(2, "UnderWay")]), synced()), (runs(&[(3, "Succeeded"), (2, "Superseded")]), synced())],
             "waits Superseded",
         ),
     ];
@@ -260,12 +174,8 @@ fn a_wait_without_a_revision_trusts_no_stale_status() {
 #[test]
 fn a_split_stage_has_passed_when_all_of_it_has() {
     let look = |eu: &str, us: &str| {
-        let stages =
-            json!([{"name": "prod", "state": eu}, {"name": "prod", "state": us}, {"name": "rest"}]);
-        (
-            rollout(json!({"run": run(2, &[]), "stages": stages})),
-            Vec::new(),
-        )
+        let stages = json!([{"name": "prod", "state": eu}, {"name": "prod", "state": us}, {"name": "rest"}]);
+        (rollout(json!({"run": run(2, &[]), "stages": stages})), Vec::new())
     };
     let looks = [look("Passed", "Baking"), look("Passed", "Passed")];
     assert_eq!(verdicts(Some(2), Some("prod"), &looks), "waits Done");

@@ -13,16 +13,10 @@ impl Listed {
     }
 
     /// The namespace and name of each of `cached` that was not listed.
-    pub(super) fn missing<K: AsRef<str>, V>(
-        &self,
-        namespace: &str,
-        cached: &BTreeMap<K, V>,
-    ) -> Vec<(String, String)> {
+    pub(super) fn missing<K: AsRef<str>, V>(&self, namespace: &str, cached: &BTreeMap<K, V>) -> Vec<(String, String)> {
         let names = cached.keys().map(K::as_ref);
         let missing = names.filter(|name| !self.0.contains(&self.hash(namespace, name)));
-        missing
-            .map(|name| (namespace.to_owned(), name.to_owned()))
-            .collect()
+        missing.map(|name| (namespace.to_owned(), name.to_owned())).collect()
     }
 
     fn hash(&self, namespace: &str, name: &str) -> u64 {

@@ -35,18 +35,12 @@ pub struct FeedId {
 
 impl FeedId {
     /// The kinds that live beside a rollout.
-    pub const LOCAL: [Kind; 4] = [
-        Kind::ROLLOUT,
-        Kind::POLICY,
-        Kind::APPLICATION,
-        Kind::APPLICATION_SET,
-    ];
+    pub const LOCAL: [Kind; 4] = [Kind::ROLLOUT, Kind::POLICY, Kind::APPLICATION, Kind::APPLICATION_SET];
     /// Those that live in Argo CD's namespace, and concern every rollout.
     pub const GLOBAL: [Kind; 3] = [Kind::CLUSTER_SECRET, Kind::PROJECT, Kind::SETTINGS];
 
     fn concerns(&self, namespace: &str) -> bool {
-        Self::GLOBAL.contains(&self.kind)
-            || [namespace, ALL_NAMESPACES].contains(&self.namespace.as_str())
+        Self::GLOBAL.contains(&self.kind) || [namespace, ALL_NAMESPACES].contains(&self.namespace.as_str())
     }
 }
 
@@ -89,21 +83,14 @@ struct State {
 impl Cache {
     /// Takes in one version of an object. `gap` is true if earlier ones may have been missed.
     pub fn put(&self, kind: Kind, identity: &Identity, json: &str, gap: bool) {
-        let Identity {
-            namespace, name, ..
-        } = identity;
+        let Identity { namespace, name, .. } = identity;
         match kind {
             Kind::APPLICATION => {
                 let like = self.state().namespace(namespace).app_like(name);
-                if like
-                    .as_ref()
-                    .is_none_or(|app| app.name != *name || app.version < identity.version())
-                {
+                if like.as_ref().is_none_or(|app| app.name != *name || app.version < identity.version()) {
                     let app = argocd::app(json, like.as_deref());
                     // The clock is read under the lock, so no plan at a later time has missed this.
-                    self.state()
-                        .namespace(namespace)
-                        .put_app(app, gap, self.clock.now());
+                    self.state().namespace(namespace).put_app(app, gap, self.clock.now());
                     self.apps_changed.send_replace(());
                 }
             }
@@ -115,15 +102,11 @@ impl Cache {
             }
             Kind::APPLICATION_SET => {
                 let set = argocd::app_set(json);
-                self.state()
-                    .namespace(namespace)
-                    .set_app_set(name, Some(set));
+                self.state().namespace(namespace).set_app_set(name, Some(set));
             }
             Kind::POLICY => {
                 let policy = Arc::new(Policy::decode(json));
-                self.state()
-                    .namespace(namespace)
-                    .set_policy(name, Some(policy));
+                self.state().namespace(namespace).set_policy(name, Some(policy));
             }
             Kind::CLUSTER_SECRET => self.set_secret(name, Some(Arc::new(argocd::cluster(json)))),
             Kind::PROJECT => self.set_project(name, Some(argocd::project(json))),
@@ -161,10 +144,7 @@ impl Cache {
         if !live {
             state.down.insert(feed.clone());
         } else if state.down.remove(feed) {
-            let concerned = state
-                .namespaces
-                .iter()
-                .filter(|(name, _)| feed.concerns(name));
+            let concerned = state.namespaces.iter().filter(|(name, _)| feed.concerns(name));
             concerned.for_each(|(_, namespace)| namespace.touch_all(Urgency::Edit));
         }
     }
@@ -175,11 +155,7 @@ impl Cache {
         let mut state = self.state();
         let namespace = state.namespace(namespace);
         // An answer must not bring back an app that the watch has since seen deleted.
-        if namespace
-            .apps
-            .get(app.name.as_str())
-            .is_some_and(|cached| cached.uid == app.uid)
-        {
+        if namespace.apps.get(app.name.as_str()).is_some_and(|cached| cached.uid == app.uid) {
             namespace.put_app(app, gap, self.clock.now());
         }
     }
@@ -188,10 +164,8 @@ impl Cache {
     pub fn fold_rollout(&self, rollout: Arc<Rollout>) {
         let mut state = self.state();
         let namespace = state.namespace(rollout.namespace());
-        let is_cached = namespace
-            .rollouts
-            .get(rollout.name())
-            .is_some_and(|cached| cached.rollout.uid() == rollout.uid());
+        let is_cached =
+            namespace.rollouts.get(rollout.name()).is_some_and(|cached| cached.rollout.uid() == rollout.uid());
         if is_cached && namespace.put_rollout(rollout, false) {
             self.rollouts_changed.notify_one();
         }
@@ -200,11 +174,7 @@ impl Cache {
     /// Returns once the watch has brought this version of the app, or a later one.
     pub async fn until_seen(&self, namespace: &str, name: &str, version: u64) {
         let mut changes = self.apps_changed.subscribe();
-        while self
-            .app(namespace, name)
-            .is_some_and(|app| app.version < version)
-            && changes.changed().await.is_ok()
-        {}
+        while self.app(namespace, name).is_some_and(|app| app.version < version) && changes.changed().await.is_ok() {}
     }
 
     pub fn note_refresh(&self, namespace: &str, app: &App, asked: Time) {
@@ -213,12 +183,7 @@ impl Cache {
 
     /// An app of the roster goes on touching the rollout after its labels have left the selector.
     pub fn note_roster(&self, id: &RolloutId, roster: Option<&Arc<Roster>>) {
-        if let Some(entry) = self
-            .state()
-            .namespace(&id.namespace)
-            .rollouts
-            .get_mut(&id.name)
-        {
+        if let Some(entry) = self.state().namespace(&id.namespace).rollouts.get_mut(&id.name) {
             entry.roster = roster.cloned();
         }
     }
@@ -227,10 +192,7 @@ impl Cache {
     pub fn rollouts(&self, shard: &Shard) -> HashMap<RolloutId, Touch> {
         use kube::ResourceExt;
         let state = self.state();
-        let all = state
-            .namespaces
-            .values()
-            .flat_map(|namespace| namespace.rollouts.values());
+        let all = state.namespaces.values().flat_map(|namespace| namespace.rollouts.values());
         let owned = all.filter(|entry| shard.owns(entry.rollout.object.labels()));
         let identified = owned.map(|entry| {
             let id = RolloutId {
@@ -244,12 +206,7 @@ impl Cache {
     }
 
     fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {
-        self.state()
-            .namespaces
-            .get(namespace)?
-            .apps
-            .get(name)
-            .cloned()
+        self.state().namespaces.get(namespace)?.apps.get(name).cloned()
     }
 
     fn set_secret(&self, name: &str, cluster: Option<Arc<Cluster>>) {
@@ -288,17 +245,12 @@ impl State {
     }
 
     fn touch_all(&self) {
-        self.namespaces
-            .values()
-            .for_each(|namespace| namespace.touch_all(Urgency::Routine));
+        self.namespaces.values().for_each(|namespace| namespace.touch_all(Urgency::Routine));
     }
 
     /// The namespace and name of each object that came from this feed and is no longer listed.
     fn vanished(&self, feed: &FeedId, listed: &Listed) -> Vec<(String, String)> {
-        let namespaces = self
-            .namespaces
-            .iter()
-            .filter(|(name, _)| feed.concerns(name));
+        let namespaces = self.namespaces.iter().filter(|(name, _)| feed.concerns(name));
         match feed.kind {
             Kind::CLUSTER_SECRET => listed.missing(&feed.namespace, &self.secrets),
             Kind::PROJECT => listed.missing(&feed.namespace, &self.app_projects),

@@ -44,9 +44,7 @@ impl Entry {
 
     /// False only if no app can belong to both.
     pub fn may_overlap(&self, other: &Self) -> bool {
-        self.set()
-            .zip(other.set())
-            .is_none_or(|(own, other)| own == other)
+        self.set().zip(other.set()).is_none_or(|(own, other)| own == other)
     }
 
     fn is_concerned_with(&self, app: &App) -> bool {
@@ -54,10 +52,7 @@ impl Entry {
             Some(set) => app.set.as_deref() == Some(set),
             None => {
                 claim.selector.matches(&app.labels)
-                    || self
-                        .roster
-                        .as_ref()
-                        .is_some_and(|roster| roster.position(&app.name).is_some())
+                    || self.roster.as_ref().is_some_and(|roster| roster.position(&app.name).is_some())
             }
         })
     }
@@ -65,11 +60,7 @@ impl Entry {
     /// True if this run's sync of the app has ended, or this version answers a refresh that echelon asked for.
     fn awaits(&self, before: &App, after: &App) -> bool {
         let run = self.rollout.status.run.as_ref().map(|run| run.number);
-        let synced = after
-            .seen
-            .last_own
-            .as_ref()
-            .is_some_and(|own| Some(own.run) == run);
+        let synced = after.seen.last_own.as_ref().is_some_and(|own| Some(own.run) == run);
         synced && !after.is_busy() || before.seen.refresh_answered != after.seen.refresh_answered
     }
 }
@@ -81,15 +72,12 @@ impl Namespace {
             Some(set) => self.by_set.get(set),
             None => entry.claim.as_ref().map(|_| &self.apps),
         };
-        apps.map(|apps| apps.values().cloned().collect())
-            .unwrap_or_default()
+        apps.map(|apps| apps.values().cloned().collect()).unwrap_or_default()
     }
 
     /// The app of this name, or else the one before it, which is usually of the same set.
     pub fn app_like(&self, name: &str) -> Option<Arc<App>> {
-        let mut up_to = self
-            .apps
-            .range::<str, _>((Bound::Unbounded, Bound::Included(name)));
+        let mut up_to = self.apps.range::<str, _>((Bound::Unbounded, Bound::Included(name)));
         up_to.next_back().map(|(_, app)| app.clone())
     }
 
@@ -102,11 +90,7 @@ impl Namespace {
     }
 
     pub fn note_refresh(&mut self, app: &App, asked: Time) {
-        if let Some(cached) = self
-            .apps
-            .get(app.name.as_str())
-            .filter(|cached| cached.uid == app.uid)
-        {
+        if let Some(cached) = self.apps.get(app.name.as_str()).filter(|cached| cached.uid == app.uid) {
             let mut noted = App::clone(cached);
             noted.note_refresh(asked);
             self.replace_app(noted);
@@ -128,10 +112,7 @@ impl Namespace {
             return false;
         }
         let same = previous.filter(|previous| previous.rollout.uid() == rollout.uid());
-        let (before, after) = (
-            same.map(|same| &same.rollout.object.metadata),
-            &rollout.object.metadata,
-        );
+        let (before, after) = (same.map(|same| &same.rollout.object.metadata), &rollout.object.metadata);
         let relabelled = before.is_none_or(|before| before.labels != after.labels);
         let edited = before.is_none_or(|before| before.generation != after.generation);
         let entry = Entry {
@@ -144,10 +125,7 @@ impl Namespace {
             entry.touch.raise(Urgency::Edit);
         }
         if edited {
-            previous
-                .into_iter()
-                .chain([&entry])
-                .for_each(|entry| self.touch_neighbours(entry));
+            previous.into_iter().chain([&entry]).for_each(|entry| self.touch_neighbours(entry));
         }
         self.touch(Urgency::Routine, |other| other.after() == Some(&name));
         self.rollouts.insert(name, entry);
@@ -195,10 +173,7 @@ impl Namespace {
         }
         let app = Arc::new(app);
         if let Some(set) = &app.set {
-            self.by_set
-                .entry(set.clone())
-                .or_default()
-                .insert(name.clone(), app.clone());
+            self.by_set.entry(set.clone()).or_default().insert(name.clone(), app.clone());
         }
         self.apps.insert(name, app);
     }
@@ -216,11 +191,7 @@ impl Namespace {
     fn touch_for(&self, before: &App, after: &App) {
         for (name, entry) in &self.rollouts {
             if entry.is_concerned_with(before) || entry.is_concerned_with(after) {
-                entry.touch.raise(if entry.awaits(before, after) {
-                    Urgency::Progress
-                } else {
-                    Urgency::Routine
-                });
+                entry.touch.raise(if entry.awaits(before, after) { Urgency::Progress } else { Urgency::Routine });
                 self.touch(Urgency::Routine, |other| other.after() == Some(name));
             }
         }
@@ -228,9 +199,7 @@ impl Namespace {
 
     /// Those that may claim the same apps, and those that follow another: an edit can make or break a cycle.
     fn touch_neighbours(&self, entry: &Entry) {
-        self.touch(Urgency::Routine, |other| {
-            other.may_overlap(entry) || other.after().is_some()
-        });
+        self.touch(Urgency::Routine, |other| other.may_overlap(entry) || other.after().is_some());
     }
 
     fn touch(&self, urgency: Urgency, is_touched: impl Fn(&Entry) -> bool) {

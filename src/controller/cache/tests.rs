@@ -10,12 +10,9 @@ impl Fixture {
     fn put(&mut self, kind: Kind, name: &str, mut object: Value) -> String {
         self.1 += 1;
         let metadata = &mut object["metadata"];
-        for (key, value) in [
-            ("namespace", "ns"),
-            ("name", name),
-            ("uid", name),
-            ("resourceVersion", &self.1.to_string()),
-        ] {
+        for (key, value) in
+            [("namespace", "ns"), ("name", name), ("uid", name), ("resourceVersion", &self.1.to_string())]
+        {
             metadata[key] = value.into();
         }
         let json = object.to_string();
@@ -24,16 +21,11 @@ impl Fixture {
     }
 
     fn rollout(&mut self, name: &str, spec: Value) -> String {
-        self.put(
-            Kind::ROLLOUT,
-            name,
-            json!({"metadata": {"generation": self.1}, "spec": spec}),
-        )
+        self.put(Kind::ROLLOUT, name, json!({"metadata": {"generation": self.1}, "spec": spec}))
     }
 
     fn app(&mut self, name: &str, set: &str, health: &str) -> String {
-        let owner =
-            json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": set});
+        let owner = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": set});
         let app = json!({
             "metadata": {"ownerReferences": [owner], "labels": {"set": set}},
             "status": {"health": {"status": health}, "reconciledAt": self.1.to_string()},
@@ -44,28 +36,17 @@ impl Fixture {
     /// The rollouts that were touched since the last call.
     fn touched(&self) -> Vec<String> {
         let rollouts = self.0.rollouts(&Shard::default()).into_iter();
-        let mut names: Vec<_> = rollouts
-            .filter_map(|(id, touch)| touch.take().map(|_| id.name))
-            .collect();
+        let mut names: Vec<_> = rollouts.filter_map(|(id, touch)| touch.take().map(|_| id.name)).collect();
         names.sort();
         names
     }
 
     fn view(&self, name: &str) -> Option<View> {
-        self.0.view(&RolloutId {
-            namespace: "ns".into(),
-            name: name.into(),
-            uid: name.into(),
-        })
+        self.0.view(&RolloutId { namespace: "ns".into(), name: name.into(), uid: name.into() })
     }
 
     fn apps_of(&self, rollout: &str) -> Vec<String> {
-        self.view(rollout)
-            .unwrap()
-            .apps
-            .iter()
-            .map(|app| app.name.clone())
-            .collect()
+        self.view(rollout).unwrap().apps.iter().map(|app| app.name.clone()).collect()
     }
 }
 
@@ -78,24 +59,15 @@ fn following(rollout: &str) -> Value {
 }
 
 fn feed(kind: Kind, namespace: &str) -> FeedId {
-    FeedId {
-        kind,
-        namespace: namespace.into(),
-    }
+    FeedId { kind, namespace: namespace.into() }
 }
 
 #[test]
 fn a_change_touches_only_the_rollouts_that_read_it() {
     let mut cache = Fixture::default();
     cache.rollout("web", of_set("web"));
-    cache.rollout(
-        "api",
-        json!({"sourceRef": {"name": "api"}, "policyRef": {"name": "standard"}}),
-    );
-    cache.rollout(
-        "by-label",
-        json!({"applicationSelector": {"matchLabels": {"set": "api"}}}),
-    );
+    cache.rollout("api", json!({"sourceRef": {"name": "api"}, "policyRef": {"name": "standard"}}));
+    cache.rollout("by-label", json!({"applicationSelector": {"matchLabels": {"set": "api"}}}));
     cache.rollout("follower", following("web"));
     cache.touched();
 
@@ -105,14 +77,12 @@ fn a_change_touches_only_the_rollouts_that_read_it() {
     assert_eq!(cache.touched(), [""; 0], "Argo CD only stamped it");
     cache.app("a", "api", "Healthy");
     assert_eq!(cache.touched(), ["api", "by-label", "follower", "web"]);
-    assert_eq!(
-        (cache.apps_of("web").len(), cache.apps_of("api").len()),
-        (0, 1)
-    );
+    assert_eq!((cache.apps_of("web").len(), cache.apps_of("api").len()), (0, 1));
     cache.put(Kind::POLICY, "standard", json!({"spec": {}}));
     assert_eq!(cache.touched(), ["api"]);
 
-    let secret = |token: &str| json!({"stringData": {"server": "s", "config": json!({"bearerToken": token}).to_string()}});
+    let secret =
+        |token: &str| json!({"stringData": {"server": "s", "config": json!({"bearerToken": token}).to_string()}});
     cache.put(Kind::CLUSTER_SECRET, "east", secret("old"));
     assert_eq!(cache.touched().len(), 4);
     cache.put(Kind::CLUSTER_SECRET, "east", secret("new"));
@@ -126,9 +96,7 @@ fn neither_an_old_version_nor_a_late_answer_undoes_a_newer_change() {
     let old = cache.app("a", "web", "Healthy");
     let answer = cache.app("a", "web", "Degraded");
     let app = cache.view("web").unwrap().apps[0].clone();
-    cache
-        .0
-        .put(Kind::APPLICATION, &Identity::of(&old), &old, true);
+    cache.0.put(Kind::APPLICATION, &Identity::of(&old), &old, true);
     cache.0.fold_app("ns", &app, &old, false);
     assert_eq!(cache.view("web").unwrap().apps[0], app);
 
@@ -144,14 +112,10 @@ fn a_relist_removes_what_vanished_and_keeps_the_rest_as_it_is() {
     let kept = cache.app("a", "web", "Healthy");
     cache.app("b", "web", "Healthy");
     let before = cache.view("web").unwrap().apps;
-    cache
-        .0
-        .retain(&feed(Kind::APPLICATION, "elsewhere"), &Listed::default());
+    cache.0.retain(&feed(Kind::APPLICATION, "elsewhere"), &Listed::default());
     assert_eq!(cache.apps_of("web"), ["a", "b"]);
 
-    cache
-        .0
-        .put(Kind::APPLICATION, &Identity::of(&kept), &kept, true);
+    cache.0.put(Kind::APPLICATION, &Identity::of(&kept), &kept, true);
     let mut listed = Listed::default();
     listed.insert("ns", "a");
     cache.0.retain(&feed(Kind::APPLICATION, "*"), &listed);
@@ -180,32 +144,14 @@ fn nothing_is_planned_on_a_feed_that_is_down() {
 fn elders_go_by_age_then_name_and_a_broken_one_keeps_its_claim() {
     let mut cache = Fixture::default();
     let broken = json!({"sourceRef": {"name": "web"}, "stages": 7});
-    for (name, day, spec) in [
-        ("z", 1, broken),
-        ("a", 2, of_set("web")),
-        ("b", 2, of_set("web")),
-        ("api", 1, of_set("api")),
-    ] {
+    for (name, day, spec) in
+        [("z", 1, broken), ("a", 2, of_set("web")), ("b", 2, of_set("web")), ("api", 1, of_set("api"))]
+    {
         let metadata = json!({"creationTimestamp": format!("2027-01-0{day}T00:00:00Z")});
-        cache.put(
-            Kind::ROLLOUT,
-            name,
-            json!({"metadata": metadata, "spec": spec}),
-        );
+        cache.put(Kind::ROLLOUT, name, json!({"metadata": metadata, "spec": spec}));
     }
-    let elders = |name| {
-        cache
-            .view(name)
-            .unwrap()
-            .elders
-            .into_iter()
-            .map(|elder| elder.name)
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(
-        [elders("z"), elders("a"), elders("b")],
-        [vec![], vec!["z"], vec!["z", "a"]]
-    );
+    let elders = |name| cache.view(name).unwrap().elders.into_iter().map(|elder| elder.name).collect::<Vec<_>>();
+    assert_eq!([elders("z"), elders("a"), elders("b")], [vec![], vec!["z"], vec!["z", "a"]]);
     cache.touched();
     cache.0.remove(Kind::ROLLOUT, "ns", "z");
     assert_eq!(cache.touched(), ["a", "b"]);
@@ -217,10 +163,7 @@ fn a_cycle_is_seen_from_every_rollout_that_leads_into_it_until_it_is_broken() {
     for (name, after) in [("tail", "a"), ("a", "b"), ("b", "a")] {
         cache.rollout(name, following(after));
     }
-    assert_eq!(
-        cache.view("tail").unwrap().upstream.unwrap().cycle.unwrap(),
-        ["tail", "a", "b"]
-    );
+    assert_eq!(cache.view("tail").unwrap().upstream.unwrap().cycle.unwrap(), ["tail", "a", "b"]);
     cache.touched();
     cache.rollout("b", of_set("web"));
     assert_eq!(cache.touched(), ["a", "b", "tail"]);
@@ -231,13 +174,9 @@ fn a_cycle_is_seen_from_every_rollout_that_leads_into_it_until_it_is_broken() {
 fn a_rollouts_own_write_wakes_its_followers_and_not_itself() {
     let mut cache = Fixture::default();
     cache.rollout("follower", following("web"));
-    let written = cache
-        .rollout("web", of_set("web"))
-        .replace(r#""resourceVersion":"2""#, r#""resourceVersion":"3""#);
+    let written = cache.rollout("web", of_set("web")).replace(r#""resourceVersion":"2""#, r#""resourceVersion":"3""#);
     cache.touched();
     cache.0.fold_rollout(Arc::new(Rollout::decode(&written)));
-    cache
-        .0
-        .put(Kind::ROLLOUT, &Identity::of(&written), &written, false);
+    cache.0.put(Kind::ROLLOUT, &Identity::of(&written), &written, false);
     assert_eq!(cache.touched(), ["follower"]);
 }

@@ -29,10 +29,7 @@ impl Touch {
         self.0.send_if_modified(|touched| {
             let rises = touched.is_none_or(|touched| touched.urgency < urgency);
             if rises {
-                *touched = Some(Touched {
-                    urgency,
-                    at: Instant::now(),
-                });
+                *touched = Some(Touched { urgency, at: Instant::now() });
             }
             rises
         });
@@ -55,8 +52,6 @@ impl Touch {
     pub async fn above(&self, urgency: Option<Urgency>) {
         let mut changes = self.0.subscribe();
         // It cannot fail, since `self` is a sender.
-        let _ = changes
-            .wait_for(|touched| touched.map(|touched| touched.urgency) > urgency)
-            .await;
+        let _ = changes.wait_for(|touched| touched.map(|touched| touched.urgency) > urgency).await;
     }
 }

@@ -34,40 +34,19 @@ impl Cache {
         if state.down.iter().any(|feed| feed.concerns(&id.namespace)) {
             return None;
         }
-        let State {
-            namespaces,
-            secrets,
-            app_projects,
-            settings,
-            clusters,
-            projects,
-            ..
-        } = &mut *state;
+        let State { namespaces, secrets, app_projects, settings, clusters, projects, .. } = &mut *state;
         let namespace = namespaces.get(&id.namespace)?;
-        let entry = namespace
-            .rollouts
-            .get(&id.name)
-            .filter(|entry| entry.rollout.uid() == id.uid)?;
+        let entry = namespace.rollouts.get(&id.name).filter(|entry| entry.rollout.uid() == id.uid)?;
         let upstream = entry.after().and_then(|name| namespace.rollouts.get(name));
         let globals = settings.values().next().map_or(&[][..], Vec::as_slice);
         Some(View {
             now: self.clock.now(),
             rollout: entry.rollout.clone(),
-            policy: entry
-                .policy()
-                .and_then(|name| namespace.policies.get(name))
-                .cloned(),
-            set: entry
-                .set()
-                .and_then(|name| namespace.sets.get(name))
-                .copied(),
+            policy: entry.policy().and_then(|name| namespace.policies.get(name)).cloned(),
+            set: entry.set().and_then(|name| namespace.sets.get(name)).copied(),
             apps: namespace.apps_of(entry).into(),
-            clusters: clusters
-                .get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned())))
-                .clone(),
-            projects: projects
-                .get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into())
-                .clone(),
+            clusters: clusters.get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned()))).clone(),
+            projects: projects.get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into()).clone(),
             elders: elders(namespace, entry),
             upstream: upstream.map(|upstream| Upstream {
                 rollout: upstream.rollout.clone(),
@@ -81,23 +60,14 @@ impl Cache {
 /// Oldest first. Creation times are whole seconds, so names break ties.
 fn elders(namespace: &Namespace, entry: &Entry) -> Vec<Elder> {
     fn age(entry: &Entry) -> impl Ord + use<'_> {
-        (
-            &entry.rollout.object.metadata.creation_timestamp,
-            entry.rollout.name(),
-        )
+        (&entry.rollout.object.metadata.creation_timestamp, entry.rollout.name())
     }
-    let older = namespace
-        .rollouts
-        .values()
-        .filter(|other| other.may_overlap(entry) && age(other) < age(entry));
+    let older = namespace.rollouts.values().filter(|other| other.may_overlap(entry) && age(other) < age(entry));
     let mut older: Vec<_> = older.collect();
     older.sort_by_key(|entry| age(entry));
-    let elders = older.into_iter().filter_map(|entry| {
-        Some(Elder {
-            name: entry.rollout.name().to_owned(),
-            claim: entry.claim.clone()?,
-        })
-    });
+    let elders = older
+        .into_iter()
+        .filter_map(|entry| Some(Elder { name: entry.rollout.name().to_owned(), claim: entry.claim.clone()? }));
     elders.collect()
 }
 

@@ -28,47 +28,29 @@ impl Worker {
     ) -> Result<Committed, HubError> {
         let shell = self.shell.clone();
         self.observe(&rollout);
-        let Plan {
-            mut status,
-            roster,
-            store_first,
-            finalizer,
-            events,
-            ..
-        } = plan;
+        let Plan { mut status, roster, store_first, finalizer, events, .. } = plan;
         if let (Some(roster), Some(run)) = (roster, &mut status.run) {
-            run.roster =
-                store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;
+            run.roster = store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;
             self.rosters.insert(run.roster.clone(), roster);
         }
 
         let mut stored_rosters = Vec::new();
-        let (had, has) = (
-            store::named_rosters(&rollout.status),
-            store::named_rosters(&status),
-        );
+        let (had, has) = (store::named_rosters(&rollout.status), store::named_rosters(&status));
         let (rosters_change, drops_roster) = (had != has, !had.is_subset(&has));
         // Taking the finalizer off may be the rollout's last moment.
         let flips = finalizer != rollout.has_finalizer();
         self.unstored = None;
         if status != rollout.status {
             if drops_roster {
-                stored_rosters = store::stored_rosters(&shell.hub, &rollout)
-                    .await
-                    .unwrap_or_default();
+                stored_rosters = store::stored_rosters(&shell.hub, &rollout).await.unwrap_or_default();
             }
             if store_first || rosters_change || flips {
                 rollout = self.write(&rollout, status).await?;
             } else {
-                self.unstored = Some(Unstored {
-                    status: Arc::new(status),
-                    base: rollout.clone(),
-                });
+                self.unstored = Some(Unstored { status: Arc::new(status), base: rollout.clone() });
             }
         }
-        events
-            .iter()
-            .for_each(|event| shell.events.report(&rollout, event, now));
+        events.iter().for_each(|event| shell.events.report(&rollout, event, now));
 
         // Kubernetes adds no finalizer to an object that is being deleted.
         if flips && !(finalizer && rollout.object.metadata.deletion_timestamp.is_some()) {
@@ -76,22 +58,12 @@ impl Worker {
             shell.cache.fold_rollout(rollout.clone());
             self.touch.raise(super::Urgency::Progress);
         }
-        Ok(Committed {
-            rollout,
-            stored_rosters,
-        })
+        Ok(Committed { rollout, stored_rosters })
     }
 
     /// Writes what no effect has to wait for.
-    pub(super) async fn finish(
-        &mut self,
-        Committed {
-            rollout,
-            stored_rosters,
-        }: Committed,
-    ) -> Result<(), HubError> {
-        if let Err(error) = store::delete_rosters(&self.shell.hub, &rollout, &stored_rosters).await
-        {
+    pub(super) async fn finish(&mut self, Committed { rollout, stored_rosters }: Committed) -> Result<(), HubError> {
+        if let Err(error) = store::delete_rosters(&self.shell.hub, &rollout, &stored_rosters).await {
             tracing::warn!("an old roster stays until the next run: {error}");
         }
         let is_due = self.lazy_at <= Instant::now();
@@ -101,11 +73,7 @@ impl Worker {
         Ok(())
     }
 
-    async fn write(
-        &mut self,
-        rollout: &Rollout,
-        status: RolloutStatus,
-    ) -> Result<Arc<Rollout>, HubError> {
+    async fn write(&mut self, rollout: &Rollout, status: RolloutStatus) -> Result<Arc<Rollout>, HubError> {
         let written = Arc::new(store::write_status(&self.shell.hub, rollout, status).await?);
         self.lazy_at = Instant::now() + LAZY_INTERVAL;
         self.shell.cache.fold_rollout(written.clone());
@@ -116,9 +84,7 @@ impl Worker {
 
     fn observe(&mut self, rollout: &Rollout) {
         if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
-            self.shell
-                .metrics
-                .observe(rollout.namespace(), rollout.name(), &rollout.status);
+            self.shell.metrics.observe(rollout.namespace(), rollout.name(), &rollout.status);
         }
     }
 }

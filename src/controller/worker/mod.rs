@@ -76,9 +76,7 @@ impl Worker {
         touch.raise(Urgency::Edit);
         let news = touch.clone();
         Self {
-            observer: shell.members.observer(&id.namespace, &id.uid, move || {
-                news.raise(Urgency::Progress)
-            }),
+            observer: shell.members.observer(&id.namespace, &id.uid, move || news.raise(Urgency::Progress)),
             calls: Calls::new(shell.clone()),
             writes: Writes::new(shell.clone(), &id.namespace),
             shell,
@@ -87,12 +85,7 @@ impl Worker {
             rosters: Rosters::default(),
             unstored: None,
             lazy_at: now,
-            last: LastPlan {
-                at: now,
-                cost: Duration::ZERO,
-                in_flight: 0,
-                wake: None,
-            },
+            last: LastPlan { at: now, cost: Duration::ZERO, in_flight: 0, wake: None },
             setback: None,
             observed: 0,
         }
@@ -120,29 +113,15 @@ impl Worker {
             self.stand_still();
             return Ok(());
         };
-        let unmet = self
-            .calls
-            .obstacle(&inputs.snapshot(), &self.id.namespace)
-            .await;
+        let unmet = self.calls.obstacle(&inputs.snapshot(), &self.id.namespace).await;
         inputs.obstacles.extend(unmet);
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
         let reported = self.writes.obstacle();
         let (mut plan, cost) = inputs.plan().await;
-        tracing::debug!(
-            ?cost,
-            effects = plan.effects.len(),
-            plan.store_first,
-            plan.in_flight,
-            "planned"
-        );
+        tracing::debug!(?cost, effects = plan.effects.len(), plan.store_first, plan.in_flight, "planned");
         let freed_at = self.slot_freed_at(touched);
-        self.last = LastPlan {
-            at: Instant::now(),
-            cost,
-            in_flight: plan.in_flight,
-            wake: plan.wake,
-        };
+        self.last = LastPlan { at: Instant::now(), cost, in_flight: plan.in_flight, wake: plan.wake };
 
         let effects = std::mem::take(&mut plan.effects);
         let observe = std::mem::take(&mut plan.observe);
@@ -153,9 +132,7 @@ impl Worker {
         let (mut actions, mut writes) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
-                Effect::Workload(_) | Effect::Check(_) if !leads => {
-                    self.last.wake = Some(now + LEASE_RETRY)
-                }
+                Effect::Workload(_) | Effect::Check(_) if !leads => self.last.wake = Some(now + LEASE_RETRY),
                 Effect::Workload(action) => actions.push(action),
                 Effect::Check(call) => self.calls.start(call, now),
                 write => writes.push(write),
@@ -184,53 +161,34 @@ impl Worker {
                 return Ok(None);
             };
             if let Some(error) = &view.rollout.status_error {
-                if std::mem::replace(&mut self.observed, view.rollout.version)
-                    != view.rollout.version
-                {
+                if std::mem::replace(&mut self.observed, view.rollout.version) != view.rollout.version {
                     tracing::error!("this rollout is left alone: {error}");
                 }
                 return Ok(None);
             }
             // An edit of the spec or an annotation leaves the plan's status valid. Another writer's does not.
             self.unstored.take_if(|unstored| {
-                !Arc::ptr_eq(&unstored.base, &view.rollout)
-                    && unstored.base.status != view.rollout.status
+                !Arc::ptr_eq(&unstored.base, &view.rollout) && unstored.base.status != view.rollout.status
             });
-            let unstored = self
-                .unstored
-                .as_ref()
-                .map(|unstored| unstored.status.clone());
+            let unstored = self.unstored.as_ref().map(|unstored| unstored.status.clone());
             let status = unstored.as_deref().unwrap_or(&view.rollout.status);
             let own = roster_of(status);
             let past = crate::plan::roster_wanted(&view.rollout.object, status).unwrap_or_default();
-            let upstream = view
-                .upstream
-                .as_ref()
-                .map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
-            let wanted = [
-                (own, &view.apps[..]),
-                (past, &view.apps[..]),
-                upstream.unwrap_or_default(),
-            ];
+            let upstream =
+                view.upstream.as_ref().map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
+            let wanted = [(own, &view.apps[..]), (past, &view.apps[..]), upstream.unwrap_or_default()];
             let stalled = standing.as_ref().is_some_and(|obstacle| obstacle.stalls);
-            match self
-                .rosters
-                .load(&self.shell.hub, &self.id.namespace, &wanted)
-                .await
-            {
+            match self.rosters.load(&self.shell.hub, &self.id.namespace, &wanted).await {
                 // The view has aged meanwhile.
                 Ok(true) => continue,
                 Err(error) if !stalled => return Err(error),
                 Ok(false) | Err(_) => {}
             }
-            let [roster, past_roster, upstream_roster] =
-                wanted.map(|(names, _)| self.rosters.get(names));
+            let [roster, past_roster, upstream_roster] = wanted.map(|(names, _)| self.rosters.get(names));
             self.shell.cache.note_roster(&self.id, roster.as_ref());
             let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
             return Ok(Some(Inputs {
-                obstacles: undecodable(&view)
-                    .chain(trouble.into_iter().flatten())
-                    .collect(),
+                obstacles: undecodable(&view).chain(trouble.into_iter().flatten()).collect(),
                 view,
                 unstored,
                 roster,
@@ -243,10 +201,7 @@ impl Worker {
     }
 
     fn standing(&self) -> Option<Obstacle> {
-        let setback = self
-            .setback
-            .as_ref()
-            .filter(|setback| Instant::now() < setback.retry_at);
+        let setback = self.setback.as_ref().filter(|setback| Instant::now() < setback.retry_at);
         setback?.obstacle.clone()
     }
 
@@ -265,17 +220,12 @@ impl Worker {
         self.writes.call_off();
         self.unstored = None;
         self.touch.raise(Urgency::Edit);
-        let count = self
-            .setback
-            .as_ref()
-            .map_or(1, |setback| setback.count.saturating_add(1));
+        let count = self.setback.as_ref().map_or(1, |setback| setback.count.saturating_add(1));
         let mut wait = backoff(count, FIRST_RETRY, LONGEST_RETRY);
         let outdated = error.kind == Kind::ROLLOUT && (error.is_conflict() || error.is_not_found());
         if outdated {
             tracing::debug!("planning again: {error}");
-            let RolloutId {
-                namespace, name, ..
-            } = &self.id;
+            let RolloutId { namespace, name, .. } = &self.id;
             if let Ok(Some(rollout)) = store::read_rollout(&self.shell.hub, namespace, name).await {
                 self.shell.cache.fold_rollout(Arc::new(rollout));
                 wait = if count == 1 { Duration::ZERO } else { wait };
@@ -292,16 +242,8 @@ impl Worker {
             ),
             stalls: true,
         });
-        self.setback = Some(Setback {
-            count,
-            retry_at: Instant::now() + wait,
-            obstacle,
-        });
-        if outdated {
-            Reconciled::Conflict
-        } else {
-            Reconciled::Error
-        }
+        self.setback = Some(Setback { count, retry_at: Instant::now() + wait, obstacle });
+        if outdated { Reconciled::Conflict } else { Reconciled::Error }
     }
 }
 
@@ -310,14 +252,7 @@ fn roster_of(status: &RolloutStatus) -> &[String] {
 }
 
 fn undecodable(view: &View) -> impl Iterator<Item = Obstacle> {
-    let of_policy = view
-        .policy
-        .iter()
-        .filter_map(|policy| policy.0.as_ref().err())
-        .flatten();
+    let of_policy = view.policy.iter().filter_map(|policy| policy.0.as_ref().err()).flatten();
     let errors = view.rollout.spec_errors.iter().chain(of_policy);
-    errors.map(|error| Obstacle {
-        message: error.clone(),
-        stalls: true,
-    })
+    errors.map(|error| Obstacle { message: error.clone(), stalls: true })
 }

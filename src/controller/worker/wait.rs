@@ -42,24 +42,11 @@ impl Worker {
     fn due_in(&self, touched: Option<Urgency>) -> Option<Duration> {
         let now = Instant::now();
         let until = |time: Instant| time.saturating_duration_since(now);
-        if let Some(Setback {
-            retry_at,
-            obstacle: None,
-            ..
-        }) = self.setback
-        {
+        if let Some(Setback { retry_at, obstacle: None, .. }) = self.setback {
             return Some(until(retry_at));
         }
-        let gathered = |urgency| {
-            until(self.last.at + pace::gather(urgency, self.last.cost, self.last.in_flight))
-        };
-        let woken = |wake| {
-            self.shell
-                .cache
-                .clock
-                .until(wake)
-                .max(gathered(Urgency::Progress))
-        };
+        let gathered = |urgency| until(self.last.at + pace::gather(urgency, self.last.cost, self.last.in_flight));
+        let woken = |wake| self.shell.cache.clock.until(wake).max(gathered(Urgency::Progress));
         let reasons = [
             touched.map(gathered),
             self.last.wake.map(woken),
@@ -74,17 +61,13 @@ impl Worker {
     /// When the news or the timer came that may have freed a slot for the plan about to be made.
     pub(super) fn slot_freed_at(&self, touched: Option<Touched>) -> Option<Instant> {
         let news = touched.filter(|touched| touched.urgency == Urgency::Progress);
-        let timer = self
-            .overdue()
-            .and_then(|late| Instant::now().checked_sub(late));
+        let timer = self.overdue().and_then(|late| Instant::now().checked_sub(late));
         let causes = news.map(|touched| touched.at).into_iter().chain(timer);
         causes.min().filter(|_| self.last.in_flight > 0)
     }
 
     /// How long ago the last plan wanted to be woken.
     fn overdue(&self) -> Option<Duration> {
-        (self.shell.cache.clock.now() - self.last.wake?)
-            .to_std()
-            .ok()
+        (self.shell.cache.clock.now() - self.last.wake?).to_std().ok()
     }
 }

@@ -33,38 +33,21 @@ impl Planner<'_> {
             return true;
         }
         let member = &self.members[i];
-        let Workload {
-            object,
-            step,
-            steps,
-            ..
-        } = workload;
+        let Workload { object, step, steps, .. } = workload;
         let held_until = workload.since + settings.step_hold;
         let has_held = self.out.reached(held_until);
         if !has_held {
-            self.out.wait(
-                WaitReason::Bake,
-                Some(member.cluster_name()),
-                Some(held_until),
-                || {
-                    format!(
-                        "{} holds {object} at step {step} of {steps}",
-                        member.title()
-                    )
-                },
-            );
+            self.out.wait(WaitReason::Bake, Some(member.cluster_name()), Some(held_until), || {
+                format!("{} holds {object} at step {step} of {steps}", member.title())
+            });
         }
         let group = leg.group_at(member.site).map(std::slice::from_ref);
-        if self.call_checks(at, group.unwrap_or_default(), held_until) == Gate::Closed || !has_held
-        {
+        if self.call_checks(at, group.unwrap_or_default(), held_until) == Gate::Closed || !has_held {
             return false;
         }
         if settings.resume == Resume::Manual && flight.approved_step < *step {
-            let command = format!(
-                "echelon approve {} --cluster {}",
-                self.name(),
-                shell_word(self.members[i].cluster_name())
-            );
+            let command =
+                format!("echelon approve {} --cluster {}", self.name(), shell_word(self.members[i].cluster_name()));
             self.wait_in_flight(i, WaitReason::StepApproval, || {
                 format!("has {object} waiting at step {step} of {steps}: {command}")
             });
@@ -81,26 +64,21 @@ impl Planner<'_> {
         };
         let has_reached = |i: usize| {
             let member = &self.members[i];
-            let peer = member.entry.flight.filter(|flight| {
-                flight.purpose == Purpose::Release
-                    && member.is_pending()
-                    && member.leg() == Some(at)
-            });
+            let peer = member
+                .entry
+                .flight
+                .filter(|flight| flight.purpose == Purpose::Release && member.is_pending() && member.leg() == Some(at));
             // An app that queues behind another of its cluster cannot come before that one has finished.
-            let Some(flight) = peer.filter(|flight| {
-                has_steps(member.app) && !(flight.step == Step::Queued && flight.held.is_some())
-            }) else {
+            let Some(flight) =
+                peer.filter(|flight| has_steps(member.app) && !(flight.step == Step::Queued && flight.held.is_some()))
+            else {
                 return true;
             };
             let reading = self.snapshot.readings.get(&member.app.name);
-            let reading = reading.filter(|reading| {
-                reading.read_at >= member.app.seen.operation_since && reading.read_error.is_none()
-            });
+            let reading = reading
+                .filter(|reading| reading.read_at >= member.app.seen.operation_since && reading.read_error.is_none());
             reading.is_some_and(|reading| {
-                let mut stepped = reading
-                    .workloads
-                    .iter()
-                    .filter(|workload| workload.object.kind.has_steps());
+                let mut stepped = reading.workloads.iter().filter(|workload| workload.object.kind.has_steps());
                 stepped.all(|workload| self.has_applied(i, flight, workload) && is_there(workload))
             })
         };
@@ -112,14 +90,8 @@ impl Planner<'_> {
         reached
     }
 
-    pub(in crate::plan) fn waits_for_approval(
-        &self,
-        i: usize,
-        flight: Flight,
-        workload: &Workload,
-    ) -> bool {
-        let waits =
-            workload.state == WorkloadState::Waiting && workload.step > flight.approved_step;
+    pub(in crate::plan) fn waits_for_approval(&self, i: usize, flight: Flight, workload: &Workload) -> bool {
+        let waits = workload.state == WorkloadState::Waiting && workload.step > flight.approved_step;
         waits && flight.purpose == Purpose::Release && self.has_applied(i, flight, workload)
     }
 }

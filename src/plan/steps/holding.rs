@@ -15,8 +15,7 @@ impl Planner<'_> {
     /// True if this flight takes the app's CloneSets through batches.
     pub(super) fn is_batched(&self, i: usize, flight: Flight) -> bool {
         let settings = self.stage_of(i).workloads.as_ref();
-        flight.purpose == Purpose::Release
-            && settings.is_some_and(|settings| !settings.clone_set_batches.is_empty())
+        flight.purpose == Purpose::Release && settings.is_some_and(|settings| !settings.clone_set_batches.is_empty())
     }
 
     pub(super) fn is_ours(&self, mark: &Option<String>) -> bool {
@@ -32,18 +31,12 @@ impl Planner<'_> {
             return false;
         };
         let mut ready = true;
-        for workload in reading
-            .workloads
-            .iter()
-            .filter(|workload| workload.object.kind == WorkloadKind::CloneSet)
-        {
+        for workload in reading.workloads.iter().filter(|workload| workload.object.kind == WorkloadKind::CloneSet) {
             // One left part-way by an earlier run is claimed again, or the sync would skip its first batches.
             if !self.is_ours(&workload.claimed_by) || workload.step > 0 {
                 ready = false;
                 self.act_on(i, workload, WorkloadVerb::Claim);
-                self.wait_in_flight(i, WaitReason::Step, || {
-                    format!("waits until {} is claimed", workload.object)
-                });
+                self.wait_in_flight(i, WaitReason::Step, || format!("waits until {} is claimed", workload.object));
             }
         }
         ready
@@ -63,22 +56,14 @@ impl Planner<'_> {
 
     /// Suspends a failed app's unfinished rollouts, whose timed steps would go on. True when that is over.
     pub(in crate::plan) fn park_steps(&mut self, i: usize, flight: Flight) -> bool {
-        if !self.is_driven(i)
-            || self.stall.is_some()
-            || self.out.reached(flight.since + PARKING_PATIENCE)
-        {
+        if !self.is_driven(i) || self.stall.is_some() || self.out.reached(flight.since + PARKING_PATIENCE) {
             return true;
         }
-        let Some(reading) = self
-            .read(i, flight.since, false)
-            .filter(|reading| reading.read_error.is_none())
-        else {
+        let Some(reading) = self.read(i, flight.since, false).filter(|reading| reading.read_error.is_none()) else {
             return false;
         };
-        let moving = reading
-            .workloads
-            .iter()
-            .filter(|workload| workload.object.kind.has_steps() && !is_finished(workload));
+        let moving =
+            reading.workloads.iter().filter(|workload| workload.object.kind.has_steps() && !is_finished(workload));
         moving.filter(|workload| !self.suspend(i, workload)).count() == 0
     }
 }

@@ -31,24 +31,14 @@ pub enum Steps {
 
 impl Steps {
     fn done(workload: &Workload) -> Self {
-        Self::Done {
-            misread: workload.misread_by_argo,
-            since: workload.since,
-        }
+        Self::Done { misread: workload.misread_by_argo, since: workload.since }
     }
 
     fn and(self, other: Self) -> Self {
         match (self, other) {
-            (
-                Self::Done { misread, since },
-                Self::Done {
-                    misread: also,
-                    since: later,
-                },
-            ) => Self::Done {
-                misread: misread || also,
-                since: since.max(later),
-            },
+            (Self::Done { misread, since }, Self::Done { misread: also, since: later }) => {
+                Self::Done { misread: misread || also, since: since.max(later) }
+            }
             _ => self.max(other),
         }
     }
@@ -70,28 +60,20 @@ impl Planner<'_> {
         };
 
         let mut steps = Steps::NotDriven;
-        for workload in reading
-            .workloads
-            .iter()
-            .filter(|workload| workload.object.kind.has_steps())
-        {
+        for workload in reading.workloads.iter().filter(|workload| workload.object.kind.has_steps()) {
             self.list_workload(i, flight, workload);
             steps = steps.and(self.drive(i, flight, workload));
         }
         if flight.step == Step::Settling && matches!(steps, Steps::Done { .. } | Steps::NotDriven) {
-            self.members[i].entry.marked = reading.workloads.iter().any(|workload| {
-                self.is_ours(&workload.claimed_by) || self.is_ours(&workload.suspended_by)
-            });
+            self.members[i].entry.marked = reading
+                .workloads
+                .iter()
+                .any(|workload| self.is_ours(&workload.claimed_by) || self.is_ours(&workload.suspended_by));
         }
         // Where Argo CD's health is set aside, the plain workloads must answer for themselves.
-        let lagging = reading
-            .workloads
-            .iter()
-            .find(|workload| !is_finished(workload));
+        let lagging = reading.workloads.iter().find(|workload| !is_finished(workload));
         match (steps, lagging) {
-            (Steps::Done { misread: true, .. }, Some(workload)) => {
-                self.wait_for_workload(i, workload)
-            }
+            (Steps::Done { misread: true, .. }, Some(workload)) => self.wait_for_workload(i, workload),
             _ => steps,
         }
     }
@@ -100,33 +82,21 @@ impl Planner<'_> {
     fn drive(&mut self, i: usize, flight: Flight, workload: &Workload) -> Steps {
         let carries_release = matches!(flight.purpose, Purpose::Release | Purpose::CatchUp);
         let is_wanted = self.is_wanted(flight.purpose);
-        let stopped = if is_wanted {
-            Steps::Held
-        } else {
-            Steps::Parked
-        };
+        let stopped = if is_wanted { Steps::Held } else { Steps::Parked };
         let finished = is_finished(workload);
         if self.members[i].is_drained(self.stage_of(i)) || self.stall.is_some() {
             if finished {
                 return Steps::done(workload);
             }
             self.wait_in_flight(i, WaitReason::Drained, || {
-                format!(
-                    "is drained, so {} is left at step {}",
-                    workload.object, workload.step
-                )
+                format!("is drained, so {} is left at step {}", workload.object, workload.step)
             });
             return stopped;
         }
-        let must_hold = (self.paused && flight.purpose != Purpose::Rollback)
-            || (carries_release && self.is_halted());
+        let must_hold = (self.paused && flight.purpose != Purpose::Rollback) || (carries_release && self.is_halted());
         // One that looks finished while the sync still runs may be about to get its new template.
         if must_hold && !(finished && flight.step == Step::Settling) {
-            return if self.suspend(i, workload) || is_wanted {
-                stopped
-            } else {
-                Steps::Moving
-            };
+            return if self.suspend(i, workload) || is_wanted { stopped } else { Steps::Moving };
         }
         if !self.has_applied(i, flight, workload) {
             return Steps::Moving;
@@ -139,20 +109,14 @@ impl Planner<'_> {
 
     /// Until the sync has applied its template, whatever a workload waits at is an earlier release's step.
     fn has_applied(&self, i: usize, flight: Flight, workload: &Workload) -> bool {
-        let operation = self.members[i]
-            .app
-            .operation
-            .as_ref()
-            .filter(|operation| operation.id == Some(self.operation_id(i)));
+        let operation =
+            self.members[i].app.operation.as_ref().filter(|operation| operation.id == Some(self.operation_id(i)));
         let applied = operation.is_some_and(|operation| {
-            operation
-                .applied
-                .iter()
-                .any(|applied| applied.object == workload.template_holder)
+            operation.applied.iter().any(|applied| applied.object == workload.template_holder)
         });
         let member = &self.members[i];
-        let is_replaced = member.overwritten_with().is_some()
-            || (member.entry.unsettled && member.status != SyncStatus::Synced);
+        let is_replaced =
+            member.overwritten_with().is_some() || (member.entry.unsettled && member.status != SyncStatus::Synced);
         applied || (flight.step == Step::Settling && !is_replaced && !member.app.is_busy())
     }
 
@@ -162,8 +126,7 @@ impl Planner<'_> {
         if workload.state == WorkloadState::Stale {
             return self.wait_for_workload(i, workload);
         }
-        if self.is_ours(&workload.claimed_by) && (!batched || workload.state == WorkloadState::Done)
-        {
+        if self.is_ours(&workload.claimed_by) && (!batched || workload.state == WorkloadState::Done) {
             self.act_on(i, workload, WorkloadVerb::Release);
             return self.wait_for_workload(i, workload);
         }
@@ -176,15 +139,12 @@ impl Planner<'_> {
             WorkloadState::Done => done,
             WorkloadState::RolledBack if flight.purpose == Purpose::Rollback => done,
             // An abort leaves the release in the spec. Kruise is rolled back by the template, which Argo CD would see.
-            WorkloadState::RolledBack if workload.object.kind == WorkloadKind::ArgoRollout => {
-                Steps::Failed
-            }
+            WorkloadState::RolledBack if workload.object.kind == WorkloadKind::ArgoRollout => Steps::Failed,
             WorkloadState::RolledBack if self.members[i].status == SyncStatus::Synced => done,
             WorkloadState::Failed
-                if self.out.reached(
-                    workload.since.max(self.members[i].app.seen.operation_since)
-                        + stage.max_degraded,
-                ) =>
+                if self
+                    .out
+                    .reached(workload.since.max(self.members[i].app.seen.operation_since) + stage.max_degraded) =>
             {
                 Steps::Failed
             }
@@ -200,13 +160,7 @@ impl Planner<'_> {
             }
             WorkloadState::Waiting if !self.may_approve(i, flight, workload) => Steps::Held,
             WorkloadState::Waiting => {
-                self.act_on(
-                    i,
-                    workload,
-                    WorkloadVerb::Approve {
-                        step: workload.step,
-                    },
-                );
+                self.act_on(i, workload, WorkloadVerb::Approve { step: workload.step });
                 self.wait_for_workload(i, workload)
             }
             _ => self.wait_for_workload(i, workload),
@@ -214,25 +168,14 @@ impl Planner<'_> {
     }
 
     fn wait_for_workload(&mut self, i: usize, workload: &Workload) -> Steps {
-        let Workload {
-            object,
-            step,
-            steps,
-            ..
-        } = workload;
+        let Workload { object, step, steps, .. } = workload;
         self.wait_in_flight(i, WaitReason::Step, || {
-            format!(
-                "has {object} at step {step} of {steps}{}",
-                aside(&workload.message)
-            )
+            format!("has {object} at step {step} of {steps}{}", aside(&workload.message))
         });
         Steps::Moving
     }
 }
 
 pub fn is_finished(workload: &Workload) -> bool {
-    matches!(
-        workload.state,
-        WorkloadState::Done | WorkloadState::RolledBack
-    )
+    matches!(workload.state, WorkloadState::Done | WorkloadState::RolledBack)
 }

@@ -26,42 +26,17 @@ fn a_stage_takes_its_quota_in_order_and_within_its_budgets() {
     const ZONED: &str = "a1:zone=a a2:zone=a a3:zone=a b1:zone=b b2:zone=b a0";
     let cases = [
         ("one at a time by name", "b a c", "[{name: s}]", "a b c"),
-        (
-            "a share rounds down, to at least 1",
-            "a b c",
-            "[{name: s, maxUnavailable: 25%}]",
-            "a b c",
-        ),
-        (
-            "a share is of the quota, not of what is left",
-            "a b c d",
-            "[{name: s, maxUnavailable: 50%}]",
-            "a+b c+d",
-        ),
-        (
-            "the quota caps the budget",
-            "a b c",
-            "[{name: s, maxClusters: 1, maxUnavailable: 3}]",
-            "a",
-        ),
-        (
-            "a quota takes what exists",
-            "a b",
-            "[{name: s, maxClusters: 5, maxUnavailable: 2}]",
-            "a+b",
-        ),
+        ("a share rounds down, to at least 1", "a b c", "[{name: s, maxUnavailable: 25%}]", "a b c"),
+        ("a share is of the quota, not of what is left", "a b c d", "[{name: s, maxUnavailable: 50%}]", "a+b c+d"),
+        ("the quota caps the budget", "a b c", "[{name: s, maxClusters: 1, maxUnavailable: 3}]", "a"),
+        ("a quota takes what exists", "a b", "[{name: s, maxClusters: 5, maxUnavailable: 2}]", "a+b"),
         (
             "a ramp counts earlier stages",
             "a b c d",
             "[{name: s, maxClusters: 1}, {name: t, maxClusters: 50%, maxUnavailable: 9}, {name: u, maxUnavailable: 9}]",
             "a b c+d",
         ),
-        (
-            "round-robin, unlabelled last",
-            ZONED,
-            "[{name: s, clusters: {topologyKey: zone}}]",
-            "a1 b1 a2 b2 a3 a0",
-        ),
+        ("round-robin, unlabelled last", ZONED, "[{name: s, clusters: {topologyKey: zone}}]", "a1 b1 a2 b2 a3 a0"),
         (
             "one for each domain",
             ZONED,
@@ -88,55 +63,33 @@ fn a_stage_takes_its_quota_in_order_and_within_its_budgets() {
 
 #[test]
 fn a_cluster_that_the_release_does_not_change_fills_no_place() {
-    let mut s = Scenario::new(
-        Fleet::of("a b c"),
-        "stages: [{name: one, maxClusters: 1}, {name: rest, approval: Manual}]",
-    );
-    s.commit(Change::to("v2").touching("b-web c-web").unheard())
-        .refresh("c")
-        .settle();
+    let mut s =
+        Scenario::new(Fleet::of("a b c"), "stages: [{name: one, maxClusters: 1}, {name: rest, approval: Manual}]");
+    s.commit(Change::to("v2").touching("b-web c-web").unheard()).refresh("c").settle();
     assert_eq!(s.syncs(), "b=v2");
 }
 
 #[test]
 fn a_cluster_that_was_synced_by_hand_counts_toward_the_quota() {
-    let mut s = Scenario::new(
-        Fleet::of("a b c"),
-        "stages: [{name: one, maxClusters: 1}, {name: rest, approval: Manual}]",
-    );
-    s.request(Verb::Pause, "")
-        .release("v2")
-        .run("5s")
-        .sync_by_hand("c")
-        .run("5s")
-        .resume()
-        .settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.waiting_on()),
-        ("", Some(WaitReason::Approval))
-    );
+    let mut s =
+        Scenario::new(Fleet::of("a b c"), "stages: [{name: one, maxClusters: 1}, {name: rest, approval: Manual}]");
+    s.request(Verb::Pause, "").release("v2").run("5s").sync_by_hand("c").run("5s").resume().settle();
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Approval)));
     assert_eq!(s.stages()[0], StageState::Passed);
 }
 
 #[test]
 fn a_stage_says_when_it_proves_nothing() {
-    let mut s = standard(
-        "stages: [{name: canary, env: canary}, {name: gone, env: none}, {name: prod, env: prod}]",
-    );
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: gone, env: none}, {name: prod, env: prod}]");
     s.commit(Change::to("v2").touching("prod-1-web")).settle();
-    assert_eq!(
-        s.stages(),
-        [StageState::Unchanged, StageState::Empty, StageState::Passed]
-    );
+    assert_eq!(s.stages(), [StageState::Unchanged, StageState::Empty, StageState::Passed]);
     assert!(s.events().contains(&EventKind::StageEmpty));
 }
 
 #[test]
 fn a_mistyped_canary_selector_does_not_open_production() {
     let mut s = standard("stages: [{name: canary, env: kanary}, {name: prod, env: prod}]");
-    s.release("v2")
-        .settle()
-        .assert_says(Phase::Waiting, "spec.stages[0]");
+    s.release("v2").settle().assert_says(Phase::Waiting, "spec.stages[0]");
     assert_eq!(s.syncs(), "");
     assert_eq!(s.edit_spec("").settle().syncs(), ALL_V2);
 }
@@ -147,111 +100,57 @@ fn apps_outside_every_stage_or_quota_are_reported_and_start_nothing() {
         Fleet::of("canary prod-1 prod-2 other"),
         "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxClusters: 1}]",
     );
-    s.release("v2")
-        .settle()
-        .commit(Change::unrelated())
-        .settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.run_number()),
-        ("canary=v2 prod-1=v2", 2)
-    );
-    assert_eq!(
-        (s.listed(Concern::NoStage), s.listed(Concern::BeyondQuota)),
-        (vec!["other"], vec!["prod-2"])
-    );
+    s.release("v2").settle().commit(Change::unrelated()).settle();
+    assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod-1=v2", 2));
+    assert_eq!((s.listed(Concern::NoStage), s.listed(Concern::BeyondQuota)), (vec!["other"], vec!["prod-2"]));
     assert_eq!(s.edit_spec("").settle().versions(), "v2 v1 v2 v2");
 }
 
 #[test]
 fn stages_order_the_apps_of_one_cluster() {
-    let stage = |app| {
-        format!("{{name: {app}, applications: {{selector: {{matchLabels: {{app: {app}}}}}}}}}")
-    };
-    let stages = format!(
-        "stages: [{}, {}, {{name: rest, applications: {{maxParallel: 1}}}}]",
-        stage("z"),
-        stage("m")
-    );
+    let stage = |app| format!("{{name: {app}, applications: {{selector: {{matchLabels: {{app: {app}}}}}}}}}");
+    let stages = format!("stages: [{}, {}, {{name: rest, applications: {{maxParallel: 1}}}}]", stage("z"), stage("m"));
     let mut s = Scenario::new(Fleet::of("one").with_apps("a b m z"), &stages);
-    assert_eq!(
-        s.release("v2").settle().syncs(),
-        "one-z=v2 one-m=v2 one-a=v2 one-b=v2"
-    );
+    assert_eq!(s.release("v2").settle().syncs(), "one-z=v2 one-m=v2 one-a=v2 one-b=v2");
     assert!(s.applied_at("one-b", "v2") - s.applied_at("one-a", "v2") >= span("10s"));
 }
 
 #[test]
 fn a_cluster_in_flight_keeps_its_slot_when_relabelled_and_frees_it_when_deleted() {
     let mut s = standard("");
-    s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("prod-1"))
-        .until_runs("prod-1", "v2");
-    assert_eq!(
-        s.label("prod-1", "env=other").run("1m").syncs(),
-        "canary=v2 prod-1=v2"
-    );
-    assert_eq!(
-        s.act(Action::RemoveCluster("prod-1".into()))
-            .run("1m")
-            .syncs(),
-        ALL_V2
-    );
+    s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("prod-1")).until_runs("prod-1", "v2");
+    assert_eq!(s.label("prod-1", "env=other").run("1m").syncs(), "canary=v2 prod-1=v2");
+    assert_eq!(s.act(Action::RemoveCluster("prod-1".into())).run("1m").syncs(), ALL_V2);
 }
 
 fn drained(fleet: &str, requeue: &str, stages: &str) -> Scenario {
     let requeue = format!("{{selector: {{matchLabels: {{drained: 'true'}}}}, {requeue}}}");
-    let mut s = Scenario::new(
-        Fleet::of(fleet),
-        &format!("{{requeue: {requeue}, stages: {stages}}}"),
-    );
+    let mut s = Scenario::new(Fleet::of(fleet), &format!("{{requeue: {requeue}, stages: {stages}}}"));
     s.release("v2");
     s
 }
 
 #[test]
 fn a_drained_cluster_is_passed_over_counted_and_picked_up_at_once() {
-    let mut s = drained(
-        "a:drained=true b:drained=true c",
-        "interval: 5m",
-        "[{name: s}]",
-    );
+    let mut s = drained("a:drained=true b:drained=true c", "interval: 5m", "[{name: s}]");
     s.run("11m").assert_says(Phase::Waiting, "attempt 3");
-    assert_eq!(
-        (s.syncs().as_str(), s.listed(Concern::Drained)),
-        ("c=v2", vec!["a", "b"])
-    );
+    assert_eq!((s.syncs().as_str(), s.listed(Concern::Drained)), ("c=v2", vec!["a", "b"]));
     assert_eq!(s.label("b", "drained-").run("2s").syncs(), "c=v2 b=v2");
-    assert_eq!(
-        s.label("a", "drained-").settle().status().phase,
-        Phase::Healthy
-    );
+    assert_eq!(s.label("a", "drained-").settle().status().phase, Phase::Healthy);
     assert!(!s.app("a").has_requeue_marks && s.status().attention.is_empty());
 }
 
 #[test]
 fn another_cluster_takes_a_drained_ones_place() {
-    let mut s = drained(
-        "a:drained=true b c",
-        "attempts: 1, interval: 1s",
-        "[{name: s, maxClusters: 2}]",
-    );
-    assert_eq!(
-        (s.settle().syncs().as_str(), s.status().phase),
-        ("b=v2 c=v2", Phase::Healthy)
-    );
+    let mut s = drained("a:drained=true b c", "attempts: 1, interval: 1s", "[{name: s, maxClusters: 2}]");
+    assert_eq!((s.settle().syncs().as_str(), s.status().phase), ("b=v2 c=v2", Phase::Healthy));
 }
 
 #[test]
 fn attempts_run_out_after_as_many_intervals() {
-    let mut s = drained(
-        "a:drained=true b",
-        "attempts: 3, interval: 1m",
-        "[{name: s}]",
-    );
+    let mut s = drained("a:drained=true b", "attempts: 3, interval: 1m", "[{name: s}]");
     assert_eq!(s.run("179s").status().phase, Phase::Waiting);
-    s.run("3s").assert_says(
-        Phase::Failed,
-        "cluster a was still drained after 3 attempts",
-    );
+    s.run("3s").assert_says(Phase::Failed, "cluster a was still drained after 3 attempts");
 }
 
 #[test]
@@ -259,53 +158,28 @@ fn skip_goes_on_and_the_cluster_catches_up_but_never_without_a_canary() {
     const SKIP: &str = "attempts: 2, interval: 1m, onExhausted: Skip";
     const STAGES: &str = "[{name: canary, env: canary}, {name: prod, env: prod}]";
     let mut s = drained("canary-1:drained=true canary-2 prod", SKIP, STAGES);
-    assert_eq!(
-        (s.settle().syncs().as_str(), s.status().phase),
-        ("canary-2=v2 prod=v2", Phase::Healthy)
-    );
-    assert_eq!(
-        (
-            s.label("canary-1", "drained-").settle().versions().as_str(),
-            s.run_number()
-        ),
-        ("v2 v2 v2", 2)
-    );
+    assert_eq!((s.settle().syncs().as_str(), s.status().phase), ("canary-2=v2 prod=v2", Phase::Healthy));
+    assert_eq!((s.label("canary-1", "drained-").settle().versions().as_str(), s.run_number()), ("v2 v2 v2", 2));
 
     let mut s = drained("canary:drained=true prod", SKIP, STAGES);
-    assert_eq!(
-        (s.settle().syncs().as_str(), s.waiting_on()),
-        ("", Some(WaitReason::Drained))
-    );
+    assert_eq!((s.settle().syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Drained)));
 }
 
 #[test]
 fn skipping_the_only_canary_does_not_open_production() {
     let stages = "[{name: canary, env: canary}, {name: prod, env: prod}]";
     let mut s = drained("canary:drained=true prod", "interval: 1h", stages);
-    s.run("1m")
-        .label("canary", "echelon.dev/skip=true")
-        .settle()
-        .assert_says(Phase::Waiting, "spec.stages[0]");
-    s.label("canary", "echelon.dev/skip-")
-        .label("canary", "drained-")
-        .settle();
+    s.run("1m").label("canary", "echelon.dev/skip=true").settle().assert_says(Phase::Waiting, "spec.stages[0]");
+    s.label("canary", "echelon.dev/skip-").label("canary", "drained-").settle();
     assert_eq!(s.syncs(), "canary=v2 prod=v2");
 }
 
 #[test]
 fn an_app_that_is_labelled_out_of_the_rollout_keeps_its_slot_while_it_syncs() {
-    let mut s = Scenario::new(
-        Fleet::of("a b"),
-        "{applicationSelector: {matchLabels: {app: web}}, stages: [{name: s}]}",
-    );
-    s.commit(Change::flawed("v2", Flaw::SlowPreSync))
-        .until(|s| s.app("a").is_busy())
-        .run("1s");
-    s.act(Action::LabelApp {
-        app: "a-web".into(),
-        key: "app".into(),
-        value: None,
-    });
+    let mut s =
+        Scenario::new(Fleet::of("a b"), "{applicationSelector: {matchLabels: {app: web}}, stages: [{name: s}]}");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy()).run("1s");
+    s.act(Action::LabelApp { app: "a-web".into(), key: "app".into(), value: None });
     s.until(|s| s.app("b").is_busy());
     assert!(!s.app("a").is_busy());
 }

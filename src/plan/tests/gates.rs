@@ -1,12 +1,11 @@
 use super::*;
 
 const CHECK: &str = "{name: errors, interval: 1m, prometheus: {url: 'http://prometheus', query: 'errors{c=\"${cluster}\"}', max: 0.01}}";
-const FREEZE: &str = "windows: [{kind: Deny, from: '2027-01-04T00:00:00Z', until: '2027-01-05T00:00:00Z', reason: peak}]";
+const FREEZE: &str =
+    "windows: [{kind: Deny, from: '2027-01-04T00:00:00Z', until: '2027-01-05T00:00:00Z', reason: peak}]";
 
 fn gated(canary: &str, prod: &str) -> Scenario {
-    standard(&format!(
-        "stages: [{{name: canary, env: canary, {canary}}}, {{name: prod, env: prod, {prod}}}]"
-    ))
+    standard(&format!("stages: [{{name: canary, env: canary, {canary}}}, {{name: prod, env: prod, {prod}}}]"))
 }
 
 fn baked_for(s: &Scenario) -> chrono::TimeDelta {
@@ -16,32 +15,18 @@ fn baked_for(s: &Scenario) -> chrono::TimeDelta {
 #[test]
 fn a_bake_counts_from_done_and_a_crash_neither_shortens_nor_restarts_it() {
     let mut s = gated("bake: 30m", "");
-    s.run("72h")
-        .release("v2")
-        .run("20m")
-        .act(Action::Crash(span("5s")))
-        .settle();
-    assert!(
-        baked_for(&s) > span("30m") && baked_for(&s) < span("31m"),
-        "{}",
-        baked_for(&s)
-    );
+    s.run("72h").release("v2").run("20m").act(Action::Crash(span("5s"))).settle();
+    assert!(baked_for(&s) > span("30m") && baked_for(&s) < span("31m"), "{}", baked_for(&s));
 }
 
 #[test]
 fn an_approval_lets_through_one_stage_of_one_run() {
     let mut s = gated("", "approval: Manual");
-    s.release("v2")
-        .settle()
-        .assert_says(Phase::Waiting, "echelon approve web --stage prod");
+    s.release("v2").settle().assert_says(Phase::Waiting, "echelon approve web --stage prod");
     let (writes, plans) = (s.world.writes, s.world.plans);
     assert_eq!((s.run("24h").world.writes, s.world.plans), (writes, plans));
-    s.act(Action::Request(0, Verb::Approve, "1/prod".into()))
-        .settle()
-        .assert_refused("meant for run 1");
-    s.request(Verb::Approve, "prod-eu")
-        .settle()
-        .assert_refused("names no stage");
+    s.act(Action::Request(0, Verb::Approve, "1/prod".into())).settle().assert_refused("meant for run 1");
+    s.request(Verb::Approve, "prod-eu").settle().assert_refused("names no stage");
     assert_eq!(s.syncs(), "canary=v2");
     assert_eq!(s.request(Verb::Approve, "prod").settle().syncs(), ALL_V2);
     assert_eq!(s.release("v3").settle().versions(), "v3 v2 v2 v2");
@@ -50,9 +35,7 @@ fn an_approval_lets_through_one_stage_of_one_run() {
 #[test]
 fn a_stage_with_nothing_to_sync_asks_for_no_approval() {
     let mut s = gated("", "approval: Manual, bake: 5h");
-    s.commit(Change::to("v2").touching("canary-web"))
-        .run("1m")
-        .assert_says(Phase::Healthy, "run 2");
+    s.commit(Change::to("v2").touching("canary-web")).run("1m").assert_says(Phase::Healthy, "run 2");
 }
 
 #[test]
@@ -63,31 +46,18 @@ fn an_edited_stage_loses_its_approval_and_the_others_keep_their_state() {
         )
     };
     let mut s = standard(&stages(""));
-    s.release("v2")
-        .until_waiting(WaitReason::Bake)
-        .request(Verb::Approve, "prod")
-        .run("5m");
+    s.release("v2").until_waiting(WaitReason::Bake).request(Verb::Approve, "prod").run("5m");
     s.edit_spec(&stages("maxUnavailable: 3")).run("6m");
-    assert_eq!(
-        (s.waiting_on(), s.run_number()),
-        (Some(WaitReason::Approval), 2)
-    );
+    assert_eq!((s.waiting_on(), s.run_number()), (Some(WaitReason::Approval), 2));
 }
 
 #[test]
 fn a_failed_check_stops_the_release_and_stays_failed() {
     for check in [CHECK.to_owned(), CHECK.replace("${cluster}", "all")] {
         let mut s = gated(&format!("bake: 5m, checks: [{check}]"), "");
-        s.commit(Change::flawed("v2", Flaw::BadMetric))
-            .settle()
-            .assert_says(Phase::Failed, "check errors failed");
-        s.act(Action::Crash(span("1s")))
-            .commit(Change::unrelated())
-            .settle();
-        assert_eq!(
-            (s.syncs().as_str(), s.status().phase),
-            ("canary=v2", Phase::Failed)
-        );
+        s.commit(Change::flawed("v2", Flaw::BadMetric)).settle().assert_says(Phase::Failed, "check errors failed");
+        s.act(Action::Crash(span("1s"))).commit(Change::unrelated()).settle();
+        assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2", Phase::Failed));
         assert_eq!(s.release("v3").settle().versions(), "v3 v3 v3 v3");
     }
 }
@@ -96,14 +66,8 @@ fn a_failed_check_stops_the_release_and_stays_failed() {
 fn a_check_tolerates_its_failure_limit_across_a_crash() {
     let check = CHECK.replace("interval: 1m", "interval: 1m, failureLimit: 2");
     let mut s = gated(&format!("bake: 30m, checks: [{check}]"), "");
-    let failures = |s: &Scenario| {
-        s.status().stages[0]
-            .checks
-            .first()
-            .map_or(0, |check| check.failures)
-    };
-    s.commit(Change::flawed("v2", Flaw::BadMetric))
-        .until(|s| failures(s) == 2);
+    let failures = |s: &Scenario| s.status().stages[0].checks.first().map_or(0, |check| check.failures);
+    s.commit(Change::flawed("v2", Flaw::BadMetric)).until(|s| failures(s) == 2);
     assert_eq!(s.status().phase, Phase::Waiting);
     s.act(Action::Crash(span("1s"))).until_phase(Phase::Failed);
     assert_eq!(failures(&s), 3);
@@ -120,10 +84,7 @@ fn no_answer_is_never_a_pass() {
 #[test]
 fn a_check_must_pass_after_the_bake_has_ended() {
     let mut s = gated(&format!("bake: 5m, checks: [{CHECK}]"), "");
-    s.release("v2")
-        .run("4m")
-        .act(Action::ChecksAnswer(false))
-        .run("4m");
+    s.release("v2").run("4m").act(Action::ChecksAnswer(false)).run("4m");
     assert_eq!(s.syncs(), "canary=v2");
     assert_eq!(s.act(Action::ChecksAnswer(true)).settle().syncs(), ALL_V2);
 }
@@ -131,16 +92,11 @@ fn a_check_must_pass_after_the_bake_has_ended() {
 #[test]
 fn a_window_holds_syncs_until_it_opens_and_expedite_skips_it_and_the_bake() {
     let mut s = gated("bake: 1h", FREEZE);
-    s.release("v2")
-        .run("2h")
-        .assert_says(Phase::Waiting, "opens at 2027-01-05T00:00:00Z");
+    s.release("v2").run("2h").assert_says(Phase::Waiting, "opens at 2027-01-05T00:00:00Z");
     assert_eq!(s.run("13h").syncs(), ALL_V2);
 
     let mut s = gated("bake: 1h", FREEZE);
-    s.release("v2")
-        .run("1m")
-        .request(Verb::Expedite, "")
-        .run("5m");
+    s.release("v2").run("1m").request(Verb::Expedite, "").run("5m");
     assert_eq!(s.syncs(), ALL_V2);
     assert_eq!(s.release("v3").run("2h").versions(), "v3 v2 v2 v2");
 }
@@ -148,14 +104,8 @@ fn a_window_holds_syncs_until_it_opens_and_expedite_skips_it_and_the_bake() {
 #[test]
 fn a_projects_window_holds_even_an_expedited_run() {
     let mut s = standard("");
-    s.act(Action::DenySyncs(30))
-        .release("v2")
-        .request(Verb::Expedite, "")
-        .run("28m");
-    assert_eq!(
-        (s.syncs().as_str(), s.waiting_on()),
-        ("", Some(WaitReason::Window))
-    );
+    s.act(Action::DenySyncs(30)).release("v2").request(Verb::Expedite, "").run("28m");
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Window)));
     assert_eq!(s.settle().syncs(), ALL_V2);
 }
 
@@ -163,44 +113,18 @@ fn a_projects_window_holds_even_an_expedited_run() {
 fn a_policys_freeze_applies_at_once_and_its_other_edits_from_the_next_run() {
     let policy = |text: &str| Action::SetPolicy(Some(Box::new(spec(text).settings)));
     let manual = "stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]";
-    let mut s = Scenario::unstarted(
-        Fleet::standard(),
-        "policyRef: {name: standard}",
-        Timing::default(),
-    );
-    s.settle()
-        .assert_says(Phase::Waiting, "spec.policyRef.name");
-    s.act(policy(""))
-        .settle()
-        .release("v2")
-        .until_runs("canary", "v2");
-    assert_eq!(
-        s.act(policy(&format!("{{{FREEZE}, {manual}}}")))
-            .settle()
-            .syncs(),
-        "canary=v2"
-    );
+    let mut s = Scenario::unstarted(Fleet::standard(), "policyRef: {name: standard}", Timing::default());
+    s.settle().assert_says(Phase::Waiting, "spec.policyRef.name");
+    s.act(policy("")).settle().release("v2").until_runs("canary", "v2");
+    assert_eq!(s.act(policy(&format!("{{{FREEZE}, {manual}}}"))).settle().syncs(), "canary=v2");
     assert_eq!(s.act(policy(manual)).settle().syncs(), ALL_V2);
-    assert_eq!(
-        s.release("v3").settle().waiting_on(),
-        Some(WaitReason::Approval)
-    );
+    assert_eq!(s.release("v3").settle().waiting_on(), Some(WaitReason::Approval));
 }
 
 fn staging_then_production() -> Scenario {
-    let of = |app| {
-        format!(
-            "applicationSelector: {{matchLabels: {{app: {app}}}}}, stages: [{{name: all, bake: 5m}}]"
-        )
-    };
-    let mut s = Scenario::new(
-        Fleet::of("a").with_apps("staging prod"),
-        &format!("{{{}}}", of("staging")),
-    );
-    s.rollout = s.world.add_rollout(
-        "prod",
-        spec(&format!("{{after: {{rollout: web}}, {}}}", of("prod"))),
-    );
+    let of = |app| format!("applicationSelector: {{matchLabels: {{app: {app}}}}}, stages: [{{name: all, bake: 5m}}]");
+    let mut s = Scenario::new(Fleet::of("a").with_apps("staging prod"), &format!("{{{}}}", of("staging")));
+    s.rollout = s.world.add_rollout("prod", spec(&format!("{{after: {{rollout: web}}, {}}}", of("prod"))));
     s.settle();
     s
 }
@@ -208,25 +132,14 @@ fn staging_then_production() -> Scenario {
 #[test]
 fn production_takes_only_what_staging_has_completed() {
     let mut s = staging_then_production();
-    s.commit(Change::flawed("v2", Flaw::Degraded))
-        .settle()
-        .assert_says(Phase::Waiting, "waiting for rollout web");
-    assert_eq!(
-        s.release("v3").settle().syncs(),
-        "a-staging=v2 a-staging=v3 a-prod=v3"
-    );
+    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().assert_says(Phase::Waiting, "waiting for rollout web");
+    assert_eq!(s.release("v3").settle().syncs(), "a-staging=v2 a-staging=v3 a-prod=v3");
     assert!(s.applied_at("a-prod", "v3") - s.applied_at("a-staging", "v3") > span("5m"));
 }
 
 #[test]
 fn a_commit_that_changes_only_production_does_not_wait_for_a_staging_run_that_never_comes() {
     let mut s = staging_then_production();
-    s.commit(Change::to("v2").touching("a-prod"))
-        .settle()
-        .commit(Change::unrelated())
-        .settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.run_number(), s.status().phase),
-        ("a-prod=v2", 2, Phase::Healthy)
-    );
+    s.commit(Change::to("v2").touching("a-prod")).settle().commit(Change::unrelated()).settle();
+    assert_eq!((s.syncs().as_str(), s.run_number(), s.status().phase), ("a-prod=v2", 2, Phase::Healthy));
 }

@@ -10,29 +10,18 @@ fn a_bad_release_stops_at_the_canary_whatever_unrelated_commits_follow() {
     ];
     for (flaw, cause) in cases {
         let mut s = standard("");
-        s.commit(Change::flawed("v2", flaw))
-            .settle()
-            .assert_says(Phase::Failed, cause);
-        s.commit(Change::unrelated())
-            .settle()
-            .assert_says(Phase::Failed, "canary");
+        s.commit(Change::flawed("v2", flaw)).settle().assert_says(Phase::Failed, cause);
+        s.commit(Change::unrelated()).settle().assert_says(Phase::Failed, "canary");
         assert!(!s.syncs().contains("prod"), "{flaw:?}: {}", s.syncs());
-        assert_eq!(
-            s.release("v3").settle().versions(),
-            "v3 v3 v3 v3",
-            "{flaw:?}"
-        );
+        assert_eq!(s.release("v3").settle().versions(), "v3 v3 v3 v3", "{flaw:?}");
     }
 }
 
 #[test]
 fn a_cluster_that_failed_goes_first_and_alone_in_the_next_run() {
     let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod}]");
-    s.commit(Change::flawed("v2", Flaw::PreSyncFails).only_in("prod-2"))
-        .settle();
-    s.edit_spec(
-        "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxUnavailable: 3}]",
-    );
+    s.commit(Change::flawed("v2", Flaw::PreSyncFails).only_in("prod-2")).settle();
+    s.edit_spec("stages: [{name: canary, env: canary}, {name: prod, env: prod, maxUnavailable: 3}]");
     s.commit(Change::unrelated()).settle();
     assert_eq!(s.syncs(), "canary=v2 prod-1=v2 prod-2=v2 prod-2=docs");
 }
@@ -40,68 +29,41 @@ fn a_cluster_that_failed_goes_first_and_alone_in_the_next_run() {
 #[test]
 fn retry_syncs_the_failed_cluster_again_even_if_it_is_synced() {
     let mut s = standard("");
-    s.commit(Change::flawed("v2", Flaw::PostSyncFails))
-        .settle()
-        .request(Verb::Retry, "")
-        .settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.run_number(), s.status().phase),
-        ("canary=v2 canary=v2", 3, Phase::Failed)
-    );
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails)).settle().request(Verb::Retry, "").settle();
+    assert_eq!((s.syncs().as_str(), s.run_number(), s.status().phase), ("canary=v2 canary=v2", 3, Phase::Failed));
 }
 
 #[test]
 fn deleting_the_failed_cluster_does_not_let_the_release_through() {
     let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod"), "");
-    s.commit(Change::flawed("v2", Flaw::Degraded))
-        .settle()
-        .act(Action::RemoveCluster("canary-1".into()))
-        .run("1m");
-    s.commit(Change::unrelated())
-        .settle()
-        .assert_says(Phase::Failed, "until echelon retry web");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().act(Action::RemoveCluster("canary-1".into())).run("1m");
+    s.commit(Change::unrelated()).settle().assert_says(Phase::Failed, "until echelon retry web");
     assert_eq!(s.syncs(), "canary-1=v2");
 }
 
 #[test]
 fn failures_within_max_failures_are_tolerated() {
-    const SPEC: &str =
-        "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxFailures: 1}]";
+    const SPEC: &str = "stages: [{name: canary, env: canary}, {name: prod, env: prod, maxFailures: 1}]";
     let mut s = standard(SPEC);
-    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1"))
-        .settle();
-    assert_eq!(
-        (s.status().phase, s.listed(Concern::Failed)),
-        (Phase::Healthy, vec!["prod-1"])
-    );
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1")).settle();
+    assert_eq!((s.status().phase, s.listed(Concern::Failed)), (Phase::Healthy, vec!["prod-1"]));
     let mut s = standard(SPEC);
-    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1 prod-2"))
-        .settle();
-    assert_eq!(
-        (s.status().phase, s.versions().as_str()),
-        (Phase::Failed, "v2 v2 v2 v1")
-    );
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1 prod-2")).settle();
+    assert_eq!((s.status().phase, s.versions().as_str()), (Phase::Failed, "v2 v2 v2 v1"));
 }
 
 #[test]
 fn a_cluster_that_turns_degraded_after_it_was_done_fails_the_run() {
-    let mut s = standard(
-        "stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]",
-    );
-    s.commit(Change::flawed("v2", Flaw::DegradesLater))
-        .settle()
-        .assert_says(Phase::Failed, "in stage canary, app");
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]");
+    s.commit(Change::flawed("v2", Flaw::DegradesLater)).settle().assert_says(Phase::Failed, "in stage canary, app");
 }
 
 #[test]
 fn a_canary_that_someone_rolls_back_by_hand_fails() {
-    let mut s = standard(
-        "{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]}",
-    );
+    let mut s =
+        standard("{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]}");
     s.release("v2").until_waiting(WaitReason::Bake);
-    s.act(Action::ForcePush("main".into(), Hearing::Never))
-        .sync_by_hand("canary")
-        .settle();
+    s.act(Action::ForcePush("main".into(), Hearing::Never)).sync_by_hand("canary").settle();
     assert_eq!(s.syncs(), "canary=v2");
 }
 
@@ -116,21 +78,13 @@ fn the_next_cluster_waits_for_min_healthy() {
 #[test]
 fn a_sync_that_works_on_its_retry_passes() {
     let mut s = standard("");
-    assert_eq!(
-        s.commit(Change::flawed("v2", Flaw::FailsOnce))
-            .settle()
-            .syncs(),
-        ALL_V2
-    );
+    assert_eq!(s.commit(Change::flawed("v2", Flaw::FailsOnce)).settle().syncs(), ALL_V2);
 }
 
 #[test]
 fn resources_that_await_pruning_are_a_note_and_start_nothing() {
     let mut s = standard("");
-    s.commit(Change::flawed("v2", Flaw::RemovesResource))
-        .settle()
-        .commit(Change::unrelated())
-        .settle();
+    s.commit(Change::flawed("v2", Flaw::RemovesResource)).settle().commit(Change::unrelated()).settle();
     assert_eq!((s.syncs().as_str(), s.run_number()), (ALL_V2, 2));
     assert_eq!(s.listed(Concern::AwaitingPrune).len(), 4);
 }
@@ -142,23 +96,14 @@ fn waiting_for_a_person_to_confirm_pruning_stops_the_clock() {
         .run("5h")
         .assert_says(Phase::Waiting, "confirm-deletion canary-web");
     s.act(Action::ConfirmPruning("canary-web".into())).settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.status().phase),
-        ("canary=v2", Phase::Healthy)
-    );
+    assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2", Phase::Healthy));
 }
 
 #[test]
 fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
     let mut s = standard("progressDeadline: 1m");
-    s.release("v2")
-        .until(|s| !s.syncs().is_empty())
-        .act(Action::SetReach("canary".into(), Reach::Silent))
-        .run("30s");
-    assert_eq!(
-        s.status().waiting_on.as_ref().unwrap().cluster.as_deref(),
-        Some("canary")
-    );
+    s.release("v2").until(|s| !s.syncs().is_empty()).act(Action::SetReach("canary".into(), Reach::Silent)).run("30s");
+    assert_eq!(s.status().waiting_on.as_ref().unwrap().cluster.as_deref(), Some("canary"));
     s.settle().assert_says(Phase::Failed, "canary");
     assert!(!s.app("canary").is_busy() && s.syncs() == "canary=v2");
 }
@@ -167,11 +112,7 @@ fn an_unreachable_canary_is_named_and_fails_at_the_deadline() {
 fn someone_elses_full_sync_is_waited_for_and_counts_and_a_partial_one_does_not() {
     for (partial, syncs) in [(false, "prod=v2"), (true, "canary=v2 prod=v2")] {
         let mut s = Scenario::new(Fleet::of("canary prod"), "");
-        s.commit(Change::flawed("v2", Flaw::SlowPreSync))
-            .act(Action::SyncByHand {
-                app: "canary-web".into(),
-                partial,
-            });
+        s.commit(Change::flawed("v2", Flaw::SlowPreSync)).act(Action::SyncByHand { app: "canary-web".into(), partial });
         assert_eq!(s.settle().syncs(), syncs);
     }
 }
@@ -179,83 +120,47 @@ fn someone_elses_full_sync_is_waited_for_and_counts_and_a_partial_one_does_not()
 #[test]
 fn pause_admits_nothing_and_abort_holds_until_retry() {
     let mut s = standard("");
-    s.release("v2")
-        .until_runs("canary", "v2")
-        .request(Verb::Pause, "")
-        .run("2h");
+    s.release("v2").until_runs("canary", "v2").request(Verb::Pause, "").run("2h");
     s.assert_says(Phase::Paused, "echelon resume web");
-    s.resume()
-        .until_runs("prod-1", "v2")
-        .request(Verb::Abort, "")
-        .settle()
-        .release("v3")
-        .settle();
+    s.resume().until_runs("prod-1", "v2").request(Verb::Abort, "").settle().release("v3").settle();
     s.assert_says(Phase::Failed, "aborted");
     assert_eq!(s.syncs(), "canary=v2 prod-1=v2");
-    assert_eq!(
-        s.request(Verb::Retry, "").settle().versions(),
-        "v3 v3 v3 v3"
-    );
+    assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v3 v3 v3 v3");
 }
 
 #[test]
 fn a_canary_that_someone_elses_failed_sync_left_synced_has_not_passed() {
     let mut s = standard("");
-    s.request(Verb::Pause, "")
-        .commit(Change::flawed("v2", Flaw::PostSyncFails))
-        .run("5s");
+    s.request(Verb::Pause, "").commit(Change::flawed("v2", Flaw::PostSyncFails)).run("5s");
     s.sync_by_hand("canary").run("5m").resume().settle();
-    assert_eq!(
-        (s.syncs().as_str(), s.status().phase),
-        ("canary=v2", Phase::Failed)
-    );
+    assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2", Phase::Failed));
 }
 
 #[test]
 fn an_outage_of_the_controller_that_outlasts_the_deadline_fails_no_healthy_cluster() {
     let mut s = standard("");
-    s.release("v2")
-        .until_runs("canary", "v2")
-        .act(Action::Crash(span("2h")))
-        .run("3h");
-    assert_eq!(
-        (s.syncs().as_str(), s.status().phase),
-        (ALL_V2, Phase::Healthy)
-    );
+    s.release("v2").until_runs("canary", "v2").act(Action::Crash(span("2h"))).run("3h");
+    assert_eq!((s.syncs().as_str(), s.status().phase), (ALL_V2, Phase::Healthy));
 }
 
 #[test]
 fn a_hook_that_fails_after_its_run_was_superseded_still_stops_the_release() {
     let mut s = standard("");
-    s.commit(Change::flawed("v2", Flaw::PostSyncFails))
-        .until_runs("canary", "v2");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails)).until_runs("canary", "v2");
     s.request(Verb::Expedite, "").settle();
-    assert_eq!(
-        (s.versions().as_str(), s.status().phase),
-        ("v2 v1 v1 v1", Phase::Failed)
-    );
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v1 v1 v1", Phase::Failed));
 }
 
 #[test]
 fn a_tolerated_failure_is_no_pass_while_no_cluster_has_passed() {
-    let mut s =
-        standard("stages: [{name: canary, env: canary, maxFailures: 1}, {name: prod, env: prod}]");
-    s.commit(Change::flawed("v2", Flaw::Degraded))
-        .settle()
-        .assert_says(Phase::Failed, "none vouches");
+    let mut s = standard("stages: [{name: canary, env: canary, maxFailures: 1}, {name: prod, env: prod}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().assert_says(Phase::Failed, "none vouches");
     assert_eq!(s.syncs(), "canary=v2");
 }
 
 #[test]
 fn an_abort_between_two_runs_says_what_it_holds() {
     let mut s = standard("");
-    s.release("v2")
-        .until_runs("prod-1", "v2")
-        .request(Verb::Pause, "")
-        .release("v3")
-        .run("1m");
-    s.request(Verb::Abort, "")
-        .resume()
-        .settle()
-        .assert_says(Phase::Failed, "until echelon retry web");
+    s.release("v2").until_runs("prod-1", "v2").request(Verb::Pause, "").release("v3").run("1m");
+    s.request(Verb::Abort, "").resume().settle().assert_says(Phase::Failed, "until echelon retry web");
 }

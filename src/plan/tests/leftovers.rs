@@ -11,11 +11,7 @@ fn no_member_is_observed_once_the_last_flight_has_ended() {
     s.release("v2").settle();
     assert_eq!(s.runs("one"), "v2");
     assert!(s.status().workloads.is_empty());
-    assert!(
-        s.world.controller.as_ref().unwrap().reconcilers[0]
-            .observed
-            .is_empty()
-    );
+    assert!(s.world.controller.as_ref().unwrap().reconcilers[0].observed.is_empty());
 }
 
 #[test]
@@ -31,25 +27,20 @@ fn a_wait_for_a_person_names_no_deadline() {
 fn an_earlier_runs_sync_counts_against_max_parallel() {
     let spec = "stages: [{name: all, applications: {maxParallel: 1}}]";
     let mut s = Scenario::new(Fleet::of("one").with_apps("db web"), spec);
-    s.commit(Change::flawed("v2", Flaw::SlowPreSync))
-        .until(|s| s.app("one-web").is_busy());
-    s.commit(Change::to("v3").touching("one-db"))
-        .until(|s| s.run_number() == 3)
-        .settle();
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("one-web").is_busy());
+    s.commit(Change::to("v3").touching("one-db")).until(|s| s.run_number() == 3).settle();
     assert!(s.applied_at("one-db", "v3") > s.applied_at("one-web", "v2"));
 }
 
 #[test]
 fn a_run_does_not_finish_on_values_that_it_can_no_longer_pin() {
-    let spec = "{onNewRelease: Finish, stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]}";
+    let spec =
+        "{onNewRelease: Finish, stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]}";
     let mut s = Scenario::new(Fleet::standard().with_layout(Layout::Chart), spec);
     s.release("v2").until_waiting(WaitReason::Approval);
     let single = Some(Layout::Branch("main".into()));
-    s.commit(Change::flawed("v3", Flaw::Degraded))
-        .act(Action::EditTemplate(Change::to("v1"), single));
-    s.run("1s")
-        .act(Action::Request(0, Verb::Approve, "2/prod".into()))
-        .settle();
+    s.commit(Change::flawed("v3", Flaw::Degraded)).act(Action::EditTemplate(Change::to("v1"), single));
+    s.run("1s").act(Action::Request(0, Verb::Approve, "2/prod".into())).settle();
     assert_eq!(s.versions(), "v3 v1 v1 v1");
 }
 
@@ -82,8 +73,7 @@ fn a_fix_reaches_apps_that_failed_while_they_caught_up() {
 #[test]
 fn a_rollback_that_misses_its_deadline_in_the_queue_is_reported() {
     let mut s = Scenario::new(Fleet::of("canary"), "onFailure: RollbackAll");
-    s.commit(Change::flawed("v2", Flaw::NeverReady))
-        .until_runs("canary", "v2");
+    s.commit(Change::flawed("v2", Flaw::NeverReady)).until_runs("canary", "v2");
     s.commit(Change::flawed("v3", Flaw::DoesNotRender)).settle();
     assert_ne!(s.status().phase, Phase::RollingBack);
 }
@@ -91,12 +81,7 @@ fn a_rollback_that_misses_its_deadline_in_the_queue_is_reported() {
 #[test]
 fn an_earlier_runs_wait_for_a_person_is_named_and_stops_the_clock() {
     let mut s = Scenario::new(Fleet::of("canary"), "sync: {prune: true}");
-    s.commit(Change::flawed("v2", Flaw::PruneConfirm))
-        .until_waiting(WaitReason::PruneConfirmation);
-    s.act(Action::EditTemplate(Change::to("v3"), None))
-        .run("1h");
-    assert_eq!(
-        (s.run_number(), s.waiting_on()),
-        (3, Some(WaitReason::PruneConfirmation))
-    );
+    s.commit(Change::flawed("v2", Flaw::PruneConfirm)).until_waiting(WaitReason::PruneConfirmation);
+    s.act(Action::EditTemplate(Change::to("v3"), None)).run("1h");
+    assert_eq!((s.run_number(), s.waiting_on()), (3, Some(WaitReason::PruneConfirmation)));
 }

@@ -22,42 +22,24 @@ fn standard(spec: &str) -> Scenario {
 
 impl Scenario {
     fn stages(&self) -> Vec<StageState> {
-        self.status()
-            .stages
-            .iter()
-            .map(|stage| stage.state)
-            .collect()
+        self.status().stages.iter().map(|stage| stage.state).collect()
     }
 
     /// The clusters that status lists for this concern.
     fn listed(&self, kind: Concern) -> Vec<&str> {
-        let listed = self
-            .status()
-            .attention
-            .iter()
-            .filter(|attention| attention.kind == kind);
-        listed
-            .map(|attention| attention.cluster.as_deref().unwrap_or(""))
-            .collect()
+        let listed = self.status().attention.iter().filter(|attention| attention.kind == kind);
+        listed.map(|attention| attention.cluster.as_deref().unwrap_or("")).collect()
     }
 
     #[track_caller]
     fn assert_says(&self, phase: Phase, words: &str) {
         let status = self.status();
-        assert!(
-            status.phase == phase && status.message.contains(words),
-            "{:?}: {}",
-            status.phase,
-            status.message
-        );
+        assert!(status.phase == phase && status.message.contains(words), "{:?}: {}", status.phase, status.message);
     }
 
     #[track_caller]
     fn assert_refused(&self, words: &str) {
         let answer = self.status().requests.last().unwrap();
-        assert!(
-            !answer.accepted && answer.message.contains(words),
-            "{answer:?}"
-        );
+        assert!(!answer.accepted && answer.message.contains(words), "{answer:?}");
     }
 }

@@ -2,8 +2,7 @@ use super::*;
 
 fn failed_on_second(settings: &str) -> Scenario {
     let mut s = standard(&format!("{{{settings}}}"));
-    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-2"))
-        .settle();
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-2")).settle();
     s
 }
 
@@ -13,22 +12,12 @@ fn each_policy_returns_the_clusters_that_it_names_latest_first() {
         ("Halt", "", Phase::Failed),
         ("RollbackFailed", " prod-2=v1", Phase::RolledBack),
         ("RollbackStage", " prod-1=v1 prod-2=v1", Phase::RolledBack),
-        (
-            "RollbackAll",
-            " prod-1=v1 prod-2=v1 canary=v1",
-            Phase::RolledBack,
-        ),
+        ("RollbackAll", " prod-1=v1 prod-2=v1 canary=v1", Phase::RolledBack),
     ];
     for (policy, back, phase) in cases {
         let s = failed_on_second(&format!("onFailure: {policy}"));
-        let syncs = s
-            .syncs()
-            .replace("prod-2=v1 prod-1=v1", "prod-1=v1 prod-2=v1");
-        assert_eq!(
-            (syncs, s.status().phase),
-            (format!("canary=v2 prod-1=v2 prod-2=v2{back}"), phase),
-            "{policy}"
-        );
+        let syncs = s.syncs().replace("prod-2=v1 prod-1=v1", "prod-1=v1 prod-2=v1");
+        assert_eq!((syncs, s.status().phase), (format!("canary=v2 prod-1=v2 prod-2=v2{back}"), phase), "{policy}");
         assert!(s.listed(Concern::Drifted).is_empty());
     }
 }
@@ -37,10 +26,7 @@ fn each_policy_returns_the_clusters_that_it_names_latest_first() {
 fn after_a_rollback_hold_waits_for_retry_and_continue_for_a_commit() {
     let mut s = failed_on_second("onFailure: RollbackAll");
     assert_eq!(s.release("v3").settle().versions(), "v1 v1 v1 v1");
-    assert_eq!(
-        s.request(Verb::Retry, "").settle().versions(),
-        "v3 v3 v3 v3"
-    );
+    assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v3 v3 v3 v3");
 
     let mut s = failed_on_second("onFailure: RollbackAll, afterRollback: Continue");
     assert_eq!(s.run_number(), 2);
@@ -50,38 +36,19 @@ fn after_a_rollback_hold_waits_for_retry_and_continue_for_a_commit() {
 #[test]
 fn rollback_all_returns_what_superseded_runs_left_behind() {
     let mut s = standard("onFailure: RollbackAll");
-    s.release("v2")
-        .until_runs("prod-2", "v2")
-        .commit(Change::flawed("v3", Flaw::Degraded))
-        .settle();
-    assert_eq!(
-        (s.versions().as_str(), s.status().phase),
-        ("v1 v1 v1 v1", Phase::RolledBack)
-    );
+    s.release("v2").until_runs("prod-2", "v2").commit(Change::flawed("v3", Flaw::Degraded)).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::RolledBack));
     assert!(!s.syncs().contains("prod-3"));
 }
 
 #[test]
 fn a_rollback_on_request_goes_to_the_last_good_run_or_a_named_one() {
     let mut s = standard("");
-    s.request(Verb::Rollback, "")
-        .settle()
-        .assert_refused("no earlier successful run");
+    s.request(Verb::Rollback, "").settle().assert_refused("no earlier successful run");
     s.release("v2").settle().release("v3").settle();
-    s.request(Verb::Rollback, "9")
-        .settle()
-        .assert_refused("which has: 2, 1");
-    assert_eq!(
-        s.request(Verb::Pause, "")
-            .request(Verb::Rollback, "")
-            .settle()
-            .versions(),
-        "v2 v2 v2 v2"
-    );
-    assert_eq!(
-        s.resume().request(Verb::Rollback, "1").settle().versions(),
-        "v1 v1 v1 v1"
-    );
+    s.request(Verb::Rollback, "9").settle().assert_refused("which has: 2, 1");
+    assert_eq!(s.request(Verb::Pause, "").request(Verb::Rollback, "").settle().versions(), "v2 v2 v2 v2");
+    assert_eq!(s.resume().request(Verb::Rollback, "1").settle().versions(), "v1 v1 v1 v1");
     assert_eq!(s.add_cluster("prod-9").settle().runs("prod-9"), "v1");
     assert_eq!(s.status().phase, Phase::RolledBack);
 }
@@ -89,66 +56,34 @@ fn a_rollback_on_request_goes_to_the_last_good_run_or_a_named_one() {
 #[test]
 fn a_silent_cluster_holds_up_no_other_and_returns_when_it_is_back() {
     let mut s = standard("{onFailure: RollbackAll, progressDeadline: 1m}");
-    s.release("v2")
-        .until(|s| s.syncs().contains("prod-2"))
-        .act(Action::SetReach("prod-2".into(), Reach::Silent));
+    s.release("v2").until(|s| s.syncs().contains("prod-2")).act(Action::SetReach("prod-2".into(), Reach::Silent));
     s.run("3m");
     assert_eq!(s.versions(), "v1 v1 v1 v1");
-    assert!(
-        s.status().message.contains("prod-2"),
-        "{}",
-        s.status().message
-    );
-    s.run("10m")
-        .act(Action::SetReach("prod-2".into(), Reach::Up))
-        .refresh("prod-2")
-        .settle();
-    assert_eq!(
-        (s.versions().as_str(), s.status().phase),
-        ("v1 v1 v1 v1", Phase::RolledBack)
-    );
+    assert!(s.status().message.contains("prod-2"), "{}", s.status().message);
+    s.run("10m").act(Action::SetReach("prod-2".into(), Reach::Up)).refresh("prod-2").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::RolledBack));
 }
 
 #[test]
 fn a_rollback_that_fails_names_the_cluster_and_does_not_loop() {
     let mut s = standard("onFailure: RollbackAll");
-    s.commit(Change::flawed("v2", Flaw::Degraded))
-        .until_phase(Phase::RollingBack);
-    s.act(Action::SetReach("canary".into(), Reach::Silent))
-        .run("24h");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).until_phase(Phase::RollingBack);
+    s.act(Action::SetReach("canary".into(), Reach::Silent)).run("24h");
     s.assert_says(Phase::Failed, "the rollback failed on canary");
     assert_eq!(s.syncs(), "canary=v2 canary=v1");
 }
 
 #[test]
 fn undo_returns_one_cluster_stops_the_run_and_does_not_toggle() {
-    let mut s = standard(
-        "{drift: Repair, stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]}",
-    );
-    s.release("v2")
-        .until_waiting(WaitReason::Bake)
-        .request(Verb::Undo, "canary/dry-run")
-        .run("1m");
+    let mut s = standard("{drift: Repair, stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]}");
+    s.release("v2").until_waiting(WaitReason::Bake).request(Verb::Undo, "canary/dry-run").run("1m");
     assert!(s.status().undos[0].message.starts_with("would go back") && s.driven().is_empty());
     s.request(Verb::Undo, "canary/revision/99").run("1m");
-    assert!(
-        s.status().undos[0].message.contains("no revision 99")
-            && s.waiting_on() == Some(WaitReason::Bake)
-    );
-    s.request(Verb::Undo, "canary")
-        .run("1m")
-        .request(Verb::Undo, "canary")
-        .settle();
-    s.commit(Change::unrelated())
-        .settle()
-        .assert_says(Phase::Failed, "was undone");
-    assert_eq!(
-        (s.versions().as_str(), s.syncs().as_str()),
-        ("v1 v1 v1 v1", "canary=v2")
-    );
-    s.request(Verb::Undo, "nowhere")
-        .settle()
-        .assert_refused("names no cluster");
+    assert!(s.status().undos[0].message.contains("no revision 99") && s.waiting_on() == Some(WaitReason::Bake));
+    s.request(Verb::Undo, "canary").run("1m").request(Verb::Undo, "canary").settle();
+    s.commit(Change::unrelated()).settle().assert_says(Phase::Failed, "was undone");
+    assert_eq!((s.versions().as_str(), s.syncs().as_str()), ("v1 v1 v1 v1", "canary=v2"));
+    s.request(Verb::Undo, "nowhere").settle().assert_refused("names no cluster");
 }
 
 #[test]
@@ -156,28 +91,18 @@ fn a_cluster_returns_even_if_an_edit_has_taken_it_out_of_its_stage() {
     let mut s = failed_on_second("onFailure: Halt");
     s.edit_spec("stages: [{name: canary, env: canary}, {name: prod, env: none}]");
     s.request(Verb::Rollback, "").settle();
-    assert_eq!(
-        (s.versions().as_str(), s.status().phase),
-        ("v1 v1 v1 v1", Phase::RolledBack)
-    );
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::RolledBack));
 }
 
 #[test]
 fn a_rollback_never_brings_a_release_that_did_not_pass() {
     let mut s = failed_on_second("onFailure: Halt");
-    s.release("v3")
-        .settle()
-        .request(Verb::Rollback, "2")
-        .settle()
-        .assert_refused("which has: 1");
+    s.release("v3").settle().request(Verb::Rollback, "2").settle().assert_refused("which has: 1");
 }
 
 #[test]
 fn an_unrelated_commit_does_not_bring_back_what_was_undone_after_a_failure() {
     let mut s = failed_on_second("onFailure: Halt");
-    s.request(Verb::Undo, "prod-2")
-        .settle()
-        .commit(Change::unrelated())
-        .settle();
+    s.request(Verb::Undo, "prod-2").settle().commit(Change::unrelated()).settle();
     assert_eq!((s.versions().as_str(), s.run_number()), ("v2 v2 v1 v1", 2));
 }

@@ -3,20 +3,14 @@ use super::*;
 const ROLLOUTS: [WorkloadKind; 2] = [WorkloadKind::KruiseRollout, WorkloadKind::ArgoRollout];
 
 fn stepped(kind: WorkloadKind, clusters: &str, settings: &str, stage: &str) -> Scenario {
-    Scenario::new(
-        Fleet::of(clusters).with_workload(kind),
-        &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"),
-    )
+    Scenario::new(Fleet::of(clusters).with_workload(kind), &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"))
 }
 
 #[test]
 fn each_step_is_approved_once_and_in_cluster_order() {
     for kind in ROLLOUTS {
         let mut s = stepped(kind, "a b", "", "workloads: {stepHold: 20m}");
-        s.release("v2")
-            .run("30m")
-            .act(Action::Crash(span("1s")))
-            .run("3h");
+        s.release("v2").run("30m").act(Action::Crash(span("1s"))).run("3h");
         assert_eq!(
             (s.driven().as_str(), s.status().phase),
             ("a=v2/1 a=v2/2 b=v2/1 b=v2/2", Phase::Healthy),
@@ -28,44 +22,18 @@ fn each_step_is_approved_once_and_in_cluster_order() {
 
 #[test]
 fn manual_steps_wait_for_a_person_each() {
-    let mut s = stepped(
-        WorkloadKind::KruiseRollout,
-        "a",
-        "",
-        "workloads: {resume: Manual}",
-    );
-    s.release("v2").run("2h").assert_says(
-        Phase::Waiting,
-        "step 1 of 2: echelon approve web --cluster a",
-    );
-    assert_eq!(
-        s.request(Verb::Approve, "s/step/2/a").run("2h").driven(),
-        "a=v2/1"
-    );
-    s.request(Verb::Approve, "s/step/1")
-        .settle()
-        .assert_refused("nothing there waits");
-    assert_eq!(
-        s.request(Verb::Approve, "s/step/2").settle().status().phase,
-        Phase::Healthy
-    );
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "", "workloads: {resume: Manual}");
+    s.release("v2").run("2h").assert_says(Phase::Waiting, "step 1 of 2: echelon approve web --cluster a");
+    assert_eq!(s.request(Verb::Approve, "s/step/2/a").run("2h").driven(), "a=v2/1");
+    s.request(Verb::Approve, "s/step/1").settle().assert_refused("nothing there waits");
+    assert_eq!(s.request(Verb::Approve, "s/step/2").settle().status().phase, Phase::Healthy);
 }
 
 #[test]
 fn lockstep_holds_a_step_until_the_whole_wave_is_there() {
-    let mut s = stepped(
-        WorkloadKind::ArgoRollout,
-        "a b c",
-        "",
-        "maxUnavailable: 2, workloads: {lockstep: true}",
-    );
-    s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b"))
-        .settle();
-    let steps: String = s
-        .driven()
-        .split(' ')
-        .filter_map(|word| word.chars().last())
-        .collect();
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).settle();
+    let steps: String = s.driven().split(' ').filter_map(|word| word.chars().last()).collect();
     assert_eq!(steps, "112212");
 }
 
@@ -85,18 +53,9 @@ fn pause_suspends_and_resume_only_lifts_that() {
 fn no_step_of_a_failed_release_is_approved_and_a_rollback_returns_every_cluster() {
     for kind in ROLLOUTS {
         let mut s = stepped(kind, "a b c", "onFailure: RollbackAll", "workloads: {}");
-        s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b"))
-            .run("3h");
-        assert_eq!(
-            (s.versions().as_str(), s.status().phase),
-            ("v1 v1 v1", Phase::RolledBack),
-            "{kind:?}"
-        );
-        assert!(
-            !s.driven().contains("b=v2") && !s.syncs().contains("c="),
-            "{}",
-            s.driven()
-        );
+        s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b")).run("3h");
+        assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1", Phase::RolledBack), "{kind:?}");
+        assert!(!s.driven().contains("b=v2") && !s.syncs().contains("c="), "{}", s.driven());
     }
 }
 
@@ -104,16 +63,9 @@ fn no_step_of_a_failed_release_is_approved_and_a_rollback_returns_every_cluster(
 fn a_rollback_at_a_step_approves_none_of_the_bad_version() {
     for kind in ROLLOUTS {
         let mut s = stepped(kind, "a", "", "workloads: {resume: Manual}");
-        s.release("v2")
-            .until_waiting(WaitReason::StepApproval)
-            .request(Verb::Pause, "")
-            .run("1m");
+        s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Pause, "").run("1m");
         s.request(Verb::Rollback, "").settle();
-        assert_eq!(
-            (s.versions().as_str(), s.status().phase),
-            ("v1", Phase::RolledBack),
-            "{kind:?}"
-        );
+        assert_eq!((s.versions().as_str(), s.status().phase), ("v1", Phase::RolledBack), "{kind:?}");
         assert!(!s.driven().contains("v2/"), "{}", s.driven());
     }
 }
@@ -121,80 +73,38 @@ fn a_rollback_at_a_step_approves_none_of_the_bad_version() {
 #[test]
 fn a_failing_check_keeps_a_step_from_being_approved() {
     let check = "{name: errors, webhook: {url: 'http://gate/${cluster}'}}";
-    let mut s = stepped(
-        WorkloadKind::KruiseRollout,
-        "a",
-        "",
-        &format!("workloads: {{}}, checks: [{check}]"),
-    );
-    s.commit(Change::flawed("v2", Flaw::BadMetric))
-        .settle()
-        .assert_says(Phase::Failed, "check errors");
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "", &format!("workloads: {{}}, checks: [{check}]"));
+    s.commit(Change::flawed("v2", Flaw::BadMetric)).settle().assert_says(Phase::Failed, "check errors");
     assert_eq!(s.driven(), "a=Suspend");
-    assert_eq!(
-        s.release("v3").settle().driven(),
-        "a=Suspend a=Resume a=v3/1 a=v3/2"
-    );
+    assert_eq!(s.release("v3").settle().driven(), "a=Suspend a=Resume a=v3/1 a=v3/2");
 }
 
 #[test]
 fn a_clone_set_is_claimed_before_the_sync_and_released_after_its_batches() {
-    let mut s = stepped(
-        WorkloadKind::CloneSet,
-        "a",
-        "",
-        "workloads: {cloneSetBatches: [1, 100%]}",
-    );
+    let mut s = stepped(WorkloadKind::CloneSet, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
     s.release("v2").settle();
-    assert_eq!(
-        (s.driven().as_str(), s.status().phase),
-        ("a=Claim a=v2/0 a=v2/1 a=Release", Phase::Healthy)
-    );
+    assert_eq!((s.driven().as_str(), s.status().phase), ("a=Claim a=v2/0 a=v2/1 a=Release", Phase::Healthy));
 }
 
 #[test]
 fn deleting_a_rollout_never_ships_an_unfinished_release() {
-    let mut s = stepped(
-        WorkloadKind::CloneSet,
-        "a b",
-        "",
-        "workloads: {resume: Manual, cloneSetBatches: [1, 100%]}",
-    );
-    s.release("v2")
-        .until_waiting(WaitReason::StepApproval)
-        .act(Action::DeleteRollout(0))
-        .settle();
-    assert_eq!(
-        (s.driven().as_str(), s.syncs().as_str()),
-        ("a=Claim a=v2/0 a=Disown", "a=v2")
-    );
+    let mut s = stepped(WorkloadKind::CloneSet, "a b", "", "workloads: {resume: Manual, cloneSetBatches: [1, 100%]}");
+    s.release("v2").until_waiting(WaitReason::StepApproval).act(Action::DeleteRollout(0)).settle();
+    assert_eq!((s.driven().as_str(), s.syncs().as_str()), ("a=Claim a=v2/0 a=Disown", "a=v2"));
     assert!(s.world.hub.rollouts[0].deleted);
 }
 
 #[test]
 fn without_workloads_a_suspended_app_says_what_would_move_it() {
     let mut s = stepped(WorkloadKind::ArgoRollout, "a", "", "");
-    s.release("v2")
-        .run("5m")
-        .assert_says(Phase::Progressing, "give the stage `workloads`");
+    s.release("v2").run("5m").assert_says(Phase::Progressing, "give the stage `workloads`");
     assert_eq!(s.driven(), "");
 }
 
 #[test]
 fn steps_of_a_cluster_that_was_synced_by_hand_wait_for_the_stages_approval() {
-    let mut s = stepped(
-        WorkloadKind::KruiseRollout,
-        "a",
-        "",
-        "approval: Manual, workloads: {}",
-    );
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "", "approval: Manual, workloads: {}");
     s.release("v2").run("1m").sync_by_hand("a").settle();
-    assert_eq!(
-        (s.driven().as_str(), s.waiting_on()),
-        ("", Some(WaitReason::Approval))
-    );
-    assert_eq!(
-        s.request(Verb::Approve, "s").settle().driven(),
-        "a=v2/1 a=v2/2"
-    );
+    assert_eq!((s.driven().as_str(), s.waiting_on()), ("", Some(WaitReason::Approval)));
+    assert_eq!(s.request(Verb::Approve, "s").settle().driven(), "a=v2/1 a=v2/2");
 }

@@ -12,8 +12,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     }
     let text: Vec<_> = text.chars().collect();
     let start = (0..=text.len()).map(|position| position == 0).collect();
-    sequence(&mut pattern.chars(), &text, start, 0)
-        .is_some_and(|(reached, _)| reached.last() == Some(&true))
+    sequence(&mut pattern.chars(), &text, start, 0).is_some_and(|(reached, _)| reached.last() == Some(&true))
 }
 
 /// For each position in the text, whether the pattern so far can end there.
@@ -27,23 +26,15 @@ fn sequence(
     depth: usize,
 ) -> Option<(Reached, Option<char>)> {
     let advance = |from: Reached, accepts: &dyn Fn(char) -> bool| -> Reached {
-        let moved = from
-            .iter()
-            .zip(text)
-            .map(|(reached, c)| *reached && accepts(*c));
+        let moved = from.iter().zip(text).map(|(reached, c)| *reached && accepts(*c));
         [false].into_iter().chain(moved).collect()
     };
     while let Some(token) = pattern.next() {
         reached = match token {
             ',' | '}' if depth > 0 => return Some((reached, Some(token))),
             '*' => {
-                let first = reached
-                    .iter()
-                    .position(|reached| *reached)
-                    .unwrap_or(usize::MAX);
-                (0..reached.len())
-                    .map(|position| position >= first)
-                    .collect()
+                let first = reached.iter().position(|reached| *reached).unwrap_or(usize::MAX);
+                (0..reached.len()).map(|position| position >= first).collect()
             }
             '?' => advance(reached, &|_| true),
             '[' => {
@@ -63,19 +54,11 @@ fn sequence(
     Some((reached, None))
 }
 
-fn alternatives(
-    pattern: &mut Chars<'_>,
-    text: &[char],
-    from: &Reached,
-    depth: usize,
-) -> Option<Reached> {
+fn alternatives(pattern: &mut Chars<'_>, text: &[char], from: &Reached, depth: usize) -> Option<Reached> {
     let mut union = vec![false; from.len()];
     loop {
         let (reached, end) = sequence(pattern, text, from.clone(), depth)?;
-        union
-            .iter_mut()
-            .zip(reached)
-            .for_each(|(all, one)| *all |= one);
+        union.iter_mut().zip(reached).for_each(|(all, one)| *all |= one);
         if end? == '}' {
             return Some(union);
         }

@@ -37,22 +37,14 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn new(now: Time) -> Self {
-        Self {
-            now,
-            stages: Vec::new(),
-            projects: HashMap::new(),
-        }
+        Self { now, stages: Vec::new(), projects: HashMap::new() }
     }
 
     pub fn stage_closed(&mut self, windows: &[Window], cluster: &Cluster) -> Option<Closed> {
         if windows.is_empty() {
             return None;
         }
-        let zones = match windows
-            .iter()
-            .map(|window| zone_of(window, cluster))
-            .collect()
-        {
+        let zones = match windows.iter().map(|window| zone_of(window, cluster)).collect() {
             Ok(zones) => zones,
             Err(why) => return Some(Closed { until: None, why }),
         };
@@ -68,15 +60,8 @@ impl Calendar {
     }
 
     /// `projects` is in order of name.
-    pub fn project_closed(
-        &mut self,
-        projects: &[Arc<Project>],
-        app: &App,
-        cluster: &Cluster,
-    ) -> Option<Closed> {
-        let position = projects
-            .binary_search_by(|it| it.name.as_str().cmp(&app.project))
-            .ok()?;
+    pub fn project_closed(&mut self, projects: &[Arc<Project>], app: &App, cluster: &Cluster) -> Option<Closed> {
+        let position = projects.binary_search_by(|it| it.name.as_str().cmp(&app.project)).ok()?;
         let project = projects.get(position)?;
         let matching = project::matching(project, &app.name, &app.destination, cluster);
         let verdicts = self.projects.entry(app.project.clone()).or_default();
@@ -94,9 +79,10 @@ fn zone_of(window: &Window, cluster: &Cluster) -> Result<Tz, String> {
         (Zone::FromAnnotation(key), _) => key,
     };
     let name = &cluster.name;
-    let zone = cluster.annotations.get(key).ok_or_else(|| {
-        format!("cluster {name} has no time zone: annotate its secret, as in {key}=Europe/London")
-    })?;
+    let zone = cluster
+        .annotations
+        .get(key)
+        .ok_or_else(|| format!("cluster {name} has no time zone: annotate its secret, as in {key}=Europe/London"))?;
     time_zone(zone).map_err(|error| format!("annotation {key} of cluster {name}: {error}"))
 }
 
@@ -112,10 +98,9 @@ fn stage_rule((window, zone): (&Window, &Tz)) -> Rule {
         },
         times: match window.when {
             When::Recurring { schedule, duration } => Times::recurring(schedule, duration),
-            When::Between { from, until } => Times::Between {
-                from: from.map(on_the_clock),
-                until: until.map(on_the_clock),
-            },
+            When::Between { from, until } => {
+                Times::Between { from: from.map(on_the_clock), until: until.map(on_the_clock) }
+            }
         },
         zone: *zone,
         label: window.label.clone(),

@@ -34,14 +34,8 @@ pub enum Effect {
 
 #[derive(Clone, Copy)]
 pub enum Times {
-    Recurring {
-        schedule: Schedule,
-        duration: TimeDelta,
-    },
-    Between {
-        from: Option<NaiveDateTime>,
-        until: Option<NaiveDateTime>,
-    },
+    Recurring { schedule: Schedule, duration: TimeDelta },
+    Between { from: Option<NaiveDateTime>, until: Option<NaiveDateTime> },
 }
 
 /// Whether a window is on, and the wall-clock time up to which that holds, if not for ever.
@@ -51,10 +45,7 @@ struct State {
 }
 
 impl Times {
-    pub const ALWAYS: Self = Self::Between {
-        from: None,
-        until: None,
-    };
+    pub const ALWAYS: Self = Self::Between { from: None, until: None };
 
     pub fn recurring(schedule: Schedule, duration: TimeDelta) -> Self {
         if schedule.is_constant() && duration >= TimeDelta::minutes(1) {
@@ -66,32 +57,14 @@ impl Times {
     fn at(self, clock: NaiveDateTime) -> State {
         match self {
             Self::Recurring { schedule, duration } => {
-                let end = schedule
-                    .last(clock, clock - duration)
-                    .map(|start| start + duration);
+                let end = schedule.last(clock, clock - duration).map(|start| start + duration);
                 match end.filter(|end| clock < *end) {
-                    Some(end) => State {
-                        on: true,
-                        until: Some(end),
-                    },
-                    None => State {
-                        on: false,
-                        until: schedule.next(clock),
-                    },
+                    Some(end) => State { on: true, until: Some(end) },
+                    None => State { on: false, until: schedule.next(clock) },
                 }
             }
-            Self::Between {
-                from: Some(from), ..
-            } if clock < from => State {
-                on: false,
-                until: Some(from),
-            },
-            Self::Between {
-                until: Some(until), ..
-            } if until <= clock => State {
-                on: false,
-                until: None,
-            },
+            Self::Between { from: Some(from), .. } if clock < from => State { on: false, until: Some(from) },
+            Self::Between { until: Some(until), .. } if until <= clock => State { on: false, until: None },
             Self::Between { until, .. } => State { on: true, until },
         }
     }
@@ -112,11 +85,7 @@ impl Rule {
             while after.timestamp() - before.timestamp() > 1 {
                 let middle = before.timestamp().midpoint(after.timestamp());
                 let middle = Time::from_timestamp(middle, 0).unwrap_or(after);
-                *(if offset(middle) == offset(time) {
-                    &mut before
-                } else {
-                    &mut after
-                }) = middle;
+                *(if offset(middle) == offset(time) { &mut before } else { &mut after }) = middle;
             }
             after
         });
@@ -142,10 +111,7 @@ pub fn closed(rules: &[Rule], now: Time) -> Option<Closed> {
         match obstacle(rules, time) {
             Some((_, later)) => next = later,
             None => {
-                return Some(Closed {
-                    until: Some(time),
-                    why,
-                });
+                return Some(Closed { until: Some(time), why });
             }
         }
     }
@@ -156,10 +122,7 @@ pub fn closed(rules: &[Rule], now: Time) -> Option<Closed> {
 fn obstacle(rules: &[Rule], time: Time) -> Option<(&Rule, Option<Time>)> {
     let state = |rule| (rule, Rule::at(rule, time));
     let end = |(_, (_, change)): &(_, (_, Option<Time>))| change.unwrap_or(Time::MAX_UTC);
-    let denials = rules
-        .iter()
-        .filter(|rule| rule.effect == Effect::Deny)
-        .map(state);
+    let denials = rules.iter().filter(|rule| rule.effect == Effect::Deny).map(state);
     if let Some((rule, (_, change))) = denials.filter(|(_, (on, _))| *on).max_by_key(end) {
         return Some((rule, change));
     }
@@ -169,8 +132,5 @@ fn obstacle(rules: &[Rule], time: Time) -> Option<(&Rule, Option<Time>)> {
     if !restricted || openers.iter().any(|(_, (on, _))| *on) {
         return None;
     }
-    openers
-        .into_iter()
-        .min_by_key(end)
-        .map(|(rule, (_, change))| (rule, change))
+    openers.into_iter().min_by_key(end).map(|(rule, (_, change))| (rule, change))
 }

@@ -8,9 +8,7 @@ use crate::api::status::{Outcome, RolloutStatus, Verdict};
 use crate::api::strategy::Strategy;
 use crate::api::validate::{self, Policies};
 use crate::model::ledger::{self, Entry, Purpose};
-use crate::model::{
-    CheckCall, OperationId, Pins, Roster, Target, Time, WorkloadState, WorkloadVerb,
-};
+use crate::model::{CheckCall, OperationId, Pins, Roster, Target, Time, WorkloadState, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 use crate::sim::{Action, Fact, Reach, World};
@@ -110,11 +108,7 @@ impl Memory {
     }
 
     /// Returns the status before it.
-    pub fn take_status(
-        &mut self,
-        world: &World,
-        status: &Arc<RolloutStatus>,
-    ) -> Arc<RolloutStatus> {
+    pub fn take_status(&mut self, world: &World, status: &Arc<RolloutStatus>) -> Arc<RolloutStatus> {
         self.apps.resize(world.apps.len(), AppMemory::default());
         let before = std::mem::replace(&mut self.status, status.clone());
         self.roster = world.hub.roster_of(status).cloned().unwrap_or_default();
@@ -122,13 +116,9 @@ impl Memory {
             self.ledger = ledger::unpack(&status.packed).unwrap_or_default();
         }
         let controller = world.controller.as_ref().or(world.deceased.as_ref());
-        let current =
-            controller.and_then(|controller| controller.cache.surroundings.policy.as_deref());
+        let current = controller.and_then(|controller| controller.cache.surroundings.policy.as_deref());
         if before.spec_hash != status.spec_hash || self.strategy.is_none() || current.is_some() {
-            let policies = current.map(|current| Policies {
-                of_run: current,
-                current,
-            });
+            let policies = current.map(|current| Policies { of_run: current, current });
             self.strategy = validate::resolve(&world.hub.rollouts[0].object.spec, policies).ok();
         }
         self.run.reshaped |= before.spec_hash != status.spec_hash;
@@ -139,26 +129,16 @@ impl Memory {
             self.begin_run(world, run.number);
         }
         let began = run.rollback.as_ref().map(|rollback| rollback.started_at);
-        self.run
-            .rollbacks
-            .extend(began.filter(|at| !self.run.rollbacks.contains(at)));
+        self.run.rollbacks.extend(began.filter(|at| !self.run.rollbacks.contains(at)));
         before
     }
 
     fn begin_run(&mut self, world: &World, number: u32) {
-        self.run = RunMemory {
-            number,
-            pins: self.roster.pins.clone(),
-            ..RunMemory::default()
-        };
+        self.run = RunMemory { number, pins: self.roster.pins.clone(), ..RunMemory::default() };
         for (id, app) in world.apps.iter().enumerate() {
             let name = &app.object.name;
-            let record = self
-                .roster
-                .position(name)
-                .map(|position| &self.roster.records[position]);
-            let target =
-                record.and_then(|record| Target::pinned(&record.sources, &self.roster.pins));
+            let record = self.roster.position(name).map(|position| &self.roster.records[position]);
+            let target = record.and_then(|record| Target::pinned(&record.sources, &self.roster.pins));
             self.apps[id].run = AppInRun {
                 release: target.map(|target| (target.clone(), world.git.render(name, &target))),
                 ..AppInRun::default()
@@ -180,22 +160,13 @@ impl Memory {
             },
             Fact::SyncRequested { app, id, .. } => {
                 let name = &world.apps[*app].object.name;
-                let purpose = self
-                    .entry(name)
-                    .and_then(|entry| entry.flight)
-                    .map(|flight| flight.purpose);
-                let sync =
-                    purpose.map(|purpose| (purpose, self.stage_of(name).unwrap_or_default()));
+                let purpose = self.entry(name).and_then(|entry| entry.flight).map(|flight| flight.purpose);
+                let sync = purpose.map(|purpose| (purpose, self.stage_of(name).unwrap_or_default()));
                 self.operations.insert((*app, id.clone()));
                 self.apps[*app].run.syncs.extend(sync);
                 self.apps[*app].run.unwell = true;
             }
-            Fact::SyncEnded {
-                app,
-                id,
-                target,
-                succeeded,
-            } => {
+            Fact::SyncEnded { app, id, target, succeeded } => {
                 let memory = &mut self.apps[*app];
                 if id.is_none() {
                     memory.meddled_at = Some(now);
@@ -214,28 +185,20 @@ impl Memory {
                 // The spec may lose its second source between a request and its start.
                 let is_single = !world.apps[*app].object.sources.is_multiple();
                 let unpinned = |target: &Target| is_single && target.sources.has_ref();
-                if operation.is_some_and(|operation| {
-                    operation.id.is_none() || operation.target.as_ref().is_some_and(unpinned)
-                }) {
+                if operation
+                    .is_some_and(|operation| operation.id.is_none() || operation.target.as_ref().is_some_and(unpinned))
+                {
                     memory.meddled_at = Some(now);
                 }
             }
-            Fact::Driven {
-                app,
-                verb: WorkloadVerb::Undo { .. },
-                ..
-            } => self.apps[*app].meddled_at = Some(now),
+            Fact::Driven { app, verb: WorkloadVerb::Undo { .. }, .. } => self.apps[*app].meddled_at = Some(now),
             Fact::Pods { app, state, .. } => {
                 if *state != WorkloadState::Waiting && *state != WorkloadState::Held {
                     self.apps[*app].changed_at = now;
                 }
                 self.look_at(world, *app);
             }
-            Fact::Checked {
-                call,
-                verdict: Verdict::Pass,
-                ..
-            } => self.run.passes.push((now, (**call).clone())),
+            Fact::Checked { call, verdict: Verdict::Pass, .. } => self.run.passes.push((now, (**call).clone())),
             _ => {}
         }
     }
@@ -248,12 +211,11 @@ impl Memory {
         };
         match action {
             Action::Request(_, verb, value) => {
-                self.requests
-                    .extend(split_run(value).map(|(run, argument)| Request {
-                        verb: *verb,
-                        run,
-                        argument: argument.to_owned(),
-                    }));
+                self.requests.extend(split_run(value).map(|(run, argument)| Request {
+                    verb: *verb,
+                    run,
+                    argument: argument.to_owned(),
+                }));
             }
             Action::LabelCluster { cluster, key, .. } => {
                 for app in of_cluster(cluster) {
@@ -272,15 +234,11 @@ impl Memory {
             }
             Action::AddCluster(cluster, _) => {
                 self.run.reshaped = true;
-                of_cluster(&cluster.name)
-                    .iter()
-                    .for_each(|app| self.apps[*app].meddled_at = now);
+                of_cluster(&cluster.name).iter().for_each(|app| self.apps[*app].meddled_at = now);
             }
             Action::RemoveCluster(_) => self.run.reshaped = true,
             Action::SetReach(cluster, _) => {
-                of_cluster(cluster)
-                    .iter()
-                    .for_each(|app| self.apps[*app].cut_off_at = now);
+                of_cluster(cluster).iter().for_each(|app| self.apps[*app].cut_off_at = now);
             }
             Action::LoseRosters => self.rosters_lost = true,
             _ => (0..world.apps.len()).for_each(|app| self.look_at(world, app)),
@@ -297,11 +255,7 @@ impl Memory {
         run.unwell &= !well || app.running.is_some();
         let head = world.git.head(&app.object.sources);
         run.matched_head |= workload.template == world.git.render(&app.object.name, &head);
-        if run
-            .release
-            .as_ref()
-            .is_some_and(|(_, release)| *release == workload.template)
-        {
+        if run.release.as_ref().is_some_and(|(_, release)| *release == workload.template) {
             run.matched = true;
             run.well_at = run.well_at.or(well.then(|| world.now()));
         }
@@ -314,28 +268,18 @@ impl Memory {
             return;
         }
         let earlier = self.successes.values().next_back();
-        let good = world
-            .apps
-            .iter()
-            .zip(&self.apps)
-            .enumerate()
-            .map(|(id, (app, memory))| {
-                let release = memory.run.release.as_ref().map(|(_, release)| *release);
-                let mut good = Vec::from_iter(app.live.manifest());
-                let settled = app.live.manifest() == release && memory.run.well_at.is_some();
-                if !settled || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up
-                {
-                    good.extend(memory.versions.iter().rev().take(2).chain(&release));
-                    let before = earlier.and_then(|earlier| earlier.good.get(id));
-                    good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));
-                }
-                good
-            });
-        let success = Success {
-            at: world.now(),
-            pins: self.run.pins.clone(),
-            good: good.collect(),
-        };
+        let good = world.apps.iter().zip(&self.apps).enumerate().map(|(id, (app, memory))| {
+            let release = memory.run.release.as_ref().map(|(_, release)| *release);
+            let mut good = Vec::from_iter(app.live.manifest());
+            let settled = app.live.manifest() == release && memory.run.well_at.is_some();
+            if !settled || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
+                good.extend(memory.versions.iter().rev().take(2).chain(&release));
+                let before = earlier.and_then(|earlier| earlier.good.get(id));
+                good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));
+            }
+            good
+        });
+        let success = Success { at: world.now(), pins: self.run.pins.clone(), good: good.collect() };
         self.successes.insert(self.run.number, success);
     }
 

@@ -132,27 +132,11 @@ impl Case<'_> {
 
     fn rule_on_effect(&self, fact: &Fact) -> Ruling {
         match fact {
-            Fact::SyncRequested {
-                app,
-                id,
-                target,
-                replaces,
-                ..
-            } => {
-                ensure!(
-                    !replaces,
-                    Once,
-                    "another operation of {} was replaced",
-                    self.name(*app)
-                );
+            Fact::SyncRequested { app, id, target, replaces, .. } => {
+                ensure!(!replaces, Once, "another operation of {} was replaced", self.name(*app));
                 self.rule_on_sync(*app, id, target)
             }
-            Fact::Driven {
-                app,
-                verb,
-                manifest,
-                ..
-            } => self.rule_on_write(*app, verb, *manifest),
+            Fact::Driven { app, verb, manifest, .. } => self.rule_on_write(*app, verb, *manifest),
             _ => Ok(()),
         }
     }
@@ -160,12 +144,7 @@ impl Case<'_> {
     fn rule_on_sync(&self, app: AppId, id: &OperationId, target: &Target) -> Ruling {
         let flight = self.entry(app).and_then(|entry| entry.flight);
         let stored = flight.filter(|_| id.run == self.run.number);
-        ensure!(
-            stored.is_some(),
-            Once,
-            "no admission of {} is stored",
-            self.name(app)
-        );
+        ensure!(stored.is_some(), Once, "no admission of {} is stored", self.name(app));
         let purpose = stored.map_or(Purpose::Release, |flight| flight.purpose);
         self.is_first_request(app, id, purpose)?;
         self.is_untouchable(app)?;
@@ -178,9 +157,7 @@ impl Case<'_> {
                 self.is_in_order(app, target)
             }
             Purpose::Rollback => self.is_due_back(app, target),
-            Purpose::Join | Purpose::Repair | Purpose::Earlier => {
-                self.brings_nothing_new(app, target, purpose)
-            }
+            Purpose::Join | Purpose::Repair | Purpose::Earlier => self.brings_nothing_new(app, target, purpose),
         }
     }
 

@@ -27,15 +27,9 @@ impl Case<'_> {
         let (name, memory) = (self.name(app), &self.memory.apps[app]);
         let pinned = match &memory.run.release {
             Some((release, _)) => release == target,
-            None => target
-                .pins()
-                .all(|(key, pin)| self.memory.run.pins.get(key) == Some(pin)),
+            None => target.pins().all(|(key, pin)| self.memory.run.pins.get(key) == Some(pin)),
         };
-        ensure!(
-            pinned || self.memory.rosters_lost,
-            Order,
-            "{name} is synced to other than the run's release"
-        );
+        ensure!(pinned || self.memory.rosters_lost, Order, "{name} is synced to other than the run's release");
         let parts = self.parts();
         let position = self.part_of(&parts, app);
         let selected = position.is_some_and(|position| parts[position].place_of(app).is_some());
@@ -51,10 +45,7 @@ impl Case<'_> {
 
     pub(super) fn pins_its_values(&self, app: AppId, target: &Target) -> Ruling {
         let (name, cache) = (self.name(app), &self.controller.cache);
-        let is_single = cache
-            .apps
-            .get(name)
-            .is_some_and(|cached| !cached.sources.is_multiple());
+        let is_single = cache.apps.get(name).is_some_and(|cached| !cached.sources.is_multiple());
         ensure!(
             !(is_single && target.sources.has_ref()),
             Order,
@@ -83,15 +74,8 @@ impl Case<'_> {
             *size += 1;
             *changed += usize::from(evidence != Evidence::Unchanged);
         }
-        let cap = |size| {
-            part.stage
-                .max_clusters_per_domain
-                .map_or(size, |cap| cap.of(size))
-        };
-        let available: usize = domains
-            .values()
-            .map(|(size, changed)| cap(*size).min(*changed))
-            .sum();
+        let cap = |size| part.stage.max_clusters_per_domain.map_or(size, |cap| cap.of(size));
+        let available: usize = domains.values().map(|(size, changed)| cap(*size).min(*changed)).sum();
         let needed = part.quota().min(available);
         ensure!(
             proving + excused + part.tolerated() >= needed,
@@ -104,29 +88,15 @@ impl Case<'_> {
 
     /// An app that is Synced at a later commit is left alone, but then another must have had the release.
     fn has_vouched(&self, part: &Part<'_>) -> Ruling {
-        let vouches = |app: &AppId| {
-            self.memory.apps[*app].run.matched || self.app_evidence(part, *app) == Evidence::Excused
-        };
-        let vouched = part
-            .places
-            .iter()
-            .flat_map(|place| &place.apps)
-            .any(vouches);
-        ensure!(
-            vouched || part.tolerated() > 0,
-            Order,
-            "no app of {} has had the release",
-            part.title
-        );
+        let vouches =
+            |app: &AppId| self.memory.apps[*app].run.matched || self.app_evidence(part, *app) == Evidence::Excused;
+        let vouched = part.places.iter().flat_map(|place| &place.apps).any(vouches);
+        ensure!(vouched || part.tolerated() > 0, Order, "no app of {} has had the release", part.title);
         Ok(())
     }
 
     fn evidence(&self, part: &Part<'_>, place: &Place<'_>) -> Evidence {
-        let each: Vec<_> = place
-            .apps
-            .iter()
-            .map(|app| self.app_evidence(part, *app))
-            .collect();
+        let each: Vec<_> = place.apps.iter().map(|app| self.app_evidence(part, *app)).collect();
         [Evidence::Excused, Evidence::Lacking, Evidence::Proves]
             .into_iter()
             .find(|evidence| each.contains(evidence))
@@ -137,25 +107,13 @@ impl Case<'_> {
         let memory = &self.memory.apps[app];
         let run = &memory.run;
         let last_success = self.memory.successes.range(..self.run.number).next_back();
-        let synced = run
-            .syncs
-            .iter()
-            .any(|(purpose, _)| *purpose == Purpose::Release);
-        let received = synced
-            || memory.applied_at
-                > last_success
-                    .map(|(_, success)| success.at)
-                    .unwrap_or_default();
-        let skips = part
-            .stage
-            .requeue
-            .as_ref()
-            .is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
-        let joined_late =
-            memory.meddled_at.is_some() && self.entry(app).is_none_or(|entry| entry.late);
+        let synced = run.syncs.iter().any(|(purpose, _)| *purpose == Purpose::Release);
+        let received = synced || memory.applied_at > last_success.map(|(_, success)| success.at).unwrap_or_default();
+        let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
+        let joined_late = memory.meddled_at.is_some() && self.entry(app).is_none_or(|entry| entry.late);
         // Its failure counts against the stage that synced it, and no other.
-        let failed_elsewhere = self.entry(app).is_some_and(|entry| entry.has_failed())
-            && !self.was_synced_for(app, part);
+        let failed_elsewhere =
+            self.entry(app).is_some_and(|entry| entry.has_failed()) && !self.was_synced_for(app, part);
         if received && run.well_at.is_some() {
             Evidence::Proves
         } else if self.was_skipped(app)
@@ -179,16 +137,11 @@ impl Case<'_> {
             let memory = &self.memory.apps[**app];
             let release = memory.run.release.as_ref().map(|(_, release)| *release);
             let culprit = memory.culprit.as_ref();
-            culprit
-                .is_some_and(|(title, version)| *title == part.title && Some(*version) == release)
-                && !(self.was_skipped(**app)
-                    || self.was_drained(**app)
-                    || self.was_meddled_with(**app))
+            culprit.is_some_and(|(title, version)| *title == part.title && Some(*version) == release)
+                && !(self.was_skipped(**app) || self.was_drained(**app) || self.was_meddled_with(**app))
         };
         let places = part.places.iter();
-        let culprits: Vec<_> = places
-            .filter_map(|place| place.apps.iter().find(unfixed))
-            .collect();
+        let culprits: Vec<_> = places.filter_map(|place| place.apps.iter().find(unfixed)).collect();
         ensure!(
             culprits.len() <= part.tolerated() || self.memory.rosters_lost,
             Stops,
@@ -205,26 +158,13 @@ impl Case<'_> {
             Some(Outcome::Succeeded) => purpose == Purpose::Release,
             outcome => outcome.is_some(),
         };
-        ensure!(
-            !ended && self.run.rollback.is_none(),
-            Stops,
-            "{name} is synced for a run that has ended"
-        );
+        ensure!(!ended && self.run.rollback.is_none(), Stops, "{name} is synced for a run that has ended");
         if purpose == Purpose::CatchUp {
             return Ok(());
         }
-        ensure!(
-            self.memory.status.phase != Phase::Healthy,
-            NeverSilent,
-            "{name} is synced while the phase is Healthy"
-        );
+        ensure!(self.memory.status.phase != Phase::Healthy, NeverSilent, "{name} is synced while the phase is Healthy");
         for part in self.parts() {
-            let failed = |place: &&Place<'_>| {
-                place
-                    .apps
-                    .iter()
-                    .any(|app| self.shows_failed_sync(*app, &part))
-            };
+            let failed = |place: &&Place<'_>| place.apps.iter().any(|app| self.shows_failed_sync(*app, &part));
             let failures = part.places.iter().filter(failed).count();
             ensure!(
                 failures <= part.tolerated() || self.memory.run.reshaped,
@@ -244,46 +184,23 @@ impl Case<'_> {
             && !self.was_skipped(app)
             && operation.is_some_and(|operation| {
                 operation.phase == OperationPhase::Failed
-                    && operation
-                        .id
-                        .as_ref()
-                        .is_some_and(|id| id.run == self.run.number)
+                    && operation.id.as_ref().is_some_and(|id| id.run == self.run.number)
             })
     }
 
     /// After an abort, and after a rollback under `Hold`, only a person starts a run.
     pub(super) fn may_follow(&self, before: &Run) -> Ruling {
-        let accepted = |verb: Verb| {
-            before
-                .actions
-                .iter()
-                .any(|action| action.accepted && action.verb == verb.name())
-        };
-        let rolled_back = before
-            .rollback
-            .as_ref()
-            .is_some_and(|rollback| rollback.total > 0);
-        let held = accepted(Verb::Abort)
-            || (rolled_back && self.strategy.after_rollback == AfterRollback::Hold);
-        let mut asked = [Verb::Retry, Verb::Expedite]
-            .into_iter()
-            .flat_map(|verb| self.memory.asked(verb, before.number));
-        ensure!(
-            !held || asked.next().is_some(),
-            Stops,
-            "run {} was held, and nobody asked for another",
-            before.number
-        );
+        let accepted = |verb: Verb| before.actions.iter().any(|action| action.accepted && action.verb == verb.name());
+        let rolled_back = before.rollback.as_ref().is_some_and(|rollback| rollback.total > 0);
+        let held = accepted(Verb::Abort) || (rolled_back && self.strategy.after_rollback == AfterRollback::Hold);
+        let mut asked =
+            [Verb::Retry, Verb::Expedite].into_iter().flat_map(|verb| self.memory.asked(verb, before.number));
+        ensure!(!held || asked.next().is_some(), Stops, "run {} was held, and nobody asked for another", before.number);
         Ok(())
     }
 
     /// A join gets what last succeeded, and a repair what the app has had already.
-    pub(super) fn brings_nothing_new(
-        &self,
-        app: AppId,
-        target: &Target,
-        purpose: Purpose,
-    ) -> Ruling {
+    pub(super) fn brings_nothing_new(&self, app: AppId, target: &Target, purpose: Purpose) -> Ruling {
         let name = self.name(app);
         let known = match purpose {
             Purpose::Join => self
@@ -291,18 +208,10 @@ impl Case<'_> {
                 .successes
                 .values()
                 .next_back()
-                .is_some_and(|success| {
-                    target
-                        .pins()
-                        .all(|(key, pin)| success.pins.get(key) == Some(pin))
-                }),
+                .is_some_and(|success| target.pins().all(|(key, pin)| success.pins.get(key) == Some(pin))),
             _ => self.world.apps[app].live.manifest() == Some(self.world.git.render(name, target)),
         };
-        ensure!(
-            known || self.memory.rosters_lost,
-            Order,
-            "a {purpose:?} brings {name} a version that has not passed"
-        );
+        ensure!(known || self.memory.rosters_lost, Order, "a {purpose:?} brings {name} a version that has not passed");
         Ok(())
     }
 }

@@ -8,25 +8,14 @@ use crate::model::{OperationId, SKIP_LABEL};
 use crate::sim::agenda::AppId;
 
 impl Case<'_> {
-    pub(super) fn is_first_request(
-        &self,
-        app: AppId,
-        id: &OperationId,
-        purpose: Purpose,
-    ) -> Ruling {
+    pub(super) fn is_first_request(&self, app: AppId, id: &OperationId, purpose: Purpose) -> Ruling {
         let name = self.name(app);
         // A rebuilt roster begins its count of attempts again.
         if self.memory.rosters_lost {
             return Ok(());
         }
         let repeated = self.memory.operations.contains(&(app, id.clone()));
-        ensure!(
-            !repeated,
-            Once,
-            "{name} is synced twice for run {} attempt {}",
-            id.run,
-            id.attempt
-        );
+        ensure!(!repeated, Once, "{name} is synced twice for run {} attempt {}", id.run, id.attempt);
         let syncs = self.memory.apps[app].run.syncs.iter();
         let earlier = syncs.filter(|(earlier, _)| *earlier == purpose).count();
         let allowed = match purpose {
@@ -34,12 +23,7 @@ impl Case<'_> {
             Purpose::Rollback => self.memory.run.rollbacks.len(),
             _ => 1,
         };
-        ensure!(
-            earlier < allowed,
-            Once,
-            "{name} gets a second {purpose:?} sync in run {}",
-            id.run
-        );
+        ensure!(earlier < allowed, Once, "{name} gets a second {purpose:?} sync in run {}", id.run);
         Ok(())
     }
 
@@ -51,22 +35,12 @@ impl Case<'_> {
         let cluster = cache.surroundings.clusters.find(&cached.destination);
         let labels = cluster.map(|(_, cluster)| &cluster.labels);
         let skips = |labels: &Labels| labels.contains_key(SKIP_LABEL);
-        ensure!(
-            !skips(&cached.labels) && !labels.is_some_and(skips),
-            Drained,
-            "{} is skipped",
-            cached.name
-        );
+        ensure!(!skips(&cached.labels) && !labels.is_some_and(skips), Drained, "{} is skipped", cached.name);
         let drained = self.strategy.stages.iter().all(|stage| {
             let requeue = stage.requeue.as_ref().zip(labels);
             requeue.is_some_and(|(requeue, labels)| requeue.selector.matches(labels))
         });
-        ensure!(
-            !drained,
-            Drained,
-            "the cluster of {} is drained",
-            cached.name
-        );
+        ensure!(!drained, Drained, "the cluster of {} is drained", cached.name);
         Ok(())
     }
 
@@ -78,20 +52,13 @@ impl Case<'_> {
         let Some((part, place)) = part.and_then(|part| Some((part, part.place_of(app)?))) else {
             return Ok(());
         };
-        let goes_at_once =
-            |place: &Place<'_>| purpose == Purpose::Rollback && self.has_failed(place);
+        let goes_at_once = |place: &Place<'_>| purpose == Purpose::Rollback && self.has_failed(place);
         if self.memory.run.reshaped || self.memory.rosters_lost || goes_at_once(place) {
             return Ok(());
         }
         let name = self.name(app);
-        let is_other =
-            |other: &&Place<'_>| other.cluster.name != place.cluster.name && !goes_at_once(other);
-        let flying = |other: &&Place<'_>| {
-            other
-                .apps
-                .iter()
-                .any(|app| self.is_in_flight(*app, part, purpose))
-        };
+        let is_other = |other: &&Place<'_>| other.cluster.name != place.cluster.name && !goes_at_once(other);
+        let flying = |other: &&Place<'_>| other.apps.iter().any(|app| self.is_in_flight(*app, part, purpose));
         let others: Vec<_> = part.places.iter().filter(is_other).filter(flying).collect();
         let names: Vec<_> = others.iter().map(|other| &other.cluster.name).collect();
         let slots = part.stage.max_unavailable.of(part.quota());
@@ -108,35 +75,17 @@ impl Case<'_> {
             let is_near = |other: &&Place<'_>| part.domain(other) == part.domain(place);
             let slots = per_domain.of(part.places.iter().filter(is_near).count());
             let near = others.iter().copied().filter(is_near).count();
-            ensure!(
-                near < slots,
-                Budget,
-                "{name} is synced while {names:?} fill the slots of its domain"
-            );
+            ensure!(near < slots, Budget, "{name} is synced while {names:?} fill the slots of its domain");
         }
         let siblings = place.apps.iter().filter(|other| **other != app);
-        let parallel = siblings
-            .filter(|other| self.is_in_flight(**other, part, purpose))
-            .count();
+        let parallel = siblings.filter(|other| self.is_in_flight(**other, part, purpose)).count();
         let slots = part.stage.max_parallel.of(place.apps.len());
-        ensure!(
-            parallel < slots,
-            Budget,
-            "{name} is synced beside {parallel} more apps of its cluster"
-        );
+        ensure!(parallel < slots, Budget, "{name} is synced beside {parallel} more apps of its cluster");
         let taken = |other: &&Place<'_>| {
-            other
-                .apps
-                .iter()
-                .any(|app| self.was_synced_for(*app, part) && !self.was_skipped(*app))
+            other.apps.iter().any(|app| self.was_synced_for(*app, part) && !self.was_skipped(*app))
         };
         let taken = part.places.iter().filter(is_other).filter(taken).count();
-        ensure!(
-            taken < part.quota(),
-            Budget,
-            "{name} is synced although {} has taken {taken} clusters",
-            part.title
-        );
+        ensure!(taken < part.quota(), Budget, "{name} is synced although {} has taken {taken} clusters", part.title);
         Ok(())
     }
 
@@ -147,9 +96,7 @@ impl Case<'_> {
 
     fn has_failed(&self, place: &Place<'_>) -> bool {
         let all = &self.world.member_of(place.apps[0]).apps;
-        all.iter()
-            .filter_map(|app| self.entry(*app))
-            .any(|entry| entry.has_failed())
+        all.iter().filter_map(|app| self.entry(*app)).any(|entry| entry.has_failed())
     }
 
     /// From the request until the app is in good health, or has failed and its operation has ended.
@@ -162,8 +109,7 @@ impl Case<'_> {
             _ => {
                 entry.has_failed()
                     || entry.undone
-                    || entry.flight.is_none()
-                        && last.is_some_and(|(purpose, _)| *purpose != Purpose::Release)
+                    || entry.flight.is_none() && last.is_some_and(|(purpose, _)| *purpose != Purpose::Release)
             }
         });
         // A cluster whose old operation has not ended holds up no rollback.
@@ -173,15 +119,9 @@ impl Case<'_> {
             return false;
         }
         let object = &self.world.apps[app].object;
-        let ours = object
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.id.is_some());
-        let settling = run.unwell
-            && !gave_up
-            && !self.was_cut_off(app)
-            && !self.was_meddled_with(app)
-            && !self.was_skipped(app);
+        let ours = object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+        let settling =
+            run.unwell && !gave_up && !self.was_cut_off(app) && !self.was_meddled_with(app) && !self.was_skipped(app);
         (ours && object.is_busy()) || settling
     }
 }

@@ -38,10 +38,7 @@ impl<'a> Part<'a> {
 
     /// The most clusters that its quota can be.
     pub fn quota(&self) -> usize {
-        self.stage
-            .max_clusters
-            .of(self.places.len())
-            .min(self.places.len())
+        self.stage.max_clusters.of(self.places.len()).min(self.places.len())
     }
 
     pub fn tolerated(&self) -> usize {
@@ -59,11 +56,7 @@ impl<'a> Case<'a> {
         let mut by_value: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for member in self.world.members.iter().filter(|member| !member.deleted) {
             let cluster = &*member.secret;
-            let selected = |app: &AppId| {
-                stage
-                    .applications
-                    .matches(&self.world.apps[*app].object.labels)
-            };
+            let selected = |app: &AppId| stage.applications.matches(&self.world.apps[*app].object.labels);
             let apps: Vec<_> = member.apps.iter().copied().filter(selected).collect();
             if stage.clusters.matches(&cluster.labels) && !apps.is_empty() {
                 let rank = stage.split_by.as_ref().map(|split| {
@@ -71,25 +64,14 @@ impl<'a> Case<'a> {
                     let listed = split.order.iter().position(|first| first == value);
                     (listed.unwrap_or(usize::MAX), value.is_empty(), value)
                 });
-                by_value
-                    .entry(rank)
-                    .or_default()
-                    .push(Place { cluster, apps });
+                by_value.entry(rank).or_default().push(Place { cluster, apps });
             }
         }
         by_value.into_iter().map(move |(rank, places)| {
             let split = rank.map(|(.., value)| value);
-            let status = StageStatus {
-                name: stage.name.clone(),
-                split: split.map(str::to_owned),
-                ..StageStatus::default()
-            };
-            Part {
-                stage,
-                split,
-                title: status.title(),
-                places,
-            }
+            let status =
+                StageStatus { name: stage.name.clone(), split: split.map(str::to_owned), ..StageStatus::default() };
+            Part { stage, split, title: status.title(), places }
         })
     }
 
@@ -107,27 +89,18 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn was_skipped(&self, app: AppId) -> bool {
-        let labels = [
-            &self.world.apps[app].object.labels,
-            &self.world.member_of(app).secret.labels,
-        ];
-        labels.iter().any(|labels| labels.contains_key(SKIP_LABEL))
-            || self.is_recent(self.memory.apps[app].skipped_at)
+        let labels = [&self.world.apps[app].object.labels, &self.world.member_of(app).secret.labels];
+        labels.iter().any(|labels| labels.contains_key(SKIP_LABEL)) || self.is_recent(self.memory.apps[app].skipped_at)
     }
 
     pub(super) fn was_drained(&self, app: AppId) -> bool {
-        self.world
-            .member_of(app)
-            .secret
-            .labels
-            .contains_key("drained")
+        self.world.member_of(app).secret.labels.contains_key("drained")
             || self.is_recent(self.memory.apps[app].drained_at)
     }
 
     /// Argo CD's health is then the last that it heard, and nothing can tell.
     pub(super) fn was_cut_off(&self, app: AppId) -> bool {
-        self.world.member_of(app).reach != crate::sim::Reach::Up
-            || self.is_recent(self.memory.apps[app].cut_off_at)
+        self.world.member_of(app).reach != crate::sim::Reach::Up || self.is_recent(self.memory.apps[app].cut_off_at)
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {

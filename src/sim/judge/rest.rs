@@ -14,15 +14,9 @@ impl Judge {
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
         let lasting = reason.is_some_and(|reason| {
             reason.needs_a_person()
-                || matches!(
-                    reason,
-                    WaitReason::Drained | WaitReason::Comparison | WaitReason::OtherOperation
-                )
+                || matches!(reason, WaitReason::Drained | WaitReason::Comparison | WaitReason::OtherOperation)
         });
-        let ended = matches!(
-            status.phase,
-            Phase::Healthy | Phase::Failed | Phase::RolledBack
-        );
+        let ended = matches!(status.phase, Phase::Healthy | Phase::Failed | Phase::RolledBack);
         ensure!(
             ended || lasting,
             NeverSilent,
@@ -30,11 +24,7 @@ impl Judge {
             status.phase,
             status.message
         );
-        ensure!(
-            !status.message.is_empty(),
-            NeverSilent,
-            "the status has no message"
-        );
+        ensure!(!status.message.is_empty(), NeverSilent, "the status has no message");
         Ok(())
     }
 
@@ -44,31 +34,16 @@ impl Judge {
             return Ok(());
         };
         // A write to a member that does not answer is asked for until it does.
-        let effect = plan
-            .effects
-            .iter()
-            .find(|effect| !matches!(effect, Effect::Workload(_)));
-        ensure!(
-            effect.is_none(),
-            NeverSilent,
-            "nothing woke the planner for {effect:?}"
-        );
+        let effect = plan.effects.iter().find(|effect| !matches!(effect, Effect::Workload(_)));
+        ensure!(effect.is_none(), NeverSilent, "nothing woke the planner for {effect:?}");
         if plan.status == *world.hub.rollouts[0].status {
             return Ok(());
         }
         let (stored, planned) = (json!(world.hub.rollouts[0].status), json!(plan.status));
-        let fields = planned
-            .as_object()
-            .into_iter()
-            .chain(stored.as_object())
-            .flatten();
+        let fields = planned.as_object().into_iter().chain(stored.as_object()).flatten();
         for (field, _) in fields {
             let (old, new) = (&stored[field], &planned[field]);
-            ensure!(
-                old == new,
-                NeverSilent,
-                "nothing woke the planner to change {field} from {old} to {new}"
-            );
+            ensure!(old == new, NeverSilent, "nothing woke the planner to change {field} from {old} to {new}");
         }
         Ok(())
     }
@@ -76,13 +51,7 @@ impl Judge {
     /// Every app runs what Git holds, except those that the status says no stage takes.
     pub fn has_converged(&self, world: &World) -> Ruling {
         let status = &self.memory.status;
-        ensure!(
-            status.phase == Phase::Healthy,
-            Converges,
-            "it ends {:?}: {}",
-            status.phase,
-            status.message
-        );
+        ensure!(status.phase == Phase::Healthy, Converges, "it ends {:?}: {}", status.phase, status.message);
         let Some(case) = self.case(world) else {
             return Ok(());
         };
@@ -92,39 +61,20 @@ impl Judge {
             let app = &world.apps[id];
             let wanted = world.git.render(name, &world.git.head(&app.object.sources));
             let mut workload = app.live.workload.iter();
-            if workload.any(|workload| {
-                workload.template == wanted && workload.is_well() && !workload.is_marked()
-            }) {
+            if workload.any(|workload| workload.template == wanted && workload.is_well() && !workload.is_marked()) {
                 continue;
             }
             let covered = parts.iter().any(|part| {
-                let takes_all = part.quota() == part.places.len()
-                    && part.stage.max_clusters_per_domain.is_none();
+                let takes_all = part.quota() == part.places.len() && part.stage.max_clusters_per_domain.is_none();
                 takes_all && part.place_of(id).is_some()
             });
-            ensure!(
-                !covered,
-                Converges,
-                "{name} is left behind: {:?}",
-                app.live.workload
-            );
+            ensure!(!covered, Converges, "{name} is left behind: {:?}", app.live.workload);
             left_out += 1;
         }
         let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining];
-        let said = status
-            .attention
-            .iter()
-            .any(|attention| reported.contains(&attention.kind));
-        ensure!(
-            left_out == 0 || said,
-            NeverSilent,
-            "{left_out} apps are left behind, and the status does not say so"
-        );
-        ensure!(
-            !world.hub.rollouts[0].has_finalizer() || left_out > 0,
-            Converges,
-            "the finalizer stays"
-        );
+        let said = status.attention.iter().any(|attention| reported.contains(&attention.kind));
+        ensure!(left_out == 0 || said, NeverSilent, "{left_out} apps are left behind, and the status does not say so");
+        ensure!(!world.hub.rollouts[0].has_finalizer() || left_out > 0, Converges, "the finalizer stays");
         Ok(())
     }
 }

@@ -19,19 +19,15 @@ impl Case<'_> {
             Rollback,
             "{name} is returned to {version}, which is not its good version"
         );
-        ensure!(
-            self.is_named(app) != Some(false),
-            Rollback,
-            "{name} is returned, and the policy does not name it"
-        );
+        ensure!(self.is_named(app) != Some(false), Rollback, "{name} is returned, and the policy does not name it");
         Ok(())
     }
 
     pub(super) fn has_rolled_back(&self) -> Ruling {
         for &app in self.world.app_ids.values() {
-            let reported = self.entry(app).is_none_or(|entry| {
-                matches!(entry.back, Back::Failed(_) | Back::NoTarget) || entry.undone
-            });
+            let reported = self
+                .entry(app)
+                .is_none_or(|entry| matches!(entry.back, Back::Failed(_) | Back::NoTarget) || entry.undone);
             let out_of_reach = self.was_skipped(app) || self.was_meddled_with(app);
             let manifest = self.world.apps[app].live.manifest();
             let returned = manifest.is_none_or(|manifest| self.may_be_good(app, manifest));
@@ -50,15 +46,9 @@ impl Case<'_> {
         let to = self.run.rollback.as_ref().and_then(|rollback| rollback.to);
         let succeeded = self.run.outcome == Some(Outcome::Succeeded);
         let before = self.run.number - u32::from(succeeded && self.run.rollback.is_some());
-        let success = self
-            .memory
-            .successes
-            .range(..=to.unwrap_or(before))
-            .next_back();
+        let success = self.memory.successes.range(..=to.unwrap_or(before)).next_back();
         let good = success.and_then(|(_, success)| success.good.get(app));
-        let had = || {
-            manifest == Manifest::default() || self.memory.apps[app].versions.contains(&manifest)
-        };
+        let had = || manifest == Manifest::default() || self.memory.apps[app].versions.contains(&manifest);
         match good.filter(|_| !self.memory.rosters_lost && self.world.apps[app].is_founder) {
             Some(good) => good.contains(&manifest),
             None => {
@@ -74,12 +64,7 @@ impl Case<'_> {
     /// other values of a split stage.
     fn is_named(&self, app: AppId) -> Option<bool> {
         if self.run.rollback.as_ref()?.requested {
-            return Some(
-                self.memory
-                    .asked(Verb::Rollback, self.run.number)
-                    .next()
-                    .is_some(),
-            );
+            return Some(self.memory.asked(Verb::Rollback, self.run.number).next().is_some());
         }
         if self.memory.run.reshaped || self.memory.rosters_lost {
             return None;
@@ -95,17 +80,12 @@ impl Case<'_> {
             OnFailure::RollbackFailed => Some(false),
             OnFailure::RollbackStage => {
                 let stages = &self.memory.status.stages;
-                let stage = stages
-                    .iter()
-                    .find(|stage| stage.state == StageState::Failed)?;
+                let stage = stages.iter().find(|stage| stage.state == StageState::Failed)?;
                 let parts = self.parts();
-                let mut own = parts
-                    .iter()
-                    .filter(|part| part.stage.name == stage.name && part.place_of(app).is_some());
+                let mut own = parts.iter().filter(|part| part.stage.name == stage.name && part.place_of(app).is_some());
                 match own.next() {
                     None => Some(false),
-                    Some(part) => (part.title == stage.title() && self.was_synced_for(app, part))
-                        .then_some(true),
+                    Some(part) => (part.title == stage.title() && self.was_synced_for(app, part)).then_some(true),
                 }
             }
         }

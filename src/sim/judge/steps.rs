@@ -11,18 +11,11 @@ use crate::sim::git::Manifest;
 
 impl Case<'_> {
     /// `manifest` is the workload's template when the write landed.
-    pub(super) fn rule_on_write(
-        &self,
-        app: AppId,
-        verb: &WorkloadVerb,
-        manifest: Manifest,
-    ) -> Ruling {
+    pub(super) fn rule_on_write(&self, app: AppId, verb: &WorkloadVerb, manifest: Manifest) -> Ruling {
         let mut workload = self.world.apps[app].live.workload.iter();
         let ships = match verb {
             WorkloadVerb::Approve { .. } => true,
-            WorkloadVerb::Release | WorkloadVerb::Resume => {
-                workload.any(|workload| workload.stable != manifest)
-            }
+            WorkloadVerb::Release | WorkloadVerb::Resume => workload.any(|workload| workload.stable != manifest),
             _ => false,
         };
         if !ships || self.may_be_good(app, manifest) {
@@ -30,24 +23,13 @@ impl Case<'_> {
         }
         let (name, version) = (self.name(app), self.world.git.label(manifest));
         let stopped = self.run.outcome == Some(Outcome::Failed) || self.run.rollback.is_some();
-        ensure!(
-            !stopped,
-            Steps,
-            "{verb:?} moves {name} on to {version}, after the run has failed"
-        );
+        ensure!(!stopped, Steps, "{verb:?} moves {name} on to {version}, after the run has failed");
         let WorkloadVerb::Approve { step } = verb else {
             return Ok(());
         };
-        ensure!(
-            !self.is_paused(),
-            Gates,
-            "step {step} of {name} is approved during a pause"
-        );
+        ensure!(!self.is_paused(), Gates, "step {step} of {name} is approved during a pause");
         self.is_untouchable(app)?;
-        if !self
-            .entry(app)
-            .is_some_and(|entry| entry.flies_for(Purpose::Release))
-        {
+        if !self.entry(app).is_some_and(|entry| entry.flies_for(Purpose::Release)) {
             return Ok(());
         }
         let release = self.memory.apps[app].run.release.as_ref();
@@ -63,12 +45,8 @@ impl Case<'_> {
     /// A CloneSet's step 0 is the wait for its first batch, which is no gate.
     fn has_open_step(&self, app: AppId, step: u16) -> Ruling {
         let parts = self.parts();
-        let stage = self
-            .part_of(&parts, app)
-            .map(|position| parts[position].stage);
-        let Some((stage, settings)) =
-            stage.and_then(|stage| Some((stage, stage.workloads.as_ref()?)))
-        else {
+        let stage = self.part_of(&parts, app).map(|position| parts[position].stage);
+        let Some((stage, settings)) = stage.and_then(|stage| Some((stage, stage.workloads.as_ref()?))) else {
             return Ok(());
         };
         if step == 0 {
@@ -76,23 +54,12 @@ impl Case<'_> {
         }
         let name = self.name(app);
         let held = self.world.now() - self.memory.apps[app].changed_at;
-        ensure!(
-            held >= settings.step_hold,
-            Gates,
-            "step {step} of {name} is approved before it has held"
-        );
-        let approved = self
-            .memory
-            .asked(Verb::Approve, self.run.number)
-            .any(|argument| {
-                let approval = Approval::parse(argument, |name| name == stage.name);
-                approval.is_some_and(|approval| approval.step >= Some(step))
-            });
-        ensure!(
-            settings.resume == Resume::Auto || approved,
-            Gates,
-            "step {step} of {name} is approved by nobody"
-        );
+        ensure!(held >= settings.step_hold, Gates, "step {step} of {name} is approved before it has held");
+        let approved = self.memory.asked(Verb::Approve, self.run.number).any(|argument| {
+            let approval = Approval::parse(argument, |name| name == stage.name);
+            approval.is_some_and(|approval| approval.step >= Some(step))
+        });
+        ensure!(settings.resume == Resume::Auto || approved, Gates, "step {step} of {name} is approved by nobody");
         Ok(())
     }
 }

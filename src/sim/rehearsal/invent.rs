@@ -15,9 +15,7 @@ use crate::sim::{Fleet, Layout};
 pub fn labels_for(selector: &Selector, turn: usize) -> Labels {
     let wanted = selector.requirements().iter().filter_map(|requirement| {
         let value = match requirement.operator {
-            Operator::In => requirement
-                .values
-                .get(turn % requirement.values.len().max(1))?,
+            Operator::In => requirement.values.get(turn % requirement.values.len().max(1))?,
             Operator::Exists => "true",
             Operator::NotIn | Operator::DoesNotExist => return None,
         };
@@ -33,39 +31,21 @@ pub fn fleet(strategy: &Strategy, size: usize, regions: usize) -> Fleet {
     let share = (size / selectors.len().max(10)).max(1);
     let shares = selectors.iter().flat_map(|selector| {
         let spreads = |stage: &Stage| stage.clusters == **selector && stage.topology_key.is_some();
-        let fewest = if strategy.stages.iter().any(spreads) {
-            regions.min(size / selectors.len())
-        } else {
-            1
-        };
+        let fewest = if strategy.stages.iter().any(spreads) { regions.min(size / selectors.len()) } else { 1 };
         std::iter::repeat_n(selector, share.max(fewest))
     });
     let (names, width) = (region_names(strategy, regions), size.to_string().len());
-    let clusters = (0..size)
-        .zip(shares.chain(selectors.last().into_iter().cycle()))
-        .map(|(turn, selector)| {
-            let mut cluster =
-                Fleet::cluster(&format!("cluster-{:0width$}", turn + 1), Labels::new());
-            place(
-                &mut cluster,
-                strategy,
-                names.get(turn % regions.max(1)).map_or("", String::as_str),
-            );
-            cluster.labels.extend(labels_for(selector, turn));
-            cluster
-        });
+    let clusters = (0..size).zip(shares.chain(selectors.last().into_iter().cycle())).map(|(turn, selector)| {
+        let mut cluster = Fleet::cluster(&format!("cluster-{:0width$}", turn + 1), Labels::new());
+        place(&mut cluster, strategy, names.get(turn % regions.max(1)).map_or("", String::as_str));
+        cluster.labels.extend(labels_for(selector, turn));
+        cluster
+    });
     let clusters: Vec<_> = clusters.collect();
-    Fleet {
-        apps: apps(strategy, &clusters),
-        clusters,
-        projects: Vec::new(),
-    }
+    Fleet { apps: apps(strategy, &clusters), clusters, projects: Vec::new() }
 }
 
-fn distinct<'a>(
-    strategy: &'a Strategy,
-    of: impl Fn(&'a Stage) -> &'a Selector,
-) -> Vec<&'a Selector> {
+fn distinct<'a>(strategy: &'a Strategy, of: impl Fn(&'a Stage) -> &'a Selector) -> Vec<&'a Selector> {
     let mut found = Vec::new();
     for selector in strategy.stages.iter().map(of) {
         if !found.contains(&selector) {
@@ -78,28 +58,18 @@ fn distinct<'a>(
 /// Those that a `splitBy` lists, then made-up ones.
 fn region_names(strategy: &Strategy, regions: usize) -> Vec<String> {
     let mut seen = BTreeSet::new();
-    let splits = strategy
-        .stages
-        .iter()
-        .filter_map(|stage| stage.split_by.as_ref());
+    let splits = strategy.stages.iter().filter_map(|stage| stage.split_by.as_ref());
     let listed = splits.flat_map(|split| split.order.clone());
     let made_up = (1..).map(|number| format!("region-{number}"));
-    let names = listed
-        .chain(made_up)
-        .filter(|name| seen.insert(name.clone()));
+    let names = listed.chain(made_up).filter(|name| seen.insert(name.clone()));
     names.take(regions).collect()
 }
 
 /// The region stands for every topology that the stages name.
 fn place(cluster: &mut Cluster, strategy: &Strategy, region: &str) {
     for stage in &strategy.stages {
-        let keys = stage
-            .topology_key
-            .iter()
-            .chain(stage.split_by.as_ref().map(|split| &split.key));
-        cluster
-            .labels
-            .extend(keys.map(|key| (key.clone(), region.to_owned())));
+        let keys = stage.topology_key.iter().chain(stage.split_by.as_ref().map(|split| &split.key));
+        cluster.labels.extend(keys.map(|key| (key.clone(), region.to_owned())));
         for window in &stage.windows {
             if let Zone::FromAnnotation(key) = &window.zone {
                 cluster.annotations.insert(key.clone(), "UTC".to_owned());
@@ -113,24 +83,13 @@ fn apps(strategy: &Strategy, clusters: &[Cluster]) -> Vec<App> {
     let sources = Layout::Branch("main".to_owned()).sources(FIRST);
     let set = strategy.claim.set.as_deref().unwrap_or_default();
     let mut apps = Vec::new();
-    for (number, selector) in distinct(strategy, |stage| &stage.applications)
-        .into_iter()
-        .enumerate()
-    {
+    for (number, selector) in distinct(strategy, |stage| &stage.applications).into_iter().enumerate() {
         let mut labels = labels_for(&strategy.claim.selector, 0);
         labels.extend(labels_for(selector, 0));
         let (labels, component) = (Arc::new(labels), format!("app-{}", number + 1));
-        let stages: Vec<_> = strategy
-            .stages
-            .iter()
-            .filter(|stage| stage.applications == *selector)
-            .collect();
+        let stages: Vec<_> = strategy.stages.iter().filter(|stage| stage.applications == *selector).collect();
         let workloads = Fleet::workloads(workload_kind(&stages), &component);
-        let holds = |cluster: &&Cluster| {
-            stages
-                .iter()
-                .any(|stage| stage.clusters.matches(&cluster.labels))
-        };
+        let holds = |cluster: &&Cluster| stages.iter().any(|stage| stage.clusters.matches(&cluster.labels));
         apps.extend(clusters.iter().filter(holds).map(|cluster| App {
             labels: labels.clone(),
             workloads: workloads.clone(),

@@ -73,11 +73,7 @@ impl Rehearsal<'_> {
         let mut audience = Audience::new(self.world(fleet));
         audience.play();
         audience.moments.clear();
-        let mut change = Change {
-            branch: None,
-            flaw: Some(Flaw::Degraded),
-            ..Change::to("v2")
-        };
+        let mut change = Change { branch: None, flaw: Some(Flaw::Degraded), ..Change::to("v2") };
         if let Release::FailingIn(clusters) = self.release {
             change.flawed_in = Some(clusters.to_vec());
         }
@@ -90,31 +86,15 @@ impl Rehearsal<'_> {
     fn world(&self, mut fleet: Fleet) -> World {
         let (mut spec, mut policy) = (self.spec.clone(), self.policy.cloned());
         (spec.after, spec.paused) = (None, None);
-        let stages = spec
-            .settings
-            .stages
-            .as_mut()
-            .or(policy.as_mut().and_then(|policy| policy.stages.as_mut()));
-        for ((written, stage), stride) in stages
-            .into_iter()
-            .flatten()
-            .zip(&self.strategy.stages)
-            .zip(self.strides)
-        {
+        let stages = spec.settings.stages.as_mut().or(policy.as_mut().and_then(|policy| policy.stages.as_mut()));
+        for ((written, stage), stride) in stages.into_iter().flatten().zip(&self.strategy.stages).zip(self.strides) {
             stride::widen(written, stage, *stride);
         }
         // In a stage that does not approve them, a Rollout's steps are someone else's business.
-        let approves = self
-            .strategy
-            .stages
-            .iter()
-            .any(|stage| stage.workloads.is_some());
+        let approves = self.strategy.stages.iter().any(|stage| stage.workloads.is_some());
         for app in &mut fleet.apps {
             app.automated = false;
-            let stepped = app
-                .workloads
-                .iter()
-                .find(|object| approves && object.kind.has_steps());
+            let stepped = app.workloads.iter().find(|object| approves && object.kind.has_steps());
             app.workloads = stepped.cloned().into_iter().collect();
         }
         let pods = PODS.num_milliseconds();
@@ -147,13 +127,7 @@ struct Audience {
 
 impl Audience {
     fn new(world: World) -> Self {
-        Self {
-            world,
-            moments: Vec::new(),
-            reached: BTreeSet::new(),
-            wait: None,
-            request: String::new(),
-        }
+        Self { world, moments: Vec::new(), reached: BTreeSet::new(), wait: None, request: String::new() }
     }
 
     fn status(&self) -> &RolloutStatus {
@@ -169,17 +143,10 @@ impl Audience {
             for (at, fact) in facts {
                 self.note(at, &fact);
             }
-            let mut attempts = self
-                .status()
-                .attention
-                .iter()
-                .filter_map(|attention| attention.attempts);
+            let mut attempts = self.status().attention.iter().filter_map(|attention| attention.attempts);
             if self.status().phase == Phase::Waiting
                 && attempts.any(|attempts| attempts >= MAX_REQUEUES)
-                && self
-                    .wait
-                    .as_ref()
-                    .is_some_and(|(reason, _)| *reason == WaitReason::Drained)
+                && self.wait.as_ref().is_some_and(|(reason, _)| *reason == WaitReason::Drained)
             {
                 break;
             }
@@ -189,27 +156,14 @@ impl Audience {
     fn note(&mut self, at: Time, fact: &Fact) {
         match fact {
             Fact::SyncRequested { app, target, .. } => {
-                let is_old = self
-                    .world
-                    .git
-                    .render(&self.world.apps[*app].object.name, target)
-                    == Manifest::default();
+                let is_old = self.world.git.render(&self.world.apps[*app].object.name, target) == Manifest::default();
                 if !is_old {
                     self.reached.insert(self.world.apps[*app].cluster);
                 }
                 let stage = self.status().stage.clone().filter(|_| !is_old);
-                self.note_cluster(
-                    at,
-                    if is_old { Kind::Return } else { Kind::Sync },
-                    stage.unwrap_or_default(),
-                    *app,
-                );
+                self.note_cluster(at, if is_old { Kind::Return } else { Kind::Sync }, stage.unwrap_or_default(), *app);
             }
-            Fact::Driven {
-                app,
-                verb: WorkloadVerb::Approve { step: step @ 1.. },
-                ..
-            } => {
+            Fact::Driven { app, verb: WorkloadVerb::Approve { step: step @ 1.. }, .. } => {
                 self.note_cluster(at, Kind::Step, format!("step {step} passed"), *app);
             }
             Fact::Event { event, .. } if event.kind != EventKind::RequestAccepted => {
@@ -221,29 +175,15 @@ impl Audience {
     }
 
     fn note_wait(&mut self, at: Time, status: &RolloutStatus) {
-        use WaitReason::{
-            Approval, Bake, Comparison, Configuration, Drained, StepApproval, Window,
-        };
+        use WaitReason::{Approval, Bake, Comparison, Configuration, Drained, StepApproval, Window};
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
-        let worth_noting = [
-            Approval,
-            StepApproval,
-            Bake,
-            Window,
-            Drained,
-            Comparison,
-            Configuration,
-        ];
-        let wait = reason
-            .filter(|reason| worth_noting.contains(reason))
-            .map(|reason| (reason, status.stage.clone()));
+        let worth_noting = [Approval, StepApproval, Bake, Window, Drained, Comparison, Configuration];
+        let wait = reason.filter(|reason| worth_noting.contains(reason)).map(|reason| (reason, status.stage.clone()));
         if let Some((reason, _)) = wait.as_ref().filter(|_| wait != self.wait) {
             self.push(at, Kind::Wait(*reason), status.message.clone());
         }
         self.wait = wait;
-        if let Some(value) =
-            approval(status).filter(|_| matches!(reason, Some(Approval | StepApproval)))
-        {
+        if let Some(value) = approval(status).filter(|_| matches!(reason, Some(Approval | StepApproval))) {
             let request = format!("{value} at {at}");
             if std::mem::replace(&mut self.request, request) != self.request {
                 self.world.act(Action::Request(0, Verb::Approve, value));
@@ -254,27 +194,15 @@ impl Audience {
     /// Clusters to which the same thing happens at the same time share a moment.
     fn note_cluster(&mut self, at: Time, kind: Kind, message: String, app: AppId) {
         let since = at - self.world.began;
-        if self
-            .moments
-            .last()
-            .is_none_or(|last| (last.at, last.kind, &last.message) != (since, kind, &message))
-        {
+        if self.moments.last().is_none_or(|last| (last.at, last.kind, &last.message) != (since, kind, &message)) {
             self.push(at, kind, message);
         }
         let cluster = self.world.member_of(app).secret.name.clone();
-        self.moments
-            .last_mut()
-            .into_iter()
-            .for_each(|moment| moment.clusters.push(cluster.clone()));
+        self.moments.last_mut().into_iter().for_each(|moment| moment.clusters.push(cluster.clone()));
     }
 
     fn push(&mut self, at: Time, kind: Kind, message: String) {
-        self.moments.push(Moment {
-            at: at - self.world.began,
-            kind,
-            clusters: Vec::new(),
-            message,
-        });
+        self.moments.push(Moment { at: at - self.world.began, kind, clusters: Vec::new(), message });
     }
 
     fn outcome(mut self) -> Outcome {
@@ -288,10 +216,7 @@ impl Audience {
         };
         Outcome {
             status: self.status().clone(),
-            took: self
-                .moments
-                .last()
-                .map_or_else(TimeDelta::zero, |moment| moment.at),
+            took: self.moments.last().map_or_else(TimeDelta::zero, |moment| moment.at),
             reached: self.reached.len(),
             remaining: self.reached.iter().filter(has_release).count(),
             moments: self.moments,
@@ -301,24 +226,11 @@ impl Audience {
 
 /// The value of the annotation that would end the wait for an approval.
 pub fn approval(status: &RolloutStatus) -> Option<String> {
-    let waiting = status
-        .workloads
-        .iter()
-        .find(|workload| workload.needs_approval);
-    let busy = status
-        .stages
-        .iter()
-        .find(|stage| waiting.is_some() && stage.in_flight > 0);
+    let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
+    let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
     // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
-    let open = status.stages.iter().find(|stage| {
-        status
-            .message
-            .contains(&format!("stage {} needs", stage.name))
-    });
-    let approval = Approval {
-        stage: open.or(busy)?.name.clone(),
-        step: waiting.map(|workload| workload.step),
-        cluster: None,
-    };
+    let open = status.stages.iter().find(|stage| status.message.contains(&format!("stage {} needs", stage.name)));
+    let approval =
+        Approval { stage: open.or(busy)?.name.clone(), step: waiting.map(|workload| workload.step), cluster: None };
     Some(format!("{}/{approval}", status.run.as_ref()?.number))
 }

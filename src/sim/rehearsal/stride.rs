@@ -40,13 +40,9 @@ pub fn widen(written: &mut spec::Stage, stage: &Stage, stride: usize) {
     }
     written.max_unavailable = Some(times(stage.max_unavailable, stride));
     if let Some(clusters) = &mut written.clusters {
-        clusters.max_unavailable_per_domain = stage
-            .max_unavailable_per_domain
-            .map(|budget| times(budget, stride));
+        clusters.max_unavailable_per_domain = stage.max_unavailable_per_domain.map(|budget| times(budget, stride));
     }
-    let others = i32::try_from(stride - 1)
-        .ok()
-        .and_then(|others| (PODS + stage.min_healthy).checked_mul(others));
+    let others = i32::try_from(stride - 1).ok().and_then(|others| (PODS + stage.min_healthy).checked_mul(others));
     let others = others.unwrap_or(MAX_DURATION);
     written.min_healthy = Some(spell(stage.min_healthy + others));
     written.progress_deadline = Some(spell(stage.progress_deadline + others));
@@ -54,10 +50,7 @@ pub fn widen(written: &mut spec::Stage, stage: &Stage, stride: usize) {
 
 fn times(budget: Budget, factor: usize) -> IntOrString {
     IntOrString::String(match budget {
-        Budget::Count(count) => (count as usize)
-            .saturating_mul(factor)
-            .min(999_999_999)
-            .to_string(),
+        Budget::Count(count) => (count as usize).saturating_mul(factor).min(999_999_999).to_string(),
         Budget::Percent(percent) => {
             format!("{}%", (percent as usize).saturating_mul(factor).min(100))
         }

@@ -35,8 +35,8 @@ pub enum Kind {
 const KINDS: [Kind; 18] = {
     use Kind::*;
     [
-        Commit, Unrelated, Revert, Template, ByHand, Drift, Drain, Skip, Reshape, Member, Window,
-        Checks, Brake, Retry, EditSpec, Crash, Roster, Watch,
+        Commit, Unrelated, Revert, Template, ByHand, Drift, Drain, Skip, Reshape, Member, Window, Checks, Brake, Retry,
+        EditSpec, Crash, Roster, Watch,
     ]
 };
 
@@ -71,13 +71,7 @@ impl Chaos {
     pub fn new(mut random: Rng, template: Template, spec: Value) -> Self {
         let mut kinds = vec![Kind::Commit];
         kinds.extend((0..random.usize(1..=5)).map(|_| random.pick(&KINDS)));
-        Self {
-            random,
-            template,
-            spec,
-            kinds,
-            versions: 1,
-        }
+        Self { random, template, spec, kinds, versions: 1 }
     }
 
     pub fn next(&mut self, world: &World) -> Option<Action> {
@@ -87,57 +81,35 @@ impl Chaos {
 
     pub fn action(&mut self, kind: Kind, world: &World) -> Option<Action> {
         let member = world.member_of(*self.random.choice(world.app_ids.values())?);
-        let app = world.apps[self.random.pick(&member.apps)]
-            .object
-            .name
-            .clone();
+        let app = world.apps[self.random.pick(&member.apps)].object.name.clone();
         let cluster = member.secret.name.clone();
-        let run = world.hub.rollouts[0]
-            .status
-            .run
-            .as_ref()
-            .map_or(0, |run| run.number);
+        let run = world.hub.rollouts[0].status.run.as_ref().map_or(0, |run| run.number);
         let request = |verb, argument: &str| Action::Request(0, verb, format!("{run}{argument}"));
         let toggle = |key: &str| Action::LabelCluster {
             cluster: cluster.clone(),
             key: key.to_owned(),
             value: (!member.secret.labels.contains_key(key)).then(|| "true".to_owned()),
         };
-        let seconds =
-            |random: &mut Rng, most: i64| TimeDelta::milliseconds(random.i64(0..most * 1_000));
-        let hearing = self
-            .random
-            .pick(&[Hearing::Webhook, Hearing::Webhook, Hearing::Timer]);
+        let seconds = |random: &mut Rng, most: i64| TimeDelta::milliseconds(random.i64(0..most * 1_000));
+        let hearing = self.random.pick(&[Hearing::Webhook, Hearing::Webhook, Hearing::Timer]);
         let variant = self.random.u32(..6);
         let random = &mut self.random;
         Some(match (kind, variant) {
-            (Kind::Commit, _) => Action::Commit(Change {
-                hearing,
-                ..self.change(world)
-            }),
-            (Kind::Unrelated, _) => Action::Commit(Change {
-                hearing,
-                apps: Some(Vec::new()),
-                ..Change::to("docs")
-            }),
+            (Kind::Commit, _) => Action::Commit(Change { hearing, ..self.change(world) }),
+            (Kind::Unrelated, _) => Action::Commit(Change { hearing, apps: Some(Vec::new()), ..Change::to("docs") }),
             (Kind::Revert, 0..4) => Action::Revert("main".to_owned(), hearing),
             (Kind::Revert, _) => Action::ForcePush("main".to_owned(), hearing),
             (Kind::Template, _) => self.edit_template(world),
             (Kind::ByHand, 0) => Action::Refresh(app),
             (Kind::ByHand, 1) => Action::Touch(app),
-            (Kind::ByHand, _) => Action::SyncByHand {
-                app,
-                partial: variant == 2,
-            },
+            (Kind::ByHand, _) => Action::SyncByHand { app, partial: variant == 2 },
             (Kind::Drift, 0..4) => Action::Drift(app),
             (Kind::Drift, _) => Action::Mutate(app, true),
             (Kind::Drain, _) => toggle("drained"),
             (Kind::Skip, 0..4) => toggle(SKIP_LABEL),
-            (Kind::Skip, _) => Action::LabelApp {
-                app,
-                key: SKIP_LABEL.to_owned(),
-                value: random.bool().then(|| "true".to_owned()),
-            },
+            (Kind::Skip, _) => {
+                Action::LabelApp { app, key: SKIP_LABEL.to_owned(), value: random.bool().then(|| "true".to_owned()) }
+            }
             (Kind::Reshape, 0..3) => {
                 let env = random.pick(&ENVIRONMENTS);
                 let cluster = draw::cluster(random, env, world.members.len());
@@ -148,22 +120,13 @@ impl Chaos {
             (Kind::Reshape, _) if cluster == "canary-0" => return None,
             (Kind::Reshape, 3) => Action::RemoveCluster(cluster),
             (Kind::Reshape, _) => {
-                let (key, value) = if variant == 4 {
-                    ("env", random.pick(&ENVIRONMENTS))
-                } else {
-                    ("region", random.pick(&REGIONS))
-                };
-                Action::LabelCluster {
-                    cluster,
-                    key: key.to_owned(),
-                    value: Some(value.to_owned()),
-                }
+                let (key, value) =
+                    if variant == 4 { ("env", random.pick(&ENVIRONMENTS)) } else { ("region", random.pick(&REGIONS)) };
+                Action::LabelCluster { cluster, key: key.to_owned(), value: Some(value.to_owned()) }
             }
             (Kind::Member, 0) => Action::MemberLag(cluster, seconds(random, 15)),
             (Kind::Member, _) if member.reach != Reach::Up => Action::SetReach(cluster, Reach::Up),
-            (Kind::Member, _) => {
-                Action::SetReach(cluster, random.pick(&[Reach::Silent, Reach::Refusing]))
-            }
+            (Kind::Member, _) => Action::SetReach(cluster, random.pick(&[Reach::Silent, Reach::Refusing])),
             (Kind::Window, _) if self.spec.get("policyRef").is_some() && variant < 4 => {
                 let policy = json!({"windows": draw::freeze(random, world.now())});
                 Action::SetPolicy(serde_json::from_value(policy).ok())
@@ -176,11 +139,7 @@ impl Chaos {
             (Kind::Brake, 3) => request(Verb::Undo, &format!("/{cluster}")),
             (Kind::Brake, _) => request(Verb::Rollback, ""),
             (Kind::Retry, 0) => request(Verb::Expedite, ""),
-            (Kind::Retry, 1) => Action::Request(
-                0,
-                Verb::Approve,
-                format!("{}/stage 1", run.saturating_sub(1)),
-            ),
+            (Kind::Retry, 1) => Action::Request(0, Verb::Approve, format!("{}/stage 1", run.saturating_sub(1))),
             (Kind::Retry, _) => request(Verb::Retry, ""),
             (Kind::EditSpec, _) => {
                 let stage = self.spec["stages"].as_array_mut()?.last_mut()?;
@@ -190,9 +149,7 @@ impl Chaos {
             (Kind::Crash, 0) => Action::Crash(seconds(random, 60)),
             (Kind::Crash, 1) => Action::Mishap(random.u64(1..6), Mishap::Refused),
             (Kind::Crash, 2) => Action::Mishap(random.u64(1..6), Mishap::ReplyLost),
-            (Kind::Crash, _) => {
-                Action::Mishap(random.u64(1..6), Mishap::Crash(seconds(random, 20)))
-            }
+            (Kind::Crash, _) => Action::Mishap(random.u64(1..6), Mishap::Crash(seconds(random, 20))),
             (Kind::Roster, 0..2) => Action::LoseRosters,
             (Kind::Roster, _) => return None,
             (Kind::Watch, 0..3) => Action::WatchLag(seconds(random, 10)),
@@ -209,11 +166,7 @@ impl Chaos {
         let mut change = self.good_change();
         let random = &mut self.random;
         let mut some = |names: Vec<&String>| {
-            let some = names
-                .into_iter()
-                .filter(|_| random.bool())
-                .cloned()
-                .collect();
+            let some = names.into_iter().filter(|_| random.bool()).cloned().collect();
             Some(some).filter(|_| random.one_in(3))
         };
         change.apps = some(world.app_ids.keys().collect());
@@ -228,15 +181,10 @@ impl Chaos {
     fn edit_template(&mut self, world: &World) -> Action {
         let change = match self.random.one_in(4) {
             true => Change::to(crate::sim::git::FIRST),
-            false => Change {
-                apps: None,
-                ..self.change(world)
-            },
+            false => Change { apps: None, ..self.change(world) },
         };
         if self.random.one_in(6) {
-            self.template.layout = self
-                .random
-                .pick(&[Layout::Chart, Layout::Branch("main".to_owned())]);
+            self.template.layout = self.random.pick(&[Layout::Chart, Layout::Branch("main".to_owned())]);
         }
         self.template.image.clone_from(&change.version);
         Action::EditTemplate(change, Some(self.template.layout.clone()))

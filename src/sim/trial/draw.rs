@@ -39,25 +39,9 @@ impl Template {
     pub fn draw(random: &mut Rng) -> Self {
         use WorkloadKind::{ArgoRollout, CloneSet, Deployment, KruiseRollout};
         Self {
-            components: if random.one_in(4) {
-                &["db", "web"]
-            } else {
-                &["web"]
-            },
-            kind: random.pick(&[
-                Deployment,
-                Deployment,
-                Deployment,
-                Deployment,
-                KruiseRollout,
-                ArgoRollout,
-                CloneSet,
-            ]),
-            layout: if random.one_in(5) {
-                Layout::Chart
-            } else {
-                Layout::Branch("main".to_owned())
-            },
+            components: if random.one_in(4) { &["db", "web"] } else { &["web"] },
+            kind: random.pick(&[Deployment, Deployment, Deployment, Deployment, KruiseRollout, ArgoRollout, CloneSet]),
+            layout: if random.one_in(5) { Layout::Chart } else { Layout::Branch("main".to_owned()) },
             image: FIRST.to_owned(),
         }
     }
@@ -74,27 +58,15 @@ impl Template {
 
 pub fn cluster(random: &mut Rng, env: &str, number: usize) -> Cluster {
     let labels = [("env", env), ("region", random.pick(&REGIONS))];
-    let labels: Labels = labels
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .collect();
+    let labels: Labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
     Fleet::cluster(&format!("{env}-{number}"), labels)
 }
 
 pub fn fleet(random: &mut Rng, template: &Template) -> Fleet {
     let (canaries, all) = (random.usize(1..=2), random.usize(3..=5));
     let env = |number| ENVIRONMENTS[usize::from(number >= canaries)];
-    let clusters: Vec<_> = (0..all)
-        .map(|number| cluster(random, env(number), number))
-        .collect();
-    Fleet {
-        apps: clusters
-            .iter()
-            .flat_map(|cluster| template.apps(cluster))
-            .collect(),
-        clusters,
-        projects: Vec::new(),
-    }
+    let clusters: Vec<_> = (0..all).map(|number| cluster(random, env(number), number)).collect();
+    Fleet { apps: clusters.iter().flat_map(|cluster| template.apps(cluster)).collect(), clusters, projects: Vec::new() }
 }
 
 pub fn timing(random: &mut Rng) -> Timing {
@@ -124,8 +96,7 @@ pub fn spec(random: &mut Rng, template: &Template, began: Time) -> Value {
         "stages": stages(random, template),
     });
     if random.bool() {
-        spec["requeue"] =
-            json!({"selector": {"matchLabels": {"drained": "true"}}, "interval": "2m"});
+        spec["requeue"] = json!({"selector": {"matchLabels": {"drained": "true"}}, "interval": "2m"});
         if random.bool() {
             spec["requeue"]["attempts"] = json!(2);
             spec["requeue"]["onExhausted"] = json!(random.pick(&["Fail", "Skip"]));
@@ -147,15 +118,8 @@ fn stages(random: &mut Rng, template: &Template) -> Vec<Value> {
     let env = |env| json!({"selector": {"matchLabels": {"env": env}}});
     let app = |app| json!({"selector": {"matchLabels": {"app": app}}});
     let mut stages = match random.u32(..8) {
-        0 => vec![
-            json!({"maxClusters": 1}),
-            json!({"maxClusters": "50%"}),
-            json!({}),
-        ],
-        1 => vec![
-            json!({"clusters": {"topologyKey": "region", "maxClustersPerDomain": 1}}),
-            json!({}),
-        ],
+        0 => vec![json!({"maxClusters": 1}), json!({"maxClusters": "50%"}), json!({})],
+        1 => vec![json!({"clusters": {"topologyKey": "region", "maxClustersPerDomain": 1}}), json!({})],
         2 => vec![
             json!({"clusters": env("canary")}),
             json!({"clusters": {"splitBy": {"key": "region", "order": ["us"]}}}),
@@ -168,14 +132,10 @@ fn stages(random: &mut Rng, template: &Template) -> Vec<Value> {
             json!({"clusters": env("canary")}),
             json!({"clusters": env("prod"), "maxClusters": random.pick(&["2", "100%"])}),
         ],
-        5 if template.components.len() > 1 => vec![
-            json!({"applications": app("db")}),
-            json!({"applications": app("web")}),
-        ],
-        _ => vec![
-            json!({"clusters": env("canary")}),
-            json!({"clusters": env("prod")}),
-        ],
+        5 if template.components.len() > 1 => {
+            vec![json!({"applications": app("db")}), json!({"applications": app("web")})]
+        }
+        _ => vec![json!({"clusters": env("canary")}), json!({"clusters": env("prod")})],
     };
     for (number, stage) in stages.iter_mut().enumerate() {
         stage["name"] = json!(format!("stage {number}"));
@@ -199,11 +159,9 @@ fn gates(random: &mut Rng, stage: &mut Value, template: &Template) {
         stage["bake"] = json!(random.pick(&["30s", "2m"]));
     }
     if random.one_in(4) {
-        let url = random.pick(&[
-            "http://gate.example.com",
-            "http://gate.example.com/${cluster}",
-        ]);
-        stage["checks"] = json!([{"name": "errors", "webhook": {"url": url}, "interval": "30s", "failureLimit": random.u8(..2)}]);
+        let url = random.pick(&["http://gate.example.com", "http://gate.example.com/${cluster}"]);
+        stage["checks"] =
+            json!([{"name": "errors", "webhook": {"url": url}, "interval": "30s", "failureLimit": random.u8(..2)}]);
     }
     // A Rollout's steps need someone to approve them, and a CloneSet can do without.
     if template.kind.has_steps() && template.kind != WorkloadKind::CloneSet

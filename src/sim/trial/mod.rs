@@ -36,16 +36,9 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            seed,
-            violation,
-            story,
-        } = self;
+        let Self { seed, violation, story } = self;
         writeln!(f, "{story}\nseed {seed} breaks {violation}")?;
-        write!(
-            f,
-            "replay it with: {REPLAY}={seed} cargo test --lib sim::trial"
-        )
+        write!(f, "replay it with: {REPLAY}={seed} cargo test --lib sim::trial")
     }
 }
 
@@ -55,23 +48,16 @@ pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> (u64, Optio
     let next = AtomicU64::new(first);
     let take = |seed| goes_on(seed).then(|| seed + 1);
     let work = || {
-        let seeds = iter::from_fn(|| {
-            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
-                .ok()
-        });
+        let seeds = iter::from_fn(|| next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok());
         let failures = seeds.filter_map(|seed| run(seed).err());
-        let failures = failures
-            .inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
+        let failures = failures.inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
         failures.min_by_key(|failure| failure.story.len())
     };
     let shortest = thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        let failures = workers.into_iter().filter_map(|worker| {
-            worker
-                .join()
-                .unwrap_or_else(|cause| panic::resume_unwind(cause))
-        });
+        let failures =
+            workers.into_iter().filter_map(|worker| worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
         failures.min_by_key(|failure| failure.story.len())
     });
     (next.into_inner() - first, shortest)
@@ -85,23 +71,10 @@ pub fn run(seed: u64) -> Result<World, Box<Failure>> {
         Ok(()) => Ok(trial.world),
         Err(violation) => {
             let (world, kind) = (&trial.world, trial.chaos.template.kind);
-            let labels = world
-                .members
-                .iter()
-                .filter(|member| !member.apps.is_empty());
-            let labels: Vec<_> = labels
-                .map(|member| (&member.secret.name, &member.secret.labels))
-                .collect();
-            let story = format!(
-                "{spec}\n{kind:?} in {labels:?}\n{:?}\n{}",
-                world.agenda.timing,
-                world.story()
-            );
-            Err(Box::new(Failure {
-                seed,
-                violation,
-                story,
-            }))
+            let labels = world.members.iter().filter(|member| !member.apps.is_empty());
+            let labels: Vec<_> = labels.map(|member| (&member.secret.name, &member.secret.labels)).collect();
+            let story = format!("{spec}\n{kind:?} in {labels:?}\n{:?}\n{}", world.agenda.timing, world.story());
+            Err(Box::new(Failure { seed, violation, story }))
         }
     }
 }
@@ -116,9 +89,7 @@ struct Trial {
 impl Trial {
     fn draw(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        let began = Time::UNIX_EPOCH
-            + TimeDelta::days(21_000)
-            + TimeDelta::milliseconds(random.i64(0..86_400_000));
+        let began = Time::UNIX_EPOCH + TimeDelta::days(21_000) + TimeDelta::milliseconds(random.i64(0..86_400_000));
         let template = Template::draw(&mut random);
         let fleet = draw::fleet(&mut random, &template);
         let mut world = World::new(fleet, draw::timing(&mut random), began, seed);
@@ -128,16 +99,8 @@ impl Trial {
             spec["policyRef"] = json!({"name": "standard"});
             world.act(Action::SetPolicy(Some(Box::default())));
         }
-        world.add_rollout(
-            "web",
-            serde_json::from_value(spec.clone()).unwrap_or_default(),
-        );
-        Self {
-            world,
-            judge: Judge::default(),
-            chaos: Chaos::new(random, template, spec),
-            steps: 0,
-        }
+        world.add_rollout("web", serde_json::from_value(spec.clone()).unwrap_or_default());
+        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), steps: 0 }
     }
 
     fn play(&mut self) -> Ruling {
@@ -158,10 +121,7 @@ impl Trial {
         let first = self.chaos.action(Kind::Commit, &self.world);
         self.act(first)?;
         for _ in 0..self.chaos.random.u32(2..10) {
-            let longest = self
-                .chaos
-                .random
-                .pick(&[300, 3_000, 30_000, 30_000, 200_000]);
+            let longest = self.chaos.random.pick(&[300, 3_000, 30_000, 30_000, 200_000]);
             let pause = TimeDelta::milliseconds(self.chaos.random.i64(0..longest));
             self.wait(pause)?;
             let answer = self.answer().filter(|_| self.chaos.random.bool());
@@ -176,11 +136,7 @@ impl Trial {
         self.world.mishaps.clear();
         self.world.watch_lag = TimeDelta::zero();
         self.world.checks_answer = true;
-        let cut_off = self
-            .world
-            .members
-            .iter()
-            .filter(|member| member.reach != Reach::Up);
+        let cut_off = self.world.members.iter().filter(|member| member.reach != Reach::Up);
         let back = cut_off.map(|member| Action::SetReach(member.secret.name.clone(), Reach::Up));
         self.act(back.collect::<Vec<_>>())
     }
@@ -192,35 +148,17 @@ impl Trial {
             let (app, cluster) = (&self.world.apps[id], &self.world.member_of(id).secret);
             for key in ["drained", SKIP_LABEL].map(str::to_owned) {
                 if app.object.labels.contains_key(&key) {
-                    cures.push(Action::LabelApp {
-                        app: name.clone(),
-                        key: key.clone(),
-                        value: None,
-                    });
+                    cures.push(Action::LabelApp { app: name.clone(), key: key.clone(), value: None });
                 }
                 if cluster.labels.contains_key(&key) {
-                    cures.push(Action::LabelCluster {
-                        cluster: cluster.name.clone(),
-                        key,
-                        value: None,
-                    });
+                    cures.push(Action::LabelCluster { cluster: cluster.name.clone(), key, value: None });
                 }
             }
-            cures.extend(
-                app.live
-                    .mutated
-                    .then(|| Action::Mutate(name.clone(), false)),
-            );
+            cures.extend(app.live.mutated.then(|| Action::Mutate(name.clone(), false)));
         }
-        let good = Change {
-            branch: None,
-            ..self.chaos.good_change()
-        };
+        let good = Change { branch: None, ..self.chaos.good_change() };
         if self.chaos.kinds.contains(&Kind::Template) {
-            cures.push(Action::EditTemplate(
-                good.clone(),
-                Some(self.chaos.template.layout.clone()),
-            ));
+            cures.push(Action::EditTemplate(good.clone(), Some(self.chaos.template.layout.clone())));
         }
         cures.push(Action::Commit(good));
         self.act(cures)?;
@@ -240,28 +178,17 @@ impl Trial {
         let status = &self.world.hub.rollouts[0].status;
         let run = status.run.as_ref()?.number;
         let request = |verb, argument: String| Action::Request(0, verb, format!("{run}{argument}"));
-        let blocked = self
-            .world
-            .apps
-            .iter()
-            .filter(|app| !app.deleted)
-            .find(|app| {
-                let mut operation = app.object.operation.iter();
-                operation.any(|operation| {
-                    operation.blocked == Some(crate::model::Blocked::PruneConfirmation)
-                })
-            });
+        let blocked = self.world.apps.iter().filter(|app| !app.deleted).find(|app| {
+            let mut operation = app.object.operation.iter();
+            operation.any(|operation| operation.blocked == Some(crate::model::Blocked::PruneConfirmation))
+        });
         Some(match status.waiting_on.as_ref().map(|wait| wait.reason) {
             Some(WaitReason::Resume) => Action::Resume(0),
             Some(WaitReason::Approval | WaitReason::StepApproval) => {
                 Action::Request(0, Verb::Approve, approval(status)?)
             }
-            Some(WaitReason::PruneConfirmation) => {
-                Action::ConfirmPruning(blocked?.object.name.clone())
-            }
-            _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => {
-                request(Verb::Retry, String::new())
-            }
+            Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
+            _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),
             _ => return None,
         })
     }
@@ -270,10 +197,7 @@ impl Trial {
     fn stay_quiet(&mut self) -> Ruling {
         let before = self.world.writes;
         let unrelated = self.chaos.action(Kind::Unrelated, &self.world);
-        for action in unrelated
-            .into_iter()
-            .chain([Action::Crash(TimeDelta::seconds(5))])
-        {
+        for action in unrelated.into_iter().chain([Action::Crash(TimeDelta::seconds(5))]) {
             self.act([action])?;
             self.wait(TimeDelta::days(1))?;
         }
@@ -285,11 +209,7 @@ impl Trial {
     fn delete(&mut self) -> Ruling {
         self.act([Action::DeleteRollout(0)])?;
         self.wait(LONG_ENOUGH)?;
-        ensure!(
-            self.world.hub.rollouts[0].deleted,
-            NeverSilent,
-            "the rollout's deletion never ends"
-        );
+        ensure!(self.world.hub.rollouts[0].deleted, NeverSilent, "the rollout's deletion never ends");
         Ok(())
     }
 
@@ -305,11 +225,7 @@ impl Trial {
         while self.world.step(end) {
             self.judge.review(&self.world)?;
             self.steps += 1;
-            ensure!(
-                self.steps < MAX_STEPS,
-                Quiet,
-                "the controller never comes to rest"
-            );
+            ensure!(self.steps < MAX_STEPS, Quiet, "the controller never comes to rest");
         }
         self.world.agenda.now = end;
         match length >= LONG_ENOUGH && self.world.is_at_rest() {

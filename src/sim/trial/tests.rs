@@ -50,10 +50,7 @@ fn a_seed_tells_the_same_story_each_time() {
 fn the_itinerary_names_the_waves_that_a_run_then_makes() {
     for seed in 0..60 {
         let random = &mut fastrand::Rng::with_seed(seed);
-        let template = Template {
-            kind: WorkloadKind::Deployment,
-            ..Template::draw(random)
-        };
+        let template = Template { kind: WorkloadKind::Deployment, ..Template::draw(random) };
         let mut written = draw::spec(random, &template, Time::default());
         written["requeue"] = json!({"selector": {"matchLabels": {"drained": "true"}}});
         for stage in written["stages"].as_array_mut().unwrap() {
@@ -62,21 +59,13 @@ fn the_itinerary_names_the_waves_that_a_run_then_makes() {
         let rollout = ProgressiveRollout::new("web", serde_json::from_value(written).unwrap());
         let mut fleet = draw::fleet(random, &template);
         if random.bool() {
-            fleet.clusters[0]
-                .labels
-                .insert("drained".into(), "true".into());
+            fleet.clusters[0].labels.insert("drained".into(), "true".into());
         }
         let apps: Vec<_> = fleet.apps.iter().cloned().map(Arc::new).collect();
         let clusters = Clusters::new(fleet.clusters.iter().cloned().map(Arc::new));
-        let passages = plan::itinerary(&rollout, None, None, &apps, &clusters)
-            .unwrap()
-            .passages;
-        let stuck = passages
-            .iter()
-            .position(|passage| !passage.awaited.is_empty());
-        let reachable = passages
-            .into_iter()
-            .take(stuck.map_or(usize::MAX, |at| at + 1));
+        let passages = plan::itinerary(&rollout, None, None, &apps, &clusters).unwrap().passages;
+        let stuck = passages.iter().position(|passage| !passage.awaited.is_empty());
+        let reachable = passages.into_iter().take(stuck.map_or(usize::MAX, |at| at + 1));
         let mut expected: Vec<_> = reachable.flat_map(|passage| passage.waves).collect();
         expected.iter_mut().for_each(|wave| wave.sort());
 

@@ -24,78 +24,24 @@ const PHASES: [Phase; 9] = [
 type Gauge = (&'static str, &'static str);
 type Labels = Vec<(&'static str, String)>;
 
-const PHASE: Gauge = (
-    "echelon_rollout_phase",
-    "1 for the phase that the rollout is in, 0 for the others.",
-);
-const STALLED: Gauge = (
-    "echelon_rollout_stalled",
-    "1 while the Stalled condition is true.",
-);
-const PROGRESS: Gauge = (
-    "echelon_rollout_last_progress_timestamp_seconds",
-    "When the run last moved.",
-);
-const WAITING_SINCE: Gauge = (
-    "echelon_rollout_waiting_since_timestamp_seconds",
-    "When the present wait began.",
-);
-const WAITING_UNTIL: Gauge = (
-    "echelon_rollout_waiting_until_timestamp_seconds",
-    "When it ends by itself, or fails.",
-);
-const ATTENTION: Gauge = (
-    "echelon_rollout_attention",
-    "Clusters or apps that need a look.",
-);
-const ATTEMPTS: Gauge = (
-    "echelon_rollout_requeue_attempts",
-    "The most that a drained cluster has been passed over.",
-);
-const RUN: Gauge = (
-    "echelon_run_number",
-    "The latest run, with the first revision that it is pinned to.",
-);
-const RUN_START: Gauge = (
-    "echelon_run_start_timestamp_seconds",
-    "When the latest run started.",
-);
-const RUN_END: Gauge = (
-    "echelon_run_end_timestamp_seconds",
-    "When the latest run ended.",
-);
-const STAGE_STATE: Gauge = (
-    "echelon_stage_state",
-    "1, with the state that the stage is in.",
-);
-const STAGE_CLUSTERS: Gauge = (
-    "echelon_stage_clusters",
-    "The stage's clusters in each state.",
-);
-const STAGE_QUOTA: Gauge = (
-    "echelon_stage_quota_clusters",
-    "Clusters that the stage is to carry the release to.",
-);
-const STAGE_START: Gauge = (
-    "echelon_stage_start_timestamp_seconds",
-    "When the stage opened.",
-);
-const STAGE_END: Gauge = (
-    "echelon_stage_end_timestamp_seconds",
-    "When the stage passed or failed.",
-);
-const CHECK_FAILURES: Gauge = (
-    "echelon_check_failures",
-    "A check's failures in this run, with its latest verdict.",
-);
-const CLUSTER_ATTENTION: Gauge = (
-    "echelon_cluster_attention",
-    "1 for each cluster that status.attention lists.",
-);
-const CLUSTER_ATTEMPTS: Gauge = (
-    "echelon_cluster_requeue_attempts",
-    "How often the cluster has been passed over.",
-);
+const PHASE: Gauge = ("echelon_rollout_phase", "1 for the phase that the rollout is in, 0 for the others.");
+const STALLED: Gauge = ("echelon_rollout_stalled", "1 while the Stalled condition is true.");
+const PROGRESS: Gauge = ("echelon_rollout_last_progress_timestamp_seconds", "When the run last moved.");
+const WAITING_SINCE: Gauge = ("echelon_rollout_waiting_since_timestamp_seconds", "When the present wait began.");
+const WAITING_UNTIL: Gauge = ("echelon_rollout_waiting_until_timestamp_seconds", "When it ends by itself, or fails.");
+const ATTENTION: Gauge = ("echelon_rollout_attention", "Clusters or apps that need a look.");
+const ATTEMPTS: Gauge = ("echelon_rollout_requeue_attempts", "The most that a drained cluster has been passed over.");
+const RUN: Gauge = ("echelon_run_number", "The latest run, with the first revision that it is pinned to.");
+const RUN_START: Gauge = ("echelon_run_start_timestamp_seconds", "When the latest run started.");
+const RUN_END: Gauge = ("echelon_run_end_timestamp_seconds", "When the latest run ended.");
+const STAGE_STATE: Gauge = ("echelon_stage_state", "1, with the state that the stage is in.");
+const STAGE_CLUSTERS: Gauge = ("echelon_stage_clusters", "The stage's clusters in each state.");
+const STAGE_QUOTA: Gauge = ("echelon_stage_quota_clusters", "Clusters that the stage is to carry the release to.");
+const STAGE_START: Gauge = ("echelon_stage_start_timestamp_seconds", "When the stage opened.");
+const STAGE_END: Gauge = ("echelon_stage_end_timestamp_seconds", "When the stage passed or failed.");
+const CHECK_FAILURES: Gauge = ("echelon_check_failures", "A check's failures in this run, with its latest verdict.");
+const CLUSTER_ATTENTION: Gauge = ("echelon_cluster_attention", "1 for each cluster that status.attention lists.");
+const CLUSTER_ATTEMPTS: Gauge = ("echelon_cluster_requeue_attempts", "How often the cluster has been passed over.");
 
 /// Series by gauge and labels. A map, since Prometheus refuses a series that is given twice.
 #[derive(Default)]
@@ -103,10 +49,7 @@ pub struct Gauges(BTreeMap<Gauge, BTreeMap<Labels, f64>>);
 
 impl Gauges {
     pub fn describe(&mut self, rollout: [&str; 2], status: &RolloutStatus, per_cluster: bool) {
-        let rollout: Labels = ROLLOUT_LABELS
-            .into_iter()
-            .zip(rollout.map(String::from))
-            .collect();
+        let rollout: Labels = ROLLOUT_LABELS.into_iter().zip(rollout.map(String::from)).collect();
         self.describe_state(&rollout, status);
         self.describe_run(&rollout, status);
         for (position, stage) in (1..).zip(&status.stages) {
@@ -119,15 +62,10 @@ impl Gauges {
 
     fn describe_state(&mut self, rollout: &Labels, status: &RolloutStatus) {
         for phase in PHASES {
-            self.set(
-                PHASE,
-                with(rollout, "phase", format!("{phase:?}")),
-                phase == status.phase,
-            );
+            self.set(PHASE, with(rollout, "phase", format!("{phase:?}")), phase == status.phase);
         }
         let mut conditions = status.conditions.iter();
-        let stalled =
-            conditions.any(|condition| condition.kind == "Stalled" && condition.status == "True");
+        let stalled = conditions.any(|condition| condition.kind == "Stalled" && condition.status == "True");
         self.set(STALLED, rollout.clone(), stalled);
         if let Some(wait) = &status.waiting_on {
             let labels = with(rollout, "reason", format!("{:?}", wait.reason));
@@ -150,36 +88,16 @@ impl Gauges {
         self.set_time(RUN_END, rollout, run.ended_at);
 
         let stages = status.stages.iter();
-        let moves = stages.flat_map(|stage| {
-            [
-                stage.started_at,
-                stage.approved_at,
-                stage.done_at,
-                stage.ended_at,
-            ]
-        });
-        let rollback = run
-            .rollback
-            .iter()
-            .flat_map(|rollback| [Some(rollback.started_at), rollback.ended_at]);
-        let moves = moves
-            .chain(rollback)
-            .chain([Some(run.started_at), run.ended_at]);
+        let moves = stages.flat_map(|stage| [stage.started_at, stage.approved_at, stage.done_at, stage.ended_at]);
+        let rollback = run.rollback.iter().flat_map(|rollback| [Some(rollback.started_at), rollback.ended_at]);
+        let moves = moves.chain(rollback).chain([Some(run.started_at), run.ended_at]);
         self.set_time(PROGRESS, rollout, moves.max().flatten());
     }
 
     fn describe_stage(&mut self, rollout: &Labels, position: u32, stage: &StageStatus) {
         // Padded, so that sorting the label as text puts the stages in order.
-        let labels = with(
-            &with(rollout, "stage", stage.title()),
-            "position",
-            format!("{position:03}"),
-        );
-        self.set(
-            STAGE_STATE,
-            with(&labels, "state", format!("{:?}", stage.state)),
-            1,
-        );
+        let labels = with(&with(rollout, "stage", stage.title()), "position", format!("{position:03}"));
+        self.set(STAGE_STATE, with(&labels, "state", format!("{:?}", stage.state)), 1);
         self.set(STAGE_QUOTA, labels.clone(), stage.quota);
         self.set_time(STAGE_START, &labels, stage.started_at);
         self.set_time(STAGE_END, &labels, stage.ended_at);
@@ -193,11 +111,7 @@ impl Gauges {
             self.set(STAGE_CLUSTERS, with(&labels, "state", state), clusters);
         }
         for check in &stage.checks {
-            let labels = with(
-                &with(&labels, "check", &check.name),
-                "verdict",
-                format!("{:?}", check.verdict),
-            );
+            let labels = with(&with(&labels, "check", &check.name), "verdict", format!("{:?}", check.verdict));
             self.set(CHECK_FAILURES, labels, check.failures);
         }
     }
@@ -209,11 +123,7 @@ impl Gauges {
             };
             // Not `cluster`, which fleets of Prometheus servers use for the server's own.
             let labels = with(rollout, "member", cluster);
-            self.set(
-                CLUSTER_ATTENTION,
-                with(&labels, "kind", format!("{:?}", entry.kind)),
-                1,
-            );
+            self.set(CLUSTER_ATTENTION, with(&labels, "kind", format!("{:?}", entry.kind)), 1);
             if let Some(attempts) = entry.attempts {
                 self.set(CLUSTER_ATTEMPTS, labels, attempts);
             }
@@ -221,19 +131,12 @@ impl Gauges {
     }
 
     fn set(&mut self, gauge: Gauge, labels: Labels, value: impl Into<f64>) {
-        self.0
-            .entry(gauge)
-            .or_default()
-            .insert(labels, value.into());
+        self.0.entry(gauge).or_default().insert(labels, value.into());
     }
 
     fn set_time(&mut self, gauge: Gauge, labels: &Labels, time: Option<DateTime<Utc>>) {
         if let Some(time) = time {
-            self.set(
-                gauge,
-                labels.clone(),
-                (time - DateTime::UNIX_EPOCH).as_seconds_f64(),
-            );
+            self.set(gauge, labels.clone(), (time - DateTime::UNIX_EPOCH).as_seconds_f64());
         }
     }
 
@@ -250,11 +153,7 @@ impl Gauges {
 }
 
 fn with(labels: &Labels, name: &'static str, value: impl ToString) -> Labels {
-    labels
-        .iter()
-        .cloned()
-        .chain([(name, value.to_string())])
-        .collect()
+    labels.iter().cloned().chain([(name, value.to_string())]).collect()
 }
 
 fn metric((labels, value): (Labels, f64)) -> Metric {

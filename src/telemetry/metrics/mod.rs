@@ -11,9 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use prometheus::core::Collector;
-use prometheus::{
-    Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder,
-};
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
 
 use crate::api::status::{RolloutStatus, Verdict};
 use gauges::Gauges;
@@ -23,9 +21,7 @@ use totals::Totals;
 /// Not `namespace`, which Prometheus gives to the pod that it scrapes.
 const ROLLOUT_LABELS: [&str; 2] = ["rollout_namespace", "rollout"];
 
-const LATENCY_BUCKETS: [f64; 12] = [
-    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0,
-];
+const LATENCY_BUCKETS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 
 /// How one pass over one rollout ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,43 +67,21 @@ impl Metrics {
             let options = Opts::new(name, help).const_label(label, value);
             register(&registry, IntGauge::with_opts(options)?)
         };
-        let counter = |name, help, labels: &[&str]| {
-            register(
-                &registry,
-                IntCounterVec::new(Opts::new(name, help), labels)?,
-            )
-        };
+        let counter =
+            |name, help, labels: &[&str]| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let latency = |name, help| {
             let options = HistogramOpts::new(name, help).buckets(LATENCY_BUCKETS.into());
             register(&registry, Histogram::with_opts(options)?)
         };
-        gauge(
-            "echelon_build_info",
-            "The version that runs.",
-            "version",
-            env!("CARGO_PKG_VERSION"),
-        )?
-        .set(1);
+        gauge("echelon_build_info", "The version that runs.", "version", env!("CARGO_PKG_VERSION"))?.set(1);
         let metrics = Self {
             rollouts: Arc::default(),
             per_cluster,
             totals: Totals::new(&registry)?,
             process: Process::new(&registry)?,
-            leader: gauge(
-                "echelon_leader",
-                "1 while this replica may act for its shard.",
-                "shard",
-                shard,
-            )?,
-            reconciles: counter(
-                "echelon_reconciles_total",
-                "Passes over a rollout.",
-                &["result"],
-            )?,
-            reconcile_duration: latency(
-                "echelon_reconcile_duration_seconds",
-                "Time for one pass over one rollout.",
-            )?,
+            leader: gauge("echelon_leader", "1 while this replica may act for its shard.", "shard", shard)?,
+            reconciles: counter("echelon_reconciles_total", "Passes over a rollout.", &["result"])?,
+            reconcile_duration: latency("echelon_reconcile_duration_seconds", "Time for one pass over one rollout.")?,
             handoff_duration: latency(
                 "echelon_handoff_duration_seconds",
                 "Time from the news that frees a slot to the next sync request.",
@@ -117,11 +91,7 @@ impl Metrics {
                 "Requests to the API server that Argo CD runs on.",
                 &["verb", "resource", "code"],
             )?,
-            checks: counter(
-                "echelon_check_calls_total",
-                "Answers to checks.",
-                &["verdict"],
-            )?,
+            checks: counter("echelon_check_calls_total", "Answers to checks.", &["verdict"])?,
             registry,
         };
         // A counter that is born at 1 shows no increase.
@@ -138,17 +108,13 @@ impl Metrics {
     pub fn observe(&self, namespace: &str, name: &str, status: &RolloutStatus) {
         let mut rollouts = self.rollouts();
         let key = [namespace.to_owned(), name.to_owned()];
-        self.totals
-            .count([namespace, name], rollouts.get(&key), status);
+        self.totals.count([namespace, name], rollouts.get(&key), status);
         rollouts.insert(key, status.clone());
     }
 
     /// Removes every series of a rollout.
     pub fn forget(&self, namespace: &str, name: &str) {
-        if let Some(last) = self
-            .rollouts()
-            .remove(&[namespace.to_owned(), name.to_owned()])
-        {
+        if let Some(last) = self.rollouts().remove(&[namespace.to_owned(), name.to_owned()]) {
             self.totals.remove([namespace, name], &last);
         }
     }
@@ -163,17 +129,13 @@ impl Metrics {
     }
 
     pub fn checked(&self, verdict: Verdict) {
-        self.checks
-            .with_label_values(&[format!("{verdict:?}")])
-            .inc();
+        self.checks.with_label_values(&[format!("{verdict:?}")]).inc();
     }
 
     /// `code` is `None` if no answer came.
     pub fn requested(&self, verb: &str, resource: &str, code: Option<http::StatusCode>) {
         let code = code.as_ref().map_or("none", http::StatusCode::as_str);
-        self.requests
-            .with_label_values(&[verb, resource, code])
-            .inc();
+        self.requests.with_label_values(&[verb, resource, code]).inc();
     }
 
     pub fn set_leader(&self, leads: bool) {

@@ -22,10 +22,7 @@ impl Process {
         let gauge = |name, help| register(registry, IntGauge::new(name, help)?);
         let started = gauge("process_start_time_seconds", "When the process started.")?;
         started.set(chrono::Utc::now().timestamp());
-        let cpu = Counter::new(
-            "process_cpu_seconds_total",
-            "User and system processor time.",
-        )?;
+        let cpu = Counter::new("process_cpu_seconds_total", "User and system processor time.")?;
         Ok(Self {
             cpu: Arc::new(Mutex::new(register(registry, cpu)?)),
             memory: gauge("process_resident_memory_bytes", "Resident memory.")?,
@@ -57,9 +54,7 @@ fn cpu_seconds() -> Option<f64> {
 
 fn resident_bytes() -> Option<i64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     let kibibytes: i64 = line.split_whitespace().next()?.parse().ok()?;
     kibibytes.checked_mul(1024)
 }

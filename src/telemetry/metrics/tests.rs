@@ -19,11 +19,7 @@ fn ended(number: u32, outcome: &str) -> Value {
 fn after(per_cluster: bool, statuses: &[Value]) -> Metrics {
     let metrics = Metrics::new("default", per_cluster).unwrap();
     for status in statuses {
-        metrics.observe(
-            "argocd",
-            "web",
-            &serde_json::from_value(status.clone()).unwrap(),
-        );
+        metrics.observe("argocd", "web", &serde_json::from_value(status.clone()).unwrap());
     }
     metrics
 }
@@ -32,14 +28,9 @@ fn after(per_cluster: bool, statuses: &[Value]) -> Metrics {
 fn total(metrics: &Metrics, parts: &[&str]) -> f64 {
     let text = metrics.render().unwrap();
     let lines = text.lines().filter(|line| !line.starts_with('#'));
-    let lines: Vec<_> = lines
-        .filter(|line| parts.iter().all(|part| line.contains(part)))
-        .collect();
+    let lines: Vec<_> = lines.filter(|line| parts.iter().all(|part| line.contains(part))).collect();
     assert!(!lines.is_empty(), "no series has {parts:?}:\n{text}");
-    lines
-        .iter()
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-        .sum()
+    lines.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 fn busy() -> Value {
@@ -61,45 +52,22 @@ fn each_run_is_counted_once() {
     let run = |run| json!({"run": run});
     let done = || run(ended(1, "Succeeded"));
     let cases = [
-        (
-            "a new leader counts nothing old",
-            vec![done(), done()],
-            [0, 0, 0],
-        ),
-        (
-            "a fleet found in sync is no release",
-            vec![json!({}), done()],
-            [0, 0, 0],
-        ),
-        (
-            "an end that is seen twice",
-            vec![run(open(1)), done(), done()],
-            [1, 0, 0],
-        ),
-        (
-            "a run that starts and ends unseen",
-            vec![done(), run(ended(2, "Failed"))],
-            [0, 1, 0],
-        ),
+        ("a new leader counts nothing old", vec![done(), done()], [0, 0, 0]),
+        ("a fleet found in sync is no release", vec![json!({}), done()], [0, 0, 0]),
+        ("an end that is seen twice", vec![run(open(1)), done(), done()], [1, 0, 0]),
+        ("a run that starts and ends unseen", vec![done(), run(ended(2, "Failed"))], [0, 1, 0]),
         (
             "a run that ends as the next starts",
-            vec![
-                run(open(2)),
-                json!({"run": open(3), "history": [ended(2, "Superseded"), ended(1, "Failed")]}),
-            ],
+            vec![run(open(2)), json!({"run": open(3), "history": [ended(2, "Superseded"), ended(1, "Failed")]})],
             [0, 0, 1],
         ),
     ];
     for (rule, statuses, want) in cases {
         let metrics = after(false, &statuses);
-        let runs = ["Succeeded", "Failed", "Superseded"]
-            .map(|outcome| total(&metrics, &["echelon_runs_total", outcome, WEB]));
+        let runs =
+            ["Succeeded", "Failed", "Superseded"].map(|outcome| total(&metrics, &["echelon_runs_total", outcome, WEB]));
         assert_eq!(runs, want.map(f64::from), "{rule}");
-        assert_eq!(
-            total(&metrics, &["echelon_run_duration_seconds_sum"]),
-            runs[0] * 40.0,
-            "{rule}"
-        );
+        assert_eq!(total(&metrics, &["echelon_run_duration_seconds_sum"]), runs[0] * 40.0, "{rule}");
     }
 }
 
@@ -111,57 +79,25 @@ fn each_rollback_is_counted_once() {
         json!({"run": run})
     };
     let failed = || rollback(1, Some(at(2)), 1);
-    let metrics = after(
-        false,
-        &[
-            rollback(1, None, 0),
-            failed(),
-            failed(),
-            rollback(3, Some(at(4)), 0),
-        ],
-    );
+    let metrics = after(false, &[rollback(1, None, 0), failed(), failed(), rollback(3, Some(at(4)), 0)]);
     for outcome in ["Succeeded", "Failed"] {
-        assert_eq!(
-            total(&metrics, &["echelon_rollbacks_total", outcome]),
-            1.0,
-            "{outcome}"
-        );
+        assert_eq!(total(&metrics, &["echelon_rollbacks_total", outcome]), 1.0, "{outcome}");
     }
 }
 
 #[test]
 fn gauges_say_what_the_status_says() {
-    let metrics = after(
-        false,
-        &[json!({"run": ended(1, "Succeeded")}), busy(), busy()],
-    );
+    let metrics = after(false, &[json!({"run": ended(1, "Succeeded")}), busy(), busy()]);
     for (parts, want) in [
         (&["echelon_rollout_phase"][..], 1.0),
         (&["echelon_rollout_phase", "Waiting"], 1.0),
-        (
-            &["waiting_since", r#"reason="Approval",needs_person="true""#],
-            9.0,
-        ),
+        (&["waiting_since", r#"reason="Approval",needs_person="true""#], 9.0),
         (&["last_progress"], 8.0),
         (&["echelon_rollout_attention", "Drained"], 12.0),
         (&["echelon_rollout_requeue_attempts"], 3.0),
-        (
-            &[
-                "echelon_stage_clusters",
-                r#"stage="canary \"A\"\n""#,
-                "Done",
-            ],
-            2.0,
-        ),
+        (&["echelon_stage_clusters", r#"stage="canary \"A\"\n""#, "Done"], 2.0),
         (&["echelon_stage_duration_seconds_sum"], 7.0),
-        (
-            &[
-                "echelon_check_failures",
-                r#"stage="prod (eu)",position="002""#,
-                "Fail",
-            ],
-            2.0,
-        ),
+        (&["echelon_check_failures", r#"stage="prod (eu)",position="002""#, "Fail"], 2.0),
     ] {
         assert_eq!(total(&metrics, parts), want, "{parts:?}");
     }
@@ -170,23 +106,14 @@ fn gauges_say_what_the_status_says() {
 #[test]
 fn clusters_are_named_only_on_request() {
     assert!(!after(false, &[busy()]).render().unwrap().contains("prod-7"));
-    assert_eq!(
-        total(
-            &after(true, &[busy()]),
-            &["echelon_cluster_requeue_attempts", "prod-7"]
-        ),
-        3.0
-    );
+    assert_eq!(total(&after(true, &[busy()]), &["echelon_cluster_requeue_attempts", "prod-7"]), 3.0);
 }
 
 #[test]
 fn series_go_with_what_they_describe() {
     let metrics = after(true, &[busy(), json!({"stages": [{"name": "renamed"}]})]);
     let text = metrics.render().unwrap();
-    assert!(
-        text.contains("renamed") && !text.contains("canary") && !text.contains("Approval"),
-        "{text}"
-    );
+    assert!(text.contains("renamed") && !text.contains("canary") && !text.contains("Approval"), "{text}");
     metrics.forget("argocd", "web");
     assert!(!metrics.render().unwrap().contains("\"web\""));
 }

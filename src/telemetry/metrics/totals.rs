@@ -12,9 +12,7 @@ const OUTCOMES: [Outcome; 3] = [Outcome::Succeeded, Outcome::Failed, Outcome::Su
 const ROLLBACK_OUTCOMES: [Outcome; 2] = [Outcome::Succeeded, Outcome::Failed];
 
 /// From half a minute to three days. Few, since each stage of each rollout has them all.
-const BUCKETS: [f64; 8] = [
-    30.0, 120.0, 600.0, 1800.0, 3600.0, 14_400.0, 86_400.0, 259_200.0,
-];
+const BUCKETS: [f64; 8] = [30.0, 120.0, 600.0, 1800.0, 3600.0, 14_400.0, 86_400.0, 259_200.0];
 
 #[derive(Clone)]
 pub struct Totals {
@@ -28,8 +26,7 @@ impl Totals {
     pub fn new(registry: &Registry) -> Result<Self> {
         let [namespace, rollout] = ROLLOUT_LABELS;
         let by_outcome = |name, help| {
-            let counter =
-                IntCounterVec::new(Opts::new(name, help), &[namespace, rollout, "outcome"]);
+            let counter = IntCounterVec::new(Opts::new(name, help), &[namespace, rollout, "outcome"]);
             register(registry, counter?)
         };
         let duration = |name, help, labels: &[&str]| {
@@ -62,18 +59,12 @@ impl Totals {
 
     pub fn remove(&self, rollout @ [namespace, name]: [&str; 2], last: &RolloutStatus) {
         for outcome in OUTCOMES.map(label) {
-            self.runs
-                .remove_label_values(&[namespace, name, &outcome])
-                .ok();
-            self.rollbacks
-                .remove_label_values(&[namespace, name, &outcome])
-                .ok();
+            self.runs.remove_label_values(&[namespace, name, &outcome]).ok();
+            self.rollbacks.remove_label_values(&[namespace, name, &outcome]).ok();
         }
         self.run_duration.remove_label_values(&rollout).ok();
         for stage in stage_names(last) {
-            self.stage_duration
-                .remove_label_values(&[namespace, name, stage])
-                .ok();
+            self.stage_duration.remove_label_values(&[namespace, name, stage]).ok();
         }
     }
 
@@ -83,22 +74,15 @@ impl Totals {
             self.runs.with_label_values(&[namespace, name, &outcome]);
         }
         for outcome in ROLLBACK_OUTCOMES.map(label) {
-            self.rollbacks
-                .with_label_values(&[namespace, name, &outcome]);
+            self.rollbacks.with_label_values(&[namespace, name, &outcome]);
         }
         self.run_duration.with_label_values(&rollout);
         for stage in stage_names(status) {
-            self.stage_duration
-                .with_label_values(&[namespace, name, stage]);
+            self.stage_duration.with_label_values(&[namespace, name, stage]);
         }
     }
 
-    fn count_runs(
-        &self,
-        rollout @ [namespace, name]: [&str; 2],
-        before: &RolloutStatus,
-        after: &RolloutStatus,
-    ) {
+    fn count_runs(&self, rollout @ [namespace, name]: [&str; 2], before: &RolloutStatus, after: &RolloutStatus) {
         // Only the latest run can still change, but by now it may be in the history.
         let latest = before.run.as_ref();
         let runs = after.run.iter().chain(&after.history);
@@ -110,56 +94,32 @@ impl Totals {
                 && was.is_none_or(|was| was.outcome.is_none())
                 && !found_done
             {
-                self.runs
-                    .with_label_values(&[namespace, name, &label(outcome)])
-                    .inc();
-                if let (Outcome::Succeeded, Some(took)) =
-                    (outcome, seconds(Some(run.started_at), run.ended_at))
-                {
+                self.runs.with_label_values(&[namespace, name, &label(outcome)]).inc();
+                if let (Outcome::Succeeded, Some(took)) = (outcome, seconds(Some(run.started_at), run.ended_at)) {
                     self.run_duration.with_label_values(&rollout).observe(took);
                 }
             }
             if let Some(ended @ (_, outcome)) = ended_rollback(run)
                 && was.and_then(ended_rollback) != Some(ended)
             {
-                self.rollbacks
-                    .with_label_values(&[namespace, name, &label(outcome)])
-                    .inc();
+                self.rollbacks.with_label_values(&[namespace, name, &label(outcome)]).inc();
             }
         }
     }
 
-    fn count_stages(
-        &self,
-        [namespace, name]: [&str; 2],
-        before: &RolloutStatus,
-        after: &RolloutStatus,
-    ) {
+    fn count_stages(&self, [namespace, name]: [&str; 2], before: &RolloutStatus, after: &RolloutStatus) {
         let number = |status: &RolloutStatus| status.run.as_ref().map(|run| run.number);
-        let stages = before
-            .stages
-            .iter()
-            .filter(|_| number(before) == number(after));
-        let was: HashMap<_, _> = stages
-            .map(|stage| ((&stage.name, &stage.split), stage.state))
-            .collect();
-        for stage in after
-            .stages
-            .iter()
-            .filter(|stage| stage.state == StageState::Passed)
-        {
+        let stages = before.stages.iter().filter(|_| number(before) == number(after));
+        let was: HashMap<_, _> = stages.map(|stage| ((&stage.name, &stage.split), stage.state)).collect();
+        for stage in after.stages.iter().filter(|stage| stage.state == StageState::Passed) {
             if was.get(&(&stage.name, &stage.split)) != Some(&StageState::Passed)
                 && let Some(took) = seconds(stage.started_at, stage.ended_at)
             {
-                self.stage_duration
-                    .with_label_values(&[namespace, name, &stage.name])
-                    .observe(took);
+                self.stage_duration.with_label_values(&[namespace, name, &stage.name]).observe(took);
             }
         }
         for gone in stage_names(before).difference(&stage_names(after)) {
-            self.stage_duration
-                .remove_label_values(&[namespace, name, gone])
-                .ok();
+            self.stage_duration.remove_label_values(&[namespace, name, gone]).ok();
         }
     }
 }
@@ -169,24 +129,13 @@ fn label(outcome: Outcome) -> String {
 }
 
 fn stage_names(status: &RolloutStatus) -> HashSet<&str> {
-    status
-        .stages
-        .iter()
-        .map(|stage| stage.name.as_str())
-        .collect()
+    status.stages.iter().map(|stage| stage.name.as_str()).collect()
 }
 
 /// The start tells one rollback of a run from the next.
 fn ended_rollback(run: &Run) -> Option<(DateTime<Utc>, Outcome)> {
-    let rollback = run
-        .rollback
-        .as_ref()
-        .filter(|rollback| rollback.ended_at.is_some())?;
-    let outcome = if rollback.failed == 0 {
-        Outcome::Succeeded
-    } else {
-        Outcome::Failed
-    };
+    let rollback = run.rollback.as_ref().filter(|rollback| rollback.ended_at.is_some())?;
+    let outcome = if rollback.failed == 0 { Outcome::Succeeded } else { Outcome::Failed };
     Some((rollback.started_at, outcome))
 }
 

@@ -51,11 +51,7 @@ impl Kind for ArgoRollout {
         };
         Progress {
             state,
-            step: if is_current(subject) {
-                step.min(steps)
-            } else {
-                0
-            },
+            step: if is_current(subject) { step.min(steps) } else { 0 },
             steps,
             message: message.to_owned(),
             misread_by_argo: rollout.is_true(PAUSED),
@@ -107,10 +103,7 @@ impl Kind for ArgoRollout {
 /// Its status is about its present template.
 fn is_current(Subject { own, referred, .. }: &Subject) -> bool {
     let observed = own.number("/status/workloadObservedGeneration");
-    own.is_observed()
-        && referred
-            .iter()
-            .all(|workload| workload.generation() == observed)
+    own.is_observed() && referred.iter().all(|workload| workload.generation() == observed)
 }
 
 fn state(subject: &Subject) -> WorkloadState {

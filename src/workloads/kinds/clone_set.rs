@@ -9,10 +9,7 @@ use crate::model::WorkloadState;
 use crate::workloads::history::{Past, TEMPLATE, hash_of};
 use crate::workloads::object::{Edit, Fields, Object, Write};
 
-use super::{
-    CLAIMED_BY, Kind, Progress, STASHED_PARTITION, SUSPENDED_BY, Subject, deployment,
-    kruise_rollout, small,
-};
+use super::{CLAIMED_BY, Kind, Progress, STASHED_PARTITION, SUSPENDED_BY, Subject, deployment, kruise_rollout, small};
 
 const HOLD_ALL: &str = "100%";
 
@@ -68,8 +65,7 @@ impl Kind for CloneSet {
         let next = batch.map(|batch| partition_for(*batch, set));
         let next = next.filter(|next| admits(next, set) < admits(&last, set));
         let edit = unpaused(subject);
-        edit.set(&strategy(set, "partition"), next.unwrap_or(last))
-            .write()
+        edit.set(&strategy(set, "partition"), next.unwrap_or(last)).write()
     }
 
     /// A second claim holds every pod again, for the next template, and keeps the first one's stash.
@@ -107,9 +103,7 @@ impl Kind for CloneSet {
         if is_returning(set) && admits(&own, set) < set.replicas() {
             return unpaused(subject).set(&field, 0).write();
         }
-        let edit = unpaused(subject)
-            .set(&field, own)
-            .annotate(CLAIMED_BY, None);
+        let edit = unpaused(subject).set(&field, own).annotate(CLAIMED_BY, None);
         edit.annotate(STASHED_PARTITION, None).write()
     }
 
@@ -128,9 +122,7 @@ impl Kind for CloneSet {
 fn unpaused(subject: &Subject) -> Edit<'_> {
     let (set, edit) = (&subject.own, subject.own.edit());
     match subject.has_own(SUSPENDED_BY) {
-        true => edit
-            .clear(&strategy(set, "paused"))
-            .annotate(SUSPENDED_BY, None),
+        true => edit.clear(&strategy(set, "paused")).annotate(SUSPENDED_BY, None),
         false => edit,
     }
 }

@@ -51,13 +51,7 @@ impl Kind for Deployment {
             WorkloadState::Moving
         };
         let failure = failure.filter(|_| state == WorkloadState::Failed);
-        Progress {
-            state,
-            step: 0,
-            steps: 0,
-            message: failure.unwrap_or_default().to_owned(),
-            misread_by_argo: paused,
-        }
+        Progress { state, step: 0, steps: 0, message: failure.unwrap_or_default().to_owned(), misread_by_argo: paused }
     }
 
     /// One patch, since unpausing first would ship the bad template.
@@ -81,6 +75,5 @@ pub fn has_converged(deployment: &Object) -> bool {
 /// Its controller's words. A CloneSet has the same condition.
 pub fn missed_deadline(workload: &Object) -> Option<&str> {
     let progressing = workload.condition("Progressing");
-    (progressing.text("/reason") == "ProgressDeadlineExceeded")
-        .then(|| progressing.text("/message"))
+    (progressing.text("/reason") == "ProgressDeadlineExceeded").then(|| progressing.text("/message"))
 }

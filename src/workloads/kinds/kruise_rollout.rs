@@ -31,13 +31,9 @@ impl Kind for KruiseRollout {
     fn stands_aside(&self, rollout: &Object) -> Option<String> {
         let id = &rollout.id;
         if rollout.is_true("/spec/disabled") {
-            Some(format!(
-                "{id} is disabled, so it has no steps: remove spec.disabled"
-            ))
+            Some(format!("{id} is disabled, so it has no steps: remove spec.disabled"))
         } else if rollout.has("/metadata/deletionTimestamp") {
-            Some(format!(
-                "{id} is being deleted, so it has no steps: sync it again"
-            ))
+            Some(format!("{id} is being deleted, so it has no steps: sync it again"))
         } else {
             let unbound = self.reference(rollout).is_none();
             unbound.then(|| format!("{id} refers to no workload: give it a workloadRef"))
@@ -122,13 +118,7 @@ impl<'a> Release<'a> {
             true => ("/spec/strategy/blueGreen/steps", "/status/blueGreenStatus"),
             false => ("/spec/strategy/canary/steps", "/status/canaryStatus"),
         };
-        Self {
-            rollout,
-            blue_green,
-            steps: rollout.items(steps),
-            status_field,
-            status: rollout.at(status_field),
-        }
+        Self { rollout, blue_green, steps: rollout.items(steps), status_field, status: rollout.at(status_field) }
     }
 
     fn state(&self, workload: &Object) -> WorkloadState {
@@ -155,11 +145,7 @@ impl<'a> Release<'a> {
             WorkloadState::Waiting
         } else if self.is_about(workload) && reason != "Initializing" {
             WorkloadState::Moving
-        } else if self
-            .rollout
-            .text("/status/message")
-            .contains("rollback first")
-        {
+        } else if self.rollout.text("/status/message").contains("rollback first") {
             // Blue-green refuses a third template.
             WorkloadState::NeedsPerson
         } else {
@@ -195,9 +181,7 @@ impl<'a> Release<'a> {
     /// A timed pause ends by itself, and so does a canary's last one if it has every pod.
     fn awaits_approval(&self) -> bool {
         let number = usize::from(self.step());
-        let step = number
-            .checked_sub(1)
-            .and_then(|index| self.steps.get(index));
+        let step = number.checked_sub(1).and_then(|index| self.steps.get(index));
         let ends_by_itself = |step: &Value| {
             let whole = step.text("/replicas") == "100%" || step.number("/weight") == 100;
             step.has("/pause/duration") || (number == self.steps.len() && whole && !self.blue_green)

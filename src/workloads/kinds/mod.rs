@@ -225,18 +225,14 @@ impl Subject {
             edit = edit.annotate(SUSPENDED_BY, None);
         }
         if self.has_own(CLAIMED_BY) {
-            edit = edit
-                .annotate(CLAIMED_BY, None)
-                .annotate(STASHED_PARTITION, None);
+            edit = edit.annotate(CLAIMED_BY, None).annotate(STASHED_PARTITION, None);
         }
         edit.write()
     }
 
     /// The template is back. To its controller that may be a new release, with every gate.
     fn finish_undo(&self) -> Option<Write> {
-        self.unpause()
-            .or_else(|| self.kind.release(self))
-            .or_else(|| self.approve(|_| true))
+        self.unpause().or_else(|| self.kind.release(self)).or_else(|| self.approve(|_| true))
     }
 
     fn past(&self, template: &str) -> Result<&Past, String> {
@@ -253,12 +249,8 @@ impl Subject {
     fn revisions(&self) -> Vec<Revision> {
         let (present, stable) = (self.kind.template(self), self.kind.stable(self));
         let history = self.history.iter();
-        let mut others = history
-            .clone()
-            .filter(|past| self.kind.past_template(past) != present);
-        let previous = others
-            .clone()
-            .find(|past| Some(past.hash.as_str()) == stable);
+        let mut others = history.clone().filter(|past| self.kind.past_template(past) != present);
+        let previous = others.clone().find(|past| Some(past.hash.as_str()) == stable);
         let previous = previous.or_else(|| others.next()).map(|past| past.number);
         history
             .map(|past| Revision {

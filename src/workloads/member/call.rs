@@ -51,37 +51,22 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(client: kube::Client, confidential: Vec<String>) -> Self {
-        Self {
-            client,
-            confidential: confidential.into(),
-        }
+        Self { client, confidential: confidential.into() }
     }
 
     /// A body is a JSON merge patch.
-    pub async fn call(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Value, Failure> {
+    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
         let mut request = Request::builder().method(method).uri(path);
         if body.is_some() {
             request = request.header(CONTENT_TYPE, "application/merge-patch+json");
         }
         let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
-        let request = request
-            .body(body.into())
-            .map_err(|error| self.unreachable(&error))?;
+        let request = request.body(body.into()).map_err(|error| self.unreachable(&error))?;
         let response = self.client.send(request).await;
-        let (head, body) = response
-            .map_err(|error| self.unreachable(&error))?
-            .into_parts();
+        let (head, body) = response.map_err(|error| self.unreachable(&error))?.into_parts();
         let body = Limited::new(body, MAX_RESPONSE).collect().await;
         let body = body.map_err(|error| self.unreachable(&*error))?.to_bytes();
-        self.interpret(
-            head.status,
-            serde_json::from_slice(&body).unwrap_or_default(),
-        )
+        self.interpret(head.status, serde_json::from_slice(&body).unwrap_or_default())
     }
 
     fn interpret(&self, status: StatusCode, body: Value) -> Result<Value, Failure> {

@@ -31,8 +31,7 @@ pub struct ClusterSecret {
 impl ClusterSecret {
     /// `data` is the Secret's.
     pub fn read(data: &Value) -> Result<Self, String> {
-        let text =
-            |key| decode(data, key).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let text = |key| decode(data, key).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let config = match text("/config")?.trim_start_matches('\u{feff}').trim() {
             "" => Value::Null,
             json => serde_json::from_str(json).map_err(|error| {
@@ -51,10 +50,7 @@ impl ClusterSecret {
 
     /// The command that gives its credentials, chosen as Argo CD chooses.
     pub fn provider(&self) -> Option<Provider> {
-        let (aws, exec) = (
-            self.config.at("/awsAuthConfig"),
-            self.config.at("/execProviderConfig"),
-        );
+        let (aws, exec) = (self.config.at("/awsAuthConfig"), self.config.at("/execProviderConfig"));
         if aws.is_object() {
             return Some(aws_provider(aws));
         }
@@ -63,9 +59,7 @@ impl ClusterSecret {
         exec.is_object().then(|| Provider {
             command: exec.text("/command").to_owned(),
             args: exec.items("/args").iter().map(string).collect(),
-            env: env
-                .map(|(name, value)| (name.clone(), string(value)))
-                .collect(),
+            env: env.map(|(name, value)| (name.clone(), string(value))).collect(),
             api_version: exec.text("/apiVersion").to_owned(),
         })
     }
@@ -81,11 +75,7 @@ impl ClusterSecret {
     pub fn client_config(&self, hub: &kube::Config) -> Result<kube::Config, String> {
         let (username, password) = (self.config.text("/username"), self.config.text("/password"));
         let in_cluster = self.server == IN_CLUSTER_SERVER;
-        let mut config = if in_cluster {
-            hub.clone()
-        } else {
-            self.endpoint()?
-        };
+        let mut config = if in_cluster { hub.clone() } else { self.endpoint()? };
         if in_cluster && self.token.is_empty() && username.is_empty() {
             return Ok(config);
         }
@@ -110,10 +100,7 @@ impl ClusterSecret {
         let (username, password) = (self.config.text("/username"), self.config.text("/password"));
         let mut secrets = vec![self.token.clone()];
         if !password.is_empty() {
-            secrets.extend([
-                BASE64.encode(format!("{username}:{password}")),
-                password.to_owned(),
-            ]);
+            secrets.extend([BASE64.encode(format!("{username}:{password}")), password.to_owned()]);
         }
         secrets.retain(|secret| !secret.is_empty());
         secrets
@@ -121,47 +108,37 @@ impl ClusterSecret {
 
     fn endpoint(&self) -> Result<kube::Config, String> {
         let server = url(&self.server, &["https", "http"]);
-        let server =
-            server.filter(|url| url.authority().is_some_and(|at| !at.as_str().contains('@')));
-        let mut config = kube::Config::new(
-            server.ok_or("has a server that is no plain URL: write it as https://HOST:PORT")?,
-        );
+        let server = server.filter(|url| url.authority().is_some_and(|at| !at.as_str().contains('@')));
+        let mut config =
+            kube::Config::new(server.ok_or("has a server that is no plain URL: write it as https://HOST:PORT")?);
         // Each round of reading is the retry, and a write must be decided again first.
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE * 2);
-        config.proxy_url =
-            match self.config.text("/proxyUrl") {
-                "" => None,
-                proxy => Some(url(proxy, &["http", "https", "socks5"]).ok_or(
-                    "has a proxyUrl that cannot be used: write an http, https or socks5 URL",
-                )?),
-            };
+        config.proxy_url = match self.config.text("/proxyUrl") {
+            "" => None,
+            proxy => Some(
+                url(proxy, &["http", "https", "socks5"])
+                    .ok_or("has a proxyUrl that cannot be used: write an http, https or socks5 URL")?,
+            ),
+        };
         let tls = self.config.at("/tlsClientConfig");
         config.accept_invalid_certs = tls.is_true("/insecure");
-        config.tls_server_name =
-            Some(tls.text("/serverName").to_owned()).filter(|name| !name.is_empty());
-        config.root_cert =
-            match decode(&self.config, "/tlsClientConfig/caData")? {
-                // Saves loading the system's roots, which nothing would look at.
-                _ if config.accept_invalid_certs => Some(Vec::new()),
-                pem if pem.is_empty() => None,
-                pem => Some(certificates(&pem).ok_or(
-                    "has a caData that holds no certificate: write the base64 of a PEM file",
-                )?),
-            };
+        config.tls_server_name = Some(tls.text("/serverName").to_owned()).filter(|name| !name.is_empty());
+        config.root_cert = match decode(&self.config, "/tlsClientConfig/caData")? {
+            // Saves loading the system's roots, which nothing would look at.
+            _ if config.accept_invalid_certs => Some(Vec::new()),
+            pem if pem.is_empty() => None,
+            pem => Some(
+                certificates(&pem).ok_or("has a caData that holds no certificate: write the base64 of a PEM file")?,
+            ),
+        };
         Ok(config)
     }
 }
 
 fn aws_provider(aws: &Value) -> Provider {
-    let flags = [
-        ("--cluster-name", "/clusterName"),
-        ("--role-arn", "/roleARN"),
-        ("--profile", "/profile"),
-    ];
-    let given = flags
-        .into_iter()
-        .filter(|(_, field)| !aws.text(field).is_empty());
+    let flags = [("--cluster-name", "/clusterName"), ("--role-arn", "/roleARN"), ("--profile", "/profile")];
+    let given = flags.into_iter().filter(|(_, field)| !aws.text(field).is_empty());
     let args = given.flat_map(|(flag, field)| [flag, aws.text(field)]);
     Provider {
         command: "argocd-k8s-auth".to_owned(),
@@ -187,8 +164,7 @@ fn url(text: &str, schemes: &[&str]) -> Option<Uri> {
 
 fn certificates(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
     let all = CertificateDer::pem_slice_iter(pem).map(|der| der.ok().map(|der| der.to_vec()));
-    all.collect::<Option<Vec<_>>>()
-        .filter(|all| !all.is_empty())
+    all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
 }
 
 #[cfg(test)]
@@ -206,9 +182,6 @@ mod tests {
         let data = json!({"config": BASE64.encode(config.to_string())});
         let provider = ClusterSecret::read(&data).unwrap().provider().unwrap();
         assert_eq!(provider.command, "argocd-k8s-auth");
-        assert_eq!(
-            provider.args,
-            ["aws", "--cluster-name", "eu 1", "--role-arn", "arn:role"]
-        );
+        assert_eq!(provider.args, ["aws", "--cluster-name", "eu 1", "--role-arn", "arn:role"]);
     }
 }

@@ -67,10 +67,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(allowed: Vec<String>) -> Self {
-        Self {
-            allowed,
-            turns: Semaphore::new(RUNS_AT_ONCE),
-        }
+        Self { allowed, turns: Semaphore::new(RUNS_AT_ONCE) }
     }
 
     /// An error ends the sentence "its secret argocd/prod ". It never holds an argument, a
@@ -90,17 +87,13 @@ impl Runner {
             ended.map_err(|_| format!("did not end in {seconds}s: run it by hand to see why"))?
         };
         let name = &provider.command;
-        issued
-            .await
-            .map_err(|problem| format!("names the command {name:?}, which {problem}"))
+        issued.await.map_err(|problem| format!("names the command {name:?}, which {problem}"))
     }
 
     fn command(&self, provider: &Provider) -> Result<Command, String> {
         let name = &provider.command;
         if !self.allowed.contains(name) {
-            return Err(format!(
-                "is not allowed: start echelon with --allow-exec-command {name:?}"
-            ));
+            return Err(format!("is not allowed: start echelon with --allow-exec-command {name:?}"));
         }
         if provider.env.keys().any(|name| name.starts_with("LD_")) {
             return Err("would load other code: remove the LD_ variables from its env".to_owned());
@@ -135,8 +128,7 @@ fn locate(name: &str) -> Option<PathBuf> {
 }
 
 async fn credentials_from(mut command: Command) -> Result<Issued, String> {
-    let cannot_run =
-        |error: std::io::Error| format!("cannot run ({}): check echelon's image", error.kind());
+    let cannot_run = |error: std::io::Error| format!("cannot run ({}): check echelon's image", error.kind());
     let mut child = command.spawn().map_err(cannot_run)?;
     let mut output = Vec::new();
     if let Some(stdout) = child.stdout.take() {

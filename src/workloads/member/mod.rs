@@ -126,20 +126,13 @@ impl Member {
         self.call(Method::PATCH, &path, Some(patch)).await.map(drop)
     }
 
-    async fn call(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Value, Failure> {
+    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
         let caller = self.caller().await.map_err(Failure::Secret)?;
         let in_turn = async {
             let _turn = self.calls.acquire().await;
             caller.call(method, path, body).await
         };
-        let answer = timeout(DEADLINE, in_turn)
-            .await
-            .unwrap_or(Err(Failure::Silent));
+        let answer = timeout(DEADLINE, in_turn).await.unwrap_or(Err(Failure::Silent));
         if let Err(failure) = &answer {
             self.reconsider(failure).await;
         }
@@ -171,15 +164,8 @@ impl Member {
             old => {
                 let old = old.and_then(|link| link.session.clone().ok());
                 let session = self.connect(old.filter(|old| !old.has_expired())).await;
-                let life = if session.is_ok() {
-                    SECRET_LIFE
-                } else {
-                    FAILURE_LIFE
-                };
-                *link = Some(Link {
-                    session: session.clone(),
-                    until: Instant::now() + life,
-                });
+                let life = if session.is_ok() { SECRET_LIFE } else { FAILURE_LIFE };
+                *link = Some(Link { session: session.clone(), until: Instant::now() + life });
                 session
             }
         };
@@ -189,20 +175,16 @@ impl Member {
     /// Keeps the `old` session if the secret still says the same, or if the hub cannot tell.
     async fn connect(&self, old: Option<Session>) -> Result<Session, String> {
         let (namespace, name) = (self.pool.argocd_namespace(), &self.secret);
-        let path = format!(
-            "/api/v1/namespaces/{}/secrets/{}",
-            escape(namespace),
-            escape(name)
-        );
+        let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name));
         let answer = timeout(DEADLINE, self.pool.hub.call(Method::GET, &path, None)).await;
         let session = match (answer.unwrap_or(Err(Failure::Silent)), old) {
             (Ok(secret), Some(old)) if *old.secret_data == *secret.at("/data") => Ok(old),
             (Ok(secret), _) => self.open(secret.at("/data")).await,
             (Err(Failure::NotFound), _) => Err("is gone: restore it".to_owned()),
             (Err(_), Some(old)) => Ok(old),
-            (Err(Failure::Forbidden(_)), None) => Err(format!(
-                "may not be read: allow echelon to get secrets in {namespace}"
-            )),
+            (Err(Failure::Forbidden(_)), None) => {
+                Err(format!("may not be read: allow echelon to get secrets in {namespace}"))
+            }
             (Err(_), None) => Err("cannot be read: check the hub's API server".to_owned()),
         };
         session.map_err(|problem| format!("its secret {namespace}/{name} {problem}"))

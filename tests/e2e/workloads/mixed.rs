@@ -34,10 +34,9 @@ impl Runs {
             Self::KruiseBlueGreen => {
                 vec![web(), manifests::kruise_rollout("Deployment", "blueGreen")]
             }
-            Self::KruiseCloneSet => vec![
-                manifests::clone_set(version),
-                manifests::kruise_rollout("CloneSet", "canary"),
-            ],
+            Self::KruiseCloneSet => {
+                vec![manifests::clone_set(version), manifests::kruise_rollout("CloneSet", "canary")]
+            }
             Self::Argo => vec![manifests::argo_canary(version)],
             Self::ArgoBlueGreen => vec![manifests::argo_blue_green(version)],
             Self::CloneSet => vec![manifests::clone_set(version)],
@@ -75,15 +74,9 @@ pub fn all_at_once(workloads: Value) -> Value {
 
 impl Mixed {
     /// On `v1` everywhere, under a Healthy rollout.
-    pub async fn start(
-        test: &Test,
-        clusters: &[(&'static str, Runs)],
-        rollout: Value,
-    ) -> Result<Self> {
+    pub async fn start(test: &Test, clusters: &[(&'static str, Runs)], rollout: Value) -> Result<Self> {
         static DOUBLES: OnceCell<Doubles> = OnceCell::const_new();
-        let doubles = DOUBLES
-            .get_or_try_init(|| Doubles::start(&test.bed))
-            .await?;
+        let doubles = DOUBLES.get_or_try_init(|| Doubles::start(&test.bed)).await?;
         test.echelon().await?;
         let mut spec = FleetSpec::default()
             .clusters(&[])
@@ -92,11 +85,7 @@ impl Mixed {
         for (cluster, _) in clusters {
             spec = spec.cluster(cluster, json!({"folder": cluster}));
         }
-        let fleet = Self {
-            fleet: test.empty_fleet(spec).await?,
-            doubles,
-            clusters: clusters.to_vec(),
-        };
+        let fleet = Self { fleet: test.empty_fleet(spec).await?, doubles, clusters: clusters.to_vec() };
         fleet.commit("v1").await?;
         fleet.create_apps().await?;
         try_join_all(clusters.iter().map(|(cluster, _)| fleet.install(cluster))).await?;
@@ -119,8 +108,7 @@ impl Mixed {
     async fn commit(&self, version: &str) -> Result<String> {
         for (cluster, runs) in &self.clusters {
             for (index, manifest) in runs.manifests(version).iter().enumerate() {
-                self.git
-                    .write(&format!("{cluster}/{index}.yaml"), manifest)?;
+                self.git.write(&format!("{cluster}/{index}.yaml"), manifest)?;
             }
         }
         self.git.commit(&format!("Release {version}")).await
@@ -143,17 +131,12 @@ impl Mixed {
     /// The object that has a cluster's steps.
     pub async fn object(&self, cluster: &str) -> Result<Value> {
         let kind = self.runs(cluster).kind();
-        self.member()
-            .get(kind, &self.full_name(cluster), "web")
-            .await
+        self.member().get(kind, &self.full_name(cluster), "web").await
     }
 
     pub async fn edit_object(&self, cluster: &str, patch: Value) -> Result<()> {
         let (kind, namespace) = (self.runs(cluster).kind(), self.full_name(cluster));
-        self.member()
-            .patch(kind, &namespace, "web", &patch)
-            .await
-            .map(drop)
+        self.member().patch(kind, &namespace, "web", &patch).await.map(drop)
     }
 
     pub async fn until_suspended(&self, cluster: &str, wanted: bool) -> Result<()> {
@@ -167,10 +150,7 @@ impl Mixed {
 
     pub async fn assert_unmarked(&self, cluster: &str) -> Result<()> {
         let annotations = self.object(cluster).await?["metadata"]["annotations"].to_string();
-        assert!(
-            !annotations.contains("echelon.dev/"),
-            "{cluster}: {annotations}"
-        );
+        assert!(!annotations.contains("echelon.dev/"), "{cluster}: {annotations}");
         Ok(())
     }
 
@@ -193,19 +173,14 @@ impl Mixed {
     pub fn when(&self, cluster: &str, what: Happening) -> u64 {
         let journal = self.doubles.journal(self, cluster);
         let found = journal.iter().find(|entry| entry.what == what);
-        found
-            .unwrap_or_else(|| panic!("no {what:?} in {cluster}: {journal:?}"))
-            .revision
+        found.unwrap_or_else(|| panic!("no {what:?} in {cluster}: {journal:?}")).revision
     }
 
     /// Waits until a cluster has pods, all of `version`.
     pub async fn until_pods(&self, cluster: &str, version: &str) -> Result<()> {
         eventually(&format!("{cluster} has only pods of {version}"), || async {
             let pods = self.doubles.pods(self, cluster).await?;
-            ensure!(
-                !pods.is_empty() && pods.iter().all(|pod| pod == version),
-                "{pods:?}"
-            );
+            ensure!(!pods.is_empty() && pods.iter().all(|pod| pod == version), "{pods:?}");
             Ok(())
         })
         .await
@@ -213,24 +188,18 @@ impl Mixed {
 
     /// Waits until every cluster has only pods of `version`, and the rollout is in `phase`.
     pub async fn until_all(&self, version: &str, phase: &str) -> Result<testbed::Record> {
-        try_join_all(
-            self.names()
-                .map(|cluster| self.until_pods(cluster, version)),
-        )
-        .await?;
+        try_join_all(self.names().map(|cluster| self.until_pods(cluster, version))).await?;
         self.until_phase(phase).await
     }
 
     /// Waits until the rollout's status shows a cluster waiting at a step.
     pub async fn until_waits(&self, cluster: &str, step: u16) -> Result<()> {
         self.until(&format!("{cluster} waits at step {step}"), |seen| {
-            items(seen.rollout(), "/status/workloads")
-                .iter()
-                .any(|workload| {
-                    text(workload, "/cluster") == self.full_name(cluster)
-                        && workload["state"] == "Waiting"
-                        && workload["step"].as_u64().unwrap_or(0) == u64::from(step)
-                })
+            items(seen.rollout(), "/status/workloads").iter().any(|workload| {
+                text(workload, "/cluster") == self.full_name(cluster)
+                    && workload["state"] == "Waiting"
+                    && workload["step"].as_u64().unwrap_or(0) == u64::from(step)
+            })
         })
         .await
     }

@@ -14,11 +14,8 @@ use crate::prelude::*;
 use crate::rollback::ask;
 
 /// One cluster of each kind that has steps.
-const THREE_KINDS: [(&str, Runs); 3] = [
-    ("prod-argo", Runs::Argo),
-    ("prod-kruise", Runs::Kruise),
-    ("prod-set", Runs::CloneSet),
-];
+const THREE_KINDS: [(&str, Runs); 3] =
+    [("prod-argo", Runs::Argo), ("prod-kruise", Runs::Kruise), ("prod-set", Runs::CloneSet)];
 
 /// Three kinds, each with some pods of `v2`, waiting for a person.
 async fn at_their_first_steps(test: &Test) -> Result<Mixed> {
@@ -44,9 +41,7 @@ fn every_kind_is_stepped_to_its_end_even_while_the_sync_waits_for_it() {
         let fleet = Mixed::start(test, &clusters, all_at_once(json!({}))).await?;
         // A hook after the sync keeps the operation running for as long as a step waits.
         for cluster in ["prod-argo", "prod-kruise"] {
-            fleet
-                .git
-                .write(&format!("{cluster}/hook.yaml"), hook("PostSync", "hook"))?;
+            fleet.git.write(&format!("{cluster}/hook.yaml"), hook("PostSync", "hook"))?;
         }
         fleet.release("v2").await?;
         let seen = fleet.until_all("v2", "Healthy").await?;
@@ -57,15 +52,8 @@ fn every_kind_is_stepped_to_its_end_even_while_the_sync_waits_for_it() {
         for cluster in ["prod-kruise", "prod-kruise-blue", "prod-kruise-set"] {
             assert_eq!(fleet.approvals(cluster), ["v2/1", "v2/2"], "{cluster}");
         }
-        assert_eq!(
-            fleet.partitions("prod-set"),
-            json!(["100%", "99%", "50%", 0])
-        );
-        assert_eq!(
-            fleet.partitions("prod-kruise-set"),
-            json!(["100%", 3, 2, 0]),
-            "Kruise's own"
-        );
+        assert_eq!(fleet.partitions("prod-set"), json!(["100%", "99%", "50%", 0]));
+        assert_eq!(fleet.partitions("prod-kruise-set"), json!(["100%", 3, 2, 0]), "Kruise's own");
         for cluster in ["prod-argo", "prod-kruise"] {
             assert!(Some(fleet.when(cluster, Approved(2))) < seen.syncs_of(cluster)[0].ended);
         }
@@ -85,34 +73,21 @@ fn a_person_approves_steps_and_a_pause_holds_them_all() {
         assert_eq!(fleet.partitions("prod-set"), json!(["100%", "99%"]));
 
         // One is paused by a person already, and must stay so after echelon resumes.
-        fleet
-            .edit_object("prod-argo", json!({"spec": {"paused": true}}))
-            .await?;
-        fleet
-            .annotate_rollout(json!({"echelon.dev/pause": "true"}))
-            .await?;
+        fleet.edit_object("prod-argo", json!({"spec": {"paused": true}})).await?;
+        fleet.annotate_rollout(json!({"echelon.dev/pause": "true"})).await?;
         fleet.until_suspended("prod-kruise", true).await?;
-        fleet
-            .edit_rollout(all_at_once(json!({"resume": "Auto"})))
-            .await?;
+        fleet.edit_rollout(all_at_once(json!({"resume": "Auto"}))).await?;
         fleet.settle().await?;
         assert_eq!(fleet.approvals("prod-kruise"), ["v2/1"]);
-        assert_eq!(
-            fleet.doubles.pods(&fleet, "prod-set").await?,
-            ["v1", "v1", "v1", "v2"]
-        );
+        assert_eq!(fleet.doubles.pods(&fleet, "prod-set").await?, ["v1", "v1", "v1", "v2"]);
 
-        fleet
-            .annotate_rollout(json!({"echelon.dev/pause": null}))
-            .await?;
+        fleet.annotate_rollout(json!({"echelon.dev/pause": null})).await?;
         fleet.until_pods("prod-kruise", "v2").await?;
         fleet.until_pods("prod-set", "v2").await?;
         assert_eq!(fleet.object("prod-argo").await?["spec"]["paused"], true);
         assert_eq!(fleet.approvals("prod-argo"), [""; 0]);
 
-        fleet
-            .edit_object("prod-argo", json!({"spec": {"paused": false}}))
-            .await?;
+        fleet.edit_object("prod-argo", json!({"spec": {"paused": false}})).await?;
         fleet.until_all("v2", "Healthy").await?.assert_syncs_each(1);
         fleet.assert_unmarked("prod-kruise").await
     });
@@ -128,10 +103,7 @@ fn an_abort_holds_the_steps_and_a_rollback_approves_none_of_them() {
         fleet.until_suspended("prod-argo", true).await?;
 
         ask(&fleet, "rollback", "").await?;
-        fleet
-            .until_all("v1", "RolledBack")
-            .await?
-            .assert_syncs_each(2);
+        fleet.until_all("v1", "RolledBack").await?.assert_syncs_each(2);
         for cluster in fleet.names() {
             assert_eq!(fleet.approvals(cluster), [""; 0], "{cluster}");
             fleet.until_suspended(cluster, false).await?;
@@ -139,9 +111,7 @@ fn an_abort_holds_the_steps_and_a_rollback_approves_none_of_them() {
         }
 
         // Kruise still reports the release that it cancelled, and Argo CD still misreads it.
-        fleet
-            .edit_rollout(all_at_once(json!({"resume": "Auto"})))
-            .await?;
+        fleet.edit_rollout(all_at_once(json!({"resume": "Auto"}))).await?;
         fleet.release("v3").await?;
         ask(&fleet, "retry", "").await?;
         fleet.until_all("v3", "Healthy").await?;
@@ -155,29 +125,17 @@ fn a_newer_release_starts_the_steps_again_and_a_revert_ends_them() {
     shared(async |test| {
         let fleet = at_their_first_steps(test).await?;
         fleet.release("v3").await?;
-        fleet
-            .until("v3 is synced", |seen| seen.syncs().len() == 6)
-            .await?;
+        fleet.until("v3 is synced", |seen| seen.syncs().len() == 6).await?;
         let partitions = json!(["100%", "99%", "100%", "99%"]);
-        until("the CloneSet has been held again", || {
-            fleet.partitions("prod-set") == partitions
-        })
-        .await?;
+        until("the CloneSet has been held again", || fleet.partitions("prod-set") == partitions).await?;
 
         fleet.release("v1").await?;
-        fleet
-            .until("the revert is synced", |seen| seen.syncs().len() == 9)
-            .await?;
-        fleet
-            .edit_rollout(all_at_once(json!({"resume": "Auto"})))
-            .await?;
+        fleet.until("the revert is synced", |seen| seen.syncs().len() == 9).await?;
+        fleet.edit_rollout(all_at_once(json!({"resume": "Auto"}))).await?;
         fleet.until_all("v1", "Healthy").await?;
         for cluster in fleet.names() {
             let approvals = fleet.approvals(cluster);
-            assert!(
-                approvals.iter().all(|step| step.starts_with("v1/")),
-                "{approvals:?}"
-            );
+            assert!(approvals.iter().all(|step| step.starts_with("v1/")), "{approvals:?}");
         }
         Ok(())
     });
@@ -191,15 +149,10 @@ fn deleting_the_rollout_removes_its_marks_and_ships_nothing() {
         fleet.until_suspended("prod-kruise", true).await?;
         fleet.until_suspended("prod-argo", true).await?;
         let seen = fleet.record().await?;
-        assert_eq!(
-            items(seen.rollout(), "/metadata/finalizers"),
-            ["echelon.dev/workloads"]
-        );
+        assert_eq!(items(seen.rollout(), "/metadata/finalizers"), ["echelon.dev/workloads"]);
 
         fleet.hub().delete(ROLLOUT, NAMESPACE, &fleet.name).await?;
-        fleet
-            .until("the rollout is gone", |seen| seen.rollout().is_null())
-            .await?;
+        fleet.until("the rollout is gone", |seen| seen.rollout().is_null()).await?;
         for cluster in fleet.names() {
             fleet.assert_unmarked(cluster).await?;
             assert_eq!(fleet.approvals(cluster), [""; 0]);
@@ -243,10 +196,7 @@ fn when_the_second_argo_rollout_fails_the_third_never_starts_and_the_first_two_r
         fleet.set_fate("prod-2", "v2", Fate::Fails).await?;
         fleet.release("v2").await?;
 
-        fleet
-            .until_phase("RolledBack")
-            .await?
-            .assert_untouched(&["prod-3"]);
+        fleet.until_phase("RolledBack").await?.assert_untouched(&["prod-3"]);
         for cluster in fleet.names() {
             fleet.until_pods(cluster, "v1").await?;
         }
@@ -264,9 +214,7 @@ fn killed_at_every_step_out_and_back_it_repeats_and_skips_nothing() {
         let fleet = Mixed::start(test, &THREE_KINDS, rollout).await?;
         let echelon = test.echelon().await?;
         let happened = || -> usize {
-            let journals = fleet
-                .names()
-                .map(|cluster| fleet.doubles.journal(&fleet, cluster).len());
+            let journals = fleet.names().map(|cluster| fleet.doubles.journal(&fleet, cluster).len());
             journals.sum()
         };
         // Every entry of a journal is a step reached or approved, so each kill falls between two.
@@ -289,18 +237,9 @@ fn killed_at_every_step_out_and_back_it_repeats_and_skips_nothing() {
         };
 
         seen.assert_syncs_each(2);
-        assert_eq!(
-            fleet.approvals("prod-argo"),
-            ["v2/2", "v2/4", "v1/2", "v1/4"]
-        );
-        assert_eq!(
-            fleet.approvals("prod-kruise"),
-            ["v2/1", "v2/2", "v1/1", "v1/2"]
-        );
-        assert_eq!(
-            fleet.partitions("prod-set"),
-            json!(["100%", "99%", "50%", 0])
-        );
+        assert_eq!(fleet.approvals("prod-argo"), ["v2/2", "v2/4", "v1/2", "v1/4"]);
+        assert_eq!(fleet.approvals("prod-kruise"), ["v2/1", "v2/2", "v1/1", "v1/2"]);
+        assert_eq!(fleet.partitions("prod-set"), json!(["100%", "99%", "50%", 0]));
         fleet.assert_unmarked("prod-set").await
     });
 }

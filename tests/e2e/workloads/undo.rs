@@ -8,24 +8,14 @@ use crate::prelude::*;
 
 async fn undo(test: &Test, fleet: &Fleet, cluster: &str, flags: &[&str]) -> Result<Output> {
     let cluster = fleet.full_name(cluster);
-    let command = [
-        "undo",
-        &fleet.name,
-        "--cluster",
-        &cluster,
-        "--yes",
-        "--timeout",
-        "2m",
-    ];
+    let command = ["undo", &fleet.name, "--cluster", &cluster, "--yes", "--timeout", "2m"];
     test.echelon().await?.cli(&[&command, flags].concat()).await
 }
 
 #[test]
 fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
     exclusive(async |test| {
-        let fleet = test
-            .fleet(FleetSpec::small().rollout(json!({"drift": "Repair"})))
-            .await?;
+        let fleet = test.fleet(FleetSpec::small().rollout(json!({"drift": "Repair"}))).await?;
         for version in ["v2", "v3"] {
             fleet.release(version).await?;
             fleet.until_released(version).await?;
@@ -35,18 +25,11 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
 
         let missing = undo(test, &fleet, "canary", &["--to-revision", "9"]).await?;
         assert_ne!(missing.code, Some(0));
-        let said = missing
-            .stdout
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
+        let said = missing.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         let canary = fleet.full_name("canary");
-        let refusal =
-            format!("{canary} Deployment {canary}/web it has no revision 9: name one of 3, 2, 1");
+        let refusal = format!("{canary} Deployment {canary}/web it has no revision 9: name one of 3, 2, 1");
         assert!(said.contains(&refusal), "{said}");
-        let dry = undo(test, &fleet, "canary", &["--dry-run"])
-            .await?
-            .success()?;
+        let dry = undo(test, &fleet, "canary", &["--dry-run"]).await?.success()?;
         assert!(dry.contains("app:v2"), "{dry}");
         assert_eq!(fleet.record().await?.ran().len(), 0);
 
@@ -57,13 +40,8 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
         }
 
         let (namespace, pause) = (fleet.full_name("prod-1"), json!({"spec": {"paused": true}}));
-        fleet
-            .member()
-            .patch(DEPLOYMENT, &namespace, "web", &pause)
-            .await?;
-        undo(test, &fleet, "prod-1", &["--to-revision", "1"])
-            .await?
-            .success()?;
+        fleet.member().patch(DEPLOYMENT, &namespace, "web", &pause).await?;
+        undo(test, &fleet, "prod-1", &["--to-revision", "1"]).await?.success()?;
         fleet.until_runs("prod-1", "v1").await?;
 
         // Neither a restart nor the repair of drift brings the bad version back.
@@ -71,18 +49,13 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
         test.echelon().await?.process.restart()?;
         fleet
             .until("Argo CD sees the difference", |seen| {
-                seen.apps()
-                    .iter()
-                    .all(|app| app["status"]["sync"]["status"] != "Synced")
+                seen.apps().iter().all(|app| app["status"]["sync"]["status"] != "Synced")
             })
             .await?;
         fleet.refresh_all().await?;
         let seen = fleet.settle().await?;
         seen.assert_syncs_each(0);
-        assert_eq!(
-            [seen.versions("canary"), seen.versions("prod-1")],
-            [["v2"], ["v1"]]
-        );
+        assert_eq!([seen.versions("canary"), seen.versions("prod-1")], [["v2"], ["v1"]]);
         Ok(())
     });
 }
@@ -91,9 +64,7 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
 fn every_kind_is_undone_in_the_middle_of_its_steps() {
     shared(async |test| {
         let fleet = at_their_first_steps(test).await?;
-        fleet
-            .annotate_rollout(json!({"echelon.dev/pause": "true"}))
-            .await?;
+        fleet.annotate_rollout(json!({"echelon.dev/pause": "true"})).await?;
         fleet.until_suspended("prod-kruise", true).await?;
         fleet.until_suspended("prod-argo", true).await?;
         for cluster in fleet.names() {

@@ -17,31 +17,20 @@ pub fn upstream_crd(file: &str) -> Result<Option<String>> {
     };
     let path = PathBuf::from(folder).join(file);
     let yaml = std::fs::read_to_string(&path);
-    Ok(Some(yaml.with_context(|| {
-        format!("reading {}, for ECHELON_CRDS", path.display())
-    })?))
+    Ok(Some(yaml.with_context(|| format!("reading {}, for ECHELON_CRDS", path.display()))?))
 }
 
 /// Installs the CRDs, the default project, and the settings that the programs need to start.
 pub async fn install(api: &JsonApi) -> Result<()> {
     for (file, minimal) in [
-        (
-            "argocd-application.yaml",
-            include_str!("../crds/application.yaml"),
-        ),
-        (
-            "argocd-applicationset.yaml",
-            include_str!("../crds/applicationset.yaml"),
-        ),
-        (
-            "argocd-appproject.yaml",
-            include_str!("../crds/appproject.yaml"),
-        ),
+        ("argocd-application.yaml", include_str!("../crds/application.yaml")),
+        ("argocd-applicationset.yaml", include_str!("../crds/applicationset.yaml")),
+        ("argocd-appproject.yaml", include_str!("../crds/appproject.yaml")),
     ] {
-        api.install_crds(upstream_crd(file)?.as_deref().unwrap_or(minimal))
-            .await?;
+        api.install_crds(upstream_crd(file)?.as_deref().unwrap_or(minimal)).await?;
     }
-    let metadata = |name: &str| json!({"name": name, "namespace": NAMESPACE, "labels": {"app.kubernetes.io/part-of": "argocd"}});
+    let metadata =
+        |name: &str| json!({"name": name, "namespace": NAMESPACE, "labels": {"app.kubernetes.io/part-of": "argocd"}});
     // Argo CD opens a watch for each kind in each cluster, so members get only those in use.
     let inclusions = json!([
         {"apiGroups": ["*"], "kinds": ["*"], "clusters": ["https://kubernetes.default.svc"]},
@@ -87,26 +76,14 @@ impl ArgoCd {
         let (redis_address, repo_address) = (loopback(redis_port), loopback(repo_port));
 
         let mut command = sandbox.command("redis-server");
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            &redis_port.to_string(),
-            "--save",
-            "",
-        ]);
+        command.args(["--bind", "127.0.0.1", "--port", &redis_port.to_string(), "--save", ""]);
         let redis = Process::spawn(sandbox, "redis", command)?;
 
         let mut command = component(hub, "repo-server", User::ArgoCd)?;
         command
             .envs([LAZY_GC])
             .args(["--address", "127.0.0.1", "--port", &repo_port.to_string()])
-            .args([
-                "--metrics-address",
-                "127.0.0.1",
-                "--metrics-port",
-                &free_port()?.to_string(),
-            ])
+            .args(["--metrics-address", "127.0.0.1", "--metrics-port", &free_port()?.to_string()])
             .args(["--redis", &redis_address, "--disable-tls"]);
         let repo_server = Process::spawn(sandbox, "repo-server", command)?;
 
@@ -114,11 +91,7 @@ impl ArgoCd {
         command
             .envs([LAZY_GC])
             .args(["--redis", &redis_address, "--repo-server", &repo_address])
-            .args([
-                "--repo-server-plaintext",
-                "--metrics-port",
-                &free_port()?.to_string(),
-            ])
+            .args(["--repo-server-plaintext", "--metrics-port", &free_port()?.to_string()])
             // No polling: an app hears of a commit only when a test or echelon refreshes it.
             .arg("--app-resync=86400")
             // A sync to a dead member holds a worker, and must not starve the other tests.
@@ -134,14 +107,7 @@ impl ArgoCd {
             redis,
             repo_server,
             application_controller: Process::spawn(sandbox, "application-controller", command)?,
-            set_controller: set_controller(
-                hub,
-                &[
-                    "--argocd-repo-server",
-                    &repo_address,
-                    "--repo-server-plaintext",
-                ],
-            )?,
+            set_controller: set_controller(hub, &["--argocd-repo-server", &repo_address, "--repo-server-plaintext"])?,
         })
     }
 }
@@ -149,12 +115,7 @@ impl ArgoCd {
 /// Starts the ApplicationSet controller. Alone, it has no repo server and so no Git generator.
 pub fn set_controller(hub: &Hub, flags: &[&str]) -> Result<Process> {
     let mut command = component(hub, "applicationset-controller", User::SetController)?;
-    for flag in [
-        "--argocd-repo-server",
-        "--metrics-addr",
-        "--probe-addr",
-        "--webhook-addr",
-    ] {
+    for flag in ["--argocd-repo-server", "--metrics-addr", "--probe-addr", "--webhook-addr"] {
         command.args([flag, &loopback(free_port()?)]);
     }
     command.args(flags);
@@ -172,13 +133,7 @@ fn component(hub: &Hub, name: &str, user: User) -> Result<Command> {
         .env("ARGOCD_GPG_ENABLED", "false")
         .env("ARGOCD_ASK_PASS_SOCK", scratch.join("ask.sock"))
         .args(["--logformat", "text"]);
-    for variable in [
-        "HOME",
-        "TMPDIR",
-        "ARGOCD_TLS_DATA_PATH",
-        "ARGOCD_SSH_DATA_PATH",
-        "ARGOCD_PLUGINSOCKFILEPATH",
-    ] {
+    for variable in ["HOME", "TMPDIR", "ARGOCD_TLS_DATA_PATH", "ARGOCD_SSH_DATA_PATH", "ARGOCD_PLUGINSOCKFILEPATH"] {
         command.env(variable, &scratch);
     }
     Ok(command)

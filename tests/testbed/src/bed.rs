@@ -38,23 +38,16 @@ impl Bed {
         let client_certificate = client_certificate(&hub.sandbox).await?;
         let trust = format!("--client-ca-file={}", client_certificate[0].display());
         let flags = [&MEMBER_FLAGS[..], &[&trust]].concat();
-        let (member, argocd) = tokio::try_join!(
-            ApiServer::start(&hub.sandbox, &hub.etcd, "member", &flags),
-            async {
-                argocd::install(&hub.api).await?;
-                ArgoCd::start(&hub).await
-            },
-        )?;
+        let (member, argocd) = tokio::try_join!(ApiServer::start(&hub.sandbox, &hub.etcd, "member", &flags), async {
+            argocd::install(&hub.api).await?;
+            ArgoCd::start(&hub).await
+        },)?;
         Ok(Arc::new(Self {
             argocd,
             client_certificate,
-            member_controllers: member.controller_manager(
-                "member-controllers",
-                "deployment,replicaset,garbagecollector",
-            )?,
-            hub_garbage_collector: hub
-                .server
-                .controller_manager("hub-garbage-collector", "garbagecollector")?,
+            member_controllers: member
+                .controller_manager("member-controllers", "deployment,replicaset,garbagecollector")?,
+            hub_garbage_collector: hub.server.controller_manager("hub-garbage-collector", "garbagecollector")?,
             kubelet: Kubelet::start(member.api.clone()),
             recorder: Recorder::start(&hub.api, &member.api),
             member,

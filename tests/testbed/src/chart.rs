@@ -24,11 +24,7 @@ pub async fn helm(sandbox: &Sandbox, args: &[&str], values: &Value) -> Result<Ou
 
 /// The objects of a release.
 pub async fn render(sandbox: &Sandbox, release: &str, values: &Value) -> Result<Vec<Value>> {
-    parse_yaml(
-        &helm(sandbox, &["template", release], values)
-            .await?
-            .success()?,
-    )
+    parse_yaml(&helm(sandbox, &["template", release], values).await?.success()?)
 }
 
 /// The name under which the API server knows a release's controller.
@@ -48,52 +44,30 @@ pub struct Release {
 impl Release {
     /// Applies everything but the CRDs. Logs are text, for whoever reads a failure.
     pub async fn install(hub: &Hub, name: &str, values: Value) -> Result<Self> {
-        let usual = json!({"crds": {"install": false}, "logging": {"format": "text"}, "serviceAccount": {"name": name}});
+        let usual =
+            json!({"crds": {"install": false}, "logging": {"format": "text"}, "serviceAccount": {"name": name}});
         let objects = render(&hub.sandbox, name, &merged(usual, &values)).await?;
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}});
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}});
         for object in [&namespace].into_iter().chain(&objects) {
             hub.api.apply(object).await?;
         }
-        let token = [
-            "create",
-            "token",
-            name,
-            "--namespace",
-            NAMESPACE,
-            "--duration=24h",
-        ];
-        let token = hub
-            .server
-            .kubectl(&token, "")
-            .await?
-            .success()?
-            .trim()
-            .to_owned();
+        let token = ["create", "token", name, "--namespace", NAMESPACE, "--duration=24h"];
+        let token = hub.server.kubectl(&token, "").await?.success()?.trim().to_owned();
         let kubeconfig = hub.server.kubeconfig_with(&hub.server.url(), &token)?;
-        Ok(Self {
-            objects,
-            token,
-            kubeconfig,
-        })
+        Ok(Self { objects, token, kubeconfig })
     }
 
     /// Starts a replica with the rendered arguments and environment, but on a port of its own.
     pub fn spawn(&self, hub: &Hub, binary: &Path, shard: &str, pod: &str) -> Result<Echelon> {
         let of_shard = |object: &&Value| {
-            object["kind"] == "Deployment"
-                && object["spec"]["selector"]["matchLabels"]["echelon.dev/shard"] == shard
+            object["kind"] == "Deployment" && object["spec"]["selector"]["matchLabels"]["echelon.dev/shard"] == shard
         };
-        let deployment = self
-            .objects
-            .iter()
-            .find(of_shard)
-            .context("no such shard")?;
+        let deployment = self.objects.iter().find(of_shard).context("no such shard")?;
         let container = &deployment["spec"]["template"]["spec"]["containers"][0];
         let args = items(container, "/args").iter().filter_map(Value::as_str);
-        let flags: Vec<_> = args
-            .filter(|arg| *arg != "controller" && !arg.starts_with("--listen="))
-            .collect();
+        let flags: Vec<_> = args.filter(|arg| *arg != "controller" && !arg.starts_with("--listen=")).collect();
         let level = std::env::var("RUST_LOG").ok();
         let env = items(container, "/env").iter().map(|variable| {
             let name = text(variable, "/name");
@@ -104,13 +78,7 @@ impl Release {
             };
             (name, value)
         });
-        Echelon::spawn(
-            hub,
-            binary,
-            &self.kubeconfig,
-            &flags,
-            &env.collect::<Vec<_>>(),
-        )
+        Echelon::spawn(hub, binary, &self.kubeconfig, &flags, &env.collect::<Vec<_>>())
     }
 
     /// [`Self::spawn`], and a wait until the replica is ready, as leader or standby.

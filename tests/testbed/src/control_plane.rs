@@ -26,18 +26,8 @@ impl Etcd {
         command
             .arg("--data-dir")
             .arg(sandbox.path("etcd"))
-            .args([
-                "--listen-client-urls",
-                &url,
-                "--advertise-client-urls",
-                &url,
-            ])
-            .args([
-                "--listen-peer-urls",
-                &peer,
-                "--initial-advertise-peer-urls",
-                &peer,
-            ])
+            .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
+            .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
             .arg(format!("--initial-cluster=default={peer}"))
             .args(["--unsafe-no-fsync", "--quota-backend-bytes=8589934592"])
             // A single member need not wait a second to elect itself.
@@ -58,12 +48,7 @@ pub enum User {
 }
 
 impl User {
-    const ALL: [Self; 4] = [
-        Self::Admin,
-        Self::ArgoCd,
-        Self::SetController,
-        Self::Echelon,
-    ];
+    const ALL: [Self; 4] = [Self::Admin, Self::ArgoCd, Self::SetController, Self::Echelon];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -91,23 +76,11 @@ pub struct ApiServer {
 
 impl ApiServer {
     /// `name` is its prefix in etcd, and names its log.
-    pub async fn start(
-        sandbox: &Arc<Sandbox>,
-        etcd: &Etcd,
-        name: &str,
-        flags: &[&str],
-    ) -> Result<Self> {
+    pub async fn start(sandbox: &Arc<Sandbox>, etcd: &Etcd, name: &str, flags: &[&str]) -> Result<Self> {
         let port = free_port()?;
-        let secret: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(24)
-            .collect();
-        let tokens = User::ALL.map(|user| {
-            format!(
-                "{},{name},{name},system:masters\n",
-                token(user, &secret),
-                name = user.name()
-            )
-        });
+        let secret: String = std::iter::repeat_with(fastrand::alphanumeric).take(24).collect();
+        let tokens = User::ALL
+            .map(|user| format!("{},{name},{name},system:masters\n", token(user, &secret), name = user.name()));
         let certs = sandbox.folder("certs")?;
         let audit_log = sandbox.log_path(&format!("{name}-audit"));
         let mut command = sandbox.command("kube-apiserver");
@@ -115,18 +88,9 @@ impl ApiServer {
             ("--cert-dir", &certs),
             // The server makes this key for TLS before it looks for one to sign tokens with.
             ("--service-account-key-file", &certs.join("apiserver.key")),
-            (
-                "--service-account-signing-key-file",
-                &certs.join("apiserver.key"),
-            ),
-            (
-                "--token-auth-file",
-                &sandbox.file("tokens.csv", tokens.concat())?,
-            ),
-            (
-                "--audit-policy-file",
-                &sandbox.file("audit.json", audit_policy().to_string())?,
-            ),
+            ("--service-account-signing-key-file", &certs.join("apiserver.key")),
+            ("--token-auth-file", &sandbox.file("tokens.csv", tokens.concat())?),
+            ("--audit-policy-file", &sandbox.file("audit.json", audit_policy().to_string())?),
             ("--audit-log-path", &audit_log),
         ] {
             command.arg(flag).arg(path);
@@ -150,8 +114,7 @@ impl ApiServer {
 
         let admin = kubeconfig(&url(port), &token(User::Admin, &secret));
         let parsed: Kubeconfig = serde_json::from_value(admin.clone())?;
-        let mut config =
-            kube::Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await?;
+        let mut config = kube::Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
         let server = Self {
             process,
@@ -187,8 +150,7 @@ impl ApiServer {
 
     /// The same through a [`Port`](crate::Port), or with a service account's token.
     pub fn kubeconfig_with(&self, url: &str, token: &str) -> Result<PathBuf> {
-        self.sandbox
-            .file("kubeconfig", kubeconfig(url, token).to_string())
+        self.sandbox.file("kubeconfig", kubeconfig(url, token).to_string())
     }
 
     /// Runs kubectl as the administrator, with `input` on its standard input.
@@ -203,29 +165,18 @@ impl ApiServer {
     pub fn writes_by(&self, username: &str) -> Result<Vec<String>> {
         use crate::json_api::text;
         let log = std::fs::read_to_string(&self.audit_log)?;
-        let entries = log
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let describe = |entry: Value| {
             let code = &entry["responseStatus"]["code"];
-            format!(
-                "{} {} {code}",
-                text(&entry, "/verb"),
-                text(&entry, "/requestURI")
-            )
+            format!("{} {} {code}", text(&entry, "/verb"), text(&entry, "/requestURI"))
         };
-        Ok(entries
-            .filter(|entry| entry["user"]["username"] == username)
-            .map(describe)
-            .collect())
+        Ok(entries.filter(|entry| entry["user"]["username"] == username).map(describe).collect())
     }
 
     /// [`Self::writes_by`], less what any replica sends to keep its lease and learn its permissions.
     pub fn changes_by(&self, username: &str) -> Result<Vec<String>> {
         let mut writes = self.writes_by(username)?;
-        writes.retain(|write| {
-            !write.contains("/leases") && !write.contains("/selfsubjectaccessreviews")
-        });
+        writes.retain(|write| !write.contains("/leases") && !write.contains("/selfsubjectaccessreviews"));
         Ok(writes)
     }
 

@@ -23,13 +23,7 @@ impl Echelon {
     /// Installs the CRDs, starts a controller as [`User::Echelon`], and waits until it is ready.
     pub async fn start(hub: &Hub, binary: &Path, flags: &[&str]) -> Result<Self> {
         Self::install_crds(hub, binary).await?;
-        let echelon = Self::spawn(
-            hub,
-            binary,
-            &hub.server.kubeconfig(User::Echelon)?,
-            flags,
-            &[],
-        )?;
+        let echelon = Self::spawn(hub, binary, &hub.server.kubeconfig(User::Echelon)?, flags, &[])?;
         echelon.until_ready().await?;
         Ok(echelon)
     }
@@ -37,19 +31,11 @@ impl Echelon {
     pub async fn install_crds(hub: &Hub, binary: &Path) -> Result<()> {
         let mut command = hub.sandbox.command(binary);
         command.arg("crd");
-        hub.api
-            .install_crds(&run(command, "").await?.success()?)
-            .await
+        hub.api.install_crds(&run(command, "").await?.success()?).await
     }
 
     /// Only starts a controller. It inherits `RUST_LOG`, unless `env` sets that.
-    pub fn spawn(
-        hub: &Hub,
-        binary: &Path,
-        kubeconfig: &Path,
-        flags: &[&str],
-        env: &[(&str, &str)],
-    ) -> Result<Self> {
+    pub fn spawn(hub: &Hub, binary: &Path, kubeconfig: &Path, flags: &[&str], env: &[(&str, &str)]) -> Result<Self> {
         Ok(Self {
             admin_kubeconfig: hub.server.admin_kubeconfig.clone(),
             ..Self::spawn_in(&hub.sandbox, binary, kubeconfig, flags, env)?
@@ -94,14 +80,8 @@ impl Echelon {
     /// The status code and body of `/healthz`, `/readyz` or `/metrics`.
     pub async fn get(&self, path: &str) -> Result<(u16, String)> {
         // Plain HTTP: loading the system's certificates would only cost time.
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()?;
-        let response = client
-            .get(format!("http://{}{path}", self.address))
-            .send()
-            .await?;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let response = client.get(format!("http://{}{path}", self.address)).send().await?;
         Ok((response.status().as_u16(), response.text().await?))
     }
 

@@ -17,12 +17,8 @@ pub struct GitRepo {
 
 impl GitRepo {
     pub async fn create(sandbox: &Arc<Sandbox>, name: &str) -> Result<Self> {
-        let repo = Self {
-            dir: sandbox.folder(name)?,
-            sandbox: sandbox.clone(),
-        };
-        repo.git(&["init", "--initial-branch=main", "--template="])
-            .await?;
+        let repo = Self { dir: sandbox.folder(name)?, sandbox: sandbox.clone() };
+        repo.git(&["init", "--initial-branch=main", "--template="]).await?;
         Ok(repo)
     }
 
@@ -44,8 +40,7 @@ impl GitRepo {
     /// Commits every change, and returns the commit's SHA.
     pub async fn commit(&self, message: &str) -> Result<String> {
         self.git(&["add", "--all"]).await?;
-        self.git(&["commit", "--allow-empty", "--message", message])
-            .await?;
+        self.git(&["commit", "--allow-empty", "--message", message]).await?;
         self.head().await
     }
 
@@ -68,12 +63,7 @@ impl GitRepo {
         let mut command = self.sandbox.command("git");
         command
             .current_dir(&self.dir)
-            .args([
-                "-c",
-                "user.name=developer",
-                "-c",
-                "user.email=developer@example.invalid",
-            ])
+            .args(["-c", "user.name=developer", "-c", "user.email=developer@example.invalid"])
             .args(["-c", "maintenance.auto=false"])
             .args(args);
         Ok(run(command, "").await?.success()?.trim().to_owned())

@@ -53,10 +53,7 @@ impl Test {
             let release = Release::install(hub, "echelon", json!({})).await?;
             release.start(hub, self.binary, "default", "shared").await
         });
-        started
-            .await
-            .as_ref()
-            .map_err(|error| anyhow!("echelon did not start: {error:#}"))
+        started.await.as_ref().map_err(|error| anyhow!("echelon did not start: {error:#}"))
     }
 
     /// A fleet that runs `v1` everywhere, under a Healthy rollout, with an empty history.
@@ -93,26 +90,13 @@ impl Test {
         for fleet in self.fleets.lock().unwrap().iter() {
             eprintln!("---- {} ----\n{}", fleet.name, fleet.report());
             let argocd = &self.bed.argocd.application_controller;
-            for (process, lines) in echelon
-                .map(|log| (log, 30))
-                .into_iter()
-                .chain([(argocd, 6)])
-            {
-                eprintln!(
-                    "---- {} on {} ----\n{}",
-                    process.name(),
-                    fleet.name,
-                    process.tail(&fleet.name, lines)
-                );
+            for (process, lines) in echelon.map(|log| (log, 30)).into_iter().chain([(argocd, 6)]) {
+                eprintln!("---- {} on {} ----\n{}", process.name(), fleet.name, process.tail(&fleet.name, lines));
             }
         }
         for process in self.bed.processes().into_iter().chain(echelon) {
             if !process.is_running() {
-                eprintln!(
-                    "---- {} is not running ----\n{}",
-                    process.name(),
-                    process.tail("", 20)
-                );
+                eprintln!("---- {} is not running ----\n{}", process.name(), process.tail("", 20));
             }
         }
     }
@@ -139,24 +123,16 @@ pub fn run(binary: &'static str, access: Access, body: impl AsyncFnOnce(&Test) -
         return;
     }
     let outcome = RUNTIME.block_on(async {
-        let _seats = ROOM
-            .acquire_many(if access == Access::Shared { 1 } else { SEATS })
-            .await?;
+        let _seats = ROOM.acquire_many(if access == Access::Shared { 1 } else { SEATS }).await?;
         let bed = BED.get_or_init(Bed::start).await.as_ref();
         let bed = bed.map_err(|error| anyhow!("the bed did not start: {error:#}"))?;
-        let test = Test {
-            bed: bed.clone(),
-            binary: Path::new(binary),
-            fleets: Mutex::default(),
-        };
+        let test = Test { bed: bed.clone(), binary: Path::new(binary), fleets: Mutex::default() };
         let outcome = AssertUnwindSafe(body(&test)).catch_unwind().await;
         if !matches!(outcome, Ok(Ok(()))) {
             test.explain_failure();
         }
         let cleaned = test.clean_up(access).await;
-        outcome
-            .unwrap_or_else(|panic| resume_unwind(panic))
-            .and(cleaned)
+        outcome.unwrap_or_else(|panic| resume_unwind(panic)).and(cleaned)
     });
     if let Err(error) = outcome {
         panic!("{error:#}");

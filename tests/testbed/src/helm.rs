@@ -24,19 +24,12 @@ impl HelmRepo {
         let url = format!("http://{}", listener.local_addr()?);
         let served = dir.clone();
         let file = async move |Path(name): Path<String>| {
-            let name = std::path::Path::new(&name)
-                .file_name()
-                .ok_or(StatusCode::NOT_FOUND)?;
+            let name = std::path::Path::new(&name).file_name().ok_or(StatusCode::NOT_FOUND)?;
             std::fs::read(served.join(name)).map_err(|_| StatusCode::NOT_FOUND)
         };
         let router = axum::Router::new().route("/{name}", axum::routing::get(file));
         let server = Task::spawn(async move { drop(axum::serve(listener, router).await) });
-        Ok(Self {
-            url,
-            dir,
-            sandbox: sandbox.clone(),
-            _server: server,
-        })
+        Ok(Self { url, dir, sandbox: sandbox.clone(), _server: server })
     }
 
     pub fn url(&self) -> &str {
@@ -55,16 +48,10 @@ impl HelmRepo {
 
     pub async fn publish_folder(&self, chart: &std::path::Path) -> Result<()> {
         let mut package = self.sandbox.command("helm");
-        package
-            .arg("package")
-            .arg(chart)
-            .arg("--destination")
-            .arg(&self.dir);
+        package.arg("package").arg(chart).arg("--destination").arg(&self.dir);
         run(package, "").await?.success()?;
         let mut index = self.sandbox.command("helm");
-        index
-            .args(["repo", "index", "--url", &self.url])
-            .arg(&self.dir);
+        index.args(["repo", "index", "--url", &self.url]).arg(&self.dir);
         run(index, "").await?.success().map(drop)
     }
 }

@@ -32,15 +32,7 @@ impl Hub {
         let etcd = Etcd::start(&sandbox).await?;
         let server = ApiServer::start(&sandbox, &etcd, "hub", &[]).await?;
         let api = server.api.clone();
-        api.create(
-            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
-        )
-        .await?;
-        Ok(Self {
-            server,
-            api,
-            etcd,
-            sandbox,
-        })
+        api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})).await?;
+        Ok(Self { server, api, etcd, sandbox })
     }
 }

@@ -31,34 +31,24 @@ pub const SECRET: Kind = Kind("v1", "Secret");
 
 /// The string at a JSON pointer; empty if there is none.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_str)
-        .unwrap_or_default()
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
 /// The items of the list at a JSON pointer; none if there is no list.
 pub fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_array)
-        .map_or(&[], Vec::as_slice)
+    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 /// An object's condition of one type; `null` if it is absent.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = items(object, "/status/conditions").iter();
-    conditions
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
 /// The etcd revision of an object's last write. A bed's API servers share one etcd, so this
 /// orders writes across the hub and the members exactly, however late a watch reports them.
 pub fn revision(object: &Value) -> u64 {
-    text(object, "/metadata/resourceVersion")
-        .parse()
-        .unwrap_or_default()
+    text(object, "/metadata/resourceVersion").parse().unwrap_or_default()
 }
 
 /// The objects of a YAML stream.
@@ -117,18 +107,13 @@ impl JsonApi {
     pub async fn list(&self, kind: Kind<'_>, namespace: &str, labels: &str) -> Result<Vec<Value>> {
         let api = self.api(kind, namespace);
         let list = api.list(&ListParams::default().labels(labels)).await?;
-        Ok(list
-            .iter()
-            .map(serde_json::to_value)
-            .collect::<Result<_, _>>()?)
+        Ok(list.iter().map(serde_json::to_value).collect::<Result<_, _>>()?)
     }
 
     /// Creates an object without strict validation, as Argo CD does.
     pub async fn create(&self, object: &Value) -> Result<Value> {
         let api = self.api_of(object);
-        let created = api
-            .create(&Default::default(), &DynamicObject::deserialize(object)?)
-            .await;
+        let created = api.create(&Default::default(), &DynamicObject::deserialize(object)?).await;
         stored(created, "creating", text(object, "/metadata/name"))
     }
 
@@ -136,63 +121,32 @@ impl JsonApi {
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let (api, name) = (self.api_of(object), text(object, "/metadata/name"));
         let params = PatchParams::apply("testbed").force();
-        stored(
-            api.patch(name, &params, &Patch::Apply(object)).await,
-            "applying",
-            name,
-        )
+        stored(api.patch(name, &params, &Patch::Apply(object)).await, "applying", name)
     }
 
     /// A JSON merge patch: `null` removes a field, and a list is replaced whole.
-    pub async fn patch(
-        &self,
-        kind: Kind<'_>,
-        namespace: &str,
-        name: &str,
-        patch: &Value,
-    ) -> Result<Value> {
+    pub async fn patch(&self, kind: Kind<'_>, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
         let api = self.api(kind, namespace);
-        stored(
-            api.patch(name, &Default::default(), &Patch::Merge(patch))
-                .await,
-            "patching",
-            name,
-        )
+        stored(api.patch(name, &Default::default(), &Patch::Merge(patch)).await, "patching", name)
     }
 
-    pub async fn patch_status(
-        &self,
-        kind: Kind<'_>,
-        namespace: &str,
-        name: &str,
-        patch: &Value,
-    ) -> Result<Value> {
+    pub async fn patch_status(&self, kind: Kind<'_>, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
         let api = self.api(kind, namespace);
-        let patched = api
-            .patch_status(name, &Default::default(), &Patch::Merge(patch))
-            .await;
+        let patched = api.patch_status(name, &Default::default(), &Patch::Merge(patch)).await;
         stored(patched, "patching the status of", name)
     }
 
     /// Succeeds if the object is gone already.
     pub async fn delete(&self, kind: Kind<'_>, namespace: &str, name: &str) -> Result<()> {
-        match self
-            .api(kind, namespace)
-            .delete(name, &DeleteParams::background())
-            .await
-        {
+        match self.api(kind, namespace).delete(name, &DeleteParams::background()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             other => other.map(drop).with_context(|| format!("deleting {name}")),
         }
     }
 
     pub async fn delete_all(&self, kind: Kind<'_>, namespace: &str, labels: &str) -> Result<()> {
-        let (api, which) = (
-            self.api(kind, namespace),
-            ListParams::default().labels(labels),
-        );
-        api.delete_collection(&DeleteParams::background(), &which)
-            .await?;
+        let (api, which) = (self.api(kind, namespace), ListParams::default().labels(labels));
+        api.delete_collection(&DeleteParams::background(), &which).await?;
         Ok(())
     }
 
@@ -202,9 +156,7 @@ impl JsonApi {
         anyhow::ensure!(!crds.is_empty(), "no CRD in {yaml:?}");
         for crd in &crds {
             self.apply(crd).await?;
-            let stored = items(crd, "/spec/versions")
-                .iter()
-                .find(|v| v["storage"] == true);
+            let stored = items(crd, "/spec/versions").iter().find(|v| v["storage"] == true);
             let path = format!(
                 "/apis/{}/{}/{}",
                 text(crd, "/spec/group"),
@@ -218,11 +170,7 @@ impl JsonApi {
 
     /// Every object of a kind, then every change, for ever. It outlasts a missing CRD and a
     /// restart of the server, though changes during the gap may be merged or missed.
-    pub fn watch(
-        &self,
-        kind: Kind,
-        namespace: &str,
-    ) -> impl Stream<Item = Seen> + Send + Unpin + use<> {
+    pub fn watch(&self, kind: Kind, namespace: &str) -> impl Stream<Item = Seen> + Send + Unpin + use<> {
         use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
         let json = |mut object: DynamicObject| {
             object.metadata.managed_fields = None;

@@ -35,10 +35,7 @@ struct Node {
 
 impl Kubelet {
     pub fn start(api: JsonApi) -> Self {
-        let node = Arc::new(Node {
-            api,
-            fates: Mutex::default(),
-        });
+        let node = Arc::new(Node { api, fates: Mutex::default() });
         // A write fails only when the object has changed or gone, and then another event follows.
         let tasks = [POD, DEPLOYMENT].map(|kind| {
             let node = node.clone();
@@ -53,18 +50,12 @@ impl Kubelet {
                 }
             })
         });
-        Self {
-            node,
-            _tasks: tasks,
-        }
+        Self { node, _tasks: tasks }
     }
 
     pub async fn set_fate(&self, namespace: &str, version: &str, fate: Fate) -> Result<()> {
         let node = &self.node;
-        node.fates
-            .lock()
-            .unwrap()
-            .insert((namespace.to_owned(), version.to_owned()), fate);
+        node.fates.lock().unwrap().insert((namespace.to_owned(), version.to_owned()), fate);
         for pod in node.api.list(POD, namespace, "").await? {
             let _ = node.report(&pod).await;
         }
@@ -83,11 +74,7 @@ impl Node {
     }
 
     async fn report(&self, pod: &Value) -> Result<()> {
-        let usual = if is_bad(version_of(pod)) {
-            Fate::Fails
-        } else {
-            Fate::Works
-        };
+        let usual = if is_bad(version_of(pod)) { Fate::Fails } else { Fate::Works };
         let runs_once = pod["spec"]["restartPolicy"] == "Never";
         let (phase, ready) = match (self.chosen_fate(pod).unwrap_or(usual), runs_once) {
             (Fate::Hangs, _) => return Ok(()),
@@ -96,10 +83,7 @@ impl Node {
             (Fate::Works, false) => ("Running", "True"),
             (Fate::Fails, false) => ("Running", "False"),
         };
-        let (was, was_ready) = (
-            text(pod, "/status/phase"),
-            text(pod, "/status/conditions/0/status"),
-        );
+        let (was, was_ready) = (text(pod, "/status/phase"), text(pod, "/status/conditions/0/status"));
         if matches!(was, "Succeeded" | "Failed") || (was, was_ready) == (phase, ready) {
             return Ok(());
         }
@@ -108,14 +92,8 @@ impl Node {
             "metadata": {"uid": pod["metadata"]["uid"]},
             "status": {"phase": phase, "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}]},
         });
-        let (namespace, name) = (
-            text(pod, "/metadata/namespace"),
-            text(pod, "/metadata/name"),
-        );
-        self.api
-            .patch_status(POD, namespace, name, &patch)
-            .await
-            .map(drop)
+        let (namespace, name) = (text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
+        self.api.patch_status(POD, namespace, name, &patch).await.map(drop)
     }
 
     /// A version that is bad everywhere carries a short progress deadline. One that fails in a
@@ -137,13 +115,7 @@ impl Node {
             "metadata": {"resourceVersion": deployment["metadata"]["resourceVersion"]},
             "status": {"conditions": conditions},
         });
-        let (namespace, name) = (
-            text(deployment, "/metadata/namespace"),
-            text(deployment, "/metadata/name"),
-        );
-        self.api
-            .patch_status(DEPLOYMENT, namespace, name, &patch)
-            .await
-            .map(drop)
+        let (namespace, name) = (text(deployment, "/metadata/namespace"), text(deployment, "/metadata/name"));
+        self.api.patch_status(DEPLOYMENT, namespace, name, &patch).await.map(drop)
     }
 }

@@ -87,10 +87,7 @@ pub fn rollout(name: &str, spec: &Value) -> Value {
 
 /// A stage for the clusters labelled `env: NAME`, with `fields` merged over it.
 pub fn stage(name: &str, fields: Value) -> Value {
-    merged(
-        json!({"name": name, "clusters": {"selector": {"matchLabels": {"env": name}}}}),
-        &fields,
-    )
+    merged(json!({"name": name, "clusters": {"selector": {"matchLabels": {"env": name}}}}), &fields)
 }
 
 /// `base` after a JSON merge patch.

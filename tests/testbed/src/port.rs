@@ -167,10 +167,7 @@ mod tests {
         port.close().await;
         assert!(client.read_u8().await.is_err());
         until("none is left", || port.connections() == 0).await?;
-        crate::wait::eventually("new ones are refused", || async {
-            connect().await.err().context("accepted")
-        })
-        .await?;
+        crate::wait::eventually("new ones are refused", || async { connect().await.err().context("accepted") }).await?;
 
         port.open().await?;
         exchange().await.map(drop)

@@ -48,8 +48,7 @@ impl Process {
         let log = File::options().create(true).append(true).open(&self.log)?;
         let mut command = self.command.lock().unwrap();
         let child = command.stdout(log.try_clone()?).stderr(log).spawn();
-        *self.child.lock().unwrap() =
-            Some(child.with_context(|| format!("starting {}", self.name))?);
+        *self.child.lock().unwrap() = Some(child.with_context(|| format!("starting {}", self.name))?);
         Ok(())
     }
 
@@ -67,13 +66,8 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        let pid = self
-            .pid()
-            .with_context(|| format!("{} is not running", self.name))?;
-        Ok(nix::sys::signal::kill(
-            Pid::from_raw(pid.try_into()?),
-            signal,
-        )?)
+        let pid = self.pid().with_context(|| format!("{} is not running", self.name))?;
+        Ok(nix::sys::signal::kill(Pid::from_raw(pid.try_into()?), signal)?)
     }
 
     /// The process id, while it runs.
@@ -85,25 +79,14 @@ impl Process {
 
     /// How many TCP connections it has open to the port of a loopback URL. Linux only.
     pub fn connections_to(&self, url: &str) -> usize {
-        let port = url
-            .rsplit(':')
-            .next()
-            .and_then(|port| port.parse::<u16>().ok());
-        let (pid, remote) = (
-            self.pid().unwrap_or(0),
-            format!(":{:04X}", port.unwrap_or(0)),
-        );
-        let files = std::fs::read_dir(format!("/proc/{pid}/fd"))
-            .into_iter()
-            .flatten();
-        let files: Vec<_> = files
-            .filter_map(|file| file.ok()?.path().read_link().ok())
-            .collect();
+        let port = url.rsplit(':').next().and_then(|port| port.parse::<u16>().ok());
+        let (pid, remote) = (self.pid().unwrap_or(0), format!(":{:04X}", port.unwrap_or(0)));
+        let files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten();
+        let files: Vec<_> = files.filter_map(|file| file.ok()?.path().read_link().ok()).collect();
         let table = std::fs::read_to_string(format!("/proc/{pid}/net/tcp")).unwrap_or_default();
         let is_one = |row: &&str| {
             let columns: Vec<_> = row.split_whitespace().collect();
-            columns[2].ends_with(&remote)
-                && files.contains(&format!("socket:[{}]", columns[9]).into())
+            columns[2].ends_with(&remote) && files.contains(&format!("socket:[{}]", columns[9]).into())
         };
         table.lines().filter(is_one).count()
     }
@@ -151,8 +134,7 @@ impl Process {
         let log = self.log();
         let lines: Vec<_> = log.lines().filter(|line| line.contains(text)).collect();
         let last = lines.iter().skip(lines.len().saturating_sub(count));
-        last.flat_map(|line| line.chars().take(400).chain(['\n']))
-            .collect()
+        last.flat_map(|line| line.chars().take(400).chain(['\n'])).collect()
     }
 }
 

@@ -33,10 +33,7 @@ impl Prometheus {
         let server = Self {
             process: Process::spawn(sandbox, "prometheus", command)?,
             url: format!("http://{address}"),
-            client: reqwest::Client::builder()
-                .no_proxy()
-                .tls_certs_only([])
-                .build()?,
+            client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
         };
         let ready = || async { server.query("1", None).await.map(drop) };
         server.process.until_ready(ready).await?;
@@ -46,9 +43,7 @@ impl Prometheus {
     /// The series of an instant query, each with `metric` and `value`. `at` is in Unix seconds.
     pub async fn query(&self, expression: &str, at: Option<f64>) -> Result<Vec<Value>> {
         let request = self.client.get(format!("{}/api/v1/query", self.url));
-        let request = request
-            .query(&[("query", expression)])
-            .query(&[("time", at)]);
+        let request = request.query(&[("query", expression)]).query(&[("time", at)]);
         let answer: Value = request.send().await?.json().await?;
         ensure!(answer["status"] == "success", "{expression}: {answer}");
         Ok(items(&answer, "/data/result").to_vec())

@@ -29,8 +29,7 @@ impl Recorder {
                 while let Some(seen) = changes.next().await {
                     let (Seen::Applied(object) | Seen::Deleted(object)) = &seen;
                     let fleet = text(object, starts_with_fleet).split('-').next();
-                    let record =
-                        fleet.and_then(|fleet| records.lock().unwrap().get(fleet)?.upgrade());
+                    let record = fleet.and_then(|fleet| records.lock().unwrap().get(fleet)?.upgrade());
                     // A test that panics while reading poisons only its own record.
                     if let Some(Ok(mut record)) = record.as_ref().map(|record| record.lock()) {
                         record.add(kind, seen);
@@ -38,19 +37,13 @@ impl Recorder {
                 }
             })
         });
-        Self {
-            records,
-            _watches: watches,
-        }
+        Self { records, _watches: watches }
     }
 
     /// Records a fleet for as long as the result is kept.
     pub fn follow(&self, fleet: &str) -> Arc<Mutex<Record>> {
         let record = Arc::new(Mutex::new(Record::new(fleet)));
-        self.records
-            .lock()
-            .unwrap()
-            .insert(fleet.to_owned(), Arc::downgrade(&record));
+        self.records.lock().unwrap().insert(fleet.to_owned(), Arc::downgrade(&record));
         record
     }
 }

@@ -24,10 +24,7 @@ const PROGRAMS: [&str; 10] = [
 
 /// The programs that a bed needs and `PATH` lacks.
 pub fn missing_programs() -> Vec<&'static str> {
-    PROGRAMS
-        .into_iter()
-        .filter(|name| folder_of(name).is_none())
-        .collect()
+    PROGRAMS.into_iter().filter(|name| folder_of(name).is_none()).collect()
 }
 
 /// The folder of `PATH` that holds a program.
@@ -59,17 +56,10 @@ impl Sandbox {
     /// Logs go with the folder, unless `TESTBED_LOGS` names a place to keep them.
     pub fn new() -> Result<Arc<Self>> {
         // Fails only if a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring is enough for loopback, and is what echelon builds"
-        )]
+        #[allow(deprecated, reason = "ring is enough for loopback, and is what echelon builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let dir = tempfile::Builder::new().prefix("testbed-").tempdir()?;
-        let leader = Command::new("cat")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .process_group(0)
-            .spawn()?;
+        let leader = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn()?;
         let group = i32::try_from(leader.id())?;
         // It inherits standard error: whoever reads our output to its end waits for the sweep.
         let sweeper = Command::new("sh")
@@ -85,14 +75,7 @@ impl Sandbox {
             None => dir.join("logs"),
         };
         std::fs::create_dir_all(&logs)?;
-        Ok(Arc::new(Self {
-            dir,
-            logs,
-            group,
-            leader,
-            sweeper,
-            names: AtomicUsize::new(0),
-        }))
+        Ok(Arc::new(Self { dir, logs, group, leader, sweeper, names: AtomicUsize::new(0) }))
     }
 
     /// A new path, ending in `name`, that nothing else in the sandbox uses.
@@ -179,9 +162,7 @@ mod tests {
         if std::env::var_os(OWNER).is_some() {
             let sandbox = Sandbox::new()?;
             let mut with_grandchild = sandbox.command("sh");
-            with_grandchild
-                .args(["-c", "sleep 60 & echo \"in $HOME\"; wait; echo survived"])
-                .status()?;
+            with_grandchild.args(["-c", "sleep 60 & echo \"in $HOME\"; wait; echo survived"]).status()?;
             return Ok(());
         }
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
@@ -192,12 +173,8 @@ mod tests {
                 .stderr(Stdio::piped())
                 .process_group(0)
                 .spawn()?;
-            let mut lines = BufReader::new(owner.stdout.take().context("no output")?)
-                .lines()
-                .map_while(Result::ok);
-            let dir = lines
-                .find_map(|line| Some(PathBuf::from(line.split_once("in ")?.1)))
-                .context("no folder")?;
+            let mut lines = BufReader::new(owner.stdout.take().context("no output")?).lines().map_while(Result::ok);
+            let dir = lines.find_map(|line| Some(PathBuf::from(line.split_once("in ")?.1))).context("no folder")?;
             assert!(dir.is_dir());
 
             // To the whole group, as a terminal or a CI runner sends it.

@@ -35,10 +35,7 @@ impl Webhook {
             let authorization = headers.get(header::AUTHORIZATION);
             let authorization = authorization.and_then(|it| Some(it.to_str().ok()?.to_owned()));
             let mut state = served.lock().unwrap();
-            state.calls.push(WebhookCall {
-                authorization,
-                body,
-            });
+            state.calls.push(WebhookCall { authorization, body });
             Json(json!({"verdict": state.verdict}))
         };
         let router = axum::Router::new().route("/gate", axum::routing::post(answer));

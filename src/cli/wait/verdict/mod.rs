@@ -69,11 +69,7 @@ impl Wait {
     }
 
     pub fn judge(&mut self, evidence: &Evidence) -> Result<Verdict> {
-        let Evidence {
-            rollout,
-            ledger,
-            apps,
-        } = *evidence;
+        let Evidence { rollout, ledger, apps } = *evidence;
         if !rollout.is_observed() {
             let progress = "the controller has not seen the latest edit of the spec";
             return Ok(Verdict::Pending(progress.to_owned()));
@@ -96,9 +92,7 @@ impl Wait {
     fn carrier<'a>(&mut self, rollout: &'a Rollout, ledger: Option<&Ledger>) -> Option<&'a Run> {
         // Without a revision, a run that began earlier may be about an earlier push. So its success
         // counts only as that of an ended run does: if no other is coming.
-        let inherited = rollout
-            .runs()
-            .find(|run| Some(run.number) == self.inherited);
+        let inherited = rollout.runs().find(|run| Some(run.number) == self.inherited);
         if let Some(run) = inherited.filter(|run| run.outcome == Some(Outcome::Succeeded))
             && self.revision.is_none()
         {
@@ -128,11 +122,7 @@ impl Wait {
         match run.outcome? {
             Outcome::Succeeded if run.rollback.is_none() => Some(Verdict::Ended(self.success(run))),
             // The next run may carry the same revision, as after an edit of the template.
-            Outcome::Superseded
-                if is_latest && self.revision.is_some() && is_another_owed(rollout) =>
-            {
-                None
-            }
+            Outcome::Superseded if is_latest && self.revision.is_some() && is_another_owed(rollout) => None,
             _ => Some(Verdict::Ended(failure(run))),
         }
     }
@@ -142,8 +132,7 @@ impl Wait {
         let rollout = evidence.rollout;
         let is_latest = run.number == rollout.run_number();
         let succeeded = run.outcome == Some(Outcome::Succeeded);
-        let stands =
-            run.rollback.is_none() && (succeeded || is_latest && self.has_passed_stage(rollout));
+        let stands = run.rollback.is_none() && (succeeded || is_latest && self.has_passed_stage(rollout));
         // A run for another revision takes nothing from this one's success. The apps tell which it is.
         let apps_decide = succeeded && self.revision.is_some() && evidence.apps.is_some();
         if is_asked_for_another(rollout) || is_another_owed(rollout) && !apps_decide {
@@ -168,9 +157,7 @@ impl Wait {
     /// In the latest run, every part of it included.
     fn has_passed_stage(&self, rollout: &Rollout) -> bool {
         let stages = rollout.status.stages.iter();
-        let mut parts = stages
-            .filter(|it| Some(&it.name) == self.stage.as_ref())
-            .peekable();
+        let mut parts = stages.filter(|it| Some(&it.name) == self.stage.as_ref()).peekable();
         parts.peek().is_some() && parts.all(|part| part.state.is_cleared())
     }
 
@@ -184,22 +171,14 @@ impl Wait {
 }
 
 fn ending(outcome: Exit, run: &Run, message: String) -> Ending {
-    Ending {
-        outcome,
-        run: Some(run.number),
-        message,
-    }
+    Ending { outcome, run: Some(run.number), message }
 }
 
 fn failure(run: &Run) -> Ending {
     let (name, cause) = (wording::run(run), &run.message);
     match (run.outcome, &run.rollback) {
-        (Some(Outcome::Succeeded), Some(_)) => {
-            ending(Exit::Failed, run, format!("{name} was taken back"))
-        }
-        (Some(Outcome::Superseded), None) => {
-            ending(Exit::Superseded, run, format!("{name}: {cause}"))
-        }
+        (Some(Outcome::Succeeded), Some(_)) => ending(Exit::Failed, run, format!("{name} was taken back")),
+        (Some(Outcome::Superseded), None) => ending(Exit::Superseded, run, format!("{name}: {cause}")),
         _ => ending(Exit::Failed, run, format!("{name}: {cause}")),
     }
 }

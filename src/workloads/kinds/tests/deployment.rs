@@ -15,37 +15,16 @@ pub fn updating(change: Value) -> Subject {
 
 #[test]
 fn states() {
-    let late =
-        json!([{"type": "Progressing", "reason": "ProgressDeadlineExceeded", "message": "late"}]);
+    let late = json!([{"type": "Progressing", "reason": "ProgressDeadlineExceeded", "message": "late"}]);
     let all = json!({"replicas": 3, "updatedReplicas": 3});
     for (rule, change, state) in [
         ("under way", json!({}), Moving),
-        (
-            "the last release's success",
-            json!({"status": all, "metadata": {"generation": 6}}),
-            Stale,
-        ),
-        (
-            "every pod is new and available",
-            json!({"status": all}),
-            Done,
-        ),
-        (
-            "an old pod is left",
-            json!({"status": {"updatedReplicas": 3}}),
-            Moving,
-        ),
+        ("the last release's success", json!({"status": all, "metadata": {"generation": 6}}), Stale),
+        ("every pod is new and available", json!({"status": all}), Done),
+        ("an old pod is left", json!({"status": {"updatedReplicas": 3}}), Moving),
         ("paused midway", json!({"spec": {"paused": true}}), Held),
-        (
-            "paused at the end",
-            json!({"spec": {"paused": true}, "status": all}),
-            Done,
-        ),
-        (
-            "past its deadline",
-            json!({"status": {"conditions": late}}),
-            Failed,
-        ),
+        ("paused at the end", json!({"spec": {"paused": true}, "status": all}), Done),
+        ("past its deadline", json!({"status": {"conditions": late}}), Failed),
         (
             "absent counters are 0",
             json!({"spec": {"replicas": 0}, "status": {"replicas": null, "updatedReplicas": null, "availableReplicas": null}}),
@@ -74,18 +53,12 @@ fn an_undo_restores_and_unpauses_in_one_write_that_leaves_nothing_behind() {
         "metadata": {"annotations": {"kubernetes.io/change-cause": "first", "added": null}},
         "spec": {"paused": false, "template": {"spec": {"containers": [{"image": "v1"}], "hostNetwork": null}}},
     });
-    assert_eq!(
-        subject.on(WorkloadVerb::Undo { to }),
-        json!(["Deployment", patch])
-    );
+    assert_eq!(subject.on(WorkloadVerb::Undo { to }), json!(["Deployment", patch]));
 }
 
 #[test]
 fn an_undo_never_toggles_or_overwrites() {
-    for (rule, version) in [
-        ("it is at the target", "v1"),
-        ("someone has edited it since", "v3"),
-    ] {
+    for (rule, version) in [("it is at the target", "v1"), ("someone has edited it since", "v3")] {
         let subject = updating(json!({"spec": {"template": template(version)}}));
         assert_eq!(subject.on_undo(), Value::Null, "{rule}");
     }
@@ -95,13 +68,8 @@ fn an_undo_never_toggles_or_overwrites() {
 fn an_undo_to_a_revision_that_has_gone_says_so() {
     let subject = updating(json!({}));
     let undo = WorkloadVerb::Undo { to: "gone".into() };
-    let error = subject
-        .write_for(&subject.seen().template, &undo)
-        .unwrap_err();
-    assert!(
-        error.starts_with("Deployment shop/web no longer has"),
-        "{error}"
-    );
+    let error = subject.write_for(&subject.seen().template, &undo).unwrap_err();
+    assert!(error.starts_with("Deployment shop/web no longer has"), "{error}");
 }
 
 #[test]

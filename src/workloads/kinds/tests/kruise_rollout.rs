@@ -22,10 +22,7 @@ pub fn waiting(rollout: Value, workload: Value) -> Subject {
     });
     let held = json!({"metadata": {"annotations": {IN_PROGRESS: "{}"}}, "spec": {"paused": true}});
     let workload = deployment(&merged(held, &workload));
-    subject(
-        object(WorkloadKind::KruiseRollout, usual, &rollout),
-        Some(workload),
-    )
+    subject(object(WorkloadKind::KruiseRollout, usual, &rollout), Some(workload))
 }
 
 fn release(fields: Value) -> Value {
@@ -63,127 +60,36 @@ fn changed_to(version: &str) -> Value {
 #[test]
 fn states() {
     let same = || json!({});
-    let free =
-        || json!({"metadata": {"annotations": {IN_PROGRESS: ""}}, "spec": {"paused": false}});
-    let converged = || {
-        merged(
-            free(),
-            &json!({"status": {"replicas": 3, "updatedReplicas": 3}}),
-        )
-    };
+    let free = || json!({"metadata": {"annotations": {IN_PROGRESS: ""}}, "spec": {"paused": false}});
+    let converged = || merged(free(), &json!({"status": {"replicas": 3, "updatedReplicas": 3}}));
     let late = json!({"status": {"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}});
     let timed = json!({"spec": {"strategy": {"canary": {"steps": [{"pause": {"duration": 60}}]}}}});
-    let refusing =
-        json!({"status": {"message": "new version releasing detected, please rollback first"}});
+    let refusing = json!({"status": {"message": "new version releasing detected, please rollback first"}});
     let done = || healthy("True", "Completed");
     for (rule, rollout, workload, state, step) in [
         ("at a gate", same(), same(), Waiting, 1),
-        (
-            "pods are coming",
-            release(json!({"currentStepState": "StepUpgrade"})),
-            same(),
-            Moving,
-            1,
-        ),
-        (
-            "approved",
-            release(json!({"currentStepState": "StepReady"})),
-            same(),
-            Moving,
-            1,
-        ),
+        ("pods are coming", release(json!({"currentStepState": "StepUpgrade"})), same(), Moving, 1),
+        ("approved", release(json!({"currentStepState": "StepReady"})), same(), Moving, 1),
         ("a timed pause", timed, same(), Moving, 1),
-        (
-            "a last step of every pod",
-            release(json!({"currentStepIndex": 2})),
-            same(),
-            Moving,
-            2,
-        ),
-        (
-            "blue-green waits even there",
-            blue_green(),
-            same(),
-            Waiting,
-            1,
-        ),
-        (
-            "blue-green with a third template",
-            refusing,
-            changed_to("v3"),
-            NeedsPerson,
-            0,
-        ),
-        (
-            "the gate of the last template",
-            same(),
-            changed_to("v3"),
-            Stale,
-            0,
-        ),
-        (
-            "the workload is not observed",
-            same(),
-            json!({"status": {"observedGeneration": 4}}),
-            Stale,
-            0,
-        ),
-        (
-            "the Rollout is not observed",
-            json!({"metadata": {"generation": 6}}),
-            same(),
-            Stale,
-            0,
-        ),
+        ("a last step of every pod", release(json!({"currentStepIndex": 2})), same(), Moving, 2),
+        ("blue-green waits even there", blue_green(), same(), Waiting, 1),
+        ("blue-green with a third template", refusing, changed_to("v3"), NeedsPerson, 0),
+        ("the gate of the last template", same(), changed_to("v3"), Stale, 0),
+        ("the workload is not observed", same(), json!({"status": {"observedGeneration": 4}}), Stale, 0),
+        ("the Rollout is not observed", json!({"metadata": {"generation": 6}}), same(), Stale, 0),
         ("the last release's success", done(), same(), Stale, 0),
-        (
-            "starting, with the old status",
-            reason("Initializing"),
-            same(),
-            Stale,
-            0,
-        ),
-        (
-            "not managing yet",
-            json!({"status": {"phase": "Initial"}}),
-            converged(),
-            Stale,
-            0,
-        ),
+        ("starting, with the old status", reason("Initializing"), same(), Stale, 0),
+        ("not managing yet", json!({"status": {"phase": "Initial"}}), converged(), Stale, 0),
         ("paused", suspended(None), same(), Held, 1),
-        (
-            "paused, and blind to a new template",
-            suspended(None),
-            changed_to("v1"),
-            Held,
-            0,
-        ),
+        ("paused, and blind to a new template", suspended(None), changed_to("v1"), Held, 0),
         ("just unpaused", reason("Paused"), same(), Moving, 1),
         ("cancelling", reason("Cancelling"), same(), Moving, 1),
         ("finishing", reason("Finalising"), free(), Moving, 1),
         ("Healthy before its pods are", done(), free(), Moving, 1),
-        (
-            "and they never come",
-            done(),
-            merged(free(), &late),
-            Failed,
-            1,
-        ),
+        ("and they never come", done(), merged(free(), &late), Failed, 1),
         ("done", done(), converged(), Done, 1),
-        (
-            "done, and paused for the next",
-            merged(done(), &suspended(None)),
-            converged(),
-            Done,
-            1,
-        ),
-        (
-            "cancelled",
-            healthy("False", "StepPaused"),
-            converged(),
-            RolledBack,
-            1,
-        ),
+        ("done, and paused for the next", merged(done(), &suspended(None)), converged(), Done, 1),
+        ("cancelled", healthy("False", "StepPaused"), converged(), RolledBack, 1),
         (
             "an ungated release after that",
             healthy("False", "StepPaused"),
@@ -217,37 +123,13 @@ fn an_approval_ends_one_wait_of_one_release() {
     let caught_up = release(json!({"observedWorkloadGeneration": 6}));
     for (rule, rollout, workload, write) in [
         ("canary", json!({}), json!({}), ready("canaryStatus")),
-        (
-            "blue-green",
-            blue_green(),
-            json!({}),
-            ready("blueGreenStatus"),
-        ),
-        (
-            "repeated at once",
-            release(json!({"currentStepState": "StepReady"})),
-            json!({}),
-            Value::Null,
-        ),
-        (
-            "repeated at the next gate",
-            at_gate_2,
-            json!({}),
-            Value::Null,
-        ),
-        (
-            "the same gate of another release",
-            caught_up,
-            changed_to("v3"),
-            Value::Null,
-        ),
+        ("blue-green", blue_green(), json!({}), ready("blueGreenStatus")),
+        ("repeated at once", release(json!({"currentStepState": "StepReady"})), json!({}), Value::Null),
+        ("repeated at the next gate", at_gate_2, json!({}), Value::Null),
+        ("the same gate of another release", caught_up, changed_to("v3"), Value::Null),
         ("paused meanwhile", suspended(None), json!({}), Value::Null),
     ] {
-        assert_eq!(
-            waiting(rollout, workload).on_template(&v2, &approve),
-            write,
-            "{rule}"
-        );
+        assert_eq!(waiting(rollout, workload).on_template(&v2, &approve), write, "{rule}");
     }
 }
 
@@ -257,44 +139,14 @@ fn a_suspension_is_lifted_only_by_its_author_and_approves_nothing() {
     let unmark = json!(["KruiseRollout", {"metadata": {"annotations": {SUSPENDED_BY: null}}}]);
     for (rule, rollout, verb, write) in [
         ("at a gate", json!({}), Suspend, write(Some(US), true)),
-        (
-            "before its release has started",
-            healthy("True", "Completed"),
-            Suspend,
-            write(Some(US), true),
-        ),
-        (
-            "a person's is not taken over",
-            suspended(None),
-            Suspend,
-            Value::Null,
-        ),
-        (
-            "ours, at a gate",
-            suspended(Some(US)),
-            Resume,
-            write(None, false),
-        ),
+        ("before its release has started", healthy("True", "Completed"), Suspend, write(Some(US), true)),
+        ("a person's is not taken over", suspended(None), Suspend, Value::Null),
+        ("ours, at a gate", suspended(Some(US)), Resume, write(None, false)),
         ("a person's", suspended(None), Resume, Value::Null),
-        (
-            "another rollout's",
-            suspended(Some("other")),
-            Resume,
-            Value::Null,
-        ),
+        ("another rollout's", suspended(Some("other")), Resume, Value::Null),
         ("repeated", json!({}), Resume, Value::Null),
-        (
-            "deletion leaves it standing",
-            suspended(Some(US)),
-            Disown,
-            unmark,
-        ),
-        (
-            "and leaves another's mark",
-            suspended(Some("other")),
-            Disown,
-            Value::Null,
-        ),
+        ("deletion leaves it standing", suspended(Some(US)), Disown, unmark),
+        ("and leaves another's mark", suspended(Some("other")), Disown, Value::Null),
     ] {
         assert_eq!(waiting(rollout, json!({})).on(verb), write, "{rule}");
     }
@@ -302,39 +154,17 @@ fn a_suspension_is_lifted_only_by_its_author_and_approves_nothing() {
 
 #[test]
 fn an_undo_restores_then_unpauses_and_approves_only_the_restored_template() {
-    let restore =
-        json!(["Deployment", {"spec": {"template": {"spec": {"containers": [{"image": "v1"}]}}}}]);
+    let restore = json!(["Deployment", {"spec": {"template": {"spec": {"containers": [{"image": "v1"}]}}}}]);
     let unpause = json!(["KruiseRollout", {"spec": {"strategy": {"paused": false}}}]);
-    let approve = json!([
-        "KruiseRollout/status",
-        release(json!({"currentStepState": "StepReady"}))
-    ]);
-    let unobserved = merged(
-        changed_to("v1"),
-        &json!({"status": {"observedGeneration": 5}}),
-    );
+    let approve = json!(["KruiseRollout/status", release(json!({"currentStepState": "StepReady"}))]);
+    let unobserved = merged(changed_to("v1"), &json!({"status": {"observedGeneration": 5}}));
     let replaying = release(json!({"observedWorkloadGeneration": 6}));
     for (rule, rollout, workload, write) in [
         ("the template first", suspended(None), json!({}), restore),
-        (
-            "nothing until it is observed",
-            suspended(None),
-            unobserved,
-            Value::Null,
-        ),
+        ("nothing until it is observed", suspended(None), unobserved, Value::Null),
         ("then the pause", suspended(None), changed_to("v1"), unpause),
-        (
-            "the bad version's gate stays shut",
-            json!({}),
-            changed_to("v1"),
-            Value::Null,
-        ),
-        (
-            "the restored version's opens",
-            replaying,
-            changed_to("v1"),
-            approve,
-        ),
+        ("the bad version's gate stays shut", json!({}), changed_to("v1"), Value::Null),
+        ("the restored version's opens", replaying, changed_to("v1"), approve),
     ] {
         assert_eq!(waiting(rollout, workload).on_undo(), write, "{rule}");
     }

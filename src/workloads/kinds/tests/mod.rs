@@ -27,11 +27,7 @@ pub fn template(version: &str) -> Value {
 fn object(kind: WorkloadKind, usual: Value, change: &Value) -> Object {
     let metadata = json!({"metadata": {"generation": 5, "resourceVersion": "77", "uid": "u"}});
     Object {
-        id: ObjectRef {
-            kind,
-            namespace: "shop".into(),
-            name: "web".into(),
-        },
+        id: ObjectRef { kind, namespace: "shop".into(), name: "web".into() },
         path: format!("{kind:?}"),
         json: merged(merged(usual, &metadata), change),
     }
@@ -50,12 +46,7 @@ fn subject(own: Object, referred: Option<Object>) -> Subject {
 }
 
 fn past(number: i64) -> Past {
-    Past {
-        number,
-        hash: format!("h{number}"),
-        template: template(&format!("v{number}")),
-        annotations: Value::Null,
-    }
+    Past { number, hash: format!("h{number}"), template: template(&format!("v{number}")), annotations: Value::Null }
 }
 
 impl Subject {
@@ -97,14 +88,8 @@ fn a_template_keeps_its_identity_however_it_spells_nothing() {
     let spelt_out = json!({"metadata": {"creationTimestamp": null}, "spec": {"securityContext": {}, "volumes": []}});
     let mut verbose = merged(template("v1"), &spelt_out);
     verbose["metadata"]["creationTimestamp"] = Value::Null;
-    assert_eq!(
-        history::identity(&verbose),
-        history::identity(&template("v1"))
-    );
-    assert_ne!(
-        history::identity(&template("v2")),
-        history::identity(&template("v1"))
-    );
+    assert_eq!(history::identity(&verbose), history::identity(&template("v1")));
+    assert_ne!(history::identity(&template("v2")), history::identity(&template("v1")));
 }
 
 #[test]
@@ -125,19 +110,10 @@ fn history_is_the_workloads_own_and_ready_to_put_back() {
         })
     };
     for (kind, items) in [
-        (
-            WorkloadKind::Deployment,
-            [set(9, "u"), set(11, "other"), set(10, "u")],
-        ),
-        (
-            WorkloadKind::CloneSet,
-            [revision(9, "u"), revision(11, "other"), revision(10, "u")],
-        ),
+        (WorkloadKind::Deployment, [set(9, "u"), set(11, "other"), set(10, "u")]),
+        (WorkloadKind::CloneSet, [revision(9, "u"), revision(11, "other"), revision(10, "u")]),
     ] {
-        let read = history::read(
-            &object(kind, json!({}), &json!({})),
-            &json!({"items": items}),
-        );
+        let read = history::read(&object(kind, json!({}), &json!({})), &json!({"items": items}));
         let parts = |past: Past| (past.number, past.hash, past.template);
         let read: Vec<_> = read.into_iter().map(parts).collect();
         assert_eq!(read, [10, 9].map(past).map(parts), "{kind:?}");
@@ -153,15 +129,7 @@ fn a_field_of_any_type_anywhere_is_read_without_a_panic() {
             all.push(at);
         }
     }
-    let odd = [
-        json!(null),
-        json!(-1),
-        json!(i64::MAX),
-        json!(i64::MIN),
-        json!("65535%"),
-        json!([1]),
-        json!({}),
-    ];
+    let odd = [json!(null), json!(-1), json!(i64::MAX), json!(i64::MIN), json!("65535%"), json!([1]), json!({})];
     let makers: [fn() -> Subject; 4] = [
         || argo_rollout::waiting(json!({})),
         || clone_set::claimed(json!("90%"), 1, json!({})),
@@ -171,29 +139,15 @@ fn a_field_of_any_type_anywhere_is_read_without_a_panic() {
     for make in makers {
         let mut all = Vec::new();
         pointers(&make().own.json, "", &mut all);
-        for (pointer, value) in all
-            .iter()
-            .flat_map(|at| odd.iter().map(move |odd| (at, odd)))
-        {
+        for (pointer, value) in all.iter().flat_map(|at| odd.iter().map(move |odd| (at, odd))) {
             let mut subject = make();
             *subject.own.json.pointer_mut(pointer).unwrap() = value.clone();
             let Workload { template, step, .. } = subject.seen();
             let to = subject.kind.past_template(&past(1));
             use WorkloadVerb::*;
-            for verb in [
-                Approve { step },
-                Suspend,
-                Resume,
-                Claim,
-                Release,
-                Disown,
-                Undo { to },
-            ] {
+            for verb in [Approve { step }, Suspend, Resume, Claim, Release, Disown, Undo { to }] {
                 if let Ok(Some(write)) = subject.write_for(&template, &verb) {
-                    assert!(
-                        write.patch.has("/metadata/resourceVersion"),
-                        "{pointer} = {value}"
-                    );
+                    assert!(write.patch.has("/metadata/resourceVersion"), "{pointer} = {value}");
                 }
             }
         }

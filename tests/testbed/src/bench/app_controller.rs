@@ -30,14 +30,8 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub const USUAL: Self = Self {
-        sync: Duration::from_millis(200),
-        health: Duration::from_secs(1),
-    };
-    pub const INSTANT: Self = Self {
-        sync: Duration::ZERO,
-        health: Duration::ZERO,
-    };
+    pub const USUAL: Self = Self { sync: Duration::from_millis(200), health: Duration::from_secs(1) };
+    pub const INSTANT: Self = Self { sync: Duration::ZERO, health: Duration::ZERO };
 }
 
 /// One release of one service, by cluster.
@@ -69,20 +63,13 @@ impl Release {
     }
 
     pub fn ended(&self) -> Instant {
-        self.healthy
-            .iter()
-            .flatten()
-            .max()
-            .copied()
-            .unwrap_or(self.began)
+        self.healthy.iter().flatten().max().copied().unwrap_or(self.began)
     }
 
     /// From each canary's turning Healthy to the next one's request, of those before `until`.
     pub fn hand_offs(&self, until: Instant) -> Vec<Duration> {
         let canaries = self.requested.iter().zip(&self.healthy).take(CANARIES);
-        let mut times: Vec<_> = canaries
-            .filter_map(|(requested, healthy)| requested.zip(*healthy))
-            .collect();
+        let mut times: Vec<_> = canaries.filter_map(|(requested, healthy)| requested.zip(*healthy)).collect();
         times.sort();
         let pairs = times.windows(2).filter(|pair| pair[1].0 <= until);
         pairs.map(|pair| pair[1].0 - pair[0].1).collect()
@@ -92,12 +79,7 @@ impl Release {
 enum News {
     Commit,
     Refresh,
-    Operation {
-        version: u64,
-        request: Value,
-        source: Value,
-        at: Instant,
-    },
+    Operation { version: u64, request: Value, source: Value, at: Instant },
 }
 
 struct Shared {
@@ -127,17 +109,11 @@ impl AppController {
         let mut routes = HashMap::new();
         for Self { shared, apps, .. } in &controllers {
             for (cluster, app) in apps.iter().enumerate() {
-                routes.insert(
-                    shared.service.app_name(cluster),
-                    (shared.clone(), cluster, app.clone()),
-                );
+                routes.insert(shared.service.app_name(cluster), (shared.clone(), cluster, app.clone()));
             }
         }
         let mut events = api.watch(APPLICATION, NAMESPACE);
-        if tokio::time::timeout(PATIENCE, events.by_ref().take(routes.len()).count())
-            .await
-            .is_err()
-        {
+        if tokio::time::timeout(PATIENCE, events.by_ref().take(routes.len()).count()).await.is_err() {
             bail!("the Applications were not listed");
         }
         let watch = Task::spawn(async move {
@@ -174,18 +150,12 @@ impl AppController {
             (sender, Task::spawn(app.run(news)))
         };
         let (apps, _tasks) = (0..service.clusters).map(start).unzip();
-        Self {
-            shared,
-            apps,
-            _tasks,
-        }
+        Self { shared, apps, _tasks }
     }
 
     /// Every app hears of the commit, the canaries first.
     pub async fn announce(&self, release: usize) {
-        self.shared
-            .release
-            .send_replace(Release::new(release, self.apps.len()));
+        self.shared.release.send_replace(Release::new(release, self.apps.len()));
         for app in &self.apps {
             // The app gives the turn back once it has written.
             if let Ok(turn) = self.shared.announcers.acquire().await {
@@ -214,10 +184,7 @@ impl AppController {
             }
             let further = changes.wait_for(|release| release.done != done);
             if tokio::time::timeout(PATIENCE, further).await.is_err() {
-                bail!(
-                    "the release stalled at {done} of {} clusters",
-                    self.apps.len()
-                );
+                bail!("the release stalled at {done} of {} clusters", self.apps.len());
             }
         }
     }
@@ -235,8 +202,7 @@ impl Shared {
             if requested {
                 release.requested[cluster].get_or_insert(at);
             }
-            let arrived =
-                release.healthy[cluster].is_none() && is_healthy_on(&app, &release.commit);
+            let arrived = release.healthy[cluster].is_none() && is_healthy_on(&app, &release.commit);
             if arrived {
                 release.healthy[cluster] = Some(at);
                 release.done += 1;
@@ -249,22 +215,13 @@ impl Shared {
         }
         if requested {
             let (request, source) = (app["operation"].take(), app["spec"]["source"].take());
-            let _ = news.send(News::Operation {
-                version: revision(&app),
-                request,
-                source,
-                at,
-            });
+            let _ = news.send(News::Operation { version: revision(&app), request, source, at });
         }
     }
 }
 
 pub fn is_healthy_on(app: &Value, commit: &str) -> bool {
-    let fields = [
-        "/status/sync/status",
-        "/status/sync/revision",
-        "/status/health/status",
-    ];
+    let fields = ["/status/sync/status", "/status/sync/revision", "/status/health/status"];
     fields.map(|field| text(app, field)) == ["Synced", commit, "Healthy"]
 }
 
@@ -299,25 +256,13 @@ impl App {
         match news {
             News::Commit => {
                 let is_news = self.compared != self.head();
-                let written = if is_news {
-                    self.compare(json!({})).await.map(drop)
-                } else {
-                    Ok(())
-                };
+                let written = if is_news { self.compare(json!({})).await.map(drop) } else { Ok(()) };
                 self.shared.announcers.add_permits(1);
                 written
             }
-            News::Refresh => self
-                .compare(json!({"metadata": {"annotations": {REFRESH: null}}}))
-                .await
-                .map(drop),
+            News::Refresh => self.compare(json!({"metadata": {"annotations": {REFRESH: null}}})).await.map(drop),
             News::Operation { version, .. } if version < self.ended => Ok(()),
-            News::Operation {
-                request,
-                source,
-                at,
-                ..
-            } => self.sync(request, source, at).await,
+            News::Operation { request, source, at, .. } => self.sync(request, source, at).await,
         }
     }
 
@@ -326,16 +271,14 @@ impl App {
             release.syncs += 1;
             false
         });
-        let pin = request["sync"]["revision"]
-            .as_str()
-            .map_or_else(|| self.head(), str::to_owned);
+        let pin = request["sync"]["revision"].as_str().map_or_else(|| self.head(), str::to_owned);
         let started = timestamp();
         let state = json!({"operation": request, "phase": "Running", "startedAt": started, "finishedAt": null});
-        self.patch(json!({"status": {"operationState": state}}))
-            .await?;
+        self.patch(json!({"status": {"operationState": state}})).await?;
         sleep(self.shared.pace.sync.saturating_sub(requested_at.elapsed())).await;
 
-        let result = json!({"revision": pin, "source": source, "resources": self.shared.service.sync_results(&self.name)});
+        let result =
+            json!({"revision": pin, "source": source, "resources": self.shared.service.sync_results(&self.name)});
         let mut end = json!({"operation": null, "status": {
             "operationState": {"phase": "Succeeded", "finishedAt": timestamp(), "syncResult": result},
             "history": [{"id": 1, "revision": pin, "source": source, "deployStartedAt": started, "deployedAt": timestamp()}],
@@ -354,11 +297,7 @@ impl App {
     /// Writes `patch`, and with it a comparison with the newest commit.
     async fn compare(&mut self, mut patch: Value) -> Result<u64> {
         self.compared = self.head();
-        let status = if self.compared == self.deployed {
-            "Synced"
-        } else {
-            "OutOfSync"
-        };
+        let status = if self.compared == self.deployed { "Synced" } else { "OutOfSync" };
         patch["status"]["sync"] = json!({"status": status, "revision": self.compared});
         patch["status"]["resources"] = self.shared.service.resources(&self.name, status).into();
         patch["status"]["reconciledAt"] = timestamp().into();
@@ -366,11 +305,7 @@ impl App {
     }
 
     async fn patch(&self, patch: Value) -> Result<u64> {
-        let app = self
-            .shared
-            .api
-            .patch(APPLICATION, NAMESPACE, &self.name, &patch)
-            .await?;
+        let app = self.shared.api.patch(APPLICATION, NAMESPACE, &self.name, &patch).await?;
         Ok(revision(&app))
     }
 

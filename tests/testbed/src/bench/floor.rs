@@ -30,37 +30,26 @@ impl Floor {
             while let Some(Seen::Applied(app) | Seen::Deleted(app)) = events.next().await {
                 let commit = text(&app, "/status/sync/revision");
                 if is_healthy_on(&app, commit) {
-                    let _ =
-                        sender.send((text(&app, "/metadata/name").to_owned(), commit.to_owned()));
+                    let _ = sender.send((text(&app, "/metadata/name").to_owned(), commit.to_owned()));
                 }
             }
         });
-        Self {
-            api: api.clone(),
-            arrivals,
-            _watch,
-        }
+        Self { api: api.clone(), arrivals, _watch }
     }
 
     pub async fn release(&mut self, service: &Service, release: usize) -> Result<()> {
         let commit = commit(release);
         let mut writes = JoinSet::new();
         let canaries = CANARIES.min(service.clusters);
-        for (mut waiting, slots) in [
-            (0..canaries, 1),
-            (canaries..service.clusters, service.wave()),
-        ] {
+        for (mut waiting, slots) in [(0..canaries, 1), (canaries..service.clusters, service.wave())] {
             let mut in_flight = HashSet::new();
             while !(waiting.is_empty() && in_flight.is_empty()) {
                 for cluster in waiting.by_ref().take(slots - in_flight.len()) {
                     let (api, name) = (self.api.clone(), service.app_name(cluster));
-                    let request = json!({"operation": {"sync": {"revision": commit}}, "status": {"operationState": null}});
+                    let request =
+                        json!({"operation": {"sync": {"revision": commit}}, "status": {"operationState": null}});
                     in_flight.insert(name.clone());
-                    writes.spawn(async move {
-                        api.patch(APPLICATION, NAMESPACE, &name, &request)
-                            .await
-                            .map(drop)
-                    });
+                    writes.spawn(async move { api.patch(APPLICATION, NAMESPACE, &name, &request).await.map(drop) });
                 }
                 let (app, arrived_at) = self.arrivals.recv().await.context("the watch ended")?;
                 if arrived_at == commit {

@@ -23,15 +23,12 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
     let Backend::Real(hub) = &world.backend else {
         bail!("members need a real API server");
     };
-    let [small, wide] = [("small", CANARIES), ("wide", clusters)].map(|(name, clusters)| Service {
-        stepped: true,
-        ..Service::new(name, clusters)
-    });
+    let [small, wide] = [("small", CANARIES), ("wide", clusters)]
+        .map(|(name, clusters)| Service { stepped: true, ..Service::new(name, clusters) });
     let ports = (0..clusters.max(CANARIES)).map(|_| Port::forward_to(hub.server.port));
     let ports = try_join_all(ports).await?;
     populate(hub, &ports, [&small, &wide]).await?;
-    let ([argo_small, argo_wide], _watch) =
-        AppController::start(&world.api, [&small, &wide], Pace::USUAL).await?;
+    let ([argo_small, argo_wide], _watch) = AppController::start(&world.api, [&small, &wide], Pace::USUAL).await?;
     let rollouts = vec![
         small.rollout_of(&[json!({"name": "all", "workloads": {}})]),
         wide.rollout_of(&[json!({"name": "all", "maxUnavailable": "100%"})]),
@@ -40,21 +37,14 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
     let restage = async |service: &Service, stage: Value| {
         let stages = [merged(json!({"name": "all", "workloads": {}}), &stage)];
         let patch = json!({"spec": {"stages": stages}});
-        world
-            .api
-            .patch(ROLLOUT, NAMESPACE, &service.name, &patch)
-            .await
+        world.api.patch(ROLLOUT, NAMESPACE, &service.name, &patch).await
     };
     let connected = || ports.iter().filter(|port| port.connections() > 0).count();
 
     argo_wide.release(1).await?;
     subject.until_succeeded(&wide.name, 2).await?;
     let without = Usage::of(&subject.echelon.process)?;
-    restage(
-        &wide,
-        json!({"maxUnavailable": "100%", "minHealthy": "15s"}),
-    )
-    .await?;
+    restage(&wide, json!({"maxUnavailable": "100%", "minHealthy": "15s"})).await?;
     argo_wide.release(2).await?;
     until("every member is connected", || connected() == clusters).await?;
     subject.until_succeeded(&wide.name, 3).await?;
@@ -82,27 +72,23 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
 
 async fn populate(hub: &Hub, ports: &[Port], services: [&Service; 2]) -> Result<()> {
     let api = &hub.api;
-    api.install_crds(include_str!("../../crds/argo-rollout.yaml"))
-        .await?;
+    api.install_crds(include_str!("../../crds/argo-rollout.yaml")).await?;
     let config = json!({"bearerToken": hub.server.token(User::ArgoCd), "tlsClientConfig": {"insecure": true}});
     for (cluster, port) in ports.iter().enumerate() {
         let way = json!({"stringData": {"server": port.url(), "config": config.to_string()}});
         api.create(&merged(cluster_secret(cluster), &way)).await?;
     }
-    let finished = json!({"status": {"observedGeneration": "1", "phase": "Healthy", "currentPodHash": "a", "stableRS": "a"}});
+    let finished =
+        json!({"status": {"observedGeneration": "1", "phase": "Healthy", "currentPodHash": "a", "stableRS": "a"}});
     for service in services {
         let set = api.create(&service.set(false)).await?;
         for (cluster, port) in ports.iter().enumerate().take(service.clusters) {
-            let app = service
-                .app(cluster, text(&set, "/metadata/uid"))
-                .to_string();
-            api.create(&app.replace(&server(cluster), &port.url()).parse()?)
-                .await?;
+            let app = service.app(cluster, text(&set, "/metadata/uid")).to_string();
+            api.create(&app.replace(&server(cluster), &port.url()).parse()?).await?;
             let name = service.app_name(cluster);
             let owned = json!({"metadata": {"name": name, "namespace": NAMESPACE, "labels": {"app.kubernetes.io/instance": name}}});
             api.create(&merged(argo_canary("v1"), &owned)).await?;
-            api.patch_status(ARGO_ROLLOUT, NAMESPACE, &name, &finished)
-                .await?;
+            api.patch_status(ARGO_ROLLOUT, NAMESPACE, &name, &finished).await?;
         }
     }
     Ok(())

@@ -63,10 +63,7 @@ impl MemoryServer {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let store = Arc::<Store>::default();
-        let routes = Router::new()
-            .fallback(serve)
-            .layer(DefaultBodyLimit::disable())
-            .with_state(store.clone());
+        let routes = Router::new().fallback(serve).layer(DefaultBodyLimit::disable()).with_state(store.clone());
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let _task = Task::spawn(async move { drop(axum::serve(listener, routes).await) });
         Ok(Self { url, store, _task })
@@ -91,9 +88,7 @@ impl MemoryServer {
     /// Gives every object of a resource a new version that no watch sees, as after a long outage.
     pub fn change_unseen(&self, plural: &str) {
         let mut objects = self.store.lock();
-        let Objects {
-            version, resources, ..
-        } = &mut *objects;
+        let Objects { version, resources, .. } = &mut *objects;
         let resource = resources.entry(plural.to_owned()).or_default();
         for json in resource.objects.values_mut() {
             *version += 1;
@@ -123,10 +118,7 @@ impl Objects {
         self.version += 1;
         let version = self.version;
         object["metadata"]["resourceVersion"] = version.to_string().into();
-        let (name, json) = (
-            text(object, "/metadata/name"),
-            Arc::<str>::from(object.to_string()),
-        );
+        let (name, json) = (text(object, "/metadata/name"), Arc::<str>::from(object.to_string()));
         let resource = self.resource(plural);
         match event {
             "DELETED" => resource.objects.remove(name),
@@ -142,68 +134,33 @@ impl Objects {
 
     /// The token of the next page is the first page's version and the last name.
     fn list(&mut self, plural: &str, params: &Params) -> String {
-        let token = params
-            .get("continue")
-            .and_then(|token| token.split_once(':'));
-        let (version, after) = token.map_or((self.version.to_string(), ""), |(version, name)| {
-            (version.to_owned(), name)
-        });
-        let limit = params
-            .get("limit")
-            .and_then(|limit| limit.parse().ok())
-            .unwrap_or(usize::MAX);
-        let label = params
-            .get("labelSelector")
-            .and_then(|selector| selector.split_once('='));
-        let label = label
-            .map(|(key, value)| format!(r#""{key}":"{value}""#))
-            .unwrap_or_default();
+        let token = params.get("continue").and_then(|token| token.split_once(':'));
+        let (version, after) =
+            token.map_or((self.version.to_string(), ""), |(version, name)| (version.to_owned(), name));
+        let limit = params.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX);
+        let label = params.get("labelSelector").and_then(|selector| selector.split_once('='));
+        let label = label.map(|(key, value)| format!(r#""{key}":"{value}""#)).unwrap_or_default();
         let resource = self.resource(plural);
-        let rest = resource
-            .objects
-            .range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        let page: Vec<_> = rest
-            .filter(|(_, json)| json.contains(&label))
-            .take(limit)
-            .collect();
-        let next = page
-            .last()
-            .filter(|_| page.len() == limit)
-            .map(|(name, _)| format!("{version}:{name}"));
+        let rest = resource.objects.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        let page: Vec<_> = rest.filter(|(_, json)| json.contains(&label)).take(limit).collect();
+        let next = page.last().filter(|_| page.len() == limit).map(|(name, _)| format!("{version}:{name}"));
         let items: Vec<&str> = page.iter().map(|(_, json)| &***json).collect();
-        let metadata =
-            json!({"resourceVersion": version, "continue": next.as_deref().unwrap_or("")});
-        let list = format!(
-            r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
-            items.join(",")
-        );
+        let metadata = json!({"resourceVersion": version, "continue": next.as_deref().unwrap_or("")});
+        let list =
+            format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, items.join(","));
         resource.lists += usize::from(next.is_none());
         list
     }
 
     fn create(&mut self, plural: &str, object: Value) -> Result<Arc<str>, StatusCode> {
-        if self
-            .resource(plural)
-            .objects
-            .contains_key(text(&object, "/metadata/name"))
-        {
+        if self.resource(plural).objects.contains_key(text(&object, "/metadata/name")) {
             return Err(StatusCode::CONFLICT);
         }
         Ok(self.put(plural, "ADDED", &mut born(object)))
     }
 
-    fn change(
-        &mut self,
-        plural: &str,
-        name: &str,
-        method: &Method,
-        mut body: Value,
-    ) -> Result<Arc<str>, StatusCode> {
-        let json = self
-            .resource(plural)
-            .objects
-            .get(name)
-            .ok_or(StatusCode::NOT_FOUND)?;
+    fn change(&mut self, plural: &str, name: &str, method: &Method, mut body: Value) -> Result<Arc<str>, StatusCode> {
+        let json = self.resource(plural).objects.get(name).ok_or(StatusCode::NOT_FOUND)?;
         if method == Method::GET {
             return Ok(json.clone());
         }
@@ -217,10 +174,8 @@ impl Objects {
                 object["status"] = body["status"].take();
             }
             _ if body.is_array() => {
-                let steps: json_patch::Patch =
-                    serde_json::from_value(body).map_err(|_| StatusCode::BAD_REQUEST)?;
-                json_patch::patch(&mut object, &steps)
-                    .map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
+                let steps: json_patch::Patch = serde_json::from_value(body).map_err(|_| StatusCode::BAD_REQUEST)?;
+                json_patch::patch(&mut object, &steps).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
             }
             _ => json_patch::merge(&mut object, &body),
         }
@@ -247,24 +202,17 @@ async fn serve(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let mut path = uri
-        .path()
-        .split('/')
-        .skip_while(|segment| *segment != "namespaces")
-        .skip(2);
+    let mut path = uri.path().split('/').skip_while(|segment| *segment != "namespaces").skip(2);
     let Some(plural) = path.next() else {
         // The one call outside a namespace is the review of a permission.
-        return json!({"metadata": {}, "spec": {}, "status": {"allowed": true}})
-            .to_string()
-            .into_response();
+        return json!({"metadata": {}, "spec": {}, "status": {"allowed": true}}).to_string().into_response();
     };
     if params.contains_key("watch") {
         return follow(store, plural.to_owned(), &params).into_response();
     }
     let body = serde_json::from_slice(&body).unwrap_or_default();
-    let is_counted = headers
-        .get(header::AUTHORIZATION)
-        .is_some_and(|token| token.as_bytes().ends_with(COUNTED.as_bytes()));
+    let is_counted =
+        headers.get(header::AUTHORIZATION).is_some_and(|token| token.as_bytes().ends_with(COUNTED.as_bytes()));
     let mut objects = store.lock();
     objects.writes += usize::from(is_counted && method != Method::GET);
     let reply = match (path.next(), &method) {
@@ -282,12 +230,7 @@ fn follow(store: Arc<Store>, plural: String, params: &Params) -> Body {
     let number = |key: &str| params.get(key).and_then(|text| text.parse().ok());
     let end = tokio::time::sleep(Duration::from_secs(number("timeoutSeconds").unwrap_or(300)));
     let changes = store.lock().resource(&plural).changed.subscribe();
-    let start = Some((
-        store,
-        plural,
-        changes,
-        number("resourceVersion").unwrap_or(0),
-    ));
+    let start = Some((store, plural, changes, number("resourceVersion").unwrap_or(0)));
     let batches = futures::stream::unfold(start, |state| async move {
         let (store, plural, mut changes, position) = state?;
         loop {
@@ -301,10 +244,7 @@ fn follow(store: Arc<Store>, plural: String, params: &Params) -> Body {
                 return Some((event("ERROR", &failure(StatusCode::GONE).to_string()), None));
             };
             if let Some((last, ..)) = batch.last() {
-                let lines = batch
-                    .iter()
-                    .map(|(_, kind, json)| event(kind, json))
-                    .collect();
+                let lines = batch.iter().map(|(_, kind, json)| event(kind, json)).collect();
                 return Some((lines, Some((store, plural, changes, *last))));
             }
             changes.changed().await.ok()?;

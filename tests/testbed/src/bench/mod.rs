@@ -24,12 +24,7 @@ pub enum Shape {
     Compare {
         #[arg(long, default_value_t = 1011)]
         clusters: usize,
-        #[arg(
-            long,
-            value_enum,
-            value_delimiter = ',',
-            default_value = "floor,echelon,rolling-sync"
-        )]
+        #[arg(long, value_enum, value_delimiter = ',', default_value = "floor,echelon,rolling-sync")]
         drivers: Vec<Driver>,
     },
     /// One rollout at each of several sizes: the cost for each cluster, and the size of the status
@@ -79,9 +74,7 @@ impl Shape {
     /// Measures the `echelon` at `binary`, and returns a Markdown table.
     pub async fn measure(self, binary: &Path) -> Result<String> {
         let table = match self {
-            Self::Compare { clusters, drivers } => {
-                compare::compare(binary, clusters, &drivers).await?
-            }
+            Self::Compare { clusters, drivers } => compare::compare(binary, clusters, &drivers).await?,
             Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
             Self::Beside { clusters, server } => scale::beside(binary, server, clusters).await?,

@@ -25,9 +25,7 @@ pub struct Service {
 /// The commit of a release. The fleet starts on release 0.
 pub fn commit(release: usize) -> String {
     let mut random = fastrand::Rng::with_seed(release as u64);
-    std::iter::repeat_with(|| random.digit(16))
-        .take(40)
-        .collect()
+    std::iter::repeat_with(|| random.digit(16)).take(40).collect()
 }
 
 /// A second ahead. RollingSync takes an operation for its own only if it starts in a later whole
@@ -69,12 +67,7 @@ pub fn cluster_secret(cluster: usize) -> Value {
 
 impl Service {
     pub fn new(name: &str, clusters: usize) -> Self {
-        Self {
-            name: name.to_owned(),
-            clusters,
-            large: false,
-            stepped: false,
-        }
+        Self { name: name.to_owned(), clusters, large: false, stepped: false }
     }
 
     pub fn app_name(&self, cluster: usize) -> String {
@@ -87,18 +80,12 @@ impl Service {
     }
 
     pub fn rollout(&self) -> Value {
-        let stages = [
-            stage("canary", json!({"maxUnavailable": 1})),
-            stage("prod", json!({"maxUnavailable": "10%"})),
-        ];
+        let stages = [stage("canary", json!({"maxUnavailable": 1})), stage("prod", json!({"maxUnavailable": "10%"}))];
         self.rollout_of(&stages)
     }
 
     pub fn rollout_of(&self, stages: &[Value]) -> Value {
-        manifests::rollout(
-            &self.name,
-            &json!({"sourceRef": {"name": self.name}, "minHealthy": "0s", "stages": stages}),
-        )
+        manifests::rollout(&self.name, &json!({"sourceRef": {"name": self.name}, "minHealthy": "0s", "stages": stages}))
     }
 
     pub fn set(&self, rolling_sync: bool) -> Value {
@@ -117,8 +104,7 @@ impl Service {
         if rolling_sync {
             let step = |env, budget| json!({"matchExpressions": [{"key": "env", "operator": "In", "values": [env]}], "maxUpdate": budget});
             let steps = [step("canary", json!(1)), step("prod", json!("10%"))];
-            set["spec"]["strategy"] =
-                json!({"type": "RollingSync", "rollingSync": {"steps": steps}});
+            set["spec"]["strategy"] = json!({"type": "RollingSync", "rollingSync": {"steps": steps}});
         }
         set
     }
@@ -135,7 +121,9 @@ impl Service {
             );
         }
         let entries = if self.large { 10 } else { 1 };
-        let history = (0..entries).map(|id| json!({"id": id, "revision": commit(0), "source": source, "deployStartedAt": now, "deployedAt": now}));
+        let history = (0..entries).map(
+            |id| json!({"id": id, "revision": commit(0), "source": source, "deployStartedAt": now, "deployedAt": now}),
+        );
         let name = self.app_name(cluster);
         let resources = self.resources(&name, "Synced");
         json!({
@@ -173,32 +161,23 @@ impl Service {
             if position == 0 && self.stepped {
                 return json!({"group": "argoproj.io", "version": "v1alpha1", "kind": "Rollout", "namespace": NAMESPACE, "name": app, "status": deployment});
             }
-            let (group, kind, status) = if position == 0 {
-                ("apps", "Deployment", deployment)
-            } else {
-                ("", "ConfigMap", "Synced")
-            };
+            let (group, kind, status) =
+                if position == 0 { ("apps", "Deployment", deployment) } else { ("", "ConfigMap", "Synced") };
             json!({"group": group, "version": "v1", "kind": kind, "namespace": self.name, "name": format!("{}-{position}", self.name), "status": status})
         };
-        (0..if self.large { 25 } else { 10 })
-            .map(resource)
-            .collect()
+        (0..if self.large { 25 } else { 10 }).map(resource).collect()
     }
 
     pub fn sync_results(&self, app: &str) -> Vec<Value> {
-        let result = json!({"hookPhase": "Running", "syncPhase": "Sync", "message": format!("{} configured", self.name)});
-        self.resources(app, "Synced")
-            .into_iter()
-            .map(|resource| merged(resource, &result))
-            .collect()
+        let result =
+            json!({"hookPhase": "Running", "syncPhase": "Sync", "message": format!("{} configured", self.name)});
+        self.resources(app, "Synced").into_iter().map(|resource| merged(resource, &result)).collect()
     }
 
     fn spec(&self, cluster: &str, server: &str) -> Value {
         let mut source = json!({"repoURL": "https://git.example.invalid/fleet.git", "targetRevision": "main", "path": format!("services/{}", self.name)});
         if self.large {
-            let settings: String = (0..12)
-                .map(|line| format!("setting{line}: {}-{cluster}\n", self.name))
-                .collect();
+            let settings: String = (0..12).map(|line| format!("setting{line}: {}-{cluster}\n", self.name)).collect();
             source["helm"] = json!({"releaseName": self.name, "valueFiles": ["values.yaml", format!("clusters/{cluster}.yaml")], "values": settings});
         }
         json!({"project": "default", "source": source, "destination": {"server": server, "namespace": self.name}})

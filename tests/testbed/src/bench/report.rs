@@ -11,9 +11,7 @@ impl Table {
     /// Also shows the row at once, since the next may take minutes.
     pub fn push(&mut self, row: impl Into<Vec<(&'static str, String)>>) {
         let row = row.into();
-        let pairs = row
-            .iter()
-            .map(|(heading, value)| format!("{heading} {value}"));
+        let pairs = row.iter().map(|(heading, value)| format!("{heading} {value}"));
         eprintln!("  {}", pairs.collect::<Vec<_>>().join(", ").trim());
         self.0.push(row);
     }
@@ -25,12 +23,7 @@ impl fmt::Display for Table {
             return Ok(());
         };
         let headings: Vec<_> = first.iter().map(|(heading, _)| *heading).collect();
-        writeln!(
-            f,
-            "| {} |\n|{}",
-            headings.join(" | "),
-            "---|".repeat(headings.len())
-        )?;
+        writeln!(f, "| {} |\n|{}", headings.join(" | "), "---|".repeat(headings.len()))?;
         self.0.iter().try_for_each(|row| {
             let values: Vec<_> = row.iter().map(|(_, value)| value.as_str()).collect();
             writeln!(f, "| {} |", values.join(" | "))
@@ -52,10 +45,7 @@ pub fn mebibytes(bytes: u64) -> String {
 
 pub fn median(mut times: Vec<Duration>) -> String {
     times.sort();
-    match (
-        times.get(times.len().saturating_sub(1) / 2),
-        times.get(times.len() / 2),
-    ) {
+    match (times.get(times.len().saturating_sub(1) / 2), times.get(times.len() / 2)) {
         (Some(low), Some(high)) => milliseconds((*low + *high) / 2),
         _ => "none".to_owned(),
     }

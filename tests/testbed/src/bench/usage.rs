@@ -20,32 +20,18 @@ pub struct Usage {
 impl Usage {
     pub fn of(process: &Process) -> Result<Self> {
         let pid = process.pid();
-        let pid = pid
-            .with_context(|| format!("{} has ended:\n{}", process.name(), process.tail("", 20)))?;
-        let read = |file| {
-            std::fs::read_to_string(format!("/proc/{pid}/{file}"))
-                .context("the benchmark needs Linux's /proc")
-        };
+        let pid = pid.with_context(|| format!("{} has ended:\n{}", process.name(), process.tail("", 20)))?;
+        let read =
+            |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).context("the benchmark needs Linux's /proc");
         let (stat, status) = (read("stat")?, read("status")?);
         let after_name = stat.rsplit_once(')').context("an odd /proc/PID/stat")?.1;
-        let ticks = after_name
-            .split_whitespace()
-            .skip(11)
-            .take(2)
-            .map(str::parse::<u32>);
+        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
         let bytes = |key| {
             let line = status.lines().find_map(|line| line.strip_prefix(key));
-            let kibibytes =
-                line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-            kibibytes
-                .map(|size| size << 10)
-                .context("an odd /proc/PID/status")
+            let kibibytes = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+            kibibytes.map(|size| size << 10).context("an odd /proc/PID/status")
         };
-        Ok(Self {
-            cpu: TICK * ticks.sum::<Result<u32, _>>()?,
-            rss: bytes("VmRSS:")?,
-            peak_rss: bytes("VmHWM:")?,
-        })
+        Ok(Self { cpu: TICK * ticks.sum::<Result<u32, _>>()?, rss: bytes("VmRSS:")?, peak_rss: bytes("VmHWM:")? })
     }
 }
 
@@ -59,9 +45,5 @@ pub async fn until_quiet(process: &Process) -> Result<()> {
             return Ok(());
         }
     }
-    anyhow::bail!(
-        "{} never came to rest:\n{}",
-        process.name(),
-        process.tail("", 20)
-    )
+    anyhow::bail!("{} never came to rest:\n{}", process.name(), process.tail("", 20))
 }

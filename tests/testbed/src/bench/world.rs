@@ -58,18 +58,12 @@ impl World {
         let world = match server {
             Server::Real => {
                 let hub = Hub::start().await?;
-                Self {
-                    api: hub.api.clone(),
-                    backend: Backend::Real(Box::new(hub)),
-                }
+                Self { api: hub.api.clone(), backend: Backend::Real(Box::new(hub)) }
             }
             Server::StandIn => {
                 let (sandbox, server) = (Sandbox::new()?, MemoryServer::start().await?);
                 let api = JsonApi::new(kube::Config::new(server.url.parse()?).try_into()?);
-                Self {
-                    api,
-                    backend: Backend::StandIn(server, sandbox),
-                }
+                Self { api, backend: Backend::StandIn(server, sandbox) }
             }
         };
         world.create_all((0..clusters).map(cluster_secret)).await?;
@@ -79,25 +73,17 @@ impl World {
     /// Creates the set, and its Applications as the set would.
     pub async fn add(&self, service: &Service, rolling_sync: bool) -> Result<()> {
         let set = self.create(service.set(rolling_sync)).await?;
-        let apps =
-            (0..service.clusters).map(|cluster| service.app(cluster, text(&set, "/metadata/uid")));
+        let apps = (0..service.clusters).map(|cluster| service.app(cluster, text(&set, "/metadata/uid")));
         self.create_all(apps).await
     }
 
     /// Starts echelon, and waits until it has recorded each rollout's fleet as run 1.
-    pub async fn start_echelon(
-        &self,
-        binary: &Path,
-        flags: &[&str],
-        rollouts: Vec<Value>,
-    ) -> Result<Subject> {
+    pub async fn start_echelon(&self, binary: &Path, flags: &[&str], rollouts: Vec<Value>) -> Result<Subject> {
         let echelon = match &self.backend {
             Backend::Real(hub) => Echelon::start(hub, binary, flags).await?,
             Backend::StandIn(server, sandbox) => {
-                let kubeconfig = sandbox.file(
-                    "kubeconfig",
-                    control_plane::kubeconfig(&server.url, COUNTED).to_string(),
-                )?;
+                let kubeconfig =
+                    sandbox.file("kubeconfig", control_plane::kubeconfig(&server.url, COUNTED).to_string())?;
                 let echelon = Echelon::spawn_in(sandbox, binary, &kubeconfig, flags, &[])?;
                 echelon.until_ready().await?;
                 echelon
@@ -106,9 +92,7 @@ impl World {
         let subject = Subject::new(echelon, &self.api);
         self.create_all(rollouts.iter().cloned()).await?;
         for rollout in &rollouts {
-            subject
-                .until_succeeded(text(rollout, "/metadata/name"), 1)
-                .await?;
+            subject.until_succeeded(text(rollout, "/metadata/name"), 1).await?;
         }
         Ok(subject)
     }
@@ -137,9 +121,7 @@ impl World {
 
     async fn create_all(&self, objects: impl Iterator<Item = Value>) -> Result<()> {
         let creations = stream::iter(objects).map(Ok);
-        creations
-            .try_for_each_concurrent(8, |object| async { self.create(object).await.map(drop) })
-            .await
+        creations.try_for_each_concurrent(8, |object| async { self.create(object).await.map(drop) }).await
     }
 }
 
@@ -153,37 +135,22 @@ impl Subject {
                 let status = &rollout["status"];
                 largest.fetch_max(status.to_string().len(), Ordering::Relaxed);
                 let summary = Summary {
-                    rests_on: status["run"]["number"]
-                        .as_u64()
-                        .filter(|_| status["phase"] == "Healthy"),
+                    rests_on: status["run"]["number"].as_u64().filter(|_| status["phase"] == "Healthy"),
                     message: text(status, "/message").to_owned(),
                 };
-                sender.send_modify(|all| {
-                    drop(all.insert(text(&rollout, "/metadata/name").to_owned(), summary))
-                });
+                sender.send_modify(|all| drop(all.insert(text(&rollout, "/metadata/name").to_owned(), summary)));
             }
         });
-        Self {
-            echelon,
-            statuses,
-            largest_status,
-            _watch,
-        }
+        Self { echelon, statuses, largest_status, _watch }
     }
 
     pub async fn until_succeeded(&self, rollout: &str, run: usize) -> Result<()> {
         let mut changes = self.statuses.clone();
-        let rests = changes.wait_for(|all| {
-            all.get(rollout)
-                .is_some_and(|status| status.rests_on == Some(run as u64))
-        });
+        let rests = changes.wait_for(|all| all.get(rollout).is_some_and(|status| status.rests_on == Some(run as u64)));
         if tokio::time::timeout(PATIENCE, rests).await.is_err() {
             let statuses = self.statuses.borrow();
             let message = statuses.get(rollout).map_or("", |status| &status.message);
-            bail!(
-                "run {run} of {rollout} did not succeed: {message}\n{}",
-                self.echelon.process.tail("", 20)
-            );
+            bail!("run {run} of {rollout} did not succeed: {message}\n{}", self.echelon.process.tail("", 20));
         }
         Ok(())
     }
@@ -197,14 +164,7 @@ impl Subject {
     pub async fn scrape(&self, metric: &str) -> Result<(usize, String)> {
         let (_, text) = self.echelon.get("/metrics").await?;
         let series = || text.lines().filter(|line| !line.starts_with('#'));
-        let value = series()
-            .find(|line| line.starts_with(metric))
-            .and_then(|line| line.rsplit(' ').next());
-        Ok((
-            series().count(),
-            value
-                .with_context(|| format!("there is no metric {metric}"))?
-                .to_owned(),
-        ))
+        let value = series().find(|line| line.starts_with(metric)).and_then(|line| line.rsplit(' ').next());
+        Ok((series().count(), value.with_context(|| format!("there is no metric {metric}"))?.to_owned()))
     }
 }

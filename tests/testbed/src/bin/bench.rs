@@ -22,14 +22,8 @@ struct Args {
 async fn main() -> Result<()> {
     let args = Args::parse();
     let missing = missing_programs().join(", ");
-    ensure!(
-        missing.is_empty(),
-        "PATH lacks {missing}: run scripts/bench"
-    );
+    ensure!(missing.is_empty(), "PATH lacks {missing}: run scripts/bench");
     let beside = std::env::current_exe()?.with_file_name("echelon");
-    print!(
-        "{}",
-        args.shape.measure(&args.echelon.unwrap_or(beside)).await?
-    );
+    print!("{}", args.shape.measure(&args.echelon.unwrap_or(beside)).await?);
     Ok(())
 }

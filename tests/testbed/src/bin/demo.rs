@@ -10,9 +10,7 @@ use testbed::json_api::parse_yaml;
 use testbed::{Bed, Echelon, Fate, Fleet, FleetSpec, Record, missing_programs};
 
 const ROLLOUT: &str = include_str!("../../../../examples/demo.yaml");
-const CLUSTERS: [&str; 8] = [
-    "ap-1", "ap-2", "eu-1", "eu-2", "eu-3", "us-1", "us-2", "us-3",
-];
+const CLUSTERS: [&str; 8] = ["ap-1", "ap-2", "eu-1", "eu-2", "eu-3", "us-1", "us-2", "us-3"];
 const DRAINED: &str = "eu-3";
 /// In the second stage, so that the last release has come some way when it fails.
 const FRAGILE: &str = "us-1";
@@ -34,19 +32,11 @@ struct Demo {
 async fn main() -> Result<()> {
     let args = Args::parse();
     let missing = missing_programs();
-    ensure!(
-        missing.is_empty(),
-        "PATH lacks {}: run scripts/demo",
-        missing.join(", ")
-    );
+    ensure!(missing.is_empty(), "PATH lacks {}: run scripts/demo", missing.join(", "));
 
     let demo = Demo::start().await?;
     if let Err(error) = demo.play().await {
-        eprintln!(
-            "{}\n{}",
-            demo.fleet.report(),
-            demo.echelon.process.tail("", 20)
-        );
+        eprintln!("{}\n{}", demo.fleet.report(), demo.echelon.process.tail("", 20));
         return Err(error);
     }
     if args.keep {
@@ -65,44 +55,25 @@ impl Demo {
         let echelon = Echelon::start(&bed.hub, &binary, &[]).await?;
 
         println!("Registering eight clusters in three regions, all on v1; {DRAINED} is drained.");
-        let in_region = |spec: FleetSpec, cluster: &str| {
-            spec.cluster(cluster, json!({"region": cluster.split('-').next()}))
-        };
-        let spec = CLUSTERS
-            .into_iter()
-            .fold(FleetSpec::default().clusters(&[]), in_region);
-        let fleet = Fleet::new(
-            &bed,
-            "shop",
-            spec.cluster(DRAINED, json!({"drained": "true"})),
-        )
-        .await?;
+        let in_region =
+            |spec: FleetSpec, cluster: &str| spec.cluster(cluster, json!({"region": cluster.split('-').next()}));
+        let spec = CLUSTERS.into_iter().fold(FleetSpec::default().clusters(&[]), in_region);
+        let fleet = Fleet::new(&bed, "shop", spec.cluster(DRAINED, json!({"drained": "true"}))).await?;
         fleet.create_apps().await?;
         fleet.deploy().await?;
 
-        println!(
-            "Applying examples/demo.yaml: one canary, then one cluster in each region, then the rest."
-        );
-        let rollout = parse_yaml(ROLLOUT)?
-            .pop()
-            .context("examples/demo.yaml is empty")?;
+        println!("Applying examples/demo.yaml: one canary, then one cluster in each region, then the rest.");
+        let rollout = parse_yaml(ROLLOUT)?.pop().context("examples/demo.yaml is empty")?;
         fleet.hub().create(&rollout).await?;
         fleet.until_phase("Healthy").await?;
         Ok(Self { fleet, echelon })
     }
 
     async fn play(&self) -> Result<()> {
-        self.act("1. A good release crosses the fleet", self.good_release())
-            .await?;
-        self.act("2. A bad release stops at the canary", self.bad_release())
-            .await?;
-        self.act("3. A revert is a release like any other", self.revert())
-            .await?;
-        self.act(
-            "4. With onFailure: RollbackAll, a release that fails later is taken back",
-            self.rollback(),
-        )
-        .await
+        self.act("1. A good release crosses the fleet", self.good_release()).await?;
+        self.act("2. A bad release stops at the canary", self.bad_release()).await?;
+        self.act("3. A revert is a release like any other", self.revert()).await?;
+        self.act("4. With onFailure: RollbackAll, a release that fails later is taken back", self.rollback()).await
     }
 
     async fn good_release(&self) -> Result<()> {
@@ -132,9 +103,7 @@ impl Demo {
 
     async fn rollback(&self) -> Result<()> {
         let fleet = &self.fleet;
-        fleet
-            .edit_rollout(json!({"onFailure": "RollbackAll"}))
-            .await?;
+        fleet.edit_rollout(json!({"onFailure": "RollbackAll"})).await?;
         fleet.set_fate(FRAGILE, "v4", Fate::Fails).await?;
         fleet.release("v4").await?;
         fleet.until_phase("RolledBack").await.map(drop)
@@ -144,11 +113,7 @@ impl Demo {
     async fn act(&self, title: &str, act: impl Future<Output = Result<()>>) -> Result<()> {
         println!("\n== {title}\n");
         self.fleet.forget_history().await?;
-        let mut narrator = Narrator {
-            start: Instant::now(),
-            told: HashSet::new(),
-            phase: String::new(),
-        };
+        let mut narrator = Narrator { start: Instant::now(), told: HashSet::new(), phase: String::new() };
         let narrate = self.fleet.until("the act ends", |seen| {
             narrator.tell(seen);
             false
@@ -160,11 +125,7 @@ impl Demo {
         let seen = self.fleet.record().await?;
         narrator.tell(&seen);
 
-        let status = self
-            .echelon
-            .cli(&["status", &self.fleet.name])
-            .await?
-            .success()?;
+        let status = self.echelon.cli(&["status", &self.fleet.name]).await?.success()?;
         println!("\n$ echelon status {}\n{status}", self.fleet.name);
         let running = CLUSTERS.map(|cluster| format!("{cluster} {}", seen.version(cluster)));
         println!("The clusters have: {}", running.join(", "));
@@ -173,30 +134,17 @@ impl Demo {
 
     fn explain_access(&self) {
         let bed = &self.fleet.bed;
-        let program = self
-            .echelon
-            .command(&[])
-            .get_program()
-            .display()
-            .to_string();
+        let program = self.echelon.command(&[]).get_program().display().to_string();
         let repo = self.fleet.git.url().replace("file://", "");
         println!("\nThe fleet stays up until Ctrl-C. In another terminal:\n");
         if let Some(tools) = testbed::folder_of("kubectl") {
             println!("  export PATH={}:$PATH", tools.display());
         }
-        println!(
-            "  export KUBECONFIG={}",
-            bed.hub.server.admin_kubeconfig.display()
-        );
+        println!("  export KUBECONFIG={}", bed.hub.server.admin_kubeconfig.display());
         println!("  kubectl get progressiverollouts,applications");
         println!("  {program} status shop");
-        println!(
-            "  kubectl --kubeconfig {} get deployments -A -o wide",
-            bed.member.admin_kubeconfig.display()
-        );
-        println!(
-            "\nThe last release is still in Git, so the rollout holds. To release again, commit another"
-        );
+        println!("  kubectl --kubeconfig {} get deployments -A -o wide", bed.member.admin_kubeconfig.display());
+        println!("\nThe last release is still in Git, so the rollout holds. To release again, commit another");
         println!("image tag in {repo} (one that contains \"bad\" fails), then:\n");
         println!("  {program} retry shop");
     }
@@ -213,25 +161,14 @@ impl Narrator {
     fn tell(&mut self, seen: &Record) {
         let mut news = Vec::new();
         for ran in seen.ran() {
-            news.push((
-                ran.started,
-                format!("{} is given {}", ran.cluster, ran.version),
-            ));
-            news.extend(ran.ready.map(|ready| {
-                (
-                    ready,
-                    format!("{} is ready on {}", ran.cluster, ran.version),
-                )
-            }));
+            news.push((ran.started, format!("{} is given {}", ran.cluster, ran.version)));
+            news.extend(ran.ready.map(|ready| (ready, format!("{} is ready on {}", ran.cluster, ran.version))));
         }
         if let Some(change) = seen.rollout_history().last()
             && self.phase != seen.phase()
         {
             seen.phase().clone_into(&mut self.phase);
-            news.push((
-                change.revision,
-                format!("echelon: {}. {}", seen.phase(), seen.message()),
-            ));
+            news.push((change.revision, format!("echelon: {}. {}", seen.phase(), seen.message())));
         }
         news.sort();
         for (revision, line) in news {

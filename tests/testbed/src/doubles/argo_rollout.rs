@@ -39,9 +39,7 @@ pub(super) async fn reconcile(member: &Member, rollout: &Value) -> Result<Value>
     pass.status["updatedReplicas"] = json!(number(new, "/status/replicas"));
     pass.status["observedGeneration"] = json!(rollout["metadata"]["generation"].to_string());
     let pods = member.owned(POD, new).await?;
-    let stuck = pods
-        .iter()
-        .any(|pod| pod["status"]["phase"] == "Running" && !is_ready(pod));
+    let stuck = pods.iter().any(|pod| pod["status"]["phase"] == "Running" && !is_ready(pod));
     let (phase, message) = pass.phase(stuck);
     pass.status["phase"] = json!(phase);
     pass.status["message"] = json!(message);
@@ -53,25 +51,16 @@ fn hash_of(set: &Value) -> &str {
 }
 
 /// The ReplicaSet of the present template, once it exists and has the highest revision.
-async fn newest_set<'a>(
-    member: &Member,
-    rollout: &Value,
-    sets: &'a [Value],
-) -> Result<Option<&'a Value>> {
+async fn newest_set<'a>(member: &Member, rollout: &Value, sets: &'a [Value]) -> Result<Option<&'a Value>> {
     let template = &rollout["spec"]["template"];
     let hash = member.journal.hash(template);
     let revision = |set: &Value| {
         let revision = set["metadata"]["annotations"][REVISION].as_str();
-        revision
-            .and_then(|text| text.parse::<i64>().ok())
-            .unwrap_or(0)
+        revision.and_then(|text| text.parse::<i64>().ok()).unwrap_or(0)
     };
     let highest = sets.iter().map(revision).max().unwrap_or(0);
     let next = json!({"metadata": {"annotations": {REVISION: (highest + 1).to_string()}}});
-    match sets
-        .iter()
-        .find(|set| hash_of(set) == hash || has_template(set, template, HASH))
-    {
+    match sets.iter().find(|set| hash_of(set) == hash || has_template(set, template, HASH)) {
         Some(set) if revision(set) == highest => return Ok(Some(set)),
         Some(set) => member.patch(REPLICA_SET, set, next).await?,
         None => {
@@ -114,11 +103,7 @@ impl Pass<'_> {
     /// The stable template skips every step, and so does the first.
     fn begin(&mut self) {
         let stable = self.status["stableRS"].as_str().unwrap_or(self.hash);
-        let index = if stable == self.hash {
-            self.steps().len()
-        } else {
-            0
-        };
+        let index = if stable == self.hash { self.steps().len() } else { 0 };
         self.status = json!({
             "currentPodHash": self.hash,
             "stableRS": stable,
@@ -128,9 +113,7 @@ impl Pass<'_> {
 
     fn wanted_of(&self, hash: &str) -> i64 {
         let so_far = self.steps().iter().take(self.index() + 1);
-        let weight = so_far
-            .filter_map(|step| step["setWeight"].as_i64())
-            .next_back();
+        let weight = so_far.filter_map(|step| step["setWeight"].as_i64()).next_back();
         let new = match weight {
             _ if self.status["abort"] == true && !self.is_promoted() => 0,
             _ if self.index() >= self.steps().len() => self.replicas(),
@@ -150,11 +133,7 @@ impl Pass<'_> {
         }
         let scaled_up = self.available >= self.wanted_of(self.hash);
         let manual = self.spec["strategy"]["blueGreen"]["autoPromotionEnabled"] == false;
-        match self
-            .steps()
-            .get(self.index())
-            .map(|step| step["pause"].is_object())
-        {
+        match self.steps().get(self.index()).map(|step| step["pause"].is_object()) {
             Some(true) if !self.pause("CanaryPauseStep") => {}
             Some(false) | None if !scaled_up => {}
             Some(_) => self.status["currentStepIndex"] = json!(self.index() + 1),
@@ -186,13 +165,9 @@ impl Pass<'_> {
 
     fn phase(&self, stuck: bool) -> (&'static str, String) {
         let counters = ["/replicas", "/updatedReplicas", "/availableReplicas"];
-        let converged = counters
-            .iter()
-            .all(|at| number(&self.status, at) == self.replicas());
+        let converged = counters.iter().all(|at| number(&self.status, at) == self.replicas());
         let (phase, message) = match text(&self.status, "/pauseConditions/0/reason") {
-            _ if self.status["abort"] == true => {
-                ("Degraded", "RolloutAborted: the update is aborted")
-            }
+            _ if self.status["abort"] == true => ("Degraded", "RolloutAborted: the update is aborted"),
             _ if stuck => ("Degraded", "ProgressDeadlineExceeded: no progress"),
             _ if self.spec["paused"] == true => ("Paused", "manually paused"),
             "" if converged && self.is_promoted() => ("Healthy", ""),

@@ -16,16 +16,13 @@ pub(super) async fn reconcile(member: &Member, set: &Value) -> Result<Value> {
     let replicas = number(set, "/spec/replicas");
     let expected = replicas - held(&set["spec"]["updateStrategy"]["partition"], replicas);
     let is_updated = |pod: &Value| pod["metadata"]["labels"][REVISION_LABEL] == update;
-    let count =
-        |which: &dyn Fn(&Value) -> bool| pods.iter().filter(|pod| which(pod)).count() as i64;
+    let count = |which: &dyn Fn(&Value) -> bool| pods.iter().filter(|pod| which(pod)).count() as i64;
     let (total, updated, ready) = (count(&|_| true), count(&is_updated), count(&is_ready));
     let updated_ready = count(&|pod| is_updated(pod) && is_ready(pod));
 
     // A pod that is not ready can go at no cost.
     let old = pods.iter().filter(|pod| !is_updated(pod));
-    let next = old
-        .min_by_key(|pod| is_ready(pod))
-        .filter(|pod| ready == total || !is_ready(pod));
+    let next = old.min_by_key(|pod| is_ready(pod)).filter(|pod| ready == total || !is_ready(pod));
     let may_update = updated < expected && set["spec"]["updateStrategy"]["paused"] != true;
     if total < replicas {
         member.api.create(&pod(set, &update)).await?;
@@ -66,9 +63,7 @@ async fn record_revision(member: &Member, set: &Value) -> Result<String> {
     let metadata = child_of(set, &hash, &template["metadata"]["labels"]);
     let own_name = text(&metadata, "/name").to_owned();
     let history = member.owned(CONTROLLER_REVISION, set).await?;
-    let newest = history
-        .iter()
-        .max_by_key(|revision| number(revision, "/revision"));
+    let newest = history.iter().max_by_key(|revision| number(revision, "/revision"));
     if newest.is_none_or(|newest| name(newest) != own_name) {
         template["$patch"] = json!("replace");
         let revision = json!({

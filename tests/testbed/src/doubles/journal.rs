@@ -60,15 +60,12 @@ impl Journal {
             && let Some((version, what)) = standing
         {
             let mut entries = self.entries.lock().unwrap();
-            entries
-                .entry(namespace(new).to_owned())
-                .or_default()
-                .push(Entry {
-                    revision: revision(new),
-                    // A CloneSet's entries are about its partition, so a new template alone makes none.
-                    version: version.unwrap_or_else(|| version_of(new).to_owned()),
-                    what,
-                });
+            entries.entry(namespace(new).to_owned()).or_default().push(Entry {
+                revision: revision(new),
+                // A CloneSet's entries are about its partition, so a new template alone makes none.
+                version: version.unwrap_or_else(|| version_of(new).to_owned()),
+                what,
+            });
         }
     }
 
@@ -93,18 +90,10 @@ impl Journal {
                     "StepReady" => false,
                     _ => return None,
                 };
-                (
-                    release[style.revision].as_str()?,
-                    number(release, "/currentStepIndex"),
-                    waits,
-                )
+                (release[style.revision].as_str()?, number(release, "/currentStepIndex"), waits)
             }
         };
-        let what = if waits {
-            Happening::Waits(step)
-        } else {
-            Happening::Approved(step)
-        };
+        let what = if waits { Happening::Waits(step) } else { Happening::Approved(step) };
         Some((self.versions.lock().unwrap().get(hash).cloned(), what))
     }
 }

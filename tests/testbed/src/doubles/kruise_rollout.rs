@@ -8,9 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::webhook::{IN_PROGRESS, STABLE_REVISION, WORKLOAD_TYPE};
-use super::{
-    CLONE_SET, Member, REPLICA_SET, has_template, name, namespace, now, number, replica_set, scaled,
-};
+use super::{CLONE_SET, Member, REPLICA_SET, has_template, name, namespace, now, number, replica_set, scaled};
 use crate::Kind;
 use crate::json_api::{DEPLOYMENT, condition, items, text};
 
@@ -43,14 +41,8 @@ impl Style {
 
 pub(super) async fn reconcile(member: &Member, rollout: &Value) -> Result<Value> {
     let reference = &rollout["spec"]["workloadRef"];
-    let kind = if reference["kind"] == "CloneSet" {
-        CLONE_SET
-    } else {
-        DEPLOYMENT
-    };
-    let found = member
-        .api
-        .find(kind, namespace(rollout), text(reference, "/name"));
+    let kind = if reference["kind"] == "CloneSet" { CLONE_SET } else { DEPLOYMENT };
+    let found = member.api.find(kind, namespace(rollout), text(reference, "/name"));
     let mut status = json!({"phase": "Initial", "currentStepIndex": 0, "currentStepState": ""});
     let Some(workload) = found.await? else {
         status["observedGeneration"] = rollout["metadata"]["generation"].clone();
@@ -58,10 +50,7 @@ pub(super) async fn reconcile(member: &Member, rollout: &Value) -> Result<Value>
     };
     if workload["metadata"]["labels"][WORKLOAD_TYPE].is_null() {
         let label = json!({"metadata": {"labels": {WORKLOAD_TYPE: kind.1.to_lowercase()}}});
-        return member
-            .patch(kind, &workload, label)
-            .await
-            .map(|()| Value::Null);
+        return member.patch(kind, &workload, label).await.map(|()| Value::Null);
     }
     if workload["status"]["observedGeneration"] != workload["metadata"]["generation"] {
         return Ok(Value::Null);
@@ -94,8 +83,7 @@ impl Pass<'_> {
     async fn run(&mut self) -> Result<()> {
         self.status["observedGeneration"] = self.rollout["metadata"]["generation"].clone();
         if self.is_current() {
-            self.release()["observedWorkloadGeneration"] =
-                self.workload["metadata"]["generation"].clone();
+            self.release()["observedWorkloadGeneration"] = self.workload["metadata"]["generation"].clone();
         }
         let paused = self.rollout["spec"]["strategy"]["paused"] == true;
         let reason = text(condition(self.rollout, "Progressing"), "/reason");
@@ -105,9 +93,7 @@ impl Pass<'_> {
                 self.status["phase"] = json!("Progressing");
                 self.enter("Initializing");
             }
-            ("Healthy", _) if self.release().is_null() => {
-                self.begin(self.steps().len(), "Completed")
-            }
+            ("Healthy", _) if self.release().is_null() => self.begin(self.steps().len(), "Completed"),
             ("Healthy", _) | ("Progressing", "Paused") if paused => {}
             ("Progressing", "Initializing") => {
                 self.begin(1, "BeforeStepUpgrade");
@@ -115,9 +101,7 @@ impl Pass<'_> {
             }
             ("Progressing", "InRolling") => self.roll(paused).await?,
             ("Progressing", "Paused") => self.enter("InRolling"),
-            ("Progressing", "Finalising" | "Cancelling") => {
-                self.finish(reason == "Finalising").await?
-            }
+            ("Progressing", "Finalising" | "Cancelling") => self.finish(reason == "Finalising").await?,
             _ => self.status["phase"] = json!("Healthy"),
         }
         Ok(())
@@ -165,11 +149,8 @@ impl Pass<'_> {
         let wanted = scaled(&step["replicas"], replicas);
         if self.kind == CLONE_SET {
             if self.workload["spec"]["updateStrategy"]["partition"] != replicas - wanted {
-                let partition =
-                    json!({"spec": {"updateStrategy": {"partition": replicas - wanted}}});
-                self.member
-                    .patch(CLONE_SET, &self.workload, partition)
-                    .await?;
+                let partition = json!({"spec": {"updateStrategy": {"partition": replicas - wanted}}});
+                self.member.patch(CLONE_SET, &self.workload, partition).await?;
             }
             return Ok(number(&self.workload, "/status/updatedReadyReplicas") >= wanted);
         }
@@ -197,10 +178,8 @@ impl Pass<'_> {
             return Ok(());
         }
         self.remove_canary_pods().await?;
-        self.status["conditions"] = json!([
-            new_condition("Progressing", false, "Completed"),
-            new_condition("Succeeded", succeeded, ""),
-        ]);
+        self.status["conditions"] =
+            json!([new_condition("Progressing", false, "Completed"), new_condition("Succeeded", succeeded, ""),]);
         Ok(())
     }
 
@@ -219,10 +198,7 @@ impl Pass<'_> {
 
     async fn remove_canary_pods(&self) -> Result<()> {
         for set in self.member.owned(REPLICA_SET, self.rollout).await? {
-            self.member
-                .api
-                .delete(REPLICA_SET, namespace(&set), name(&set))
-                .await?;
+            self.member.api.delete(REPLICA_SET, namespace(&set), name(&set)).await?;
         }
         Ok(())
     }
@@ -239,16 +215,9 @@ impl Pass<'_> {
     }
 
     fn go_to(&mut self, index: usize, state: &str) {
-        let next = if index < self.steps().len() {
-            index as i64 + 1
-        } else {
-            -1
-        };
+        let next = if index < self.steps().len() { index as i64 + 1 } else { -1 };
         self.release()["nextStepIndex"] = json!(next);
-        for (field, value) in [
-            ("currentStepIndex", json!(index)),
-            ("currentStepState", json!(state)),
-        ] {
+        for (field, value) in [("currentStepIndex", json!(index)), ("currentStepState", json!(state))] {
             self.release()[field] = value.clone();
             self.status[field] = value;
         }
@@ -276,9 +245,7 @@ impl Pass<'_> {
 
     fn stable(&self) -> &str {
         let label = self.workload["metadata"]["labels"][STABLE_REVISION].as_str();
-        let current = text(&self.workload, "/status/currentRevision")
-            .rsplit('-')
-            .next();
+        let current = text(&self.workload, "/status/currentRevision").rsplit('-').next();
         label.or(current).unwrap_or_default()
     }
 }

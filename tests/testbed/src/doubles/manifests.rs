@@ -6,11 +6,7 @@ use crate::manifests::{deployment, merged};
 
 /// Waits at steps 1 and 2. `kind` is Deployment or CloneSet, and `strategy` canary or blueGreen.
 pub fn kruise_rollout(kind: &str, strategy: &str) -> Value {
-    let api_version = if kind == "CloneSet" {
-        super::CLONE_SET.0
-    } else {
-        "apps/v1"
-    };
+    let api_version = if kind == "CloneSet" { super::CLONE_SET.0 } else { "apps/v1" };
     let mut metadata = json!({"name": "web"});
     // Argo CD's health script fails on blue-green, and Argo CD then refuses to sync the app.
     if strategy == "blueGreen" {
@@ -30,11 +26,7 @@ pub fn kruise_rollout(kind: &str, strategy: &str) -> Value {
 /// Two replicas. Waits at steps 2 and 4.
 pub fn argo_canary(version: &str) -> Value {
     let steps = json!([{"setWeight": 50}, {"pause": {}}, {"setWeight": 100}, {"pause": {}}]);
-    workload(
-        super::ARGO_ROLLOUT,
-        version,
-        json!({"replicas": 2, "strategy": {"canary": {"steps": steps}}}),
-    )
+    workload(super::ARGO_ROLLOUT, version, json!({"replicas": 2, "strategy": {"canary": {"steps": steps}}}))
 }
 
 /// One replica. Waits for its promotion, which is step 1.

@@ -31,18 +31,9 @@ pub const KRUISE_ROLLOUT: Kind = Kind("rollouts.kruise.io/v1beta1", "Rollout");
 const REPLICA_SET: Kind = Kind("apps/v1", "ReplicaSet");
 
 const CRDS: [(&str, &str); 3] = [
-    (
-        "argo-rollout.yaml",
-        include_str!("../../crds/argo-rollout.yaml"),
-    ),
-    (
-        "kruise-cloneset.yaml",
-        include_str!("../../crds/kruise-cloneset.yaml"),
-    ),
-    (
-        "kruise-rollout.yaml",
-        include_str!("../../crds/kruise-rollout.yaml"),
-    ),
+    ("argo-rollout.yaml", include_str!("../../crds/argo-rollout.yaml")),
+    ("kruise-cloneset.yaml", include_str!("../../crds/kruise-cloneset.yaml")),
+    ("kruise-rollout.yaml", include_str!("../../crds/kruise-rollout.yaml")),
 ];
 
 pub struct Doubles {
@@ -58,24 +49,14 @@ impl Doubles {
             let real = argocd::upstream_crd(file)?;
             api.install_crds(real.as_deref().unwrap_or(minimal)).await?;
         }
-        let member = Member {
-            api,
-            journal: Arc::default(),
-        };
+        let member = Member { api, journal: Arc::default() };
         let tasks = vec![
             webhook::start(&bed.member).await?,
             Task::spawn(member.clone().control(ARGO_ROLLOUT, &[REPLICA_SET, POD])),
             Task::spawn(member.clone().control(CLONE_SET, &[POD])),
-            Task::spawn(
-                member
-                    .clone()
-                    .control(KRUISE_ROLLOUT, &[DEPLOYMENT, CLONE_SET, REPLICA_SET]),
-            ),
+            Task::spawn(member.clone().control(KRUISE_ROLLOUT, &[DEPLOYMENT, CLONE_SET, REPLICA_SET])),
         ];
-        Ok(Self {
-            member,
-            _tasks: tasks,
-        })
+        Ok(Self { member, _tasks: tasks })
     }
 
     /// What the doubles have seen in a cluster, oldest first.
@@ -89,19 +70,12 @@ impl Doubles {
             Happening::Approved(step) => Some(format!("{}/{step}", entry.version)),
             _ => None,
         };
-        self.journal(fleet, cluster)
-            .into_iter()
-            .filter_map(approval)
-            .collect()
+        self.journal(fleet, cluster).into_iter().filter_map(approval).collect()
     }
 
     /// The version of each pod of a cluster, hooks left out, sorted.
     pub async fn pods(&self, fleet: &Fleet, cluster: &str) -> Result<Vec<String>> {
-        let pods = self
-            .member
-            .api
-            .list(POD, &fleet.full_name(cluster), "app")
-            .await?;
+        let pods = self.member.api.list(POD, &fleet.full_name(cluster), "app").await?;
         let mut versions: Vec<_> = pods.iter().map(|pod| version_of(pod).to_owned()).collect();
         versions.sort();
         Ok(versions)
@@ -165,8 +139,7 @@ impl Member {
             object["status"] = status;
             let object = kube::api::DynamicObject::deserialize(object)?;
             let api = self.api.api(kind, namespace);
-            api.replace_status(name, &Default::default(), &object)
-                .await?;
+            api.replace_status(name, &Default::default(), &object).await?;
         }
         Ok(())
     }
@@ -174,18 +147,14 @@ impl Member {
     /// The objects of a kind that `owner` controls.
     async fn owned(&self, kind: Kind<'_>, owner: &Value) -> Result<Vec<Value>> {
         let mut all = self.api.list(kind, namespace(owner), "").await?;
-        all.retain(|object| {
-            object["metadata"]["ownerReferences"][0]["uid"] == owner["metadata"]["uid"]
-        });
+        all.retain(|object| object["metadata"]["ownerReferences"][0]["uid"] == owner["metadata"]["uid"]);
         Ok(all)
     }
 
     /// A merge patch that fails if the object has changed.
     async fn patch(&self, kind: Kind<'_>, object: &Value, mut patch: Value) -> Result<()> {
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-        let patched = self
-            .api
-            .patch(kind, namespace(object), name(object), &patch);
+        let patched = self.api.patch(kind, namespace(object), name(object), &patch);
         patched.await.map(drop)
     }
 
@@ -193,8 +162,7 @@ impl Member {
         if number(set, "/spec/replicas") == replicas {
             return Ok(());
         }
-        self.patch(REPLICA_SET, set, json!({"spec": {"replicas": replicas}}))
-            .await
+        self.patch(REPLICA_SET, set, json!({"spec": {"replicas": replicas}})).await
     }
 }
 
@@ -212,9 +180,7 @@ fn number(object: &Value, pointer: &str) -> i64 {
 
 /// A count, or a percentage of `total` rounded up.
 fn scaled(amount: &Value, total: i64) -> i64 {
-    let percent = amount
-        .as_str()
-        .and_then(|text| text.trim_end_matches('%').parse::<i64>().ok());
+    let percent = amount.as_str().and_then(|text| text.trim_end_matches('%').parse::<i64>().ok());
     let count = percent.map(|percent| (percent * total + 99) / 100);
     count.or(amount.as_i64()).unwrap_or(0).clamp(0, total)
 }

@@ -27,21 +27,17 @@ pub(super) const WORKLOAD_TYPE: &str = "rollouts.kruise.io/workload-type";
 pub(super) async fn start(server: &ApiServer) -> Result<Task> {
     let pem = std::fs::read(&server.certificate)?;
     let chain = CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>()?;
-    let key =
-        PrivateKeyDer::from_pem_slice(&std::fs::read(server.certificate.with_extension("key"))?)?;
+    let key = PrivateKeyDer::from_pem_slice(&std::fs::read(server.certificate.with_extension("key"))?)?;
     let provider = CryptoProvider::get_default().context("no TLS provider")?;
     let tls = rustls::ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)?;
     let tcp = TcpListener::bind("127.0.0.1:0").await?;
-    let client =
-        json!({"url": format!("https://{}/", tcp.local_addr()?), "caBundle": BASE64.encode(pem)});
+    let client = json!({"url": format!("https://{}/", tcp.local_addr()?), "caBundle": BASE64.encode(pem)});
 
     let listener = TlsListener(tcp, Arc::new(tls).into());
-    let router = Router::new()
-        .route("/", post(review))
-        .with_state(server.api.clone());
+    let router = Router::new().route("/", post(review)).with_state(server.api.clone());
     let task = Task::spawn(async move { drop(axum::serve(listener, router).await) });
 
     let hook = |group: &str, resource: &str, selector: Value| {
@@ -70,8 +66,8 @@ async fn review(State(api): State<JsonApi>, Json(review): Json<Value>) -> Json<V
     let request = &review["request"];
     let mut object = request["object"].clone();
     let mutated = mutate(&api, &mut object, &request["oldObject"]).await;
-    let patch = ["metadata", "spec"]
-        .map(|part| json!({"op": "replace", "path": format!("/{part}"), "value": object[part]}));
+    let patch =
+        ["metadata", "spec"].map(|part| json!({"op": "replace", "path": format!("/{part}"), "value": object[part]}));
     Json(json!({
         "apiVersion": review["apiVersion"],
         "kind": review["kind"],
@@ -107,9 +103,7 @@ async fn mutate(api: &JsonApi, new: &mut Value, old: &Value) -> Result<()> {
     if is_clone_set {
         new["spec"]["updateStrategy"]["partition"] = json!("100%");
     } else {
-        let sets = api
-            .list(REPLICA_SET, namespace(new), "pod-template-hash")
-            .await?;
+        let sets = api.list(REPLICA_SET, namespace(new), "pod-template-hash").await?;
         let Some(stable) = sets.iter().find(|set| number(set, "/spec/replicas") > 0) else {
             return Ok(());
         };

@@ -34,10 +34,7 @@ impl Fleet {
     }
 
     pub(super) fn write_version(&self, version: &str) -> Result<()> {
-        let write = |app: &String| {
-            self.git
-                .write(&format!("{app}/deployment.yaml"), deployment(app, version))
-        };
+        let write = |app: &String| self.git.write(&format!("{app}/deployment.yaml"), deployment(app, version));
         self.spec.apps.iter().try_for_each(write)
     }
 
@@ -47,22 +44,17 @@ impl Fleet {
     }
 
     pub async fn refresh_all(&self) -> Result<()> {
-        self.refresh_apps(&self.app_names(&self.clusters()), "normal")
-            .await
+        self.refresh_apps(&self.app_names(&self.clusters()), "normal").await
     }
 
     /// Also renders afresh, and reads a chart repository's index again.
     pub async fn hard_refresh_all(&self) -> Result<()> {
-        self.refresh_apps(&self.app_names(&self.clusters()), "hard")
-            .await
+        self.refresh_apps(&self.app_names(&self.clusters()), "hard").await
     }
 
     async fn refresh_apps(&self, apps: &[String], kind: &str) -> Result<()> {
         let answered = |app: &str, asked: u64, seen: &crate::Record| {
-            let mut since = seen
-                .app_history(app)
-                .into_iter()
-                .filter(|change| change.revision > asked);
+            let mut since = seen.app_history(app).into_iter().filter(|change| change.revision > asked);
             since.any(|change| change.object["metadata"]["annotations"][REFRESH].is_null())
         };
         let refresh = |app| async move {
@@ -73,29 +65,16 @@ impl Fleet {
                 if before["metadata"]["annotations"][REFRESH].is_null() {
                     break self.request_refresh(app, kind).await?;
                 }
-                self.until("an earlier refresh ends", |seen| {
-                    answered(app, revision(&before), seen)
-                })
-                .await?;
+                self.until("an earlier refresh ends", |seen| answered(app, revision(&before), seen)).await?;
             };
-            self.until(&format!("{app} is refreshed"), |seen| {
-                answered(app, asked, seen)
-            })
-            .await
+            self.until(&format!("{app} is refreshed"), |seen| answered(app, asked, seen)).await
         };
-        try_join_all(apps.iter().map(String::as_str).map(refresh))
-            .await
-            .map(drop)
+        try_join_all(apps.iter().map(String::as_str).map(refresh)).await.map(drop)
     }
 
     pub(super) async fn request_refresh(&self, app: &str, kind: &str) -> Result<u64> {
         let patch = json!({"metadata": {"annotations": {REFRESH: kind}}});
-        Ok(revision(
-            &self
-                .hub()
-                .patch(APPLICATION, NAMESPACE, app, &patch)
-                .await?,
-        ))
+        Ok(revision(&self.hub().patch(APPLICATION, NAMESPACE, app, &patch).await?))
     }
 
     /// Syncs a cluster's (first) app as a person would, and waits for the operation to end.
@@ -103,9 +82,7 @@ impl Fleet {
     pub async fn sync_by_hand(&self, cluster: &str, sync: Value) -> Result<()> {
         let asked = self.request_sync(&self.app_name(cluster), sync).await?;
         self.until("the sync by hand ends", |seen| {
-            seen.syncs_of(cluster)
-                .iter()
-                .any(|sync| sync.requested == asked && sync.ended.is_some())
+            seen.syncs_of(cluster).iter().any(|sync| sync.requested == asked && sync.ended.is_some())
         })
         .await
     }
@@ -117,54 +94,34 @@ impl Fleet {
             "operation": {"initiatedBy": {"username": "oncall"}, "sync": sync},
             "status": {"operationState": null},
         });
-        Ok(revision(
-            &self
-                .hub()
-                .patch(APPLICATION, NAMESPACE, app, &patch)
-                .await?,
-        ))
+        Ok(revision(&self.hub().patch(APPLICATION, NAMESPACE, app, &patch).await?))
     }
 
     /// Decides what becomes of a cluster's pods of one version, the present ones included.
     pub async fn set_fate(&self, cluster: &str, version: &str, fate: Fate) -> Result<()> {
-        self.bed
-            .kubelet
-            .set_fate(&self.full_name(cluster), version, fate)
-            .await
+        self.bed.kubelet.set_fate(&self.full_name(cluster), version, fate).await
     }
 
     /// Merges labels into a cluster's secret; `null` removes one.
     pub async fn label(&self, cluster: &str, labels: Value) -> Result<()> {
         let patch = json!({"metadata": {"labels": labels}});
-        self.hub()
-            .patch(SECRET, NAMESPACE, &self.full_name(cluster), &patch)
-            .await
-            .map(drop)
+        self.hub().patch(SECRET, NAMESPACE, &self.full_name(cluster), &patch).await.map(drop)
     }
 
     /// Merges a patch into the rollout's `spec`.
     pub async fn edit_rollout(&self, patch: Value) -> Result<()> {
-        self.hub()
-            .patch(ROLLOUT, NAMESPACE, &self.name, &json!({"spec": patch}))
-            .await
-            .map(drop)
+        self.hub().patch(ROLLOUT, NAMESPACE, &self.name, &json!({"spec": patch})).await.map(drop)
     }
 
     /// Merges annotations into the rollout; `null` removes one.
     pub async fn annotate_rollout(&self, annotations: Value) -> Result<()> {
         let patch = json!({"metadata": {"annotations": annotations}});
-        self.hub()
-            .patch(ROLLOUT, NAMESPACE, &self.name, &patch)
-            .await
-            .map(drop)
+        self.hub().patch(ROLLOUT, NAMESPACE, &self.name, &patch).await.map(drop)
     }
 
     /// Merges a patch into the `spec` of the ApplicationSet's template.
     pub async fn edit_template(&self, patch: Value) -> Result<()> {
         let patch = json!({"spec": {"template": {"spec": patch}}});
-        self.hub()
-            .patch(APPLICATION_SET, NAMESPACE, &self.name, &patch)
-            .await
-            .map(drop)
+        self.hub().patch(APPLICATION_SET, NAMESPACE, &self.name, &patch).await.map(drop)
     }
 }

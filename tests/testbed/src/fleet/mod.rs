@@ -56,14 +56,9 @@ impl Fleet {
     pub async fn create_apps(&self) -> Result<()> {
         let clusters = self.spec.clusters.iter();
         try_join_all(clusters.map(|(name, labels)| self.add_cluster(name, labels.clone()))).await?;
-        self.hub()
-            .apply(&self.spec.application_set(&self.name, &self.git.url())?)
-            .await?;
+        self.hub().apply(&self.spec.application_set(&self.name, &self.git.url())?).await?;
         let expected = self.spec.clusters.len() * self.spec.apps.len();
-        self.until("the set has made its apps", |seen| {
-            seen.apps().len() == expected
-        })
-        .await?;
+        self.until("the set has made its apps", |seen| seen.apps().len() == expected).await?;
         eventually("Argo CD has compared every app", || async {
             let seen = self.seen().clone();
             let mut compared = true;
@@ -71,8 +66,7 @@ impl Fleet {
                 let status = text(app, "/status/sync/status");
                 // Argo CD may meet an app before its cluster's secret, and would not look again.
                 if status == "Unknown" {
-                    self.request_refresh(text(app, "/metadata/name"), "normal")
-                        .await?;
+                    self.request_refresh(text(app, "/metadata/name"), "normal").await?;
                 }
                 compared &= matches!(status, "Synced" | "OutOfSync");
             }
@@ -92,10 +86,7 @@ impl Fleet {
                 && text(app, "/status/sync/status") == "Synced"
                 && text(app, "/status/health/status") == "Healthy"
         };
-        self.until("every app is Synced and Healthy", |seen| {
-            seen.apps().iter().all(settled)
-        })
-        .await?;
+        self.until("every app is Synced and Healthy", |seen| seen.apps().iter().all(settled)).await?;
         self.forget_history().await
     }
 
@@ -112,28 +103,16 @@ impl Fleet {
     pub async fn add_cluster(&self, cluster: &str, labels: Value) -> Result<()> {
         let (name, member) = (self.full_name(cluster), &self.bed.member);
         let port = Port::forward_to(member.port).await?;
-        let labels = merged(
-            json!({FLEET_LABEL: self.name, "env": cluster.split('-').next()}),
-            &labels,
-        );
-        let secret =
-            manifests::cluster_secret(&name, &port.url(), &member.token(User::ArgoCd), &labels);
-        self.ports
-            .lock()
-            .unwrap()
-            .insert(cluster.to_owned(), Arc::new(port));
-        member
-            .api
-            .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-            .await?;
+        let labels = merged(json!({FLEET_LABEL: self.name, "env": cluster.split('-').next()}), &labels);
+        let secret = manifests::cluster_secret(&name, &port.url(), &member.token(User::ArgoCd), &labels);
+        self.ports.lock().unwrap().insert(cluster.to_owned(), Arc::new(port));
+        member.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
         self.hub().create(&secret).await.map(drop)
     }
 
     /// Deletes a cluster's secret, upon which the set deletes its apps.
     pub async fn remove_cluster(&self, cluster: &str) -> Result<()> {
-        self.hub()
-            .delete(SECRET, NAMESPACE, &self.full_name(cluster))
-            .await?;
+        self.hub().delete(SECRET, NAMESPACE, &self.full_name(cluster)).await?;
         self.ports.lock().unwrap().remove(cluster);
         Ok(())
     }
@@ -150,10 +129,7 @@ impl Fleet {
 
     /// The name of a cluster's (first) Application.
     pub fn app_name(&self, cluster: &str) -> String {
-        self.app_names(&[cluster])
-            .into_iter()
-            .next()
-            .unwrap_or_default()
+        self.app_names(&[cluster]).into_iter().next().unwrap_or_default()
     }
 
     /// The way to a cluster, which can be cut.
@@ -185,14 +161,7 @@ impl Fleet {
             let name = text(&rollout, "/metadata/name");
             hub.delete(ROLLOUT, NAMESPACE, name).await?;
             // Fails if it is gone already.
-            let _ = hub
-                .patch(
-                    ROLLOUT,
-                    NAMESPACE,
-                    name,
-                    &json!({"metadata": {"finalizers": null}}),
-                )
-                .await;
+            let _ = hub.patch(ROLLOUT, NAMESPACE, name, &json!({"metadata": {"finalizers": null}})).await;
         }
         hub.delete(APPLICATION_SET, NAMESPACE, &self.name).await?;
         hub.delete_all(APPLICATION, NAMESPACE, &ours).await?;
@@ -200,26 +169,15 @@ impl Fleet {
         for cluster in self.clusters() {
             self.port(&cluster).close().await;
             for kind in [DEPLOYMENT, POD] {
-                self.member()
-                    .delete_all(kind, &self.full_name(&cluster), "")
-                    .await?;
+                self.member().delete_all(kind, &self.full_name(&cluster), "").await?;
             }
         }
         Ok(())
     }
 
     fn app_names(&self, clusters: &[impl AsRef<str>]) -> Vec<String> {
-        let clusters = clusters
-            .iter()
-            .map(|cluster| self.full_name(cluster.as_ref()));
-        clusters
-            .flat_map(|cluster| {
-                self.spec
-                    .apps
-                    .iter()
-                    .map(move |app| format!("{cluster}-{app}"))
-            })
-            .collect()
+        let clusters = clusters.iter().map(|cluster| self.full_name(cluster.as_ref()));
+        clusters.flat_map(|cluster| self.spec.apps.iter().map(move |app| format!("{cluster}-{app}"))).collect()
     }
 
     fn seen(&self) -> MutexGuard<'_, Record> {

@@ -44,10 +44,7 @@ impl FleetSpec {
 
     /// Replaces the clusters. Each is labelled `env` with its name up to the first dash.
     pub fn clusters(mut self, names: &[&str]) -> Self {
-        self.clusters = names
-            .iter()
-            .map(|name| ((*name).to_owned(), json!({})))
-            .collect();
+        self.clusters = names.iter().map(|name| ((*name).to_owned(), json!({}))).collect();
         self
     }
 

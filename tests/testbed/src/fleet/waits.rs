@@ -28,28 +28,20 @@ impl Fleet {
     }
 
     /// Waits until `condition` holds. `what` completes the sentence "gave up waiting until".
-    pub async fn until(
-        &self,
-        what: &str,
-        mut condition: impl FnMut(&Record) -> bool,
-    ) -> Result<()> {
+    pub async fn until(&self, what: &str, mut condition: impl FnMut(&Record) -> bool) -> Result<()> {
         wait::until(what, || condition(&self.seen())).await
     }
 
     /// Waits until the rollout is in `phase`, which it may be already.
     pub async fn until_phase(&self, phase: &str) -> Result<Record> {
-        self.until(&format!("the rollout is {phase}"), |seen| {
-            seen.phase() == phase
-        })
-        .await?;
+        self.until(&format!("the rollout is {phase}"), |seen| seen.phase() == phase).await?;
         self.record().await
     }
 
     /// Waits until the rollout's message contains `words`.
     pub async fn until_says(&self, words: &str) -> Result<Record> {
         let what = format!("the rollout says {words:?}");
-        self.until(&what, |seen| seen.message().contains(words))
-            .await?;
+        self.until(&what, |seen| seen.message().contains(words)).await?;
         self.record().await
     }
 
@@ -63,40 +55,29 @@ impl Fleet {
     /// Waits until the rollout lists a cluster under `attention`, as `kind`.
     pub async fn until_concern(&self, kind: &str, cluster: &str) -> Result<Record> {
         let what = format!("the status lists {cluster} as {kind}");
-        self.until(&what, |seen| !seen.concern(kind, cluster).is_null())
-            .await?;
+        self.until(&what, |seen| !seen.concern(kind, cluster).is_null()).await?;
         self.record().await
     }
 
     /// Waits until a cluster is ready on `version`.
     pub async fn until_runs(&self, cluster: &str, version: &str) -> Result<()> {
-        self.until(&format!("{cluster} runs {version}"), |seen| {
-            seen.runs(cluster, version)
-        })
-        .await
+        self.until(&format!("{cluster} runs {version}"), |seen| seen.runs(cluster, version)).await
     }
 
     /// Waits until a cluster has been given `version`, ready or not.
     pub async fn until_given(&self, cluster: &str, version: &str) -> Result<()> {
         let what = format!("{cluster} is given {version}");
-        self.until(&what, |seen| seen.versions(cluster).contains(&version))
-            .await
+        self.until(&what, |seen| seen.versions(cluster).contains(&version)).await
     }
 
     /// Waits until every cluster is ready on `version`, and the rollout has turned Healthy since.
     pub async fn until_released(&self, version: &str) -> Result<Record> {
         let clusters = self.clusters();
-        self.until(
-            &format!("{version} is everywhere and the rollout is Healthy"),
-            |seen| {
-                let reported = revision(seen.rollout());
-                let arrived = |cluster: &String| {
-                    seen.running_since(cluster, version)
-                        .is_some_and(|ready| ready < reported)
-                };
-                seen.phase() == "Healthy" && clusters.iter().all(arrived)
-            },
-        )
+        self.until(&format!("{version} is everywhere and the rollout is Healthy"), |seen| {
+            let reported = revision(seen.rollout());
+            let arrived = |cluster: &String| seen.running_since(cluster, version).is_some_and(|ready| ready < reported);
+            seen.phase() == "Healthy" && clusters.iter().all(arrived)
+        })
         .await?;
         self.record().await
     }
@@ -120,16 +101,10 @@ impl Fleet {
     /// The fleet's objects of a recorded kind, from the API server.
     pub(super) async fn live(&self, kind: Kind<'_>) -> Result<Vec<Value>> {
         let (listed, starts_with_fleet) = match kind {
-            DEPLOYMENT => (
-                self.member().list(kind, "", "").await,
-                "/metadata/namespace",
-            ),
+            DEPLOYMENT => (self.member().list(kind, "", "").await, "/metadata/namespace"),
             APPLICATION => {
                 let ours = format!("{}={}", super::FLEET_LABEL, self.name);
-                (
-                    self.hub().list(kind, NAMESPACE, &ours).await,
-                    "/metadata/name",
-                )
+                (self.hub().list(kind, NAMESPACE, &ours).await, "/metadata/name")
             }
             _ => (self.hub().list(kind, NAMESPACE, "").await, "/metadata/name"),
         };
@@ -137,8 +112,7 @@ impl Fleet {
             Err(error) if is_unknown_kind(&error) => Vec::new(),
             other => other?,
         };
-        objects
-            .retain(|object| text(object, starts_with_fleet).split('-').next() == Some(&self.name));
+        objects.retain(|object| text(object, starts_with_fleet).split('-').next() == Some(&self.name));
         Ok(objects)
     }
 }

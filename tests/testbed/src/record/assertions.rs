@@ -18,9 +18,7 @@ impl Record {
         let ran = self.ran();
         let of = |group: &[&str]| {
             let given = ran.iter().filter(|ran| ran.version == version);
-            given
-                .filter(|ran| group.contains(&ran.cluster.as_str()))
-                .collect::<Vec<_>>()
+            given.filter(|ran| group.contains(&ran.cluster.as_str())).collect::<Vec<_>>()
         };
         for (earlier, later) in groups.iter().zip(groups.iter().skip(1)) {
             for first in of(earlier) {
@@ -45,10 +43,7 @@ impl Record {
     #[track_caller]
     pub fn assert_never_ran(&self, version: &str, clusters: &[&str]) {
         for cluster in clusters {
-            assert!(
-                !self.versions(cluster).contains(&version),
-                "{cluster} ran {version}"
-            );
+            assert!(!self.versions(cluster).contains(&version), "{cluster} ran {version}");
         }
     }
 
@@ -69,11 +64,7 @@ impl Record {
         let syncs = self.syncs();
         let counted = names.map(|app| (app, syncs.iter().filter(|sync| sync.app == app).count()));
         assert!(!expected.is_empty(), "the fleet has no apps");
-        assert_eq!(
-            counted.collect::<BTreeMap<_, _>>(),
-            expected,
-            "syncs of each app"
-        );
+        assert_eq!(counted.collect::<BTreeMap<_, _>>(), expected, "syncs of each app");
         for sync in syncs {
             assert!(!sync.pins().is_empty(), "a sync of {} has no pin", sync.app);
         }

@@ -55,10 +55,7 @@ impl SyncRequest {
     /// The revisions that it names, for one source or several.
     pub fn pins(&self) -> Vec<&str> {
         let several = items(&self.operation, "/sync/revisions").iter();
-        several
-            .chain(self.operation.pointer("/sync/revision"))
-            .filter_map(Value::as_str)
-            .collect()
+        several.chain(self.operation.pointer("/sync/revision")).filter_map(Value::as_str).collect()
     }
 }
 
@@ -89,10 +86,7 @@ impl Record {
 
     /// Every version that a Deployment was set to, oldest first.
     pub fn ran(&self) -> Vec<&Ran> {
-        self.ran
-            .iter()
-            .filter(|ran| ran.started > self.since)
-            .collect()
+        self.ran.iter().filter(|ran| ran.started > self.since).collect()
     }
 
     /// The versions that a cluster was given, oldest first.
@@ -117,9 +111,7 @@ impl Record {
     pub fn running_since(&self, cluster: &str, version: &str) -> Option<u64> {
         let here = self.ran.iter().filter(|ran| ran.cluster == cluster);
         let latest: BTreeMap<_, _> = here.map(|ran| (&ran.deployment, ran)).collect();
-        let ready = latest
-            .values()
-            .map(|ran| ran.ready.filter(|_| ran.version == version));
+        let ready = latest.values().map(|ran| ran.ready.filter(|_| ran.version == version));
         ready.collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
@@ -129,72 +121,40 @@ impl Record {
 
     /// Every sync request, oldest first.
     pub fn syncs(&self) -> Vec<&SyncRequest> {
-        self.syncs
-            .iter()
-            .filter(|sync| sync.requested > self.since)
-            .collect()
+        self.syncs.iter().filter(|sync| sync.requested > self.since).collect()
     }
 
     pub fn syncs_of(&self, cluster: &str) -> Vec<&SyncRequest> {
-        self.syncs()
-            .into_iter()
-            .filter(|sync| sync.cluster == cluster)
-            .collect()
+        self.syncs().into_iter().filter(|sync| sync.cluster == cluster).collect()
     }
 
     /// The most of `clusters` that were ever in flight at once. A cluster is in flight while an
     /// app of it has an operation, and while a Deployment is on its way to a version.
     pub fn most_in_flight(&self, clusters: &[&str]) -> usize {
-        let syncing = self
-            .syncs()
-            .into_iter()
-            .map(|sync| (&sync.cluster, sync.requested, sync.ended));
+        let syncing = self.syncs().into_iter().map(|sync| (&sync.cluster, sync.requested, sync.ended));
         let rolling = self.ran().into_iter().map(|ran| {
-            let same =
-                |next: &&Ran| (&next.cluster, &next.deployment) == (&ran.cluster, &ran.deployment);
-            let replaced = self
-                .ran
-                .iter()
-                .filter(same)
-                .find(|next| next.started > ran.started);
-            (
-                &ran.cluster,
-                ran.started,
-                ran.ready.or(replaced.map(|next| next.started)),
-            )
+            let same = |next: &&Ran| (&next.cluster, &next.deployment) == (&ran.cluster, &ran.deployment);
+            let replaced = self.ran.iter().filter(same).find(|next| next.started > ran.started);
+            (&ran.cluster, ran.started, ran.ready.or(replaced.map(|next| next.started)))
         });
-        let spans: Vec<_> = syncing
-            .chain(rolling)
-            .filter(|(cluster, ..)| clusters.contains(&cluster.as_str()))
-            .collect();
+        let spans: Vec<_> =
+            syncing.chain(rolling).filter(|(cluster, ..)| clusters.contains(&cluster.as_str())).collect();
         let in_flight_at = |moment: u64| {
-            let open = spans
-                .iter()
-                .filter(|(_, from, to)| *from <= moment && to.is_none_or(|to| moment < to));
-            open.map(|(cluster, ..)| cluster)
-                .collect::<BTreeSet<_>>()
-                .len()
+            let open = spans.iter().filter(|(_, from, to)| *from <= moment && to.is_none_or(|to| moment < to));
+            open.map(|(cluster, ..)| cluster).collect::<BTreeSet<_>>().len()
         };
-        spans
-            .iter()
-            .map(|(_, from, _)| in_flight_at(*from))
-            .max()
-            .unwrap_or(0)
+        spans.iter().map(|(_, from, _)| in_flight_at(*from)).max().unwrap_or(0)
     }
 
     /// The Applications that exist now.
     pub fn apps(&self) -> Vec<&Value> {
-        self.apps
-            .values()
-            .filter_map(|history| current(history))
-            .collect()
+        self.apps.values().filter_map(|history| current(history)).collect()
     }
 
     /// A cluster's (first) Application; `null` if it has none.
     pub fn app(&self, cluster: &str) -> &Value {
         let mut apps = self.apps().into_iter();
-        apps.find(|app| self.cluster_of(app) == cluster)
-            .unwrap_or(&Value::Null)
+        apps.find(|app| self.cluster_of(app) == cluster).unwrap_or(&Value::Null)
     }
 
     /// The fleet's own rollout; `null` if it has none.
@@ -204,10 +164,7 @@ impl Record {
 
     /// Another rollout whose name starts with the fleet's and a dash.
     pub fn rollout_named(&self, name: &str) -> &Value {
-        self.rollouts
-            .get(name)
-            .and_then(|history| current(history))
-            .unwrap_or(&Value::Null)
+        self.rollouts.get(name).and_then(|history| current(history)).unwrap_or(&Value::Null)
     }
 
     pub fn phase(&self) -> &str {
@@ -226,8 +183,7 @@ impl Record {
     /// The rollout's `attention` entry of one kind for a cluster; `null` if there is none.
     pub fn concern(&self, kind: &str, cluster: &str) -> &Value {
         let mut entries = items(self.rollout(), "/status/attention").iter();
-        let found = entries
-            .find(|entry| entry["kind"] == kind && self.short(text(entry, "/cluster")) == cluster);
+        let found = entries.find(|entry| entry["kind"] == kind && self.short(text(entry, "/cluster")) == cluster);
         found.unwrap_or(&Value::Null)
     }
 
@@ -248,13 +204,8 @@ impl Record {
 
     /// The newest revision recorded: whatever a test does next comes after it.
     pub fn now(&self) -> u64 {
-        let histories = [&self.apps, &self.rollouts, &self.deployments]
-            .into_iter()
-            .flat_map(BTreeMap::values);
-        histories
-            .filter_map(|history| Some(history.last()?.revision))
-            .max()
-            .unwrap_or(0)
+        let histories = [&self.apps, &self.rollouts, &self.deployments].into_iter().flat_map(BTreeMap::values);
+        histories.filter_map(|history| Some(history.last()?.revision)).max().unwrap_or(0)
     }
 
     pub(crate) fn forget_history(&mut self) {
@@ -268,9 +219,7 @@ impl Record {
             ROLLOUT => &self.rollouts,
             _ => &self.deployments,
         };
-        let last = histories
-            .get(&key(kind, object))
-            .and_then(|history| history.last());
+        let last = histories.get(&key(kind, object)).and_then(|history| history.last());
         last.is_some_and(|last| last.revision >= revision(object))
     }
 
@@ -280,12 +229,7 @@ impl Record {
         if self.has_seen(kind, &object) {
             return;
         }
-        let change = Change {
-            revision: revision(&object),
-            seen_at: Instant::now(),
-            object: Arc::new(object),
-            deleted,
-        };
+        let change = Change { revision: revision(&object), seen_at: Instant::now(), object: Arc::new(object), deleted };
         let histories = match kind {
             APPLICATION => {
                 self.note_operation(&change);
@@ -297,21 +241,14 @@ impl Record {
                 &mut self.deployments
             }
         };
-        histories
-            .entry(key(kind, &change.object))
-            .or_default()
-            .push(change);
+        histories.entry(key(kind, &change.object)).or_default().push(change);
     }
 
     fn note_operation(&mut self, change: &Change) {
         let app = &*change.object;
         let name = text(app, "/metadata/name");
         let operation = app.get("operation").filter(|_| !change.deleted);
-        if let Some(open) = self
-            .syncs
-            .iter_mut()
-            .rfind(|sync| sync.app == name && sync.ended.is_none())
-        {
+        if let Some(open) = self.syncs.iter_mut().rfind(|sync| sync.app == name && sync.ended.is_none()) {
             if operation == Some(&open.operation) {
                 return;
             }
@@ -336,12 +273,7 @@ impl Record {
         let cluster = self.short(text(deployment, "/metadata/namespace"));
         let (name, version) = (text(deployment, "/metadata/name"), version_of(deployment));
         let is_this = |ran: &Ran| ran.cluster == cluster && ran.deployment == name;
-        if self
-            .ran
-            .iter()
-            .rfind(|ran| is_this(ran))
-            .is_none_or(|last| last.version != version)
-        {
+        if self.ran.iter().rfind(|ran| is_this(ran)).is_none_or(|last| last.version != version) {
             self.ran.push(Ran {
                 cluster: cluster.to_owned(),
                 deployment: name.to_owned(),
@@ -362,11 +294,7 @@ impl Record {
     }
 
     fn recent<'a>(&self, history: Option<&'a Vec<Change>>) -> Vec<&'a Change> {
-        history
-            .into_iter()
-            .flatten()
-            .filter(|change| change.revision > self.since)
-            .collect()
+        history.into_iter().flatten().filter(|change| change.revision > self.since).collect()
     }
 
     fn cluster_of<'a>(&self, app: &'a Value) -> &'a str {
@@ -374,8 +302,7 @@ impl Record {
     }
 
     fn short<'a>(&self, name: &'a str) -> &'a str {
-        name.strip_prefix(&self.fleet)
-            .map_or(name, |rest| rest.trim_start_matches('-'))
+        name.strip_prefix(&self.fleet).map_or(name, |rest| rest.trim_start_matches('-'))
     }
 }
 
@@ -388,16 +315,11 @@ fn key(kind: Kind, object: &Value) -> String {
 }
 
 fn current(history: &[Change]) -> Option<&Value> {
-    history
-        .last()
-        .filter(|last| !last.deleted)
-        .map(|last| &*last.object)
+    history.last().filter(|last| !last.deleted).map(|last| &*last.object)
 }
 
 fn is_rolled_out(deployment: &Value) -> bool {
     let (status, wanted) = (&deployment["status"], &deployment["spec"]["replicas"]);
     status["observedGeneration"] == deployment["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "availableReplicas"]
-            .iter()
-            .all(|count| status[count] == *wanted)
+        && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted)
 }

@@ -12,51 +12,33 @@ impl fmt::Display for Record {
         let mut lines = Vec::new();
         for ran in self.ran() {
             let what = format!("{}/{}", ran.cluster, ran.deployment);
-            lines.push((
-                ran.started,
-                ran.started_at,
-                format!("{what} is given {}", ran.version),
-            ));
+            lines.push((ran.started, ran.started_at, format!("{what} is given {}", ran.version)));
             if let Some((ready, at)) = ran.ready.zip(ran.ready_at) {
                 lines.push((ready, at, format!("{what} is ready on {}", ran.version)));
             }
         }
         for sync in self.syncs() {
-            let line = format!(
-                "{} is asked to sync to {:.7}",
-                sync.app,
-                sync.pins().join(" ")
-            );
+            let line = format!("{} is asked to sync to {:.7}", sync.app, sync.pins().join(" "));
             lines.push((sync.requested, sync.requested_at, line));
         }
         let mut summarise = |history: &[Change], summary: fn(&Value) -> String| {
             let mut said = String::new();
             for change in history {
-                let line = format!(
-                    "{}: {}",
-                    text(&change.object, "/metadata/name"),
-                    summary(&change.object)
-                );
+                let line = format!("{}: {}", text(&change.object, "/metadata/name"), summary(&change.object));
                 if line != said && change.revision > self.since {
                     lines.push((change.revision, change.seen_at, line.clone()));
                 }
                 said = line;
             }
         };
-        self.apps
-            .values()
-            .for_each(|history| summarise(history, app_summary));
-        self.rollouts
-            .values()
-            .for_each(|history| summarise(history, rollout_summary));
+        self.apps.values().for_each(|history| summarise(history, app_summary));
+        self.rollouts.values().for_each(|history| summarise(history, rollout_summary));
 
         lines.sort();
         let Some(start) = lines.iter().map(|(_, at, _)| *at).min() else {
             return writeln!(f, "nothing happened");
         };
-        lines.iter().try_for_each(|(_, at, line)| {
-            writeln!(f, "{:7.2}s  {line}", (*at - start).as_secs_f32())
-        })
+        lines.iter().try_for_each(|(_, at, line)| writeln!(f, "{:7.2}s  {line}", (*at - start).as_secs_f32()))
     }
 }
 
@@ -69,18 +51,10 @@ fn app_summary(app: &Value) -> String {
         text(app, "/status/operationState/phase"),
         text(app, "/status/operationState/message"),
         text(app, "/status/conditions/0/message"),
-        if app["metadata"]["annotations"]["argocd.argoproj.io/refresh"].is_null() {
-            ""
-        } else {
-            "(refreshing)"
-        },
+        if app["metadata"]["annotations"]["argocd.argoproj.io/refresh"].is_null() { "" } else { "(refreshing)" },
     )
 }
 
 fn rollout_summary(rollout: &Value) -> String {
-    format!(
-        "** {}: {}",
-        text(rollout, "/status/phase"),
-        text(rollout, "/status/message")
-    )
+    format!("** {}: {}", text(rollout, "/status/phase"), text(rollout, "/status/message"))
 }
