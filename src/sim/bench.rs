@@ -19,7 +19,10 @@ struct Args {
     /// Instead of timing the planner, run trials for so many seconds
     #[arg(long, value_name = "SECONDS")]
     soak: Option<u64>,
-    /// The first seed of the soak
+    /// Instead of timing the planner, run so many trials
+    #[arg(long, value_name = "N", conflicts_with = "soak")]
+    seeds: Option<u64>,
+    /// The seed of the first trial
     #[arg(long, value_name = "SEED", default_value_t = 0)]
     from: u64,
     /// The fleet on which to time the planner
@@ -33,15 +36,16 @@ struct Args {
 /// For this crate's own benchmarks. It is unstable, and may change or go in any release.
 pub fn main() -> ExitCode {
     let args = Args::parse();
-    match args.soak {
-        Some(seconds) => soak(args.from, Duration::from_secs(seconds)),
-        None => time_planner(args.clusters).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+    match (args.soak, args.seeds) {
+        (Some(seconds), _) => soak(args.from, u64::MAX, Duration::from_secs(seconds)),
+        (_, Some(seeds)) => soak(args.from, seeds, Duration::MAX),
+        _ => time_planner(args.clusters).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
     }
 }
 
-fn soak(first: u64, length: Duration) -> ExitCode {
+fn soak(first: u64, seeds: u64, length: Duration) -> ExitCode {
     let began = Instant::now();
-    let (count, failure) = trial::run_from(first, |_| began.elapsed() < length);
+    let (count, failure) = trial::run_from(first, |seed| seed - first < seeds && began.elapsed() < length);
     println!("ran {count} seeds from {first} in {:.0?}", began.elapsed());
     failure.map_or(ExitCode::SUCCESS, |failure| {
         println!("{failure}");

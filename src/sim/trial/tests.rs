@@ -12,7 +12,8 @@ use crate::model::{Clusters, Time, WorkloadKind};
 use crate::plan;
 use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 
-const SEEDS: u64 = 500;
+/// Few, since this build is not optimised. `scripts/trials` runs thousands.
+const SEEDS: u64 = 150;
 
 /// One seed, or `FIRST..END`.
 fn seeds() -> Range<u64> {
