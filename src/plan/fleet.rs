@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::api::selector::Labels;
 use crate::api::status::Concern;
 use crate::api::strategy::{Claim, Stage, Strategy};
-use crate::model::ledger::{Entry, Standing};
+use crate::model::ledger::{Cause, Entry, Standing};
 use crate::model::{
     App, Cluster, Health, OperationPhase, Pins, Record, Roster, SKIP_LABEL, Snapshot, SyncStatus, Target, WorkloadKind,
     fingerprint,
@@ -238,6 +238,12 @@ impl<'a> Member<'a> {
         };
         let rested = self.app.seen.rested_at.as_ref() == Some(reported);
         rested || (self.deployed() == Some(reported) && self.entry.was_synced && !self.app.is_busy())
+    }
+
+    /// Its sync hung until the deadline, and Argo CD cannot compare it. Unknown alone may be a commit that does not render.
+    pub fn went_silent(&self) -> bool {
+        let hung = self.entry.standing == Standing::Failed(Cause::Deadline) && self.entry.unsettled;
+        hung && self.status == SyncStatus::Unknown
     }
 
     /// It failed in a stage, as opposed to while it caught up.

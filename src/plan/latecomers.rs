@@ -10,7 +10,7 @@ use crate::model::SyncStatus;
 use crate::model::ledger::{Back, Deferral, Purpose, Standing, Step};
 
 use super::Planner;
-use super::fleet::{Member, Targets};
+use super::fleet::Targets;
 use super::outlook::Outlook;
 use super::release::quiet_at;
 
@@ -37,6 +37,10 @@ impl Planner<'_> {
             }
             self.roster_changed = true;
         }
+        self.mark_missed_turns();
+    }
+
+    fn mark_missed_turns(&mut self) {
         let active = self.is_active();
         for member in self.members.iter_mut().filter(|member| member.is_pending() && member.entry.flight.is_none()) {
             let turn_is_ahead =
@@ -53,6 +57,8 @@ impl Planner<'_> {
         if self.status.run.is_none() {
             return;
         }
+        // A stage may have opened in this very plan.
+        self.mark_missed_turns();
         let edited =
             self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
         let may_join = !edited && !self.release.edited_since_good;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::api::status::WaitReason;
-use crate::model::ledger::{Cause, Flight, Purpose, Standing, Step};
+use crate::model::ledger::{Flight, Purpose, Step};
 use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus};
 
 use super::Planner;
@@ -131,8 +131,7 @@ impl Planner<'_> {
             return Some(Verdict::Going);
         }
         let member = &self.members[i];
-        let went_silent =
-            member.entry.standing == Standing::Failed(Cause::Deadline) && member.status == SyncStatus::Unknown;
+        let went_silent = member.went_silent();
         if flight.purpose == Purpose::Rollback && (went_silent || member.problem().is_some()) {
             let why = Self::why_unknown(member);
             self.wait_in_flight(i, WaitReason::Comparison, || format!("returns as soon as it can be reached. {why}"));

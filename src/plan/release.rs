@@ -51,7 +51,8 @@ impl Planner<'_> {
             self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
         let is_owed = self.status.run.is_none() || self.status.next_run.is_some();
         let is_offered = self.upstream_has_news();
-        if triggers.is_empty() && !is_owed && !is_offered && !(is_edited && self.has_succeeded()) {
+        let is_due = !triggers.is_empty() || is_owed || is_offered || (is_edited && self.has_succeeded());
+        if !is_due {
             return false;
         }
         if was_active {

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use crate::api::request::{Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, WaitReason};
-use crate::model::ledger::{Back, Cause, Purpose, Standing, Step};
-use crate::model::{EventKind, ObjectRef, Roster, SyncStatus, Target, WorkloadKind};
+use crate::model::ledger::{Back, Cause, Purpose, Step};
+use crate::model::{EventKind, ObjectRef, OperationPhase, Roster, Target, WorkloadKind};
 
 use super::budget::Slots;
 use super::fleet::Member;
@@ -211,8 +211,7 @@ impl Planner<'_> {
         let has_workloads = self.stage_of(i).workloads.is_some();
         let member = &mut self.members[i];
         member.entry.back = Back::Failed(cause);
-        let is_silent =
-            member.entry.standing == Standing::Failed(Cause::Deadline) && member.status == SyncStatus::Unknown;
+        let is_silent = member.went_silent();
         match member.entry.flight.map(|flight| flight.step) {
             Some(step) if cause == Cause::Deadline && step != Step::Settling => {}
             _ if cause == Cause::Sync && is_silent && member.entry.attempt < MAX_ATTEMPTS => {
@@ -273,6 +272,10 @@ impl Member<'_> {
         let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
         let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
         let differs = differs || (self.record.good.is_none() && self.entry.unsettled);
+        // Someone else's sync that failed may have applied all the same, and leaves no history.
+        let failed = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase == OperationPhase::Failed);
+        let tried = failed.and_then(|operation| operation.target.as_ref());
+        let differs = differs || tried.is_some_and(|tried| Some(tried) != self.record.good.as_ref());
         self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
     }
 

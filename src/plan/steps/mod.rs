@@ -101,7 +101,8 @@ impl Planner<'_> {
         if !self.has_applied(i, flight, workload) {
             return Steps::Moving;
         }
-        if !finished && !(is_wanted && self.may_act(flight.purpose)) {
+        let may_move = is_wanted && self.may_act(flight.purpose);
+        if !finished && !may_move {
             return stopped;
         }
         self.step(i, flight, workload)

@@ -106,3 +106,18 @@ fn an_unrelated_commit_does_not_bring_back_what_was_undone_after_a_failure() {
     s.request(Verb::Undo, "prod-2").settle().commit(Change::unrelated()).settle();
     assert_eq!((s.versions().as_str(), s.run_number()), ("v2 v2 v1 v1", 2));
 }
+
+#[test]
+fn rollback_all_returns_an_app_that_someone_elses_failed_sync_changed() {
+    let mut s = standard("onFailure: RollbackAll");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails)).sync_by_hand("prod-3").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::RolledBack));
+}
+
+#[test]
+fn a_commit_that_does_not_render_keeps_no_reachable_cluster_from_returning() {
+    let mut s = standard("onFailure: RollbackAll");
+    s.commit(Change::flawed("v2", Flaw::NeverReady)).until_runs("canary", "v2").run("1m");
+    s.commit(Change::flawed("v3", Flaw::DoesNotRender)).settle();
+    assert_eq!(s.syncs(), "canary=v2 canary=v1");
+}

@@ -108,7 +108,9 @@ impl Case<'_> {
         let run = &memory.run;
         let last_success = self.memory.successes.range(..self.run.number).next_back();
         let synced = run.syncs.iter().any(|(purpose, _)| *purpose == Purpose::Release);
-        let received = synced || memory.applied_at > last_success.map(|(_, success)| success.at).unwrap_or_default();
+        let received = synced
+            || self.memory.rosters_lost
+            || memory.applied_at > last_success.map(|(_, success)| success.at).unwrap_or_default();
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
         let joined_late = memory.meddled_at.is_some() && self.entry(app).is_none_or(|entry| entry.late);
         // Its failure counts against the stage that synced it, and no other.
