@@ -42,6 +42,15 @@ impl Planner<'_> {
         self.wind_down(i, flight);
     }
 
+    /// What stays of a flight that is given up. A queued one may have taken over the slot of a sync that still runs.
+    pub(super) fn left_over(&self, i: usize) -> Option<Flight> {
+        let flight = Flight { purpose: Purpose::Earlier, ..self.members[i].entry.flight? };
+        match flight.step {
+            Step::Queued => self.own_running(i).map(|_| Flight { step: Step::Syncing, held: None, ..flight }),
+            _ => Some(flight),
+        }
+    }
+
     /// Ends a flight that no longer counts for anything, once its cluster has come to rest.
     pub(super) fn wind_down(&mut self, i: usize, flight: Flight) {
         let (member, stage) = (&self.members[i], self.stage_of(i));
@@ -128,7 +137,10 @@ impl Planner<'_> {
         match &app.operation {
             _ if !trouble.is_empty() => trouble,
             Some(operation) if operation.id.is_none() && !operation.has_ended() => {
-                ": someone else's operation was still running".to_owned()
+                format!(
+                    ": someone else's operation was still running (to end it: argocd app terminate-op {})",
+                    app.name
+                )
             }
             Some(operation) if operation.phase != OperationPhase::Succeeded => {
                 format!(": its sync did not finish (is the cluster reachable?){}", aside(&operation.message))

@@ -225,9 +225,10 @@ impl<'a> Planner<'a> {
         let done_at = healthy_since.map(|since| {
             if proof {
                 since.max(seen.status_since) + stage.min_healthy
-            } else if misread || (disturbed && recovered_late) {
+            } else if misread {
                 since + stage.min_healthy
-            } else if disturbed && !proof_may_come {
+            } else if disturbed && (recovered_late || !proof_may_come) {
+                // Even a late recovery may be the release before's, in a comparison that the sync overtook.
                 since + stage.min_healthy.max(NEXT_COMPARISON)
             } else {
                 since + stage.min_healthy.max(STALE_STATUS)

@@ -82,11 +82,23 @@ impl Planner<'_> {
         for (at, apps) in wanted {
             let leg = &self.legs[at];
             let mut slots = self.slots(at, &self.domain_sizes(leg));
+            let mut earlier_slots = BTreeMap::new();
             for (group, &i) in leg.groups.iter().flat_map(|group| group.apps.iter().map(move |i| (group, i))) {
                 let Some(&purpose) = apps.get(&i) else {
                     continue;
                 };
-                if slots.has_room_for(group) && self.window_is_open(i, purpose, at) && slots.take(group) {
+                if !slots.has_room_for(group) || !self.window_is_open(i, purpose, at) {
+                    continue;
+                }
+                // A repair also needs a slot in the earlier stage that took its cluster.
+                let took_it = Some(self.leg_of(i)).filter(|&took_it| purpose == Purpose::Repair && took_it != at);
+                let fits = took_it.is_none_or(|took_it| {
+                    let leg = &self.legs[took_it];
+                    let slots =
+                        earlier_slots.entry(took_it).or_insert_with(|| self.slots(took_it, &self.domain_sizes(leg)));
+                    leg.group_at(group.site).is_none_or(|group| slots.take(group))
+                });
+                if fits && slots.take(group) {
                     self.admit_on_the_side(i, purpose);
                 }
             }
@@ -145,8 +157,9 @@ impl Planner<'_> {
         }
         let repair = member.entry.repair;
         let is_calm = repair.is_some_and(|repair| member.app.seen.status_since >= repair.at + LONGEST_BACKOFF);
-        // Syncing what a failed run left behind would give that release another go.
-        let is_safe = member.deployed().is_some() && !(self.is_halted() && member.is_unproven());
+        // Syncing what an unfinished run left behind would give that release another go, in the next run too.
+        let is_left_over = self.is_halted() || (member.is_pending() && !self.has_succeeded());
+        let is_safe = member.deployed().is_some() && !(is_left_over && member.is_unproven());
         if !member.has_drifted() || !is_safe || member.app.is_busy() || member.problem().is_some() {
             return None;
         }

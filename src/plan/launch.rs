@@ -106,7 +106,9 @@ impl Planner<'_> {
     }
 
     fn call_off(&mut self, i: usize) {
-        self.members[i].entry.flight = None;
+        // A rollback is admitted again for as long as it has a flight.
+        let flight = self.left_over(i).filter(|_| !self.members[i].entry.flies_for(Purpose::Rollback));
+        self.members[i].entry.flight = flight;
         self.out.plan_again();
     }
 
@@ -128,6 +130,12 @@ impl Planner<'_> {
                 return Some(self.judge_operation(i, earlier));
             }
             self.wait_for_other_operation(i);
+            return Some(Verdict::Going);
+        }
+        if flight.purpose == Purpose::Rollback && self.was_synced_back(i) {
+            self.members[i].entry.unsettled = false;
+            self.set_step(i, Step::Settling);
+            self.out.plan_again();
             return Some(Verdict::Going);
         }
         let member = &self.members[i];
@@ -163,6 +171,14 @@ impl Planner<'_> {
             return Some(Verdict::Held);
         }
         (!self.claim_clone_sets(i, flight)).then_some(Verdict::Going)
+    }
+
+    /// A sync of this run has returned it already, and a skip cut the wait for its health short.
+    fn was_synced_back(&self, i: usize) -> bool {
+        let member = &self.members[i];
+        let id = member.app.operation.as_ref().and_then(|operation| operation.id.as_ref());
+        id.is_some_and(|id| id.rollout == self.uid && id.run == self.run_number())
+            && member.was_synced_for_us(member.record.good.as_ref())
     }
 
     fn start_sync(&mut self, i: usize, purpose: Purpose) {

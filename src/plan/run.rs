@@ -1,8 +1,8 @@
 //! The beginning and the end of a run, and what one hands on to the next.
 
 use crate::api::status::{NextRun, Outcome, Pin, Run};
-use crate::model::ledger::{Entry, Flight, Purpose, Standing, Step};
-use crate::model::{EventKind, Health, PinKey, Pins, SyncStatus, Target};
+use crate::model::ledger::{Entry, Purpose, Standing, Step};
+use crate::model::{Effect, EventKind, Health, PinKey, Pins, SyncStatus, Target, WorkloadVerb};
 
 use super::fleet::{Member, Targets, is_at_ease};
 use super::layout::Leg;
@@ -22,6 +22,7 @@ impl Planner<'_> {
         let mut targets = Targets::default();
         for i in 0..self.members.len() {
             let failed_in = (has_failed && self.members[i].failed_a_stage()).then(|| self.stage_of(i).name.clone());
+            let flight = self.left_over(i);
             let member = &mut self.members[i];
             // The good pins with sources that no run has passed are no good target.
             member.fold(self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good));
@@ -36,8 +37,6 @@ impl Planner<'_> {
             if member.app.problem.is_none() {
                 record.sources = member.app.sources.clone();
             }
-            let flight = member.entry.flight.filter(|flight| flight.step != Step::Queued);
-            let flight = flight.map(|flight| Flight { purpose: Purpose::Earlier, ..flight });
             member.entry = Entry {
                 flight,
                 marked: member.entry.marked,
@@ -106,9 +105,19 @@ impl Planner<'_> {
                     _ => format!("the release reached {}", counted(synced, "app")),
                 };
                 self.out.event(EventKind::RunSucceeded, format!("run {number} succeeded: {detail}"));
-                self.record_success();
+                return self.record_success();
             }
         }
+        self.withdraw_steps();
+    }
+
+    /// This plan judged the flights while the run still went on. The next asks again for what may still move.
+    fn withdraw_steps(&mut self) {
+        let moves = |verb: &WorkloadVerb| {
+            matches!(verb, WorkloadVerb::Approve { .. } | WorkloadVerb::Resume | WorkloadVerb::Release)
+        };
+        self.out.effects.retain(|effect| !matches!(effect, Effect::Workload(action) if moves(&action.verb)));
+        self.out.plan_again();
     }
 
     pub(super) fn supersede(&mut self, cause: String) {

@@ -40,6 +40,8 @@ pub enum Action {
         partial: bool,
     },
     ConfirmPruning(String),
+    /// `argocd app terminate-op`.
+    Terminate(String),
     /// Someone edits one of the app's resources in its cluster.
     Drift(String),
     /// Whether a mutating webhook keeps the app OutOfSync.
@@ -142,6 +144,10 @@ impl World {
                 let id = app(&name)?;
                 self.apps[id].running.as_mut()?.prune_confirmed = true;
                 self.nudge_operation(id);
+            }
+            Action::Terminate(name) => {
+                let id = app(&name)?;
+                self.terminate(id);
             }
             Action::Drift(name) => {
                 let id = app(&name)?;

@@ -85,3 +85,12 @@ fn an_earlier_runs_wait_for_a_person_is_named_and_stops_the_clock() {
     s.act(Action::EditTemplate(Change::to("v3"), None)).run("1h");
     assert_eq!((s.run_number(), s.waiting_on()), (3, Some(WaitReason::PruneConfirmation)));
 }
+
+#[test]
+fn a_sync_keeps_its_slot_through_several_superseded_runs() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync).touching("b-web")).until(|s| s.app("b").is_busy());
+    s.request(Verb::Expedite, "").until(|s| s.run_number() == 3).run("2s");
+    s.act(Action::EditTemplate(Change::to("v3"), None)).until(|s| s.syncs().contains("a="));
+    assert!(s.applied().starts_with("b=v2"), "{}", s.applied());
+}

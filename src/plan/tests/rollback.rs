@@ -121,3 +121,11 @@ fn a_commit_that_does_not_render_keeps_no_reachable_cluster_from_returning() {
     s.commit(Change::flawed("v3", Flaw::DoesNotRender)).settle();
     assert_eq!(s.syncs(), "canary=v2 canary=v1");
 }
+
+#[test]
+fn a_skip_after_the_sync_back_causes_no_second_one() {
+    let mut s = Scenario::new(Fleet::of("canary"), "minHealthy: 1m");
+    s.release("v2").settle().request(Verb::Rollback, "").until_runs("canary", "v1").run("10s");
+    s.label("canary", "echelon.dev/skip=true").run("5m").label("canary", "echelon.dev/skip-").settle();
+    assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2 canary=v1", Phase::RolledBack));
+}

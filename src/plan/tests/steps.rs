@@ -108,3 +108,11 @@ fn steps_of_a_cluster_that_was_synced_by_hand_wait_for_the_stages_approval() {
     assert_eq!((s.driven().as_str(), s.waiting_on()), ("", Some(WaitReason::Approval)));
     assert_eq!(s.request(Verb::Approve, "s").settle().driven(), "a=v2/1 a=v2/2");
 }
+
+#[test]
+fn the_failure_that_ends_a_run_does_not_free_its_wave() {
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("a")).settle();
+    assert_eq!(s.status().phase, Phase::Failed);
+    assert!(!s.driven().contains("v2/"), "{}", s.driven());
+}

@@ -26,6 +26,8 @@ pub struct Memory {
     pub requests: Vec<Request>,
     /// By run.
     pub successes: BTreeMap<u32, Success>,
+    /// The run that a person has rolled back to, until another succeeds.
+    pub reinstated: Option<u32>,
     /// With the rosters goes what echelon knew of good targets and of failures.
     pub rosters_lost: bool,
 }
@@ -100,6 +102,11 @@ impl Memory {
         Some(self.status.stages.get(position)?.title())
     }
 
+    /// The last success that nobody has taken back.
+    pub fn standing_success(&self) -> Option<&Success> {
+        self.successes.range(..=self.reinstated.unwrap_or(u32::MAX)).next_back().map(|(_, success)| success)
+    }
+
     pub fn asked(&self, verb: Verb, run: u32) -> impl Iterator<Item = &str> {
         let requests = self.requests.iter();
         requests
@@ -128,6 +135,7 @@ impl Memory {
         if run.number != self.run.number {
             self.begin_run(world, run.number);
         }
+        self.reinstated = run.rollback.as_ref().and_then(|rollback| rollback.to).or(self.reinstated);
         let began = run.rollback.as_ref().map(|rollback| rollback.started_at);
         self.run.rollbacks.extend(began.filter(|at| !self.run.rollbacks.contains(at)));
         before
@@ -267,7 +275,7 @@ impl Memory {
         if self.successes.contains_key(&self.run.number) {
             return;
         }
-        let earlier = self.successes.values().next_back();
+        let earlier = self.standing_success();
         let good = world.apps.iter().zip(&self.apps).enumerate().map(|(id, (app, memory))| {
             let release = memory.run.release.as_ref().map(|(_, release)| *release);
             let mut good = Vec::from_iter(app.live.manifest());
@@ -281,6 +289,7 @@ impl Memory {
         });
         let success = Success { at: world.now(), pins: self.run.pins.clone(), good: good.collect() };
         self.successes.insert(self.run.number, success);
+        self.reinstated = self.status.run.as_ref().and_then(|run| run.rollback.as_ref()?.to);
     }
 
     /// Those that echelon blames, and that are in fact at fault.

@@ -207,9 +207,7 @@ impl Case<'_> {
         let known = match purpose {
             Purpose::Join => self
                 .memory
-                .successes
-                .values()
-                .next_back()
+                .standing_success()
                 .is_some_and(|success| target.pins().all(|(key, pin)| success.pins.get(key) == Some(pin))),
             _ => self.world.apps[app].live.manifest() == Some(self.world.git.render(name, target)),
         };

@@ -43,10 +43,9 @@ impl Case<'_> {
 
     /// An app that joined after the run to return to has no earlier version than its first ones.
     pub(super) fn may_be_good(&self, app: AppId, manifest: Manifest) -> bool {
-        let to = self.run.rollback.as_ref().and_then(|rollback| rollback.to);
         let succeeded = self.run.outcome == Some(Outcome::Succeeded);
         let before = self.run.number - u32::from(succeeded && self.run.rollback.is_some());
-        let success = self.memory.successes.range(..=to.unwrap_or(before)).next_back();
+        let success = self.memory.successes.range(..=self.memory.reinstated.unwrap_or(before)).next_back();
         let good = success.and_then(|(_, success)| success.good.get(app));
         let had = || manifest == Manifest::default() || self.memory.apps[app].versions.contains(&manifest);
         match good.filter(|_| !self.memory.rosters_lost && self.world.apps[app].is_founder) {

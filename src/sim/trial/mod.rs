@@ -165,12 +165,19 @@ impl Trial {
         for _ in 0..MAX_REQUESTS {
             self.wait(LONG_ENOUGH)?;
             self.judge.has_spoken()?;
+            self.act(self.termination())?;
             match self.answer() {
                 Some(action) => self.act([action])?,
                 None => break,
             }
         }
         Ok(())
+    }
+
+    /// echelon never ends someone else's operation, and asks a person to.
+    fn termination(&self) -> Option<Action> {
+        let (_, rest) = self.world.hub.rollouts[0].status.message.split_once("argocd app terminate-op ")?;
+        Some(Action::Terminate(rest.split([')', ';', ' ']).next()?.to_owned()))
     }
 
     /// What a willing person does on reading the status.
