@@ -20,7 +20,8 @@ pub enum Notice {
     Rollout(RolloutId, Stored),
     /// The watch of Applications is back, and lists them again.
     Relist,
-    Read(RolloutId, String, Reading),
+    /// With the length of the timeline when it was taken, which orders readings of one instant.
+    Read(RolloutId, String, Reading, usize),
     Checked(RolloutId, CheckKey, CheckAnswer),
 }
 
@@ -119,10 +120,11 @@ impl World {
                     return;
                 }
             }
-            Notice::Read(id, app, mut reading) => {
+            Notice::Read(id, app, mut reading, taken) => {
                 let reconciler = &mut controller.reconcilers[id];
                 let last = reconciler.readings.get(&app);
-                let outdated = last.is_some_and(|last| last.read_at > reading.read_at);
+                let outdated =
+                    last.is_some_and(|last| (last.read_at, reconciler.taken[&app]) > (reading.read_at, taken));
                 if outdated || !reconciler.observed.contains_key(&app) {
                     return;
                 }
@@ -134,6 +136,7 @@ impl World {
                     });
                     workload.since = unchanged.map_or(now, |earlier| earlier.since);
                 }
+                reconciler.taken.insert(app.clone(), taken);
                 reconciler.readings.insert(app, reading);
             }
             Notice::Checked(id, key, answer) => {
@@ -174,7 +177,7 @@ impl World {
             Reach::Silent => MEMBER_TIMEOUT,
             _ => self.agenda.draw(|timing| &timing.call),
         };
-        self.answer_after(delay, Notice::Read(rollout, observe.app.clone(), reading));
+        self.answer_after(delay, Notice::Read(rollout, observe.app.clone(), reading, self.timeline.len()));
     }
 
     fn describe(&self, id: AppId, observe: &Observe) -> Option<Workload> {

@@ -42,6 +42,8 @@ pub struct Reconciler {
     pub status: Arc<RolloutStatus>,
     pub observed: BTreeMap<String, Observe>,
     pub readings: HashMap<String, Reading>,
+    /// Where in the timeline each of them was taken.
+    pub taken: HashMap<String, usize>,
     pub checks: CheckLog,
     /// When to plan next.
     due: Option<Time>,
@@ -57,6 +59,7 @@ impl Reconciler {
             known,
             observed: BTreeMap::new(),
             readings: HashMap::new(),
+            taken: HashMap::new(),
             checks: CheckLog::default(),
             due: None,
             gathering: Time::default(),
