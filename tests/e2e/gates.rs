@@ -169,7 +169,9 @@ fn production_takes_only_what_staging_has_completed_and_a_cycle_is_named() {
         let spec = spec.rollout(json!({"applicationSelector": only("web"), "stages": [{"name": "all"}]}));
         let fleet = test.fleet_without_rollout(spec).await?;
         let staging = format!("{}-staging", fleet.name);
-        let gated = json!({"applicationSelector": only("staging"), "stages": [{"name": "all", "approval": "Manual"}]});
+        // Staging hears of v3 when its sync ends, and must complete v2 all the same.
+        let stages = json!([{"name": "all", "approval": "Manual"}]);
+        let gated = json!({"applicationSelector": only("staging"), "onNewRelease": "Finish", "stages": stages});
         let rename = json!({"metadata": {"name": staging}, "spec": gated});
         fleet.hub().create(&merged(fleet.rollout_manifest(), &rename)).await?;
         let follow = json!({"spec": {"after": {"rollout": staging}}});

@@ -116,7 +116,7 @@ fn a_person_rolls_back_to_any_run_of_the_history() {
 
         let refusal = request(&fleet, "rollback", "9").await?;
         assert_eq!(refusal["accepted"], false);
-        assert!(text(&refusal, "/message").contains("not an earlier run"), "{refusal}");
+        assert!(text(&refusal, "/message").contains("not an earlier successful run"), "{refusal}");
 
         let command = ["rollback", &fleet.name, "--to", "1", "--yes"];
         let said = test.echelon().await?.cli(&command).await?.success()?;
