@@ -4,17 +4,17 @@ pub mod api;
 mod argocd;
 mod checks;
 mod cli;
+mod controller;
 mod hub;
 mod model;
 mod plan;
+mod sim;
 mod store;
 mod task;
+mod telemetry;
+mod workloads;
 
 #[doc(hidden)]
 pub use cli::main;
 #[doc(hidden)]
 pub use sim::bench::main as simulation_bench;
-mod controller;
-mod sim;
-mod telemetry;
-mod workloads;

@@ -11,7 +11,8 @@ use super::judge::Verdict;
 use super::outlook::Outlook;
 use super::output::clock;
 
-/// Each costs the status two bytes that do not compress, until its operation is seen.
+/// Each costs the status two bytes that do not compress, until its operation is seen. A fleet of
+/// more than ten times this may have a tenth of its apps unconfirmed, or its plans would multiply.
 const MAX_UNCONFIRMED: usize = 1_000;
 
 /// One cluster's apps in one leg.
@@ -48,7 +49,8 @@ impl Planner<'_> {
             let earlier = earlier.get(&member.site).filter(|_| flight.purpose == Purpose::Release);
             let earlier = earlier.copied().unwrap_or(0);
             let limit = self.stage_of(i).max_parallel.of(siblings.total + earlier);
-            let has_turn = siblings.active + earlier < limit && unconfirmed < MAX_UNCONFIRMED;
+            let has_turn =
+                siblings.active + earlier < limit && unconfirmed < MAX_UNCONFIRMED.max(self.members.len() / 10);
             if sibling_failed || self.is_called_off(i, flight.purpose) {
                 self.call_off(i);
             } else if self.members[i].app.seen.last_own == Some(self.operation_id(i)) {
