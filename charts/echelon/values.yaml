@@ -93,6 +93,7 @@ networkPolicy:
 podDisruptionBudget:
   enabled: true
 
+# About the CPU of a release to 1,000 clusters, and room for several times its memory: see docs/performance.md.
 resources:
   requests:
     cpu: 50m
