@@ -9,11 +9,11 @@ mod scalar;
 mod tests;
 mod yaml;
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::{fmt, panic, thread};
 
 use serde_json::Value;
 
@@ -25,8 +25,10 @@ use crate::api::validate::FieldError;
 const MIB: u64 = 1 << 20;
 /// For files whose objects are all kept in memory.
 const MAX_MANIFEST_BYTES: u64 = 32 * MIB;
-/// For files that are read one object at a time.
+/// For files that are read a few objects at a time.
 const MAX_FLEET_BYTES: u64 = 1024 * MIB;
+/// Objects that pass from one thread to the other together.
+const BATCH: usize = 32;
 
 /// One object: a document of a file, or an item of a List.
 #[derive(Clone, Debug)]
@@ -57,9 +59,26 @@ pub fn read(path: &Path) -> Result<Vec<Document>, FileError> {
     Ok(documents)
 }
 
-/// Like [`read`], holding one object at a time. Objects before an error have been handed over.
+/// Like [`read`], holding a few objects at a time. Objects before an error have been handed over.
 pub fn for_each(path: &Path, mut each: impl FnMut(Document)) -> Result<(), FileError> {
-    visit(path, MAX_FLEET_BYTES, &mut each)
+    // Parsing is most of the work, and has a core to itself.
+    let (send, batches) = mpsc::sync_channel(2);
+    let parse = move || {
+        let mut batch = Vec::new();
+        let result = visit(path, MAX_FLEET_BYTES, &mut |document| {
+            batch.push(document);
+            if batch.len() == BATCH {
+                let _ = send.send(std::mem::take(&mut batch));
+            }
+        });
+        let _ = send.send(batch);
+        result
+    };
+    thread::scope(|scope| {
+        let parser = scope.spawn(parse);
+        batches.into_iter().flatten().for_each(&mut each);
+        parser.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+    })
 }
 
 /// The objects of all the files that can be read, and a finding for each that cannot.
