@@ -149,7 +149,7 @@ impl Call<'_> {
         match tokio::time::timeout(DEADLINE, reply).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(kube::Error::Api(status))) => Err(self.refused(&status)),
-            Ok(Err(error)) => Err(silent(&anyhow::Error::new(error).root_cause())),
+            Ok(Err(error)) => Err(silent(&crate::quote::cause(&error))),
             Err(_) => Err(silent(&format_args!("waited {DEADLINE:?}"))),
         }
     }

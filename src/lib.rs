@@ -5,9 +5,13 @@ mod argocd;
 mod checks;
 mod cli;
 mod controller;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod hub;
 mod model;
 mod plan;
+mod quote;
 mod sim;
 mod store;
 mod task;

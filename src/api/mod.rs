@@ -1,4 +1,6 @@
 //! The resources: [`ProgressiveRollout`] and [`RolloutPolicy`].
+//!
+//! The order in which an enum's variants compare may change in any release.
 
 pub(crate) mod check;
 pub(crate) mod crd;
@@ -17,5 +19,13 @@ pub(crate) mod validate;
 pub(crate) mod value;
 pub(crate) mod window;
 
-pub use self::spec::*;
-pub use self::status::*;
+pub use self::spec::{
+    After, AfterRollback, Applications, Approval, Backoff, Check, Clusters, Drift, LabelRequirement, LabelSelector,
+    OnExhausted, OnFailure, OnNewRelease, Operator, PolicyRef, ProgressiveRollout, ProgressiveRolloutSpec,
+    PrometheusCheck, Requeue, Resume, Retry, RolloutPolicy, RolloutPolicySpec, SecretRef, SourceRef, SplitBy, Stage,
+    SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
+};
+pub use self::status::{
+    Acknowledgement, Attention, CheckStatus, Concern, Condition, NextRun, Outcome, Phase, Pin, Rollback, RolloutStatus,
+    Run, StageState, StageStatus, UndoState, UndoStatus, Verdict, WaitReason, WaitingOn, WorkloadStatus,
+};

@@ -44,7 +44,7 @@ pub struct Run {
     pub actions: Vec<Acknowledgement>,
     /// The ControllerRevisions that hold its roster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub roster: Vec<String>,
+    pub(crate) roster: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +114,7 @@ pub struct StageStatus {
     pub state: StageState,
     /// Hash of the stage's spec, which shows an edit.
     #[serde(default)]
-    pub hash: String,
+    pub(crate) hash: String,
     /// Clusters that it selects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub matched: u32,
@@ -158,7 +158,7 @@ pub struct StageStatus {
 
 impl StageStatus {
     /// The name, with the value of a split stage: `prod (eu-west-1)`.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         match self.split.as_deref() {
             None => self.name.clone(),
             Some("") => format!("{} (unlabelled)", self.name),
@@ -182,7 +182,7 @@ pub enum StageState {
 
 impl StageState {
     /// True if the release may go on to the next stage.
-    pub fn is_cleared(self) -> bool {
+    pub(crate) fn is_cleared(self) -> bool {
         matches!(self, Self::Passed | Self::Unchanged | Self::Empty)
     }
 }

@@ -6,7 +6,10 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use super::run::*;
+pub use super::run::{CheckStatus, Outcome, Pin, Rollback, Run, StageState, StageStatus, Verdict};
+
+/// The most entries of `status.workloads`.
+pub(crate) const WORKLOADS_LISTED: usize = 24;
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -67,10 +70,10 @@ pub struct RolloutStatus {
     pub next_run: Option<NextRun>,
     /// Hash of the spec that the run was planned on, `paused` left out.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub spec_hash: String,
+    pub(crate) spec_hash: String,
     /// The state of each app of the roster, packed. `echelon status` unpacks it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub packed: String,
+    pub(crate) packed: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -156,7 +159,7 @@ pub enum WaitReason {
 
 impl WaitReason {
     /// True if only a person ends this wait.
-    pub fn needs_a_person(self) -> bool {
+    pub(crate) fn needs_a_person(self) -> bool {
         self <= Self::PruneConfirmation && self != Self::Source
     }
 }

@@ -104,6 +104,8 @@ fn durations_take_both_spellings() {
     for bad in ["5M", "1H", "1y", "30", "1 30m", "-1s", "367d", "", "s", "99999999999999999999h"] {
         assert!(duration(bad).is_err(), "{bad:?}");
     }
+    let overflowing = "18446744073709551615s1000ms";
+    assert!(duration(overflowing).is_err() && super::value::go_duration(overflowing).is_none());
 }
 
 #[test]

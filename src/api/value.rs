@@ -99,9 +99,8 @@ pub fn duration(text: &str) -> Result<TimeDelta, InvalidDuration> {
     let readable =
         text.len() <= 32 && !text.ends_with(' ') && !split_number && units.all(|unit| DURATION_UNITS.contains(&unit));
     readable
-        .then(|| humantime::parse_duration(text).ok())
+        .then(|| length_of(text))
         .flatten()
-        .and_then(|length| TimeDelta::from_std(length).ok())
         .filter(|length| *length <= MAX_DURATION)
         .ok_or_else(|| InvalidDuration(text.to_owned()))
 }
@@ -110,8 +109,14 @@ pub fn duration(text: &str) -> Result<TimeDelta, InvalidDuration> {
 pub fn go_duration(text: &str) -> Option<TimeDelta> {
     let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.');
     let in_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
-    let length = TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?;
-    (in_go && length.num_nanoseconds().is_some()).then_some(length)
+    (in_go && text.len() <= 64).then(|| length_of(text))?.filter(|length| length.num_nanoseconds().is_some())
+}
+
+fn length_of(text: &str) -> Option<TimeDelta> {
+    // humantime panics on a sum of exactly 2^64 seconds, which so few digits cannot reach.
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit());
+    let is_small = numbers.all(|digits| digits.trim_start_matches('0').len() <= 12);
+    TimeDelta::from_std(is_small.then(|| humantime::parse_duration(text))?.ok()?).ok()
 }
 
 /// A duration for a message, such as "1h30m". From one second up, fractions are dropped.

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::sources::Reader;
 use super::wire::{self, Application, Resource, Status, Text};
-use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, excerpt, is_true, operation};
+use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, is_true, operation};
 use crate::api::selector::Labels;
 use crate::hub;
 use crate::model::{App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus};
+use crate::quote::excerpt;
 
 /// `previous` is its last version, or else any app that may be like it: what is equal shares its
 /// memory. [`App::seen`] is left empty.

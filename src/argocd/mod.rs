@@ -8,7 +8,6 @@ mod fleet;
 mod operation;
 pub mod patch;
 mod project;
-mod scrub;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -18,7 +17,6 @@ pub use self::app::{app, app_set};
 pub use self::cluster::cluster;
 pub use self::fleet::Fleet;
 pub use self::project::{AppProject, GlobalProject, global_projects, project, projects};
-pub use self::scrub::{excerpt, scrub};
 
 const REFRESH: &str = "argocd.argoproj.io/refresh";
 const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";

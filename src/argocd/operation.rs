@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::excerpt;
 use super::sources::Reader;
 use super::wire::{Application, OperationState, Request, Sync};
 use crate::model::{Applied, Blocked, FullSync, Operation, OperationId, OperationPhase, Sources, Target};
+use crate::quote::excerpt;
 
 pub const USERNAME: &str = "echelon";
 /// The names in an operation's `info`. Argo CD's UI shows them.

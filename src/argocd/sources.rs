@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::scrub;
 use super::wire::{Sync, Text};
 use crate::model::{App, PinKey, Sources, Target};
+use crate::quote::scrub;
 
 /// Reads the many copies in one Application, parsing each text once and keeping each value once.
 pub struct Reader<'a> {

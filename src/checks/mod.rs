@@ -11,7 +11,7 @@ mod slots;
 mod tests;
 mod webhook;
 
-use std::error::Error;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use crate::api::strategy::Strategy;
 use crate::api::template::{Placeholder, Template};
 use crate::api::validate::FieldError;
 use crate::model::{CheckAnswer, CheckCall};
+use crate::quote;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -67,14 +68,14 @@ impl Checker {
         let (verdict, value) = outcome.unwrap_or_else(|why| (Verdict::NoAnswer, why));
         // A server may echo what it was sent.
         let value = credentials.iter().fold(value, |text, it| it.redact(text));
-        let printable = value.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let printable = value.chars().map(|c| if quote::is_control(c) { ' ' } else { c });
         CheckAnswer { verdict, value: printable.take(MAX_VALUE_CHARS).collect() }
     }
 
     /// What will keep a strategy's checks from being called, found before any cluster is touched.
     /// A Secret that could not be read just now is not among them.
     pub async fn preflight(&self, namespace: &str, strategy: &Strategy) -> Vec<FieldError> {
-        let mut errors = Vec::new();
+        let (mut errors, mut read) = (Vec::new(), HashSet::new());
         for (stage, checks) in strategy.stages.iter().map(|stage| &stage.checks).enumerate() {
             for (index, check) in checks.iter().enumerate() {
                 let kind = match check.probe {
@@ -88,7 +89,7 @@ impl Checker {
                 if let Err(why) = self.could_allow(check) {
                     refuse("url", why);
                 }
-                if let Some(secret) = &check.secret
+                if let Some(secret) = check.secret.as_ref().filter(|secret| read.insert(*secret))
                     && let Err(error) = self.keyring.get(namespace, Some(secret)).await
                     && error.lasting
                 {
@@ -145,9 +146,7 @@ impl Checker {
             if error.is_timeout() {
                 return format!("no reply within {:?}", self.timeout);
             }
-            let error = error.without_url();
-            let causes = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
-            format!("the call failed: {}", causes.last().unwrap_or(&error))
+            format!("the call failed: {}", quote::cause(&error.without_url()))
         };
         let request = request.headers(credentials.headers.clone()).timeout(self.timeout);
         let mut response = request.send().await.map_err(explain)?;

@@ -12,10 +12,10 @@ use super::request::{self, Flags, Request};
 use super::rollout::{self, Name, Rollout};
 use super::{fleet, wording};
 use crate::api::request::{Approval, Verb};
-use crate::api::status::{StageStatus, WaitReason, WorkloadStatus};
+use crate::api::status::{StageStatus, WORKLOADS_LISTED, WaitReason, WorkloadStatus};
 use crate::api::validate::{Policies, resolve};
 use crate::model::ledger::Standing;
-use crate::model::{App, SKIP_LABEL};
+use crate::model::{App, is_skipped};
 
 /// Let the run into the stage that waits, or its in-cluster rollouts past their step
 #[derive(clap::Args)]
@@ -70,6 +70,9 @@ fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Resu
     let current = current.map(|stage| stage.name.as_str());
     let means_a_step = stage.is_none() || stage == current || cluster.is_some();
     let step = waiting_steps(rollout, cluster).map(|it| it.step).max();
+    // A full list may have left the cluster out. The controller knows, and refuses if it does not wait.
+    let is_cut = waiting_steps(rollout, None).count() >= WORKLOADS_LISTED;
+    let step = step.or_else(|| waiting_steps(rollout, None).map(|it| it.step).max().filter(|_| is_cut));
     let step = step.filter(|_| means_a_step);
     if let (Some(cluster), None) = (cluster, step) {
         let waiting = waiting_steps(rollout, None).map(|it| it.cluster.as_str());
@@ -111,8 +114,7 @@ async fn reach(session: &Session, rollout: &Rollout, stage: &str) -> Result<Reac
         let Some((_, cluster)) = clusters.find(&app.destination) else {
             continue;
         };
-        let skips = [&*app.labels, &cluster.labels].map(|labels| labels.get(SKIP_LABEL));
-        if stage.clusters.matches(&cluster.labels) && !skips.into_iter().flatten().any(|it| it == "true") {
+        if stage.clusters.matches(&cluster.labels) && !is_skipped(&app.labels) && !is_skipped(&cluster.labels) {
             selected.insert(&cluster.name);
             pending.extend(is_pending(app).then_some(&cluster.name));
         }
@@ -193,7 +195,9 @@ mod tests {
         };
         let (gate, baking) = (waiting("Approval", &[]), waiting("Bake", &[]));
         let steps = waiting("StepApproval", &[("a", 1), ("b", 2)]);
+        let wide = waiting("StepApproval", &[("a", 1); WORKLOADS_LISTED]);
         let cases = [
+            ("a cluster that a full list leaves out", &wide, None, Some("c"), Ok("eu/step/1/c")),
             ("the stage that waits", &gate, None, None, Ok("eu")),
             ("a later stage, by name", &gate, Some("us"), None, Ok("us")),
             ("never a stage that does not wait", &baking, None, None, Err("nothing in web waits")),

@@ -10,6 +10,7 @@ use kube::{Client, Config};
 use super::prompt::Prompt;
 use crate::api::selector::is_object_name;
 use crate::hub::Hub;
+use crate::quote;
 
 /// Long enough for a page of a large list, short enough that a dead server is not a hang.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -77,7 +78,7 @@ impl Connection {
         // What comes before an `@` is a password.
         let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
         let client = Client::try_from(config).map_err(|error| {
-            let cause = root_cause(&error);
+            let cause = quote::cause(&error);
             anyhow!("cannot use the credentials for {server} ({cause}): log in again, or check the kubeconfig")
         })?;
         Ok(Session { client, namespace, prompt, server })
@@ -102,13 +103,13 @@ impl Session {
     }
 
     pub fn explain(&self, doing: &str, error: &kube::Error) -> anyhow::Error {
-        anyhow!("cannot {doing}: {}", diagnose(doing, &self.server, error))
+        anyhow!("cannot {doing}: {}", diagnose(&self.server, error))
     }
 }
 
-fn diagnose(doing: &str, server: &str, error: &kube::Error) -> String {
+fn diagnose(server: &str, error: &kube::Error) -> String {
     let kube::Error::Api(status) = error else {
-        let cause = root_cause(error);
+        let cause = quote::cause(error);
         return match error {
             kube::Error::Auth(_) => format!("no credentials ({cause}); log in again"),
             kube::Error::SerdeError(_) => {
@@ -123,9 +124,6 @@ fn diagnose(doing: &str, server: &str, error: &kube::Error) -> String {
         (401, _) => format!("{server} does not accept your credentials; log in again"),
         (403, _) => format!("{}; ask for a Role that allows it", status.message),
         (404, Some(_)) => format!("{}; check the name and -n", status.message),
-        (404, None) if doing.contains("App") => {
-            format!("Argo CD's CRDs are not installed on {server}; check --context")
-        }
         (404, None) => format!(
             "echelon's CRDs are not installed on {server}; check --context, or run `echelon crd | kubectl apply --server-side -f -`"
         ),
@@ -161,14 +159,12 @@ fn unusable(error: &KubeconfigError) -> anyhow::Error {
             anyhow!("the kubeconfig does not parse: `kubectl config view` shows where")
         }
         _ => {
-            anyhow!("the kubeconfig cannot be used ({error}): check it with `kubectl config view`")
+            anyhow!(
+                "the kubeconfig cannot be used ({}): check it with `kubectl config view`",
+                quote::excerpt(&error.to_string())
+            )
         }
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// Refuses what cannot be an object's name, since a name becomes part of a URL.

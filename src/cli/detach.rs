@@ -11,7 +11,7 @@ use super::exit::Exit;
 use super::output::{FormatFlag, Line, Page, Table, Tone, count, some_of, thousands};
 use super::rollout::{self, Name, Rollout};
 use super::{fleet, wording};
-use crate::model::{App, Leftovers, SyncStatus, Target};
+use crate::model::{App, Leftovers, SyncStatus, Target, ledger};
 
 const MOST_ROWS: usize = 50;
 
@@ -58,7 +58,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = rollout::get(&session, &args.rollout.name).await?;
     let apps = fleet::apps(&session, &rollout).await?;
-    let ledger = Ledger::load(&session, &rollout).await.unwrap_or_default();
+    // The roster only supplies names, so it is not asked for unless the status shows a mark.
+    let has_marks = ledger::unpack(&rollout.readable_status()?.packed)?.iter().any(|entry| entry.marked);
+    let ledger = if has_marks { Ledger::load(&session, &rollout).await? } else { Ledger::default() };
     let report = Report::new(&rollout, &apps, &ledger);
     args.format.show(&report, Report::draw)?;
     Ok(if report.safe { Exit::Done } else { Exit::Failed }.into())

@@ -38,8 +38,7 @@ pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
     let mut apps = Vec::new();
     let keep = |json: &str| {
         let app = argocd::app(json, None);
-        let in_set = claim.set.is_none() || claim.set.as_deref() == app.set.as_deref();
-        if in_set && claim.selector.matches(&app.labels) && !app.deleting {
+        if app.is_claimed_by(&claim) && !app.deleting {
             apps.push(app);
         }
     };

@@ -12,6 +12,7 @@ mod files;
 #[cfg(test)]
 mod fixtures;
 mod fleet;
+mod follow;
 mod history;
 mod import;
 mod output;
@@ -38,6 +39,8 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::connect::Connection;
+#[cfg(any(test, fuzzing))]
+pub use self::import::round_trip as import_round_trip;
 use self::pause::Switch;
 
 /// Carries a release across a fleet of Kubernetes clusters in stages, through Argo CD.

@@ -13,8 +13,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::connect::Session;
 use super::exit::{Ended, Exit};
+use super::follow::Follower;
 use super::output::{self, Line, Page, Tone};
-use super::rollout::{self, Follower, Rollout};
+use super::rollout::{self, Rollout};
 use crate::api::request::{RESUME, Signature, Verb};
 use crate::api::status::Acknowledgement;
 
@@ -160,7 +161,7 @@ impl Sent {
         let deadline = (self.at + limit).max(Instant::now() + limit.min(ONE_LOOK));
         let Ok(answer) = timeout_at(deadline, self.acknowledgement()).await else {
             let problem = format!(
-                "the controller has not answered in {}: check that it is running. The request is stored, and is carried out when it returns",
+                "the controller has not answered in {}: check that it is running, and that `echelon status` reports no invalid spec. The request is stored, and is carried out once both hold",
                 humantime::format_duration(limit),
             );
             bail!(Ended(Exit::TimedOut, problem));
@@ -179,7 +180,7 @@ impl Sent {
         loop {
             let rollout = self.follower.changed().await;
             let rollout = rollout.context("the request is stored, but its answer is unknown")?;
-            let mut answers = rollout.status.requests.iter();
+            let mut answers = rollout.readable_status().context("the request is stored")?.requests.iter();
             if let Some(answer) = answers.find(|answer| answer.id == self.id).cloned() {
                 return Ok((rollout, answer));
             }

@@ -1,15 +1,11 @@
-//! Reads and follows rollouts. One whose spec does not decode is read all the same: its status says
+//! Reads rollouts. One whose spec does not decode is read all the same: its status says
 //! what is wrong with it, and it can still be paused.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use futures::StreamExt;
-use futures::stream::BoxStream;
+use anyhow::{Result, anyhow, bail, ensure};
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -38,12 +34,14 @@ pub struct Rollout {
     pub annotations: BTreeMap<String, String>,
     pub spec: Value,
     pub status: RolloutStatus,
+    /// Its status did not decode, and holds only a message that says so.
+    pub is_unreadable: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = ProgressiveRollout)]
-struct Stored {
-    metadata: ObjectMeta,
+pub(super) struct Stored {
+    pub metadata: ObjectMeta,
     #[serde(default)]
     spec: Value,
     status: Option<Value>,
@@ -52,6 +50,7 @@ struct Stored {
 impl From<Stored> for Rollout {
     fn from(stored: Stored) -> Self {
         let status = stored.status.map(serde_json::from_value).transpose();
+        let is_unreadable = status.is_err();
         let status = status.unwrap_or_else(|error| {
             Some(RolloutStatus {
                 message: format!("Its status does not decode ({error}): use the controller's version of echelon."),
@@ -66,11 +65,18 @@ impl From<Stored> for Rollout {
             annotations: stored.metadata.annotations.unwrap_or_default(),
             spec: stored.spec,
             status: status.unwrap_or_default(),
+            is_unreadable,
         }
     }
 }
 
 impl Rollout {
+    /// For a command that would take an unreadable status for an empty one.
+    pub fn readable_status(&self) -> Result<&RolloutStatus> {
+        ensure!(!self.is_unreadable, "rollout {}: {}", self.name, self.status.message);
+        Ok(&self.status)
+    }
+
     /// False until the controller has seen the latest edit of the spec.
     pub fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.generation
@@ -112,8 +118,8 @@ impl Rollout {
     }
 
     pub fn latest_run(&self) -> Result<&Run> {
-        let Self { name, status, .. } = self;
-        let run = status.run.as_ref();
+        let name = &self.name;
+        let run = self.readable_status()?.run.as_ref();
         run.ok_or_else(|| anyhow!("{name} has had no run yet: `echelon status {name}` says why"))
     }
 
@@ -156,7 +162,7 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(value::duration(text)?.to_std()?)
 }
 
-fn api(session: &Session, namespace: Option<&str>) -> Api<Stored> {
+pub(super) fn api(session: &Session, namespace: Option<&str>) -> Api<Stored> {
     match namespace {
         Some(namespace) => Api::namespaced(session.client.clone(), namespace),
         None => Api::all(session.client.clone()),
@@ -231,79 +237,4 @@ pub async fn annotate(
     let call = api.patch_metadata(&rollout.name, &params, &patch);
     let doing = format!("annotate rollout {}", rollout.name);
     session.call(&doing, call).await.map(drop)
-}
-
-/// Every version of one rollout, beginning with the present one.
-pub struct Follower {
-    session: Session,
-    name: String,
-    uid: String,
-    /// The list under way has held the rollout.
-    listed: bool,
-    events: BoxStream<'static, watcher::Result<Event<Stored>>>,
-}
-
-pub enum Update {
-    Changed(Box<Rollout>),
-    /// The watch has broken, and will be tried again.
-    Interrupted(anyhow::Error),
-}
-
-impl Follower {
-    pub fn new(session: &Session, rollout: &Rollout) -> Self {
-        let only = watcher::Config::default().fields(&format!("metadata.name={}", rollout.name));
-        let events = watcher(api(session, Some(&rollout.namespace)), only);
-        Self {
-            session: session.clone(),
-            name: rollout.name.clone(),
-            uid: rollout.uid.clone(),
-            listed: false,
-            events: events.default_backoff().boxed(),
-        }
-    }
-
-    /// Fails if the rollout is deleted or may not be watched. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Update> {
-        while let Some(event) = self.events.next().await {
-            match event {
-                Ok(Event::Init) => self.listed = false,
-                Ok(Event::InitDone) if self.listed => {}
-                Ok(Event::Apply(stored) | Event::InitApply(stored))
-                    if stored.metadata.uid.as_ref() == Some(&self.uid) =>
-                {
-                    self.listed = true;
-                    return Ok(Update::Changed(Box::new(stored.into())));
-                }
-                Ok(_) => break,
-                Err(error) => {
-                    let doing = format!("watch rollout {}", self.name);
-                    return interruption(&self.session, &doing, error).map(Update::Interrupted);
-                }
-            }
-        }
-        bail!("rollout {} has been deleted", self.name)
-    }
-
-    /// The next version, however long the API server is away.
-    pub async fn changed(&mut self) -> Result<Rollout> {
-        loop {
-            if let Update::Changed(rollout) = self.next().await? {
-                return Ok(*rollout);
-            }
-        }
-    }
-}
-
-/// Explains a watch's error: `Ok` if trying again may help, `Err` if not.
-pub fn interruption(session: &Session, doing: &str, error: watcher::Error) -> Result<anyhow::Error> {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    let error = match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
-        WatchError(status) => kube::Error::Api(status),
-        other => return Ok(other.into()),
-    };
-    match &error {
-        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404) => Err(session.explain(doing, &error)),
-        _ => Ok(session.explain(doing, &error)),
-    }
 }

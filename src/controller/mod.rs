@@ -16,6 +16,7 @@ mod options;
 mod pace;
 mod permissions;
 mod rosters;
+mod shard;
 mod supervisor;
 mod worker;
 mod writes;
@@ -75,6 +76,10 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     let settings = workloads::Settings {
         argocd_namespace: argocd_namespace.clone(),
         allowed_commands: options.allow_exec_command.clone(),
+        may_write: {
+            let leadership = leadership.clone();
+            Box::new(move || leadership.holds())
+        },
     };
     let (events, send_events) = Events::new(hub.clone());
     let shell = Arc::new(Shell {

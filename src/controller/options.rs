@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use super::cache::FeedId;
-use super::leader::Shard;
+use super::shard::Shard;
 use crate::api::selector::{is_label_value, is_object_name};
 use crate::checks::UrlPrefix;
 use crate::hub::ALL_NAMESPACES;

@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::Shell;
 use super::cache::{RolloutId, Touch};
-use super::leader::Shard;
+use super::shard::Shard;
 use super::worker::Worker;
 
 const AFTER_PANIC: Duration = Duration::from_secs(30);

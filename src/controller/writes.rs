@@ -13,9 +13,10 @@ use tokio::time::{Instant, timeout};
 
 use super::Shell;
 use super::clock::backoff;
-use crate::argocd::{excerpt, patch};
+use crate::argocd::patch;
 use crate::hub::{HubError, Identity, Kind};
 use crate::model::{App, Effect, Obstacle};
+use crate::quote::excerpt;
 
 /// A quarter of [`super::WRITES_AT_ONCE`], so a big rollout leaves room for the others.
 const AT_ONCE: usize = 16;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::selector::Labels;
+use crate::api::strategy::Claim;
 
 use super::{ObjectRef, Seen, Sources, Target, fingerprint};
 
@@ -164,6 +165,10 @@ impl Operation {
 }
 
 impl App {
+    pub fn is_claimed_by(&self, claim: &Claim) -> bool {
+        claim.set.as_deref().is_none_or(|set| self.set.as_deref() == Some(set)) && claim.selector.matches(&self.labels)
+    }
+
     pub fn is_busy(&self) -> bool {
         self.operation.as_ref().is_some_and(|operation| !operation.has_ended())
     }

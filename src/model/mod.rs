@@ -27,6 +27,10 @@ pub type Time = chrono::DateTime<chrono::Utc>;
 /// Takes a cluster secret or an app out of every quota, when it is `"true"`.
 pub const SKIP_LABEL: &str = "echelon.dev/skip";
 
+pub fn is_skipped(labels: &crate::api::selector::Labels) -> bool {
+    labels.get(SKIP_LABEL).is_some_and(|value| value == "true")
+}
+
 /// FNV-1a. Stored fingerprints rest on it, so it must give the same answer in every release.
 pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u64 {
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);

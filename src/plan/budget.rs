@@ -8,7 +8,7 @@ use crate::model::ledger::Purpose;
 use super::Planner;
 use super::layout::{Group, Leg};
 
-/// Room for more clusters: in all, and in each topology domain.
+/// The places left in a quota: in all, and in each topology domain.
 #[derive(Clone)]
 pub struct Room {
     total: usize,
@@ -17,8 +17,7 @@ pub struct Room {
 
 impl Room {
     pub fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
-        let limit = |&size: &usize| per_domain.map_or(usize::MAX, |budget| budget.of(size));
-        Self { total, domains: sizes.iter().map(limit).collect() }
+        Self { total, domains: sizes.iter().map(|&size| limit_of(per_domain, size)).collect() }
     }
 
     pub fn has_room_for(&self, group: &Group<'_>) -> bool {
@@ -40,31 +39,47 @@ impl Room {
     }
 }
 
-/// A leg's `maxUnavailable`, less the clusters in flight.
+/// A leg's `maxUnavailable`, and the clusters in flight.
 pub struct Slots {
-    room: Room,
-    busy: HashSet<usize>,
     pub limit: usize,
+    busy: HashSet<usize>,
+    /// For each domain, how many may be in flight and how many are.
+    domains: Vec<(usize, usize)>,
 }
 
 impl Slots {
     /// `busy` are the sites in flight that count, inside the leg or not.
     pub fn new(leg: &Leg<'_>, quota: usize, sizes: &[usize], busy: HashSet<usize>) -> Self {
-        let limit = leg.stage.max_unavailable.of(quota);
-        let mut room = Room::new(limit, leg.stage.max_unavailable_per_domain, sizes);
-        leg.groups.iter().filter(|group| busy.contains(&group.site)).for_each(|group| room.fill(group));
-        room.total = limit.saturating_sub(busy.len());
-        Self { room, busy, limit }
+        let per_domain = leg.stage.max_unavailable_per_domain;
+        let mut domains: Vec<_> = sizes.iter().map(|&size| (limit_of(per_domain, size), 0)).collect();
+        leg.groups.iter().filter(|group| busy.contains(&group.site)).for_each(|group| domains[group.domain].1 += 1);
+        Self { limit: leg.stage.max_unavailable.of(quota), busy, domains }
     }
 
-    /// A cluster that is in flight already, for an earlier run say, takes over its own slot.
+    /// A cluster that is in flight already takes over its own slot, unless it has none: with a
+    /// limit of 1 and two left over from a wider stage, neither goes until the other has ended.
     pub fn has_room_for(&self, group: &Group<'_>) -> bool {
-        self.busy.contains(&group.site) || self.room.has_room_for(group)
+        let own = usize::from(self.busy.contains(&group.site));
+        let (domain_limit, in_domain) = self.domains[group.domain];
+        self.busy.len() - own < self.limit && in_domain - own < domain_limit
+    }
+
+    /// Counts a cluster that goes whether or not there is room.
+    pub fn fill(&mut self, group: &Group<'_>) {
+        self.domains[group.domain].1 += usize::from(self.busy.insert(group.site));
     }
 
     pub fn take(&mut self, group: &Group<'_>) -> bool {
-        self.busy.contains(&group.site) || (self.room.take(group) && self.busy.insert(group.site))
+        let fits = self.has_room_for(group);
+        if fits {
+            self.fill(group);
+        }
+        fits
     }
+}
+
+fn limit_of(per_domain: Option<Budget>, size: usize) -> usize {
+    per_domain.map_or(usize::MAX, |budget| budget.of(size))
 }
 
 impl Leg<'_> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::api::check::Check;
-use crate::api::status::{CheckStatus, Verdict, WaitReason};
+use crate::api::status::{CheckStatus, Pin, Verdict, WaitReason};
 use crate::model::ledger::{Cause, Purpose, Standing};
-use crate::model::{Answered, CheckCall, CheckContext, CheckKey, Effect, Time, fingerprint};
+use crate::model::{Answered, CheckCall, CheckContext, CheckKey, Effect, PinKey, Time, fingerprint};
 
 use super::Planner;
 use super::layout::Group;
@@ -197,13 +197,17 @@ impl<'a> Planner<'a> {
         let leg = &self.legs[at];
         let groups = if subject.is_none() { &leg.groups[..] } else { &[] };
         let released = groups.iter().filter(|group| group.apps.iter().any(|&i| self.has_release(i)));
+        let pin = |(key, revision): (&PinKey, &String)| {
+            let PinKey { repository, chart, target_revision } = key.clone();
+            Pin { repository, chart, target_revision, revision: revision.clone() }
+        };
         CheckContext {
             namespace: self.snapshot.rollout.metadata.namespace.clone().unwrap_or_default(),
             rollout: self.name().to_owned(),
             run: self.run_number(),
             stage: leg.stage.name.clone(),
             split: leg.split.clone(),
-            pins: self.run().map(|run| run.pins.clone()).unwrap_or_default(),
+            pins: self.release.pins.iter().map(pin).collect(),
             clusters: released.map(|group| group.cluster.name.clone()).collect(),
         }
     }

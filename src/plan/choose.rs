@@ -148,7 +148,7 @@ impl<'a> Planner<'a> {
             match outlook {
                 Outlook::Verify => {
                     self.admit_group(at, group);
-                    slots.take(group);
+                    slots.fill(group);
                 }
                 Outlook::Unjudged => {
                     // It keeps its turn, so that the order does not depend on who answers first.

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::api::selector::Labels;
 use crate::api::status::Concern;
-use crate::api::strategy::{Claim, Stage, Strategy};
+use crate::api::strategy::{Stage, Strategy};
 use crate::model::ledger::{Cause, Entry, Standing};
 use crate::model::{
-    App, Cluster, Health, OperationPhase, Pins, Record, Roster, SKIP_LABEL, Snapshot, SyncStatus, Target, WorkloadKind,
-    fingerprint,
+    App, Cluster, Health, OperationPhase, Pins, Record, Roster, Snapshot, SyncStatus, Target, WorkloadKind,
+    fingerprint, is_skipped,
 };
 
 use super::output::Output;
@@ -42,6 +41,8 @@ pub struct Member<'a> {
     pub home: Option<usize>,
     /// One of the stages that select it calls its cluster drained.
     pub drained_somewhere: bool,
+    /// It keeps a place in this run that its labels no longer give it.
+    pub relabelled: bool,
 }
 
 pub fn gather<'a>(
@@ -61,12 +62,12 @@ pub fn gather<'a>(
         let known = unmatched.next_if(|(_, record)| record.app == app.name);
         let known = known.filter(|(_, record)| record.uid == uid_mark(app));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
-        let is_claimed = claims(&strategy.claim, app);
+        let is_claimed = app.is_claimed_by(&strategy.claim);
         let flight = known.and_then(|(slot, _)| entries.get(slot)?.flight);
         if !is_claimed && flight.is_none() {
             continue;
         }
-        if let Some(elder) = snapshot.elders.iter().find(|elder| claims(&elder.claim, app)) {
+        if let Some(elder) = snapshot.elders.iter().find(|elder| app.is_claimed_by(&elder.claim)) {
             out.note(Concern::Claimed, None, || {
                 let (app, elder) = (&app.name, &elder.name);
                 format!("app {app} belongs to the older rollout {elder}: narrow the applicationSelector of one of them")
@@ -93,17 +94,10 @@ pub fn gather<'a>(
             first: None,
             home: None,
             drained_somewhere: false,
+            relabelled: false,
         });
     }
     Fleet { roster, members, absent: entries }
-}
-
-pub fn claims(claim: &Claim, app: &App) -> bool {
-    claim.set.as_deref().is_none_or(|set| app.set.as_deref() == Some(set)) && claim.selector.matches(&app.labels)
-}
-
-pub fn is_skipped(labels: &Labels) -> bool {
-    labels.get(SKIP_LABEL).is_some_and(|value| value == "true")
 }
 
 fn uid_mark(app: &App) -> u32 {

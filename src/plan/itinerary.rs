@@ -76,6 +76,7 @@ pub fn itinerary(
     let strategy = super::strategy_of(&snapshot)?;
     let mut out = Output::new(snapshot.status, Time::default());
     let mut members = fleet::gather(&snapshot, &strategy, None, &mut out).members;
+    super::limits::check(&members)?;
     let legs = layout::lay_out(&strategy, &mut members, &mut RolloutStatus::default())?;
     let mut reached = vec![false; members.len()];
     let passage = |leg: &Leg<'_>| Passage {

@@ -80,27 +80,29 @@ impl Planner<'_> {
             }
         }
         for (at, apps) in wanted {
-            let leg = &self.legs[at];
-            let mut slots = self.slots(at, &self.domain_sizes(leg));
-            let mut earlier_slots = BTreeMap::new();
-            for (group, &i) in leg.groups.iter().flat_map(|group| group.apps.iter().map(move |i| (group, i))) {
-                let Some(&purpose) = apps.get(&i) else {
-                    continue;
-                };
-                if !slots.has_room_for(group) || !self.window_is_open(i, purpose, at) {
-                    continue;
+            self.admit_within_budgets(at, &apps);
+        }
+    }
+
+    /// Each needs a slot in its last stage and in the one under way. A repair also needs one in the stage that took it.
+    fn admit_within_budgets(&mut self, home: usize, apps: &BTreeMap<usize, Purpose>) {
+        let (legs, current) = (self.legs, self.current_leg().filter(|_| self.is_active()));
+        let mut slots = BTreeMap::new();
+        for (site, &i) in legs[home].groups.iter().flat_map(|group| group.apps.iter().map(|i| (group.site, i))) {
+            let Some(&purpose) = apps.get(&i) else {
+                continue;
+            };
+            let took_it = (purpose == Purpose::Repair).then(|| self.leg_of(i));
+            let places = [Some(home), current, took_it].into_iter().flatten();
+            let places = places.filter_map(|at| Some((at, legs[at].group_at(site)?)));
+            let fits = places.clone().all(|(at, group)| {
+                slots.entry(at).or_insert_with(|| self.slots(at, &self.domain_sizes(&legs[at]))).has_room_for(group)
+            });
+            if fits && self.window_is_open(i, purpose, home) {
+                for (&at, slots) in &mut slots {
+                    legs[at].group_at(site).into_iter().for_each(|group| slots.fill(group));
                 }
-                // A repair also needs a slot in the earlier stage that took its cluster.
-                let took_it = Some(self.leg_of(i)).filter(|&took_it| purpose == Purpose::Repair && took_it != at);
-                let fits = took_it.is_none_or(|took_it| {
-                    let leg = &self.legs[took_it];
-                    let slots =
-                        earlier_slots.entry(took_it).or_insert_with(|| self.slots(took_it, &self.domain_sizes(leg)));
-                    leg.group_at(group.site).is_none_or(|group| slots.take(group))
-                });
-                if fits && slots.take(group) {
-                    self.admit_on_the_side(i, purpose);
-                }
+                self.admit_on_the_side(i, purpose);
             }
         }
     }

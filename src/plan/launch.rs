@@ -114,10 +114,11 @@ impl Planner<'_> {
         self.out.plan_again();
     }
 
+    /// A rollback that a person asks for must wait neither for a resume nor for a check's Secret.
     pub(super) fn may_act(&self, purpose: Purpose) -> bool {
         let rollback = self.run().and_then(|run| run.rollback.as_ref());
-        let overrides_pause = purpose == Purpose::Rollback && rollback.is_some_and(|rollback| rollback.requested);
-        self.stall.is_none() && (!self.paused || overrides_pause)
+        let is_asked_for = purpose == Purpose::Rollback && rollback.is_some_and(|rollback| rollback.requested);
+        is_asked_for || !self.only_watches()
     }
 
     /// What keeps a queued sync from being admitted.

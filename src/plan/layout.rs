@@ -107,13 +107,13 @@ impl<'a> Leg<'a> {
 /// The stage's apps in order of cluster, for each of its split values in turn.
 fn select(
     stage: &Stage,
-    members: &[Member<'_>],
+    members: &mut [Member<'_>],
     by_cluster: &[usize],
     earlier: &[StageStatus],
 ) -> Vec<(Option<String>, Vec<usize>)> {
     let mut legs: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for &i in by_cluster {
-        let member = &members[i];
+        let member = &mut members[i];
         let Some(cluster) = member.cluster else {
             continue;
         };
@@ -123,14 +123,14 @@ fn select(
             .leg()
             .and_then(|leg| earlier.get(leg))
             .filter(|old| taken && old.name == stage.name && old.hash == stage.hash);
-        let value = match kept {
-            Some(old) => old.split.as_ref(),
-            None if stage.clusters.matches(&cluster.labels) && stage.applications.matches(&member.app.labels) => {
-                stage.split_by.as_ref().and_then(|split| cluster.labels.get(&split.key))
-            }
-            None => continue,
-        };
-        legs.entry(value.map_or("", String::as_str)).or_default().push(i);
+        let kept = kept.map(|old| old.split.as_deref().unwrap_or(""));
+        let matches = stage.clusters.matches(&cluster.labels) && stage.applications.matches(&member.app.labels);
+        let label = stage.split_by.as_ref().and_then(|split| cluster.labels.get(&split.key));
+        let by_labels = matches.then(|| label.map_or("", String::as_str));
+        member.relabelled |= kept.is_some() && kept != by_labels;
+        if let Some(value) = kept.or(by_labels) {
+            legs.entry(value).or_default().push(i);
+        }
     }
     let Some(SplitBy { order, .. }) = stage.split_by.as_ref().filter(|_| !legs.is_empty()) else {
         return vec![(None, legs.into_values().next().unwrap_or_default())];

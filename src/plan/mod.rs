@@ -14,6 +14,7 @@ mod judge;
 mod latecomers;
 mod launch;
 mod layout;
+mod limits;
 mod outlook;
 mod output;
 mod pins;
@@ -51,6 +52,11 @@ use self::windows::Calendar;
 
 /// Decides the next status, the effects, and when to wake.
 pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
+    plan_by(snapshot, &strategy_of(snapshot), now)
+}
+
+/// For a caller that has kept the snapshot's [`strategy_of`]. On a small fleet that is half the work.
+pub fn plan_by(snapshot: &Snapshot<'_>, strategy: &Result<Strategy, String>, now: Time) -> Plan {
     let entries = ledger::unpack(&snapshot.status.packed);
     if snapshot.rollout.metadata.deletion_timestamp.is_some() {
         return deletion::plan(snapshot, entries.unwrap_or_default(), now);
@@ -62,24 +68,25 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
     let stored = stored.filter(|(roster, entries)| roster.records.len() == entries.len());
     // An obstacle may be the very reason why the roster is absent, and then it is not lost.
     let obstacle = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls);
-    let strategy = match (strategy_of(snapshot), obstacle) {
+    let strategy = match (strategy, obstacle) {
         (Ok(strategy), None) => strategy,
         (Ok(strategy), Some(_)) if stored.is_some() => strategy,
         (_, Some(obstacle)) => return summary::unusable(snapshot, obstacle.message.clone(), now),
-        (Err(message), None) => return summary::unusable(snapshot, message, now),
+        (Err(message), None) => return summary::unusable(snapshot, message.clone(), now),
     };
 
     let mut out = Output::new(snapshot.status, now);
-    let mut fleet = fleet::gather(snapshot, &strategy, stored, &mut out);
+    let mut fleet = fleet::gather(snapshot, strategy, stored, &mut out);
     let mut status = snapshot.status.clone();
-    let legs = match layout::lay_out(&strategy, &mut fleet.members, &mut status) {
-        Ok(legs) => legs,
-        Err(message) => return summary::unusable(snapshot, message, now),
-    };
+    let legs =
+        match limits::check(&fleet.members).and_then(|()| layout::lay_out(strategy, &mut fleet.members, &mut status)) {
+            Ok(legs) => legs,
+            Err(message) => return summary::unusable(snapshot, message, now),
+        };
     let roster = fleet.roster;
     let mut planner = Planner {
         snapshot,
-        strategy: &strategy,
+        strategy,
         legs: &legs,
         now,
         uid: snapshot.rollout.metadata.uid.as_deref().unwrap_or_default().into(),
@@ -136,6 +143,10 @@ impl Planner<'_> {
         self.supersede_if_outdated();
         self.advance_stages();
         if !self.is_active() && self.start_if_due(was_active) {
+            // The legs were laid out for the run before. The next plan, which is due at once, has them right.
+            if self.members.iter().any(|member| member.relabelled) {
+                return;
+            }
             self.advance_stages();
         }
         self.roll_back();

@@ -99,11 +99,11 @@ impl Planner<'_> {
         if member.status == SyncStatus::Stale || (!is_believed && !app.refreshed_since(started)) {
             return Some(started);
         }
-        // A revert reads Synced before the sync that it reverts is applied, and for a moment after.
+        // Synced may be from before its last sync: a revert reads so, and so does a release that is being rolled back.
         let elsewhere = app.operation.as_ref().is_some_and(|operation| operation.target.as_ref() != member.reported());
         let recent = self.now < app.seen.operation_since + STALE_STATUS;
         let settled = app.seen.operation_since + CACHE_LAG;
-        let suspect = member.status == SyncStatus::Synced && recent && elsewhere && member.is_unproven();
+        let suspect = member.status == SyncStatus::Synced && recent && elsewhere;
         (suspect && !app.refreshed_since(settled)).then_some(settled)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::status::{Concern, StageState};
+use crate::api::status::{Concern, StageState, WORKLOADS_LISTED};
 use crate::model::ledger::{self, Back, Entry, Purpose, Standing};
 use crate::model::{Health, Leftovers, Plan, Record, Roster, SyncStatus};
 
@@ -12,7 +12,6 @@ use super::fleet::Member;
 use super::output::{and_more, to_u32};
 use super::summary;
 
-const WORKLOADS_LISTED: usize = 24;
 const REGION_LABELS: [&str; 2] = ["region", "topology.kubernetes.io/region"];
 
 impl Planner<'_> {
@@ -217,7 +216,7 @@ impl Planner<'_> {
         let member = &self.members[i];
         let destination = &member.app.destination;
         match kind {
-            Concern::Failed if member.entry.late => {
+            Concern::Failed if member.entry.late || self.has_succeeded() => {
                 return format!("echelon retry {} syncs it again: {}", self.name(), self.describe_failure(i));
             }
             Concern::Failed | Concern::RollbackFailed => return self.describe_failure(i),

@@ -272,9 +272,9 @@ impl Member<'_> {
         let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
         let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
         let differs = differs || (self.record.good.is_none() && self.entry.unsettled);
-        // Someone else's sync that failed may have applied all the same, and leaves no history.
-        let failed = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase == OperationPhase::Failed);
-        let tried = failed.and_then(|operation| operation.target.as_ref());
+        // Someone else's sync that has failed or still runs may have applied all the same, and is in no history.
+        let other = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase != OperationPhase::Succeeded);
+        let tried = other.and_then(|operation| operation.target.as_ref());
         let differs = differs || tried.is_some_and(|tried| Some(tried) != self.record.good.as_ref());
         self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
     }

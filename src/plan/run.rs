@@ -160,7 +160,11 @@ impl Planner<'_> {
         };
         let was_good = stands(run);
         run.held |= run.outcome == Some(Outcome::Failed) || run.rollback.is_some();
-        let is_pin = |revision: &String| run.pins.iter().any(|pin| pin.revision == *revision);
+        let runs = || std::iter::once(&*run).chain(&self.status.history);
+        let proven = runs().find(|run| stands(run)).map_or(&[][..], |run| &run.pins);
+        let unproven =
+            runs().take_while(|run| !stands(run)).flat_map(|run| &run.pins).filter(|pin| !proven.contains(pin));
+        let is_unproven = |revision: &String| unproven.clone().any(|pin| pin.revision == *revision);
         for Pin { repository, chart, target_revision, revision } in run.pins.clone() {
             self.release.pins.insert(PinKey { repository, chart, target_revision }, revision);
         }
@@ -172,7 +176,7 @@ impl Planner<'_> {
                 self.release.pins.entry(key.clone()).or_insert_with(|| revision.clone());
             }
             // An unfinished release is nobody's good target, and only a new run can vouch for it.
-            record.good = record.good.take().filter(|good| was_good || !good.revisions.iter().any(is_pin));
+            record.good = record.good.take().filter(|good| !good.revisions.iter().any(is_unproven));
         }
         self.release.good_pins = was_good.then(|| self.release.pins.clone());
         for i in 0..self.members.len() {

@@ -79,7 +79,8 @@ impl Planner<'_> {
         let wait = self.out.wait.take();
         let waiting = |phase, reason, message| Summary::waiting(&self.out, phase, reason, message);
         let rollback = self.run().and_then(|run| run.rollback.as_ref());
-        if let Some(stall) = &self.stall {
+        let is_asked_back = rollback.is_some_and(|rollback| rollback.requested && rollback.ended_at.is_none());
+        if let Some(stall) = self.stall.as_ref().filter(|_| !is_asked_back) {
             return waiting(Phase::Waiting, WaitReason::Configuration, stall.clone());
         }
         if self.members.is_empty() {

@@ -1,9 +1,8 @@
 //! `after`: taking only the pins that another rollout has completed.
 
 use crate::api::status::{Phase, Run, WaitReason};
-use crate::model::{PinKey, Pins, SyncStatus, Upstream};
+use crate::model::{PinKey, Pins, SyncStatus, Upstream, is_skipped};
 
-use super::fleet::is_skipped;
 use super::{Planner, stands};
 
 impl<'a> Planner<'a> {

@@ -169,7 +169,7 @@ impl World {
             call.app.as_ref().is_none_or(|name| *name == app.object.name)
                 && workload.any(|workload| self.has_flaw(id, workload.serving(), Flaw::BadMetric))
         });
-        let (verdict, value) = match (self.checks_answer, bad) {
+        let (verdict, value) = match (self.checks_answer, bad && self.checks_see_flaws) {
             (false, _) => (Verdict::NoAnswer, "no data"),
             (true, true) => (Verdict::Fail, "1"),
             (true, false) => (Verdict::Pass, "0"),

@@ -32,5 +32,7 @@ pub use fleet::{Fleet, Layout};
 pub use git::{Change, Flaw, Hearing};
 pub use member::Reach;
 pub use shell::Mishap;
+#[cfg(any(test, fuzzing))]
+pub use shell::Reconciler;
 pub use timeline::Fact;
 pub use world::World;

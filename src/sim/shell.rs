@@ -1,6 +1,7 @@
 //! The controller around the planner: it plans when something has changed or a plan has asked to
 //! be woken, and at no other time. Then it writes the roster, the status, the finalizer and the effects.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -12,12 +13,15 @@ use super::hub::Stored;
 use super::{Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
+use crate::api::strategy::Strategy;
 use crate::api::validate;
 use crate::model::{App, AppSet, CheckLog, Elder, FINALIZER, Observe, Plan, Reading, Snapshot, Time, Upstream};
 use crate::plan;
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
 const PATIENCE: TimeDelta = TimeDelta::seconds(1);
+
+type Resolved = Result<Strategy, String>;
 
 /// What goes wrong with one write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +49,8 @@ pub struct Reconciler {
     /// Where in the timeline each of them was taken.
     pub taken: HashMap<String, usize>,
     pub checks: CheckLog,
+    /// With the generation that it is of. One that rests on a policy is not kept.
+    strategy: RefCell<Option<(Option<i64>, Resolved)>>,
     /// When to plan next.
     due: Option<Time>,
     /// Changes are gathered until then.
@@ -61,6 +67,7 @@ impl Reconciler {
             readings: HashMap::new(),
             taken: HashMap::new(),
             checks: CheckLog::default(),
+            strategy: RefCell::default(),
             due: None,
             gathering: Time::default(),
             stored_at: Time::default(),
@@ -178,7 +185,10 @@ impl World {
             checks: &reconciler.checks,
             obstacles: &[],
         };
-        Some(plan::plan(&snapshot, self.agenda.now))
+        let (generation, mut kept) = (rollout.metadata.generation, reconciler.strategy.borrow_mut());
+        kept.take_if(|(known, _)| *known != generation || rollout.spec.policy_ref.is_some());
+        let (_, strategy) = kept.get_or_insert_with(|| (generation, plan::strategy_of(&snapshot)));
+        Some(plan::plan_by(&snapshot, strategy, self.agenda.now))
     }
 
     /// `None` if a write failed or the process died, so that the rest was dropped.

@@ -37,6 +37,7 @@ pub struct World {
     /// False if the ApplicationSet lists echelon's annotations in `preservedFields`.
     pub wipes_annotations: bool,
     pub(super) checks_answer: bool,
+    pub(super) checks_see_flaws: bool,
     /// How late the controller's watches are, beyond the usual.
     pub(super) watch_lag: TimeDelta,
     /// By the number of the write that they befall.
@@ -63,6 +64,7 @@ impl World {
             writes: 0,
             wipes_annotations: true,
             checks_answer: true,
+            checks_see_flaws: true,
             watch_lag: TimeDelta::zero(),
             mishaps: HashMap::new(),
             process: 0,

@@ -16,8 +16,8 @@ use crate::api::spec::RolloutPolicySpec;
 use crate::model::{PinKey, Pins, Record, Roster, Sources, Target};
 
 pub const VERSION: u64 = 1;
-/// Room for 10,000 apps with 25 KiB of sources each, all different.
-const MAX_UNPACKED: u64 = 256 << 20;
+/// Room for three versions of the most sources that the planner allows.
+const MAX_UNPACKED: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,6 +1,6 @@
 //! What echelon keeps in the API server: each rollout's status, its finalizer and its rosters.
 
-mod format;
+pub mod format;
 mod rollout;
 mod roster;
 

@@ -60,7 +60,7 @@ pub(super) fn printable(text: &str) -> String {
     for character in text.chars() {
         match character {
             '\n' => escaped.push_str("\\n"),
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            _ if crate::quote::is_control(character) => {
                 escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
             }
             _ => escaped.push(character),

@@ -67,6 +67,10 @@ impl Follower {
         }
     }
 
+    pub fn call_off(&self) {
+        self.orders.send_if_modified(|orders| !std::mem::take(&mut orders.actions).is_empty());
+    }
+
     pub fn reading(&self) -> Option<Reading> {
         self.reading.borrow().clone()
     }

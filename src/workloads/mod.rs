@@ -23,12 +23,13 @@ use self::member::Pool;
 use self::ownership::Owner;
 use self::survey::Question;
 
-#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Where the cluster secrets are.
     pub argocd_namespace: String,
     /// The programs that a cluster secret may run for its credentials, spelt as it spells them.
     pub allowed_commands: Vec<String>,
+    /// Asked just before each write, since a slow member can hold one up until another replica leads.
+    pub may_write: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// The way to every member cluster. It holds no connection until an [`Observer`] needs one.
@@ -102,6 +103,11 @@ impl Observer {
             };
             self.followers.insert(app.name.clone(), follower);
         }
+    }
+
+    /// Withdraws the actions that have not been carried out, and goes on reading.
+    pub fn call_off(&self) {
+        self.followers.values().for_each(Follower::call_off);
     }
 
     fn question(&self, observe: &Observe, app: &App) -> Question {

@@ -28,6 +28,7 @@ struct Server {
     /// The answers to the next writes. After them, writes work.
     refusals: Vec<StatusCode>,
     writes: usize,
+    has_another_leader: bool,
     reads: usize,
 }
 
@@ -85,7 +86,9 @@ impl Stage {
         let mut hub = kube::Config::new(url.parse().unwrap());
         hub.root_cert = Some(Vec::new());
         hub.auth_info.token = Some("MARK-hub".into());
-        let settings = Settings { argocd_namespace: "argocd".into(), allowed_commands: vec!["sh".into()] };
+        let state = server.clone();
+        let may_write = Box::new(move || !state.lock().unwrap().has_another_leader);
+        let settings = Settings { argocd_namespace: "argocd".into(), allowed_commands: vec!["sh".into()], may_write };
         let woken = Arc::new(Notify::new());
         let wake = woken.clone();
         let members = Members::new(hub, settings).unwrap();
@@ -210,6 +213,15 @@ async fn an_approval_outlasts_a_conflict_and_a_controller_that_overwrites_it() {
     stage.edit(ROLLOUT, json!({"status": {"canaryStatus": {"currentStepState": "StepPaused"}}}));
     stage.read_until(&approve, is(WorkloadState::Moving)).await;
     assert_eq!(stage.server().writes, 2);
+}
+
+#[tokio::test]
+async fn a_replica_that_has_lost_its_lease_writes_to_no_member() {
+    let mut stage = Stage::new().await;
+    stage.server().has_another_leader = true;
+    let reading = stage.read_until(&[WorkloadVerb::Approve { step: 1 }], |r| r.write_error.is_some()).await;
+    assert!(reading.write_error.unwrap().contains("does not hold the lease"));
+    assert_eq!(stage.server().writes, 0);
 }
 
 #[tokio::test]

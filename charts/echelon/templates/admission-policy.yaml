@@ -41,11 +41,14 @@ spec:
     - name: approverRequests
       expression: {{ toJson .approverRequests | quote }}
     # A resume is the removal of the pause's annotations, so it is told apart by what is left.
+    # A pause in turn removes the last resume's signature.
     - name: onlyApproverRequests
       expression: >-
         variables.changed.all(key,
         (key.startsWith('echelon.dev/pause') && !('echelon.dev/pause' in variables.now))
         ? 'resume' in variables.approverRequests
+        : (key.startsWith('echelon.dev/resume') && !(key in variables.now) && 'echelon.dev/pause' in variables.now)
+        ? 'pause' in variables.approverRequests
         : variables.approverRequests.exists(verb, ['', '-by', '-reason', '-id'].exists(part, key == 'echelon.dev/' + verb + part)))
     - name: nothingElse
       expression: >-

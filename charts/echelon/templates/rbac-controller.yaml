@@ -57,7 +57,7 @@
   resources: [replicasets, controllerrevisions]
   verbs: [list]
 - apiGroups: [apps.kruise.io]
-  resources: [clonesets]
+  resources: [clonesets, statefulsets, daemonsets]
   verbs: [get, patch]
 - apiGroups: [argoproj.io, rollouts.kruise.io]
   resources: [rollouts, rollouts/status]

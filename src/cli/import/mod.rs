@@ -69,6 +69,26 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Imports a file's bytes. Panics unless what would be printed reads back as the same valid rollouts.
+#[cfg(any(test, fuzzing))]
+pub fn round_trip(bytes: &[u8]) {
+    let read = |bytes: &[u8]| {
+        let mut documents = Vec::new();
+        files::parse("f", bytes.to_vec(), &mut |document| documents.push(document)).map(|()| documents)
+    };
+    let documents = read(bytes).unwrap_or_default();
+    super::validate::examine(&documents, Vec::new());
+    let manifests = convert(&documents, &mut Vec::new());
+    let printed = read(to_yaml(&manifests).unwrap().as_bytes()).unwrap_or_default();
+    assert_eq!(
+        Vec::from_iter(printed.iter().map(|it| &it.value)),
+        Vec::from_iter(json!(manifests).as_array().unwrap())
+    );
+    for document in printed {
+        assert_eq!(crate::api::decode::all_rollout_errors(&document.value["spec"]), []);
+    }
+}
+
 fn to_yaml(manifests: &[Manifest]) -> Result<String> {
     let documents: Result<Vec<_>, _> = manifests.iter().map(serde_saphyr::to_string).collect();
     Ok(documents?.join("---\n"))

@@ -106,7 +106,7 @@ pub fn verbatim(text: &str) -> Result<()> {
 fn escaped(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if text::is_control(c) && !matches!(c, '\n' | '\t') {
+        if crate::quote::is_control(c) && !matches!(c, '\n' | '\t') {
             let _ = write!(safe, "\\u{:04x}", u32::from(c));
         } else {
             safe.push(c);
@@ -155,7 +155,7 @@ mod tests {
     fn json_keeps_its_meaning_and_holds_no_control_character() {
         let text = "a\u{1b}[2J\u{9b}31m\u{7f}\u{202e}é\n";
         let printed = escaped(&serde_json::to_string(text).unwrap());
-        assert!(!printed.chars().any(text::is_control), "{printed:?}");
+        assert!(!printed.chars().any(crate::quote::is_control), "{printed:?}");
         assert_eq!(serde_json::from_str::<String>(&printed).unwrap(), text);
     }
 }

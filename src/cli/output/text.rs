@@ -3,6 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use crate::quote::is_control;
 use chrono::TimeDelta;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -151,12 +152,6 @@ fn break_at(letters: &[(Tone, char)], width: usize, mut quoted: bool) -> usize {
         }
     }
     unquoted.or(any).unwrap_or(fit)
-}
-
-/// True of what a terminal obeys instead of showing, changes of writing direction included.
-pub(super) fn is_control(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn printable(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! `status --watch`: a picture on a terminal, and elsewhere a line for each change.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,8 +11,9 @@ use super::picture;
 use super::report::{Report, Summary};
 use crate::cli::clusters::Ledgers;
 use crate::cli::connect::Session;
+use crate::cli::follow::{Follower, Update};
 use crate::cli::output::{self, Format, Line, Live, Page, Tone};
-use crate::cli::rollout::{self, Follower, Selection, Update};
+use crate::cli::rollout::{self, Selection};
 use crate::cli::wording;
 
 /// The picture shows times in seconds.
@@ -28,7 +30,7 @@ pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
         let is_read = match (format, Live::rows()) {
             (Format::Json, _) => live.append_json(&report)?,
             (Format::Text, None) => {
-                page.line(log_line(&report.summary));
+                page.line(log_line(&report.summary, false));
                 live.append(&page)?
             }
             (Format::Text, Some(rows)) => {
@@ -55,14 +57,17 @@ pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
 
 pub async fn many(session: &Session, selection: &Selection, format: Format) -> Result<()> {
     let mut list = List::new(&selection.list(session).await?, &session.prompt);
-    let (mut live, mut trouble) = (Live::default(), None);
+    let (mut live, mut trouble, mut logged) = (Live::default(), None, HashMap::new());
     loop {
         let mut page = output::page();
         let is_read = match (format, Live::rows()) {
             (Format::Json, _) => live.append_json(&list)?,
             (Format::Text, None) => {
                 for summary in list.items() {
-                    page.line(log_line(summary));
+                    let said = (summary.phase, summary.progress.clone(), summary.message.clone());
+                    if logged.insert((summary.namespace.clone(), summary.name.clone()), said.clone()) != Some(said) {
+                        page.line(log_line(summary, selection.all_namespaces));
+                    }
                 }
                 live.append(&page)?
             }
@@ -98,9 +103,10 @@ fn warn(trouble: Option<&String>, page: &mut Page) {
     }
 }
 
-fn log_line(summary: &Summary) -> Line {
+fn log_line(summary: &Summary, with_namespace: bool) -> Line {
+    let namespace = if with_namespace { format!("{}/", summary.namespace) } else { String::new() };
     let progress = summary.progress.as_deref().unwrap_or("-");
-    Line::from(format!("{}  ", summary.name))
+    Line::from(format!("{namespace}{}  ", summary.name))
         .and(wording::phase(summary.phase))
         .and(format!("  {progress}  {}", summary.message))
 }

@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+pub(super) struct Report {
     valid: bool,
     /// How many rollouts and policies were found.
     checked: usize,
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if report.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
+pub(super) fn examine(documents: &[Document], mut findings: Vec<Finding>) -> Report {
     let index = Index::new(documents);
     let ours: Vec<_> = documents.iter().filter(|it| is_meant_for_echelon(it)).collect();
     for document in &ours {

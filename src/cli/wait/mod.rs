@@ -20,8 +20,9 @@ use super::clusters::Ledgers;
 use super::connect::{Connection, Session};
 use super::exit::Exit;
 use super::fleet::{self, Forbidden};
+use super::follow::{Follower, Update};
 use super::output::{self, FormatFlag, Line, Page, Tone};
-use super::rollout::{self, Follower, Name, Rollout, Update};
+use super::rollout::{self, Name, Rollout};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// Listing a large fleet's apps takes up at most one part in this many of the time.
@@ -133,6 +134,7 @@ impl Waiter {
     }
 
     async fn look(&mut self) -> Result<Verdict> {
+        self.rollout.readable_status()?;
         let mut rollout = self.rollout.clone();
         let mut apps = None;
         let mut ledger = self.ledgers.load(&self.session, &rollout).await.ok();

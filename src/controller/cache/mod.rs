@@ -21,7 +21,7 @@ use self::namespace::Namespace;
 pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
-use super::leader::Shard;
+use super::shard::Shard;
 use crate::argocd::{self, AppProject, GlobalProject};
 use crate::hub::{ALL_NAMESPACES, Identity, Kind};
 use crate::model::{App, Cluster, Clusters, Project, Roster, Time};

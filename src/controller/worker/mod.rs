@@ -18,9 +18,9 @@ use super::inputs::Inputs;
 use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::RolloutStatus;
-use crate::argocd::excerpt;
 use crate::hub::{HubError, Kind};
 use crate::model::{Clusters, Effect, Obstacle, Time};
+use crate::quote::excerpt;
 use crate::store::{self, Rollout};
 use crate::telemetry::Reconciled;
 use crate::workloads::Observer;
@@ -29,6 +29,8 @@ use crate::workloads::Observer;
 const LAZY_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// A view that has waited this long for a check's Secret is taken again.
+const VIEW_LIFE: Duration = Duration::from_millis(250);
 const LEASE_RETRY: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
 
 pub struct Worker {
@@ -113,7 +115,12 @@ impl Worker {
             self.stand_still();
             return Ok(());
         };
+        let asked = Instant::now();
         let unmet = self.calls.obstacle(&inputs.snapshot(), &self.id.namespace).await;
+        if asked.elapsed() > VIEW_LIFE {
+            self.touch.raise(Urgency::Edit);
+            return Ok(());
+        }
         inputs.obstacles.extend(unmet);
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
@@ -127,12 +134,12 @@ impl Worker {
         let observe = std::mem::take(&mut plan.observe);
         let committed = self.commit(rollout, plan, now).await?;
         self.calls.follow(&committed.rollout.status);
-        // The client refuses a write to the hub once the Lease has lapsed. These go elsewhere.
+        // The clients refuse a write once the Lease has lapsed, but a check has none of them.
         let leads = self.shell.leadership.holds();
         let (mut actions, mut writes) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
-                Effect::Workload(_) | Effect::Check(_) if !leads => self.last.wake = Some(now + LEASE_RETRY),
+                Effect::Check(_) if !leads => self.last.wake = Some(now + LEASE_RETRY),
                 Effect::Workload(action) => actions.push(action),
                 Effect::Check(call) => self.calls.start(call, now),
                 write => writes.push(write),
@@ -218,6 +225,7 @@ impl Worker {
     /// Nothing of the plan stands. The next starts from what is stored.
     async fn recover(&mut self, error: HubError) -> Reconciled {
         self.writes.call_off();
+        self.observer.call_off();
         self.unstored = None;
         self.touch.raise(Urgency::Edit);
         let count = self.setback.as_ref().map_or(1, |setback| setback.count.saturating_add(1));

@@ -84,7 +84,7 @@ impl Planner<'_> {
         let is_wanted = self.is_wanted(flight.purpose);
         let stopped = if is_wanted { Steps::Held } else { Steps::Parked };
         let finished = is_finished(workload);
-        if self.members[i].is_drained(self.stage_of(i)) || self.stall.is_some() {
+        if self.members[i].is_drained(self.stage_of(i)) || (self.stall.is_some() && !self.may_act(flight.purpose)) {
             if finished {
                 return Steps::done(workload);
             }

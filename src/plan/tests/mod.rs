@@ -5,6 +5,7 @@ mod gates;
 mod health;
 mod latecomers;
 mod leftovers;
+mod overlaps;
 mod releases;
 mod rollback;
 mod steps;

@@ -129,3 +129,11 @@ fn a_skip_after_the_sync_back_causes_no_second_one() {
     s.label("canary", "echelon.dev/skip=true").run("5m").label("canary", "echelon.dev/skip-").settle();
     assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2 canary=v1", Phase::RolledBack));
 }
+
+#[test]
+fn a_stalled_rollout_still_rolls_back_on_request() {
+    let mut s = standard("");
+    s.release("v2").settle().edit_spec("after: {rollout: missing}").until_waiting(WaitReason::Configuration);
+    s.request(Verb::Rollback, "").until_phase(Phase::RollingBack).settle();
+    assert_eq!(s.versions(), "v1 v1 v1 v1");
+}

@@ -280,7 +280,8 @@ impl Memory {
             let release = memory.run.release.as_ref().map(|(_, release)| *release);
             let mut good = Vec::from_iter(app.live.manifest());
             let settled = app.live.manifest() == release && memory.run.well_at.is_some();
-            if !settled || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
+            let failed = self.entry(&app.object.name).is_some_and(Entry::has_failed);
+            if !settled || failed || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
                 good.extend(memory.versions.iter().rev().take(2).chain(&release));
                 let before = earlier.and_then(|earlier| earlier.good.get(id));
                 good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));

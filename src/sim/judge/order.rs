@@ -10,6 +10,7 @@ use crate::api::status::{Outcome, Phase, Run};
 use crate::model::ledger::Purpose;
 use crate::model::{OperationPhase, Target};
 use crate::sim::agenda::AppId;
+use crate::sim::git::Manifest;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Evidence {
@@ -110,6 +111,7 @@ impl Case<'_> {
         let synced = run.syncs.iter().any(|(purpose, _)| *purpose == Purpose::Release);
         let received = synced
             || self.memory.rosters_lost
+            || memory.meddled_at.is_some()
             || memory.applied_at > last_success.map(|(_, success)| success.at).unwrap_or_default();
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
         let joined_late = memory.meddled_at.is_some() && self.entry(app).is_none_or(|entry| entry.late);
@@ -209,7 +211,12 @@ impl Case<'_> {
                 .memory
                 .standing_success()
                 .is_some_and(|success| target.pins().all(|(key, pin)| success.pins.get(key) == Some(pin))),
-            _ => self.world.apps[app].live.manifest() == Some(self.world.git.render(name, target)),
+            _ => {
+                let (memory, manifest) = (&self.memory.apps[app], self.world.git.render(name, target));
+                // A sync by hand that applied and then failed is drift.
+                let had = manifest == Manifest::default() || memory.versions.contains(&manifest);
+                self.world.apps[app].live.manifest() == Some(manifest) || (had && memory.meddled_at.is_some())
+            }
         };
         ensure!(known || self.memory.rosters_lost, Order, "a {purpose:?} brings {name} a version that has not passed");
         Ok(())

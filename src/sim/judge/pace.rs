@@ -23,7 +23,13 @@ impl Case<'_> {
             Purpose::Rollback => self.memory.run.rollbacks.len(),
             _ => 1,
         };
-        ensure!(earlier < allowed, Once, "{name} gets a second {purpose:?} sync in run {}", id.run);
+        // A skip gives up the flight, so a new attempt follows if that sync did not do its work.
+        ensure!(
+            earlier < allowed || self.was_skipped(app),
+            Once,
+            "{name} gets a second {purpose:?} sync in run {}",
+            id.run
+        );
         Ok(())
     }
 
@@ -58,7 +64,12 @@ impl Case<'_> {
         }
         let name = self.name(app);
         let is_other = |other: &&Place<'_>| other.cluster.name != place.cluster.name && !goes_at_once(other);
-        let flying = |other: &&Place<'_>| other.apps.iter().any(|app| self.is_in_flight(*app, part, purpose));
+        // Outside a release, a cluster that several stages select counts in the one that it belongs to.
+        let counts = |app: AppId| {
+            purpose == Purpose::Release || self.part_of(&parts, app).is_some_and(|own| parts[own].title == part.title)
+        };
+        let flying =
+            |other: &&Place<'_>| other.apps.iter().any(|app| counts(*app) && self.is_in_flight(*app, part, purpose));
         let others: Vec<_> = part.places.iter().filter(is_other).filter(flying).collect();
         let names: Vec<_> = others.iter().map(|other| &other.cluster.name).collect();
         let slots = part.stage.max_unavailable.of(part.quota());
@@ -122,6 +133,9 @@ impl Case<'_> {
         let ours = object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         let settling =
             run.unwell && !gave_up && !self.was_cut_off(app) && !self.was_meddled_with(app) && !self.was_skipped(app);
-        (ours && object.is_busy()) || settling
+        // echelon may not end the operation of a skipped or drained cluster, and stops waiting at the deadline.
+        let is_let_go =
+            entry.is_some_and(|entry| entry.flight.is_none()) && (self.was_skipped(app) || self.was_drained(app));
+        (ours && object.is_busy() && !is_let_go) || settling
     }
 }

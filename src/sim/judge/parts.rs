@@ -98,9 +98,12 @@ impl<'a> Case<'a> {
             || self.is_recent(self.memory.apps[app].drained_at)
     }
 
-    /// Argo CD's health is then the last that it heard, and nothing can tell.
+    /// Argo CD's health is then the last that it heard, or is late, and nothing can tell.
     pub(super) fn was_cut_off(&self, app: AppId) -> bool {
-        self.world.member_of(app).reach != crate::sim::Reach::Up || self.is_recent(self.memory.apps[app].cut_off_at)
+        let member = self.world.member_of(app);
+        member.reach != crate::sim::Reach::Up
+            || !member.lag.is_zero()
+            || self.is_recent(self.memory.apps[app].cut_off_at)
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {

@@ -156,6 +156,8 @@ impl Trial {
             }
             cures.extend(app.live.mutated.then(|| Action::Mutate(name.clone(), false)));
         }
+        // A check on a whole cluster could otherwise fail for ever, for an app of a later stage.
+        self.world.checks_see_flaws = false;
         let good = Change { branch: None, ..self.chaos.good_change() };
         if self.chaos.kinds.contains(&Kind::Template) {
             cures.push(Action::EditTemplate(good.clone(), Some(self.chaos.template.layout.clone())));
@@ -183,7 +185,7 @@ impl Trial {
     /// What a willing person does on reading the status.
     fn answer(&self) -> Option<Action> {
         let status = &self.world.hub.rollouts[0].status;
-        let run = status.run.as_ref()?.number;
+        let run = status.run.as_ref().map_or(0, |run| run.number);
         let request = |verb, argument: String| Action::Request(0, verb, format!("{run}{argument}"));
         let blocked = self.world.apps.iter().filter(|app| !app.deleted).find(|app| {
             let mut operation = app.object.operation.iter();
@@ -196,6 +198,9 @@ impl Trial {
             }
             Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),
+            None if status.attention.iter().any(|it| it.message.starts_with("echelon retry")) => {
+                request(Verb::Retry, String::new())
+            }
             _ => return None,
         })
     }

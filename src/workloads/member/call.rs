@@ -12,12 +12,12 @@ use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
+use crate::quote;
 use crate::workloads::object::Fields;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 /// An object is at most 3 MiB, and a list of revisions has a few.
 const MAX_RESPONSE: usize = 16 << 20;
-const MAX_QUOTE: usize = 300;
 
 /// Each ends a sentence such as "cannot read Deployment shop/web: ".
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -40,6 +40,8 @@ pub enum Failure {
     Unreachable(String),
     #[error("{0}")]
     Secret(String),
+    #[error("this replica does not hold the lease: check its way to the hub's API server")]
+    NotLeading,
 }
 
 #[derive(Clone)]
@@ -88,16 +90,13 @@ impl Caller {
         })
     }
 
-    /// The innermost cause is the one that says something, such as "Connection refused".
     fn unreachable(&self, error: &(dyn Error + 'static)) -> Failure {
-        let cause = std::iter::successors(Some(error), |error| (*error).source()).last();
-        Failure::Unreachable(self.quote(&cause.unwrap_or(error).to_string()))
+        Failure::Unreachable(self.quote(&quote::cause(error)))
     }
 
     fn quote(&self, text: &str) -> String {
         let secrets = self.confidential.iter();
         let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-        let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-        printable.take(MAX_QUOTE).collect()
+        quote::excerpt(&text)
     }
 }

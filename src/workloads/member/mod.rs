@@ -35,6 +35,7 @@ pub struct Pool {
     hub_config: kube::Config,
     argocd_namespace: String,
     runner: Runner,
+    may_write: Box<dyn Fn() -> bool + Send + Sync>,
     /// By name, secret and server.
     members: Mutex<HashMap<[String; 3], Weak<Member>>>,
 }
@@ -47,6 +48,7 @@ impl Pool {
             hub_config,
             argocd_namespace: settings.argocd_namespace,
             runner: Runner::new(settings.allowed_commands),
+            may_write: settings.may_write,
             members: Mutex::default(),
         })
     }
@@ -130,6 +132,9 @@ impl Member {
         let caller = self.caller().await.map_err(Failure::Secret)?;
         let in_turn = async {
             let _turn = self.calls.acquire().await;
+            if method != Method::GET && !(self.pool.may_write)() {
+                return Err(Failure::NotLeading);
+            }
             caller.call(method, path, body).await
         };
         let answer = timeout(DEADLINE, in_turn).await.unwrap_or(Err(Failure::Silent));
@@ -143,7 +148,7 @@ impl Member {
     async fn reconsider(&self, failure: &Failure) {
         let mut link = self.link.lock().await;
         match (failure, link.as_mut()) {
-            (Failure::NotFound | Failure::NotServed | Failure::Conflict, _) | (_, None) => {}
+            (Failure::NotFound | Failure::NotServed | Failure::Conflict | Failure::NotLeading, _) | (_, None) => {}
             // A command's credentials can be revoked early, and pooled sockets can all be dead.
             (Failure::Unauthorized | Failure::Silent, _) => *link = None,
             (_, Some(link)) => link.until = Instant::now(),

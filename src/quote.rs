@@ -1,5 +1,9 @@
 //! Makes other programs' text fit to show.
 
+use std::error::Error;
+
+use kube::client::AuthError;
+
 const EXCERPT_LENGTH: usize = 400;
 
 /// Takes the credentials and the query out of every URL in the text.
@@ -41,7 +45,7 @@ fn without_user(url: &str, is_ssh: bool) -> &str {
 /// A message without credentials, on one line, and cut short.
 pub fn excerpt(message: &str) -> String {
     let clean = scrub(message);
-    let words = clean.split(|c: char| c.is_whitespace() || c.is_control());
+    let words = clean.split(|c: char| c.is_whitespace() || is_control(c));
     let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     if line.len() > EXCERPT_LENGTH {
         line.truncate(line.floor_char_boundary(EXCERPT_LENGTH));
@@ -49,6 +53,28 @@ pub fn excerpt(message: &str) -> String {
         line.shrink_to_fit();
     }
     line
+}
+
+/// An excerpt of the innermost cause, which is the one that says something, such as "Connection refused".
+pub fn cause(error: &(dyn Error + 'static)) -> String {
+    let chain = || std::iter::successors(Some(error), |error| (*error).source());
+    // These quote what the plugin printed.
+    let is_plugins = |error: &&(dyn Error + 'static)| {
+        matches!(
+            error.downcast_ref(),
+            Some(AuthError::AuthExecRun { .. } | AuthError::AuthExecParse(_) | AuthError::AuthExec(_))
+        )
+    };
+    match chain().find(is_plugins) {
+        Some(_) => "the kubeconfig's credential plugin failed; `kubectl version` shows why".to_owned(),
+        None => excerpt(&chain().last().unwrap_or(error).to_string()),
+    }
+}
+
+/// True of what a terminal obeys instead of showing, changes of writing direction included.
+pub fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -79,6 +105,16 @@ mod tests {
             "ends in ://",
         ] {
             assert_eq!(scrub(text), text);
+        }
+    }
+
+    #[test]
+    fn a_cause_holds_neither_a_plugins_output_nor_a_proxys_password() {
+        let out = std::process::Output { status: Default::default(), stdout: b"s3cret".into(), stderr: Vec::new() };
+        let plugin = AuthError::AuthExecRun { cmd: "login".to_owned(), out: out.into() };
+        let proxy_url = Box::new("ftp://ci:s3cret@proxy.test".parse().unwrap());
+        for error in [kube::Error::Service(plugin.into()), kube::Error::ProxyProtocolUnsupported { proxy_url }] {
+            assert!(!cause(&error).contains("s3cret"), "{}", cause(&error));
         }
     }
 

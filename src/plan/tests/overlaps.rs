@@ -1,0 +1,62 @@
+//! Two things at once: a run and what the last one left, a release and a repair, echelon and a person.
+
+use super::*;
+
+#[test]
+fn clusters_left_over_from_a_wide_stage_go_through_a_narrow_one_in_turn() {
+    let spec = "stages: [{name: db, applications: {selector: {matchLabels: {app: db}}}},
+        {name: web, applications: {selector: {matchLabels: {app: web}}}, maxUnavailable: 100%}]";
+    let mut s = Scenario::new(Fleet::of("a b").with_apps("db web"), spec);
+    s.release("v2").until_runs("b-web", "v2").release("v3").settle();
+    assert!(s.applied_at("b-db", "v3") - s.applied_at("a-db", "v3") > span("10s"));
+}
+
+#[test]
+fn a_repair_waits_for_a_slot_in_the_stage_under_way() {
+    let spec = "{drift: Repair, stages: [{name: canary, maxClusters: 1}, {name: all, maxUnavailable: 100%}]}";
+    let mut s = Scenario::new(Fleet::of("a b"), spec);
+    s.release("v2").until_runs("a", "v2").act(Action::Drift("b-web".into())).run("5s");
+    assert_eq!(s.syncs(), "a=v2");
+}
+
+#[test]
+fn a_cluster_relabelled_during_one_run_is_no_canary_in_the_next() {
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2"), "onNewRelease: Finish");
+    s.release("v2").until_runs("canary-2", "v2").label("canary-2", "env=nothing").release("v3").settle();
+    assert_eq!(s.versions(), "v3 v2");
+}
+
+#[test]
+fn a_retry_during_a_rollback_does_not_take_the_canarys_old_status_for_the_release() {
+    let timing = Timing { pass: 10..=10, compare: 1_000..=1_000, ..Timing::default() };
+    let mut s = Scenario::unstarted(Fleet::of("canary prod-1"), "", timing);
+    s.until_phase(Phase::Healthy).release("v2").settle().run("1m");
+    s.request(Verb::Rollback, "").until(|s| s.syncs().ends_with("canary=v1")).request(Verb::Retry, "").settle();
+    assert_eq!(s.applied(), "canary=v2 prod-1=v2 prod-1=v1 canary=v1 canary=v2 prod-1=v2");
+}
+
+#[test]
+fn a_rollback_names_an_app_that_someone_elses_sync_keeps_on_the_release() {
+    let fleet = Fleet::of("canary").with_workload(WorkloadKind::ArgoRollout);
+    let mut s = Scenario::new(fleet, "onFailure: RollbackAll");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails).unheard()).sync_by_hand("canary").run("1m");
+    s.request(Verb::Retry, "").settle();
+    s.assert_says(Phase::Failed, "the rollback failed on canary");
+}
+
+#[test]
+fn a_rebuilt_roster_takes_no_release_of_an_unfinished_run_for_a_good_one() {
+    let spec = "stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), spec);
+    s.release("v2").until_waiting(WaitReason::Bake);
+    s.commit(Change::flawed("v3", Flaw::PreSyncFails)).until_phase(Phase::Failed);
+    s.act(Action::LoseRosters).run("1m").request(Verb::Rollback, "").settle();
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["canary"]);
+}
+
+#[test]
+fn a_failure_that_the_run_tolerated_says_how_to_sync_it_again() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all, maxFailures: 1}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b")).settle();
+    s.assert_says(Phase::Healthy, "echelon retry web syncs it again");
+}
