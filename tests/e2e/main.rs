@@ -9,6 +9,7 @@ mod cli;
 mod crashes;
 mod draining;
 mod failures;
+mod faults;
 mod gates;
 mod gates_checks;
 mod gates_edges;

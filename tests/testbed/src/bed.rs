@@ -34,7 +34,12 @@ pub struct Bed {
 
 impl Bed {
     pub async fn start() -> Result<Arc<Self>> {
-        let hub = Hub::start_empty().await?;
+        Self::start_with(&[]).await
+    }
+
+    /// With more flags for the hub's API server.
+    pub async fn start_with(hub_flags: &[&str]) -> Result<Arc<Self>> {
+        let hub = Hub::start_with(hub_flags).await?;
         let client_certificate = client_certificate(&hub.sandbox).await?;
         let trust = format!("--client-ca-file={}", client_certificate[0].display());
         let flags = [&MEMBER_FLAGS[..], &[&trust]].concat();

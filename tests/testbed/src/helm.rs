@@ -46,7 +46,7 @@ impl HelmRepo {
         self.publish_folder(&chart).await
     }
 
-    pub async fn publish_folder(&self, chart: &std::path::Path) -> Result<()> {
+    async fn publish_folder(&self, chart: &std::path::Path) -> Result<()> {
         let mut package = self.sandbox.command("helm");
         package.arg("package").arg(chart).arg("--destination").arg(&self.dir);
         run(package, "").await?.success()?;

@@ -13,6 +13,7 @@ pub mod chart;
 mod control_plane;
 pub mod doubles;
 mod echelon;
+pub mod faults;
 mod fleet;
 mod gauge;
 mod git;

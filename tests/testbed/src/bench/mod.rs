@@ -46,6 +46,9 @@ pub enum Shape {
     Beside {
         #[arg(long, default_value_t = 10_000)]
         clusters: usize,
+        /// The share of them that syncs at once
+        #[arg(long, default_value_t = 10)]
+        percent: usize,
         #[arg(long, value_enum, default_value = "stand-in")]
         server: Server,
     },
@@ -77,7 +80,7 @@ impl Shape {
             Self::Compare { clusters, drivers } => compare::compare(binary, clusters, &drivers).await?,
             Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
-            Self::Beside { clusters, server } => scale::beside(binary, server, clusters).await?,
+            Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
             Self::Members { clusters } => members::members(binary, clusters).await?,
             Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,

@@ -20,6 +20,8 @@ pub struct Service {
     pub large: bool,
     /// Each Application has an Argo Rollout of its own name, in place of the Deployment.
     pub stepped: bool,
+    /// The share of its production clusters that goes at once.
+    pub percent: usize,
 }
 
 /// The commit of a release. The fleet starts on release 0.
@@ -67,7 +69,7 @@ pub fn cluster_secret(cluster: usize) -> Value {
 
 impl Service {
     pub fn new(name: &str, clusters: usize) -> Self {
-        Self { name: name.to_owned(), clusters, large: false, stepped: false }
+        Self { name: name.to_owned(), clusters, large: false, stepped: false, percent: 10 }
     }
 
     pub fn app_name(&self, cluster: usize) -> String {
@@ -76,11 +78,12 @@ impl Service {
 
     /// How many of the clusters after the canaries go at a time.
     pub fn wave(&self) -> usize {
-        (self.clusters.saturating_sub(CANARIES) / 10).max(1)
+        (self.clusters.saturating_sub(CANARIES) * self.percent / 100).max(1)
     }
 
     pub fn rollout(&self) -> Value {
-        let stages = [stage("canary", json!({"maxUnavailable": 1})), stage("prod", json!({"maxUnavailable": "10%"}))];
+        let share = format!("{}%", self.percent);
+        let stages = [stage("canary", json!({"maxUnavailable": 1})), stage("prod", json!({"maxUnavailable": share}))];
         self.rollout_of(&stages)
     }
 
@@ -103,7 +106,7 @@ impl Service {
         });
         if rolling_sync {
             let step = |env, budget| json!({"matchExpressions": [{"key": "env", "operator": "In", "values": [env]}], "maxUpdate": budget});
-            let steps = [step("canary", json!(1)), step("prod", json!("10%"))];
+            let steps = [step("canary", json!(1)), step("prod", json!(format!("{}%", self.percent)))];
             set["spec"]["strategy"] = json!({"type": "RollingSync", "rollingSync": {"steps": steps}});
         }
         set

@@ -103,10 +103,10 @@ pub async fn many(binary: &Path, rollouts: usize, clusters: usize) -> Result<Tab
 }
 
 /// A twin of the small rollout goes by the floor, which shows how much of a delay is the server's.
-pub async fn beside(binary: &Path, server: Server, clusters: usize) -> Result<Table> {
+pub async fn beside(binary: &Path, server: Server, clusters: usize, percent: usize) -> Result<Table> {
     let world = World::start(server, clusters.max(CANARIES)).await?;
-    let [small, twin, big] =
-        [("small", CANARIES), ("twin", CANARIES), ("big", clusters)].map(|(name, size)| Service::new(name, size));
+    let [small, twin] = ["small", "twin"].map(|name| Service::new(name, CANARIES));
+    let big = Service { percent, ..Service::new("big", clusters) };
     for service in [&small, &twin, &big] {
         world.add(service, false).await?;
     }

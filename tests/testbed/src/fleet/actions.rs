@@ -72,7 +72,7 @@ impl Fleet {
         try_join_all(apps.iter().map(String::as_str).map(refresh)).await.map(drop)
     }
 
-    pub(super) async fn request_refresh(&self, app: &str, kind: &str) -> Result<u64> {
+    pub(crate) async fn request_refresh(&self, app: &str, kind: &str) -> Result<u64> {
         let patch = json!({"metadata": {"annotations": {REFRESH: kind}}});
         Ok(revision(&self.hub().patch(APPLICATION, NAMESPACE, app, &patch).await?))
     }

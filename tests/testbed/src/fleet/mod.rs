@@ -56,7 +56,7 @@ impl Fleet {
     pub async fn create_apps(&self) -> Result<()> {
         let clusters = self.spec.clusters.iter();
         try_join_all(clusters.map(|(name, labels)| self.add_cluster(name, labels.clone()))).await?;
-        self.hub().apply(&self.spec.application_set(&self.name, &self.git.url())?).await?;
+        self.create_set().await?;
         let expected = self.spec.clusters.len() * self.spec.apps.len();
         self.until("the set has made its apps", |seen| seen.apps().len() == expected).await?;
         eventually("Argo CD has compared every app", || async {
@@ -74,6 +74,10 @@ impl Fleet {
             Ok(())
         })
         .await
+    }
+
+    pub async fn create_set(&self) -> Result<()> {
+        self.hub().apply(&self.spec.application_set(&self.name, &self.git.url())?).await.map(drop)
     }
 
     /// Syncs every app by hand, all at once, and waits until they are Synced and Healthy.
@@ -180,7 +184,8 @@ impl Fleet {
         clusters.flat_map(|cluster| self.spec.apps.iter().map(move |app| format!("{cluster}-{app}"))).collect()
     }
 
-    fn seen(&self) -> MutexGuard<'_, Record> {
+    /// The record as far as the watches have come.
+    pub(crate) fn seen(&self) -> MutexGuard<'_, Record> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
