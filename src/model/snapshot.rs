@@ -40,6 +40,12 @@ pub struct Snapshot<'a> {
     pub obstacles: &'a [Obstacle],
 }
 
+impl Snapshot<'_> {
+    pub fn has_finalizer(&self) -> bool {
+        self.rollout.metadata.finalizers.iter().flatten().any(|name| name == FINALIZER)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AppSet {
     pub rolling_sync: bool,

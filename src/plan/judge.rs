@@ -167,6 +167,10 @@ impl<'a> Planner<'a> {
             (_, Some(Blocked::SyncWindow)) => self.wait_in_flight(i, WaitReason::Window, || {
                 "is held by its project's sync window, and goes on when that opens".to_owned()
             }),
+            // Whatever has stopped the clock, such as a drain, is what it waits for.
+            (_, None) if self.members[i].entry.flight.is_some_and(|flight| flight.held.is_some()) => {
+                return Verdict::Going;
+            }
             (_, None) => {
                 self.wait_in_flight(i, WaitReason::Sync, || format!("is syncing{}", aside(&operation.message)));
                 return Verdict::Going;

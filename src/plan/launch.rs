@@ -34,7 +34,7 @@ impl Planner<'_> {
         }
         let mut unconfirmed = waiting.iter().filter(|(_, flight)| flight.step != Step::Queued).count();
         let mut siblings = self.siblings(waiting.iter().map(|&(i, _)| self.members[i].site).collect());
-        let earlier = self.earlier_flights();
+        let others = self.other_flights();
         let failed = self.members.iter().filter(|member| member.failed_a_stage());
         let failed: HashSet<_> = failed.map(|member| (member.site, member.entry.stage)).collect();
         for (i, flight) in waiting {
@@ -46,11 +46,10 @@ impl Planner<'_> {
                 continue;
             }
             let siblings = siblings.entry((member.site, member.entry.stage)).or_default();
-            let earlier = earlier.get(&member.site).filter(|_| flight.purpose == Purpose::Release);
-            let earlier = earlier.copied().unwrap_or(0);
-            let limit = self.stage_of(i).max_parallel.of(siblings.total + earlier);
+            let others = others.get(&member.site).filter(|_| flight.purpose == Purpose::Release).map_or(0, |n| *n);
+            let limit = self.stage_of(i).max_parallel.of(siblings.total + others);
             let has_turn =
-                siblings.active + earlier < limit && unconfirmed < MAX_UNCONFIRMED.max(self.members.len() / 10);
+                siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(self.members.len() / 10);
             if sibling_failed || self.is_called_off(i, flight.purpose) {
                 self.call_off(i);
             } else if self.members[i].app.seen.last_own == Some(self.operation_id(i)) {
@@ -77,12 +76,14 @@ impl Planner<'_> {
         all
     }
 
-    /// For each site, the syncs left over from earlier runs. They count against `maxParallel` too.
-    fn earlier_flights(&self) -> HashMap<usize, usize> {
+    /// For each site, the syncs left over from earlier runs, and those on the side. They count against `maxParallel` too.
+    fn other_flights(&self) -> HashMap<usize, usize> {
         let mut counts = HashMap::new();
         for (i, member) in self.members.iter().enumerate() {
-            let is_queued = member.entry.flight.is_some_and(|flight| flight.step == Step::Queued);
-            if member.entry.flies_for(Purpose::Earlier) || (is_queued && self.own_running(i).is_some()) {
+            let is_other = |flight: Flight| {
+                flight.purpose != Purpose::Release || (flight.step == Step::Queued && self.own_running(i).is_some())
+            };
+            if member.entry.flight.is_some_and(is_other) {
                 *counts.entry(member.site).or_default() += 1;
             }
         }

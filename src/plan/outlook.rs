@@ -67,6 +67,8 @@ impl Planner<'_> {
             let stale =
                 member.status == SyncStatus::Stale && self.out.reached(member.app.seen.status_since + STALE_STATUS);
             self.out.reached(due);
+            // Doubt that rests on a recent sync ends by itself.
+            self.out.reached(member.app.seen.operation_since + STALE_STATUS);
             return if stale || self.out.is_silent(member.app) { Outlook::Unknown } else { Outlook::Unjudged };
         }
         let arrived = member.was_synced_for_us(Some(target));
@@ -80,13 +82,17 @@ impl Planner<'_> {
             .as_ref()
             .is_some_and(|operation| operation.id.is_some() && operation.phase == OperationPhase::Failed);
         let first_run = self.release.good_pins.is_none();
+        let is_suspect =
+            member.is_unproven() || (first_run && arrived) || (unfinished.is_some() && !is_at_ease(member.app));
+        let has_pin = arrived || member.entry.vouches || member.reported() == Some(target);
         match member.status {
             _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
             _ if member.record.failed_in.is_some() || failed_for_us => Outlook::Sync,
             // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
             _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => Outlook::Sync,
-            SyncStatus::Synced if unfinished.is_some() && !is_at_ease(member.app) => Outlook::Verify,
-            SyncStatus::Synced if member.is_unproven() || (first_run && arrived) => Outlook::Verify,
+            SyncStatus::Synced if is_suspect && has_pin => Outlook::Verify,
+            // Synced at a later commit, it may run something other than the release, and would prove that.
+            SyncStatus::Synced if is_suspect => Outlook::Sync,
             SyncStatus::Synced => Outlook::Unchanged,
             _ => Outlook::Sync,
         }

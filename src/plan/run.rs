@@ -4,7 +4,7 @@ use crate::api::status::{NextRun, Outcome, Pin, Run};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
 use crate::model::{Effect, EventKind, Health, PinKey, Pins, SyncStatus, Target, WorkloadVerb};
 
-use super::fleet::{Member, Targets, is_at_ease};
+use super::fleet::{Member, Targets, has_steps, is_at_ease};
 use super::layout::Leg;
 use super::output::{and_more, clip, counted};
 use super::{Planner, stands};
@@ -179,6 +179,7 @@ impl Planner<'_> {
             record.good = record.good.take().filter(|good| !good.revisions.iter().any(is_unproven));
         }
         self.release.good_pins = was_good.then(|| self.release.pins.clone());
+        let has_marks = self.snapshot.has_finalizer();
         for i in 0..self.members.len() {
             let member = &mut self.members[i];
             member.target = Target::pinned(&member.record.sources, &self.release.pins);
@@ -190,6 +191,7 @@ impl Planner<'_> {
             } else if was_good {
                 member.entry.standing = Standing::Unchanged;
             }
+            member.entry.marked = has_marks && has_steps(member.app) && member.app.health != Health::Healthy;
             // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
             member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
             if member.app.health == Health::Progressing || self.own_running(i).is_some() {

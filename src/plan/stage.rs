@@ -110,7 +110,8 @@ impl<'a> Planner<'a> {
             return false;
         }
         if choice.failed > 0 && self.members.iter().all(|member| member.entry.standing != Standing::Done) {
-            self.fail_stage(at, "every cluster that got the release failed, so none vouches for it".to_owned());
+            let first = self.members.iter().position(Member::failed_a_stage).map(|i| self.describe_failure(i));
+            self.fail_stage(at, format!("every cluster that got the release failed: {}", first.unwrap_or_default()));
             return false;
         }
         if choice.done > 0 && !self.bake(at) {

@@ -116,8 +116,15 @@ impl Planner<'_> {
             operation.applied.iter().any(|applied| applied.object == workload.template_holder)
         });
         let member = &self.members[i];
-        let is_replaced =
-            member.overwritten_with().is_some() || (member.entry.unsettled && member.status != SyncStatus::Synced);
+        let destination = self.destination(i, flight.purpose);
+        let by_hand = member.app.operation.as_ref().filter(|operation| operation.id.is_none());
+        let is_elsewhere = by_hand
+            .is_some_and(|operation| operation.target.is_some() && operation.target != destination)
+            && member.entry.attempt > 0
+            && !member.is_synced_at(destination.as_ref());
+        let is_replaced = is_elsewhere
+            || member.overwritten_with().is_some()
+            || (member.entry.unsettled && member.status != SyncStatus::Synced);
         applied || (flight.step == Step::Settling && !is_replaced && !member.app.is_busy())
     }
 

@@ -154,7 +154,9 @@ fn a_hook_that_fails_after_its_run_was_superseded_still_stops_the_release() {
 #[test]
 fn a_tolerated_failure_is_no_pass_while_no_cluster_has_passed() {
     let mut s = standard("stages: [{name: canary, env: canary, maxFailures: 1}, {name: prod, env: prod}]");
-    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().assert_says(Phase::Failed, "none vouches");
+    s.commit(Change::flawed("v2", Flaw::Degraded))
+        .settle()
+        .assert_says(Phase::Failed, "every cluster that got the release failed: app canary-web");
     assert_eq!(s.syncs(), "canary=v2");
 }
 

@@ -60,3 +60,50 @@ fn a_failure_that_the_run_tolerated_says_how_to_sync_it_again() {
     s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b")).settle();
     s.assert_says(Phase::Healthy, "echelon retry web syncs it again");
 }
+
+#[test]
+fn a_canary_that_is_synced_at_a_revert_does_not_prove_the_release_that_it_never_had() {
+    let spec =
+        "{onNewRelease: Finish, stages: [{name: canary, env: canary, approval: Manual}, {name: prod, env: prod}]}";
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), spec);
+    s.release("v2").until_waiting(WaitReason::Approval).request(Verb::Approve, "canary").until_runs("canary", "v2");
+    s.commit(Change::flawed("v3", Flaw::Degraded)).request(Verb::Expedite, "").until(|s| s.run_number() == 3);
+    s.run("1m").revert(Hearing::Webhook).run("1m").request(Verb::Approve, "canary").settle();
+    assert_eq!(s.applied(), "canary=v2 canary=v3 canary=v2 prod-1=v2");
+}
+
+#[test]
+fn a_sync_that_waits_behind_the_step_of_a_drained_cluster_names_the_drain() {
+    let spec = "{requeue: {selector: {matchLabels: {drained: 'true'}}}, stages: [{name: all, workloads: {}}]}";
+    let mut s = Scenario::new(Fleet::of("one").with_workload(WorkloadKind::ArgoRollout), spec);
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails)).until_runs("one", "v2").label("one", "drained=true").settle();
+    assert_eq!(s.waiting_on(), Some(WaitReason::Drained));
+}
+
+#[test]
+fn a_repair_counts_against_max_parallel() {
+    let spec = "{drift: Repair, stages: [{name: a, env: a}, {name: b, env: b, applications: {maxParallel: 1}}]}";
+    let mut s = Scenario::new(Fleet::of("a b").with_apps("db web"), spec);
+    s.commit(Change::to("v2").touching("a-web b-web")).until_runs("a-web", "v2").run("12s");
+    s.act(Action::Drift("b-db".into())).until(|s| s.syncs().contains("b-db"));
+    let repaired = s.world.now();
+    assert!(s.settle().applied_at("b-web", "v2") - repaired > span("5s"));
+}
+
+#[test]
+fn a_rollback_approves_no_step_of_what_someone_has_synced_since() {
+    let fleet = Fleet::of("one").with_workload(WorkloadKind::ArgoRollout);
+    let mut s = Scenario::new(fleet, "{minHealthy: 1m, stages: [{name: all, workloads: {resume: Manual}}]}");
+    s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Rollback, "").until_runs("one", "v1");
+    s.run("5s").release("v3").sync_by_hand("one").settle();
+    assert!(!s.driven().contains("v3/"), "{}", s.driven());
+}
+
+#[test]
+fn a_rebuilt_roster_remembers_that_a_clone_set_is_claimed() {
+    let fleet = Fleet::of("one").with_workload(WorkloadKind::CloneSet);
+    let mut s = Scenario::new(fleet, "stages: [{name: all, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]");
+    s.release("v2").until_waiting(WaitReason::StepApproval).act(Action::LoseRosters).run("1m");
+    s.edit_spec("stages: [{name: all}]").settle();
+    assert!(s.driven().ends_with("one=Release"), "{}", s.driven());
+}

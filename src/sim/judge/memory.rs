@@ -8,7 +8,7 @@ use crate::api::status::{Outcome, RolloutStatus, Verdict};
 use crate::api::strategy::Strategy;
 use crate::api::validate::{self, Policies};
 use crate::model::ledger::{self, Entry, Purpose};
-use crate::model::{CheckCall, OperationId, Pins, Roster, Target, Time, WorkloadState, WorkloadVerb};
+use crate::model::{CheckCall, OperationId, Pins, Roster, STALE_STATUS, Target, Time, WorkloadState, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 use crate::sim::{Action, Fact, Reach, World};
@@ -54,6 +54,8 @@ pub struct AppMemory {
     pub versions: Vec<Manifest>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
+    /// It was undone, and no sync has succeeded since.
+    pub is_undone: bool,
     /// When it was last synced by hand or undone, or its cluster was added or relabelled.
     pub meddled_at: Option<Time>,
     /// When it was last drained or skipped, and last out of Argo CD's reach.
@@ -180,7 +182,7 @@ impl Memory {
                     memory.meddled_at = Some(now);
                 }
                 if *succeeded && target.is_some() {
-                    (memory.sync_failed, memory.culprit) = (false, None);
+                    (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
                 }
                 memory.sync_failed |= !succeeded && id.is_some();
                 self.look_at(world, *app);
@@ -199,7 +201,9 @@ impl Memory {
                     memory.meddled_at = Some(now);
                 }
             }
-            Fact::Driven { app, verb: WorkloadVerb::Undo { .. }, .. } => self.apps[*app].meddled_at = Some(now),
+            Fact::Driven { app, verb: WorkloadVerb::Undo { .. }, .. } => {
+                (self.apps[*app].meddled_at, self.apps[*app].is_undone) = (Some(now), true);
+            }
             Fact::Pods { app, state, .. } => {
                 if *state != WorkloadState::Waiting && *state != WorkloadState::Held {
                     self.apps[*app].changed_at = now;
@@ -247,6 +251,10 @@ impl Memory {
             Action::RemoveCluster(_) => self.run.reshaped = true,
             Action::SetReach(cluster, _) => {
                 of_cluster(cluster).iter().for_each(|app| self.apps[*app].cut_off_at = now);
+            }
+            // For this long, a watch that is silent cannot be told from an app that stays Healthy.
+            Action::CutWatch(length) if *length >= STALE_STATUS * 2 / 3 => {
+                self.apps.iter_mut().for_each(|app| app.cut_off_at = now);
             }
             Action::LoseRosters => self.rosters_lost = true,
             _ => (0..world.apps.len()).for_each(|app| self.look_at(world, app)),

@@ -107,7 +107,8 @@ impl Case<'_> {
     fn app_evidence(&self, part: &Part<'_>, app: AppId) -> Evidence {
         let memory = &self.memory.apps[app];
         let run = &memory.run;
-        let last_success = self.memory.successes.range(..self.run.number).next_back();
+        let taken_back_from = self.memory.reinstated.map_or(u32::MAX, |run| run + 1);
+        let last_success = self.memory.successes.range(..self.run.number.min(taken_back_from)).next_back();
         let synced = run.syncs.iter().any(|(purpose, _)| *purpose == Purpose::Release);
         let received = synced
             || self.memory.rosters_lost
@@ -118,7 +119,7 @@ impl Case<'_> {
         // Its failure counts against the stage that synced it, and no other.
         let failed_elsewhere =
             self.entry(app).is_some_and(|entry| entry.has_failed()) && !self.was_synced_for(app, part);
-        if received && run.well_at.is_some() {
+        if received && run.well_at.is_some() && !failed_elsewhere {
             Evidence::Proves
         } else if self.was_skipped(app)
             || (skips && self.was_drained(app))
@@ -196,7 +197,8 @@ impl Case<'_> {
     pub(super) fn may_follow(&self, before: &Run) -> Ruling {
         let accepted = |verb: Verb| before.actions.iter().any(|action| action.accepted && action.verb == verb.name());
         let rolled_back = before.rollback.as_ref().is_some_and(|rollback| rollback.total > 0);
-        let held = accepted(Verb::Abort) || (rolled_back && self.strategy.after_rollback == AfterRollback::Hold);
+        let held = (accepted(Verb::Abort) && before.outcome == Some(Outcome::Failed))
+            || (rolled_back && self.strategy.after_rollback == AfterRollback::Hold);
         let mut asked =
             [Verb::Retry, Verb::Expedite].into_iter().flat_map(|verb| self.memory.asked(verb, before.number));
         ensure!(!held || asked.next().is_some(), Stops, "run {} was held, and nobody asked for another", before.number);

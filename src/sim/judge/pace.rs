@@ -20,6 +20,8 @@ impl Case<'_> {
         let earlier = syncs.filter(|(earlier, _)| *earlier == purpose).count();
         let allowed = match purpose {
             Purpose::Repair => usize::MAX,
+            // One that could not reach its cluster is tried again.
+            Purpose::Rollback if self.was_cut_off(app) => usize::MAX,
             Purpose::Rollback => self.memory.run.rollbacks.len(),
             _ => 1,
         };

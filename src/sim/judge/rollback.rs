@@ -28,7 +28,7 @@ impl Case<'_> {
             let reported = self
                 .entry(app)
                 .is_none_or(|entry| matches!(entry.back, Back::Failed(_) | Back::NoTarget) || entry.undone);
-            let out_of_reach = self.was_skipped(app) || self.was_meddled_with(app);
+            let out_of_reach = self.was_skipped(app) || self.was_meddled_with(app) || self.memory.apps[app].is_undone;
             let manifest = self.world.apps[app].live.manifest();
             let returned = manifest.is_none_or(|manifest| self.may_be_good(app, manifest));
             ensure!(

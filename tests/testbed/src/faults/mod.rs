@@ -111,7 +111,7 @@ impl Storm {
         for team in &mut self.teams {
             team.look_after().await?;
         }
-        sleep(Duration::from_millis(self.random.u64(1_000..4_000))).await;
+        sleep(Duration::from_millis(self.random.u64(500..3_000))).await;
 
         let is_in_mid_run = self.teams.iter().any(Team::is_in_mid_run);
         eprintln!("{:4} {fault:?} at {}", self.report.faults + 1, self.teams[number].fleet.name);

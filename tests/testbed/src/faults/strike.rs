@@ -118,7 +118,7 @@ impl Storm {
                 team.fleet.create_set().await?;
             }
             (Fault::EditSpec, _) => {
-                team.fleet.edit_rollout(json!({"minHealthy": format!("{}ms", random.u16(..500))})).await?;
+                team.fleet.edit_rollout(json!({"minHealthy": format!("{}ms", random.u16(500..1_500))})).await?;
             }
             (Fault::DeleteRollout, _) => {
                 bed.hub.api.delete(ROLLOUT, NAMESPACE, &team.fleet.name).await?;

@@ -52,6 +52,7 @@ impl Team {
         let (on_failure, max_unavailable) = POLICIES[number % POLICIES.len()];
         let spec = FleetSpec::default().rollout(json!({
             "onFailure": on_failure,
+            "minHealthy": "1s",
             "progressDeadline": "60s",
             "requeue": {"selector": {"matchLabels": {"drained": "true"}}, "interval": "3s", "attempts": 1, "onExhausted": "Skip"},
             "stages": [stage(CANARY, json!({})), stage("prod", json!({"maxUnavailable": max_unavailable}))],
