@@ -141,18 +141,3 @@ fn refusal(document: &Document, errors: &[FieldError]) -> anyhow::Error {
         all => anyhow!("{first} (`echelon validate` lists all {all} errors)"),
     }
 }
-
-/// `a, b, c and 7 more`, in about `width` columns.
-pub fn some_of(names: &[String], width: usize) -> String {
-    let mut used = 0;
-    let fits = |name: &&String| {
-        used += name.len() + 2;
-        used <= width
-    };
-    let shown = names.iter().take_while(fits).count().clamp(names.len().min(1), names.len());
-    let (shown, rest) = names.split_at(shown);
-    match rest.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {} more", shown.join(", "), super::output::thousands(more)),
-    }
-}

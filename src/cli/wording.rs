@@ -1,6 +1,6 @@
-//! How runs, pins and times are put into words, the same in every command.
+//! How runs, pins, names and times are put into words, the same in every command.
 
-use super::output::{Line, Tone, some_of};
+use super::output::{Line, Tone, some_of, thousands};
 use crate::api::status::{Outcome, Phase, Pin, Run};
 use crate::model::Time;
 
@@ -73,4 +73,19 @@ pub fn outcome(run: &Run) -> Line {
 /// In UTC, like the times in a status and in the controller's log.
 pub fn time(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M:%SZ").to_string()
+}
+
+/// `a, b, c and 7 more`, in about `width` columns.
+pub fn names_within(names: &[String], width: usize) -> String {
+    let mut used = 0;
+    let fits = |name: &&String| {
+        used += name.len() + 2;
+        used <= width
+    };
+    let shown = names.iter().take_while(fits).count().clamp(names.len().min(1), names.len());
+    let (shown, rest) = names.split_at(shown);
+    match rest.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), thousands(more)),
+    }
 }

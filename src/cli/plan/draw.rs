@@ -6,7 +6,7 @@ use super::{Report, StageReport};
 use crate::api::spec::Resume;
 use crate::api::status::Concern;
 use crate::cli::output::{Line, Page, Table, Tone, count, span, thousands};
-use crate::cli::proposal::some_of;
+use crate::cli::wording::names_within;
 
 /// Of a stage with more waves, the first few and the last are shown.
 const MAX_WAVES: usize = 8;
@@ -34,7 +34,7 @@ pub fn page(report: &Report, page: &mut Page) {
             let apps = report.left_out.iter().filter(|left| left.reason == reason);
             let apps: Vec<_> = apps.map(|left| left.app.clone()).collect();
             if !apps.is_empty() {
-                table.row([words.into(), some_of(&apps, page.width().saturating_sub(38)).into()]);
+                table.row([words.into(), names_within(&apps, page.width().saturating_sub(38)).into()]);
             }
         }
         page.table(table);
@@ -77,14 +77,14 @@ fn details(stage: &StageReport, width: usize) -> Table {
     let last = stage.waves.len();
     for (number, wave) in (1..).zip(&stage.waves) {
         if last <= MAX_WAVES || number < MAX_WAVES - 1 || number == last {
-            row(Tone::Faint, &format!("wave {}", thousands(number)), some_of(wave, width));
+            row(Tone::Faint, &format!("wave {}", thousands(number)), names_within(wave, width));
         } else if number == MAX_WAVES {
             row(Tone::Faint, "…", format!("{} more, which -o json lists", thousands(last + 1 - MAX_WAVES)));
         }
     }
     for (clusters, fate) in [(&stage.passed_over, "passed over"), (&stage.awaited, "the stage waits")] {
         if !clusters.is_empty() {
-            row(Tone::Warn, "drained", format!("{} ({fate})", some_of(clusters, width.saturating_sub(18))));
+            row(Tone::Warn, "drained", format!("{} ({fate})", names_within(clusters, width.saturating_sub(18))));
         }
     }
     match stage.steps {

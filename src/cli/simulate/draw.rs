@@ -6,7 +6,7 @@ use super::{Entry, Report};
 use crate::api::status::Phase;
 use crate::api::value::span;
 use crate::cli::output::{Line, Page, Table, Tone, count, thousands};
-use crate::cli::proposal::some_of;
+use crate::cli::wording::names_within;
 
 /// Of a longer row of syncs and steps, the first few and the last are shown.
 const MAX_IN_A_ROW: usize = 12;
@@ -41,7 +41,7 @@ fn time(seconds: i64) -> String {
 }
 
 fn tell(entry: &Entry, width: usize) -> Line {
-    let clusters = some_of(&entry.clusters, width);
+    let clusters = names_within(&entry.clusters, width);
     match entry.kind.as_str() {
         "Sync" => {
             Line::toned(Tone::Busy, "sync ").and(clusters).and_toned(Tone::Faint, format!(" ({})", entry.message))

@@ -14,7 +14,8 @@ use clap::value_parser;
 use serde::Serialize;
 
 use super::output::FormatFlag;
-use super::proposal::{Manifests, Proposal, some_of};
+use super::proposal::{Manifests, Proposal};
+use super::wording::names_within;
 use crate::api::status::Phase;
 use crate::api::strategy::Strategy;
 use crate::argocd;
@@ -190,7 +191,7 @@ impl Setting {
             let all = fleet.clusters.all();
             all.binary_search_by(|cluster| cluster.name.cmp(name)).ok().with_context(|| {
                 let names: Vec<_> = all.iter().map(|cluster| cluster.name.clone()).collect();
-                format!("the fleet has no cluster {name}; it has {}", some_of(&names, 60))
+                format!("the fleet has no cluster {name}; it has {}", names_within(&names, 60))
             })
         };
         self.fail.iter().try_for_each(|name| position(name).map(drop))?;
