@@ -48,6 +48,7 @@ pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::layout::Leg;
 use self::output::Output;
 pub use self::rollback::roster_wanted;
+pub use self::stage::shell_word;
 use self::windows::Calendar;
 
 /// Decides the next status, the effects, and when to wake.

@@ -95,8 +95,11 @@ impl<'a> Planner<'a> {
 
     pub(super) fn wait_for_approval(&mut self, at: usize) {
         let stage = &self.legs[at].stage.name;
+        // The summary names the stage that is under way.
+        let is_under_way = self.is_active() && self.current_leg() == Some(at);
+        let subject = if is_under_way { "it".to_owned() } else { format!("stage {stage}") };
         let message =
-            format!("stage {stage} needs an approval: echelon approve {} --stage {}", self.name(), shell_word(stage));
+            format!("{subject} needs an approval: echelon approve {} --stage {}", self.name(), shell_word(stage));
         self.out.wait(WaitReason::Approval, None, None, || message);
     }
 

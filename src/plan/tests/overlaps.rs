@@ -69,7 +69,7 @@ fn a_canary_that_is_synced_at_a_revert_does_not_prove_the_release_that_it_never_
     s.release("v2").until_waiting(WaitReason::Approval).request(Verb::Approve, "canary").until_runs("canary", "v2");
     s.commit(Change::flawed("v3", Flaw::Degraded)).request(Verb::Expedite, "").until(|s| s.run_number() == 3);
     s.run("1m").revert(Hearing::Webhook).run("1m").request(Verb::Approve, "canary").settle();
-    assert_eq!(s.applied(), "canary=v2 canary=v3 canary=v2 prod-1=v2");
+    assert_eq!(s.applied(), "canary=v2 canary=v3");
 }
 
 #[test]

@@ -229,7 +229,8 @@ pub fn approval(status: &RolloutStatus) -> Option<String> {
     let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
     let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
     // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
-    let open = status.stages.iter().find(|stage| status.message.contains(&format!("stage {} needs", stage.name)));
+    let named = status.message.split_once(" --stage ").map(|(_, word)| word);
+    let open = status.stages.iter().find(|stage| named == Some(&crate::plan::shell_word(&stage.name)));
     let approval =
         Approval { stage: open.or(busy)?.name.clone(), step: waiting.map(|workload| workload.step), cluster: None };
     Some(format!("{}/{approval}", status.run.as_ref()?.number))
