@@ -1,7 +1,7 @@
 //! Which clusters a stage takes, and which of them go now.
 
 use crate::api::status::WaitReason;
-use crate::model::ledger::{Flight, Purpose, Step};
+use crate::model::ledger::{Flight, Purpose, Standing, Step};
 use crate::model::{Health, SyncStatus};
 
 use super::Planner;
@@ -54,23 +54,25 @@ impl<'a> Planner<'a> {
             };
             let failed_before = self.failed_before(at, group);
             choice.on_probation |= failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
+            let has_begun = self.has_begun(at, group);
             match outlook {
                 Outlook::Unchanged => choice.unchanged += 1,
                 Outlook::Done => choice.done += 1,
                 Outlook::Failed => choice.failed += 1,
                 Outlook::InFlight => choice.in_flight += 1,
-                _ => open.push((!failed_before, !self.may_have_it(group, outlook), group, outlook)),
+                _ => open.push((!failed_before, !has_begun, !self.may_have_it(group, outlook), group, outlook)),
             }
-            if outlook.fills_a_place() {
+            if outlook.fills_a_place() || has_begun {
                 places.fill(group);
             }
         }
         // Those that failed before, then those that have the release already, then the rest in turn.
-        open.sort_by_key(|&(passed_before, lacks_it, ..)| (passed_before, lacks_it));
+        open.sort_by_key(|&(passed_before, needs_a_place, lacks_it, ..)| (passed_before, needs_a_place, lacks_it));
 
         let mut passed_over = Vec::new();
-        for (passed_before, _, group, outlook) in open {
+        for (passed_before, needs_a_place, _, group, outlook) in open {
             match outlook {
+                Outlook::Unknown | Outlook::Drained if !needs_a_place => choice.awaited.push((group, outlook)),
                 // Nobody may stand in for a cluster that failed, unless a person drained it.
                 Outlook::Unknown if !passed_before => {
                     places.fill(group);
@@ -78,11 +80,11 @@ impl<'a> Planner<'a> {
                 }
                 Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained => {}
-                // Approving its steps is as much a release as a sync is, and waits at the same gates.
-                Outlook::Verify if self.has_steps_ahead(at, group) && places.take(group) => {
-                    choice.chosen.push((group, Outlook::Sync))
+                _ if !needs_a_place || places.take(group) => {
+                    // Approving its steps is as much a release as a sync is, and waits at the same gates.
+                    let is_gated = outlook == Outlook::Verify && self.has_steps_ahead(at, group);
+                    choice.chosen.push((group, if is_gated { Outlook::Sync } else { outlook }));
                 }
-                _ if places.take(group) => choice.chosen.push((group, outlook)),
                 Outlook::Unjudged => choice.reserves.push(group),
                 _ => {}
             }
@@ -92,6 +94,13 @@ impl<'a> Planner<'a> {
         choice.replaced = replaced;
         choice.on_probation |= choice.chosen.iter().any(|(group, _)| self.failed_before(at, group));
         choice
+    }
+
+    /// The leg has brought the release to one of its apps, so it keeps its place whatever befalls the others.
+    fn has_begun(&self, at: usize, group: &Group<'_>) -> bool {
+        let mut members = group.apps.iter().map(|&i| &self.members[i]);
+        members
+            .any(|member| member.is_in_stages() && member.entry.standing == Standing::Done && member.leg() == Some(at))
     }
 
     /// One of its apps failed an earlier run in this stage, or in one that is gone, and has not passed since.

@@ -92,7 +92,9 @@ impl<'a> Planner<'a> {
         if member.skipped {
             return;
         }
-        if member.app.health == Health::Degraded && !member.has_clone_set() {
+        // A CloneSet also reads Degraded while it scales up.
+        let deadline = member.app.seen.health_since + self.stage_of(i).progress_deadline;
+        if member.app.health == Health::Degraded && (!member.has_clone_set() || self.out.reached(deadline)) {
             self.fail_app(i, Cause::Degraded);
         } else if member.was_taken_back() {
             self.fail_app(i, Cause::Replaced);
@@ -100,6 +102,13 @@ impl<'a> Planner<'a> {
     }
 
     fn judge(&mut self, i: usize) {
+        if self.was_misjudged(i) {
+            // One that was admitted for a sync has passed the stage's gates, and keeps its slot.
+            let entry = &mut self.members[i].entry;
+            let flight = entry.flight.filter(|_| entry.attempt > 0);
+            entry.flight = flight.map(|flight| Flight { step: Step::Queued, ..flight });
+            return;
+        }
         let verdict = self.follow_operation(i).unwrap_or(Verdict::Going);
         let member = &mut self.members[i];
         let Some(flight) = &mut member.entry.flight else {
@@ -123,6 +132,18 @@ impl<'a> Planner<'a> {
             },
         };
         self.conclude_flight(i, verdict);
+    }
+
+    /// It read Synced while Argo CD's view of its cluster trailed an earlier run's sync, and needs one after all.
+    fn was_misjudged(&self, i: usize) -> bool {
+        let member = &self.members[i];
+        let is_earlier = |operation: &Operation| {
+            operation.id.as_ref().is_some_and(|id| id.run < self.run_number()) && operation.target != member.target
+        };
+        member.entry.flight.is_some_and(|flight| flight.purpose == Purpose::Release && flight.step == Step::Settling)
+            && member.status == SyncStatus::OutOfSync
+            && member.reported() == member.target.as_ref()
+            && member.app.operation.as_ref().is_some_and(is_earlier)
     }
 
     /// Moves the flight on to Syncing and Settling. Has a verdict while the operation is what it waits for.

@@ -131,6 +131,10 @@ impl Planner<'_> {
             if flight.purpose == Purpose::Rollback || self.members[i].waits_at_a_step() {
                 self.terminate(i);
             } else if let Some(earlier) = self.own_running(i).filter(|op| op.blocked.is_some()) {
+                // The wait is named with the deadline from before the clock stops.
+                if flight.held.is_none() {
+                    self.out.plan_again();
+                }
                 return Some(self.judge_operation(i, earlier));
             }
             self.wait_for_other_operation(i);

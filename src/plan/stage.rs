@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::api::value::span;
-use crate::model::ledger::{Purpose, Standing};
-use crate::model::{EventKind, Time};
+use crate::model::ledger::{Cause, Purpose, Standing};
+use crate::model::{EventKind, Health, Time};
 
 use super::Planner;
 use super::checks::Gate;
@@ -73,7 +73,15 @@ impl<'a> Planner<'a> {
         let quota = self.quota(at, &sizes);
         let is_first = |leg: &super::Leg<'_>| std::ptr::eq(leg.stage, self.legs[0].stage);
         let has_clusters = |leg: &super::Leg<'_>| self.domain_sizes(leg).iter().any(|&size| size > 0);
-        if at == 0 && !self.legs.iter().take_while(|leg| is_first(leg)).any(has_clusters) {
+        let first_stage = self.legs.iter().take_while(|leg| is_first(leg));
+        if at == 0 && !first_stage.clone().any(has_clusters) {
+            // An undo lasts until the next run, so no wait would end.
+            let mut apps = first_stage.flat_map(|leg| &leg.groups).flat_map(|group| &group.apps);
+            if let Some(&i) = apps.find(|&&i| self.members[i].entry.undone) {
+                self.fail_app(i, Cause::Undone);
+                self.fail_stage(at, format!("{}, so nothing would test the release", self.describe_failure(i)));
+                return false;
+            }
             self.stall = Some(format!(
                 "spec.stages[0]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors",
                 leg.stage.name
@@ -172,7 +180,25 @@ impl<'a> Planner<'a> {
                 format!("baking for {}, until {}", span(stage.bake), clock(end))
             });
         }
-        self.stage_checks(at, end) == Gate::Open && baked
+        self.stage_checks(at, end) == Gate::Open && baked && self.has_recovered(at, end)
+    }
+
+    /// A CloneSet that was Degraded when the bake ended has until the deadline to show that it was only scaling up.
+    fn has_recovered(&mut self, at: usize, end: Time) -> bool {
+        let mut apps = self.legs[at].groups.iter().flat_map(|group| &group.apps).copied();
+        let Some(i) = apps.find(|&i| {
+            let Member { app, entry, .. } = &self.members[i];
+            let is_done = self.members[i].is_in_stages() && entry.standing == Standing::Done;
+            is_done && app.health == Health::Degraded && app.seen.health_since <= end
+        }) else {
+            return true;
+        };
+        let member = &self.members[i];
+        let deadline = member.app.seen.health_since + self.stage_of(i).progress_deadline;
+        self.out.wait(WaitReason::Health, Some(member.cluster_name()), Some(deadline), || {
+            format!("{} has turned Degraded, and fails unless it recovers by {}", member.title(), clock(deadline))
+        });
+        false
     }
 
     /// When the last of the leg's clusters became done, in this leg or an earlier one.

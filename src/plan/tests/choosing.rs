@@ -183,3 +183,13 @@ fn an_app_that_is_labelled_out_of_the_rollout_keeps_its_slot_while_it_syncs() {
     s.until(|s| s.app("b").is_busy());
     assert!(!s.app("a").is_busy());
 }
+
+#[test]
+fn a_cluster_that_has_part_of_the_release_keeps_its_place() {
+    let spec = "{requeue: {selector: {matchLabels: {drained: 'true'}}},
+        stages: [{name: one, maxClusters: 1, applications: {maxParallel: 1}}]}";
+    let mut s = Scenario::new(Fleet::of("a b").with_apps("db web"), spec);
+    s.release("v2").until_runs("a-db", "v2").label("a", "drained=true").run("20m");
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("a-db=v2", Some(WaitReason::Drained)));
+    assert_eq!(s.label("a", "drained-").settle().versions(), "v2 v2 v1 v1");
+}

@@ -166,3 +166,12 @@ fn an_abort_between_two_runs_says_what_it_holds() {
     s.release("v2").until_runs("prod-1", "v2").request(Verb::Pause, "").release("v3").run("1m");
     s.request(Verb::Abort, "").resume().settle().assert_says(Phase::Failed, "until echelon retry web");
 }
+
+#[test]
+fn a_clone_set_that_degrades_in_its_bake_holds_the_stage_and_fails_at_the_deadline() {
+    let spec = "stages: [{name: canary, env: canary, bake: 3m}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::standard().with_workload(WorkloadKind::CloneSet), spec);
+    s.commit(Change::flawed("v2", Flaw::DegradesLater)).run("9m").assert_says(Phase::Progressing, "unless it recovers");
+    s.settle().assert_says(Phase::Failed, "turned Degraded");
+    assert_eq!(s.syncs(), "canary=v2");
+}

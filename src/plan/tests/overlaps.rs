@@ -107,3 +107,12 @@ fn a_rebuilt_roster_remembers_that_a_clone_set_is_claimed() {
     s.edit_spec("stages: [{name: all}]").settle();
     assert!(s.driven().ends_with("one=Release"), "{}", s.driven());
 }
+
+#[test]
+fn an_app_that_reads_synced_only_because_its_cluster_lags_is_synced_after_all() {
+    let fleet = Fleet::of("a").with_workload(WorkloadKind::KruiseRollout);
+    let mut s = Scenario::new(fleet, "stages: [{name: s, workloads: {stepHold: 1m}}]");
+    s.act(Action::MemberLag("a".into(), span("15s"))).release("v2").until_runs("a", "v2");
+    s.revert(Hearing::Webhook).request(Verb::Expedite, "").settle();
+    assert_eq!((s.versions().as_str(), s.driven().as_str(), s.status().phase), ("v1", "", Phase::Healthy));
+}

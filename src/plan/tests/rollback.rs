@@ -137,3 +137,12 @@ fn a_stalled_rollout_still_rolls_back_on_request() {
     s.request(Verb::Rollback, "").until_phase(Phase::RollingBack).settle();
     assert_eq!(s.versions(), "v1 v1 v1 v1");
 }
+
+#[test]
+fn undoing_the_only_canary_before_its_turn_ends_the_run() {
+    let mut s = standard("stages: [{name: canary, env: canary, approval: Manual}, {name: prod, env: prod}]");
+    s.release("v2").settle().request(Verb::Approve, "canary").settle().release("v3").settle();
+    s.request(Verb::Undo, "canary").settle().assert_says(Phase::Failed, "was undone, so nothing would test");
+    s.request(Verb::Retry, "").settle().request(Verb::Approve, "canary").settle();
+    assert_eq!(s.versions(), "v3 v3 v3 v3");
+}

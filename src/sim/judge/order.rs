@@ -77,7 +77,13 @@ impl Case<'_> {
         }
         let cap = |size| part.stage.max_clusters_per_domain.map_or(size, |cap| cap.of(size));
         let available: usize = domains.values().map(|(size, changed)| cap(*size).min(*changed)).sum();
-        let needed = part.quota().min(available);
+        let mut needed = part.quota().min(available);
+        if self.memory.run.reshaped {
+            // The quota is fixed when the stage opens, and a cluster that it has taken keeps its place.
+            let stored = self.memory.status.stages.iter().find(|stage| stage.title() == part.title);
+            needed = needed.min(stored.map_or(needed, |stage| stage.quota as usize));
+            excused += self.relabelled_out_of(part);
+        }
         ensure!(
             proving + excused + part.tolerated() >= needed,
             Order,
@@ -87,11 +93,22 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// How many clusters the ledger holds in the part, although their labels have since taken them out.
+    fn relabelled_out_of(&self, part: &Part<'_>) -> usize {
+        let has_left = |app: &AppId| {
+            part.place_of(*app).is_none()
+                && self.was_meddled_with(*app)
+                && self.memory.stage_of(self.name(*app)).is_some_and(|title| title == part.title)
+        };
+        self.world.members.iter().filter(|member| member.apps.iter().any(has_left)).count()
+    }
+
     /// An app that is Synced at a later commit is left alone, but then another must have had the release.
     fn has_vouched(&self, part: &Part<'_>) -> Ruling {
         let vouches =
             |app: &AppId| self.memory.apps[*app].run.matched || self.app_evidence(part, *app) == Evidence::Excused;
         let vouched = part.places.iter().flat_map(|place| &place.apps).any(vouches);
+        let vouched = vouched || self.relabelled_out_of(part) > 0;
         ensure!(vouched || part.tolerated() > 0, Order, "no app of {} has had the release", part.title);
         Ok(())
     }

@@ -61,7 +61,10 @@ impl Case<'_> {
             return Ok(());
         };
         let goes_at_once = |place: &Place<'_>| purpose == Purpose::Rollback && self.has_failed(place);
-        if self.memory.run.reshaped || self.memory.rosters_lost || goes_at_once(place) {
+        // Returning an app that is unavailable already takes nothing away.
+        let is_down = self.world.apps[app].live.workload.as_ref().is_some_and(|workload| !workload.is_well());
+        let is_free = goes_at_once(place) || (purpose == Purpose::Rollback && is_down);
+        if self.memory.run.reshaped || self.memory.rosters_lost || is_free {
             return Ok(());
         }
         let name = self.name(app);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 
 use super::Case;
+use crate::api::request::Verb;
 use crate::api::status::StageStatus;
 use crate::api::strategy::Stage;
 use crate::model::{Cluster, SKIP_LABEL, Time};
@@ -107,7 +108,10 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {
-        self.is_recent(self.memory.apps[app].meddled_at)
+        // An undo sets the whole cluster aside, also the apps that it has no need to write to.
+        let is_set_aside = self.entry(app).is_some_and(|entry| entry.undone)
+            && self.memory.asked(Verb::Undo, self.run.number).next().is_some();
+        is_set_aside || self.is_recent(self.memory.apps[app].meddled_at)
     }
 
     pub(super) fn is_blamed(&self, place: &Place<'_>) -> bool {

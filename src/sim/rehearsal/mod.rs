@@ -231,7 +231,7 @@ pub fn approval(status: &RolloutStatus) -> Option<String> {
     // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
     let named = status.message.split_once(" --stage ").map(|(_, word)| word);
     let open = status.stages.iter().find(|stage| named == Some(&crate::plan::shell_word(&stage.name)));
-    let approval =
-        Approval { stage: open.or(busy)?.name.clone(), step: waiting.map(|workload| workload.step), cluster: None };
+    let step = waiting.filter(|_| open.is_none()).map(|workload| workload.step);
+    let approval = Approval { stage: open.or(busy)?.name.clone(), step, cluster: None };
     Some(format!("{}/{approval}", status.run.as_ref()?.number))
 }

@@ -26,7 +26,7 @@ pub const REPLAY: &str = "ECHELON_SEED";
 /// Longer than every deadline, bake and window of a trial, end to end.
 const LONG_ENOUGH: TimeDelta = TimeDelta::minutes(90);
 const MAX_STEPS: u32 = 50_000;
-const MAX_REQUESTS: u32 = 40;
+const MAX_REQUESTS: u32 = 80;
 
 pub struct Failure {
     pub seed: u64,
