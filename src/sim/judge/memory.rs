@@ -249,7 +249,7 @@ impl Memory {
                 of_cluster(&cluster.name).iter().for_each(|app| self.apps[*app].meddled_at = now);
             }
             Action::RemoveCluster(_) => self.run.reshaped = true,
-            Action::SetReach(cluster, _) => {
+            Action::SetReach(cluster, _) | Action::MemberLag(cluster, _) => {
                 of_cluster(cluster).iter().for_each(|app| self.apps[*app].cut_off_at = now);
             }
             // For this long, a watch that is silent cannot be told from an app that stays Healthy.

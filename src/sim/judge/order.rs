@@ -82,7 +82,7 @@ impl Case<'_> {
             // The quota is fixed when the stage opens, and a cluster that it has taken keeps its place.
             let stored = self.memory.status.stages.iter().find(|stage| stage.title() == part.title);
             needed = needed.min(stored.map_or(needed, |stage| stage.quota as usize));
-            excused += self.relabelled_out_of(part);
+            excused += self.departed_from(part);
         }
         ensure!(
             proving + excused + part.tolerated() >= needed,
@@ -93,12 +93,12 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// How many clusters the ledger holds in the part, although their labels have since taken them out.
-    fn relabelled_out_of(&self, part: &Part<'_>) -> usize {
+    /// How many clusters the part took that have since been relabelled out of it, or deleted.
+    fn departed_from(&self, part: &Part<'_>) -> usize {
         let has_left = |app: &AppId| {
-            part.place_of(*app).is_none()
-                && self.was_meddled_with(*app)
-                && self.memory.stage_of(self.name(*app)).is_some_and(|title| title == part.title)
+            let is_held = self.memory.stage_of(self.name(*app)).is_some_and(|title| title == part.title);
+            let is_deleted = self.world.apps[*app].deleted && self.memory.apps[*app].run.well_at.is_some();
+            part.place_of(*app).is_none() && (is_deleted || (is_held && self.was_meddled_with(*app)))
         };
         self.world.members.iter().filter(|member| member.apps.iter().any(has_left)).count()
     }
@@ -108,7 +108,7 @@ impl Case<'_> {
         let vouches =
             |app: &AppId| self.memory.apps[*app].run.matched || self.app_evidence(part, *app) == Evidence::Excused;
         let vouched = part.places.iter().flat_map(|place| &place.apps).any(vouches);
-        let vouched = vouched || self.relabelled_out_of(part) > 0;
+        let vouched = vouched || self.departed_from(part) > 0;
         ensure!(vouched || part.tolerated() > 0, Order, "no app of {} has had the release", part.title);
         Ok(())
     }

@@ -138,7 +138,9 @@ impl Trial {
         self.world.checks_answer = true;
         let cut_off = self.world.members.iter().filter(|member| member.reach != Reach::Up);
         let back = cut_off.map(|member| Action::SetReach(member.secret.name.clone(), Reach::Up));
-        self.act(back.collect::<Vec<_>>())
+        let lagging = self.world.members.iter().filter(|member| !member.lag.is_zero());
+        let prompt = lagging.map(|member| Action::MemberLag(member.secret.name.clone(), TimeDelta::zero()));
+        self.act(back.chain(prompt).collect::<Vec<_>>())
     }
 
     /// People undo what holds clusters back, push a good release, and do whatever the status asks.

@@ -132,10 +132,13 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// An app that is deleted and made again is another app.
     fn once(&self) -> Result<()> {
         let mut asked = HashSet::new();
         for Sync { request, id, .. } in &self.syncs {
-            ensure!(asked.insert((&request.app, id)), "Once: {} was synced twice as {id:?}", request.app);
+            let history = self.seen.app_history(&request.app);
+            let lives = history.iter().filter(|change| change.deleted && change.revision < request.requested).count();
+            ensure!(asked.insert((&request.app, lives, id)), "Once: {} was synced twice as {id:?}", request.app);
         }
         Ok(())
     }
