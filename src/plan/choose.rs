@@ -54,15 +54,16 @@ impl<'a> Planner<'a> {
             };
             let failed_before = self.failed_before(at, group);
             choice.on_probation |= failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
-            let has_begun = self.has_begun(at, group);
+            // Nobody may stand in for a cluster that failed, unless a person drained it.
+            let has_place = self.has_begun(at, group) || (failed_before && outlook != Outlook::Drained);
             match outlook {
                 Outlook::Unchanged => choice.unchanged += 1,
                 Outlook::Done => choice.done += 1,
                 Outlook::Failed => choice.failed += 1,
                 Outlook::InFlight => choice.in_flight += 1,
-                _ => open.push((!failed_before, !has_begun, !self.may_have_it(group, outlook), group, outlook)),
+                _ => open.push((!failed_before, !has_place, !self.may_have_it(group, outlook), group, outlook)),
             }
-            if outlook.fills_a_place() || has_begun {
+            if outlook.fills_a_place() || has_place {
                 places.fill(group);
             }
         }
@@ -70,14 +71,9 @@ impl<'a> Planner<'a> {
         open.sort_by_key(|&(passed_before, needs_a_place, lacks_it, ..)| (passed_before, needs_a_place, lacks_it));
 
         let mut passed_over = Vec::new();
-        for (passed_before, needs_a_place, _, group, outlook) in open {
+        for (_, needs_a_place, _, group, outlook) in open {
             match outlook {
                 Outlook::Unknown | Outlook::Drained if !needs_a_place => choice.awaited.push((group, outlook)),
-                // Nobody may stand in for a cluster that failed, unless a person drained it.
-                Outlook::Unknown if !passed_before => {
-                    places.fill(group);
-                    choice.awaited.push((group, outlook));
-                }
                 Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained => {}
                 _ if !needs_a_place || places.take(group) => {
@@ -118,7 +114,9 @@ impl<'a> Planner<'a> {
         let is_stepped = self.legs[at].stage.workloads.is_some();
         let mut members = group.apps.iter().map(|&i| &self.members[i]).filter(|member| member.is_pending());
         members.any(|member| {
-            member.entry.marked || (is_stepped && has_steps(member.app) && member.app.health != Health::Healthy)
+            // Until it reads Synced, its health may be from before its sync.
+            let is_through = member.app.health == Health::Healthy && member.status == SyncStatus::Synced;
+            member.entry.marked || (is_stepped && has_steps(member.app) && !is_through)
         })
     }
 

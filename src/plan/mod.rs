@@ -152,8 +152,8 @@ impl Planner<'_> {
         }
         self.roll_back();
         self.admit_latecomers();
-        self.launch();
         self.carry_out_undos();
+        self.launch();
         self.clear_requeue_marks();
     }
 

@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::git::FIRST;
+use super::workload::Workload;
 pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Timing, World};
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
@@ -197,6 +198,21 @@ impl Scenario {
         self.act(Action::AddCluster(Box::new(cluster), vec![app]))
     }
 
+    /// Argo CD's next comparison overwrites what is edited in the status.
+    pub fn edit_app(&mut self, name: &str, edit: impl FnOnce(&mut App)) -> &mut Self {
+        let id = self.app_id(name);
+        edit(&mut self.world.apps[id].object);
+        self.act(Action::Touch(self.app(name).name.clone()))
+    }
+
+    /// As a person would, in its cluster.
+    pub fn edit_workload(&mut self, app: &str, edit: impl FnOnce(&mut Workload)) -> &mut Self {
+        let id = self.app_id(app);
+        edit(self.world.apps[id].live.workload.as_mut().unwrap());
+        self.world.workload_changed(id);
+        self
+    }
+
     pub fn edit_spec(&mut self, text: &str) -> &mut Self {
         self.act(Action::EditSpec(self.rollout, Box::new(spec(text))))
     }
@@ -320,6 +336,15 @@ impl Scenario {
             }),
             _ => None,
         })
+    }
+
+    /// Every app that echelon asked Argo CD to compare, in order.
+    pub fn refreshed(&self) -> String {
+        let asked = self.list(|fact| match fact {
+            Fact::Refreshed { app } => Some((*app, String::new())),
+            _ => None,
+        });
+        asked.replace('=', "")
     }
 
     fn list(&self, pick: impl Fn(&Fact) -> Option<(usize, String)>) -> String {

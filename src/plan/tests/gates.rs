@@ -143,3 +143,17 @@ fn a_commit_that_changes_only_production_does_not_wait_for_a_staging_run_that_ne
     s.commit(Change::to("v2").touching("a-prod")).settle().commit(Change::unrelated()).settle();
     assert_eq!((s.syncs().as_str(), s.run_number(), s.status().phase), ("a-prod=v2", 2, Phase::Healthy));
 }
+
+#[test]
+fn production_follows_staging_even_if_it_has_heard_of_no_commit() {
+    let mut s = staging_then_production();
+    s.commit(Change::to("v2").unheard()).refresh("a-staging").settle();
+    assert_eq!((s.syncs().as_str(), s.status().run.as_ref().unwrap().follows), ("a-staging=v2 a-prod=v2", Some(2)));
+}
+
+#[test]
+fn production_does_not_take_what_someone_synced_to_staging_by_hand() {
+    let mut s = staging_then_production();
+    s.commit(Change::to("v2").unheard()).act(Action::Crash(span("2m"))).sync_by_hand("a-staging").refresh("a-prod");
+    assert_eq!((s.settle().syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Upstream)));
+}

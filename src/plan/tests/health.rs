@@ -175,3 +175,67 @@ fn a_clone_set_that_degrades_in_its_bake_holds_the_stage_and_fails_at_the_deadli
     s.settle().assert_says(Phase::Failed, "turned Degraded");
     assert_eq!(s.syncs(), "canary=v2");
 }
+
+#[test]
+fn a_stage_does_not_pass_without_the_cluster_that_failed_it_even_if_its_quota_has_shrunk() {
+    let spec = "stages: [{name: one, maxClusters: 1}, {name: half, maxClusters: 50%}, {name: rest, maxUnavailable: 9}]";
+    let mut s = Scenario::new(Fleet::of("a b c d"), spec);
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b")).until_phase(Phase::Failed);
+    s.label("d", "echelon.dev/skip=true").request(Verb::Retry, "").settle().assert_says(Phase::Failed, "in stage half");
+    assert_eq!(s.syncs(), "a=v2 b=v2 b=v2");
+}
+
+#[test]
+fn a_cluster_that_failed_goes_before_others_that_precede_it_and_only_until_it_has_passed() {
+    let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: s, maxUnavailable: 2}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("c")).settle();
+    s.release("v3").until_runs("a", "v3").release("v4").settle();
+    assert_eq!(s.syncs(), "a=v2 b=v2 c=v2 c=v3 a=v3 b=v3 a=v4 b=v4 c=v4");
+}
+
+#[test]
+fn an_app_may_be_degraded_for_max_degraded() {
+    let mut s = standard("maxDegraded: 3m");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).run("3m").assert_says(Phase::Progressing, "fails if that lasts 3m");
+    assert_eq!(s.run("30s").status().phase, Phase::Failed);
+}
+
+#[test]
+fn a_fix_is_not_blamed_for_the_degraded_that_it_inherits() {
+    let mut s = standard("maxDegraded: 0s");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().act(Action::MemberLag("canary".into(), span("5s")));
+    assert_eq!(s.release("v3").settle().status().phase, Phase::Healthy);
+}
+
+#[test]
+fn without_proof_the_old_versions_health_is_not_taken_for_the_new_ones() {
+    let mut s = standard("minHealthy: 0s");
+    s.act(Action::MemberLag("canary".into(), span("20s"))).commit(Change::flawed("v2", Flaw::Degraded)).settle();
+    assert_eq!(s.syncs(), "canary=v2");
+}
+
+#[test]
+fn health_that_has_recovered_without_proof_must_last_five_seconds() {
+    let mut s = standard("minHealthy: 0s");
+    s.act(Action::Mutate("canary-web".into(), true)).release("v2").settle();
+    let gap = s.applied_at("prod-1", "v2") - s.applied_at("canary", "v2");
+    assert!(gap >= span("15s") && gap < span("20s"), "{gap}");
+}
+
+#[test]
+fn an_app_that_is_suspended_for_reasons_of_its_own_is_at_rest_unless_it_has_steps() {
+    for (kind, is_at_rest) in [(WorkloadKind::Deployment, true), (WorkloadKind::ArgoRollout, false)] {
+        let mut s = Scenario::unstarted(Fleet::of("canary").with_workload(kind), "", Timing::default());
+        s.edit_app("canary-web", |app| app.health = Health::Suspended).until(|s| s.run_number() == 1);
+        assert_eq!(s.refreshed().is_empty(), is_at_rest, "{kind:?}");
+    }
+}
+
+#[test]
+fn an_operation_that_misses_the_deadline_is_ended_unless_its_cluster_is_drained_or_skipped() {
+    for (label, is_ended) in [("zone=a", true), ("drained=true", false), ("echelon.dev/skip=true", false)] {
+        let mut s = standard("{progressDeadline: 40s, requeue: {selector: {matchLabels: {drained: 'true'}}}}");
+        s.commit(Change::flawed("v2", Flaw::SlowPreSync)).run("5s").label("canary", label).run("45s");
+        assert_eq!(s.app("canary").is_busy(), !is_ended, "{label}");
+    }
+}

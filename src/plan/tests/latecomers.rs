@@ -71,3 +71,30 @@ fn an_app_that_a_template_edit_never_reached_does_not_keep_others_from_joining()
     s.commit(Change::flawed("v3", Flaw::Degraded)).until_phase(Phase::Failed).add_cluster("prod-9").settle();
     assert!(s.syncs().ends_with("prod-9=v1"), "{}", s.syncs());
 }
+
+#[test]
+fn a_joiners_failure_does_not_fail_the_stage_that_opens_meanwhile() {
+    let mut s = standard("stages: [{name: canary, env: canary, bake: 30s}, {name: prod, env: prod}]");
+    s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("prod-9")).settle();
+    s.release("v3").until_waiting(WaitReason::Bake).add_cluster("prod-9").settle();
+    assert_eq!((s.status().phase, s.listed(Concern::Failed)), (Phase::Healthy, vec!["prod-9"]));
+}
+
+#[test]
+fn clusters_that_catch_up_keep_the_budget_and_the_windows() {
+    let freeze = "windows: [{kind: Deny, from: '2027-01-04T10:30:00Z', until: '2027-01-04T11:00:00Z'}]";
+    let mut s = standard(&format!("{{{freeze}}}"));
+    s.label("prod-1", "echelon.dev/skip=true").label("prod-2", "echelon.dev/skip=true").release("v2").run("40m");
+    s.label("prod-1", "echelon.dev/skip-").label("prod-2", "echelon.dev/skip-").add_cluster("prod-9").run("10m");
+    assert_eq!((s.versions().as_str(), s.listed(Concern::Joining)), ("v2 v1 v1 v2 v2", vec!["prod-1", "prod-2"]));
+    s.settle();
+    assert!(s.applied_at("prod-2", "v2") - s.applied_at("prod-1", "v2") >= span("10s"));
+}
+
+#[test]
+fn repair_does_not_give_a_failed_release_another_go() {
+    let mut s = standard("drift: Repair");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1")).settle();
+    s.act(Action::Drift("canary-web".into())).settle();
+    assert_eq!((s.syncs().as_str(), s.listed(Concern::Drifted)), ("canary=v2 prod-1=v2", vec!["canary"]));
+}

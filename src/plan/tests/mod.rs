@@ -1,24 +1,35 @@
 //! The planner's rules, each told as a story on the simulated fleet.
 
+mod checks;
 mod choosing;
+mod deleting;
+mod edits;
 mod gates;
 mod health;
 mod latecomers;
 mod leftovers;
 mod overlaps;
 mod releases;
+mod reporting;
+mod requests;
 mod rollback;
 mod steps;
+mod undo;
+mod unknown;
 
 use crate::api::request::Verb;
 use crate::api::status::{Concern, Phase, StageState, WaitReason};
-use crate::model::{EventKind, WorkloadKind};
+use crate::model::{App, EventKind, Health, Time, WorkloadKind};
 use crate::sim::scenario::*;
 
 const ALL_V2: &str = "canary=v2 prod-1=v2 prod-2=v2 prod-3=v2";
 
 fn standard(spec: &str) -> Scenario {
     Scenario::new(Fleet::standard(), spec)
+}
+
+fn stepped(kind: WorkloadKind, clusters: &str, settings: &str, stage: &str) -> Scenario {
+    Scenario::new(Fleet::of(clusters).with_workload(kind), &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"))
 }
 
 impl Scenario {
@@ -30,6 +41,19 @@ impl Scenario {
     fn listed(&self, kind: Concern) -> Vec<&str> {
         let listed = self.status().attention.iter().filter(|attention| attention.kind == kind);
         listed.map(|attention| attention.cluster.as_deref().unwrap_or("")).collect()
+    }
+
+    /// What status says of the first that it lists for this concern.
+    #[track_caller]
+    fn explanation(&self, kind: Concern) -> &str {
+        &self.status().attention.iter().find(|attention| attention.kind == kind).expect("none is listed").message
+    }
+
+    /// The wait that status names ends in so long, give or take a fifth.
+    #[track_caller]
+    fn assert_waits_for_about(&self, length: &str) {
+        let left = self.status().waiting_on.as_ref().and_then(|wait| wait.until).map(|end| end - self.world.now());
+        assert!(left.is_some_and(|left| (left - span(length)).abs() < span(length) / 5), "{left:?}");
     }
 
     #[track_caller]

@@ -146,3 +146,52 @@ fn undoing_the_only_canary_before_its_turn_ends_the_run() {
     s.request(Verb::Retry, "").settle().request(Verb::Approve, "canary").settle();
     assert_eq!(s.versions(), "v3 v3 v3 v3");
 }
+
+#[test]
+fn a_cluster_that_fails_after_its_run_has_failed_is_returned_too() {
+    let mut s =
+        Scenario::new(Fleet::of("a b c"), "{onFailure: RollbackFailed, stages: [{name: s, maxUnavailable: 2}]}");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b c")).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v1 v1", Phase::RolledBack));
+}
+
+#[test]
+fn a_failed_cluster_returns_at_once_and_takes_no_slot_from_the_others() {
+    let s = failed_on_second("onFailure: RollbackAll");
+    assert!((s.applied_at("prod-1", "v1") - s.applied_at("prod-2", "v1")).abs() < span("2s"));
+}
+
+#[test]
+fn a_drained_cluster_is_named_and_returns_when_it_is_undrained() {
+    let mut s = standard("requeue: {selector: {matchLabels: {drained: 'true'}}}");
+    s.release("v2").settle().label("prod-2", "drained=true").request(Verb::Rollback, "").settle();
+    s.assert_says(Phase::RollingBack, "prod-2 is drained, and returns");
+    assert_eq!(
+        (s.versions(), s.label("prod-2", "drained-").settle().versions()),
+        ("v1 v1 v2 v1".into(), "v1 v1 v1 v1".into())
+    );
+}
+
+#[test]
+fn an_app_that_no_run_has_left_healthy_is_named_and_left() {
+    let mut s = Scenario::unstarted(Fleet::of("canary"), "", Timing::default());
+    s.commit(Change::flawed("v2", Flaw::NeverReady)).sync_by_hand("canary").act(Action::Crash(span("1m"))).settle();
+    s.commit(Change::flawed("v3", Flaw::Degraded)).settle().request(Verb::Rollback, "").settle();
+    assert!(s.status().message.contains("left 1 app with no good target"), "{}", s.status().message);
+    assert!(s.explanation(Concern::NoGoodTarget).contains("no run has left it healthy"));
+}
+
+#[test]
+fn a_rollback_ends_a_sync_of_the_release_that_still_runs() {
+    let mut s = Scenario::new(Fleet::of("canary"), "");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).run("5s").request(Verb::Rollback, "").settle();
+    assert_eq!((s.applied().as_str(), s.status().phase), ("", Phase::RolledBack));
+}
+
+#[test]
+fn a_cluster_that_has_caught_up_returns_to_that_release() {
+    let mut s = standard("onFailure: RollbackAll");
+    s.label("canary", "echelon.dev/skip=true").label("prod-1", "env=canary").release("v2").settle();
+    s.label("canary", "echelon.dev/skip-").settle().commit(Change::flawed("v3", Flaw::Degraded)).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v2 v2", Phase::RolledBack));
+}

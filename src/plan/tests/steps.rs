@@ -2,10 +2,6 @@ use super::*;
 
 const ROLLOUTS: [WorkloadKind; 2] = [WorkloadKind::KruiseRollout, WorkloadKind::ArgoRollout];
 
-fn stepped(kind: WorkloadKind, clusters: &str, settings: &str, stage: &str) -> Scenario {
-    Scenario::new(Fleet::of(clusters).with_workload(kind), &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"))
-}
-
 #[test]
 fn each_step_is_approved_once_and_in_cluster_order() {
     for kind in ROLLOUTS {
@@ -115,4 +111,67 @@ fn the_failure_that_ends_a_run_does_not_free_its_wave() {
     s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("a")).settle();
     assert_eq!(s.status().phase, Phase::Failed);
     assert!(!s.driven().contains("v2/"), "{}", s.driven());
+}
+
+#[test]
+fn a_failed_argo_rollout_fails_its_cluster_after_max_degraded_and_is_suspended() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a", "maxDegraded: 2m", "workloads: {}");
+    assert_eq!(s.commit(Change::flawed("v2", Flaw::Degraded)).run("2m").status().phase, Phase::Progressing);
+    s.run("30s").assert_says(Phase::Failed, "has a failed in-cluster rollout: ArgoRollout web/web is Failed");
+    assert_eq!(s.driven(), "a=Suspend");
+}
+
+#[test]
+fn an_argo_rollout_that_was_aborted_in_its_cluster_has_failed() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "maxDegraded: 1h", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").edit_workload("a", |workload| _ = workload.undo(workload.stable));
+    s.run("1m").assert_says(Phase::Failed, "is RolledBack");
+}
+
+#[test]
+fn a_rollout_that_a_person_has_paused_waits_for_that_person() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a", "", "workloads: {}");
+    s.release("v2").run("5s").edit_workload("a", |workload| _ = (workload.suspend(&"x".into()), workload.disown("x")));
+    s.settle().assert_says(Phase::Waiting, "waits for a person to resume ArgoRollout web/web");
+    assert_eq!(s.driven(), "");
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_is_named_and_holds_its_wave() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    s.release("v2").run("5s").act(Action::SetReach("b".into(), Reach::Refusing)).run("5m");
+    s.assert_says(Phase::Waiting, "cluster b cannot be stepped");
+    assert_eq!((s.driven().as_str(), s.listed(Concern::Member)), ("", vec!["b"]));
+}
+
+#[test]
+fn a_lockstep_wave_is_whole_before_it_starts_and_ends_before_the_next() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    s.act(Action::MemberLag("b".into(), span("20s"))).commit(Change::to("v2").unheard()).refresh("a").settle();
+    assert_eq!(s.applied_at("a", "v2"), s.applied_at("b", "v2"));
+    assert!(s.applied_at("c", "v2") - s.applied_at("b", "v2") > span("50s"));
+}
+
+#[test]
+fn a_clone_set_that_an_earlier_run_left_part_way_begins_its_batches_again() {
+    let mut s = stepped(WorkloadKind::CloneSet, "a", "", "workloads: {stepHold: 5m, cloneSetBatches: [1, 100%]}");
+    s.release("v2").run("1m").release("v3").settle();
+    assert_eq!(s.driven(), "a=Claim a=v2/0 a=Claim a=v3/0 a=v3/1 a=Release");
+}
+
+#[test]
+fn steps_of_a_cluster_that_was_synced_by_hand_keep_the_budget_and_the_windows() {
+    let freeze = "windows: [{kind: Deny, from: '2027-01-04T00:00:00Z', until: '2027-01-04T10:30:00Z'}]";
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a b", freeze, "workloads: {}");
+    s.release("v2").run("1m").sync_by_hand("a").sync_by_hand("b").run("20m");
+    assert_eq!(s.driven(), "");
+    assert_eq!(s.settle().driven(), "a=v2/1 a=v2/2 b=v2/1 b=v2/2");
+}
+
+#[test]
+fn a_stall_holds_the_steps() {
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "", "workloads: {}");
+    s.release("v2").run("5s").edit_app("a-web", |app| app.automated = true).settle();
+    assert_eq!(s.driven(), "");
+    assert_eq!(s.edit_app("a-web", |app| app.automated = false).settle().driven(), "a=v2/1 a=v2/2");
 }

@@ -1,6 +1,6 @@
 //! What the judge remembers of the timeline.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use crate::api::request::{Verb, split_run};
@@ -62,6 +62,12 @@ pub struct AppMemory {
     pub drained_at: Option<Time>,
     pub skipped_at: Option<Time>,
     pub cut_off_at: Option<Time>,
+    /// When Argo CD's watch of its cluster last began or ceased to run late.
+    pub lagged_at: Option<Time>,
+    /// When echelon last asked for a sync of it.
+    pub synced_at: Time,
+    /// The stages in which it has failed a run.
+    pub failed_in: BTreeSet<String>,
     /// The stage in which it failed a run, and on which version, until it is synced again.
     pub culprit: Option<(String, Manifest)>,
     pub run: AppInRun,
@@ -175,6 +181,7 @@ impl Memory {
                 self.operations.insert((*app, id.clone()));
                 self.apps[*app].run.syncs.extend(sync);
                 self.apps[*app].run.unwell = true;
+                self.apps[*app].synced_at = now;
             }
             Fact::SyncEnded { app, id, target, succeeded } => {
                 let memory = &mut self.apps[*app];
@@ -249,7 +256,10 @@ impl Memory {
                 of_cluster(&cluster.name).iter().for_each(|app| self.apps[*app].meddled_at = now);
             }
             Action::RemoveCluster(_) => self.run.reshaped = true,
-            Action::SetReach(cluster, _) | Action::MemberLag(cluster, _) => {
+            Action::MemberLag(cluster, _) => {
+                of_cluster(cluster).iter().for_each(|app| self.apps[*app].lagged_at = now);
+            }
+            Action::SetReach(cluster, _) => {
                 of_cluster(cluster).iter().for_each(|app| self.apps[*app].cut_off_at = now);
             }
             // For this long, a watch that is silent cannot be told from an app that stays Healthy.
@@ -312,6 +322,8 @@ impl Memory {
             if blamed && at_fault && app.live.manifest() == release {
                 self.apps[id].culprit = self.stage_of(name).zip(release);
             }
+            let stage = self.stage_of(name).filter(|_| blamed);
+            self.apps[id].failed_in.extend(stage);
         }
     }
 }

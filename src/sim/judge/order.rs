@@ -130,7 +130,8 @@ impl Case<'_> {
         let received = synced
             || self.memory.rosters_lost
             || memory.meddled_at.is_some()
-            || memory.applied_at > last_success.map(|(_, success)| success.at).unwrap_or_default();
+            || memory.applied_at.max(memory.synced_at)
+                > last_success.map(|(_, success)| success.at).unwrap_or_default();
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
         let joined_late = memory.meddled_at.is_some() && self.entry(app).is_none_or(|entry| entry.late);
         // Its failure counts against the stage that synced it, and no other.
@@ -144,6 +145,7 @@ impl Case<'_> {
             || joined_late
             || failed_elsewhere
             || (run.matched && self.was_cut_off(app))
+            || (self.was_lagging(app) && self.entry(app).is_some_and(|entry| entry.vouches))
         {
             Evidence::Excused
         } else if !synced && (run.matched || run.matched_head) {

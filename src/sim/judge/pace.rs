@@ -1,8 +1,10 @@
 //! Budget, Drained and Once.
 
+use super::memory::AppMemory;
 use super::parts::{Part, Place};
 use super::{Case, Ruling, ensure};
 use crate::api::selector::Labels;
+use crate::api::status::Outcome;
 use crate::model::ledger::{Back, Purpose};
 use crate::model::{OperationId, SKIP_LABEL};
 use crate::sim::agenda::AppId;
@@ -101,7 +103,10 @@ impl Case<'_> {
             other.apps.iter().any(|app| self.was_synced_for(*app, part) && !self.was_skipped(*app))
         };
         let taken = part.places.iter().filter(is_other).filter(taken).count();
-        ensure!(taken < part.quota(), Budget, "{name} is synced although {} has taken {taken} clusters", part.title);
+        // A cluster that failed here has its place, even if the quota has shrunk since.
+        let fits =
+            taken < part.quota() || place.apps.iter().any(|app| self.memory.apps[*app].failed_in.contains(&part.title));
+        ensure!(fits, Budget, "{name} is synced although {} has taken {taken} clusters", part.title);
         Ok(())
     }
 
@@ -126,6 +131,8 @@ impl Case<'_> {
                 entry.has_failed()
                     || entry.undone
                     || entry.flight.is_none() && last.is_some_and(|(purpose, _)| *purpose != Purpose::Release)
+                    // A failed run parks its clusters at their steps.
+                    || entry.flight.is_none() && self.run.outcome == Some(Outcome::Failed)
             }
         });
         // A cluster whose old operation has not ended holds up no rollback.
@@ -139,8 +146,8 @@ impl Case<'_> {
         let settling =
             run.unwell && !gave_up && !self.was_cut_off(app) && !self.was_meddled_with(app) && !self.was_skipped(app);
         // echelon may not end the operation of a skipped or drained cluster, and stops waiting at the deadline.
-        let is_let_go =
-            entry.is_some_and(|entry| entry.flight.is_none()) && (self.was_skipped(app) || self.was_drained(app));
+        let AppMemory { skipped_at, drained_at, .. } = &self.memory.apps[app];
+        let is_let_go = entry.is_some_and(|entry| entry.flight.is_none()) && skipped_at.or(*drained_at).is_some();
         (ours && object.is_busy() && !is_let_go) || settling
     }
 }

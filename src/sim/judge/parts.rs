@@ -101,10 +101,14 @@ impl<'a> Case<'a> {
 
     /// Argo CD's health is then the last that it heard, or is late, and nothing can tell.
     pub(super) fn was_cut_off(&self, app: AppId) -> bool {
-        let member = self.world.member_of(app);
-        member.reach != crate::sim::Reach::Up
-            || !member.lag.is_zero()
+        self.world.member_of(app).reach != crate::sim::Reach::Up
+            || self.was_lagging(app)
             || self.is_recent(self.memory.apps[app].cut_off_at)
+    }
+
+    /// Argo CD may then call it Synced, for what it ran before its last sync.
+    pub(super) fn was_lagging(&self, app: AppId) -> bool {
+        !self.world.member_of(app).lag.is_zero() || self.is_recent(self.memory.apps[app].lagged_at)
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {

@@ -1,0 +1,95 @@
+//! The spec, the labels or the apps change under a run.
+
+use super::*;
+
+#[test]
+fn an_edit_of_a_baking_stage_does_not_begin_its_bake_again() {
+    let stages =
+        |more| format!("stages: [{{name: canary, env: canary, bake: 10m, {more}}}, {{name: prod, env: prod}}]");
+    let mut s = standard(&stages(""));
+    s.release("v2").until_waiting(WaitReason::Bake).run("8m").edit_spec(&stages("maxUnavailable: 2")).run("4m");
+    assert_eq!(s.syncs(), ALL_V2);
+}
+
+#[test]
+fn a_value_that_appears_in_a_split_stage_shares_its_approval_and_no_other_stages() {
+    let split = "approval: Manual, bake: 5m, clusters: {splitBy: {key: zone}}";
+    let spec = format!("stages: [{{name: one, env: a, {split}}}, {{name: two, env: b, {split}}}]");
+    let mut s = Scenario::new(Fleet::of("a-1:zone=x a-2:zone=y b-1:zone=x"), &spec);
+    s.release("v2").settle().request(Verb::Approve, "one").until_runs("a-1", "v2");
+    s.label("a-2", "zone=z").label("b-1", "zone=z").settle();
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("a-1=v2 a-2=v2", Some(WaitReason::Approval)));
+}
+
+#[test]
+fn a_canary_that_is_relabelled_in_its_bake_still_speaks_for_its_stage() {
+    let mut s = standard("stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod}]");
+    s.commit(Change::flawed("v2", Flaw::DegradesLater)).until_waiting(WaitReason::Bake);
+    s.label("canary", "env=other").settle().assert_says(Phase::Failed, "in stage canary");
+}
+
+#[test]
+fn a_cluster_that_is_labelled_into_a_stage_for_everyone_is_taken_too() {
+    for (when, run) in [("prod-1", "5s"), ("prod-2", "1m")] {
+        let stages = "[{name: canary, env: canary}, {name: prod, env: prod}, {name: last, env: last, bake: 5m}]";
+        let mut s = Scenario::new(Fleet::of("canary last other:env=last prod-1 prod-2"), &format!("stages: {stages}"));
+        s.label("last", "env=none").label("last", "env=last").label("other", "env=none");
+        s.release("v2").until_runs(when, "v2").run(run).label("other", "env=prod").settle();
+        assert_eq!((s.versions().as_str(), s.run_number()), ("v2 v2 v2 v2 v2", 2), "{when}");
+    }
+}
+
+#[test]
+fn a_run_waits_for_a_cluster_whose_stage_was_removed() {
+    let mut s = Scenario::new(Fleet::of("canary prod"), "");
+    s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("prod")).until_runs("prod", "v2");
+    s.edit_spec("stages: [{name: canary, env: canary}]").run("1m");
+    assert_eq!(s.status().phase, Phase::Progressing);
+}
+
+#[test]
+fn an_edit_that_brings_no_app_into_the_stages_starts_no_run() {
+    let mut s = Scenario::new(Fleet::of("canary prod other"), "");
+    s.release("v2").settle().act(Action::Drift("prod-web".into())).settle().edit_spec("minHealthy: 1s").settle();
+    assert_eq!(s.run_number(), 2);
+}
+
+#[test]
+fn an_app_that_is_deleted_and_made_again_is_a_new_one() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1")).settle();
+    s.edit_app("prod-1-web", |app| app.uid = "another".into()).run("1m");
+    s.assert_says(Phase::Failed, "no commit starts a run until");
+    assert!(s.listed(Concern::Failed).is_empty());
+}
+
+#[test]
+fn an_app_that_is_labelled_to_be_skipped_gets_no_sync() {
+    let mut s = standard("");
+    s.act(Action::LabelApp { app: "prod-1-web".into(), key: "echelon.dev/skip".into(), value: Some("true".into()) });
+    assert_eq!(s.release("v2").settle().versions(), "v2 v1 v2 v2");
+}
+
+#[test]
+fn someone_elses_sync_to_another_release_ends_the_run_only_where_the_release_had_been() {
+    for (cluster, run) in [("canary", 3), ("prod-1", 2)] {
+        let mut s = standard(
+            "{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]}",
+        );
+        s.release("v2").until_waiting(WaitReason::Bake).release("v3").run("5s").sync_by_hand(cluster).run("1m");
+        assert_eq!(s.run_number(), run, "{cluster}");
+    }
+}
+
+#[test]
+fn a_fleet_that_is_not_at_rest_is_not_recorded_as_a_success() {
+    let unrest: [fn(&mut Scenario) -> &mut Scenario; 2] = [
+        |s| s.act(Action::Drift("canary-web".into())),
+        |s| s.commit(Change::flawed("v2", Flaw::NeverReady)).sync_by_hand("canary"),
+    ];
+    for disturb in unrest {
+        let mut s = Scenario::unstarted(Fleet::of("canary"), "", Timing::default());
+        disturb(&mut s).until(|s| s.run_number() == 1);
+        assert_eq!(s.status().phase, Phase::Progressing);
+    }
+}

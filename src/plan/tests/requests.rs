@@ -1,0 +1,70 @@
+use super::*;
+
+#[test]
+fn the_same_request_is_answered_again_when_it_is_made_again() {
+    let mut s = standard("");
+    s.request(Verb::Abort, "").settle().request(Verb::Abort, "").settle().assert_refused("has ended already");
+    assert_eq!(s.events().iter().filter(|kind| **kind == EventKind::RequestRefused).count(), 2);
+}
+
+#[test]
+fn an_approval_needs_a_manual_stage_and_a_run_that_has_not_failed() {
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).run("5s");
+    s.request(Verb::Approve, "canary").run("1s").assert_refused("has no `approval: Manual`");
+    s.settle().request(Verb::Approve, "prod").settle().assert_refused("run 2 has ended");
+}
+
+#[test]
+fn expedite_lifts_a_hold_only_together_with_retry() {
+    let mut s = standard("stages: [{name: canary, env: canary, bake: 9h}]");
+    s.release("v2").run("1m").request(Verb::Abort, "").run("1m");
+    s.request(Verb::Expedite, "").settle().assert_refused("until echelon retry");
+    s.request(Verb::Pause, "").request(Verb::Retry, "").run("1s").request(Verb::Expedite, "").run("1s");
+    s.resume().settle().assert_says(Phase::Healthy, "run 3");
+}
+
+#[test]
+fn approving_a_step_in_one_cluster_leaves_the_others_waiting() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "", "maxUnavailable: 2, workloads: {resume: Manual}");
+    s.release("v2").run("1m").request(Verb::Approve, "s/step/2/b").run("1s");
+    let waiting = |s: &Scenario| s.status().workloads.iter().filter(|it| it.needs_approval).count();
+    assert_eq!((waiting(&s), s.status().requests[0].message.as_str()), (1, "step 2 is approved for 1 app"));
+    assert_eq!((s.settle().driven().as_str(), waiting(&s)), ("b=v2/1", 2));
+}
+
+#[test]
+fn a_cluster_that_catches_up_needs_the_approval_that_its_stage_never_asked_for() {
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]");
+    s.label("prod-1", "echelon.dev/skip=true").commit(Change::to("v2").touching("canary-web prod-1-web")).settle();
+    s.label("prod-1", "echelon.dev/skip-").settle().assert_says(Phase::Waiting, "stage prod needs an approval");
+    assert_eq!(s.syncs(), "canary=v2");
+    assert_eq!(s.request(Verb::Approve, "prod").settle().syncs(), "canary=v2 prod-1=v2");
+}
+
+#[test]
+fn a_pause_holds_an_automatic_rollback_and_an_app_that_is_queued() {
+    let spec = "{onFailure: RollbackAll, stages: [{name: s, applications: {maxParallel: 1}}]}";
+    let mut s = Scenario::new(Fleet::of("a").with_apps("db web"), spec);
+    s.release("v2").until_runs("a-db", "v2").request(Verb::Pause, "").settle();
+    assert_eq!((s.syncs().as_str(), s.resume().settle().status().phase), ("a-db=v2", Phase::Healthy));
+
+    s.commit(Change::flawed("v3", Flaw::Degraded)).until_runs("a-db", "v3").request(Verb::Pause, "").settle();
+    s.assert_says(Phase::Paused, "rolls back once it is resumed");
+    assert_eq!((s.versions(), s.resume().settle().versions()), ("v3 v2".into(), "v2 v2".into()));
+}
+
+#[test]
+fn an_abort_calls_off_an_app_that_is_queued() {
+    let mut s =
+        Scenario::new(Fleet::of("a").with_apps("db web"), "stages: [{name: s, applications: {maxParallel: 1}}]");
+    s.release("v2").until_runs("a-db", "v2").request(Verb::Abort, "").settle();
+    assert_eq!(s.syncs(), "a-db=v2");
+}
+
+#[test]
+fn a_hold_outlasts_the_roster() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).settle().act(Action::LoseRosters).settle();
+    s.commit(Change::unrelated()).settle().assert_says(Phase::Failed, "no commit starts a run until");
+}
