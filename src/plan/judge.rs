@@ -16,8 +16,8 @@ use super::steps::Steps;
 /// Degraded that a sync inherits lingers until the workload's controller has reacted.
 const INHERITED_DEGRADED: TimeDelta = TimeDelta::seconds(10);
 
-/// Time for Argo CD to compare an app again after its sync has ended.
-const NEXT_COMPARISON: TimeDelta = TimeDelta::seconds(5);
+/// Time for Argo CD to finish a comparison that a sync overtook, and to make the next.
+const NEXT_COMPARISON: TimeDelta = TimeDelta::seconds(10);
 
 pub enum Verdict {
     /// The deadline's clock runs.

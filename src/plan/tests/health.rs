@@ -215,11 +215,11 @@ fn without_proof_the_old_versions_health_is_not_taken_for_the_new_ones() {
 }
 
 #[test]
-fn health_that_has_recovered_without_proof_must_last_five_seconds() {
+fn health_that_has_recovered_without_proof_must_last_ten_seconds() {
     let mut s = standard("minHealthy: 0s");
     s.act(Action::Mutate("canary-web".into(), true)).release("v2").settle();
     let gap = s.applied_at("prod-1", "v2") - s.applied_at("canary", "v2");
-    assert!(gap >= span("15s") && gap < span("20s"), "{gap}");
+    assert!(gap >= span("20s") && gap < span("25s"), "{gap}");
 }
 
 #[test]

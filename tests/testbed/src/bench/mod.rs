@@ -6,12 +6,13 @@ mod floor;
 mod members;
 mod memory_server;
 mod objects;
+mod plot;
 mod report;
 mod scale;
 mod usage;
 mod world;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -26,6 +27,9 @@ pub enum Shape {
         clusters: usize,
         #[arg(long, value_enum, value_delimiter = ',', default_value = "floor,echelon,rolling-sync")]
         drivers: Vec<Driver>,
+        /// Also draws the result into this SVG file
+        #[arg(long, value_name = "FILE")]
+        plot: Option<PathBuf>,
     },
     /// One rollout at each of several sizes: the cost for each cluster, and the size of the status
     Large {
@@ -77,7 +81,11 @@ impl Shape {
     /// Measures the `echelon` at `binary`, and returns a Markdown table.
     pub async fn measure(self, binary: &Path) -> Result<String> {
         let table = match self {
-            Self::Compare { clusters, drivers } => compare::compare(binary, clusters, &drivers).await?,
+            Self::Compare { clusters, drivers, plot } => {
+                let table = compare::compare(binary, clusters, &drivers).await?;
+                plot.map(|file| std::fs::write(file, plot::svg(&table))).transpose()?;
+                table
+            }
             Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
             Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,

@@ -15,6 +15,11 @@ impl Table {
         eprintln!("  {}", pairs.collect::<Vec<_>>().join(", ").trim());
         self.0.push(row);
     }
+
+    pub fn column(&self, heading: &str) -> Vec<&str> {
+        let cells = self.0.iter().flatten().filter(|(own, _)| *own == heading);
+        cells.map(|(_, value)| value.as_str()).collect()
+    }
 }
 
 impl fmt::Display for Table {
