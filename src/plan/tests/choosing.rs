@@ -193,3 +193,28 @@ fn a_cluster_that_has_part_of_the_release_keeps_its_place() {
     assert_eq!((s.syncs().as_str(), s.waiting_on()), ("a-db=v2", Some(WaitReason::Drained)));
     assert_eq!(s.label("a", "drained-").settle().versions(), "v2 v2 v1 v1");
 }
+
+#[test]
+fn skip_waits_out_its_attempts_first() {
+    let stages = "[{name: canary, env: canary}, {name: prod, env: prod}]";
+    let mut s = drained("canary-1:drained=true canary-2 prod", "attempts: 3, interval: 1m, onExhausted: Skip", stages);
+    assert_eq!((s.run("170s").syncs(), s.run("20s").syncs()), ("canary-2=v2".into(), "canary-2=v2 prod=v2".into()));
+}
+
+#[test]
+fn max_parallel_is_a_share_of_the_clusters_apps() {
+    let mut s =
+        Scenario::new(Fleet::of("one").with_apps("a b c d"), "stages: [{name: s, applications: {maxParallel: 50%}}]");
+    assert_eq!(s.release("v2").run("8s").syncs(), "one-a=v2 one-b=v2");
+}
+
+#[test]
+fn a_fleet_whose_sources_pass_the_limit_is_refused() {
+    let values = ["x", "y"].map(|letter| Layout::Branch("main".into()).sources(&letter.repeat(1 << 20)));
+    let names: Vec<_> = (0..200).map(|number| format!("c{number:03}")).collect();
+    let mut s = Scenario::new(Fleet::of(&names.join(" ")), "stages: [{name: s}]");
+    for (name, sources) in names.iter().zip(values.iter().cycle()) {
+        s.edit_app(name, |app| app.sources = sources.clone());
+    }
+    s.run("1s").assert_says(Phase::Waiting, "pass the limit of 200 MiB");
+}

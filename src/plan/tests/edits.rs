@@ -29,11 +29,10 @@ fn a_canary_that_is_relabelled_in_its_bake_still_speaks_for_its_stage() {
 }
 
 #[test]
-fn a_cluster_that_is_labelled_into_a_stage_for_everyone_is_taken_too() {
+fn a_cluster_that_no_stage_selected_gets_the_release_when_one_does() {
     for (when, run) in [("prod-1", "5s"), ("prod-2", "1m")] {
         let stages = "[{name: canary, env: canary}, {name: prod, env: prod}, {name: last, env: last, bake: 5m}]";
-        let mut s = Scenario::new(Fleet::of("canary last other:env=last prod-1 prod-2"), &format!("stages: {stages}"));
-        s.label("last", "env=none").label("last", "env=last").label("other", "env=none");
+        let mut s = Scenario::new(Fleet::of("canary last other prod-1 prod-2"), &format!("stages: {stages}"));
         s.release("v2").until_runs(when, "v2").run(run).label("other", "env=prod").settle();
         assert_eq!((s.versions().as_str(), s.run_number()), ("v2 v2 v2 v2 v2", 2), "{when}");
     }
@@ -44,7 +43,7 @@ fn a_run_waits_for_a_cluster_whose_stage_was_removed() {
     let mut s = Scenario::new(Fleet::of("canary prod"), "");
     s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("prod")).until_runs("prod", "v2");
     s.edit_spec("stages: [{name: canary, env: canary}]").run("1m");
-    assert_eq!(s.status().phase, Phase::Progressing);
+    assert_eq!(s.status().run.as_ref().unwrap().outcome, None);
 }
 
 #[test]
@@ -83,7 +82,7 @@ fn someone_elses_sync_to_another_release_ends_the_run_only_where_the_release_had
 
 #[test]
 fn a_fleet_that_is_not_at_rest_is_not_recorded_as_a_success() {
-    let unrest: [fn(&mut Scenario) -> &mut Scenario; 2] = [
+    let unrest: [Move; 2] = [
         |s| s.act(Action::Drift("canary-web".into())),
         |s| s.commit(Change::flawed("v2", Flaw::NeverReady)).sync_by_hand("canary"),
     ];
@@ -92,4 +91,21 @@ fn a_fleet_that_is_not_at_rest_is_not_recorded_as_a_success() {
         disturb(&mut s).until(|s| s.run_number() == 1);
         assert_eq!(s.status().phase, Phase::Progressing);
     }
+}
+
+#[test]
+fn a_cluster_that_is_labelled_into_a_stage_for_everyone_pushes_no_other_out() {
+    let spec = "stages: [{name: prod, env: prod}, {name: rest, approval: Manual}]";
+    let mut s = Scenario::new(Fleet::of("a prod-1 prod-2"), spec);
+    s.release("v2").until_runs("prod-1", "v2").label("a", "env=prod").settle();
+    assert_eq!(s.versions(), "v2 v2 v2");
+}
+
+#[test]
+fn after_the_roster_is_lost_a_cluster_that_was_left_behind_catches_up_and_no_other_is_synced() {
+    let mut s = standard("");
+    s.label("prod-1", "echelon.dev/skip=true").release("v2").settle().act(Action::LoseRosters).settle();
+    assert_eq!(s.status().progress.as_deref(), Some("3/3"));
+    s.label("prod-1", "echelon.dev/skip-").settle();
+    assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod-2=v2 prod-3=v2 prod-1=v2", 2));
 }

@@ -157,3 +157,14 @@ fn production_does_not_take_what_someone_synced_to_staging_by_hand() {
     s.commit(Change::to("v2").unheard()).act(Action::Crash(span("2m"))).sync_by_hand("a-staging").refresh("a-prod");
     assert_eq!((s.settle().syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Upstream)));
 }
+
+#[test]
+fn a_bake_counts_from_done_also_through_a_pause_and_from_an_earlier_stage() {
+    let mut s = gated("bake: 30m", "");
+    s.release("v2").until_runs("canary", "v2").request(Verb::Pause, "").run("20m").resume().settle();
+    assert!(baked_for(&s) < span("31m"), "{}", baked_for(&s));
+
+    let mut s = standard("stages: [{name: a, env: canary, bake: 10m}, {name: b, env: canary, bake: 12m}, {name: c}]");
+    s.release("v2").settle();
+    assert!(baked_for(&s) > span("12m") && baked_for(&s) < span("13m"), "{}", baked_for(&s));
+}

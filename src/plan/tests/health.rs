@@ -239,3 +239,10 @@ fn an_operation_that_misses_the_deadline_is_ended_unless_its_cluster_is_drained_
         assert_eq!(s.app("canary").is_busy(), !is_ended, "{label}");
     }
 }
+
+#[test]
+fn a_canary_that_is_rolled_back_by_hand_before_it_is_done_fails_at_once() {
+    let mut s = standard("{onNewRelease: Finish, minHealthy: 5m}");
+    s.release("v2").run("1m").act(Action::ForcePush("main".into(), Hearing::Never)).sync_by_hand("canary").run("1m");
+    s.assert_says(Phase::Failed, "was synced elsewhere");
+}

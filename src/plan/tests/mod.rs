@@ -24,6 +24,9 @@ use crate::sim::scenario::*;
 
 const ALL_V2: &str = "canary=v2 prod-1=v2 prod-2=v2 prod-3=v2";
 
+/// Something that people do, as one case of a table.
+type Move = fn(&mut Scenario) -> &mut Scenario;
+
 fn standard(spec: &str) -> Scenario {
     Scenario::new(Fleet::standard(), spec)
 }

@@ -76,7 +76,7 @@ fn a_status_lists_five_of_a_kind_and_counts_the_rest() {
 
 #[test]
 fn a_missed_deadline_says_where_the_app_stuck() {
-    let cases: [(&str, fn(&mut Scenario) -> &mut Scenario); 3] = [
+    let cases: [(&str, Move); 3] = [
         ("it is Progressing", |s| s.commit(Change::flawed("v2", Flaw::NeverReady))),
         ("its sync did not finish", |s| s.commit(Change::flawed("v2", Flaw::SlowPreSync))),
         ("someone else's operation", |s| s.commit(Change::flawed("v2", Flaw::SlowPreSync)).sync_by_hand("canary")),

@@ -68,3 +68,34 @@ fn a_hold_outlasts_the_roster() {
     s.commit(Change::flawed("v2", Flaw::Degraded)).settle().act(Action::LoseRosters).settle();
     s.commit(Change::unrelated()).settle().assert_says(Phase::Failed, "no commit starts a run until");
 }
+
+#[test]
+fn a_sync_that_was_admitted_before_a_crash_still_obeys_every_brake() {
+    let brakes: [Move; 5] = [
+        |s| s.label("canary", "drained=true"),
+        |s| s.label("canary", "echelon.dev/skip=true"),
+        |s| s.act(Action::DenySyncs(30)),
+        |s| s.request(Verb::Pause, ""),
+        |s| s.commit(Change::flawed("v3", Flaw::DoesNotRender)),
+    ];
+    for (number, brake) in brakes.into_iter().enumerate() {
+        let mut s = standard(
+            "{requeue: {selector: {matchLabels: {drained: 'true'}}}, stages: [{name: s, env: canary, approval: Manual}]}",
+        );
+        s.release("v2")
+            .settle()
+            .request(Verb::Approve, "s")
+            .act(Action::Mishap(2, Mishap::Crash(span("10s"))))
+            .run("1s");
+        assert_eq!((s.status().stages[0].in_flight, s.syncs().as_str()), (1, ""));
+        assert_eq!(brake(&mut s).run("5m").syncs(), "", "brake {number}");
+    }
+}
+
+#[test]
+fn a_drained_cluster_uses_up_no_attempts_before_its_stage_is_approved() {
+    let requeue = "requeue: {selector: {matchLabels: {drained: 'true'}}, attempts: 1, interval: 1m}";
+    let mut s =
+        Scenario::new(Fleet::of("a:drained=true"), &format!("{{{requeue}, stages: [{{name: s, approval: Manual}}]}}"));
+    assert_eq!(s.release("v2").settle().waiting_on(), Some(WaitReason::Approval));
+}

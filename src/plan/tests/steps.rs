@@ -175,3 +175,19 @@ fn a_stall_holds_the_steps() {
     assert_eq!(s.driven(), "");
     assert_eq!(s.edit_app("a-web", |app| app.automated = false).settle().driven(), "a=v2/1 a=v2/2");
 }
+
+#[test]
+fn a_kruise_rollout_that_someone_rolls_back_in_its_cluster_has_not_passed() {
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a b", "", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").edit_workload("a", |workload| workload.set_template(workload.stable)).settle();
+    assert_eq!((s.syncs().as_str(), s.status().phase), ("a=v2", Phase::Failed));
+}
+
+#[test]
+fn lockstep_does_not_wait_for_an_app_that_queues_behind_another_of_its_cluster() {
+    let fleet = Fleet::of("a b").with_apps("db web").with_workload(WorkloadKind::ArgoRollout);
+    let stage = "{name: s, maxUnavailable: 2, applications: {maxParallel: 1}, workloads: {lockstep: true}}";
+    let mut s = Scenario::new(fleet, &format!("stages: [{stage}]"));
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v2 v2", Phase::Healthy));
+}
