@@ -6,7 +6,7 @@ use crate::api::request::{Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, WaitReason};
 use crate::model::ledger::{Back, Cause, Purpose, Step};
-use crate::model::{EventKind, ObjectRef, OperationPhase, Roster, Target, WorkloadKind};
+use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target, WorkloadKind};
 
 use super::budget::Slots;
 use super::fleet::Member;
@@ -176,7 +176,8 @@ impl Planner<'_> {
         let Some(at) = latest else { return };
         let (leg, sizes) = (&self.legs[at], self.domain_sizes(&self.legs[at]));
         let counts = |member: &&Member<'_>| {
-            member.entry.flight.is_some()
+            // What waits for a person, as in a pause, would keep its slot for ever.
+            member.entry.flight.is_some_and(|flight| flight.purpose == Purpose::Rollback || flight.held.is_none())
                 && !failed.contains(&member.site)
                 && !matches!(member.entry.back, Back::Failed(_))
         };
@@ -284,6 +285,11 @@ impl Member<'_> {
     }
 
     fn call_back(&mut self) {
+        // One that is only being watched is available, so it waits its turn like any other.
+        let is_watched = self.entry.flies_for(Purpose::Release) && self.entry.attempt == 0;
+        if is_watched && self.app.health == Health::Healthy && !self.app.is_busy() {
+            self.entry.flight = None;
+        }
         let is_usable = |good: &Target| self.can_be_pinned_to(good);
         self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) { Back::Due } else { Back::NoTarget };
         let applied = self.app.operation.iter().flat_map(|operation| &operation.applied);

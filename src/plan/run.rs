@@ -191,7 +191,9 @@ impl Planner<'_> {
             } else if was_good {
                 member.entry.standing = Standing::Unchanged;
             }
-            member.entry.marked = has_marks && has_steps(member.app) && member.app.health != Health::Healthy;
+            // A claim comes just before a sync, and shows in the health only later.
+            let is_held = member.app.health != Health::Healthy || member.app.is_busy();
+            member.entry.marked = has_marks && has_steps(member.app) && is_held;
             // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
             member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
             if member.app.health == Health::Progressing || self.own_running(i).is_some() {

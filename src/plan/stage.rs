@@ -134,6 +134,10 @@ impl<'a> Planner<'a> {
         let title = status.title();
         status.ended_at = Some(self.now);
         self.out.store_first = true;
+        // An edit can leave a later leg with flights, which this plan judged while that leg was not the current one.
+        if self.members.iter().any(|member| member.entry.flies_for(Purpose::Release) && member.leg() > Some(at)) {
+            self.out.plan_again();
+        }
         if choice.done + choice.failed > 0 {
             status.state = StageState::Passed;
             if took_none {

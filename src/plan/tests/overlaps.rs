@@ -116,3 +116,20 @@ fn an_app_that_reads_synced_only_because_its_cluster_lags_is_synced_after_all() 
     s.revert(Hearing::Webhook).request(Verb::Expedite, "").settle();
     assert_eq!((s.versions().as_str(), s.driven().as_str(), s.status().phase), ("v1", "", Phase::Healthy));
 }
+
+#[test]
+fn clusters_that_a_retry_only_watches_return_within_the_budget() {
+    let mut s = Scenario::new(Fleet::of("a b"), "{minHealthy: 1m, stages: [{name: s, bake: 9h}]}");
+    s.release("v2").until_waiting(WaitReason::Bake).request(Verb::Abort, "").run("1m");
+    s.act(Action::Crash(span("1s"))).request(Verb::Retry, "").run("10s").request(Verb::Rollback, "").settle();
+    assert!(s.applied_at("a", "v1") - s.applied_at("b", "v1") > span("1m"));
+}
+
+#[test]
+fn a_join_that_a_pause_holds_keeps_no_rollback_waiting() {
+    let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s, bake: 1h}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until_waiting(WaitReason::Bake);
+    s.add_cluster("b").sync_by_hand("b").run("10s").request(Verb::Pause, "").run("2m");
+    assert_eq!((s.syncs().as_str(), s.listed(Concern::Joining)), ("a=v2", vec!["b"]));
+    assert_eq!(s.request(Verb::Rollback, "").settle().runs("a"), "v1");
+}
