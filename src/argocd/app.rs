@@ -7,20 +7,48 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::sources::Reader;
-use super::wire::{self, Application, Resource, Status, Text};
+pub use super::wire::Application;
+use super::wire::{self, Resource, Status, Text};
 use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, is_true, operation};
 use crate::api::selector::Labels;
-use crate::hub;
+use crate::hub::{self, Identity};
 use crate::model::{App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus};
 use crate::quote::excerpt;
 
-/// `previous` is its last version, or else any app that may be like it: what is equal shares its
-/// memory. [`App::seen`] is left empty.
-pub fn app(json: &str, previous: Option<&App>) -> App {
+/// Apps that the one being read may be like. What is equal shares their memory.
+#[derive(Clone, Copy, Default)]
+pub struct Kin<'a> {
+    /// Its last version, or else any app.
+    pub previous: Option<&'a App>,
+    /// One that may have heard of the same commit.
+    pub latest: Option<&'a App>,
+}
+
+impl<'a> Kin<'a> {
+    pub fn of(previous: &'a App) -> Self {
+        Self { previous: Some(previous), latest: None }
+    }
+}
+
+impl Application<'_> {
+    pub fn identity(&self) -> Identity {
+        let wire::Metadata { namespace, name, resource_version, .. } = &self.metadata;
+        let [namespace, name, resource_version] = [namespace, name, resource_version].map(|text| text.to_string());
+        Identity { namespace, name, resource_version }
+    }
+
+    /// As [`app`], for one that has been decoded as part of something else.
+    pub fn into_app(self, kin: Kin<'_>) -> App {
+        read(self, kin)
+    }
+}
+
+/// [`App::seen`] is left empty.
+pub fn app(json: &str, kin: Kin<'_>) -> App {
     match wire::decode(json) {
-        Ok(application) => read(application, previous),
+        Ok(application) => read(application, kin),
         Err(fault) => {
-            let mut app = read(wire::decode(&salvage(json)).unwrap_or_default(), previous);
+            let mut app = read(wire::decode(&salvage(json)).unwrap_or_default(), kin);
             app.problem = Some(format!("Application {} cannot be read: {fault}; correct that field", app.name));
             app
         }
@@ -59,14 +87,15 @@ fn salvage(json: &str) -> String {
     kept.to_string()
 }
 
-fn read(mut application: Application<'_>, previous: Option<&App>) -> App {
+fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
+    let previous = kin.previous;
     let mut policy = std::mem::take(&mut application.spec.sync_policy);
     let automated = policy.remove("automated").filter(|automated| !automated.is_null());
     let policy = (!policy.is_empty()).then(|| Value::Object(policy).to_string());
 
     let Application { metadata, spec, status, .. } = &application;
     let itself = previous.filter(|previous| metadata.uid == previous.uid.as_str());
-    let mut reader = Reader::new(previous);
+    let mut reader = Reader::new(kin);
     let written = reader.spec(spec.source, &spec.sources);
     let problem = problem(&application, written.is_some());
     let sources = written.unwrap_or_else(|| Arc::new(Sources::new("[]".into(), false, false, Vec::new())));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::Kin;
 use super::wire::{Sync, Text};
 use crate::model::{App, PinKey, Sources, Target};
 use crate::quote::scrub;
@@ -17,19 +18,25 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(previous: Option<&App>) -> Self {
-        let targets = || {
-            previous.into_iter().flat_map(|app| {
-                let operation = app.operation.as_ref().and_then(|op| op.target.as_ref());
-                let last_sync = app.last_sync.as_ref().map(|sync| &sync.target);
-                [app.comparison.target.as_ref(), operation, last_sync].into_iter().flatten()
-            })
-        };
+    pub fn new(Kin { previous, latest }: Kin<'_>) -> Self {
+        fn targets(app: &App) -> impl Iterator<Item = &Target> {
+            let operation = app.operation.as_ref().and_then(|op| op.target.as_ref());
+            let last_sync = app.last_sync.as_ref().map(|sync| &sync.target);
+            [app.comparison.target.as_ref(), operation, last_sync].into_iter().flatten()
+        }
         let own = previous.map(|app| app.sources.clone());
         Self {
             texts: Vec::new(),
-            sources: own.into_iter().chain(targets().map(|target| target.sources.clone())).collect(),
-            revisions: targets().map(|target| target.revisions.clone()).collect(),
+            sources: own
+                .into_iter()
+                .chain(previous.into_iter().flat_map(targets).map(|target| target.sources.clone()))
+                .collect(),
+            revisions: latest
+                .into_iter()
+                .chain(previous)
+                .flat_map(targets)
+                .map(|target| target.revisions.clone())
+                .collect(),
         }
     }
 
@@ -77,9 +84,15 @@ impl<'a> Reader<'a> {
     }
 
     fn parse(&mut self, texts: &[&str], multiple: bool, is_copy: bool) -> Option<Arc<Sources>> {
+        let alike = || self.sources.iter().filter(|known| known.is_multiple() == multiple);
+        // The API server sorts keys and Argo CD drops what is empty, so most texts are canonical already.
+        let written = format!("[{}]", texts.join(","));
+        let mut plain = alike().take_while(|known| !known.json().contains(":null"));
+        if let Some(known) = plain.find(|known| known.json() == written) {
+            return Some(known.clone());
+        }
         let values: Vec<_> = texts.iter().map(|text| canonical(text)).collect::<Option<_>>()?;
         let json = serde_json::to_string(&values).ok()?;
-        let alike = || self.sources.iter().filter(|known| known.is_multiple() == multiple);
         let known = alike().find(|known| known.json() == json || is_copy && same_but_for_nulls(known.json(), &json));
         if let Some(known) = known {
             return Some(known.clone());

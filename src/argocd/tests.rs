@@ -45,7 +45,7 @@ fn edited(edits: &[(&str, Value)]) -> Value {
 }
 
 fn read(edits: &[(&str, Value)]) -> App {
-    app(&edited(edits).to_string(), None)
+    app(&edited(edits).to_string(), Kin::default())
 }
 
 fn sync_steps(app: App) -> Value {
@@ -68,7 +68,7 @@ fn every_copy_of_the_sources_is_one_allocation_across_versions_too() {
     padded["directory"] = json!({"jsonnet": {}, "recurse": false});
     padded["chart"] = json!("");
     let first = read(&[("/spec/source", padded)]);
-    let second = app(&synced().to_string(), Some(&first));
+    let second = app(&synced().to_string(), Kin::of(&first));
     for app in [&first, &second] {
         let operation = app.operation.clone().unwrap().target;
         for target in [app.comparison.target.clone(), operation, app.last_sync.clone().map(|sync| sync.target)] {
@@ -76,6 +76,22 @@ fn every_copy_of_the_sources_is_one_allocation_across_versions_too() {
         }
     }
     assert!(Arc::ptr_eq(&first.labels, &second.labels));
+}
+
+#[test]
+fn apps_at_one_commit_share_its_revision() {
+    let latest = read(&[]);
+    let next = app(&synced().to_string(), Kin { previous: None, latest: Some(&latest) });
+    assert!(Arc::ptr_eq(&latest.comparison.target.unwrap().revisions, &next.comparison.target.unwrap().revisions));
+}
+
+#[test]
+fn a_null_added_to_the_values_is_compared_although_the_status_looks_as_before() {
+    let helm = |values| json!({"repoURL": "r", "helm": {"valuesObject": values}});
+    let compared = ("/status/sync/comparedTo/source", helm(json!({"a": 1})));
+    let before = read(&[("/spec/source", helm(json!({"a": 1}))), compared.clone()]);
+    let after = edited(&[("/spec/source", helm(json!({"a": 1, "b": null}))), compared]);
+    assert_eq!(app(&after.to_string(), Kin::of(&before)).comparison.status, SyncStatus::Synced);
 }
 
 #[test]

@@ -96,6 +96,7 @@ lenient! {
         status: Status<'a>,
     }
     Metadata {
+        namespace: Text<'a>,
         name: Text<'a>,
         uid: Text<'a>,
         resource_version: Text<'a>,

@@ -48,7 +48,9 @@ pub fn rollout_names() -> ArgValueCandidates {
             let session = typed_so_far()?.open().await?;
             Selection::default().list(&session).await
         };
-        let rollouts = super::block_on(async { tokio::time::timeout(PATIENCE, list).await? });
+        let rollouts = super::block_on(tokio::runtime::Builder::new_current_thread(), async {
+            tokio::time::timeout(PATIENCE, list).await?
+        });
         let rollouts = rollouts.unwrap_or_default().into_iter();
         let candidates = rollouts.map(|rollout| {
             let phase = format!("{:?}", rollout.status.phase);

@@ -37,7 +37,7 @@ pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
     let claim = validate::claim(&spec(rollout)?).with_context(|| invalid(rollout))?;
     let mut apps = Vec::new();
     let keep = |json: &str| {
-        let app = argocd::app(json, None);
+        let app = argocd::app(json, argocd::Kin::default());
         if app.is_claimed_by(&claim) && !app.deleting {
             apps.push(app);
         }

@@ -37,6 +37,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use self::connect::Connection;
 #[cfg(any(test, fuzzing))]
@@ -136,14 +137,19 @@ pub fn main() -> ExitCode {
     completions::answer_the_shell();
     let matches = Cli::command().bin_name(program()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    block_on(cli.run()).unwrap_or_else(|error| {
+    // The controller's tasks are short, and passing them between threads would cost more than they do.
+    let threads = match cli.command {
+        Command::Controller(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    block_on(threads, cli.run()).unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
         exit::code_of(&error)
     })
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+fn block_on<T>(mut threads: Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = threads.enable_all().build().context("cannot start the async runtime")?;
     let result = runtime.block_on(work);
     // A blocked read of the terminal, or a credential plugin that hangs, must not hold up the exit.
     runtime.shutdown_background();

@@ -112,7 +112,9 @@ impl Proposal {
             let json = || document.value.to_string();
             let is_near = are_near(&document, &self.document);
             match (document.group(), document.kind()) {
-                ("argoproj.io", "Application") if is_near => apps.push(Arc::new(argocd::app(&json(), None))),
+                ("argoproj.io", "Application") if is_near => {
+                    apps.push(Arc::new(argocd::app(&json(), argocd::Kin::default())))
+                }
                 ("argoproj.io", "ApplicationSet") if is_near => {
                     sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
                 }

@@ -1,6 +1,6 @@
 //! How runs, pins, names and times are put into words, the same in every command.
 
-use super::output::{Line, Tone, some_of, thousands};
+use super::output::{Line, Tone, some_of};
 use crate::api::status::{Outcome, Phase, Pin, Run};
 use crate::model::Time;
 
@@ -82,10 +82,6 @@ pub fn names_within(names: &[String], width: usize) -> String {
         used += name.len() + 2;
         used <= width
     };
-    let shown = names.iter().take_while(fits).count().clamp(names.len().min(1), names.len());
-    let (shown, rest) = names.split_at(shown);
-    match rest.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {} more", shown.join(", "), thousands(more)),
-    }
+    let shown = names.iter().take_while(fits).count().max(1);
+    some_of(names, shown)
 }

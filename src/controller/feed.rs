@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::cache::{Cache, FeedId, Listed};
 use super::clock::backoff;
+use crate::argocd::Application;
 use crate::hub::{self, Call, Hub, HubError, Identity, Kind};
 use crate::telemetry::Health;
 
@@ -26,6 +27,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// Of something that echelon does without.
 const OPTIONAL_RETRY: Duration = Duration::from_secs(300);
+/// After this many events, the rollout that one of them woke gets the thread.
+const BURST: u32 = 8;
 
 pub struct Feed {
     id: FeedId,
@@ -39,11 +42,10 @@ pub struct Feed {
 }
 
 #[derive(Deserialize)]
-struct WatchEvent<'a> {
+struct WatchEvent<'a, T> {
     #[serde(rename = "type")]
     kind: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: T,
 }
 
 impl Feed {
@@ -119,20 +121,25 @@ impl Feed {
 
     /// May be cancelled: what has been read of an event stays in `line`.
     async fn read(&mut self, events: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>) -> Result<(), HubError> {
-        loop {
+        for count in (1..=BURST).cycle() {
             let read = events.read_until(b'\n', line).await;
             if read.map_err(|_| self.watching().failed(None, "the connection broke"))? == 0 {
-                return Ok(());
+                break;
             }
             self.apply(line)?;
             line.clear();
-            // A burst of events must not keep the thread from the rollout that one of them woke.
-            tokio::task::yield_now().await;
+            if count == BURST {
+                tokio::task::yield_now().await;
+            }
         }
+        Ok(())
     }
 
     fn apply(&mut self, line: &[u8]) -> Result<(), HubError> {
-        let event: WatchEvent<'_> =
+        if self.id.kind == Kind::APPLICATION && self.apply_to_app(line).is_some() {
+            return Ok(());
+        }
+        let event: WatchEvent<'_, &RawValue> =
             serde_json::from_slice(line).map_err(|_| self.watching().failed(None, "an event was cut short"))?;
         let json = event.object.get();
         if event.kind == "ERROR" {
@@ -148,6 +155,16 @@ impl Feed {
             self.position = identity.resource_version;
         }
         Ok(())
+    }
+
+    /// Nearly every event is a change to a well-formed app, so that is read in one pass. `None` for any other.
+    fn apply_to_app(&mut self, line: &[u8]) -> Option<()> {
+        let event: WatchEvent<'_, Application<'_>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+        let identity =
+            Some(event.object.identity()).filter(|identity| event.kind == "MODIFIED" && identity.version() > 0)?;
+        self.cache.put_app(&identity, false, |kin| event.object.into_app(kin));
+        self.position = identity.resource_version;
+        Some(())
     }
 
     fn go_live(&self) {

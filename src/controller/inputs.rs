@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::cache::View;
 use crate::api::status::RolloutStatus;
 use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Upstream};
+use crate::plan::Memo;
 
 /// A plan for more apps than this is long enough to delay the tasks that share its thread.
 const SMALL: usize = 250;
@@ -23,19 +24,25 @@ pub struct Inputs {
     pub obstacles: Vec<Obstacle>,
 }
 
+pub struct Planned {
+    pub plan: Plan,
+    pub memo: Memo,
+    pub cost: Duration,
+}
+
 impl Inputs {
-    /// The plan, and what it cost.
-    pub async fn plan(self) -> (Plan, Duration) {
+    pub async fn plan(self, memo: Memo) -> Planned {
         let upstream = self.view.upstream.as_ref().map_or(0, |upstream| upstream.apps.len());
         if self.view.apps.len() + upstream <= SMALL {
-            return self.plan_here();
+            return self.plan_here(memo);
         }
-        crate::task::off_thread(move || self.plan_here()).await
+        crate::task::off_thread(move || self.plan_here(memo)).await
     }
 
-    fn plan_here(&self) -> (Plan, Duration) {
+    fn plan_here(&self, mut memo: Memo) -> Planned {
         let began = Instant::now();
-        (crate::plan::plan(&self.snapshot(), self.view.now), began.elapsed())
+        let plan = crate::plan::replan(&self.snapshot(), &mut memo, self.view.now);
+        Planned { plan, memo, cost: began.elapsed() }
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {

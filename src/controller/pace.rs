@@ -7,22 +7,27 @@ use std::time::Duration;
 use super::cache::Urgency;
 
 const LONGEST: Duration = Duration::from_millis(250);
+/// Routine news changes little but the counts, which are stored no more often than this.
+const LONGEST_ROUTINE: Duration = Duration::from_secs(1);
 /// A rollout spends about one part in this many on planning.
 const REST_PER_COST: u32 = 25;
 /// News of apps whose turn has not come frees no slot, and at the start of a run there is a flood of it.
-const ROUTINE_REST_PER_COST: u32 = 100;
+const ROUTINE_REST_PER_COST: u32 = 500;
 /// With 50 clusters in flight, their admissions share four writes a second.
 const PER_CLUSTER: Duration = Duration::from_millis(5);
 
 /// `cost` and `in_flight` are those of the last plan.
 pub fn gather(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
-    let rest = cost.saturating_mul(if urgency == Urgency::Routine { ROUTINE_REST_PER_COST } else { REST_PER_COST });
+    let (rest, longest) = match urgency {
+        Urgency::Routine => (cost.saturating_mul(ROUTINE_REST_PER_COST), LONGEST_ROUTINE),
+        _ => (cost.saturating_mul(REST_PER_COST), LONGEST),
+    };
     let wait = match (urgency, in_flight) {
         (Urgency::Edit, _) | (Urgency::Progress, 0 | 1) => Duration::ZERO,
         (_, 0 | 1) => rest,
         _ => rest.max(PER_CLUSTER.saturating_mul(in_flight.try_into().unwrap_or(u32::MAX))),
     };
-    wait.min(LONGEST)
+    wait.min(longest)
 }
 
 #[cfg(test)]
@@ -34,7 +39,8 @@ mod tests {
         let cases = [
             ("a canary is never kept waiting", Urgency::Progress, 40, 1, 0),
             ("nor is a person", Urgency::Edit, 40, 1000, 0),
-            ("bystanders wait for the cost", Urgency::Routine, 2, 1, 200),
+            ("bystanders wait for the cost", Urgency::Routine, 1, 1, 500),
+            ("and a second at most", Urgency::Routine, 40, 1000, 1000),
             ("a few clusters wait a little", Urgency::Progress, 0, 3, 15),
             ("a costly plan waits longer", Urgency::Progress, 4, 3, 100),
             ("but never above the limit", Urgency::Progress, 40, usize::MAX, 250),

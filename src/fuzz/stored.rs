@@ -49,10 +49,10 @@ fn plan_after(tamper: impl FnOnce(&mut World)) {
     WORLD.with_borrow_mut(|world| {
         let (stored, rosters) = (world.hub.rollouts[0].clone(), world.hub.rosters.clone());
         tamper(world);
-        let status = world.plan(0).unwrap().status;
+        let status = world.plan(0, &mut Default::default()).unwrap().status;
         assert!(ledger::unpack(&status.packed).is_ok() || status.packed == reconciler(world).status.packed);
         reconciler(world).status = Arc::new(status);
-        world.plan(0);
+        world.plan(0, &mut Default::default());
         (reconciler(world).status, reconciler(world).known.object) = (stored.status, stored.object);
         world.hub.rosters = rosters;
     });

@@ -173,6 +173,11 @@ impl App {
         self.operation.as_ref().is_some_and(|operation| !operation.has_ended())
     }
 
+    /// Argo CD renders only once the cluster has told its version, so this error is not the cluster's.
+    pub fn fails_to_render(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.contains("failed to generate manifest"))
+    }
+
     /// Tells one ended operation from the next.
     pub fn operation_mark(&self) -> u16 {
         let Some(operation) = &self.operation else {

@@ -11,6 +11,10 @@ use super::{App, CheckLog, Clusters, Project, Reading, Roster};
 
 pub const FINALIZER: &str = "echelon.dev/workloads";
 
+pub fn has_finalizer(rollout: &ProgressiveRollout) -> bool {
+    rollout.metadata.finalizers.iter().flatten().any(|name| name == FINALIZER)
+}
+
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
     /// Its own `status` is ignored.
@@ -38,12 +42,6 @@ pub struct Snapshot<'a> {
     pub readings: &'a HashMap<String, Reading>,
     pub checks: &'a CheckLog,
     pub obstacles: &'a [Obstacle],
-}
-
-impl Snapshot<'_> {
-    pub fn has_finalizer(&self) -> bool {
-        self.rollout.metadata.finalizers.iter().flatten().any(|name| name == FINALIZER)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -66,11 +66,19 @@ impl PartialEq for Sources {
 // With `Eq`, comparing two `Arc`s of the same sources is a comparison of pointers.
 impl Eq for Sources {}
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Target {
     pub sources: Arc<Sources>,
     /// One for each source.
     pub revisions: Arc<[String]>,
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        // `Arc` takes this shortcut by itself only for what has a size.
+        let same_revisions = Arc::ptr_eq(&self.revisions, &other.revisions) || self.revisions == other.revisions;
+        same_revisions && self.sources == other.sources
+    }
 }
 
 impl Target {

@@ -1,5 +1,7 @@
 //! Which clusters a stage takes, and which of them go now.
 
+use std::cmp::Reverse;
+
 use crate::api::status::WaitReason;
 use crate::model::ledger::{Flight, Purpose, Standing, Step};
 use crate::model::{Health, SyncStatus};
@@ -14,6 +16,14 @@ const MIN_LOOKAHEAD: usize = 4;
 const MAX_SEARCH_AHEAD: usize = 64;
 
 pub type Candidate<'a> = (&'a Group<'a>, Outlook);
+
+/// What lets a cluster go before its turn, the strongest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence {
+    failed_before: bool,
+    has_place: bool,
+    may_have_it: bool,
+}
 
 #[derive(Default)]
 pub struct Choice<'a> {
@@ -54,29 +64,34 @@ impl<'a> Planner<'a> {
             };
             let failed_before = self.failed_before(at, group);
             choice.on_probation |= failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
-            // Nobody may stand in for a cluster that failed, unless a person drained it.
-            let has_place = self.has_begun(at, group) || (failed_before && outlook != Outlook::Drained);
             match outlook {
                 Outlook::Unchanged => choice.unchanged += 1,
                 Outlook::Done => choice.done += 1,
                 Outlook::Failed => choice.failed += 1,
                 Outlook::InFlight => choice.in_flight += 1,
-                _ => open.push((!failed_before, !has_place, !self.may_have_it(group, outlook), group, outlook)),
+                _ => {
+                    // Nobody may stand in for a cluster that failed, unless a person drained it.
+                    let has_place = self.has_begun(at, group) || (failed_before && outlook != Outlook::Drained);
+                    let may_have_it = self.may_have_it(group, outlook);
+                    open.push((Precedence { failed_before, has_place, may_have_it }, group, outlook));
+                    if has_place {
+                        places.fill(group);
+                    }
+                }
             }
-            if outlook.fills_a_place() || has_place {
+            if outlook.fills_a_place() {
                 places.fill(group);
             }
         }
-        // Those that failed before, then those that have the release already, then the rest in turn.
-        open.sort_by_key(|&(passed_before, needs_a_place, lacks_it, ..)| (passed_before, needs_a_place, lacks_it));
+        open.sort_by_key(|&(precedence, ..)| Reverse(precedence));
 
         let mut passed_over = Vec::new();
-        for (_, needs_a_place, _, group, outlook) in open {
+        for (Precedence { has_place, .. }, group, outlook) in open {
             match outlook {
-                Outlook::Unknown | Outlook::Drained if !needs_a_place => choice.awaited.push((group, outlook)),
+                Outlook::Unknown | Outlook::Drained if has_place => choice.awaited.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained => {}
-                _ if !needs_a_place || places.take(group) => {
+                _ if has_place || places.take(group) => {
                     // Approving its steps is as much a release as a sync is, and waits at the same gates.
                     let is_gated = outlook == Outlook::Verify && self.has_steps_ahead(at, group);
                     choice.chosen.push((group, if is_gated { Outlook::Sync } else { outlook }));

@@ -31,7 +31,7 @@ impl Planner<'_> {
             // A queued app may have waited for an earlier run's sync, which must end too.
             let is_running = flight.step != Step::Queued || self.own_running(i).is_some();
             self.members[i].entry.flight = Some(ending).filter(|_| is_running);
-            self.out.plan_again();
+            self.out.withdraw_steps(|app| app == self.members[i].app.name);
         }
     }
 
@@ -66,9 +66,11 @@ impl Planner<'_> {
                 self.terminate(i);
             }
             untouchable && is_late
-        } else if flight.step == (Step::Admitted { before: app.operation_mark() }) {
-            // The request may be on its way.
-            self.out.reached(flight.since + STALE_STATUS)
+        } else if member.awaits_its_request() {
+            let never_sent = self.out.reached(flight.since + STALE_STATUS);
+            let member = &mut self.members[i];
+            member.entry.unsettled &= !never_sent || member.failed_for_us();
+            never_sent
         } else {
             let succeeded =
                 app.operation.as_ref().is_some_and(|op| op.phase == OperationPhase::Succeeded && op.id.is_some());

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use crate::api::status::Concern;
 use crate::api::strategy::{Stage, Strategy};
-use crate::model::ledger::{Cause, Entry, Standing};
-use crate::model::{
-    App, Cluster, Health, OperationPhase, Pins, Record, Roster, Snapshot, SyncStatus, Target, WorkloadKind,
-    fingerprint, is_skipped,
-};
+use crate::model::ledger::{Cause, Entry, Flight, Standing, Step};
+use crate::model::{App, Cluster, Health, OperationPhase, Record, Roster, Snapshot, SyncStatus, Target, WorkloadKind};
 
+use super::link::{StageSet, uid_mark};
+use super::memo::Memo;
 use super::output::Output;
 
 pub struct Fleet<'a> {
@@ -33,9 +32,13 @@ pub struct Member<'a> {
     pub entry: Entry,
     /// Where the latest run takes it. `None` if one of its sources has no pin.
     pub target: Option<Target>,
+    /// [`App::sync_mark`].
+    pub sync_mark: u64,
     /// Its sync status, not counting resources that only await pruning.
     pub status: SyncStatus,
     pub skipped: bool,
+    /// The stages whose selectors match its labels and its cluster's.
+    pub selected_by: StageSet,
     /// The first and the last leg that select it.
     pub first: Option<usize>,
     pub home: Option<usize>,
@@ -48,23 +51,18 @@ pub struct Member<'a> {
 pub fn gather<'a>(
     snapshot: &Snapshot<'a>,
     strategy: &Strategy,
-    stored: Option<(&'a Roster, Vec<Entry>)>,
+    stored: Option<(&'a Arc<Roster>, Vec<Entry>)>,
+    memo: &mut Memo,
     out: &mut Output,
 ) -> Fleet<'a> {
     let (roster, mut entries) = stored.map_or((None, Vec::new()), |(roster, entries)| (Some(roster), entries));
     let records = roster.map_or(&[][..], |roster| &roster.records);
-    let mut unmatched = records.iter().enumerate().peekable();
-    let mut targets = Targets::default();
     let mut members = Vec::with_capacity(snapshot.apps.len());
-    for app in snapshot.apps.iter().filter(|app| !app.deleting) {
-        // Both lists are in order of name, so one pass joins them.
-        while unmatched.next_if(|(_, record)| record.app < app.name).is_some() {}
-        let known = unmatched.next_if(|(_, record)| record.app == app.name);
-        let known = known.filter(|(_, record)| record.uid == uid_mark(app));
+    for (app, link) in snapshot.apps.iter().zip(memo.links(snapshot, strategy, roster)) {
+        let entry = link.slot.and_then(|slot| entries.get_mut(slot));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
-        let is_claimed = app.is_claimed_by(&strategy.claim);
-        let flight = known.and_then(|(slot, _)| entries.get(slot)?.flight);
-        if !is_claimed && flight.is_none() {
+        let holds_a_slot = entry.as_ref().is_some_and(|entry| entry.flight.is_some());
+        if app.deleting || !(link.is_claimed || holds_a_slot) {
             continue;
         }
         if let Some(elder) = snapshot.elders.iter().find(|elder| app.is_claimed_by(&elder.claim)) {
@@ -75,33 +73,27 @@ pub fn gather<'a>(
             continue;
         }
         let status = app.comparison.status(strategy.prune);
-        let record = known.map_or_else(|| Cow::Owned(first_sight(app, status)), |(_, record)| Cow::Borrowed(record));
-        let slot = known.map(|(slot, _)| slot);
-        let found = snapshot.clusters.find(&app.destination);
+        let record = link.slot.and_then(|slot| records.get(slot));
         members.push(Member {
             app,
-            cluster: found.map(|(_, cluster)| cluster),
-            site: found.map_or(usize::MAX, |(site, _)| site),
-            slot,
-            enrolled: slot.is_some(),
-            entry: slot.and_then(|slot| entries.get_mut(slot)).map(std::mem::take).unwrap_or_default(),
-            target: roster.and_then(|roster| targets.of(&record, &roster.pins)),
-            record,
+            cluster: link.site.and_then(|site| snapshot.clusters.all().get(site)),
+            site: link.site.unwrap_or(usize::MAX),
+            slot: link.slot,
+            enrolled: record.is_some(),
+            record: record.map_or_else(|| Cow::Owned(first_sight(app, status)), Cow::Borrowed),
+            entry: entry.map(std::mem::take).unwrap_or_default(),
+            target: link.target.clone(),
+            sync_mark: link.sync_mark,
             status,
-            skipped: !is_claimed
-                || is_skipped(&app.labels)
-                || found.is_some_and(|(_, cluster)| is_skipped(&cluster.labels)),
+            skipped: !link.is_claimed || link.is_skipped,
+            selected_by: link.selected_by,
             first: None,
             home: None,
             drained_somewhere: false,
             relabelled: false,
         });
     }
-    Fleet { roster, members, absent: entries }
-}
-
-fn uid_mark(app: &App) -> u32 {
-    (fingerprint([&app.uid]) >> 32) as u32
+    Fleet { roster: roster.map(Arc::as_ref), members, absent: entries }
 }
 
 fn first_sight(app: &App, status: SyncStatus) -> Record {
@@ -128,21 +120,6 @@ pub fn is_at_ease(app: &App) -> bool {
 
 pub fn has_steps(app: &App) -> bool {
     app.workloads.iter().any(|object| object.kind.has_steps())
-}
-
-/// Pins sources. Neighbours nearly always use the same keys, and then share one list of revisions.
-#[derive(Default)]
-pub struct Targets {
-    last: Option<Target>,
-}
-
-impl Targets {
-    pub fn of(&mut self, record: &Record, pins: &Pins) -> Option<Target> {
-        if self.last.as_ref().is_none_or(|last| last.sources.keys() != record.sources.keys()) {
-            self.last = Target::pinned(&record.sources, pins);
-        }
-        Some(Target { sources: record.sources.clone(), revisions: self.last.as_ref()?.revisions.clone() })
-    }
 }
 
 impl<'a> Member<'a> {
@@ -204,7 +181,7 @@ impl<'a> Member<'a> {
 
     /// Where a successful full sync has taken it since its record was written.
     pub fn newly_synced_to(&self) -> Option<&'a Target> {
-        let sync = self.app.last_sync.as_ref().filter(|_| self.app.sync_mark() != self.record.sync_mark);
+        let sync = self.app.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark);
         sync.map(|sync| &sync.target)
     }
 
@@ -225,19 +202,41 @@ impl<'a> Member<'a> {
         })
     }
 
+    /// A sync to something other than the release is running, or has succeeded since the run began.
+    pub fn is_synced_elsewhere(&self) -> bool {
+        match self.app.operation.as_ref().filter(|operation| !operation.has_ended()) {
+            Some(running) => running.target != self.target,
+            None => self.newly_synced_to().is_some_and(|target| Some(target) != self.target.as_ref()),
+        }
+    }
+
+    /// Its sync is admitted, and no operation has shown since: the request is on its way, or was never sent.
+    pub fn awaits_its_request(&self) -> bool {
+        let is_unseen = |flight: Flight| match flight.step {
+            Step::Admitted { before } => before == self.app.operation_mark(),
+            _ => false,
+        };
+        self.entry.flight.is_some_and(is_unseen)
+    }
+
+    /// Its last operation is echelon's, and failed: it may have applied a part.
+    pub fn failed_for_us(&self) -> bool {
+        self.app.operation.as_ref().is_some_and(|op| op.id.is_some() && op.phase == OperationPhase::Failed)
+    }
+
     /// OutOfSync at a target where it had been Synced, with no sync since.
     pub fn has_drifted(&self) -> bool {
         let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
             return false;
         };
         let rested = self.app.seen.rested_at.as_ref() == Some(reported);
-        rested || (self.deployed() == Some(reported) && self.entry.was_synced && !self.app.is_busy())
+        rested || (self.entry.was_synced && !self.app.is_busy() && self.deployed() == Some(reported))
     }
 
-    /// Its sync hung until the deadline, and Argo CD cannot compare it. Unknown alone may be a commit that does not render.
+    /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.
     pub fn went_silent(&self) -> bool {
         let hung = self.entry.standing == Standing::Failed(Cause::Deadline) && self.entry.unsettled;
-        hung && self.status == SyncStatus::Unknown
+        hung && self.status == SyncStatus::Unknown && !self.app.fails_to_render()
     }
 
     /// It failed in a stage, as opposed to while it caught up.

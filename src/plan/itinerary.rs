@@ -14,6 +14,7 @@ use crate::model::{App, AppSet, CheckLog, Clusters, Snapshot, Time};
 use super::budget::Room;
 use super::fleet::{self, Member};
 use super::layout::{self, Group, Leg};
+use super::memo::Memo;
 use super::output::Output;
 
 pub struct Itinerary {
@@ -75,7 +76,7 @@ pub fn itinerary(
     };
     let strategy = super::strategy_of(&snapshot)?;
     let mut out = Output::new(snapshot.status, Time::default());
-    let mut members = fleet::gather(&snapshot, &strategy, None, &mut out).members;
+    let mut members = fleet::gather(&snapshot, &strategy, None, &mut Memo::default(), &mut out).members;
     super::limits::check(&members)?;
     let legs = layout::lay_out(&strategy, &mut members, &mut RolloutStatus::default())?;
     let mut reached = vec![false; members.len()];

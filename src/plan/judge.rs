@@ -72,7 +72,7 @@ impl<'a> Planner<'a> {
             let member = &mut self.members[i];
             if active && member.enrolled {
                 member.entry.was_synced |= member.status == SyncStatus::Synced;
-                member.entry.vouches |= member.is_synced_at(member.target.as_ref());
+                member.note_vouching();
             }
             match member.entry.flight {
                 Some(_) if member.cluster.is_none() => member.entry.flight = None,
@@ -87,14 +87,19 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// A CloneSet also reads Degraded while it scales up, so one that is done has until then.
+    pub(super) fn recovery_deadline(&self, i: usize) -> Time {
+        self.members[i].app.seen.health_since + self.stage_of(i).progress_deadline
+    }
+
     fn watch_done(&mut self, i: usize) {
         let member = &self.members[i];
         if member.skipped {
             return;
         }
-        // A CloneSet also reads Degraded while it scales up.
-        let deadline = member.app.seen.health_since + self.stage_of(i).progress_deadline;
-        if member.app.health == Health::Degraded && (!member.has_clone_set() || self.out.reached(deadline)) {
+        if member.app.health == Health::Degraded
+            && (!member.has_clone_set() || self.out.reached(self.recovery_deadline(i)))
+        {
             self.fail_app(i, Cause::Degraded);
         } else if member.was_taken_back() {
             self.fail_app(i, Cause::Replaced);
@@ -163,7 +168,7 @@ impl<'a> Planner<'a> {
             return None;
         }
         // With no operation since the one before, or no version missed, ours was never written.
-        let untouched = flight.step == Step::Admitted { before: app.operation_mark() };
+        let untouched = member.awaits_its_request();
         let witnessed = matches!(flight.step, Step::Admitted { .. }) && app.seen.unbroken_since < flight.since;
         let destination = self.destination(i, flight.purpose);
         let arrived = own.is_some() || (!untouched && member.was_synced_for_us(destination.as_ref()));
@@ -339,21 +344,47 @@ impl<'a> Planner<'a> {
         };
         member.entry.unsettled &= member.newly_synced_to().is_none();
         match flight.purpose {
+            Purpose::Release if member.was_only_unmarked() => member.entry.standing = Standing::Unchanged,
             Purpose::Release | Purpose::CatchUp => member.entry.standing = Standing::Done,
             Purpose::Rollback => member.entry.back = Back::Returned,
             Purpose::Join | Purpose::Repair | Purpose::Earlier => {}
         }
-        if let Some(at) = member.leg().filter(|_| flight.purpose == Purpose::Release) {
+        if let Some(at) =
+            member.leg().filter(|_| flight.purpose == Purpose::Release && member.entry.standing == Standing::Done)
+        {
             self.status.stages[at].done_at = Some(self.now);
         }
     }
 }
 
 impl Member<'_> {
+    /// Until the run takes it, any other sync makes void that it was Synced at the pin.
+    fn note_vouching(&mut self) {
+        let is_taken = |flight: Flight| {
+            matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.step != Step::Queued
+        };
+        let is_waiting = self.is_pending() && !self.entry.flight.is_some_and(is_taken);
+        if is_waiting && self.entry.vouches && self.is_synced_elsewhere() {
+            self.entry.vouches = false;
+        }
+        let may_change = is_waiting && self.app.is_busy();
+        self.entry.vouches = self.entry.vouches || (!may_change && self.is_synced_at(self.target.as_ref()));
+    }
+
+    /// It was in doubt only for a claim that no sync followed, so it has proved nothing.
+    fn was_only_unmarked(&self) -> bool {
+        let has_rested = self.app.operation.as_ref().is_none_or(|operation| {
+            operation.phase == OperationPhase::Succeeded
+                && operation.target.is_some()
+                && operation.target != self.target
+        });
+        self.entry.attempt == 0 && has_rested && !self.is_unproven()
+    }
+
     /// Where someone else's sync has taken it, after it had the release.
     pub fn overwritten_with(&self) -> Option<&Target> {
-        let foreign = self.app.operation.as_ref().is_some_and(|operation| operation.id.is_none());
-        self.newly_synced_to().filter(|&target| foreign && self.entry.vouches && Some(target) != self.target.as_ref())
+        self.app.operation.as_ref().filter(|operation| self.entry.vouches && operation.id.is_none())?;
+        self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref())
     }
 
     /// Someone rolled it back by hand, so its health no longer speaks for the release.

@@ -10,7 +10,7 @@ use crate::model::SyncStatus;
 use crate::model::ledger::{Back, Deferral, Purpose, Standing, Step};
 
 use super::Planner;
-use super::fleet::Targets;
+use super::link::Targets;
 use super::outlook::Outlook;
 use super::release::quiet_at;
 
@@ -32,7 +32,7 @@ impl Planner<'_> {
             let mut targets = Targets::default();
             for member in self.members.iter_mut().filter(|member| !member.enrolled) {
                 member.enrolled = true;
-                member.target = targets.of(&member.record, &self.release.pins);
+                member.target = targets.of(&member.record.sources, &self.release.pins);
                 (member.entry.newcomer, member.entry.late) = (has_opened, has_opened);
             }
             self.roster_changed = true;

@@ -236,7 +236,7 @@ impl Planner<'_> {
         self.conclude_flight(i, Verdict::Held);
         if self.out.reached(flight.held.unwrap_or(self.now) + STALE_STATUS) {
             let member = &mut self.members[i];
-            member.entry.unsettled = false;
+            member.entry.unsettled &= member.failed_for_us();
             self.set_step(i, Step::Queued);
             self.out.plan_again();
         } else {

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::api::status::{RolloutStatus, StageState, StageStatus};
 use crate::api::strategy::{SplitBy, Stage, Strategy};
 use crate::model::Cluster;
@@ -31,7 +33,7 @@ pub struct Group<'a> {
     /// Numbers its value of the topology key. Unlabelled clusters form a domain of their own.
     pub domain: usize,
     /// Positions among the members.
-    pub apps: Vec<usize>,
+    pub apps: SmallVec<[usize; 2]>,
 }
 
 /// Also brings `status.stages`, and the entries that point into it, in line with the legs.
@@ -47,7 +49,7 @@ pub fn lay_out<'a>(
     // An entry follows its leg to a new position, and lets go of one that no longer holds it.
     let mut moved = vec![None; members.len()];
     for (number, stage) in strategy.stages.iter().enumerate() {
-        for (split, apps) in select(stage, members, &by_cluster, &earlier) {
+        for (split, apps) in select(number, stage, members, &by_cluster, &earlier) {
             if legs.len() == MAX_LEGS {
                 return Err(format!(
                     "spec.stages[{number}]: splitBy makes more than {MAX_LEGS} stages in all; split by a label with fewer values"
@@ -106,6 +108,7 @@ impl<'a> Leg<'a> {
 
 /// The stage's apps in order of cluster, for each of its split values in turn.
 fn select(
+    number: usize,
     stage: &Stage,
     members: &mut [Member<'_>],
     by_cluster: &[usize],
@@ -124,9 +127,8 @@ fn select(
             .and_then(|leg| earlier.get(leg))
             .filter(|old| taken && old.name == stage.name && old.hash == stage.hash);
         let kept = kept.map(|old| old.split.as_deref().unwrap_or(""));
-        let matches = stage.clusters.matches(&cluster.labels) && stage.applications.matches(&member.app.labels);
         let label = stage.split_by.as_ref().and_then(|split| cluster.labels.get(&split.key));
-        let by_labels = matches.then(|| label.map_or("", String::as_str));
+        let by_labels = member.selected_by.has(number).then(|| label.map_or("", String::as_str));
         member.relabelled |= kept.is_some() && kept != by_labels;
         if let Some(value) = kept.or(by_labels) {
             legs.entry(value).or_default().push(i);
@@ -152,7 +154,7 @@ fn select(
 fn arrange<'a>(stage: &'a Stage, split: Option<String>, apps: &[usize], members: &[Member<'a>]) -> Leg<'a> {
     let group = |apps: &[usize]| {
         let member = &members[*apps.first()?];
-        Some(Group { cluster: member.cluster?, site: member.site, domain: 0, apps: apps.to_vec() })
+        Some(Group { cluster: member.cluster?, site: member.site, domain: 0, apps: apps.into() })
     };
     let groups: Vec<_> = apps.chunk_by(|&a, &b| members[a].site == members[b].site).filter_map(group).collect();
     let Some(key) = &stage.topology_key else {
@@ -169,7 +171,7 @@ fn arrange<'a>(stage: &'a Stage, split: Option<String>, apps: &[usize], members:
         ((labelled.is_none(), rounds[group.domain], group.domain), group)
     };
     let mut turns: Vec<_> = groups.into_iter().map(turn).collect();
-    turns.sort_by_key(|(turn, _)| *turn);
+    turns.sort_unstable_by_key(|(turn, _)| *turn);
     Leg {
         stage,
         split,

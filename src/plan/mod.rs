@@ -15,6 +15,8 @@ mod latecomers;
 mod launch;
 mod layout;
 mod limits;
+mod link;
+mod memo;
 mod outlook;
 mod output;
 mod pins;
@@ -46,6 +48,7 @@ use crate::model::{Plan, Roster, Snapshot, Time};
 use self::fleet::Member;
 pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::layout::Leg;
+pub use self::memo::Memo;
 use self::output::Output;
 pub use self::rollback::roster_wanted;
 pub use self::stage::shell_word;
@@ -53,11 +56,11 @@ use self::windows::Calendar;
 
 /// Decides the next status, the effects, and when to wake.
 pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
-    plan_by(snapshot, &strategy_of(snapshot), now)
+    replan(snapshot, &mut Memo::default(), now)
 }
 
-/// For a caller that has kept the snapshot's [`strategy_of`]. On a small fleet that is half the work.
-pub fn plan_by(snapshot: &Snapshot<'_>, strategy: &Result<Strategy, String>, now: Time) -> Plan {
+/// The same as [`plan`], and faster if `memo` is that of the rollout's last plan.
+pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
     let entries = ledger::unpack(&snapshot.status.packed);
     if snapshot.rollout.metadata.deletion_timestamp.is_some() {
         return deletion::plan(snapshot, entries.unwrap_or_default(), now);
@@ -65,11 +68,12 @@ pub fn plan_by(snapshot: &Snapshot<'_>, strategy: &Result<Strategy, String>, now
     if let Err(newer @ Unreadable::Newer) = &entries {
         return summary::unusable(snapshot, newer.to_string(), now);
     }
-    let stored = snapshot.roster.map(Arc::as_ref).zip(entries.ok());
+    let stored = snapshot.roster.zip(entries.ok());
     let stored = stored.filter(|(roster, entries)| roster.records.len() == entries.len());
     // An obstacle may be the very reason why the roster is absent, and then it is not lost.
     let obstacle = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls);
-    let strategy = match (strategy, obstacle) {
+    let resolved = memo.strategy(snapshot);
+    let strategy = match (&*resolved, obstacle) {
         (Ok(strategy), None) => strategy,
         (Ok(strategy), Some(_)) if stored.is_some() => strategy,
         (_, Some(obstacle)) => return summary::unusable(snapshot, obstacle.message.clone(), now),
@@ -77,7 +81,7 @@ pub fn plan_by(snapshot: &Snapshot<'_>, strategy: &Result<Strategy, String>, now
     };
 
     let mut out = Output::new(snapshot.status, now);
-    let mut fleet = fleet::gather(snapshot, strategy, stored, &mut out);
+    let mut fleet = fleet::gather(snapshot, strategy, stored, memo, &mut out);
     let mut status = snapshot.status.clone();
     let legs =
         match limits::check(&fleet.members).and_then(|()| layout::lay_out(strategy, &mut fleet.members, &mut status)) {
@@ -199,11 +203,14 @@ fn is_paused(snapshot: &Snapshot<'_>) -> bool {
 }
 
 /// A run keeps the policy that it began with. Between runs, the current one applies.
-pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
+fn policies<'a>(snapshot: &Snapshot<'a>) -> Option<Policies<'a>> {
     let active = snapshot.status.run.as_ref().is_some_and(|run| run.outcome.is_none());
     let frozen = snapshot.roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
-    let policies = snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current });
-    resolve(&snapshot.rollout.spec, policies).map_err(|errors| {
+    snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current })
+}
+
+pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
+    resolve(&snapshot.rollout.spec, policies(snapshot)).map_err(|errors| {
         let first = errors.first().map(ToString::to_string).unwrap_or_default();
         format!("{first}{}", output::and_more(errors.len()))
     })

@@ -45,6 +45,8 @@ impl Planner<'_> {
             Standing::Unchanged => Outlook::Unchanged,
             Standing::Pending => match member.entry.flight {
                 Some(flight) if flight.purpose != Purpose::Earlier => Outlook::Unjudged,
+                // Whether it is unchanged or has to prove itself depends on whether that request lands.
+                Some(_) if member.awaits_its_request() && member.status == SyncStatus::Synced => Outlook::Unjudged,
                 _ => self.need(i),
             },
         }
@@ -75,25 +77,25 @@ impl Planner<'_> {
         let unfinished = member.app.operation.as_ref().filter(|operation| {
             operation.id.is_none() && (operation.phase == OperationPhase::Failed || operation.target.is_none())
         });
-        // Its run may have been superseded before it could count the failure.
-        let failed_for_us = member
-            .app
-            .operation
-            .as_ref()
-            .is_some_and(|operation| operation.id.is_some() && operation.phase == OperationPhase::Failed);
         let first_run = self.release.good_pins.is_none();
         let is_suspect =
-            member.is_unproven() || (first_run && arrived) || (unfinished.is_some() && !is_at_ease(member.app));
-        let has_pin = arrived || member.entry.vouches || member.reported() == Some(target);
+            || member.is_unproven() || (first_run && arrived) || (unfinished.is_some() && !is_at_ease(member.app));
+        let has_pin = || arrived || member.entry.vouches || member.reported() == Some(target);
         match member.status {
             _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
-            _ if member.record.failed_in.is_some() || failed_for_us => Outlook::Sync,
+            // Its run may have been superseded before it could count the failure.
+            _ if member.record.failed_in.is_some() || member.failed_for_us() => Outlook::Sync,
             // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
             _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => Outlook::Sync,
-            SyncStatus::Synced if is_suspect && has_pin => Outlook::Verify,
+            SyncStatus::Synced if is_suspect() && has_pin() => Outlook::Verify,
             // Synced at a later commit, it may run something other than the release, and would prove that.
-            SyncStatus::Synced if is_suspect => Outlook::Sync,
+            SyncStatus::Synced if is_suspect() => Outlook::Sync,
             SyncStatus::Synced => Outlook::Unchanged,
+            // It was Synced at the pin, and only a later commit changes it.
+            _ if member.entry.vouches && member.reported() != Some(target) && !is_suspect() && unfinished.is_none() => {
+                self.out.plan_again();
+                Outlook::Unchanged
+            }
             _ => Outlook::Sync,
         }
     }

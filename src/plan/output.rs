@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::{SecondsFormat, TimeDelta};
 
 use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
-use crate::model::{App, CheckKey, Effect, Event, EventKind, Observe, Time};
+use crate::model::{App, CheckKey, Effect, Event, EventKind, Observe, Time, WorkloadAction, WorkloadVerb};
 
 use super::fleet::Member;
 
@@ -83,6 +83,15 @@ impl Output {
         {
             self.effects.push(Effect::Refresh(app.clone()));
         }
+    }
+
+    /// Takes back steps that this plan decided before it met a failure. The next asks again for what may still move.
+    pub fn withdraw_steps(&mut self, of_app: impl Fn(&str) -> bool) {
+        let moves = |WorkloadAction { app, verb, .. }: &WorkloadAction| {
+            of_app(app) && matches!(verb, WorkloadVerb::Approve { .. } | WorkloadVerb::Resume | WorkloadVerb::Release)
+        };
+        self.effects.retain(|effect| !matches!(effect, Effect::Workload(action) if moves(action)));
+        self.plan_again();
     }
 
     /// False if this plan has made that call already, as for another cluster at the same step.

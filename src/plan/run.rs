@@ -2,10 +2,11 @@
 
 use crate::api::status::{NextRun, Outcome, Pin, Run};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
-use crate::model::{Effect, EventKind, Health, PinKey, Pins, SyncStatus, Target, WorkloadVerb};
+use crate::model::{EventKind, Health, PinKey, Pins, SyncStatus, Target, has_finalizer};
 
-use super::fleet::{Member, Targets, has_steps, is_at_ease};
+use super::fleet::{Member, has_steps, is_at_ease};
 use super::layout::Leg;
+use super::link::Targets;
 use super::output::{and_more, clip, counted};
 use super::{Planner, stands};
 
@@ -24,6 +25,9 @@ impl Planner<'_> {
             let failed_in = (has_failed && self.members[i].failed_a_stage()).then(|| self.stage_of(i).name.clone());
             let flight = self.left_over(i);
             let member = &mut self.members[i];
+            // If the request never lands, the app still runs what it ran. The flight that is left over finds out.
+            let is_undecided = member.awaits_its_request() && !member.failed_for_us();
+            member.entry.unsettled &= !is_undecided;
             // The good pins with sources that no run has passed are no good target.
             member.fold(self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good));
             let was_synced =
@@ -39,12 +43,13 @@ impl Planner<'_> {
             }
             member.entry = Entry {
                 flight,
+                unsettled: is_undecided,
                 marked: member.entry.marked,
                 // No later plan need see it Synced: the next may be the one that finds it drifted.
                 was_synced: member.status == SyncStatus::Synced,
                 ..Entry::default()
             };
-            member.target = targets.of(&member.record, &pins);
+            member.target = targets.of(&member.record.sources, &pins);
             member.enrolled = true;
         }
         let number = previous.as_ref().map_or(1, |run| run.number.saturating_add(1));
@@ -108,16 +113,7 @@ impl Planner<'_> {
                 return self.record_success();
             }
         }
-        self.withdraw_steps();
-    }
-
-    /// This plan judged the flights while the run still went on. The next asks again for what may still move.
-    fn withdraw_steps(&mut self) {
-        let moves = |verb: &WorkloadVerb| {
-            matches!(verb, WorkloadVerb::Approve { .. } | WorkloadVerb::Resume | WorkloadVerb::Release)
-        };
-        self.out.effects.retain(|effect| !matches!(effect, Effect::Workload(action) if moves(&action.verb)));
-        self.out.plan_again();
+        self.out.withdraw_steps(|_| true);
     }
 
     pub(super) fn supersede(&mut self, cause: String) {
@@ -179,7 +175,7 @@ impl Planner<'_> {
             record.good = record.good.take().filter(|good| !good.revisions.iter().any(is_unproven));
         }
         self.release.good_pins = was_good.then(|| self.release.pins.clone());
-        let has_marks = self.snapshot.has_finalizer();
+        let has_marks = has_finalizer(self.snapshot.rollout);
         for i in 0..self.members.len() {
             let member = &mut self.members[i];
             member.target = Target::pinned(&member.record.sources, &self.release.pins);
@@ -222,7 +218,7 @@ impl Member<'_> {
         let record = self.record.to_mut();
         record.good = caught_up.or(record.good.take());
         record.deployed = deployed;
-        record.sync_mark = self.app.sync_mark();
+        record.sync_mark = self.sync_mark;
         self.entry.unsettled = false;
     }
 }

@@ -197,8 +197,7 @@ impl<'a> Planner<'a> {
         }) else {
             return true;
         };
-        let member = &self.members[i];
-        let deadline = member.app.seen.health_since + self.stage_of(i).progress_deadline;
+        let (member, deadline) = (&self.members[i], self.recovery_deadline(i));
         self.out.wait(WaitReason::Health, Some(member.cluster_name()), Some(deadline), || {
             format!("{} has turned Degraded, and fails unless it recovers by {}", member.title(), clock(deadline))
         });

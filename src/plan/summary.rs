@@ -1,7 +1,7 @@
 //! The phase, the message and the conditions: a whole plan in one sentence.
 
 use crate::api::status::{Concern, Condition, Outcome, Phase, RolloutStatus, Run, WaitReason, WaitingOn};
-use crate::model::{EventKind, Plan, Snapshot, SyncStatus, Time};
+use crate::model::{EventKind, Plan, Snapshot, SyncStatus, Time, has_finalizer};
 
 use super::Planner;
 use super::output::{Output, and_more, clip, counted};
@@ -19,7 +19,10 @@ pub struct Summary {
 pub fn unusable(snapshot: &Snapshot<'_>, message: String, now: Time) -> Plan {
     let out = Output::new(snapshot.status, now);
     let summary = Summary::waiting(&out, Phase::Waiting, WaitReason::Configuration, message);
-    Plan { finalizer: snapshot.has_finalizer(), ..summary.into_plan(snapshot, snapshot.status.clone(), out, now) }
+    Plan {
+        finalizer: has_finalizer(snapshot.rollout),
+        ..summary.into_plan(snapshot, snapshot.status.clone(), out, now)
+    }
 }
 
 impl Summary {

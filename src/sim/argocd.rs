@@ -132,7 +132,7 @@ impl World {
             object.health_changed = Some(self.agenda.argo_seconds());
         }
         object.error = (comparison.status == SyncStatus::Unknown)
-            .then(|| "Failed to load target state: the manifests do not render".to_owned());
+            .then(|| "Failed to load target state: failed to generate manifest".to_owned());
         object.comparison = comparison;
         object.health = compared.health;
         object.refresh_pending &= !compared.answers_refresh;

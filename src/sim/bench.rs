@@ -11,6 +11,7 @@ use super::rehearsal::invent;
 use super::{Action, Change, Timing, World, trial};
 use crate::api::validate;
 use crate::model::Time;
+use crate::plan::Memo;
 
 const SAMPLES: usize = 21;
 
@@ -55,9 +56,10 @@ fn soak(first: u64, seeds: u64, length: Duration) -> ExitCode {
 
 fn time_planner(clusters: usize) -> Option<()> {
     let (world, largest) = halfway(clusters)?;
+    let mut memo = Memo::default();
     let time = |_| {
         let began = Instant::now();
-        std::hint::black_box(world.plan(0));
+        std::hint::black_box(world.plan(0, &mut memo));
         began.elapsed()
     };
     let mut samples: Vec<_> = (0..SAMPLES).map(time).collect();

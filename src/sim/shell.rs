@@ -1,7 +1,6 @@
 //! The controller around the planner: it plans when something has changed or a plan has asked to
 //! be woken, and at no other time. Then it writes the roster, the status, the finalizer and the effects.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -13,15 +12,12 @@ use super::hub::Stored;
 use super::{Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
-use crate::api::strategy::Strategy;
 use crate::api::validate;
 use crate::model::{App, AppSet, CheckLog, Elder, FINALIZER, Observe, Plan, Reading, Snapshot, Time, Upstream};
-use crate::plan;
+use crate::plan::{self, Memo};
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
 const PATIENCE: TimeDelta = TimeDelta::seconds(1);
-
-type Resolved = Result<Strategy, String>;
 
 /// What goes wrong with one write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,8 +45,7 @@ pub struct Reconciler {
     /// Where in the timeline each of them was taken.
     pub taken: HashMap<String, usize>,
     pub checks: CheckLog,
-    /// With the generation that it is of. One that rests on a policy is not kept.
-    strategy: RefCell<Option<(Option<i64>, Resolved)>>,
+    memo: Memo,
     /// When to plan next.
     due: Option<Time>,
     /// Changes are gathered until then.
@@ -67,7 +62,7 @@ impl Reconciler {
             readings: HashMap::new(),
             taken: HashMap::new(),
             checks: CheckLog::default(),
-            strategy: RefCell::default(),
+            memo: Memo::default(),
             due: None,
             gathering: Time::default(),
             stored_at: Time::default(),
@@ -145,7 +140,7 @@ impl World {
     }
 
     /// What the planner would decide now. `None` while the controller is down.
-    pub fn plan(&self, id: RolloutId) -> Option<Plan> {
+    pub fn plan(&self, id: RolloutId, memo: &mut Memo) -> Option<Plan> {
         let controller = self.controller.as_ref()?;
         let reconciler = controller.reconcilers.get(id)?;
         let (rollout, status) = (&*reconciler.known.object, &*reconciler.status);
@@ -185,20 +180,18 @@ impl World {
             checks: &reconciler.checks,
             obstacles: &[],
         };
-        let (generation, mut kept) = (rollout.metadata.generation, reconciler.strategy.borrow_mut());
-        kept.take_if(|(known, _)| *known != generation || rollout.spec.policy_ref.is_some());
-        let (_, strategy) = kept.get_or_insert_with(|| (generation, plan::strategy_of(&snapshot)));
-        Some(plan::plan_by(&snapshot, strategy, self.agenda.now))
+        Some(plan::replan(&snapshot, memo, self.agenda.now))
     }
 
     /// `None` if a write failed or the process died, so that the rest was dropped.
     pub(super) fn reconcile(&mut self, id: RolloutId) -> Option<()> {
-        let mut plan = self.plan(id)?;
+        let mut memo = std::mem::take(&mut self.reconciler(id)?.memo);
+        let mut plan = self.plan(id, &mut memo)?;
         self.plans += 1;
         let now = self.agenda.now;
         let gather = TimeDelta::milliseconds(self.agenda.timing.gather);
         let reconciler = self.reconciler(id)?;
-        reconciler.due = None;
+        (reconciler.memo, reconciler.due) = (memo, None);
         if plan.in_flight > 1 {
             reconciler.gathering = now + gather;
         }

@@ -75,10 +75,6 @@ impl Rollout {
         self.object.metadata.uid.as_deref().unwrap_or("")
     }
 
-    pub fn has_finalizer(&self) -> bool {
-        self.object.finalizers().iter().any(|name| name == FINALIZER)
-    }
-
     /// How an owner reference or an Event names it.
     pub fn reference(&self) -> Value {
         json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.uid()})

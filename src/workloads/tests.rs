@@ -93,7 +93,7 @@ impl Stage {
         let wake = woken.clone();
         let members = Members::new(hub, settings).unwrap();
         let app = json!({"metadata": {"name": "web"}, "spec": {"destination": {"name": "prod"}}});
-        let mut app = crate::argocd::app(&app.to_string(), None);
+        let mut app = crate::argocd::app(&app.to_string(), Default::default());
         app.workloads = [WorkloadKind::Deployment, WorkloadKind::KruiseRollout].map(named).into();
         let stage = Self {
             server,

@@ -43,7 +43,7 @@ fn apps(states: &[(&str, u32)]) -> Vec<App> {
                 "sync": {"status": status, "revision": commit(*number), "comparedTo": {"source": source, "destination": destination}},
             },
         });
-        argocd::app(&app.to_string(), None)
+        argocd::app(&app.to_string(), Default::default())
     };
     states.iter().enumerate().map(app).collect()
 }

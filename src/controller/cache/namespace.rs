@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Touch, Urgency, set};
 use crate::api::strategy::Claim;
 use crate::api::validate;
-use crate::model::{App, AppSet, Roster, Time};
+use crate::model::{App, AppSet, Health, OperationPhase, Roster, Time};
 use crate::store::{Policy, Rollout};
 
 type Apps = BTreeMap<Arc<str>, Arc<App>>;
@@ -16,6 +16,8 @@ type Apps = BTreeMap<Arc<str>, Arc<App>>;
 pub struct Namespace {
     pub apps: Apps,
     by_set: HashMap<Arc<str>, Apps>,
+    /// The app that changed last. The next probably changes to the same revision.
+    pub latest: Option<Arc<App>>,
     pub sets: BTreeMap<String, AppSet>,
     pub policies: BTreeMap<String, Arc<Policy>>,
     pub rollouts: BTreeMap<String, Entry>,
@@ -57,11 +59,15 @@ impl Entry {
         })
     }
 
-    /// True if this run's sync of the app has ended, or this version answers a refresh that echelon asked for.
+    /// True if this run's sync of the app has ended and its pods are not still on their way, or this version answers
+    /// a refresh that echelon asked for.
     fn awaits(&self, before: &App, after: &App) -> bool {
         let run = self.rollout.status.run.as_ref().map(|run| run.number);
         let synced = after.seen.last_own.as_ref().is_some_and(|own| Some(own.run) == run);
-        synced && !after.is_busy() || before.seen.refresh_answered != after.seen.refresh_answered
+        let has_steps = after.workloads.iter().any(|object| object.kind.has_steps());
+        let has_failed = after.operation.as_ref().is_some_and(|operation| operation.phase == OperationPhase::Failed);
+        let has_outcome = has_failed || (!after.is_busy() && (after.health != Health::Progressing || has_steps));
+        synced && has_outcome || before.seen.refresh_answered != after.seen.refresh_answered
     }
 }
 
@@ -175,6 +181,7 @@ impl Namespace {
         if let Some(set) = &app.set {
             self.by_set.entry(set.clone()).or_default().insert(name.clone(), app.clone());
         }
+        self.latest = Some(app.clone());
         self.apps.insert(name, app);
     }
 

@@ -8,7 +8,7 @@ use super::{LAZY_INTERVAL, Unstored, Worker};
 use crate::api::status::RolloutStatus;
 use crate::controller::events;
 use crate::hub::HubError;
-use crate::model::{Plan, Time};
+use crate::model::{Plan, Time, has_finalizer};
 use crate::store::{self, Rollout};
 
 /// What is left to do once the effects are on their way.
@@ -38,7 +38,7 @@ impl Worker {
         let (had, has) = (store::named_rosters(&rollout.status), store::named_rosters(&status));
         let (rosters_change, drops_roster) = (had != has, !had.is_subset(&has));
         // Taking the finalizer off may be the rollout's last moment.
-        let flips = finalizer != rollout.has_finalizer();
+        let flips = finalizer != has_finalizer(&rollout.object);
         self.unstored = None;
         if status != rollout.status {
             if drops_roster {

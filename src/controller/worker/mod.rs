@@ -14,12 +14,13 @@ use super::Shell;
 use super::cache::{RolloutId, Touch, Urgency, View};
 use super::calls::Calls;
 use super::clock::backoff;
-use super::inputs::Inputs;
+use super::inputs::{Inputs, Planned};
 use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::RolloutStatus;
 use crate::hub::{HubError, Kind};
 use crate::model::{Clusters, Effect, Obstacle, Time};
+use crate::plan::Memo;
 use crate::quote::excerpt;
 use crate::store::{self, Rollout};
 use crate::telemetry::Reconciled;
@@ -38,6 +39,7 @@ pub struct Worker {
     id: RolloutId,
     touch: Touch,
     rosters: Rosters,
+    memo: Memo,
     writes: Writes,
     observer: Observer,
     calls: Calls,
@@ -85,6 +87,7 @@ impl Worker {
             id,
             touch,
             rosters: Rosters::default(),
+            memo: Memo::default(),
             unstored: None,
             lazy_at: now,
             last: LastPlan { at: now, cost: Duration::ZERO, in_flight: 0, wake: None },
@@ -125,7 +128,11 @@ impl Worker {
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
         let reported = self.writes.obstacle();
-        let (mut plan, cost) = inputs.plan().await;
+        let Planned { mut plan, memo, cost } = inputs.plan(std::mem::take(&mut self.memo)).await;
+        // At rest it would only keep old versions of the apps alive.
+        if plan.in_flight > 0 {
+            self.memo = memo;
+        }
         tracing::debug!(?cost, effects = plan.effects.len(), plan.store_first, plan.in_flight, "planned");
         let freed_at = self.slot_freed_at(touched);
         self.last = LastPlan { at: Instant::now(), cost, in_flight: plan.in_flight, wake: plan.wake };

@@ -6,7 +6,7 @@ mod reading;
 
 use crate::api::status::WaitReason;
 use crate::model::ledger::{Flight, Purpose, Step};
-use crate::model::{SyncStatus, Time, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
+use crate::model::{Operation, SyncStatus, Time, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
 
 use super::Planner;
 use super::fleet::has_steps;
@@ -99,6 +99,11 @@ impl Planner<'_> {
             return if self.suspend(i, workload) || is_wanted { stopped } else { Steps::Moving };
         }
         if !self.has_applied(i, flight, workload) {
+            if flight.step == Step::Settling && !self.members[i].app.is_busy() {
+                self.wait_in_flight(i, WaitReason::OtherOperation, || {
+                    format!("was synced by someone else since, so no step of {} is approved", workload.object)
+                });
+            }
             return Steps::Moving;
         }
         let may_move = is_wanted && self.may_act(flight.purpose);
@@ -112,16 +117,20 @@ impl Planner<'_> {
     fn has_applied(&self, i: usize, flight: Flight, workload: &Workload) -> bool {
         let operation =
             self.members[i].app.operation.as_ref().filter(|operation| operation.id == Some(self.operation_id(i)));
-        let applied = operation.is_some_and(|operation| {
-            operation.applied.iter().any(|applied| applied.object == workload.template_holder)
-        });
+        let has_written =
+            |operation: &Operation| operation.applied.iter().any(|applied| applied.object == workload.template_holder);
+        let applied = operation.is_some_and(has_written);
         let member = &self.members[i];
         let destination = self.destination(i, flight.purpose);
         let by_hand = member.app.operation.as_ref().filter(|operation| operation.id.is_none());
-        let is_elsewhere = by_hand
-            .is_some_and(|operation| operation.target.is_some() && operation.target != destination)
-            && member.entry.attempt > 0
-            && !member.is_synced_at(destination.as_ref());
+        let last_whole = member.app.last_sync.as_ref().map(|sync| &sync.target);
+        let strays = |operation: &Operation| match &operation.target {
+            Some(_) => operation.target != destination,
+            // A partial sync does not say what it brings, and may hide a whole one before it.
+            None => has_written(operation) || last_whole != destination.as_ref(),
+        };
+        let is_elsewhere =
+            by_hand.is_some_and(strays) && member.entry.attempt > 0 && !member.is_synced_at(destination.as_ref());
         let is_replaced = is_elsewhere
             || member.overwritten_with().is_some()
             || (member.entry.unsettled && member.status != SyncStatus::Synced);

@@ -3,7 +3,9 @@
 use crate::api::spec::Resume;
 use crate::api::status::{Concern, WaitReason, WorkloadStatus};
 use crate::model::ledger::Flight;
-use crate::model::{Effect, Observe, Reading, Time, Workload, WorkloadAction, WorkloadState, WorkloadVerb};
+use crate::model::{
+    Effect, Observe, Reading, Time, Workload, WorkloadAction, WorkloadKind, WorkloadState, WorkloadVerb,
+};
 use crate::plan::Planner;
 use crate::plan::judge::aside;
 
@@ -67,6 +69,12 @@ impl<'a> Planner<'a> {
         let stuck = || {
             let workload = reading.workloads.iter().find(|workload| workload.state != WorkloadState::Done)?;
             let Workload { object, state, step, steps, .. } = workload;
+            if (object.kind, *state) == (WorkloadKind::ArgoRollout, WorkloadState::RolledBack) {
+                let (name, namespace) = (&object.name, &object.namespace);
+                return Some(format!(
+                    "{object} is aborted at step {step} of {steps}, and stays so until its template changes, or: kubectl argo rollouts retry rollout {name} -n {namespace}"
+                ));
+            }
             Some(format!("{object} is {state:?} at step {step} of {steps}{}", aside(&workload.message)))
         };
         aside(&reading.read_error.clone().or(reading.write_error.clone()).or_else(stuck).unwrap_or_default())

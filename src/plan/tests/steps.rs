@@ -125,7 +125,7 @@ fn a_failed_argo_rollout_fails_its_cluster_after_max_degraded_and_is_suspended()
 fn an_argo_rollout_that_was_aborted_in_its_cluster_has_failed() {
     let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "maxDegraded: 1h", "workloads: {stepHold: 5m}");
     s.release("v2").run("1m").edit_workload("a", |workload| _ = workload.undo(workload.stable));
-    s.run("1m").assert_says(Phase::Failed, "is RolledBack");
+    s.run("1m").assert_says(Phase::Failed, "is aborted");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::api::request::{Verb, split_run};
 use crate::api::status::{Outcome, RolloutStatus, Verdict};
 use crate::api::strategy::Strategy;
 use crate::api::validate::{self, Policies};
-use crate::model::ledger::{self, Entry, Purpose};
+use crate::model::ledger::{self, Entry, Purpose, Standing};
 use crate::model::{CheckCall, OperationId, Pins, Roster, STALE_STATUS, Target, Time, WorkloadState, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
@@ -66,7 +66,7 @@ pub struct AppMemory {
     pub lagged_at: Option<Time>,
     /// When echelon last asked for a sync of it.
     pub synced_at: Time,
-    /// The stages in which it has failed a run.
+    /// The stages in which it has failed a run, since a run last succeeded with it.
     pub failed_in: BTreeSet<String>,
     /// The stage in which it failed a run, and on which version, until it is synced again.
     pub culprit: Option<(String, Manifest)>,
@@ -150,7 +150,11 @@ impl Memory {
     }
 
     fn begin_run(&mut self, world: &World, number: u32) {
-        self.run = RunMemory { number, pins: self.roster.pins.clone(), ..RunMemory::default() };
+        // The run may begin on clusters that have changed already, before the watch has shown it.
+        let controller = world.controller.as_ref().or(world.deceased.as_ref());
+        let known = controller.map(|controller| controller.cache.surroundings.clusters.all());
+        let reshaped = known != Some(world.surroundings().clusters.all());
+        self.run = RunMemory { number, pins: self.roster.pins.clone(), reshaped, ..RunMemory::default() };
         for (id, app) in world.apps.iter().enumerate() {
             let name = &app.object.name;
             let record = self.roster.position(name).map(|position| &self.roster.records[position]);
@@ -308,6 +312,11 @@ impl Memory {
         });
         let success = Success { at: world.now(), pins: self.run.pins.clone(), good: good.collect() };
         self.successes.insert(self.run.number, success);
+        for (id, app) in world.apps.iter().enumerate() {
+            if self.entry(&app.object.name).is_some_and(|entry| entry.standing == Standing::Done) {
+                self.apps[id].failed_in.clear();
+            }
+        }
         self.reinstated = self.status.run.as_ref().and_then(|run| run.rollback.as_ref()?.to);
     }
 

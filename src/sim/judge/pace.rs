@@ -1,7 +1,7 @@
 //! Budget, Drained and Once.
 
 use super::memory::AppMemory;
-use super::parts::{Part, Place};
+use super::parts::{Part, Place, UNSEEN};
 use super::{Case, Ruling, ensure};
 use crate::api::selector::Labels;
 use crate::api::status::Outcome;
@@ -146,8 +146,9 @@ impl Case<'_> {
         let settling =
             run.unwell && !gave_up && !self.was_cut_off(app) && !self.was_meddled_with(app) && !self.was_skipped(app);
         // echelon may not end the operation of a skipped or drained cluster, and stops waiting at the deadline.
-        let AppMemory { skipped_at, drained_at, .. } = &self.memory.apps[app];
-        let is_let_go = entry.is_some_and(|entry| entry.flight.is_none()) && skipped_at.or(*drained_at).is_some();
+        let AppMemory { skipped_at, drained_at, synced_at, .. } = self.memory.apps[app];
+        let was_set_aside = skipped_at.max(drained_at).is_some_and(|at| at + UNSEEN >= synced_at);
+        let is_let_go = was_set_aside && entry.is_some_and(|entry| entry.flight.is_none());
         (ours && object.is_busy() && !is_let_go) || settling
     }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Judge, Ruling, ensure};
 use crate::api::status::{Concern, Phase, WaitReason};
 use crate::model::Effect;
+use crate::plan::Memo;
 use crate::sim::World;
 
 impl Judge {
@@ -30,7 +31,7 @@ impl Judge {
 
     /// While nothing is due, a plan must find nothing to do, or else a wake was forgotten.
     pub fn has_forgotten_nothing(world: &World) -> Ruling {
-        let Some(plan) = world.plan(0).filter(|_| !world.hub.rollouts[0].deleted) else {
+        let Some(plan) = world.plan(0, &mut Memo::default()).filter(|_| !world.hub.rollouts[0].deleted) else {
             return Ok(());
         };
         // A write to a member that does not answer is asked for until it does.

@@ -41,15 +41,21 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// An app that joined after the run to return to has no earlier version than its first ones.
+    /// An app that joined after the run to return to has that run's pins, or else its own first versions.
     pub(super) fn may_be_good(&self, app: AppId, manifest: Manifest) -> bool {
         let succeeded = self.run.outcome == Some(Outcome::Succeeded);
         let before = self.run.number - u32::from(succeeded && self.run.rollback.is_some());
         let success = self.memory.successes.range(..=self.memory.reinstated.unwrap_or(before)).next_back();
         let good = success.and_then(|(_, success)| success.good.get(app));
         let had = || manifest == Manifest::default() || self.memory.apps[app].versions.contains(&manifest);
+        let at_its_pins = || {
+            let target =
+                success.and_then(|(_, success)| Target::pinned(&self.world.apps[app].object.sources, &success.pins));
+            target.is_some_and(|target| self.world.git.render(self.name(app), &target) == manifest)
+        };
         match good.filter(|_| !self.memory.rosters_lost && self.world.apps[app].is_founder) {
             Some(good) => good.contains(&manifest),
+            None if at_its_pins() => true,
             None => {
                 had()
                     && (success.is_some()

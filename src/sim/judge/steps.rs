@@ -4,8 +4,8 @@ use super::{Case, Ruling, ensure};
 use crate::api::request::{Approval, Verb};
 use crate::api::spec::Resume;
 use crate::api::status::Outcome;
-use crate::model::WorkloadVerb;
 use crate::model::ledger::Purpose;
+use crate::model::{App, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 
@@ -15,10 +15,12 @@ impl Case<'_> {
         let mut workload = self.world.apps[app].live.workload.iter();
         let ships = match verb {
             WorkloadVerb::Approve { .. } => true,
-            WorkloadVerb::Release | WorkloadVerb::Resume => workload.any(|workload| workload.stable != manifest),
+            WorkloadVerb::Release | WorkloadVerb::Resume => {
+                workload.any(|workload| workload.serving() != workload.stable)
+            }
             _ => false,
         };
-        if !ships || self.may_be_good(app, manifest) {
+        if !ships || self.may_be_good(app, manifest) || self.is_synced_by_hand_unseen(app) {
             return Ok(());
         }
         let (name, version) = (self.name(app), self.world.git.label(manifest));
@@ -40,6 +42,14 @@ impl Case<'_> {
             "a step of {name} on {version} is approved, which is not the release"
         );
         self.has_open_step(app, *step)
+    }
+
+    /// A member answers at once, so its new template can be read before the watch has shown who brought it.
+    fn is_synced_by_hand_unseen(&self, app: AppId) -> bool {
+        let object = &self.world.apps[app].object;
+        let cached = self.controller.cache.apps.get(&object.name);
+        let is_ours = |app: &App| app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+        !is_ours(object) && cached.is_some_and(|cached| is_ours(cached))
     }
 
     /// A CloneSet's step 0 is the wait for its first batch, which is no gate.

@@ -1,0 +1,94 @@
+//! Where one version of an app belongs: its record, its cluster, and the stages that select it.
+
+use std::sync::Arc;
+
+use crate::api::strategy::Strategy;
+use crate::api::validate::limits::STAGES;
+use crate::model::{App, Clusters, Pins, Roster, Sources, Target, fingerprint, is_skipped};
+
+#[derive(Debug, PartialEq)]
+pub struct Link {
+    /// Its position in the roster.
+    pub slot: Option<usize>,
+    /// Its cluster's position among all clusters.
+    pub site: Option<usize>,
+    pub is_claimed: bool,
+    pub is_skipped: bool,
+    /// Its record's sources at the roster's pins.
+    pub target: Option<Target>,
+    /// [`App::sync_mark`].
+    pub sync_mark: u64,
+    pub selected_by: StageSet,
+}
+
+/// Stages, by their position in the strategy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StageSet(u64);
+
+const _: () = assert!(STAGES <= u64::BITS as usize);
+
+impl StageSet {
+    pub fn has(self, stage: usize) -> bool {
+        self.0 & (1 << stage) != 0
+    }
+}
+
+impl FromIterator<bool> for StageSet {
+    fn from_iter<T: IntoIterator<Item = bool>>(members: T) -> Self {
+        Self(members.into_iter().zip(0..STAGES).map(|(is_in, stage)| u64::from(is_in) << stage).sum())
+    }
+}
+
+pub struct Linker<'a> {
+    strategy: &'a Strategy,
+    clusters: &'a Clusters,
+    roster: Option<&'a Roster>,
+    targets: Targets,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(strategy: &'a Strategy, clusters: &'a Clusters, roster: Option<&'a Roster>) -> Self {
+        Self { strategy, clusters, roster, targets: Targets::default() }
+    }
+
+    pub fn link(&mut self, app: &App) -> Link {
+        let (site, cluster) = self.clusters.find(&app.destination).unzip();
+        let known = self.roster.and_then(|roster| {
+            let slot = roster.position(&app.name)?;
+            Some((slot, roster.records.get(slot).filter(|record| record.uid == uid_mark(app))?))
+        });
+        let sources = known.map_or(&app.sources, |(_, record)| &record.sources);
+        let selections = self.strategy.stages.iter().map(|stage| {
+            cluster.is_some_and(|cluster| stage.clusters.matches(&cluster.labels))
+                && stage.applications.matches(&app.labels)
+        });
+        Link {
+            slot: known.map(|(slot, _)| slot),
+            site,
+            is_claimed: app.is_claimed_by(&self.strategy.claim),
+            is_skipped: is_skipped(&app.labels) || cluster.is_some_and(|cluster| is_skipped(&cluster.labels)),
+            target: self.roster.and_then(|roster| self.targets.of(sources, &roster.pins)),
+            sync_mark: app.sync_mark(),
+            selected_by: selections.collect(),
+        }
+    }
+}
+
+pub fn uid_mark(app: &App) -> u32 {
+    (fingerprint([&app.uid]) >> 32) as u32
+}
+
+/// Pins sources. Neighbours nearly always use the same keys, and then share one list of revisions.
+#[derive(Default)]
+pub struct Targets {
+    last: Option<Target>,
+}
+
+impl Targets {
+    pub fn of(&mut self, sources: &Arc<Sources>, pins: &Pins) -> Option<Target> {
+        if self.last.as_ref().is_none_or(|last| last.sources.keys() != sources.keys()) {
+            self.last = Target::pinned(sources, pins);
+        }
+        Some(Target { sources: sources.clone(), revisions: self.last.as_ref()?.revisions.clone() })
+    }
+}

@@ -1,0 +1,74 @@
+//! What one plan works out that the next can reuse. It saves time, and changes no result.
+//!
+//! Between two plans few apps change, and following the strings and labels of the others is most of a plan's cost.
+
+use std::sync::Arc;
+
+use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::strategy::Strategy;
+use crate::model::{App, Cluster, Roster, Snapshot};
+
+use super::link::{Link, Linker};
+
+/// Why there is no strategy, if there is none.
+pub type Resolved = Result<Strategy, String>;
+
+#[derive(Default)]
+pub struct Memo {
+    strategy: Option<(Written, Arc<Resolved>)>,
+    roster: Option<Arc<Roster>>,
+    clusters: Vec<Arc<Cluster>>,
+    /// These hold for the three above. An app is never edited, so the same pointer means the same app.
+    links: Vec<(Arc<App>, Link)>,
+}
+
+/// All that a strategy is made from.
+struct Written {
+    spec: ProgressiveRolloutSpec,
+    /// The run's, and the current one.
+    policies: Option<(RolloutPolicySpec, RolloutPolicySpec)>,
+}
+
+impl Memo {
+    pub(super) fn strategy(&mut self, snapshot: &Snapshot<'_>) -> Arc<Resolved> {
+        let (spec, policies) =
+            (&snapshot.rollout.spec, super::policies(snapshot).map(|both| (both.of_run, both.current)));
+        let is_current = |written: &Written| {
+            written.spec == *spec && written.policies.as_ref().map(|(of_run, current)| (of_run, current)) == policies
+        };
+        if self.strategy.take_if(|(written, _)| !is_current(written)).is_some() {
+            self.links.clear();
+        }
+        let resolve = || {
+            let policies = policies.map(|(of_run, current)| (of_run.clone(), current.clone()));
+            (Written { spec: spec.clone(), policies }, Arc::new(super::strategy_of(snapshot)))
+        };
+        self.strategy.get_or_insert_with(resolve).1.clone()
+    }
+
+    /// One for each of the snapshot's apps. `strategy` is the one that [`Self::strategy`] last gave.
+    pub(super) fn links(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        strategy: &Strategy,
+        roster: Option<&Arc<Roster>>,
+    ) -> impl Iterator<Item = &Link> + use<'_> {
+        let clusters = snapshot.clusters.all();
+        let is_current = roster.map(Arc::as_ptr) == self.roster.as_ref().map(Arc::as_ptr)
+            && clusters.iter().map(Arc::as_ptr).eq(self.clusters.iter().map(Arc::as_ptr));
+        if !is_current {
+            (self.roster, self.clusters) = (roster.cloned(), clusters.to_vec());
+            self.links.clear();
+        }
+        let mut linker = Linker::new(strategy, snapshot.clusters, roster.map(Arc::as_ref));
+        self.links.truncate(snapshot.apps.len());
+        for (at, app) in snapshot.apps.iter().enumerate() {
+            match self.links.get_mut(at) {
+                Some((known, link)) if Arc::ptr_eq(known, app) => debug_assert_eq!(*link, linker.link(app)),
+                Some(outdated) => *outdated = (app.clone(), linker.link(app)),
+                None => self.links.push((app.clone(), linker.link(app))),
+            }
+        }
+        self.links.iter().map(|(_, link)| link)
+    }
+}

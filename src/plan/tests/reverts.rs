@@ -1,0 +1,74 @@
+//! A branch that goes back and forth while syncs are under way.
+
+use super::*;
+
+const ONE_THEN_ALL: &str = "{name: first, maxClusters: 1, workloads: {cloneSetBatches: [1, 100%]}},
+    {name: rest, maxUnavailable: 100%}";
+
+/// Takes v2 back, and starts a run on a commit that leaves cluster a alone.
+fn change_course(s: &mut Scenario) {
+    s.revert(Hearing::Webhook).commit(Change::to("v3").touching("b-web c-web")).request(Verb::Expedite, "").settle();
+    assert_eq!(s.versions(), "v1 v3 v3");
+    assert!(s.applied_at("c", "v3") - s.applied_at("b", "v3") > span("10s"), "b is no canary for c");
+}
+
+#[test]
+fn a_cluster_whose_sync_was_never_sent_is_no_canary_for_what_does_not_change_it() {
+    let mut s = Scenario::new(Fleet::of("a b c"), &format!("stages: [{ONE_THEN_ALL}]"));
+    s.release("v2").until(|s| s.refreshed() == "a").act(Action::Mishap(3, Mishap::Crash(span("10s"))));
+    s.until(|s| s.world.controller.is_none());
+    assert_eq!((s.waiting_on(), s.syncs().as_str()), (Some(WaitReason::Sync), ""));
+    change_course(&mut s);
+}
+
+#[test]
+fn a_clone_set_that_was_only_claimed_is_no_canary_for_what_does_not_change_it() {
+    let fleet = Fleet::of("a b c").with_workload(WorkloadKind::CloneSet);
+    let mut s = Scenario::new(fleet, &format!("stages: [{ONE_THEN_ALL}]"));
+    s.release("v2").until(|s| s.driven() == "a=Claim").act(Action::Crash(span("10s")));
+    change_course(&mut s);
+    assert!(s.driven().starts_with("a=Claim a=Release"), "{}", s.driven());
+}
+
+#[test]
+fn an_app_that_only_a_later_commit_changes_gets_no_sync_to_what_it_runs() {
+    let spec = "{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 1m}, {name: prod, env: prod}]}";
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), spec);
+    s.commit(Change::to("v2").touching("canary-web")).until_waiting(WaitReason::Bake);
+    s.commit(Change::to("v3").touching("prod-1-web")).settle();
+    assert_eq!(s.syncs(), "canary=v2 prod-1=v3");
+}
+
+#[test]
+fn having_been_synced_at_the_pin_counts_for_nothing_once_an_earlier_sync_has_landed() {
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "onNewRelease: Finish", "workloads: {}");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy());
+    s.revert(Hearing::Webhook).request(Verb::Expedite, "").until(|s| s.run_number() == 3).run("5s");
+    s.revert(Hearing::Webhook).request(Verb::Pause, "").run("2m").resume().run("1m");
+    assert_eq!((s.applied().as_str(), s.driven().as_str()), ("a=v2 a=v1", ""));
+}
+
+#[test]
+fn a_partial_sync_does_not_hide_the_whole_one_before_it_from_a_rollback() {
+    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "minHealthy: 1m", "workloads: {}");
+    s.release("v2").settle().request(Verb::Rollback, "").until(|s| s.driven().ends_with("a=v1/2")).run("20s");
+    s.sync_by_hand("a").run("20s").assert_says(Phase::RollingBack, "was synced by someone else since");
+    s.act(Action::SyncByHand { app: "a-web".into(), partial: true }).settle();
+    assert!(s.driven().ends_with("a=v1/2"), "{}", s.driven());
+}
+
+#[test]
+fn a_commit_that_does_not_render_is_not_taken_for_a_silent_cluster() {
+    let mut s = Scenario::new(Fleet::of("canary"), "{onFailure: RollbackAll, onNewRelease: Finish}");
+    s.act(Action::SetReach("canary".into(), Reach::Silent)).release("v2").until(|s| s.app("canary").is_busy());
+    s.commit(Change::flawed("v3", Flaw::DoesNotRender)).until_phase(Phase::RollingBack);
+    s.act(Action::SetReach("canary".into(), Reach::Up)).settle();
+    assert_eq!(s.syncs(), "canary=v2 canary=v1");
+}
+
+#[test]
+fn a_retry_of_an_aborted_argo_rollout_names_the_way_out() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a", "", "workloads: {resume: Manual}");
+    s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Undo, "a").settle();
+    s.request(Verb::Retry, "").settle().assert_says(Phase::Failed, "kubectl argo rollouts retry rollout web -n web");
+}
