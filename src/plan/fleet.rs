@@ -210,6 +210,11 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// It was Synced at the pin, and not just in a comparison from before its last sync.
+    pub fn has_rested_at_pin(&self) -> bool {
+        self.entry.vouches && (self.status == SyncStatus::Synced || self.app.seen.rested_at.is_some())
+    }
+
     /// Its sync is admitted, and no operation has shown since: the request is on its way, or was never sent.
     pub fn awaits_its_request(&self) -> bool {
         let is_unseen = |flight: Flight| match flight.step {

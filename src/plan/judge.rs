@@ -358,13 +358,14 @@ impl<'a> Planner<'a> {
 }
 
 impl Member<'_> {
-    /// Until the run takes it, any other sync makes void that it was Synced at the pin.
+    /// Until the run takes it, another sync or a second look can make void that it was Synced at the pin.
     fn note_vouching(&mut self) {
         let is_taken = |flight: Flight| {
             matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.step != Step::Queued
         };
         let is_waiting = self.is_pending() && !self.entry.flight.is_some_and(is_taken);
-        if is_waiting && self.entry.vouches && self.is_synced_elsewhere() {
+        let differs = || self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
+        if is_waiting && self.entry.vouches && (differs() || self.is_synced_elsewhere()) {
             self.entry.vouches = false;
         }
         let may_change = is_waiting && self.app.is_busy();

@@ -91,8 +91,8 @@ impl Planner<'_> {
             // Synced at a later commit, it may run something other than the release, and would prove that.
             SyncStatus::Synced if is_suspect() => Outlook::Sync,
             SyncStatus::Synced => Outlook::Unchanged,
-            // It was Synced at the pin, and only a later commit changes it.
-            _ if member.entry.vouches && member.reported() != Some(target) && !is_suspect() && unfinished.is_none() => {
+            // Only a later commit changes it.
+            _ if member.has_rested_at_pin() && !is_suspect() && unfinished.is_none() => {
                 self.out.plan_again();
                 Outlook::Unchanged
             }

@@ -53,8 +53,10 @@ impl Planner<'_> {
             };
             member.record.sources.keys().iter().filter(is_at_pin).for_each(|key| _ = unvouched.remove(key));
         }
-        let later =
-            self.members.iter().filter(|member| member.home > Some(at) && member.is_pending() && !member.entry.vouches);
+        let later = self
+            .members
+            .iter()
+            .filter(|member| member.home > Some(at) && member.is_pending() && !member.has_rested_at_pin());
         let key = later
             .flat_map(|member| member.record.sources.keys().iter().filter(|key| self.is_new_for(member, key)))
             .find(|key| unvouched.contains(key))?;

@@ -133,3 +133,15 @@ fn a_join_that_a_pause_holds_keeps_no_rollback_waiting() {
     assert_eq!((s.syncs().as_str(), s.listed(Concern::Joining)), ("a=v2", vec!["b"]));
     assert_eq!(s.request(Verb::Rollback, "").settle().runs("a"), "v1");
 }
+
+#[test]
+fn a_sync_that_another_replaced_unseen_counts_only_if_the_app_is_synced() {
+    for (later, phase, words) in [(None, Phase::Healthy, "succeeded"), (Some("v4"), Phase::Failed, "synced elsewhere")]
+    {
+        let mut s = Scenario::new(Fleet::of("a"), "{onNewRelease: Finish, stages: [{name: s}]}");
+        s.release("v2").until(|s| s.app("a").is_busy()).run("100ms").act(Action::Crash(span("1m")));
+        s.run("20s").release("v3").sync_by_hand("a").run("20s");
+        later.into_iter().for_each(|version| _ = s.release(version));
+        s.until(|s| s.status().run.as_ref().is_some_and(|run| run.outcome.is_some())).assert_says(phase, words);
+    }
+}

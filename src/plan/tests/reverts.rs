@@ -40,6 +40,19 @@ fn an_app_that_only_a_later_commit_changes_gets_no_sync_to_what_it_runs() {
 }
 
 #[test]
+fn synced_from_before_a_rollback_does_not_spare_an_app_the_retry() {
+    let spec =
+        "{onNewRelease: Finish, stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]}";
+    let timing = Timing { pass: 10..=10, member_watch: 1_000..=1_000, ..Timing::default() };
+    let mut s = Scenario::unstarted(Fleet::of("canary prod-1"), spec, timing);
+    s.until_phase(Phase::Healthy).release("v2").until_waiting(WaitReason::Approval).request(Verb::Approve, "prod");
+    s.settle().request(Verb::Rollback, "").until_runs("prod-1", "v1").request(Verb::Retry, "");
+    s.until_waiting(WaitReason::Approval).run("1m").commit(Change::to("v3").touching("prod-1-web")).run("1m");
+    s.request(Verb::Approve, "prod").settle();
+    assert_eq!(s.applied(), "canary=v2 prod-1=v2 prod-1=v1 prod-1=v2");
+}
+
+#[test]
 fn having_been_synced_at_the_pin_counts_for_nothing_once_an_earlier_sync_has_landed() {
     let mut s = stepped(WorkloadKind::KruiseRollout, "a", "onNewRelease: Finish", "workloads: {}");
     s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy());

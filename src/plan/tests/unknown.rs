@@ -1,6 +1,7 @@
 //! Apps that Argo CD cannot compare, or does not answer for.
 
 use super::*;
+use crate::model::{Comparison, OperationPhase, SyncStatus};
 
 impl Scenario {
     fn break_app(&mut self, name: &str) -> &mut Self {
@@ -94,4 +95,21 @@ fn a_middle_stage_is_shown_the_pin_before_the_branch_moves_on() {
     assert_eq!(s.refreshed(), "canary mid-1");
     s.commit(Change::unrelated()).settle();
     assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod=v2", 2));
+}
+
+#[test]
+fn a_sync_back_waits_until_a_silent_cluster_answers() {
+    let mut s = Scenario::new(Fleet::of("canary"), "onFailure: RollbackAll");
+    s.act(Action::SetReach("canary".into(), Reach::Silent)).release("v2").until(|s| s.app("canary").is_busy());
+    s.until_phase(Phase::RollingBack).edit_app("canary", |app| {
+        app.comparison = Comparison { status: SyncStatus::Unknown, ..Comparison::default() };
+        app.error = Some("Failed to load live state".into());
+        app.operation.as_mut().unwrap().phase = OperationPhase::Failed;
+    });
+    let id = s.world.app_ids["canary-web"];
+    s.world.apps[id].running = None;
+    s.run("1m").assert_says(Phase::RollingBack, "returns as soon as it can be reached");
+    assert_eq!(s.syncs(), "canary=v2");
+    s.act(Action::SetReach("canary".into(), Reach::Up)).refresh("canary").settle();
+    assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2 canary=v1", Phase::RolledBack));
 }
