@@ -7,8 +7,8 @@ use crate::model::ledger::{Flight, Purpose, Standing, Step};
 use crate::model::{Health, SyncStatus};
 
 use super::Planner;
-use super::fleet::has_steps;
 use super::layout::Group;
+use super::member::has_steps;
 use super::outlook::Outlook;
 
 /// Clusters whose turn is near are refreshed ahead, so that a free slot never waits for Argo CD.

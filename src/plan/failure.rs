@@ -7,7 +7,7 @@ use crate::model::{Effect, EventKind, Health, OperationPhase, STALE_STATUS, Sync
 
 use super::Planner;
 use super::checks::describe_check;
-use super::judge::aside;
+use super::output::aside;
 
 impl Planner<'_> {
     pub(super) fn fail_app(&mut self, i: usize, cause: Cause) {

@@ -12,8 +12,9 @@ use crate::api::status::{Concern, RolloutStatus, WaitReason};
 use crate::model::{App, AppSet, CheckLog, Clusters, Snapshot, Time};
 
 use super::budget::Room;
-use super::fleet::{self, Member};
+use super::fleet;
 use super::layout::{self, Group, Leg};
+use super::member::Member;
 use super::memo::Memo;
 use super::output::Output;
 

@@ -4,20 +4,14 @@ use chrono::TimeDelta;
 
 use crate::api::status::WaitReason;
 use crate::api::strategy::Stage;
-use crate::api::value::span;
 use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
-use crate::model::{Blocked, Health, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target, Time};
+use crate::model::{Blocked, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target};
 
 use super::Planner;
-use super::fleet::{Member, has_steps};
-use super::output::clock;
+use super::health::NEXT_COMPARISON;
+use super::member::Member;
+use super::output::aside;
 use super::steps::Steps;
-
-/// Degraded that a sync inherits lingers until the workload's controller has reacted.
-const INHERITED_DEGRADED: TimeDelta = TimeDelta::seconds(10);
-
-/// Time for Argo CD to finish a comparison that a sync overtook, and to make the next.
-const NEXT_COMPARISON: TimeDelta = TimeDelta::seconds(10);
 
 pub enum Verdict {
     /// The deadline's clock runs.
@@ -84,25 +78,6 @@ impl<'a> Planner<'a> {
                 None if active && member.entry.standing == Standing::Done && !member.entry.late => self.watch_done(i),
                 _ => {}
             }
-        }
-    }
-
-    /// A CloneSet also reads Degraded while it scales up, so one that is done has until then.
-    pub(super) fn recovery_deadline(&self, i: usize) -> Time {
-        self.members[i].app.seen.health_since + self.stage_of(i).progress_deadline
-    }
-
-    fn watch_done(&mut self, i: usize) {
-        let member = &self.members[i];
-        if member.skipped {
-            return;
-        }
-        if member.app.health == Health::Degraded
-            && (!member.has_clone_set() || self.out.reached(self.recovery_deadline(i)))
-        {
-            self.fail_app(i, Cause::Degraded);
-        } else if member.was_taken_back() {
-            self.fail_app(i, Cause::Replaced);
         }
     }
 
@@ -212,85 +187,6 @@ impl<'a> Planner<'a> {
         });
     }
 
-    fn judge_health(&mut self, i: usize, flight: Flight, steps: Steps) -> Verdict {
-        let (member, stage) = (&self.members[i], self.stage_of(i));
-        let (app, seen) = (member.app, &member.app.seen);
-        if app.is_busy() {
-            self.wait_for_other_operation(i);
-            return Verdict::Going;
-        }
-        if flight.purpose == Purpose::Release && member.was_taken_back() {
-            return Verdict::Failed(Cause::Replaced);
-        }
-        let since = seen.health_since.max(seen.operation_since);
-        let misread = matches!(steps, Steps::Done { misread: true, .. });
-        if app.health == Health::Degraded && !member.has_clone_set() && !misread {
-            let inherited = if flight.began_degraded { INHERITED_DEGRADED } else { TimeDelta::zero() };
-            if self.out.reached((since + stage.max_degraded).max(seen.operation_since + inherited)) {
-                return Verdict::Failed(Cause::Degraded);
-            }
-        }
-        // Another operation replaced ours unseen, so only Synced tells that the release is there.
-        let is_replaced = member.entry.unsettled && member.status != SyncStatus::Synced;
-        if is_replaced && self.out.reached(seen.operation_since + STALE_STATUS) {
-            return Verdict::Failed(Cause::Replaced);
-        }
-
-        let compared = matches!(member.status, SyncStatus::Synced | SyncStatus::OutOfSync);
-        let idle = app.health == Health::Suspended && flight.began_suspended && !has_steps(app);
-        let destination = self.destination(i, flight.purpose);
-        let proof = !flight.began_synced && member.is_synced_at(destination.as_ref());
-        // Health that recovered while the operation ran may be an early wave's, with the last
-        // wave not compared yet. If it compares with the pin, the proof is likely on its way.
-        let disturbed = seen.disturbed && !idle;
-        let recovered_late = seen.health_since > seen.operation_since;
-        let proof_may_come = !flight.began_synced && member.reported() == destination.as_ref();
-        let healthy_since = match steps {
-            Steps::Done { since: done, misread: true } => Some(done),
-            _ if is_replaced || !compared || !(app.health == Health::Healthy || idle) => None,
-            Steps::Done { since: done, .. } => Some(since.max(done)),
-            Steps::NotDriven => Some(since),
-            _ => None,
-        };
-        let done_at = healthy_since.map(|since| {
-            if proof {
-                since.max(seen.status_since) + stage.min_healthy
-            } else if misread {
-                since + stage.min_healthy
-            } else if disturbed && (recovered_late || !proof_may_come) {
-                // Even a late recovery may be the release before's, in a comparison that the sync overtook.
-                since + stage.min_healthy.max(NEXT_COMPARISON)
-            } else {
-                since + stage.min_healthy.max(STALE_STATUS)
-            }
-        });
-        if done_at.is_some_and(|done_at| self.out.reached(done_at)) {
-            return Verdict::Done;
-        }
-        if matches!(steps, Steps::NotDriven | Steps::Done { .. }) {
-            self.wait_for_health(i, done_at);
-        }
-        Verdict::Going
-    }
-
-    fn wait_for_health(&mut self, i: usize, done_at: Option<Time>) {
-        let (member, stage) = (&self.members[i], self.stage_of(i));
-        let why_unknown = (member.status == SyncStatus::Unknown).then(|| Self::why_unknown(member));
-        let (health, has_clone_set) = (member.app.health, member.has_clone_set());
-        self.wait_in_flight(i, WaitReason::Health, || match (done_at, why_unknown) {
-            (Some(done_at), _) => format!("is synced, and is done if it stays Healthy until {}", clock(done_at)),
-            (_, Some(why)) => format!("is synced, but cannot be compared. {why}"),
-            _ if health == Health::Suspended && stage.workloads.is_none() => {
-                "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it"
-                    .to_owned()
-            }
-            _ if health == Health::Degraded && !has_clone_set => {
-                format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded))
-            }
-            _ => format!("is synced and {health:?}; waiting for it to be Healthy"),
-        });
-    }
-
     /// Names a flight as what the rollout waits for. One on the side holds nothing up, so it is not named.
     pub(super) fn wait_in_flight(&mut self, i: usize, reason: WaitReason, predicate: impl FnOnce() -> String) {
         let member = &self.members[i];
@@ -358,20 +254,6 @@ impl<'a> Planner<'a> {
 }
 
 impl Member<'_> {
-    /// Until the run takes it, another sync or a second look can make void that it was Synced at the pin.
-    fn note_vouching(&mut self) {
-        let is_taken = |flight: Flight| {
-            matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.step != Step::Queued
-        };
-        let is_waiting = self.is_pending() && !self.entry.flight.is_some_and(is_taken);
-        let differs = || self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
-        if is_waiting && self.entry.vouches && (differs() || self.is_synced_elsewhere()) {
-            self.entry.vouches = false;
-        }
-        let may_change = is_waiting && self.app.is_busy();
-        self.entry.vouches = self.entry.vouches || (!may_change && self.is_synced_at(self.target.as_ref()));
-    }
-
     /// It was in doubt only for a claim that no sync followed, so it has proved nothing.
     fn was_only_unmarked(&self) -> bool {
         let has_rested = self.app.operation.as_ref().is_none_or(|operation| {
@@ -381,20 +263,4 @@ impl Member<'_> {
         });
         self.entry.attempt == 0 && has_rested && !self.is_unproven()
     }
-
-    /// Where someone else's sync has taken it, after it had the release.
-    pub fn overwritten_with(&self) -> Option<&Target> {
-        self.app.operation.as_ref().filter(|operation| self.entry.vouches && operation.id.is_none())?;
-        self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref())
-    }
-
-    /// Someone rolled it back by hand, so its health no longer speaks for the release.
-    pub fn was_taken_back(&self) -> bool {
-        self.overwritten_with().is_some_and(|target| Some(target) == self.record.good.as_ref())
-    }
-}
-
-/// ": text", or nothing.
-pub fn aside(text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!(": {text}") }
 }

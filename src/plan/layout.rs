@@ -10,7 +10,7 @@ use crate::api::status::{RolloutStatus, StageState, StageStatus};
 use crate::api::strategy::{SplitBy, Stage, Strategy};
 use crate::model::Cluster;
 
-use super::fleet::Member;
+use super::member::Member;
 
 /// Each has an entry in the status, which must stay small.
 const MAX_LEGS: usize = 100;

@@ -1,6 +1,6 @@
 //! The most that one rollout may govern.
 
-use super::fleet::Member;
+use super::member::Member;
 
 /// The largest fleet that has been simulated. Each plan reads every app.
 const MAX_APPS: usize = 100_000;

@@ -6,8 +6,8 @@ use crate::model::ledger::{Purpose, Standing, Step};
 use crate::model::{OperationPhase, STALE_STATUS, SyncStatus, Time};
 
 use super::Planner;
-use super::fleet::{Member, is_at_ease};
 use super::layout::Group;
+use super::member::{Member, is_at_ease};
 
 /// Argo CD's view of a cluster trails a sync by well under this.
 const CACHE_LAG: TimeDelta = TimeDelta::seconds(2);

@@ -8,7 +8,7 @@ use chrono::{SecondsFormat, TimeDelta};
 use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::{App, CheckKey, Effect, Event, EventKind, Observe, Time, WorkloadAction, WorkloadVerb};
 
-use super::fleet::Member;
+use super::member::Member;
 
 const LISTED_OF_EACH_KIND: u32 = 5;
 const EVENTS_OF_EACH_KIND: usize = 5;
@@ -170,4 +170,9 @@ pub fn clock(time: Time) -> String {
 
 pub fn to_u32(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
+}
+
+/// ": text", or nothing.
+pub fn aside(text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!(": {text}") }
 }

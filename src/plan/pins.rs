@@ -6,7 +6,7 @@ use crate::api::status::WaitReason;
 use crate::model::{PinKey, Pins, SyncStatus, Target, Time};
 
 use super::Planner;
-use super::fleet::Member;
+use super::member::Member;
 
 /// Past this many that do not answer, it is Argo CD that is down, and asking more apps helps nobody.
 const SILENT_PROBES: usize = 3;

@@ -7,7 +7,7 @@ use crate::model::ledger::{Back, Standing};
 use crate::model::{Pins, SyncStatus, Target, Time};
 
 use super::Planner;
-use super::fleet::{Member, is_at_ease};
+use super::member::{Member, is_at_ease};
 use super::pins::Demand;
 
 const EDITS_PAUSE: TimeDelta = TimeDelta::seconds(2);

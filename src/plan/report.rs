@@ -8,7 +8,7 @@ use crate::model::ledger::{self, Back, Entry, Purpose, Standing};
 use crate::model::{Health, Leftovers, Plan, Record, Roster, SyncStatus};
 
 use super::Planner;
-use super::fleet::Member;
+use super::member::Member;
 use super::output::{and_more, to_u32};
 use super::summary;
 

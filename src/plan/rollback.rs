@@ -9,7 +9,7 @@ use crate::model::ledger::{Back, Cause, Purpose, Step};
 use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target, WorkloadKind};
 
 use super::budget::Slots;
-use super::fleet::Member;
+use super::member::Member;
 use super::output::{and_more, counted, to_u32};
 use super::{Planner, requests, stands};
 

@@ -4,9 +4,9 @@ use crate::api::status::{NextRun, Outcome, Pin, Run};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
 use crate::model::{EventKind, Health, PinKey, Pins, SyncStatus, Target, has_finalizer};
 
-use super::fleet::{Member, has_steps, is_at_ease};
 use super::layout::Leg;
 use super::link::Targets;
+use super::member::{Member, has_steps, is_at_ease};
 use super::output::{and_more, clip, counted};
 use super::{Planner, stands};
 

@@ -10,7 +10,7 @@ use crate::model::{EventKind, Health, Time};
 use super::Planner;
 use super::checks::Gate;
 use super::choose::Choice;
-use super::fleet::Member;
+use super::member::Member;
 use super::output::{and_more, clock, counted, to_u32};
 
 impl<'a> Planner<'a> {

@@ -7,7 +7,7 @@ use crate::model::ledger::{Flight, Purpose, Step};
 use crate::model::{Workload, WorkloadState};
 use crate::plan::Planner;
 use crate::plan::checks::Gate;
-use crate::plan::fleet::has_steps;
+use crate::plan::member::has_steps;
 use crate::plan::stage::shell_word;
 
 impl Planner<'_> {

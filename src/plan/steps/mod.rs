@@ -9,8 +9,8 @@ use crate::model::ledger::{Flight, Purpose, Step};
 use crate::model::{Operation, SyncStatus, Time, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
 
 use super::Planner;
-use super::fleet::has_steps;
-use super::judge::aside;
+use super::member::has_steps;
+use super::output::aside;
 
 /// From best to worst: an app is as far as its slowest workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@ use crate::model::{
     Effect, Observe, Reading, Time, Workload, WorkloadAction, WorkloadKind, WorkloadState, WorkloadVerb,
 };
 use crate::plan::Planner;
-use crate::plan::judge::aside;
+use crate::plan::output::aside;
 
 impl<'a> Planner<'a> {
     /// Keeps the app's cluster observed, and returns its reading if that is fresh enough.
