@@ -132,8 +132,10 @@ impl Report {
             page.text("Delete the rollout, then add `automated: {}` to the apps' syncPolicy.");
             return;
         }
-        let moving = thousands(self.apps.len());
-        let verdict = format!(" {moving} of the {total} of {name} would move at once.");
+        let verdict = match self.apps.len() {
+            0 => format!(" {name} is in the middle of a release."),
+            moving => format!(" {} of the {total} of {name} would move at once.", thousands(moving)),
+        };
         page.text(Line::toned(Tone::Bad, "✗ Not safe:").and(verdict));
         for obstacle in &self.obstacles {
             page.text(obstacle);

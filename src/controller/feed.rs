@@ -157,11 +157,11 @@ impl Feed {
         Ok(())
     }
 
-    /// Nearly every event is a change to a well-formed app, so that is read in one pass. `None` for any other.
+    /// Nearly every event brings a well-formed app, so that is read in one pass. `None` for any other.
     fn apply_to_app(&mut self, line: &[u8]) -> Option<()> {
         let event: WatchEvent<'_, Application<'_>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-        let identity =
-            Some(event.object.identity()).filter(|identity| event.kind == "MODIFIED" && identity.version() > 0)?;
+        let identity = Some(event.object.identity())
+            .filter(|identity| matches!(event.kind, "ADDED" | "MODIFIED") && identity.version() > 0)?;
         self.cache.put_app(&identity, false, |kin| event.object.into_app(kin));
         self.position = identity.resource_version;
         Some(())

@@ -7,21 +7,20 @@ use std::time::Duration;
 use super::cache::Urgency;
 
 const LONGEST: Duration = Duration::from_millis(250);
-/// Routine news changes little but the counts, which are stored no more often than this.
-const LONGEST_ROUTINE: Duration = Duration::from_secs(1);
-/// A rollout spends about one part in this many on planning.
-const REST_PER_COST: u32 = 25;
-/// News of apps whose turn has not come frees no slot, and at the start of a run there is a flood of it.
-const ROUTINE_REST_PER_COST: u32 = 500;
+/// Chatter mostly changes the counts, which are stored no more often than this.
+const LONGEST_FOR_CHATTER: Duration = Duration::from_secs(1);
 /// With 50 clusters in flight, their admissions share four writes a second.
 const PER_CLUSTER: Duration = Duration::from_millis(5);
 
 /// `cost` and `in_flight` are those of the last plan.
 pub fn gather(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
-    let (rest, longest) = match urgency {
-        Urgency::Routine => (cost.saturating_mul(ROUTINE_REST_PER_COST), LONGEST_ROUTINE),
-        _ => (cost.saturating_mul(REST_PER_COST), LONGEST),
+    // A rollout spends about one part in `share` on planning.
+    let (share, longest) = match urgency {
+        Urgency::Chatter => (500, LONGEST_FOR_CHATTER),
+        Urgency::Routine => (100, LONGEST),
+        Urgency::Progress | Urgency::Edit => (25, LONGEST),
     };
+    let rest = cost.saturating_mul(share);
     let wait = match (urgency, in_flight) {
         (Urgency::Edit, _) | (Urgency::Progress, 0 | 1) => Duration::ZERO,
         (_, 0 | 1) => rest,
@@ -39,8 +38,9 @@ mod tests {
         let cases = [
             ("a canary is never kept waiting", Urgency::Progress, 40, 1, 0),
             ("nor is a person", Urgency::Edit, 40, 1000, 0),
-            ("bystanders wait for the cost", Urgency::Routine, 1, 1, 500),
-            ("and a second at most", Urgency::Routine, 40, 1000, 1000),
+            ("bystanders wait for the cost", Urgency::Chatter, 1, 1, 500),
+            ("and a second at most", Urgency::Chatter, 40, 1000, 1000),
+            ("a drain does not wait as long", Urgency::Routine, 40, 1000, 250),
             ("a few clusters wait a little", Urgency::Progress, 0, 3, 15),
             ("a costly plan waits longer", Urgency::Progress, 4, 3, 100),
             ("but never above the limit", Urgency::Progress, 40, usize::MAX, 250),

@@ -36,15 +36,21 @@ impl Planner<'_> {
     }
 
     /// A skipped app is judged no more, but holds its slot while its operation runs.
-    pub(super) fn abandon(&mut self, i: usize, flight: Flight) {
-        let flight = Flight { purpose: Purpose::Earlier, ..flight };
-        self.members[i].entry.flight = Some(flight);
-        self.wind_down(i, flight);
+    pub(super) fn abandon(&mut self, i: usize) {
+        self.members[i].entry.flight = self.left_over(i);
+        if let Some(flight) = self.members[i].entry.flight {
+            self.wind_down(i, flight);
+        }
     }
 
     /// What stays of a flight that is given up. A queued one may have taken over the slot of a sync that still runs.
     pub(super) fn left_over(&self, i: usize) -> Option<Flight> {
-        let flight = Flight { purpose: Purpose::Earlier, ..self.members[i].entry.flight? };
+        let member = &self.members[i];
+        let flight = Flight { purpose: Purpose::Earlier, ..member.entry.flight? };
+        // Its request was repeated until it was held, or until now, and the last may still be on its way.
+        if member.awaits_its_request() && !member.entry.flies_for(Purpose::Earlier) {
+            return Some(Flight { since: flight.held.unwrap_or(self.now), held: None, ..flight });
+        }
         match flight.step {
             Step::Queued => self.own_running(i).map(|_| Flight { step: Step::Syncing, held: None, ..flight }),
             _ => Some(flight),
@@ -72,9 +78,9 @@ impl Planner<'_> {
             member.entry.unsettled &= !never_sent || member.failed_for_us();
             never_sent
         } else {
-            let succeeded =
-                app.operation.as_ref().is_some_and(|op| op.phase == OperationPhase::Succeeded && op.id.is_some());
-            self.members[i].entry.unsettled &= !succeeded;
+            let success = app.operation.as_ref().filter(|op| op.phase == OperationPhase::Succeeded);
+            let succeeded = success.is_some_and(|op| op.id.is_some());
+            self.members[i].entry.unsettled &= !succeeded && success.is_none_or(|op| op.target.is_none());
             is_ending || is_late || skipped || !succeeded || self.has_stopped_moving(i)
         };
         let is_parked = !is_ending || untouchable || self.members[i].entry.undone || self.park_steps(i, flight);

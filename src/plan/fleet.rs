@@ -30,7 +30,7 @@ pub fn gather<'a>(
     let (roster, mut entries) = stored.map_or((None, Vec::new()), |(roster, entries)| (Some(roster), entries));
     let records = roster.map_or(&[][..], |roster| &roster.records);
     let mut members = Vec::with_capacity(snapshot.apps.len());
-    for (app, link) in snapshot.apps.iter().zip(memo.links(snapshot, strategy, roster)) {
+    for (app, link) in memo.links(snapshot, strategy, roster) {
         let entry = link.slot.and_then(|slot| entries.get_mut(slot));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
         let holds_a_slot = entry.as_ref().is_some_and(|entry| entry.flight.is_some());

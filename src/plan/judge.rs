@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
                 Some(flight) if flight.step == Step::Ending || flight.purpose == Purpose::Earlier => {
                     self.wind_down(i, flight)
                 }
-                Some(flight) if member.skipped && flight.step != Step::Queued => self.abandon(i, flight),
+                Some(flight) if member.skipped && flight.step != Step::Queued => self.abandon(i),
                 Some(flight) if flight.step != Step::Queued => self.judge(i),
                 None if active && member.entry.standing == Standing::Done && !member.entry.late => self.watch_done(i),
                 _ => {}

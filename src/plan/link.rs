@@ -51,26 +51,31 @@ impl<'a> Linker<'a> {
         Self { strategy, clusters, roster, targets: Targets::default() }
     }
 
-    pub fn link(&mut self, app: &App) -> Link {
-        let (site, cluster) = self.clusters.find(&app.destination).unzip();
+    /// `None` for an app that is none of the rollout's business.
+    pub fn link(&mut self, app: &App) -> Option<Link> {
         let known = self.roster.and_then(|roster| {
             let slot = roster.position(&app.name)?;
             Some((slot, roster.records.get(slot).filter(|record| record.uid == uid_mark(app))?))
         });
+        let is_claimed = app.is_claimed_by(&self.strategy.claim);
+        if !is_claimed && known.is_none() {
+            return None;
+        }
+        let (site, cluster) = self.clusters.find(&app.destination).unzip();
         let sources = known.map_or(&app.sources, |(_, record)| &record.sources);
         let selections = self.strategy.stages.iter().map(|stage| {
             cluster.is_some_and(|cluster| stage.clusters.matches(&cluster.labels))
                 && stage.applications.matches(&app.labels)
         });
-        Link {
+        Some(Link {
             slot: known.map(|(slot, _)| slot),
             site,
-            is_claimed: app.is_claimed_by(&self.strategy.claim),
+            is_claimed,
             is_skipped: is_skipped(&app.labels) || cluster.is_some_and(|cluster| is_skipped(&cluster.labels)),
             target: self.roster.and_then(|roster| self.targets.of(sources, &roster.pins)),
             sync_mark: app.sync_mark(),
             selected_by: selections.collect(),
-        }
+        })
     }
 }
 

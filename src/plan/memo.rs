@@ -18,8 +18,16 @@ pub struct Memo {
     strategy: Option<(Written, Arc<Resolved>)>,
     roster: Option<Arc<Roster>>,
     clusters: Vec<Arc<Cluster>>,
-    /// These hold for the three above. An app is never edited, so the same pointer means the same app.
-    links: Vec<(Arc<App>, Link)>,
+    /// These hold for the three above.
+    links: Vec<Linked>,
+}
+
+struct Linked {
+    /// Among the apps of the last snapshot.
+    position: usize,
+    /// An app is never edited, so the same pointer means the same link.
+    app: Arc<App>,
+    link: Link,
 }
 
 /// All that a strategy is made from.
@@ -46,13 +54,13 @@ impl Memo {
         self.strategy.get_or_insert_with(resolve).1.clone()
     }
 
-    /// One for each of the snapshot's apps. `strategy` is the one that [`Self::strategy`] last gave.
-    pub(super) fn links(
+    /// The apps that the rollout claims, or has in its roster. `strategy` is what [`Self::strategy`] last gave.
+    pub(super) fn links<'a>(
         &mut self,
-        snapshot: &Snapshot<'_>,
+        snapshot: &Snapshot<'a>,
         strategy: &Strategy,
         roster: Option<&Arc<Roster>>,
-    ) -> impl Iterator<Item = &Link> + use<'_> {
+    ) -> impl Iterator<Item = (&'a Arc<App>, &Link)> + use<'a, '_> {
         let clusters = snapshot.clusters.all();
         let is_current = roster.map(Arc::as_ptr) == self.roster.as_ref().map(Arc::as_ptr)
             && clusters.iter().map(Arc::as_ptr).eq(self.clusters.iter().map(Arc::as_ptr));
@@ -61,14 +69,19 @@ impl Memo {
             self.links.clear();
         }
         let mut linker = Linker::new(strategy, snapshot.clusters, roster.map(Arc::as_ref));
-        self.links.truncate(snapshot.apps.len());
-        for (at, app) in snapshot.apps.iter().enumerate() {
-            match self.links.get_mut(at) {
-                Some((known, link)) if Arc::ptr_eq(known, app) => debug_assert_eq!(*link, linker.link(app)),
-                Some(outdated) => *outdated = (app.clone(), linker.link(app)),
-                None => self.links.push((app.clone(), linker.link(app))),
+        let mut known = std::mem::take(&mut self.links).into_iter().peekable();
+        self.links.reserve(known.len());
+        for (position, app) in snapshot.apps.iter().enumerate() {
+            if let Some(same) = known.next_if(|linked| Arc::ptr_eq(&linked.app, app)) {
+                debug_assert_eq!(Some(&same.link), linker.link(app).as_ref());
+                self.links.push(Linked { position, ..same });
+                continue;
             }
+            // Both lists are in order of name.
+            while known.next_if(|linked| linked.app.name <= app.name).is_some() {}
+            self.links.extend(linker.link(app).map(|link| Linked { position, app: app.clone(), link }));
         }
-        self.links.iter().map(|(_, link)| link)
+        let apps = snapshot.apps;
+        self.links.iter().map(move |linked| (&apps[linked.position], &linked.link))
     }
 }

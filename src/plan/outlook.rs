@@ -45,8 +45,8 @@ impl Planner<'_> {
             Standing::Unchanged => Outlook::Unchanged,
             Standing::Pending => match member.entry.flight {
                 Some(flight) if flight.purpose != Purpose::Earlier => Outlook::Unjudged,
-                // Whether it is unchanged or has to prove itself depends on whether that request lands.
-                Some(_) if member.awaits_its_request() && member.status == SyncStatus::Synced => Outlook::Unjudged,
+                // What it runs, and so what it needs, depends on whether that request lands.
+                Some(_) if member.awaits_its_request() => Outlook::Unjudged,
                 _ => self.need(i),
             },
         }

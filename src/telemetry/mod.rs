@@ -9,6 +9,8 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
+use crate::task::off_thread;
+
 pub use health::Health;
 pub use metrics::{Metrics, Reconciled};
 
@@ -18,7 +20,7 @@ pub async fn serve(listener: TcpListener, health: Health, metrics: Metrics) -> s
         None => (StatusCode::OK, "ok\n".to_owned()),
         Some(problems) => (StatusCode::SERVICE_UNAVAILABLE, problems),
     };
-    let scrape = async move || match metrics.render() {
+    let scrape = async move || match off_thread(move || metrics.render()).await {
         Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
     };

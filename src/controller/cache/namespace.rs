@@ -59,15 +59,23 @@ impl Entry {
         })
     }
 
-    /// True if this run's sync of the app has ended and its pods are not still on their way, or this version answers
-    /// a refresh that echelon asked for.
-    fn awaits(&self, before: &App, after: &App) -> bool {
+    /// How soon it must look at a new version of one of its apps.
+    fn urgency_of(&self, before: &App, after: &App) -> Urgency {
         let run = self.rollout.status.run.as_ref().map(|run| run.number);
-        let synced = after.seen.last_own.as_ref().is_some_and(|own| Some(own.run) == run);
+        let operation = after.operation.as_ref();
+        let is_synced_by_run = after.seen.last_own.as_ref().is_some_and(|own| Some(own.run) == run);
+        let has_failed = operation.is_some_and(|operation| operation.phase == OperationPhase::Failed);
         let has_steps = after.workloads.iter().any(|object| object.kind.has_steps());
-        let has_failed = after.operation.as_ref().is_some_and(|operation| operation.phase == OperationPhase::Failed);
         let has_outcome = has_failed || (!after.is_busy() && (after.health != Health::Progressing || has_steps));
-        synced && has_outcome || before.seen.refresh_answered != after.seen.refresh_answered
+        if (is_synced_by_run && has_outcome) || before.seen.refresh_answered != after.seen.refresh_answered {
+            return Urgency::Progress;
+        }
+        let is_on_its_way = is_synced_by_run && !has_steps && operation.is_some_and(|operation| operation.id.is_some());
+        let was_only_compared = (&before.operation, before.health) == (&after.operation, after.health);
+        let is_edited = before.labels != after.labels
+            || before.sources != after.sources
+            || (before.automated, before.deleting) != (after.automated, after.deleting);
+        if (is_on_its_way || was_only_compared) && !is_edited { Urgency::Chatter } else { Urgency::Routine }
     }
 }
 
@@ -195,10 +203,12 @@ impl Namespace {
         }
     }
 
+    /// An app that comes or goes is both `before` and `after`.
     fn touch_for(&self, before: &App, after: &App) {
+        let is_change = !std::ptr::eq(before, after);
         for (name, entry) in &self.rollouts {
             if entry.is_concerned_with(before) || entry.is_concerned_with(after) {
-                entry.touch.raise(if entry.awaits(before, after) { Urgency::Progress } else { Urgency::Routine });
+                entry.touch.raise(if is_change { entry.urgency_of(before, after) } else { Urgency::Routine });
                 self.touch(Urgency::Routine, |other| other.after() == Some(name));
             }
         }

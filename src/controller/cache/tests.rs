@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::api::status::{RolloutStatus, Run};
 
 /// A cache, and the resourceVersion of its last object.
 #[derive(Default)]
@@ -87,6 +88,36 @@ fn a_change_touches_only_the_rollouts_that_read_it() {
     assert_eq!(cache.touched().len(), 4);
     cache.put(Kind::CLUSTER_SECRET, "east", secret("new"));
     assert_eq!(cache.touched(), [""; 0], "only its credentials changed");
+}
+
+#[test]
+fn only_news_that_frees_no_slot_and_stops_no_write_is_chatter() {
+    let own = json!({"initiatedBy": {"username": "echelon"}, "info": [
+        {"name": "echelon.dev/rollout", "value": "web"},
+        {"name": "echelon.dev/run", "value": "2"},
+        {"name": "echelon.dev/attempt", "value": "1"},
+    ]});
+    let synced = |phase: &str, health: &str| json!({"status": {"health": {"status": health}, "operationState": {"phase": phase, "operation": own}}});
+    let cases = [
+        ("a comparison", json!({"status": {"sync": {"status": "Unknown"}}}), Urgency::Chatter),
+        ("its own sync runs", synced("Running", "Healthy"), Urgency::Chatter),
+        ("the pods are on their way", synced("Succeeded", "Progressing"), Urgency::Chatter),
+        ("the pods are there", synced("Succeeded", "Healthy"), Urgency::Progress),
+        ("its own sync fails", synced("Failed", "Progressing"), Urgency::Progress),
+        ("someone else's sync", json!({"operation": {"sync": {}}}), Urgency::Routine),
+        ("a skip", json!({"metadata": {"labels": {"echelon.dev/skip": "true"}}}), Urgency::Routine),
+    ];
+    for (case, app, want) in cases {
+        let mut cache = Fixture::default();
+        let status = RolloutStatus { run: Some(Run { number: 2, ..Run::default() }), ..RolloutStatus::default() };
+        let selector = json!({"matchExpressions": [{"key": "other", "operator": "DoesNotExist"}]});
+        cache.put(Kind::ROLLOUT, "web", json!({"spec": {"applicationSelector": selector}, "status": status}));
+        cache.put(Kind::APPLICATION, "a", json!({}));
+        cache.touched();
+        cache.put(Kind::APPLICATION, "a", app);
+        let touch = cache.0.rollouts(&Shard::default()).into_values().next().unwrap();
+        assert_eq!(touch.urgency(), Some(want), "{case}");
+    }
 }
 
 #[test]

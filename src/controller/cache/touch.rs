@@ -6,6 +6,8 @@ use tokio::time::Instant;
 /// From least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
+    /// An app's status has moved in a way that frees no slot and calls off no write. A run begins with a flood of these.
+    Chatter,
     Routine,
     /// News of something that the rollout has asked for, which may free a slot.
     Progress,

@@ -31,7 +31,7 @@ impl Worker {
                 () = self.touch.above(urgency) => {}
                 urgency = self.calls.next() => self.touch.raise(urgency),
                 failed = self.writes.next() => {
-                    self.touch.raise(if failed { Urgency::Progress } else { Urgency::Routine });
+                    self.touch.raise(if failed { Urgency::Progress } else { Urgency::Chatter });
                 }
                 () = sleep(due_in.unwrap_or_default().min(LONGEST_SLEEP)), if due_in.is_some() => {}
             }
