@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
             let entry = &mut self.members[i].entry;
             let flight = entry.flight.filter(|_| entry.attempt > 0);
             entry.flight = flight.map(|flight| Flight { step: Step::Queued, ..flight });
-            return;
+            return self.members[i].note_vouching();
         }
         let verdict = self.follow_operation(i).unwrap_or(Verdict::Going);
         let member = &mut self.members[i];
@@ -242,6 +242,8 @@ impl<'a> Planner<'a> {
         match flight.purpose {
             Purpose::Release if member.was_only_unmarked() => member.entry.standing = Standing::Unchanged,
             Purpose::Release | Purpose::CatchUp => member.entry.standing = Standing::Done,
+            // The spec may have lost its second source before Argo CD began the sync.
+            Purpose::Rollback if !member.can_return() => member.entry.back = Back::NoTarget,
             Purpose::Rollback => member.entry.back = Back::Returned,
             Purpose::Join | Purpose::Repair | Purpose::Earlier => {}
         }

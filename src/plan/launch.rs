@@ -153,6 +153,9 @@ impl Planner<'_> {
             self.wait_in_flight(i, WaitReason::Comparison, || format!("returns as soon as it can be reached. {why}"));
             return Some(Verdict::Going);
         }
+        if flight.purpose == Purpose::Rollback && self.requeue_overdue_rollback(i) {
+            return Some(Verdict::Going);
+        }
         if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) {
             // What it needed when it was admitted may have changed while it queued.
             match self.need(i) {

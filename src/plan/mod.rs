@@ -161,6 +161,7 @@ impl Planner<'_> {
         self.admit_latecomers();
         self.carry_out_undos();
         self.launch();
+        self.look_at_waves_again();
         self.clear_requeue_marks();
     }
 

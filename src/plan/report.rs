@@ -227,7 +227,11 @@ impl Planner<'_> {
             Concern::NoGoodTarget if member.record.good.is_some() => {
                 "not rolled back: its good target has a `ref` source, and its spec now has a single `source`; revert the template"
             }
-            Concern::NoGoodTarget => "not rolled back: no run has left it healthy; sync it by hand, or release a fix",
+            Concern::NoGoodTarget => "not rolled back: it has no good target to return to; sync it by hand, or release a fix",
+            // An undone app is OutOfSync at any commit, so its own cannot tell a fix and starts no run.
+            Concern::Undone if self.has_succeeded() => {
+                return format!("echelon retry {} syncs it again: it was undone, and is left alone until the next run", self.name());
+            }
             Concern::Undone => "it was undone, and is left alone until the next run",
             Concern::Skipped => "labelled echelon.dev/skip: it catches up when the label goes",
             Concern::NoStage => "no stage selects it, so it is never synced: widen a stage's selectors",

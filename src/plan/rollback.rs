@@ -225,6 +225,24 @@ impl Planner<'_> {
         }
     }
 
+    /// One that was late has given its slot to another, so it asks for one again. True if it must.
+    pub(super) fn requeue_overdue_rollback(&mut self, i: usize) -> bool {
+        let member = &mut self.members[i];
+        let must = matches!(member.entry.back, Back::Failed(_)) && !member.is_down();
+        if must {
+            (member.entry.flight, member.entry.back) = (None, Back::Due);
+            self.out.plan_again();
+        }
+        must
+    }
+
+    /// A rebuilt roster does not say whom the rollback was for, so it takes whatever may have the release.
+    pub(super) fn rebuild_rollback(&mut self) {
+        if self.run().is_some_and(|run| run.rollback.is_some()) {
+            self.members.iter_mut().filter(|member| member.is_away()).for_each(Member::call_back);
+        }
+    }
+
     /// Its sync has succeeded at last, so it gets a new deadline to become healthy.
     pub(super) fn reopen_overdue_rollback(&mut self, i: usize) {
         let entry = &mut self.members[i].entry;
@@ -280,6 +298,10 @@ impl Member<'_> {
         self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
     }
 
+    pub fn can_return(&self) -> bool {
+        self.record.good.as_ref().is_some_and(|good| self.can_be_pinned_to(good))
+    }
+
     fn is_down(&self) -> bool {
         self.entry.has_failed() && self.entry.back != Back::No
     }
@@ -290,8 +312,7 @@ impl Member<'_> {
         if is_watched && self.app.health == Health::Healthy && !self.app.is_busy() {
             self.entry.flight = None;
         }
-        let is_usable = |good: &Target| self.can_be_pinned_to(good);
-        self.entry.back = if self.record.good.as_ref().is_some_and(is_usable) { Back::Due } else { Back::NoTarget };
+        self.entry.back = if self.can_return() { Back::Due } else { Back::NoTarget };
         let applied = self.app.operation.iter().flat_map(|operation| &operation.applied);
         let changed = |object: &ObjectRef| applied.clone().any(|applied| applied.changed && applied.object == *object);
         let mut templates = self.app.workloads.iter().filter(|object| object.kind != WorkloadKind::KruiseRollout);

@@ -2,7 +2,7 @@
 
 use crate::api::status::{NextRun, Outcome, Pin, Run};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
-use crate::model::{EventKind, Health, PinKey, Pins, SyncStatus, Target, has_finalizer};
+use crate::model::{EventKind, Health, OperationPhase, PinKey, Pins, SyncStatus, Target, has_finalizer};
 
 use super::layout::Leg;
 use super::link::Targets;
@@ -172,7 +172,11 @@ impl Planner<'_> {
                 self.release.pins.entry(key.clone()).or_insert_with(|| revision.clone());
             }
             // An unfinished release is nobody's good target, and only a new run can vouch for it.
-            record.good = record.good.take().filter(|good| !good.revisions.iter().any(is_unproven));
+            // An app that was synced to it may be Synced at a later commit by now.
+            let last_sync = member.app.last_sync.iter().map(|sync| &sync.target);
+            if record.good.iter().chain(last_sync).flat_map(|target| target.revisions.iter()).any(is_unproven) {
+                record.good = None;
+            }
         }
         self.release.good_pins = was_good.then(|| self.release.pins.clone());
         let has_marks = has_finalizer(self.snapshot.rollout);
@@ -190,12 +194,17 @@ impl Planner<'_> {
             // A claim comes just before a sync, and shows in the health only later.
             let is_held = member.app.health != Health::Healthy || member.app.is_busy();
             member.entry.marked = has_marks && has_steps(member.app) && is_held;
+            member.entry.unsettled = member.app.operation.as_ref().is_some_and(|operation| {
+                let is_ours = operation.id.as_ref().is_some_and(|id| id.rollout == self.uid);
+                is_ours && operation.phase != OperationPhase::Succeeded && operation.target != member.record.good
+            });
             // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
             member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
             if member.app.health == Health::Progressing || self.own_running(i).is_some() {
                 self.admit(i, Purpose::Earlier, Step::Syncing);
             }
         }
+        self.rebuild_rollback();
         self.roster_changed = true;
         let message = format!("the roster of run {} was lost, and is rebuilt from the apps", self.run_number());
         self.out.event(EventKind::RosterRebuilt, message.clone());

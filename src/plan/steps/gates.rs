@@ -53,10 +53,20 @@ impl Planner<'_> {
             });
             return false;
         }
-        !settings.lockstep || self.wave_has_reached(at, *step)
+        if settings.lockstep && !self.out.waves.contains_key(&(at, *step)) {
+            self.out.waves.insert((at, *step), self.wave_has_reached(at, *step));
+        }
+        self.out.waves.get(&(at, *step)).is_none_or(|reached| *reached)
     }
 
-    fn wave_has_reached(&mut self, at: usize, step: u16) -> bool {
+    /// A peer may have left its wave later in this plan, and no other news need follow.
+    pub(in crate::plan) fn look_at_waves_again(&mut self) {
+        if self.out.waves.iter().any(|(&(at, step), reached)| !reached && self.wave_has_reached(at, step)) {
+            self.out.plan_again();
+        }
+    }
+
+    fn wave_has_reached(&self, at: usize, step: u16) -> bool {
         let is_there = |workload: &Workload| match workload.state {
             WorkloadState::Stale => false,
             WorkloadState::Waiting => workload.step >= step,
@@ -82,12 +92,7 @@ impl Planner<'_> {
                 stepped.all(|workload| self.has_applied(i, flight, workload) && is_there(workload))
             })
         };
-        if let Some(known) = self.out.waves.get(&(at, step)) {
-            return *known;
-        }
-        let reached = (0..self.members.len()).all(has_reached);
-        self.out.waves.insert((at, step), reached);
-        reached
+        (0..self.members.len()).all(has_reached)
     }
 
     pub(in crate::plan) fn waits_for_approval(&self, i: usize, flight: Flight, workload: &Workload) -> bool {

@@ -16,6 +16,7 @@ mod reverts;
 mod rollback;
 mod several;
 mod steps;
+mod troubled_rollbacks;
 mod undo;
 mod unknown;
 

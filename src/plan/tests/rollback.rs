@@ -178,7 +178,7 @@ fn an_app_that_no_run_has_left_healthy_is_named_and_left() {
     s.commit(Change::flawed("v2", Flaw::NeverReady)).sync_by_hand("canary").act(Action::Crash(span("1m"))).settle();
     s.commit(Change::flawed("v3", Flaw::Degraded)).settle().request(Verb::Rollback, "").settle();
     assert!(s.status().message.contains("left 1 app with no good target"), "{}", s.status().message);
-    assert!(s.explanation(Concern::NoGoodTarget).contains("no run has left it healthy"));
+    assert!(s.explanation(Concern::NoGoodTarget).contains("it has no good target"));
 }
 
 #[test]

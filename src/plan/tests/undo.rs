@@ -62,3 +62,12 @@ fn a_sync_back_that_fails_is_made_up_for_by_an_undo_where_the_stage_has_workload
         assert!(s.events().contains(&EventKind::RollbackFailed) && s.listed(Concern::Undone).is_empty());
     }
 }
+
+#[test]
+fn a_fix_for_an_undone_app_alone_waits_for_the_retry_that_the_status_names() {
+    let mut s = standard("");
+    s.release("v2").settle().request(Verb::Undo, "prod-1").settle();
+    s.commit(Change::to("v3").touching("prod-1-web")).settle().assert_says(Phase::Healthy, "echelon retry web");
+    assert_eq!(s.versions(), "v2 v1 v2 v2");
+    assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v2 v3 v2 v2");
+}

@@ -8,7 +8,9 @@ use crate::api::status::{Outcome, RolloutStatus, Verdict};
 use crate::api::strategy::Strategy;
 use crate::api::validate::{self, Policies};
 use crate::model::ledger::{self, Entry, Purpose, Standing};
-use crate::model::{CheckCall, OperationId, Pins, Roster, STALE_STATUS, Target, Time, WorkloadState, WorkloadVerb};
+use crate::model::{
+    CheckCall, Health, OperationId, Pins, Roster, STALE_STATUS, Target, Time, WorkloadState, WorkloadVerb,
+};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 use crate::sim::{Action, Fact, Reach, World};
@@ -52,6 +54,8 @@ pub struct AppMemory {
     pub changed_at: Time,
     /// Every version that it has had.
     pub versions: Vec<Manifest>,
+    /// The version that it has now, if it has run that in good health.
+    pub was_well_on: Option<Manifest>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
     /// It was undone, and no sync has succeeded since.
@@ -164,6 +168,13 @@ impl Memory {
                 ..AppInRun::default()
             };
             self.look_at(world, id);
+            // A cluster may turn bad a moment before the run begins, and the news come a moment after.
+            let cached = controller.and_then(|controller| controller.cache.apps.get(name));
+            let AppMemory { was_well_on, run, .. } = &mut self.apps[id];
+            let was_well = was_well_on.is_some() && *was_well_on == run.release.as_ref().map(|(_, release)| *release);
+            if was_well && cached.is_some_and(|cached| cached.health == Health::Healthy) {
+                run.well_at.get_or_insert(world.now());
+            }
         }
     }
 
@@ -281,6 +292,7 @@ impl Memory {
             return;
         };
         let well = workload.is_well() && !memory.sync_failed;
+        memory.was_well_on = Some(workload.template).filter(|&template| well || memory.was_well_on == Some(template));
         let run = &mut memory.run;
         run.unwell &= !well || app.running.is_some();
         let head = world.git.head(&app.object.sources);

@@ -1,0 +1,49 @@
+//! Rollbacks during which something else goes wrong.
+
+use super::*;
+
+#[test]
+fn a_roster_that_is_lost_in_a_rollback_leaves_no_cluster_on_the_release_unnamed() {
+    let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: s, bake: 1h}]");
+    s.release("v2").until_waiting(WaitReason::Bake).request(Verb::Rollback, "").until_runs("c", "v1");
+    s.run("15s").act(Action::LoseRosters).settle();
+    let left: Vec<_> = ["a", "b", "c"].into_iter().filter(|cluster| s.runs(cluster) == "v2").collect();
+    assert!(!left.is_empty());
+    assert_eq!(s.listed(Concern::NoGoodTarget), left);
+    s.assert_says(Phase::RolledBack, "with no good target");
+}
+
+#[test]
+fn a_sync_of_the_release_that_outlives_the_roster_is_still_taken_back() {
+    let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy()).run("5s");
+    s.act(Action::SetReach("a".into(), Reach::Silent)).request(Verb::Rollback, "").until_phase(Phase::RollingBack);
+    s.act(Action::LoseRosters).run("10s").act(Action::SetReach("a".into(), Reach::Up)).settle();
+    assert_eq!((s.syncs().as_str(), s.versions().as_str()), ("a=v2 a=v1", "v1"));
+}
+
+#[test]
+fn an_app_that_loses_its_second_source_under_the_sync_back_is_not_called_returned() {
+    let mut s = Scenario::new(Fleet::of("a").with_layout(Layout::Chart), "stages: [{name: s, bake: 1h}]");
+    s.commit(Change::to("v2").on("chart")).until_waiting(WaitReason::Bake);
+    s.request(Verb::Rollback, "").until(|s| s.syncs().ends_with("a=v1,v1"));
+    s.act(Action::EditTemplate(Change::to("v1"), Some(Layout::Branch("main".into())))).settle();
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
+}
+
+#[test]
+fn a_cluster_whose_old_sync_outlasts_the_deadline_waits_for_a_slot() {
+    let mut s = Scenario::new(Fleet::of("a b"), "{progressDeadline: 5m, minHealthy: 2m, stages: [{name: s}]}");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("b").is_busy()).run("30s");
+    s.act(Action::DenySyncs(7)).run("1s").request(Verb::Rollback, "").until(|s| s.syncs().contains("=v1")).run("1m");
+    assert_eq!(s.syncs(), "a=v2 b=v2 a=v1");
+    s.settle().assert_says(Phase::RolledBack, "rolled back 2 apps");
+}
+
+#[test]
+fn a_later_commit_does_not_make_an_unfinished_release_good_when_the_roster_is_lost() {
+    let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s, bake: 1h}]");
+    s.release("v2").until_waiting(WaitReason::Bake).commit(Change::unrelated()).run("1m");
+    s.request(Verb::Abort, "").run("1s").act(Action::LoseRosters).run("1m").request(Verb::Rollback, "").settle();
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
+}
