@@ -90,8 +90,13 @@ fn where_argo_cds_health_is_set_aside_a_deployment_answers_for_itself() {
 fn a_wave_goes_on_when_its_last_peer_returns_to_the_queue() {
     let fleet = Fleet::of("one").with_apps("db web").with_workload(WorkloadKind::KruiseRollout);
     let stage = "{name: s, applications: {maxParallel: 1}, workloads: {lockstep: true, resume: Manual}}";
-    let mut s = Scenario::new(fleet, &format!("stages: [{stage}]"));
-    s.release("v2").until_waiting(WaitReason::StepApproval).run("1m").commit(Change::unrelated());
+    let slow = Timing { compare: 3_000..=3_000, ..Timing::default() };
+    let mut s = Scenario::unstarted(fleet, &format!("stages: [{stage}]"), slow);
+    s.until_phase(Phase::Healthy)
+        .release("v2")
+        .until_waiting(WaitReason::StepApproval)
+        .run("1m")
+        .commit(Change::unrelated());
     s.until(|s| s.app("one-web").refresh_pending).request(Verb::Approve, "s/step/1").run("1m");
     assert_eq!(s.driven(), "one-db=v2/1");
 }
