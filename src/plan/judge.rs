@@ -97,10 +97,14 @@ impl<'a> Planner<'a> {
         flight.turned_synced |=
             member.status == SyncStatus::Synced || member.app.seen.synced_until > Some(flight.since);
         let flight = *flight;
+        // The spec may have lost its second source before Argo CD began the sync, which then brings anything.
+        let is_astray = flight.purpose == Purpose::Rollback && !member.can_return();
         let verdict = match (verdict, flight.step) {
             (failed @ Verdict::Failed(_), _) => failed,
             // `launch` has the word on a sync that may still have to be written.
             (_, Step::Admitted { .. }) => return,
+            (_, Step::Settling) if is_astray => return member.entry.flight = None,
+            (verdict, _) if is_astray => verdict,
             (verdict, step) => match self.drive_steps(i, flight) {
                 Steps::Failed => Verdict::Failed(Cause::Workload),
                 Steps::Parked if step == Step::Settling => {
@@ -242,8 +246,6 @@ impl<'a> Planner<'a> {
         match flight.purpose {
             Purpose::Release if member.was_only_unmarked() => member.entry.standing = Standing::Unchanged,
             Purpose::Release | Purpose::CatchUp => member.entry.standing = Standing::Done,
-            // The spec may have lost its second source before Argo CD began the sync.
-            Purpose::Rollback if !member.can_return() => member.entry.back = Back::NoTarget,
             Purpose::Rollback => member.entry.back = Back::Returned,
             Purpose::Join | Purpose::Repair | Purpose::Earlier => {}
         }

@@ -125,7 +125,9 @@ impl Planner<'_> {
     fn record_success(&mut self) {
         let open_to_all: Vec<_> = (0..self.legs.len()).map(|at| self.takes_everyone(at)).collect();
         for member in self.members.iter_mut().filter(|member| member.enrolled) {
-            let found = member.target.clone().filter(|_| member.entry.vouches && member.newly_synced_to().is_none());
+            // A repair that lands later brings the target that was deployed, which must still read as good then.
+            let stays = member.newly_synced_to().is_none() && !member.entry.flies_for(Purpose::Repair);
+            let found = member.target.clone().filter(|_| member.entry.vouches && stays);
             member.fold(None);
             if member.is_pending() && member.entry.vouches && member.entry.flight.is_none() {
                 member.entry.standing = Standing::Unchanged;

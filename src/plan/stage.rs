@@ -67,7 +67,11 @@ impl<'a> Planner<'a> {
         for &i in leg.groups.iter().flat_map(|group| &group.apps) {
             let member = &mut self.members[i];
             member.entry.strikes.clear();
-            member.entry.late &= !(member.home == Some(at) && member.is_in_play() && member.is_pending());
+            if member.entry.late && member.home == Some(at) && member.is_in_play() && member.is_pending() {
+                member.entry.late = false;
+                // It has not been asked whether it supersedes the run.
+                self.out.plan_again();
+            }
         }
         let sizes = self.domain_sizes(leg);
         let quota = self.quota(at, &sizes);

@@ -64,12 +64,11 @@ impl Planner<'_> {
             self.list_workload(i, flight, workload);
             steps = steps.and(self.drive(i, flight, workload));
         }
-        if flight.step == Step::Settling && matches!(steps, Steps::Done { .. } | Steps::NotDriven) {
-            self.members[i].entry.marked = reading
-                .workloads
-                .iter()
-                .any(|workload| self.is_ours(&workload.claimed_by) || self.is_ours(&workload.suspended_by));
-        }
+        let is_over = flight.step == Step::Settling && matches!(steps, Steps::Done { .. } | Steps::NotDriven);
+        let has_mark = |workload: &Workload| self.is_ours(&workload.claimed_by) || self.is_ours(&workload.suspended_by);
+        // A rebuilt roster may not know of a mark.
+        self.members[i].entry.marked =
+            reading.workloads.iter().any(has_mark) || (self.members[i].entry.marked && !is_over);
         // Where Argo CD's health is set aside, the plain workloads must answer for themselves.
         let lagging = reading.workloads.iter().find(|workload| !is_finished(workload));
         match (steps, lagging) {

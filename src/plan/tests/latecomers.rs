@@ -98,3 +98,12 @@ fn repair_does_not_give_a_failed_release_another_go() {
     s.act(Action::Drift("canary-web".into())).settle();
     assert_eq!((s.syncs().as_str(), s.listed(Concern::Drifted)), ("canary=v2 prod-1=v2", vec!["canary"]));
 }
+
+#[test]
+fn a_newcomer_that_the_run_has_no_pin_for_supersedes_it_when_its_stage_opens() {
+    let spec = "{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 1m}, {name: prod, env: prod, approval: Manual}]}";
+    let mut s = Scenario::new(Fleet::of("canary"), spec);
+    s.release("v2").until_waiting(WaitReason::Bake);
+    s.act(Action::EditTemplate(Change::to("v3"), Some(Layout::Chart))).run("1s").add_cluster("prod-2").run("5m");
+    assert_eq!(s.run_number(), 3);
+}

@@ -135,13 +135,37 @@ fn a_join_that_a_pause_holds_keeps_no_rollback_waiting() {
 }
 
 #[test]
-fn a_sync_that_another_replaced_unseen_counts_only_if_the_app_is_synced() {
-    for (later, phase, words) in [(None, Phase::Healthy, "succeeded"), (Some("v4"), Phase::Failed, "synced elsewhere")]
-    {
+fn a_sync_that_another_replaced_unseen_fails_unless_the_app_is_synced_and_vouches_for_nothing() {
+    for (later, words) in [(None, "no app has seen v2"), (Some("v4"), "synced elsewhere")] {
         let mut s = Scenario::new(Fleet::of("a"), "{onNewRelease: Finish, stages: [{name: s}]}");
         s.release("v2").until(|s| s.app("a").is_busy()).run("100ms").act(Action::Crash(span("1m")));
         s.run("20s").release("v3").sync_by_hand("a").run("20s");
         later.into_iter().for_each(|version| _ = s.release(version));
-        s.until(|s| s.status().run.as_ref().is_some_and(|run| run.outcome.is_some())).assert_says(phase, words);
+        s.until(|s| s.status().run.as_ref().is_some_and(|run| run.outcome.is_some()));
+        let run = s.status().run.as_ref().unwrap();
+        assert!(run.message.contains(words), "{}", run.message);
     }
+}
+
+#[test]
+fn a_repair_that_outlasts_a_run_makes_its_cluster_no_canary_for_the_next() {
+    let stages = "[{name: first, maxClusters: 1, bake: 1m}, {name: rest, maxUnavailable: 100%}]";
+    let mut s = Scenario::new(Fleet::of("a b c"), &format!("{{drift: Repair, stages: {stages}}}"));
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).settle();
+    s.commit(Change::to("v3").touching("b-web")).until_waiting(WaitReason::Bake).run("30s");
+    s.act(Action::Drift("a-web".into())).until_phase(Phase::Healthy);
+    assert!(s.app("a").is_busy());
+    s.settle().commit(Change::to("v4").touching("b-web c-web")).settle();
+    assert!(s.applied_at("c", "v4") - s.applied_at("b", "v4") > span("1m"), "b is no canary for c");
+}
+
+#[test]
+fn a_claim_that_a_rebuilt_roster_missed_is_found_again() {
+    let fleet = Fleet::of("one").with_workload(WorkloadKind::CloneSet);
+    let spec = "stages: [{name: all, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]";
+    let mut s = Scenario::new(fleet, spec);
+    s.release("v2").until_waiting(WaitReason::StepApproval).run("1m");
+    s.edit_app("one", |app| app.health = Health::Healthy).run("100ms").act(Action::LoseRosters).run("1m");
+    s.until_waiting(WaitReason::StepApproval).edit_spec("stages: [{name: all}]").settle();
+    assert!(s.driven().ends_with("one=Release"), "{}", s.driven());
 }

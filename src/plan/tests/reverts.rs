@@ -85,3 +85,11 @@ fn a_retry_of_an_aborted_argo_rollout_names_the_way_out() {
     s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Undo, "a").settle();
     s.request(Verb::Retry, "").settle().assert_says(Phase::Failed, "kubectl argo rollouts retry rollout web -n web");
 }
+
+#[test]
+fn a_release_that_was_reverted_before_any_cluster_had_it_reaches_no_cluster_that_joins() {
+    let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s, approval: Manual}]");
+    s.commit(Change::flawed("v2", Flaw::Degraded)).until_waiting(WaitReason::Approval);
+    s.revert(Hearing::Webhook).settle().add_cluster("b").settle();
+    assert_eq!((s.applied().as_str(), s.status().phase), ("b=v1", Phase::Healthy));
+}

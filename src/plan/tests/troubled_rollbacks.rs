@@ -47,3 +47,13 @@ fn a_later_commit_does_not_make_an_unfinished_release_good_when_the_roster_is_lo
     s.request(Verb::Abort, "").run("1s").act(Action::LoseRosters).run("1m").request(Verb::Rollback, "").settle();
     assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
 }
+
+#[test]
+fn no_step_follows_a_sync_back_that_may_have_had_the_wrong_values() {
+    let fleet = Fleet::of("a").with_layout(Layout::Chart).with_workload(WorkloadKind::CloneSet);
+    let mut s = Scenario::new(fleet, "stages: [{name: s, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]");
+    s.commit(Change::to("v2").on("chart")).until_waiting(WaitReason::StepApproval);
+    s.request(Verb::Rollback, "").until(|s| s.syncs().ends_with("a=v1,v1"));
+    s.act(Action::EditTemplate(Change::to("v1"), Some(Layout::Branch("main".into())))).run("10m");
+    assert_eq!((s.driven().as_str(), s.listed(Concern::NoGoodTarget)), ("a=Claim a=v2/0", vec!["a"]));
+}

@@ -77,15 +77,17 @@ impl Case<'_> {
         }
         let cap = |size| part.stage.max_clusters_per_domain.map_or(size, |cap| cap.of(size));
         let available: usize = domains.values().map(|(size, changed)| cap(*size).min(*changed)).sum();
-        let mut needed = part.quota().min(available);
+        let (mut needed, mut tolerated) = (part.quota().min(available), part.tolerated());
         if self.memory.run.reshaped {
             // The quota is fixed when the stage opens, and a cluster that it has taken keeps its place.
             let stored = self.memory.status.stages.iter().find(|stage| stage.title() == part.title);
             needed = needed.min(stored.map_or(needed, |stage| stage.quota as usize));
+            tolerated =
+                tolerated.max(stored.map_or(0, |stage| part.stage.max_failures.of_or_zero(stage.quota as usize)));
             excused += self.departed_from(part);
         }
         ensure!(
-            proving + excused + part.tolerated() >= needed,
+            proving + excused + tolerated >= needed,
             Order,
             "{} needs {needed} clusters: {proving} have run the release well, {excused} are excused",
             part.title

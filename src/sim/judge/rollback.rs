@@ -65,8 +65,8 @@ impl Case<'_> {
         }
     }
 
-    /// `None` where the policy can be read either way: the other apps of a named cluster, and the
-    /// other values of a split stage.
+    /// `None` where the policy can be read either way: the other apps of a named cluster, the
+    /// other values of a split stage, and an app that failed while it caught up.
     fn is_named(&self, app: AppId) -> Option<bool> {
         if self.run.rollback.as_ref()?.requested {
             return Some(self.memory.asked(Verb::Rollback, self.run.number).next().is_some());
@@ -76,11 +76,12 @@ impl Case<'_> {
         }
         let cluster = &self.world.member_of(app).apps;
         let failed = |app: &AppId| self.entry(*app).is_some_and(|entry| entry.has_failed());
+        let caught_up = self.entry(app).is_some_and(|entry| entry.late);
         match self.strategy.on_failure {
             _ if self.run.outcome != Some(Outcome::Failed) => Some(false),
             OnFailure::Halt => Some(false),
             OnFailure::RollbackAll => Some(true),
-            _ if failed(&app) => Some(true),
+            _ if failed(&app) && !caught_up => Some(true),
             _ if cluster.iter().any(failed) => None,
             OnFailure::RollbackFailed => Some(false),
             OnFailure::RollbackStage => {
