@@ -55,7 +55,7 @@ impl Planner<'_> {
                 counted().next().is_some(),
                 all(|standing| matches!(standing, Standing::Done | Standing::Unchanged)) && !unchanged,
                 unchanged,
-                members().any(|member| {
+                counted().any(|member| {
                     member.entry.flies_for(Purpose::Release) && member.is_pending() && member.leg() == Some(at)
                 }),
                 members().any(|member| member.failed_a_stage() && member.leg() == Some(at)),

@@ -137,3 +137,11 @@ fn the_history_keeps_as_many_runs_as_its_limit() {
     s.release("v2").settle().release("v3").settle().release("v4").settle();
     assert_eq!(s.status().history.iter().map(|run| run.number).collect::<Vec<_>>(), [3, 2]);
 }
+
+#[test]
+fn a_stage_that_passes_as_its_last_cluster_is_skipped_shows_none_in_flight() {
+    let stages = "[{name: canary, env: canary, applications: {maxParallel: 1}}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod").with_apps("db web"), &format!("stages: {stages}"));
+    s.release("v2").until_runs("canary-2-db", "v2").label("canary-2", "echelon.dev/skip=true").settle();
+    assert_eq!((s.status().stages[0].state, s.status().stages[0].in_flight), (StageState::Passed, 0));
+}

@@ -70,6 +70,8 @@ pub struct AppMemory {
     pub lagged_at: Option<Time>,
     /// When echelon last asked for a sync of it.
     pub synced_at: Time,
+    /// The last run that succeeded did so although it had failed.
+    pub was_tolerated: bool,
     /// The stages in which it has failed a run, since a run last succeeded with it.
     pub failed_in: BTreeSet<String>,
     /// The stage in which it failed a run, and on which version, until it is synced again.
@@ -325,6 +327,7 @@ impl Memory {
         let success = Success { at: world.now(), pins: self.run.pins.clone(), good: good.collect() };
         self.successes.insert(self.run.number, success);
         for (id, app) in world.apps.iter().enumerate() {
+            self.apps[id].was_tolerated = self.entry(&app.object.name).is_some_and(Entry::has_failed);
             if self.entry(&app.object.name).is_some_and(|entry| entry.standing == Standing::Done) {
                 self.apps[id].failed_in.clear();
             }

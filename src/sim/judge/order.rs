@@ -132,6 +132,7 @@ impl Case<'_> {
         let received = synced
             || self.memory.rosters_lost
             || memory.meddled_at.is_some()
+            || memory.was_tolerated
             || memory.applied_at.max(memory.synced_at)
                 > last_success.map(|(_, success)| success.at).unwrap_or_default();
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
