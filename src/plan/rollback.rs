@@ -290,7 +290,8 @@ impl Member<'_> {
     fn is_away(&self) -> bool {
         let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
         let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
-        let differs = differs || (self.record.good.is_none() && self.entry.unsettled);
+        let was_synced_by_us = self.app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+        let differs = differs || (self.record.good.is_none() && (self.entry.unsettled || was_synced_by_us));
         // Someone else's sync that has failed or still runs may have applied all the same, and is in no history.
         let other = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase != OperationPhase::Succeeded);
         let tried = other.and_then(|operation| operation.target.as_ref());

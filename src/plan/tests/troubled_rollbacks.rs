@@ -57,3 +57,12 @@ fn no_step_follows_a_sync_back_that_may_have_had_the_wrong_values() {
     s.act(Action::EditTemplate(Change::to("v1"), Some(Layout::Branch("main".into())))).run("10m");
     assert_eq!((s.driven().as_str(), s.listed(Concern::NoGoodTarget)), ("a=Claim a=v2/0", vec!["a"]));
 }
+
+#[test]
+fn an_app_with_no_good_target_is_named_while_an_earlier_runs_sync_still_runs() {
+    let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s, bake: 1h}]");
+    s.release("v2").until_waiting(WaitReason::Bake).commit(Change::flawed("v3", Flaw::SlowPreSync));
+    s.until(|s| s.app("a").is_busy()).run("5s").act(Action::LoseRosters).until(|s| s.run_number() == 4);
+    s.request(Verb::Rollback, "").run("5s");
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
+}
