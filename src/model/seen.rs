@@ -37,7 +37,8 @@ pub struct Seen {
     pub last_own: Option<OperationId>,
     /// Health has been bad since the last operation began, and not from before it.
     pub disturbed: bool,
-    witnessed_operation: bool,
+    /// `operation_since` is the time of such a change, and not of the first sight.
+    pub witnessed_operation: bool,
 }
 
 impl Seen {

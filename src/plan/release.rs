@@ -66,7 +66,10 @@ impl Planner<'_> {
             return false;
         }
         if self.paused {
-            self.out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
+            // A rollback on request goes on in a pause, and has waits of its own to name.
+            if !is_rolling_back {
+                self.out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
+            }
             return false;
         }
 

@@ -6,7 +6,7 @@ use crate::api::request::{Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, WaitReason};
 use crate::model::ledger::{Back, Cause, Purpose, Step};
-use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target, WorkloadKind};
+use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target, Time, WorkloadKind};
 
 use super::budget::Slots;
 use super::member::Member;
@@ -43,16 +43,21 @@ fn run_to_return_to<'a>(status: &'a RolloutStatus, argument: &str) -> Result<Opt
 impl Planner<'_> {
     pub(super) fn begin_rollback_by_policy(&mut self, at: usize) {
         let policy = self.strategy.on_failure;
-        let failed = self.failed_sites();
+        let (failed, good_since) = (self.failed_sites(), self.good_since());
         let is_named = |member: &Member<'_>| match policy {
             OnFailure::Halt => false,
             OnFailure::RollbackFailed => failed.contains(&(member.site, member.entry.stage)),
             OnFailure::RollbackStage => member.leg() == Some(at) && !member.entry.late,
             OnFailure::RollbackAll => true,
         };
-        if self.members.iter().any(|member| is_named(member) && member.is_away()) {
+        if self.members.iter().any(|member| is_named(member) && member.is_away(good_since)) {
             self.begin_rollback(is_named, Rollback::default());
         }
+    }
+
+    /// When the good targets were taken, if the history reaches back so far.
+    fn good_since(&self) -> Option<Time> {
+        self.run().into_iter().chain(&self.status.history).find(|run| stands(run))?.ended_at
     }
 
     fn failed_sites(&self) -> HashSet<(usize, Option<u16>)> {
@@ -105,8 +110,8 @@ impl Planner<'_> {
 
     /// Returns how many apps are due.
     fn begin_rollback(&mut self, is_named: impl Fn(&Member<'_>) -> bool, rollback: Rollback) -> usize {
-        let mut due = 0;
-        for member in self.members.iter_mut().filter(|member| is_named(member) && member.is_away()) {
+        let (mut due, good_since) = (0, self.good_since());
+        for member in self.members.iter_mut().filter(|member| is_named(member) && member.is_away(good_since)) {
             member.call_back();
             due += usize::from(member.entry.back == Back::Due);
         }
@@ -127,10 +132,12 @@ impl Planner<'_> {
         }
         if self.strategy.on_failure != OnFailure::Halt {
             // Those that were in flight when the run failed can fail after it.
-            let failed = self.failed_sites();
+            let (failed, good_since) = (self.failed_sites(), self.good_since());
             let stragglers =
                 self.members.iter_mut().filter(|member| failed.contains(&(member.site, member.entry.stage)));
-            stragglers.filter(|member| member.entry.back == Back::No && member.is_away()).for_each(Member::call_back);
+            stragglers
+                .filter(|member| member.entry.back == Back::No && member.is_away(good_since))
+                .for_each(Member::call_back);
         }
         for member in &mut self.members {
             let is_stranded = member.record.good.as_ref().is_some_and(|good| !member.can_be_pinned_to(good));
@@ -239,7 +246,8 @@ impl Planner<'_> {
     /// A rebuilt roster does not say whom the rollback was for, so it takes whatever may have the release.
     pub(super) fn rebuild_rollback(&mut self) {
         if self.run().is_some_and(|run| run.rollback.is_some()) {
-            self.members.iter_mut().filter(|member| member.is_away()).for_each(Member::call_back);
+            let good_since = self.good_since();
+            self.members.iter_mut().filter(|member| member.is_away(good_since)).for_each(Member::call_back);
         }
     }
 
@@ -287,7 +295,7 @@ impl Planner<'_> {
 
 impl Member<'_> {
     /// It runs something other than its good target, or is about to.
-    fn is_away(&self) -> bool {
+    fn is_away(&self, good_since: Option<Time>) -> bool {
         let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
         let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
         let was_synced_by_us = self.app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
@@ -296,6 +304,10 @@ impl Member<'_> {
         let other = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase != OperationPhase::Succeeded);
         let tried = other.and_then(|operation| operation.target.as_ref());
         let differs = differs || tried.is_some_and(|tried| Some(tried) != self.record.good.as_ref());
+        // Nor is a sync of some of its resources, which also hides the operation before it.
+        let is_partial = self.app.operation.as_ref().is_some_and(|op| op.id.is_none() && op.target.is_none());
+        let seen = &self.app.seen;
+        let differs = differs || (is_partial && seen.witnessed_operation && Some(seen.operation_since) > good_since);
         self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
     }
 

@@ -1,6 +1,6 @@
 //! The beginning and the end of a run, and what one hands on to the next.
 
-use crate::api::status::{NextRun, Outcome, Pin, Run};
+use crate::api::status::{NextRun, Outcome, Pin, Run, StageState};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
 use crate::model::{EventKind, Health, OperationPhase, PinKey, Pins, SyncStatus, Target, has_finalizer};
 
@@ -188,7 +188,11 @@ impl Planner<'_> {
             let is_behind = member.status != SyncStatus::Synced
                 && member.target.is_some()
                 && member.deployed() != member.target.as_ref();
-            if was_good && is_behind {
+            // If its stage had nothing to sync, no cluster has tried the pin, and a later commit calls for a run.
+            let is_ahead = member.deployed().is_some()
+                && member.home.is_some_and(|home| self.status.stages[home].state == StageState::Unchanged)
+                && member.reported().is_some_and(|at| ![member.target.as_ref(), member.deployed()].contains(&Some(at)));
+            if was_good && is_behind && !is_ahead {
                 member.entry.late = true;
             } else if was_good {
                 member.entry.standing = Standing::Unchanged;

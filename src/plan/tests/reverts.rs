@@ -93,3 +93,13 @@ fn a_release_that_was_reverted_before_any_cluster_had_it_reaches_no_cluster_that
     s.revert(Hearing::Webhook).settle().add_cluster("b").settle();
     assert_eq!((s.applied().as_str(), s.status().phase), ("b=v1", Phase::Healthy));
 }
+
+#[test]
+fn a_lost_roster_takes_a_restored_commit_past_no_canary() {
+    let spec = "stages: [{name: canary, env: canary, approval: Manual}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod-1 prod-2"), spec);
+    s.commit(Change::to("v2").touching("canary-2-web prod-2-web")).until_waiting(WaitReason::Approval);
+    s.revert(Hearing::Webhook).settle().revert(Hearing::Webhook).until_waiting(WaitReason::Refresh);
+    s.act(Action::LoseRosters).run("1m");
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Approval)));
+}

@@ -66,3 +66,23 @@ fn an_app_with_no_good_target_is_named_while_an_earlier_runs_sync_still_runs() {
     s.request(Verb::Rollback, "").run("5s");
     assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
 }
+
+#[test]
+fn a_rollback_in_a_pause_names_its_own_wait_and_not_the_retry_behind_it() {
+    let spec = "{requeue: {selector: {matchLabels: {drained: 'true'}}}, stages: [{name: s, bake: 1h}]}";
+    let mut s = Scenario::new(Fleet::of("a"), spec);
+    s.release("v2").until_waiting(WaitReason::Bake).label("a", "drained=true").request(Verb::Pause, "").run("1s");
+    s.request(Verb::Rollback, "").run("1s").request(Verb::Retry, "").run("1m");
+    assert_eq!((s.status().phase, s.waiting_on()), (Phase::RollingBack, Some(WaitReason::Drained)));
+}
+
+#[test]
+fn a_partial_sync_is_rolled_back_unless_a_run_has_succeeded_since() {
+    let partial = |app: &str| Action::SyncByHand { app: app.into(), partial: true };
+    let spec = "stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary prod-1 prod-2"), spec);
+    s.act(partial("prod-1-web")).run("1m").commit(Change::to("v2").touching("canary-web")).run("2h");
+    s.release("v3").until_waiting(WaitReason::Bake).act(partial("prod-2-web")).run("1m");
+    s.request(Verb::Rollback, "").settle();
+    assert_eq!(s.syncs(), "canary=v2 canary=v3 prod-2=v2 canary=v2");
+}

@@ -56,6 +56,8 @@ pub struct AppMemory {
     pub versions: Vec<Manifest>,
     /// The version that it has now, if it has run that in good health.
     pub was_well_on: Option<Manifest>,
+    /// When it last came to run a version in good health.
+    pub recovered_at: Option<Time>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
     /// It was undone, and no sync has succeeded since.
@@ -294,6 +296,9 @@ impl Memory {
             return;
         };
         let well = workload.is_well() && !memory.sync_failed;
+        if well && memory.was_well_on.is_none_or(|version| version != workload.template) {
+            memory.recovered_at = Some(world.now());
+        }
         memory.was_well_on = Some(workload.template).filter(|&template| well || memory.was_well_on == Some(template));
         let run = &mut memory.run;
         run.unwell &= !well || app.running.is_some();
@@ -316,8 +321,10 @@ impl Memory {
             let release = memory.run.release.as_ref().map(|(_, release)| *release);
             let mut good = Vec::from_iter(app.live.manifest());
             let settled = app.live.manifest() == release && memory.run.well_at.is_some();
-            let failed = self.entry(&app.object.name).is_some_and(Entry::has_failed);
-            if !settled || failed || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
+            let unproven = self
+                .entry(&app.object.name)
+                .is_some_and(|entry| entry.has_failed() || entry.flies_for(Purpose::CatchUp));
+            if !settled || unproven || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
                 good.extend(memory.versions.iter().rev().take(2).chain(&release));
                 let before = earlier.and_then(|earlier| earlier.good.get(id));
                 good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));

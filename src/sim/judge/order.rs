@@ -237,9 +237,10 @@ impl Case<'_> {
                 .is_some_and(|success| target.pins().all(|(key, pin)| success.pins.get(key) == Some(pin))),
             _ => {
                 let (memory, manifest) = (&self.memory.apps[app], self.world.git.render(name, target));
-                // A sync by hand that applied and then failed is drift.
+                // Drift includes a sync by hand that applied and then failed, and a difference that a late watch hid from the run.
                 let had = manifest == Manifest::default() || memory.versions.contains(&manifest);
-                self.world.apps[app].live.manifest() == Some(manifest) || (had && memory.meddled_at.is_some())
+                self.world.apps[app].live.manifest() == Some(manifest)
+                    || (had && (memory.meddled_at.is_some() || self.was_lagging(app)))
             }
         };
         ensure!(known || self.memory.rosters_lost, Order, "a {purpose:?} brings {name} a version that has not passed");

@@ -1,5 +1,7 @@
 //! Budget, Drained and Once.
 
+use chrono::TimeDelta;
+
 use super::memory::AppMemory;
 use super::parts::{Part, Place, UNSEEN};
 use super::{Case, Ruling, ensure};
@@ -8,6 +10,9 @@ use crate::api::status::Outcome;
 use crate::model::ledger::{Back, Purpose};
 use crate::model::{OperationId, SKIP_LABEL};
 use crate::sim::agenda::AppId;
+
+/// A sync may be sent this long after the news that admitted it, if its first request meets a conflict.
+const ADMITTED: TimeDelta = TimeDelta::seconds(3);
 
 impl Case<'_> {
     pub(super) fn is_first_request(&self, app: AppId, id: &OperationId, purpose: Purpose) -> Ruling {
@@ -65,7 +70,8 @@ impl Case<'_> {
         let goes_at_once = |place: &Place<'_>| purpose == Purpose::Rollback && self.has_failed(place);
         // Returning an app that is unavailable already takes nothing away.
         let is_down = self.world.apps[app].live.workload.as_ref().is_some_and(|workload| !workload.is_well());
-        let is_free = goes_at_once(place) || (purpose == Purpose::Rollback && is_down);
+        let was_down = self.memory.apps[app].recovered_at.is_some_and(|at| self.world.now() <= at + ADMITTED);
+        let is_free = goes_at_once(place) || (purpose == Purpose::Rollback && (is_down || was_down));
         if self.memory.run.reshaped || self.memory.rosters_lost || is_free {
             return Ok(());
         }
