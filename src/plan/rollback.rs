@@ -297,18 +297,27 @@ impl Member<'_> {
     /// It runs something other than its good target, or is about to.
     fn is_away(&self, good_since: Option<Time>) -> bool {
         let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
-        let differs = self.deployed() != self.record.good.as_ref() || self.entry.marked;
-        let was_synced_by_us = self.app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
-        let differs = differs || (self.record.good.is_none() && (self.entry.unsettled || was_synced_by_us));
-        // Someone else's sync that has failed or still runs may have applied all the same, and is in no history.
-        let other = self.app.operation.as_ref().filter(|op| op.id.is_none() && op.phase != OperationPhase::Succeeded);
-        let tried = other.and_then(|operation| operation.target.as_ref());
-        let differs = differs || tried.is_some_and(|tried| Some(tried) != self.record.good.as_ref());
-        // Nor is a sync of some of its resources, which also hides the operation before it.
-        let is_partial = self.app.operation.as_ref().is_some_and(|op| op.id.is_none() && op.target.is_none());
-        let seen = &self.app.seen;
-        let differs = differs || (is_partial && seen.witnessed_operation && Some(seen.operation_since) > good_since);
+        let differs = self.deployed() != self.record.good.as_ref()
+            || self.entry.marked
+            || (self.record.good.is_none() && self.entry.unsettled)
+            || self.may_differ_from_its_history(good_since);
         self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
+    }
+
+    /// Its last operation may have applied something other than what Argo CD's history says it runs.
+    fn may_differ_from_its_history(&self, good_since: Option<Time>) -> bool {
+        let (Some(operation), good) = (&self.app.operation, self.record.good.as_ref()) else {
+            return false;
+        };
+        let is_recent = self.app.seen.witnessed_operation && Some(self.app.seen.operation_since) > good_since;
+        match (&operation.id, &operation.target) {
+            // A sync back has the wrong values if the app loses its second source under it.
+            (Some(_), _) => good.is_none() || (is_recent && !self.can_return()),
+            // Someone else's sync that has failed or still runs may have applied all the same.
+            (None, Some(tried)) => operation.phase != OperationPhase::Succeeded && Some(tried) != good,
+            // A sync of some resources also hides the operation before it.
+            (None, None) => is_recent,
+        }
     }
 
     pub fn can_return(&self) -> bool {

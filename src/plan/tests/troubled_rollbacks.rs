@@ -29,6 +29,9 @@ fn an_app_that_loses_its_second_source_under_the_sync_back_is_not_called_returne
     s.request(Verb::Rollback, "").until(|s| s.syncs().ends_with("a=v1,v1"));
     s.act(Action::EditTemplate(Change::to("v1"), Some(Layout::Branch("main".into())))).settle();
     assert_eq!(s.listed(Concern::NoGoodTarget), ["a"]);
+    s.edit_spec("stages: [{name: s, approval: Manual}]").request(Verb::Retry, "").until_waiting(WaitReason::Approval);
+    s.request(Verb::Rollback, "").settle();
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["a"], "the next rollback names it too");
 }
 
 #[test]
