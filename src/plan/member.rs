@@ -132,6 +132,11 @@ impl<'a> Member<'a> {
         self.app.operation.as_ref().is_some_and(|op| op.id.is_some() && op.phase == OperationPhase::Failed)
     }
 
+    /// Argo CD has compared it with neither its deployed target nor the run's.
+    pub fn reports_another_release(&self) -> bool {
+        self.reported().is_some_and(|at| Some(at) != self.target.as_ref() && Some(at) != self.deployed())
+    }
+
     /// OutOfSync at a target where it had been Synced, with no sync since.
     pub fn has_drifted(&self) -> bool {
         let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {

@@ -202,6 +202,10 @@ fn stands(run: &Run) -> bool {
     run.outcome == Some(Outcome::Succeeded) && run.rollback.is_none()
 }
 
+fn last_standing(status: &RolloutStatus) -> Option<&Run> {
+    status.run.iter().chain(&status.history).find(|run| stands(run))
+}
+
 fn is_paused(snapshot: &Snapshot<'_>) -> bool {
     snapshot.rollout.spec.paused == Some(true) || requests::value_of(snapshot.rollout, Verb::Pause).is_some()
 }

@@ -93,18 +93,16 @@ impl Planner<'_> {
 
     /// It is OutOfSync at a target that is neither its deployed one nor the last run's.
     fn is_trigger(&self, member: &Member<'_>) -> bool {
-        let Some(reported) = member.reported().filter(|_| member.status == SyncStatus::OutOfSync) else {
+        if member.status != SyncStatus::OutOfSync || !member.reports_another_release() {
             return false;
-        };
+        }
         let is_outside = match member.entry.standing {
             Standing::Pending => member.entry.late || self.has_succeeded(),
             // Once a latecomer has had the release, only a commit can be its fix.
             Standing::Failed(_) => member.entry.late && member.deployed() != member.target.as_ref(),
             Standing::Done | Standing::Unchanged => false,
         };
-        let is_known =
-            Some(reported) == member.target.as_ref() || Some(reported) == member.deployed() || member.has_drifted();
-        member.is_in_play() && member.home.is_some() && !is_outside && !is_known
+        member.is_in_play() && member.home.is_some() && !is_outside && !member.has_drifted()
     }
 
     fn edits_have_stopped(&mut self) -> bool {

@@ -11,7 +11,7 @@ use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target,
 use super::budget::Slots;
 use super::member::Member;
 use super::output::{and_more, counted, to_u32};
-use super::{Planner, requests, stands};
+use super::{Planner, last_standing, requests, stands};
 
 /// A cluster that keeps coming back and going silent again is not tried for ever.
 const MAX_ATTEMPTS: u32 = 5;
@@ -57,7 +57,7 @@ impl Planner<'_> {
 
     /// When the good targets were taken, if the history reaches back so far.
     fn good_since(&self) -> Option<Time> {
-        self.run().into_iter().chain(&self.status.history).find(|run| stands(run))?.ended_at
+        last_standing(&self.status)?.ended_at
     }
 
     fn failed_sites(&self) -> HashSet<(usize, Option<u16>)> {

@@ -191,7 +191,7 @@ impl Planner<'_> {
             // If its stage had nothing to sync, no cluster has tried the pin, and a later commit calls for a run.
             let is_ahead = member.deployed().is_some()
                 && member.home.is_some_and(|home| self.status.stages[home].state == StageState::Unchanged)
-                && member.reported().is_some_and(|at| ![member.target.as_ref(), member.deployed()].contains(&Some(at)));
+                && member.reports_another_release();
             if was_good && is_behind && !is_ahead {
                 member.entry.late = true;
             } else if was_good {

@@ -3,7 +3,7 @@
 use crate::api::status::{Phase, Run, WaitReason};
 use crate::model::{PinKey, Pins, SyncStatus, Upstream, is_skipped};
 
-use super::{Planner, stands};
+use super::{Planner, last_standing};
 
 impl<'a> Planner<'a> {
     fn upstream(&self) -> Option<Upstream<'a>> {
@@ -12,8 +12,7 @@ impl<'a> Planner<'a> {
 
     /// The latest run that the upstream has completed.
     pub(super) fn upstream_run(&self) -> Option<&'a Run> {
-        let status = self.upstream()?.status;
-        status.run.iter().chain(&status.history).find(|run| stands(run))
+        last_standing(self.upstream()?.status)
     }
 
     pub(super) fn upstream_has_news(&self) -> bool {
