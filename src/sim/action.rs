@@ -7,19 +7,15 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde_json::json;
 
-use super::agenda::{AppId, Due, RolloutId};
-use super::argocd::Depth;
+use super::agenda::{Due, RolloutId};
 use super::cache::Notice;
 use super::git::{self, Change, Hearing};
 use super::operation::Order;
-use super::{Fact, Layout, Mishap, Reach, World};
+use super::{Fact, Layout, Mishap, Reach, Renaming, World};
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
-use crate::model::{App, Cluster, Comparison};
-
-/// The time that the ApplicationSet controller takes from one app to the next.
-const TEMPLATE_PACE: TimeDelta = TimeDelta::milliseconds(100);
+use crate::model::{App, Cluster};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -32,6 +28,30 @@ pub enum Action {
     EditTemplate(Change, Option<Layout>),
     /// That edit reaches this app.
     EditSources(String, Change, Option<Layout>),
+    /// Gives the template another destination namespace. It reaches the apps one by one.
+    EditDestination(String),
+    /// That edit reaches this app.
+    EditNamespace(String, String),
+    /// An edit of the template replaces every app by one of another name, one by one.
+    RenameApps(Renaming),
+    /// That edit reaches this app.
+    RenameApp(String, Renaming),
+    /// Every cluster gets the app `CLUSTER-COMPONENT`, one by one, perhaps with a version of its own.
+    AddComponent(String, Option<Change>),
+    /// That edit reaches this cluster.
+    AddApp {
+        cluster: String,
+        component: String,
+        change: Option<Change>,
+    },
+    /// Deletes the Application, with its resources if `cascade`. Its set makes it again after so long.
+    RecreateApp {
+        app: String,
+        cascade: bool,
+        after: TimeDelta,
+    },
+    /// The set does so: the app has a new UID, and no status, operation or history.
+    RemakeApp(String),
 
     Refresh(String),
     /// To whatever Git holds.
@@ -44,6 +64,8 @@ pub enum Action {
     Terminate(String),
     /// Someone edits one of the app's resources in its cluster.
     Drift(String),
+    /// Its workload gains pods, which take so long to be ready.
+    Scale(String, TimeDelta),
     /// Whether a mutating webhook keeps the app OutOfSync.
     Mutate(String, bool),
     /// A write to the Application that changes nothing that echelon reads.
@@ -74,7 +96,15 @@ pub enum Action {
     EditSpec(RolloutId, Box<ProgressiveRolloutSpec>),
     SetPolicy(Option<Box<RolloutPolicySpec>>),
     DeleteRollout(RolloutId),
+    /// Deletes it, and once its finalizer has let it go, applies its spec again, perhaps under another name.
+    RecreateRollout(RolloutId, Option<String>),
+    /// That second half. The rollout keeps its position, and has a new UID and no status or annotations.
+    ApplyRollout(RolloutId, String),
     LoseRosters,
+    /// Copies its status and the rosters.
+    BackUp(RolloutId),
+    /// Puts the last copy back, whatever the fleet has done since.
+    Restore(RolloutId),
 
     /// The controller dies, and is back after so long.
     Crash(TimeDelta),
@@ -125,14 +155,29 @@ impl World {
                 self.git.force_push(&branch, now);
                 self.announce(Some(&branch), hearing);
             }
-            Action::EditTemplate(change, layout) => {
-                let names = self.app_ids.keys().filter(|name| change.touches(name));
-                for (turn, name) in (0..).zip(names.cloned().collect::<Vec<_>>()) {
-                    let edit = Action::EditSources(name, change.clone(), layout.clone());
-                    self.act_after(TEMPLATE_PACE * turn, edit);
-                }
+            Action::EditTemplate(change, layout) => self.edit_each_app(|name| {
+                change.touches(name).then(|| Action::EditSources(name.to_owned(), change.clone(), layout.clone()))
+            }),
+            Action::EditSources(name, change, layout) => self.edit_sources(self.templated(&name)?, &change, layout),
+            Action::EditDestination(namespace) => {
+                self.edit_each_app(|name| Some(Action::EditNamespace(name.to_owned(), namespace.clone())));
             }
-            Action::EditSources(name, change, layout) => self.edit_sources(app(&name)?, &change, layout),
+            Action::EditNamespace(name, namespace) => self.edit_namespace(self.templated(&name)?, namespace),
+            Action::RenameApps(renaming) => {
+                self.edit_each_app(|name| Some(Action::RenameApp(name.to_owned(), renaming.clone())));
+            }
+            Action::RenameApp(name, renaming) => self.rename_app(self.templated(&name)?, &renaming),
+            Action::AddComponent(component, change) => self.add_component(&component, change.as_ref()),
+            Action::AddApp { cluster, component, change } => {
+                self.add_sibling(member(&cluster)?, &component, change.as_ref())?;
+            }
+            Action::RecreateApp { app: name, cascade, after } => {
+                let id = app(&name)?;
+                self.delete_app(id, cascade);
+                self.absent.insert(name.clone(), id);
+                self.act_after(after, Action::RemakeApp(name));
+            }
+            Action::RemakeApp(name) => self.remake_app(&name)?,
 
             Action::Refresh(name) => self.ask_refresh(app(&name)?),
             Action::SyncByHand { app: name, partial } => {
@@ -154,6 +199,7 @@ impl World {
                 self.apps[id].live.drifted = true;
                 self.show_argocd(id);
             }
+            Action::Scale(name, length) => self.scale(app(&name)?, length)?,
             Action::Mutate(name, mutated) => {
                 let id = app(&name)?;
                 self.apps[id].live.mutated = mutated;
@@ -181,8 +227,7 @@ impl World {
                 self.publish_surroundings();
                 for object in apps {
                     let id = self.add_app(object, cluster);
-                    self.publish(id);
-                    self.compare(id, Depth::Git);
+                    self.introduce(id);
                 }
             }
             Action::RemoveCluster(name) => {
@@ -190,9 +235,7 @@ impl World {
                 self.remove_member(cluster);
                 self.publish_surroundings();
                 for id in self.members[cluster].apps.clone() {
-                    self.apps[id].deleted = true;
-                    let (name, _) = self.app_ids.remove_entry(&self.apps[id].object.name)?;
-                    self.notify(Notice::AppDeleted(name));
+                    self.delete_app(id, false);
                 }
             }
             Action::SetReach(name, reach) => self.set_reach(member(&name)?, reach),
@@ -223,6 +266,14 @@ impl World {
                 let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
                 metadata.deletion_timestamp = serde_json::from_value(json!(now)).ok();
             }),
+            Action::RecreateRollout(id, name) => {
+                let name = name.unwrap_or_else(|| self.hub.rollouts[id].name().to_owned());
+                self.hub.successors.insert(id, name);
+                self.perform(Action::DeleteRollout(id));
+            }
+            Action::ApplyRollout(id, name) => self.apply_rollout(id, &name),
+            Action::BackUp(id) => self.back_up(id),
+            Action::Restore(id) => self.restore(id)?,
             Action::LoseRosters => {
                 self.hub.rosters.clear();
                 self.controller.as_mut()?.wake_all(now);
@@ -250,20 +301,6 @@ impl World {
                 Hearing::Timer => TimeDelta::milliseconds(self.agenda.random.i64(0..180_000)),
             };
             self.agenda.after(delay, Due::Poll(id));
-        }
-    }
-
-    fn edit_sources(&mut self, id: AppId, change: &Change, layout: Option<Layout>) {
-        let object = &mut self.apps[id].object;
-        let layout = layout.unwrap_or_else(|| Layout::of(&object.sources));
-        let sources = layout.sources(&change.version);
-        if sources != object.sources {
-            self.git.follow(&sources);
-            self.git.bake_into(&sources, change);
-            object.sources = sources;
-            object.comparison = Comparison::default();
-            self.publish(id);
-            self.compare(id, Depth::Git);
         }
     }
 

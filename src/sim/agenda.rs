@@ -29,6 +29,8 @@ pub enum Due {
     Wipe(AppId),
     /// The pods of a workload move on, unless it has changed since.
     Pods(AppId, u32),
+    /// The pods that a workload gained by scaling are ready.
+    Scaled(AppId),
     /// Reaches the controller, if it is still the process with this number.
     Controller(u32, Box<Notice>),
     Restart,

@@ -33,6 +33,8 @@ pub enum Depth {
 
 /// Worked out when a comparison begins, so it can be out of date when it is written.
 pub struct Compared {
+    uid: String,
+    namespace: String,
     target: Target,
     comparison: Comparison,
     health: Health,
@@ -54,6 +56,11 @@ impl Application {
             comparing: false,
             queued: None,
         }
+    }
+
+    /// Deletes the Application, and with it all that Argo CD was doing for it.
+    pub fn delete(&mut self) {
+        (self.deleted, self.running, self.comparing, self.queued) = (true, None, false, None);
     }
 
     pub fn workload_kind(&self) -> WorkloadKind {
@@ -81,7 +88,8 @@ impl World {
     }
 
     pub(super) fn watched(&mut self, id: AppId, view: View) {
-        if std::mem::replace(&mut self.apps[id].cached, view) != view {
+        if self.apps[id].cached != view {
+            self.apps[id].cached = view;
             self.compare(id, Depth::Resources);
             self.nudge_operation(id);
         }
@@ -90,6 +98,9 @@ impl World {
     /// Begins a comparison, or queues it behind the one under way.
     pub(super) fn compare(&mut self, id: AppId, depth: Depth) {
         let app = &mut self.apps[id];
+        if app.deleted {
+            return;
+        }
         if std::mem::replace(&mut app.comparing, true) {
             app.queued = app.queued.max(Some(depth));
             return;
@@ -100,7 +111,8 @@ impl World {
             Some(last) if depth == Depth::Resources && !answers_refresh => last.clone(),
             _ => self.git.head(&object.sources),
         };
-        let compared = Compared { comparison: self.diff(id, &target), target, health, answers_refresh };
+        let (uid, namespace) = (object.uid.clone(), object.destination.namespace.clone());
+        let compared = Compared { uid, namespace, comparison: self.diff(id, &target), target, health, answers_refresh };
         let delay = self.agenda.draw(|timing| &timing.compare);
         self.agenda.after(delay, Due::Compared(id, Box::new(compared)));
     }
@@ -111,7 +123,8 @@ impl World {
         if self.has_flaw(id, wanted, Flaw::DoesNotRender) {
             return Comparison { status: SyncStatus::Unknown, ..Comparison::default() };
         }
-        let applied = cached.manifest == Some(wanted) && !cached.edited;
+        let in_place = *cached.namespace == object.destination.namespace;
+        let applied = cached.manifest == Some(wanted) && in_place && !cached.edited;
         let (status, leftovers) = match (self.removes_resource(id, wanted), cached.pruned) {
             (true, false) if applied => (SyncStatus::OutOfSync, Leftovers::Prunable),
             (removes, pruned) if applied && removes == pruned => (SyncStatus::Synced, Leftovers::No),
@@ -123,7 +136,11 @@ impl World {
     pub(super) fn store_comparison(&mut self, id: AppId, compared: Compared) {
         let app = &mut self.apps[id];
         let object = &mut app.object;
-        let comparison = match compared.target.sources == object.sources {
+        if app.deleted || compared.uid != object.uid {
+            return;
+        }
+        let same_spec = compared.target.sources == object.sources && compared.namespace == object.destination.namespace;
+        let comparison = match same_spec {
             true => compared.comparison,
             false => Comparison::default(),
         };

@@ -199,7 +199,7 @@ impl World {
             object: object.clone(),
             template_holder: object.clone(),
             template: self.git.label(workload.template),
-            state: workload.state(),
+            state: workload.reported_state(),
             since: self.agenda.now,
             step: workload.step.min(workload.steps()),
             steps: workload.steps(),

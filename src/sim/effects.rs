@@ -113,7 +113,7 @@ impl World {
 
     fn drive(&mut self, rollout: RolloutId, action: WorkloadAction) -> Option<()> {
         let app = *self.app_ids.get(&action.app)?;
-        let owner: Arc<str> = self.hub.rollouts[rollout].uid().into();
+        let owner: Arc<str> = self.reconciler(rollout)?.known.uid().into();
         let observe = self.reconciler(rollout)?.observed.get(&action.app);
         let batches = observe.map_or(0, |observe| observe.batches.len() as u16);
         let reachable = self.member_of(app).reach == Reach::Up;

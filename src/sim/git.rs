@@ -20,6 +20,12 @@ pub enum Flaw {
     Degraded,
     /// Its pods are ready, and crash a minute later.
     DegradesLater,
+    /// Its pods are ready for a minute, and never again. A Deployment then reads Progressing for ever.
+    CrashesLater,
+    /// Its pods are ready for four seconds and then not for four, until at last they stay down.
+    Flaps,
+    /// Soon after its pods are ready, the cluster stops answering.
+    KillsCluster,
     NeverReady,
     PreSyncFails,
     /// Its hook takes a minute.

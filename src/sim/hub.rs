@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use chrono::{TimeDelta, Timelike};
 
-use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
+use super::agenda::RolloutId;
+use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
 use crate::model::{Project, ProjectWindow, Roster, Time};
 
@@ -15,6 +16,9 @@ const DAY: i64 = 86_400;
 pub struct Hub {
     pub rollouts: Vec<Stored>,
     pub rosters: HashMap<String, Arc<Roster>>,
+    pub backups: HashMap<RolloutId, Backup>,
+    /// Rollouts that are to be applied again once they are gone, and under which name.
+    pub successors: HashMap<RolloutId, String>,
     pub policy: Option<Arc<RolloutPolicySpec>>,
     pub projects: Vec<Arc<Project>>,
     /// When the default project's daily deny window first began, and its length.
@@ -32,7 +36,22 @@ pub struct Stored {
     pub deleted: bool,
 }
 
+/// A rollout's status, and the rosters, as they once were.
+#[derive(Clone)]
+pub struct Backup {
+    pub status: Arc<RolloutStatus>,
+    pub rosters: HashMap<String, Arc<Roster>>,
+}
+
 impl Stored {
+    pub fn new(name: &str, uid: String, spec: ProgressiveRolloutSpec, version: u64) -> Self {
+        let mut object = ProgressiveRollout::new(name, spec);
+        object.metadata.namespace = Some("argocd".to_owned());
+        object.metadata.uid = Some(uid);
+        object.metadata.generation = Some(1);
+        Self { object: Arc::new(object), status: Arc::default(), version, status_version: 0, deleted: false }
+    }
+
     pub fn uid(&self) -> &str {
         self.object.metadata.uid.as_deref().unwrap_or_default()
     }

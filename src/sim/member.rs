@@ -7,11 +7,13 @@ use chrono::TimeDelta;
 use super::agenda::{AppId, ClusterId, Due};
 use super::git::{Flaw, Manifest};
 use super::workload::Workload;
-use super::{Fact, World};
+use super::{Action, Fact, World};
 use crate::model::{Cluster, Health, Time, WorkloadKind, WorkloadState};
 
-/// How long a version that [`Flaw::DegradesLater`] looks well.
+/// How long a version that [`Flaw::DegradesLater`] or [`Flaw::CrashesLater`] looks well.
 pub const GRACE: TimeDelta = TimeDelta::minutes(1);
+const FLAP: TimeDelta = TimeDelta::seconds(4);
+const KILLS_AFTER: TimeDelta = TimeDelta::seconds(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reach {
@@ -43,14 +45,17 @@ pub struct Live {
     pub mutated: bool,
     /// The resource that a version may remove is gone.
     pub pruned: bool,
+    /// Where they are, which is where the app pointed when it was last synced.
+    pub namespace: Arc<str>,
     /// Counts changes to the workload, so that a timer from before one is dropped.
     changes: u32,
     watched_at: Time,
 }
 
 /// What Argo CD's cache holds of them.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct View {
+    pub namespace: Arc<str>,
     pub manifest: Option<Manifest>,
     pub edited: bool,
     pub pruned: bool,
@@ -58,8 +63,14 @@ pub struct View {
 }
 
 impl Live {
-    pub fn running(kind: WorkloadKind) -> Self {
-        Self { workload: Some(Workload::running(kind, Manifest::default())), ..Self::default() }
+    pub fn running(kind: WorkloadKind, namespace: &str) -> Self {
+        let workload = Some(Workload::running(kind, Manifest::default()));
+        Self { workload, namespace: namespace.into(), ..Self::default() }
+    }
+
+    /// Deletes the resources.
+    pub fn clear(&mut self) {
+        (self.workload, self.drifted, self.pruned) = (None, false, false);
     }
 
     pub fn manifest(&self) -> Option<Manifest> {
@@ -68,6 +79,7 @@ impl Live {
 
     pub fn view(&self) -> View {
         View {
+            namespace: self.namespace.clone(),
             manifest: self.manifest(),
             edited: self.drifted || self.mutated,
             pruned: self.pruned,
@@ -95,6 +107,15 @@ impl World {
         let removes = self.removes_resource(id, manifest);
         let app = &mut self.apps[id];
         let kind = app.workload_kind();
+        // An operation cannot pin the destination, so it goes where the spec points now.
+        if *app.live.namespace != app.object.destination.namespace {
+            app.live.namespace = app.object.destination.namespace.as_str().into();
+            if app.live.workload.take().is_some() {
+                let namespace = app.live.namespace.clone();
+                self.record(Fact::Moved { app: id, namespace });
+            }
+        }
+        let app = &mut self.apps[id];
         app.live.drifted = false;
         app.live.pruned = removes && (prune || app.live.pruned);
         let changed = app.live.manifest() != Some(manifest);
@@ -119,33 +140,66 @@ impl World {
         let delay = match state {
             Some(WorkloadState::Stale) => Some(self.agenda.draw(|timing| &timing.call)),
             Some(WorkloadState::Moving) => Some(self.agenda.draw(|timing| &timing.pods)),
-            Some(WorkloadState::Done) => Some(GRACE).filter(|_| self.pod_flaw(id).is_some()),
+            Some(WorkloadState::Done | WorkloadState::RolledBack) => self.next_strike(id),
             _ => None,
         };
         if let Some(delay) = delay {
             self.agenda.after(delay, Due::Pods(id, changes));
         }
-        self.record(Fact::Pods {
-            app: id,
-            state: state.unwrap_or(WorkloadState::Stale),
-            health: self.apps[id].live.view().health,
-        });
+        self.show_pods(id);
+    }
+
+    fn show_pods(&mut self, id: AppId) {
+        let live = &self.apps[id].live;
+        let state = live.workload.as_ref().map_or(WorkloadState::Stale, Workload::state);
+        self.record(Fact::Pods { app: id, state, health: live.view().health });
         self.show_argocd(id);
         self.read_again(id);
+    }
+
+    /// How long until the flaw of a workload that has rolled out shows, if it has yet to.
+    fn next_strike(&self, id: AppId) -> Option<TimeDelta> {
+        let strikes = self.apps[id].live.workload.as_ref()?.strikes;
+        match self.pod_flaw(id)? {
+            // It ends on an odd count, with its pods down.
+            Flaw::Flaps => (strikes <= 2 * self.flaps).then_some(FLAP),
+            Flaw::KillsCluster => (strikes == 0).then_some(KILLS_AFTER),
+            _ => (strikes == 0).then_some(GRACE),
+        }
+    }
+
+    pub(super) fn scale(&mut self, id: AppId, length: TimeDelta) -> Option<()> {
+        self.apps[id].live.workload.as_mut()?.scalings += 1;
+        self.agenda.after(length, Due::Scaled(id));
+        self.show_pods(id);
+        Some(())
+    }
+
+    pub(super) fn end_scaling(&mut self, id: AppId) {
+        if let Some(workload) = self.apps[id].live.workload.as_mut().filter(|workload| workload.scalings > 0) {
+            workload.scalings -= 1;
+            self.show_pods(id);
+        }
     }
 
     pub(super) fn move_pods(&mut self, id: AppId, changes: u32) {
         let flaw = self.pod_flaw(id);
         let live = &mut self.apps[id].live;
         let workload = live.workload.as_mut().filter(|_| live.changes == changes);
-        if workload.is_some_and(|workload| workload.advance(flaw)) {
+        let Some(workload) = workload else {
+            return;
+        };
+        if flaw == Some(Flaw::KillsCluster) && workload.is_finished() {
+            workload.strikes += 1;
+            self.act(Action::SetReach(self.member_of(id).secret.name.clone(), Reach::Silent));
+        } else if workload.advance(flaw) {
             self.workload_changed(id);
         }
     }
 
     pub fn pod_flaw(&self, id: AppId) -> Option<Flaw> {
         let serving = self.apps[id].live.workload.as_ref()?.serving();
-        [Flaw::Degraded, Flaw::NeverReady, Flaw::DegradesLater]
+        [Flaw::Degraded, Flaw::NeverReady, Flaw::DegradesLater, Flaw::CrashesLater, Flaw::Flaps, Flaw::KillsCluster]
             .into_iter()
             .find(|flaw| self.has_flaw(id, serving, *flaw))
     }

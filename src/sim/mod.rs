@@ -16,9 +16,11 @@ mod judge;
 mod member;
 mod operation;
 pub mod rehearsal;
+mod remake;
 #[cfg(test)]
 pub mod scenario;
 mod shell;
+mod template;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -34,5 +36,6 @@ pub use member::Reach;
 pub use shell::Mishap;
 #[cfg(any(test, fuzzing))]
 pub use shell::Reconciler;
+pub use template::Renaming;
 pub use timeline::Fact;
 pub use world::World;

@@ -193,7 +193,7 @@ impl World {
         }
         let blocked = unconfirmed.then_some(Blocked::PruneConfirmation);
         self.edit_operation(id, |operation| operation.blocked = blocked);
-        let cached = self.apps[id].cached;
+        let cached = &self.apps[id].cached;
         match cached.health {
             _ if unconfirmed => None,
             // Health is awaited only before a hook: Succeeded means applied, and no more.

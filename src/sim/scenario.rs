@@ -5,9 +5,10 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde_json::{Value, json};
 
+use super::agenda::AppId;
 use super::git::FIRST;
 use super::workload::Workload;
-pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Timing, World};
+pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Renaming, Timing, World};
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
 use crate::api::spec::ProgressiveRolloutSpec;
@@ -198,6 +199,49 @@ impl Scenario {
         self.act(Action::AddCluster(Box::new(cluster), vec![app]))
     }
 
+    pub fn scale(&mut self, app: &str, length: &str) -> &mut Self {
+        self.act(Action::Scale(self.app(app).name.clone(), span(length)))
+    }
+
+    /// Deletes the Application and leaves its resources. Its set makes it again after so long.
+    pub fn recreate_app(&mut self, app: &str, after: &str) -> &mut Self {
+        self.act(Action::RecreateApp { app: self.app(app).name.clone(), cascade: false, after: span(after) })
+    }
+
+    /// Likewise, but its resources go with it.
+    pub fn recreate_app_with_cascade(&mut self, app: &str, after: &str) -> &mut Self {
+        self.act(Action::RecreateApp { app: self.app(app).name.clone(), cascade: true, after: span(after) })
+    }
+
+    /// `canary-web` becomes `canary-web2` for the suffix `2`, and finds the old app's resources running.
+    pub fn rename_apps(&mut self, suffix: &str, change: Option<Change>) -> &mut Self {
+        self.act(Action::RenameApps(Renaming { suffix: suffix.into(), change, cascade: false }))
+    }
+
+    pub fn add_component(&mut self, component: &str, change: Option<Change>) -> &mut Self {
+        self.act(Action::AddComponent(component.into(), change))
+    }
+
+    pub fn edit_destination(&mut self, namespace: &str) -> &mut Self {
+        self.act(Action::EditDestination(namespace.into()))
+    }
+
+    /// Runs until the new rollout is there, with no status yet.
+    #[track_caller]
+    pub fn recreate_rollout(&mut self, name: Option<&str>) -> &mut Self {
+        let old = self.world.hub.rollouts[self.rollout].uid().to_owned();
+        self.act(Action::RecreateRollout(self.rollout, name.map(str::to_owned)));
+        self.until(|scenario| scenario.world.hub.rollouts[scenario.rollout].uid() != old)
+    }
+
+    pub fn back_up(&mut self) -> &mut Self {
+        self.act(Action::BackUp(self.rollout))
+    }
+
+    pub fn restore(&mut self) -> &mut Self {
+        self.act(Action::Restore(self.rollout))
+    }
+
     /// Argo CD's next comparison overwrites what is edited in the status.
     pub fn edit_app(&mut self, name: &str, edit: impl FnOnce(&mut App)) -> &mut Self {
         let id = self.app_id(name);
@@ -289,9 +333,10 @@ impl Scenario {
 
     /// The name of a cluster stands for its first app, here and below.
     fn app_id(&self, name: &str) -> usize {
-        let of_cluster = || self.world.members[*self.world.cluster_ids.get(name)?].apps.first();
-        let id = self.world.app_ids.get(name).or_else(of_cluster);
-        *id.unwrap_or_else(|| panic!("no app or cluster {name}"))
+        let world = &self.world;
+        let is_wanted = |id: &AppId| world.templated(&world.apps[*id].object.name) == Some(*id);
+        let of_cluster = || world.members[*world.cluster_ids.get(name)?].apps.iter().copied().find(is_wanted);
+        world.templated(name).or_else(of_cluster).unwrap_or_else(|| panic!("no app or cluster {name}"))
     }
 
     pub fn app(&self, name: &str) -> &App {
@@ -314,6 +359,14 @@ impl Scenario {
     pub fn applied(&self) -> String {
         self.list(|fact| match fact {
             Fact::Applied { app, manifest } => Some((*app, self.world.git.label(*manifest))),
+            _ => None,
+        })
+    }
+
+    /// Every move to another namespace, likewise, such as `canary=shop`.
+    pub fn moved(&self) -> String {
+        self.list(|fact| match fact {
+            Fact::Moved { app, namespace } => Some((*app, namespace.to_string())),
             _ => None,
         })
     }

@@ -9,7 +9,7 @@ use chrono::TimeDelta;
 use super::agenda::{Due, RolloutId};
 use super::cache::{Cache, Notice};
 use super::hub::Stored;
-use super::{Fact, World};
+use super::{Action, Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::api::validate;
@@ -88,7 +88,9 @@ impl Controller {
             return true;
         };
         let news = stored.version > reconciler.known.version;
-        if news {
+        if news && stored.uid() != reconciler.known.uid() {
+            *reconciler = Reconciler::new(stored);
+        } else if news {
             if stored.status_version != reconciler.known.status_version {
                 reconciler.status = stored.status.clone();
             }
@@ -273,6 +275,11 @@ impl World {
         if stored.status_version == version {
             let status = stored.status.clone();
             self.record(Fact::Status { rollout: id, status });
+        }
+        if stored.deleted
+            && let Some(name) = self.hub.successors.remove(&id)
+        {
+            self.act_after(TimeDelta::zero(), Action::ApplyRollout(id, name));
         }
         self.notify(Notice::Rollout(id, stored));
     }

@@ -60,6 +60,11 @@ pub enum Fact {
         app: AppId,
         manifest: Manifest,
     },
+    /// A sync put the app into another namespace. `Applied` follows.
+    Moved {
+        app: AppId,
+        namespace: Arc<str>,
+    },
     Pods {
         app: AppId,
         state: WorkloadState,
@@ -124,6 +129,7 @@ impl World {
             Fact::Applied { app, manifest } => {
                 format!("<- {} runs {}", name(app), self.git.label(*manifest))
             }
+            Fact::Moved { app, namespace } => format!("<- {} moves to the namespace {namespace}", name(app)),
             Fact::Pods { app, state, health } => {
                 format!("<- {} is {state:?}, {health:?}", name(app))
             }

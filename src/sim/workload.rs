@@ -30,6 +30,12 @@ pub struct Workload {
     undoing: bool,
     /// Paused, with no mark that says by whom.
     left_paused: bool,
+    /// It has rolled out, and its pods have ceased to be ready.
+    unready: bool,
+    /// How often its template's flaw has struck since it rolled out.
+    pub strikes: u32,
+    /// Changes of its size whose new pods are not ready yet.
+    pub scalings: u32,
 }
 
 impl Workload {
@@ -48,6 +54,9 @@ impl Workload {
             aborted: false,
             undoing: false,
             left_paused: false,
+            unready: false,
+            strikes: 0,
+            scalings: 0,
         }
     }
 
@@ -74,13 +83,27 @@ impl Workload {
         }
     }
 
+    /// What a reading says. A Kruise Rollout that has ended does not follow its pods any more.
+    pub fn reported_state(&self) -> WorkloadState {
+        match self.state() {
+            WorkloadState::Done if self.lacks_pods() && self.kind != WorkloadKind::KruiseRollout => {
+                WorkloadState::Moving
+            }
+            state => state,
+        }
+    }
+
+    fn lacks_pods(&self) -> bool {
+        self.unready || self.scalings > 0
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.state, WorkloadState::Done | WorkloadState::RolledBack)
     }
 
     /// Every pod runs its template and is ready.
     pub fn is_well(&self) -> bool {
-        self.is_finished() && !self.crashed && !self.aborted
+        self.is_finished() && !self.crashed && !self.aborted && !self.lacks_pods()
     }
 
     pub fn is_marked(&self) -> bool {
@@ -101,7 +124,8 @@ impl Workload {
             (_, State::Waiting) => Health::Suspended,
             (Kind::CloneSet, State::Done) if self.batches.is_some() && self.step == 0 => Health::Suspended,
             (Kind::CloneSet, State::Moving) if self.batches.is_none() => Health::Degraded,
-            (_, State::Done) => Health::Healthy,
+            (Kind::CloneSet, State::Done) if self.lacks_pods() => Health::Degraded,
+            (_, State::Done) if !self.lacks_pods() => Health::Healthy,
             _ => Health::Progressing,
         }
     }
@@ -123,7 +147,7 @@ impl Workload {
         let returning = self.serving() == self.stable;
         match self.state() {
             WorkloadState::Stale => {
-                self.crashed = false;
+                (self.crashed, self.unready, self.strikes) = (false, false, 0);
                 let partitioned = self.batches.is_some();
                 self.step = u16::from(self.steps() > 0 && !partitioned);
                 self.state = match partitioned && self.template != self.stable {
@@ -146,6 +170,14 @@ impl Workload {
                 }
             },
             WorkloadState::Done if flaw == Some(Flaw::DegradesLater) => return self.crash(),
+            WorkloadState::Done | WorkloadState::RolledBack => {
+                match flaw {
+                    Some(Flaw::CrashesLater) => self.unready = true,
+                    Some(Flaw::Flaps) => self.unready = !self.unready,
+                    _ => return false,
+                }
+                self.strikes += 1;
+            }
             _ => return false,
         }
         true
@@ -226,7 +258,7 @@ impl Workload {
         (self.suspended_by, self.left_paused) = (None, false);
         self.release();
         if self.kind == WorkloadKind::ArgoRollout && to == self.stable {
-            (self.aborted, self.crashed) = (true, false);
+            (self.aborted, self.crashed, self.unready) = (true, false, false);
             self.state = WorkloadState::Moving;
         } else {
             self.set_template(to);

@@ -13,7 +13,7 @@ use super::hub::{Hub, Stored};
 use super::member::{Live, Member};
 use super::shell::Controller;
 use super::{Action, Fact, Fleet, Mishap, Reach, Timing};
-use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
+use crate::api::spec::ProgressiveRolloutSpec;
 use crate::model::{App, Cluster, Clusters, Comparison, FullSync, Health, SyncStatus, Time};
 
 pub struct World {
@@ -26,6 +26,8 @@ pub struct World {
     /// Those that exist, by name.
     pub cluster_ids: BTreeMap<String, ClusterId>,
     pub app_ids: BTreeMap<String, AppId>,
+    /// Apps that are deleted, and that their set is about to make again.
+    pub absent: BTreeMap<String, AppId>,
     /// `None` while it is down.
     pub controller: Option<Controller>,
     /// The one that died last, with all that it knew.
@@ -36,6 +38,8 @@ pub struct World {
     pub writes: u64,
     /// False if the ApplicationSet lists echelon's annotations in `preservedFields`.
     pub wipes_annotations: bool,
+    /// How often the pods of a version that flaps come back before they stay down.
+    pub flaps: u32,
     pub(super) checks_answer: bool,
     pub(super) checks_see_flaws: bool,
     /// How late the controller's watches are, beyond the usual.
@@ -57,12 +61,14 @@ impl World {
             apps: Vec::new(),
             cluster_ids: BTreeMap::new(),
             app_ids: BTreeMap::new(),
+            absent: BTreeMap::new(),
             controller: None,
             deceased: None,
             timeline: Vec::new(),
             plans: 0,
             writes: 0,
             wipes_annotations: true,
+            flaps: 450,
             checks_answer: true,
             checks_see_flaws: true,
             watch_lag: TimeDelta::zero(),
@@ -91,17 +97,7 @@ impl World {
 
     pub fn add_rollout(&mut self, name: &str, spec: ProgressiveRolloutSpec) -> RolloutId {
         let id = self.hub.rollouts.len();
-        let mut object = ProgressiveRollout::new(name, spec);
-        object.metadata.namespace = Some("argocd".to_owned());
-        object.metadata.uid = Some(format!("uid-{name}"));
-        object.metadata.generation = Some(1);
-        let stored = Stored {
-            object: Arc::new(object),
-            status: Arc::default(),
-            version: self.hub.next_version(),
-            status_version: 0,
-            deleted: false,
-        };
+        let stored = Stored::new(name, format!("uid-{name}"), spec, self.hub.next_version());
         self.hub.rollouts.push(stored.clone());
         self.notify(Notice::Rollout(id, stored));
         id
@@ -149,6 +145,7 @@ impl World {
                 }
             }
             Due::Pods(app, changes) => self.move_pods(app, changes),
+            Due::Scaled(app) => self.end_scaling(app),
             Due::Controller(process, notice) if process == self.process => self.receive(*notice),
             Due::Controller(..) => {}
             Due::Restart => self.start_controller(),
@@ -190,7 +187,7 @@ impl World {
         let yesterday = self.agenda.argo_seconds() - 86_400;
         let app = &mut self.apps[id];
         app.is_founder = true;
-        app.live = Live::running(app.workload_kind());
+        app.live = Live::running(app.workload_kind(), &app.object.destination.namespace);
         app.cached = app.live.view();
         let object = &mut app.object;
         let target = self.git.head(&object.sources);
