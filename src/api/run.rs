@@ -42,6 +42,9 @@ pub struct Run {
     /// The latest things that people did to it, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub actions: Vec<Acknowledgement>,
+    /// The latest change of a done app's health that it has accounted for, in seconds on Argo CD's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) health_seen: Option<i64>,
     /// The ControllerRevisions that hold its roster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) roster: Vec<String>,

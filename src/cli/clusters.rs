@@ -92,6 +92,7 @@ fn cause(entry: &Entry) -> Option<&'static str> {
         Cause::Workload => "Workload",
         Cause::Check => "Check",
         Cause::Undone => "Undone",
+        Cause::Unwell => "Unwell",
     })
 }
 

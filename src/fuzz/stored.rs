@@ -70,11 +70,12 @@ pub fn annotations(text: &str) {
 }
 
 pub fn packed(bytes: &[u8]) {
-    let _ = ledger::unpack(&format!("1z:{}", BASE64.encode(bytes)));
-    let packed = format!("1:{}", BASE64.encode(bytes));
-    if let Ok(entries) = ledger::unpack(&packed) {
-        assert_eq!(ledger::unpack(&ledger::pack(&entries)), Ok(entries));
-        plan_after(|world| Arc::make_mut(&mut reconciler(world).status).packed = packed);
+    for format in ["1", "1z", "2", "2z"] {
+        let packed = format!("{format}:{}", BASE64.encode(bytes));
+        if let Ok(entries) = ledger::unpack(&packed) {
+            assert_eq!(ledger::unpack(&ledger::pack(&entries)), Ok(entries));
+            plan_after(|world| Arc::make_mut(&mut reconciler(world).status).packed = packed);
+        }
     }
 }
 

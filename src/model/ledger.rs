@@ -1,6 +1,7 @@
 //! Where each app of the roster stands in the run, packed into `status.packed`.
 //!
-//! Format 1 is `1:` and the base64 of the entries in postcard, or `1z:` if they are also deflated.
+//! Format 2 is `2:` and, in postcard and base64, the entries followed by their proofs, or `2z:` if they
+//! are also deflated. Format 1 is the same without the proofs.
 //! Postcard goes by position: any change to these types, other than a variant added last, is a new format.
 
 use std::io::{Read, Write};
@@ -14,6 +15,7 @@ use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
 
 use super::Time;
+use super::proof::{Excuse, Proof};
 
 /// Below this, setting up a compressor costs more than it saves.
 const WORTH_DEFLATING: usize = 1024;
@@ -52,6 +54,8 @@ pub struct Entry {
     pub one_step_from_good: bool,
     /// Its rollback sync could not run, so its workloads are to be undone instead.
     pub owes_undo: bool,
+    #[serde(skip)]
+    pub proof: Proof,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +78,15 @@ pub enum Cause {
     Workload,
     Check,
     Undone,
+    /// It was done, and then unwell for too long.
+    Unwell,
+}
+
+impl Cause {
+    /// False of what is found out about a release after it has arrived.
+    pub fn is_about_a_sync(self) -> bool {
+        !matches!(self, Self::Check | Self::Unwell | Self::Degraded)
+    }
 }
 
 /// Its part in a rollback.
@@ -153,13 +166,14 @@ pub enum Unreadable {
 
 pub fn pack(entries: &[Entry]) -> String {
     // Neither writer can fail: both write to memory.
-    let plain = postcard::to_allocvec(entries).unwrap_or_default();
+    let proofs: Vec<_> = entries.iter().map(|entry| &entry.proof).collect();
+    let plain = postcard::to_allocvec(&(entries, proofs)).unwrap_or_default();
     if plain.len() < WORTH_DEFLATING {
-        return format!("1:{}", BASE64.encode(plain));
+        return format!("2:{}", BASE64.encode(plain));
     }
     let mut deflater = DeflateEncoder::new(Vec::new(), Compression::new(3));
     let deflated = deflater.write_all(&plain).and_then(|()| deflater.finish());
-    format!("1z:{}", BASE64.encode(deflated.unwrap_or_default()))
+    format!("2z:{}", BASE64.encode(deflated.unwrap_or_default()))
 }
 
 pub fn unpack(packed: &str) -> Result<Vec<Entry>, Unreadable> {
@@ -169,8 +183,8 @@ pub fn unpack(packed: &str) -> Result<Vec<Entry>, Unreadable> {
     let (format, text) = packed.split_once(':').ok_or(Unreadable::Damaged)?;
     let decoded = || BASE64.decode(text).map_err(|_| Unreadable::Damaged);
     let plain = match format {
-        "1" => decoded()?,
-        "1z" => {
+        "1" | "2" => decoded()?,
+        "1z" | "2z" => {
             let mut plain = Vec::new();
             let inflated = DeflateDecoder::new(&decoded()?[..]).take(MAX_UNPACKED).read_to_end(&mut plain);
             inflated.map(|_| plain).map_err(|_| Unreadable::Damaged)?
@@ -180,7 +194,16 @@ pub fn unpack(packed: &str) -> Result<Vec<Entry>, Unreadable> {
         }
         _ => return Err(Unreadable::Damaged),
     };
-    let entries: Vec<Entry> = postcard::from_bytes(&plain).map_err(|_| Unreadable::Damaged)?;
+    let (mut entries, rest): (Vec<Entry>, _) = postcard::take_from_bytes(&plain).map_err(|_| Unreadable::Damaged)?;
+    let proofs: Vec<Proof> = match format.starts_with('1') {
+        // Format 1 did not say with which health an app was done, and Suspended was enough for some.
+        true => vec![Proof { excuse: Excuse::Suspended, ..Proof::default() }; entries.len()],
+        false => postcard::from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
+    };
+    if proofs.len() != entries.len() {
+        return Err(Unreadable::Damaged);
+    }
+    entries.iter_mut().zip(proofs).for_each(|(entry, proof)| entry.proof = proof);
     entries.iter().all(Entry::has_sane_times).then_some(entries).ok_or(Unreadable::Damaged)
 }
 
@@ -189,7 +212,7 @@ impl Entry {
     fn has_sane_times(&self) -> bool {
         let flight = self.flight.iter().flat_map(|flight| [Some(flight.since), flight.held]).flatten();
         let waits = self.deferral.iter().chain(&self.repair).map(|wait| wait.at);
-        flight.chain(waits).all(|time| (0..1 << 38).contains(&time.timestamp()))
+        flight.chain(waits).chain(self.proof.times()).all(|time| (0..1 << 38).contains(&time.timestamp()))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -235,20 +258,20 @@ mod tests {
 
     #[test]
     fn a_later_format_is_not_taken_for_damage() {
-        assert_eq!(unpack("2:AAAA"), Err(Unreadable::Newer));
+        assert_eq!(unpack("3:AAAA"), Err(Unreadable::Newer));
         assert_eq!(unpack("rubbish"), Err(Unreadable::Damaged));
     }
 
     #[test]
     fn damaged_bytes_are_refused_or_read_as_entries_that_pack_again() {
         let mut random = fastrand::Rng::with_seed(2);
-        let plain = postcard::to_allocvec(&vec![in_flight(0, Step::Syncing); 3]).unwrap();
+        let plain = BASE64.decode(&pack(&vec![in_flight(0, Step::Syncing); 3])[2..]).unwrap();
         for _ in 0..20_000 {
             let mut bytes = plain.clone();
             for _ in 0..random.usize(1..4) {
                 bytes.insert(random.usize(..bytes.len()), random.u8(..));
             }
-            if let Ok(entries) = unpack(&format!("1:{}", BASE64.encode(bytes))) {
+            if let Ok(entries) = unpack(&format!("2:{}", BASE64.encode(bytes))) {
                 assert_eq!(unpack(&pack(&entries)), Ok(entries));
             }
         }

@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod effect;
 pub mod ledger;
+pub mod proof;
 mod roster;
 mod seen;
 mod snapshot;

@@ -123,6 +123,7 @@ impl Planner<'_> {
     }
 
     /// The release's own flights count wherever they are; any other, only among the leg's clusters.
+    /// So do those of its clusters that were done and have turned unwell.
     pub(super) fn slots(&self, at: usize, sizes: &[usize]) -> Slots {
         let leg = &self.legs[at];
         let own = leg.groups.iter().flat_map(|group| &group.apps).map(|&i| &self.members[i]);
@@ -131,6 +132,7 @@ impl Planner<'_> {
         let released = self.members.iter().filter(|member| {
             is_open && (member.entry.flies_for(Purpose::Release) || member.entry.flies_for(Purpose::Earlier))
         });
-        Slots::new(leg, self.quota(at, sizes), sizes, own.chain(released).map(|member| member.site).collect())
+        let busy = own.chain(released).chain(self.slot_debtors(at).map(|i| &self.members[i]));
+        Slots::new(leg, self.quota(at, sizes), sizes, busy.map(|member| member.site).collect())
     }
 }

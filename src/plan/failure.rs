@@ -17,7 +17,7 @@ impl Planner<'_> {
         match flight.map_or(Purpose::Release, |flight| flight.purpose) {
             Purpose::Rollback => return self.fail_rollback(i, cause),
             // The app keeps its standing, and the repair its backoff.
-            Purpose::Repair if member.entry.standing != Standing::Done || cause != Cause::Check => {}
+            Purpose::Repair if member.entry.standing != Standing::Done || cause.is_about_a_sync() => {}
             _ => {
                 // Its stage may have opened meanwhile, but what failed is not the run's release.
                 member.entry.late |= member.entry.flies_for(Purpose::Join);
@@ -120,6 +120,10 @@ impl Planner<'_> {
         let predicate = match cause {
             Cause::Sync => format!("failed to sync{said}"),
             Cause::Degraded => "turned Degraded".to_owned(),
+            Cause::Unwell => {
+                let (limit, health) = (span(stage.progress_deadline), member.app.health);
+                format!("was done, and then unwell for {limit}: it is {health:?}")
+            }
             Cause::Deadline => {
                 format!("was not done within {}{}", span(stage.progress_deadline), self.where_it_stuck(i))
             }

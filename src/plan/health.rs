@@ -1,10 +1,11 @@
-//! Whether an app is healthy on what it was synced to, and stays so.
+//! Whether an app is healthy on what it was synced to.
 
 use chrono::TimeDelta;
 
 use crate::api::status::WaitReason;
 use crate::api::value::span;
 use crate::model::ledger::{Cause, Flight, Purpose};
+use crate::model::proof::Excuse;
 use crate::model::{Health, STALE_STATUS, SyncStatus, Time};
 
 use super::Planner;
@@ -73,7 +74,11 @@ impl Planner<'_> {
             }
         });
         if done_at.is_some_and(|done_at| self.out.reached(done_at)) {
-            return Verdict::Done;
+            return Verdict::Done(match () {
+                () if misread => Excuse::Misread,
+                () if idle => Excuse::Suspended,
+                () => Excuse::None,
+            });
         }
         if matches!(steps, Steps::NotDriven | Steps::Done { .. }) {
             self.wait_for_health(i, done_at);
@@ -97,24 +102,5 @@ impl Planner<'_> {
             }
             _ => format!("is synced and {health:?}; waiting for it to be Healthy"),
         });
-    }
-
-    /// A CloneSet also reads Degraded while it scales up, so one that is done has until then.
-    pub(super) fn recovery_deadline(&self, i: usize) -> Time {
-        self.members[i].app.seen.health_since + self.stage_of(i).progress_deadline
-    }
-
-    pub(super) fn watch_done(&mut self, i: usize) {
-        let member = &self.members[i];
-        if member.skipped {
-            return;
-        }
-        if member.app.health == Health::Degraded
-            && (!member.has_clone_set() || self.out.reached(self.recovery_deadline(i)))
-        {
-            self.fail_app(i, Cause::Degraded);
-        } else if member.was_taken_back() {
-            self.fail_app(i, Cause::Replaced);
-        }
     }
 }

@@ -5,6 +5,7 @@ use chrono::TimeDelta;
 use crate::api::status::WaitReason;
 use crate::api::strategy::Stage;
 use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
+use crate::model::proof::Excuse;
 use crate::model::{Blocked, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target};
 
 use super::Planner;
@@ -18,7 +19,7 @@ pub enum Verdict {
     Going,
     /// It waits for a person, a window or its peers, and the clock stands still.
     Held,
-    Done,
+    Done(Excuse),
     Failed(Cause),
 }
 
@@ -75,8 +76,11 @@ impl<'a> Planner<'a> {
                 }
                 Some(flight) if member.skipped && flight.step != Step::Queued => self.abandon(i),
                 Some(flight) if flight.step != Step::Queued => self.judge(i),
-                None if active && member.entry.standing == Standing::Done && !member.entry.late => self.watch_done(i),
                 _ => {}
+            }
+            let entry = &self.members[i].entry;
+            if active && entry.standing == Standing::Done && !entry.late {
+                self.watch_done(i);
             }
         }
     }
@@ -220,7 +224,7 @@ impl<'a> Planner<'a> {
         }
         match verdict {
             Verdict::Failed(cause) => self.fail_app(i, cause),
-            Verdict::Done => self.finish_flight(i),
+            Verdict::Done(excuse) => self.finish_flight(i, excuse),
             Verdict::Held => {
                 flight.held.get_or_insert(now);
             }
@@ -237,7 +241,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn finish_flight(&mut self, i: usize) {
+    fn finish_flight(&mut self, i: usize, excuse: Excuse) {
         let member = &mut self.members[i];
         let Some(flight) = member.entry.flight.take() else {
             return;
@@ -253,6 +257,7 @@ impl<'a> Planner<'a> {
             member.leg().filter(|_| flight.purpose == Purpose::Release && member.entry.standing == Standing::Done)
         {
             self.status.stages[at].done_at = Some(self.now);
+            self.begin_watch(i, excuse);
         }
     }
 }

@@ -7,6 +7,7 @@ mod budget;
 mod checks;
 mod choose;
 mod deletion;
+mod evidence;
 mod failure;
 mod fleet;
 mod health;
@@ -37,6 +38,7 @@ mod tests;
 mod undo;
 mod upstream;
 mod vouching;
+mod watch;
 mod windows;
 
 use std::sync::Arc;

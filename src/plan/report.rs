@@ -95,6 +95,7 @@ impl Planner<'_> {
             self.out.note(Concern::Unreadable, None, || problem.clone());
         }
         self.let_go_of_members();
+        self.close_watch();
         let summary = self.summarise();
         let sites = |wanted: fn(&Member<'_>) -> bool| {
             self.members.iter().filter(|member| wanted(member)).map(|member| member.site).collect::<BTreeSet<_>>().len()
@@ -205,6 +206,7 @@ impl Planner<'_> {
             _ if entry.flies_for(Purpose::Repair) || (is_idle && member.has_drifted()) => Concern::Drifted,
             _ if member.is_pending() && member.is_in_stages() && self.has_succeeded() => Concern::BeyondQuota,
             _ if is_idle && member.app.health == Health::Degraded => Concern::Unhealthy,
+            _ if is_idle && entry.standing == Standing::Done && member.is_unwell() => Concern::Unhealthy,
             _ if member.status == SyncStatus::Synced && member.app.comparison.leftovers != Leftovers::No => {
                 Concern::AwaitingPrune
             }
@@ -242,7 +244,7 @@ impl Planner<'_> {
             Concern::Drifted if member.entry.flight.is_some() => "it has drifted, and is being repaired",
             Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
             Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",
-            Concern::Unhealthy => "it is Degraded",
+            Concern::Unhealthy => return format!("it is {:?}", member.app.health),
             _ => "OutOfSync only for resources that await pruning: delete them, or set sync.prune",
         }
         .to_owned()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::api::value::span;
 use crate::model::ledger::{Cause, Purpose, Standing};
-use crate::model::{EventKind, Health, Time};
+use crate::model::{EventKind, Time};
 
 use super::Planner;
 use super::checks::Gate;
@@ -58,7 +58,12 @@ impl<'a> Planner<'a> {
             self.fail_stage(at, cause);
             return false;
         }
-        self.admit_in_turn(at, &sizes, &choice, approved);
+        let may_sync = approved && (!choice.has_syncs() || self.earlier_stages_stand(at));
+        let debtor = self.slot_debtors(at).next();
+        if let Some(i) = debtor.filter(|_| choice.in_flight == 0) {
+            self.wait_for_recovery(i, None, "it frees its slot");
+        }
+        self.admit_in_turn(at, &sizes, &choice, may_sync);
         false
     }
 
@@ -188,24 +193,7 @@ impl<'a> Planner<'a> {
                 format!("baking for {}, until {}", span(stage.bake), clock(end))
             });
         }
-        self.stage_checks(at, end) == Gate::Open && baked && self.has_recovered(at, end)
-    }
-
-    /// A CloneSet that was Degraded when the bake ended has until the deadline to show that it was only scaling up.
-    fn has_recovered(&mut self, at: usize, end: Time) -> bool {
-        let mut apps = self.legs[at].groups.iter().flat_map(|group| &group.apps).copied();
-        let Some(i) = apps.find(|&i| {
-            let Member { app, entry, .. } = &self.members[i];
-            let is_done = self.members[i].is_in_stages() && entry.standing == Standing::Done;
-            is_done && app.health == Health::Degraded && app.seen.health_since <= end
-        }) else {
-            return true;
-        };
-        let (member, deadline) = (&self.members[i], self.recovery_deadline(i));
-        self.out.wait(WaitReason::Health, Some(member.cluster_name()), Some(deadline), || {
-            format!("{} has turned Degraded, and fails unless it recovers by {}", member.title(), clock(deadline))
-        });
-        false
+        self.stage_checks(at, end) == Gate::Open && baked && self.has_repaid(at, end)
     }
 
     /// When the last of the leg's clusters became done, in this leg or an earlier one.

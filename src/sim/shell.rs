@@ -115,7 +115,7 @@ impl Controller {
 }
 
 impl World {
-    pub(super) fn start_controller(&mut self) {
+    pub fn start_controller(&mut self) {
         if self.controller.is_some() {
             return;
         }

@@ -2,6 +2,7 @@
 
 mod checks;
 mod choosing;
+mod debt;
 mod deleting;
 mod edits;
 mod gates;

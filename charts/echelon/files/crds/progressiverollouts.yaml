@@ -1435,6 +1435,12 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    healthSeen:
+                      description: >-
+                        The latest change of a done app's health that it has accounted for, in seconds
+                        on Argo CD's clock.
+                      format: int64
+                      type: integer
                     held:
                       description: "True if no commit starts the next run: only `echelon retry` does."
                       type: boolean
@@ -1658,6 +1664,12 @@ spec:
                     description: The run of the `after` rollout that it follows.
                     format: uint32
                     minimum: 0.0
+                    type: integer
+                  healthSeen:
+                    description: >-
+                      The latest change of a done app's health that it has accounted for, in seconds
+                      on Argo CD's clock.
+                    format: int64
                     type: integer
                   held:
                     description: "True if no commit starts the next run: only `echelon retry` does."

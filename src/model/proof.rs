@@ -1,0 +1,62 @@
+//! What a run has learnt of one app beyond its standing. Packed by position, like the rest of its entry.
+
+use chrono::serde::{ts_milliseconds, ts_seconds_option};
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub debt: Option<Debt>,
+    /// When it became done. It is dropped once `maxDegraded` has passed, to keep the status small.
+    #[serde(with = "ts_seconds_option")]
+    pub done_at: Option<Time>,
+    /// It has been unwell at some time since it was done.
+    pub faltered: bool,
+    pub excuse: Excuse,
+}
+
+/// Why a health other than Healthy was enough for the app to be done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Excuse {
+    #[default]
+    None,
+    /// It was Suspended before its sync too, as by a CronJob.
+    Suspended,
+    /// Its cluster said that it was well, in a state that Argo CD does not call Healthy.
+    Misread,
+}
+
+/// The time that a done app has spent unwell, less a quarter of the time that it has since been well.
+///
+/// It changes only when the trend does, so a rollout that waits for a debt writes nothing meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Debt {
+    /// The app has not been free of debt since then.
+    #[serde(with = "ts_milliseconds")]
+    pub opened: Time,
+    pub trend: Trend,
+    /// When the trend began.
+    #[serde(with = "ts_milliseconds")]
+    pub since: Time,
+    /// What it owed at that time.
+    pub milliseconds: u32,
+    /// The app turned unwell within `maxDegraded` of being done.
+    pub early: bool,
+    /// When its health turned bad, in seconds on Argo CD's clock. It measures a spell that ended unseen.
+    pub spell_began: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trend {
+    Rising,
+    Falling,
+    /// Its cluster is drained or skipped.
+    Still,
+}
+
+impl Proof {
+    pub(super) fn times(&self) -> impl Iterator<Item = Time> {
+        self.debt.iter().flat_map(|debt| [debt.opened, debt.since]).chain(self.done_at)
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether an app that is done is still well.
+
+use super::debt::{Account, Vitals};
+use crate::api::strategy::Stage;
+use crate::model::proof::{Excuse, Trend};
+use crate::model::{Health, Time};
+use crate::plan::member::{Member, has_steps};
+
+impl Member<'_> {
+    /// Its health is one that would not have made it done.
+    pub fn is_unwell(&self) -> bool {
+        match (self.app.health, self.entry.proof.excuse) {
+            (Health::Healthy, _) | (Health::Suspended | Health::Progressing, Excuse::Misread) => false,
+            (Health::Suspended, Excuse::Suspended) => has_steps(self.app),
+            _ => true,
+        }
+    }
+
+    pub fn account<'s>(&self, stage: &'s Stage, now: Time) -> Account<'s> {
+        Account { debt: self.entry.proof.debt, stage, watched_since: self.app.seen.unbroken_since, now }
+    }
+
+    /// `last_change` is the latest change of health that the run has accounted for, on Argo CD's clock.
+    pub fn vitals(&self, stage: &Stage, last_change: Option<i64>, now: Time) -> Vitals {
+        let (app, seen) = (self.app, &self.app.seen);
+        let trend = match () {
+            () if self.skipped || self.is_drained(stage) => Trend::Still,
+            () if self.is_unwell() => Trend::Rising,
+            () => Trend::Falling,
+        };
+        let is_news = last_change.is_some() && app.health_changed > last_change;
+        Vitals {
+            trend,
+            changed: app.health_changed,
+            has_unseen_change: is_news && seen.health_since <= seen.unbroken_since,
+            is_fresh: self.entry.proof.done_at.is_some_and(|done_at| now <= done_at + stage.max_degraded),
+        }
+    }
+
+    /// From when it has been well for `maxDegraded`, or ever since it was done. `None` while it is not well.
+    pub fn steady_at(&self, stage: &Stage) -> Option<Time> {
+        let proof = &self.entry.proof;
+        let well_since = match proof.debt {
+            _ if !proof.faltered => return Some(Time::MIN_UTC),
+            Some(debt) if debt.trend != Trend::Falling => return None,
+            debt => self.app.seen.health_since.max(debt.map_or(Time::MIN_UTC, |debt| debt.since)),
+        };
+        Some(well_since + stage.max_degraded)
+    }
+
+    /// From when it counts as down, so that its cure takes nothing away and needs no slot.
+    /// One that has only just turned Progressing may be scaling up.
+    pub fn down_at(&self, stage: &Stage) -> Option<Time> {
+        let is_ill = matches!(self.app.health, Health::Progressing | Health::Degraded | Health::Missing);
+        let fell_early = self.entry.proof.debt.is_some_and(|debt| debt.early && debt.trend == Trend::Rising);
+        let since = self.app.seen.health_since.max(self.app.seen.operation_since);
+        (is_ill && self.is_unwell() && self.deployed().is_some())
+            .then(|| if fell_early { Time::MIN_UTC } else { since + stage.max_degraded })
+    }
+}
