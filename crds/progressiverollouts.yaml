@@ -1123,6 +1123,9 @@ spec:
               sync:
                 description: How each Application is synced.
                 properties:
+                  allowEmpty:
+                    description: "With `prune`, sync a release even if it leaves an Application without resources. Default: false."
+                    type: boolean
                   prune:
                     description: "Delete resources that are no longer in the source. Default: false."
                     type: boolean
@@ -1183,8 +1186,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: has an unknown or empty key; the keys here are prune, retry
-                  rule: size(dyn(self)) == (has(self.prune)?1:0)+(has(self.retry)?1:0)
+                - message: has an unknown or empty key; the keys here are allowEmpty, prune, retry
+                  rule: >-
+                    size(dyn(self)) ==
+                    (has(self.allowEmpty)?1:0)+(has(self.prune)?1:0)+(has(self.retry)?1:0)
               windows:
                 description: "When syncs may start: never in a Deny window and, if there are Allow windows, only in one of them. Default: at any time."
                 items:
@@ -1462,7 +1467,9 @@ spec:
                     pins:
                       description: The first few revisions that the run is pinned to. The roster has them all.
                       items:
-                        description: The revision that a run fixes for one repository, chart and targetRevision.
+                        description: >-
+                          The revision that a run fixes for one repository, chart, targetRevision and
+                          tagPrefix.
                         properties:
                           chart:
                             description: The Helm chart, if the source is one.
@@ -1472,6 +1479,9 @@ spec:
                             type: string
                           revision:
                             description: The commit, version or digest.
+                            type: string
+                          tagPrefix:
+                            description: The source's `tagPrefix`, if it has one.
                             type: string
                           targetRevision:
                             description: The branch, tag or version range that the apps follow.
@@ -1692,7 +1702,9 @@ spec:
                   pins:
                     description: The first few revisions that the run is pinned to. The roster has them all.
                     items:
-                      description: The revision that a run fixes for one repository, chart and targetRevision.
+                      description: >-
+                        The revision that a run fixes for one repository, chart, targetRevision and
+                        tagPrefix.
                       properties:
                         chart:
                           description: The Helm chart, if the source is one.
@@ -1702,6 +1714,9 @@ spec:
                           type: string
                         revision:
                           description: The commit, version or digest.
+                          type: string
+                        tagPrefix:
+                          description: The source's `tagPrefix`, if it has one.
                           type: string
                         targetRevision:
                           description: The branch, tag or version range that the apps follow.
@@ -1972,6 +1987,7 @@ spec:
                     - Drained
                     - Bake
                     - Check
+                    - SignOfLife
                     - Upstream
                     type: string
                   since:

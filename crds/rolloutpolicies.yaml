@@ -957,6 +957,9 @@ spec:
               sync:
                 description: How each Application is synced.
                 properties:
+                  allowEmpty:
+                    description: "With `prune`, sync a release even if it leaves an Application without resources. Default: false."
+                    type: boolean
                   prune:
                     description: "Delete resources that are no longer in the source. Default: false."
                     type: boolean
@@ -1017,8 +1020,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: has an unknown or empty key; the keys here are prune, retry
-                  rule: size(dyn(self)) == (has(self.prune)?1:0)+(has(self.retry)?1:0)
+                - message: has an unknown or empty key; the keys here are allowEmpty, prune, retry
+                  rule: >-
+                    size(dyn(self)) ==
+                    (has(self.allowEmpty)?1:0)+(has(self.prune)?1:0)+(has(self.retry)?1:0)
               windows:
                 description: "When syncs may start: never in a Deny window and, if there are Allow windows, only in one of them. Default: at any time."
                 items:

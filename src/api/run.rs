@@ -58,7 +58,7 @@ pub enum Outcome {
     Superseded,
 }
 
-/// The revision that a run fixes for one repository, chart and targetRevision.
+/// The revision that a run fixes for one repository, chart, targetRevision and tagPrefix.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -71,6 +71,9 @@ pub struct Pin {
     /// The branch, tag or version range that the apps follow.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub target_revision: String,
+    /// The source's `tagPrefix`, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tag_prefix: String,
     /// The commit, version or digest.
     pub revision: String,
 }

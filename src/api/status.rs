@@ -154,6 +154,7 @@ pub enum WaitReason {
     Drained,
     Bake,
     Check,
+    SignOfLife,
     Upstream,
 }
 

@@ -22,6 +22,7 @@ pub struct Strategy {
     pub claim: Claim,
     pub after: Option<String>,
     pub prune: bool,
+    pub allow_empty: bool,
     /// `None` leaves it to the app's own retry policy.
     pub retry: Option<Retry>,
     pub on_new_release: OnNewRelease,

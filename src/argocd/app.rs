@@ -1,6 +1,6 @@
 //! Applications and ApplicationSets.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,10 +9,13 @@ use serde_json::Value;
 use super::sources::Reader;
 pub use super::wire::Application;
 use super::wire::{self, Resource, Status, Text};
-use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, is_true, operation};
+use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, dry_run, is_true, operation};
 use crate::api::selector::Labels;
 use crate::hub::{self, Identity};
-use crate::model::{App, AppSet, Comparison, Destination, Health, Leftovers, Seen, Sources, SyncStatus};
+use crate::model::{
+    App, AppSet, Comparison, Destination, FullSync, Health, Leftovers, Operation, OperationPhase, Seen, Sources,
+    SyncStatus, fingerprint,
+};
 use crate::quote::excerpt;
 
 /// Apps that the one being read may be like. What is equal shares their memory.
@@ -91,6 +94,7 @@ fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
     let previous = kin.previous;
     let mut policy = std::mem::take(&mut application.spec.sync_policy);
     let automated = policy.remove("automated").filter(|automated| !automated.is_null());
+    let namespace_metadata = policy.get("managedNamespaceMetadata").map_or(0, metadata_mark);
     let policy = (!policy.is_empty()).then(|| Value::Object(policy).to_string());
 
     let Application { metadata, spec, status, .. } = &application;
@@ -106,6 +110,11 @@ fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
     let workloads: Vec<_> = status.resources.iter().filter_map(Resource::workload).collect();
     let error = status.conditions.iter().find(|condition| condition.kind.ends_with("Error"));
     let annotated = |key: &str| metadata.annotations.contains_key(key);
+    let history = operation::last_sync(&application, &mut reader);
+    let (dry_run, operation, kept_mark) = match dry_run::find(&application, history.as_ref(), &mut reader) {
+        Some(dry_run::Found { dry_run, last, kept_mark }) => (Some(dry_run), last, kept_mark),
+        None => (None, operation::operation(&application, &sources, &mut reader), None),
+    };
     App {
         name: metadata.name.to_string(),
         uid: metadata.uid.to_string(),
@@ -122,22 +131,39 @@ fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
             namespace: spec.destination.namespace.to_string(),
         },
         sync_policy: policy.map(|policy| shared(policy.as_str(), previous.and_then(|app| app.sync_policy.as_ref()))),
+        namespace_metadata,
         automated: automated.is_some_and(|automated| automated.get("enabled") != Some(&Value::Bool(false))),
         deleting: !metadata.deletion_timestamp.is_empty(),
         problem,
-        comparison: comparison(&application, &sources, &mut reader),
+        comparison: comparison(&application, &sources, kept_mark, &mut reader),
         health: health(&status.health.status),
         health_changed: status.health.last_transition_time.seconds(),
         error: error.map(|error| excerpt(&format!("{}: {}", &*error.kind, &*error.message))),
         refresh_pending: annotated(REFRESH),
-        operation: operation::operation(&application, &sources, &mut reader),
         // With `revisionHistoryLimit: 0`, the next request erases the only record of it.
-        last_sync: operation::last_sync(&application, &mut reader).or_else(|| itself?.last_sync.clone()),
+        last_sync: history.or_else(|| full_sync(operation.as_ref()?)).or_else(|| itself?.last_sync.clone()),
+        operation,
+        dry_run,
         workloads: shared(workloads.as_slice(), previous.map(|app| &app.workloads)),
         has_requeue_marks: annotated(ATTEMPTS) || annotated(REQUEUED_AT),
         sources,
         seen: Seen::default(),
     }
+}
+
+fn full_sync(operation: &Operation) -> Option<FullSync> {
+    let target = operation.target.clone().filter(|_| operation.phase == OperationPhase::Succeeded)?;
+    Some(FullSync { started: operation.started?, target })
+}
+
+/// The same for every way of writing the same labels and annotations, and 0 for none.
+fn metadata_mark(metadata: &Value) -> u64 {
+    let pairs = |kind: &'static str| {
+        let all = metadata.get(kind).and_then(Value::as_object).into_iter().flatten();
+        all.map(move |(key, value)| [kind, key.as_str(), value.as_str().unwrap_or_default()])
+    };
+    let pairs: BTreeSet<_> = pairs("labels").chain(pairs("annotations")).collect();
+    if pairs.is_empty() { 0 } else { fingerprint(pairs.into_iter().flatten()) }
 }
 
 fn shared<'a, T: PartialEq + ?Sized>(value: &'a T, known: Option<&Arc<T>>) -> Arc<T>
@@ -169,7 +195,13 @@ fn problem(application: &Application<'_>, has_sources: bool) -> Option<String> {
     Some(format!("Application {} {problem}", &*metadata.name))
 }
 
-fn comparison<'a>(application: &Application<'a>, sources: &Arc<Sources>, reader: &mut Reader<'a>) -> Comparison {
+/// `kept_before` is the mark of the leftovers that the operation before a dry run had kept.
+fn comparison<'a>(
+    application: &Application<'a>,
+    sources: &Arc<Sources>,
+    kept_before: Option<u32>,
+    reader: &mut Reader<'a>,
+) -> Comparison {
     let sync = &application.status.sync;
     let status = match &*sync.status {
         "" => return Comparison::default(),
@@ -187,13 +219,17 @@ fn comparison<'a>(application: &Application<'a>, sources: &Arc<Sources>, reader:
     {
         return Comparison::default();
     }
+    let (leftovers, kept_mark) = match status {
+        SyncStatus::OutOfSync => leftovers(&application.status, kept_before),
+        _ => (Leftovers::No, None),
+    };
+    let mut resources = application.status.resources.iter().filter(|resource| !resource.hook);
     Comparison {
         status,
         target: reader.target(sources.clone(), &sync.revision, &sync.revisions),
-        leftovers: match status {
-            SyncStatus::OutOfSync => leftovers(&application.status),
-            _ => Leftovers::No,
-        },
+        leftovers,
+        kept_mark,
+        empties: leftovers == Leftovers::Prunable && resources.all(|resource| resource.requires_pruning),
     }
 }
 
@@ -205,19 +241,20 @@ fn same_place(spec: &wire::Destination<'_>, compared: &wire::Destination<'_>) ->
         && agrees(spec.server.trim_end_matches('/'), compared.server.trim_end_matches('/'))
 }
 
-fn leftovers(status: &Status<'_>) -> Leftovers {
+fn leftovers(status: &Status<'_>, kept_before: Option<u32>) -> (Leftovers, Option<u32>) {
     let differing = || status.resources.iter().filter(|resource| resource.status == "OutOfSync" && !resource.hook);
     if differing().next().is_none() || differing().any(|resource| !resource.requires_pruning) {
-        return Leftovers::No;
+        return (Leftovers::No, None);
     }
     let pruned = status.operation_state.iter().filter(|state| state.phase == "Succeeded" && state.operation.sync.prune);
     let results = pruned.flat_map(|state| &state.sync_result.resources);
     let skipped: HashSet<_> =
         results.filter(|result| result.status == "PruneSkipped").map(Resource::identity).collect();
-    if differing().all(|resource| skipped.contains(&resource.identity())) {
-        Leftovers::Kept
+    let mark = Some((fingerprint(differing().flat_map(Resource::identity)) >> 32) as u32);
+    if mark == kept_before || differing().all(|resource| skipped.contains(&resource.identity())) {
+        (Leftovers::Kept, mark)
     } else {
-        Leftovers::Prunable
+        (Leftovers::Prunable, None)
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod app;
 mod cluster;
+mod dry_run;
 mod fleet;
 mod operation;
 pub mod patch;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::sources::Reader;
-use super::wire::{Application, OperationState, Request, Sync};
+use super::wire::{Application, OperationState, Request, Resource, Sync};
+use crate::model::ledger::Purpose;
 use crate::model::{Applied, Blocked, FullSync, Operation, OperationId, OperationPhase, Sources, Target};
 use crate::quote::excerpt;
 
@@ -12,24 +13,52 @@ pub const USERNAME: &str = "echelon";
 pub const INFO_ROLLOUT: &str = "echelon.dev/rollout";
 pub const INFO_RUN: &str = "echelon.dev/run";
 pub const INFO_ATTEMPT: &str = "echelon.dev/attempt";
+pub const INFO_PURPOSE: &str = "echelon.dev/purpose";
 
-pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Option<Operation> {
+/// The operation that is requested or running, or else the last one, with its state once Argo CD has taken it up.
+pub fn latest<'b, 'a>(app: &'b Application<'a>) -> Option<(&'b Request<'a>, Option<&'b OperationState<'a>>)> {
     let state = app.status.operation_state.as_ref();
-    let stored = state.map(|state| stored(state, spec, reader));
     // The write that ends an operation removes its request, so one beside an ended state is new.
     match &app.operation {
-        Some(request) if stored.as_ref().is_none_or(Operation::has_ended) => Some(Operation {
+        Some(request) if state.is_none_or(has_ended) => Some((request, None)),
+        _ => state.map(|state| (&state.operation, Some(state))),
+    }
+}
+
+pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Option<Operation> {
+    Some(match latest(app)? {
+        (_, Some(state)) => stored(state, spec, reader),
+        (request, None) => Operation {
             id: id(request),
+            purpose: purpose(request),
             phase: OperationPhase::Requested,
             started: None,
             finished: None,
             message: String::new(),
             target: requested_target(&request.sync, spec, reader),
             blocked: None,
+            changed: false,
             applied: Vec::new(),
-        }),
-        _ => stored,
+        },
+    })
+}
+
+pub fn phase(state: &OperationState<'_>) -> OperationPhase {
+    match &*state.phase {
+        "Succeeded" => OperationPhase::Succeeded,
+        "Failed" | "Error" => OperationPhase::Failed,
+        "Terminating" => OperationPhase::Terminating,
+        _ => OperationPhase::Running,
     }
+}
+
+fn has_ended(state: &OperationState<'_>) -> bool {
+    matches!(phase(state), OperationPhase::Succeeded | OperationPhase::Failed)
+}
+
+pub fn blocked(state: &OperationState<'_>) -> Option<Blocked> {
+    let signs = [("blocked by sync window", Blocked::SyncWindow), ("pruning confirmation", Blocked::PruneConfirmation)];
+    signs.into_iter().find(|(sign, _)| !has_ended(state) && state.message.contains(sign)).map(|(_, blocked)| blocked)
 }
 
 /// A new request clears the operation's state, so the history must give the same answer.
@@ -50,15 +79,7 @@ pub fn last_sync<'a>(app: &Application<'a>, reader: &mut Reader<'a>) -> Option<F
 }
 
 fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Operation {
-    let (phase, ended) = match &*state.phase {
-        "Succeeded" => (OperationPhase::Succeeded, true),
-        "Failed" | "Error" => (OperationPhase::Failed, true),
-        "Terminating" => (OperationPhase::Terminating, false),
-        _ => (OperationPhase::Running, false),
-    };
-    let blocked =
-        [("blocked by sync window", Blocked::SyncWindow), ("pruning confirmation", Blocked::PruneConfirmation)];
-    let blocked = blocked.into_iter().find(|(sign, _)| !ended && state.message.contains(sign));
+    let (phase, ended) = (phase(state), has_ended(state));
     let results = state.sync_result.resources.iter();
     let applied = results.filter(|result| result.status == "Synced" && !state.operation.sync.dry_run);
     let applied = applied.filter_map(|result| {
@@ -70,6 +91,7 @@ fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Read
     let resolved = is_full(request).then(|| reader.target_of(&state.sync_result)).flatten();
     Operation {
         id: id(&state.operation),
+        purpose: purpose(&state.operation),
         phase,
         started: state.started_at.seconds(),
         // It is also set between retries.
@@ -79,7 +101,8 @@ fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Read
             _ => excerpt(&state.message),
         },
         target: resolved.or_else(|| requested_target(request, spec, reader)),
-        blocked: blocked.map(|(_, blocked)| blocked),
+        blocked: blocked(state),
+        changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
     }
 }
@@ -93,15 +116,27 @@ fn is_full(sync: &Sync<'_>) -> bool {
     !sync.dry_run && sync.resources.is_empty() && sync.manifests.is_empty()
 }
 
-fn id(request: &Request<'_>) -> Option<OperationId> {
+/// A server-side apply reads the same whether or not it changed anything, so it is not known to have.
+fn was_changed(result: &Resource<'_>) -> bool {
+    let is_written = [" created", " configured"].iter().any(|word| result.message.ends_with(word));
+    result.hook_type.is_empty() && (result.status == "Pruned" || (result.status == "Synced" && is_written))
+}
+
+/// An entry of the `info` of an operation that echelon asked for.
+pub fn info<'b>(request: &'b Request<'_>, name: &str) -> Option<&'b str> {
     // Someone who does not clear the old state inherits its `info`, but overwrites who asked.
-    if request.initiated_by.username != USERNAME || request.initiated_by.automated {
-        return None;
-    }
-    let info = |name| request.info.iter().find(|info| info.name == name).map(|info| &*info.value);
+    let is_ours = request.initiated_by.username == USERNAME && !request.initiated_by.automated;
+    request.info.iter().find(|info| is_ours && info.name == name).map(|info| &*info.value)
+}
+
+fn id(request: &Request<'_>) -> Option<OperationId> {
     Some(OperationId {
-        rollout: info(INFO_ROLLOUT)?.into(),
-        run: info(INFO_RUN)?.parse().ok()?,
-        attempt: info(INFO_ATTEMPT)?.parse().ok()?,
+        rollout: info(request, INFO_ROLLOUT)?.into(),
+        run: info(request, INFO_RUN)?.parse().ok()?,
+        attempt: info(request, INFO_ATTEMPT)?.parse().ok()?,
     })
+}
+
+fn purpose(request: &Request<'_>) -> Option<Purpose> {
+    serde_json::from_value(info(request, INFO_PURPOSE)?.into()).ok()
 }

@@ -102,6 +102,7 @@ impl<'a> Reader<'a> {
             repository: scrub(&text(source, "repoURL")),
             chart: text(source, "chart"),
             target_revision: text(source, "targetRevision"),
+            tag_prefix: text(source, "tagPrefix"),
         });
         let has_ref = values.iter().any(|source| source.get("ref").is_some());
         let read = Arc::new(Sources::new(json, multiple, has_ref, keys.collect()));

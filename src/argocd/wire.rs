@@ -181,6 +181,7 @@ lenient! {
         message: Text<'a>,
         hook: bool,
         hook_type: Text<'a>,
+        sync_phase: Text<'a>,
         requires_pruning: bool,
     }
     OperationState {

@@ -93,6 +93,7 @@ fn cause(entry: &Entry) -> Option<&'static str> {
         Cause::Check => "Check",
         Cause::Undone => "Undone",
         Cause::Unwell => "Unwell",
+        Cause::Unreachable => "Unreachable",
     })
 }
 
@@ -117,8 +118,13 @@ impl Ledger {
         Ledgers::default().load(session, rollout).await
     }
 
+    /// The roster remembers deleted apps for a while. Only their failures still matter.
     pub fn apps(&self) -> impl Iterator<Item = (&Record, &Entry)> {
-        self.roster.records.iter().zip(&self.entries)
+        self.roster
+            .records
+            .iter()
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.proof.gone.is_none() || entry.has_failed())
     }
 
     pub fn app(&self, name: &str) -> Option<(&Record, &Entry)> {

@@ -41,7 +41,7 @@ pub fn pin(pin: &Pin) -> Line {
         source += &format!(" chart {}", pin.chart);
     }
     if !pin.target_revision.is_empty() && pin.target_revision != pin.revision {
-        source += &format!(" ({})", pin.target_revision);
+        source += &format!(" ({}{})", pin.tag_prefix, pin.target_revision);
     }
     Line::from(short(&pin.revision)).and_toned(Tone::Faint, source)
 }

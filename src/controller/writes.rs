@@ -32,6 +32,7 @@ const WATCH_LAG: Duration = Duration::from_secs(2);
 enum Verb {
     Terminate,
     Sync,
+    Probe,
     Refresh,
     Annotate,
 }
@@ -71,6 +72,7 @@ impl Write {
         let (verb, app) = match &effect {
             Effect::Terminate(app) => (Verb::Terminate, app),
             Effect::Sync(request) => (Verb::Sync, &request.app),
+            Effect::DryRun(request) => (Verb::Probe, &request.app),
             Effect::Refresh(app) => (Verb::Refresh, app),
             Effect::MarkRequeue { app, .. } => (Verb::Annotate, app),
             Effect::Workload(_) | Effect::Check(_) => return None,
@@ -82,6 +84,7 @@ impl Write {
         let Shell { hub, cache, .. } = shell;
         let (patch, guarded) = match &self.effect {
             Effect::Sync(request) => (patch::sync(request), true),
+            Effect::DryRun(request) => (patch::dry_run(request), true),
             Effect::Terminate(app) => (patch::terminate(app), true),
             Effect::Refresh(_) => (patch::refresh(), false),
             Effect::MarkRequeue { attempt, .. } => (patch::requeue(*attempt), false),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::api::selector::Labels;
 use crate::api::strategy::Claim;
 
-use super::{ObjectRef, Seen, Sources, Target, fingerprint};
+use super::ledger::Purpose;
+use super::{DryRun, ObjectRef, Seen, Sources, Target, fingerprint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
@@ -21,6 +22,8 @@ pub struct App {
     pub sources: Arc<Sources>,
     /// `spec.syncPolicy` without `automated`, as JSON: a sync must copy its options and its retry.
     pub sync_policy: Option<Arc<str>>,
+    /// A fingerprint of `managedNamespaceMetadata`. 0 if there is none.
+    pub namespace_metadata: u64,
     pub automated: bool,
     pub deleting: bool,
     /// Why echelon cannot act on it (it does not decode, say), and the cure.
@@ -33,8 +36,10 @@ pub struct App {
     pub error: Option<String>,
     /// The refresh annotation is there, whoever set it.
     pub refresh_pending: bool,
-    /// The operation that is requested or running, or else the last one.
+    /// The operation that is requested or running, or else the last one. Never a dry run of echelon's.
     pub operation: Option<Operation>,
+    /// A dry run of echelon's that came after `operation`.
+    pub dry_run: Option<DryRun>,
     pub last_sync: Option<FullSync>,
     /// Its Deployments, CloneSets and Rollouts, hooks left out.
     pub workloads: Arc<[ObjectRef]>,
@@ -58,6 +63,10 @@ pub struct Comparison {
     /// `None` if the revisions did not resolve, or `comparedTo` is not the spec's sources.
     pub target: Option<Target>,
     pub leftovers: Leftovers,
+    /// Tells one set of [`Leftovers::Kept`] resources from another.
+    pub kept_mark: Option<u32>,
+    /// Every resource of the app awaits pruning.
+    pub empties: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,6 +115,8 @@ pub enum Health {
 pub struct Operation {
     /// From its `info`, if echelon asked for it.
     pub id: Option<OperationId>,
+    /// Likewise.
+    pub purpose: Option<Purpose>,
     pub phase: OperationPhase,
     /// In seconds on Argo CD's clock. `None` while it is only requested.
     pub started: Option<i64>,
@@ -115,6 +126,8 @@ pub struct Operation {
     /// What it syncs to, if it is a full sync (no dry run, no subset) and that is known.
     pub target: Option<Target>,
     pub blocked: Option<Blocked>,
+    /// Argo CD said of some resource that it created, changed or pruned it.
+    pub changed: bool,
     /// Those of the app's workloads that it has applied so far.
     pub applied: Vec<Applied>,
 }
@@ -171,6 +184,11 @@ impl App {
 
     pub fn is_busy(&self) -> bool {
         self.operation.as_ref().is_some_and(|operation| !operation.has_ended())
+    }
+
+    /// No other operation can be asked for until it has ended.
+    pub fn is_in_a_dry_run(&self) -> bool {
+        self.dry_run.as_ref().is_some_and(|dry_run| !dry_run.has_ended())
     }
 
     /// Argo CD renders only once the cluster has told its version, so this error is not the cluster's.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::api::spec::Retry;
 use crate::api::status::RolloutStatus;
 
-use super::{App, CheckCall, Observe, OperationId, Roster, Target, Time, WorkloadAction};
+use super::ledger::Purpose;
+use super::{App, CheckCall, DryRunRequest, Observe, OperationId, Roster, Target, Time, WorkloadAction};
 
 /// The order of writes is `roster`, `status`, `finalizer`, then `effects` and `events`.
 /// If the status is refused for its resourceVersion, the rest is dropped and the shell plans again.
@@ -34,6 +35,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub enum Effect {
     Sync(SyncRequest),
+    DryRun(DryRunRequest),
     /// Unguarded. The shell calls [`App::note_refresh`] once it has landed.
     Refresh(Arc<App>),
     Terminate(Arc<App>),
@@ -51,6 +53,7 @@ pub enum Effect {
 pub struct SyncRequest {
     pub app: Arc<App>,
     pub id: OperationId,
+    pub purpose: Purpose,
     pub target: Target,
     pub prune: bool,
     /// `None` means the app's own, or else two retries.

@@ -80,12 +80,14 @@ pub enum Cause {
     Undone,
     /// It was done, and then unwell for too long.
     Unwell,
+    /// It was done, and then its cluster stopped answering.
+    Unreachable,
 }
 
 impl Cause {
     /// False of what is found out about a release after it has arrived.
     pub fn is_about_a_sync(self) -> bool {
-        !matches!(self, Self::Check | Self::Unwell | Self::Degraded)
+        !matches!(self, Self::Check | Self::Unwell | Self::Unreachable | Self::Degraded)
     }
 }
 
@@ -121,6 +123,7 @@ pub struct Flight {
     pub turned_synced: bool,
 }
 
+/// An operation's `info` holds it by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     Release,

@@ -3,6 +3,7 @@
 mod app;
 mod check;
 mod cluster;
+mod dry_run;
 mod effect;
 pub mod ledger;
 pub mod proof;
@@ -15,6 +16,7 @@ mod workload;
 pub use app::*;
 pub use check::*;
 pub use cluster::*;
+pub use dry_run::*;
 pub use effect::*;
 pub use roster::*;
 pub use seen::*;

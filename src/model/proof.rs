@@ -14,6 +14,29 @@ pub struct Proof {
     /// It has been unwell at some time since it was done.
     pub faltered: bool,
     pub excuse: Excuse,
+    /// It had the release without a sync that is known to have changed it, so it fills no place in a quota.
+    pub bystander: bool,
+    /// It is a new app that may not simply join, so only a run can bring it a release.
+    pub untried: bool,
+    /// A sync of this run has been sent to the placement that the run fixed.
+    pub placed: bool,
+    pub contents: Contents,
+    /// Since when its Application has been missing.
+    #[serde(with = "ts_seconds_option")]
+    pub gone: Option<Time>,
+    /// Its Application was made again, and Argo CD has yet to say what is left in the cluster.
+    pub remade: bool,
+    /// The outcome of its last sync was deleted with its Application.
+    pub lost_sync: bool,
+}
+
+/// What the run's release leaves of the app's resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Contents {
+    #[default]
+    Unknown,
+    Some,
+    Nothing,
 }
 
 /// Why a health other than Healthy was enough for the app to be done.
@@ -56,7 +79,13 @@ pub enum Trend {
 }
 
 impl Proof {
+    /// The part that is about the Application itself, and not about one run.
+    pub fn for_the_next_run(&self) -> Self {
+        let Self { untried, gone, remade, lost_sync, .. } = *self;
+        Self { untried, gone, remade, lost_sync, ..Self::default() }
+    }
+
     pub(super) fn times(&self) -> impl Iterator<Item = Time> {
-        self.debt.iter().flat_map(|debt| [debt.opened, debt.since]).chain(self.done_at)
+        self.debt.iter().flat_map(|debt| [debt.opened, debt.since]).chain(self.done_at).chain(self.gone)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::spec::RolloutPolicySpec;
 
-use super::{Pins, Sources, Target};
+use super::{Pins, Placement, Sources, Target, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Roster {
@@ -13,6 +13,10 @@ pub struct Roster {
     pub good_pins: Option<Pins>,
     /// Some app's sources are not those that it had in that run.
     pub edited_since_good: bool,
+    /// The stages that passed that run's release, or were unchanged by it. `None` in format 1.
+    pub good_stages: Option<Vec<String>>,
+    /// The UID of the rollout that wrote it. `None` in format 1.
+    pub owner: Option<String>,
     /// The policy as it stood when the run began.
     pub policy: Option<RolloutPolicySpec>,
     /// In order of app name. The packed state has one entry for each.
@@ -34,12 +38,33 @@ pub struct Record {
     pub deployed: Option<Target>,
     /// [`super::App::sync_mark`] at that time: a different one means a later sync.
     pub sync_mark: u64,
-    /// Where it stood when a run last succeeded.
+    /// Where a rollback takes it.
     pub good: Option<Target>,
+    /// A successful run has left it at `good`. Otherwise it was merely found Healthy there.
+    pub proved: bool,
+    /// `None` in format 1.
+    pub placements: Option<Placements>,
+    /// When it came with a cluster that was new to the rollout.
+    pub joined: Option<Time>,
     /// The stage in which it failed an earlier run, until it has passed again.
     pub failed_in: Option<String>,
     /// It has not been Synced since the run before began, so its being OutOfSync means nothing.
     pub restless: bool,
+}
+
+/// An app's placement at each of the three targets of its record.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Placements {
+    /// The one that the run fixed for it.
+    pub fixed: Placement,
+    pub deployed: Placement,
+    pub good: Placement,
+}
+
+impl Placements {
+    pub fn all(placement: Placement) -> Self {
+        Self { fixed: placement, deployed: placement, good: placement }
+    }
 }
 
 impl Roster {
@@ -48,6 +73,8 @@ impl Roster {
             pins: self.pins.clone(),
             good_pins: self.good_pins.clone(),
             edited_since_good: self.edited_since_good,
+            good_stages: self.good_stages.clone(),
+            owner: self.owner.clone(),
             policy: self.policy.clone(),
             records: Vec::new(),
         }

@@ -14,7 +14,7 @@ pub const STALE_STATUS: TimeDelta = TimeDelta::seconds(30);
 pub struct Seen {
     /// No version has been missed since then.
     pub unbroken_since: Time,
-    /// When the app appeared, or its sources last changed.
+    /// When the app appeared, or its sources or its placement last changed.
     pub sources_since: Time,
     pub health_since: Time,
     /// When the sync status or its target last changed.
@@ -23,6 +23,8 @@ pub struct Seen {
     pub status_since: Time,
     /// When an operation last began, applied a workload or ended.
     pub operation_since: Time,
+    /// When a dry run of echelon's last began, was held or ended.
+    pub dry_run_since: Time,
     /// When the refresh annotation last came or went.
     pub refresh_since: Time,
     /// When echelon last asked for a refresh.
@@ -39,6 +41,8 @@ pub struct Seen {
     pub disturbed: bool,
     /// `operation_since` is the time of such a change, and not of the first sight.
     pub witnessed_operation: bool,
+    /// It has been Synced at its last operation's target since that ended, so Argo CD has seen the sync's effect.
+    pub caught_up: bool,
 }
 
 impl Seen {
@@ -50,6 +54,7 @@ impl Seen {
             comparison_since: now,
             status_since: now,
             operation_since: now,
+            dry_run_since: now,
             refresh_since: now,
             ..Self::default()
         }
@@ -72,6 +77,9 @@ impl App {
         if operation.id.is_some() {
             self.seen.last_own.clone_from(&operation.id);
         }
+        self.seen.caught_up |= operation.has_ended()
+            && self.comparison.status(false) == SyncStatus::Synced
+            && self.comparison.target == operation.target;
         // Both times are Argo CD's. Health that changed after the end was bad on one side of the change.
         let changed_later = self.health_changed.zip(operation.finished).is_some_and(|(changed, end)| changed > end);
         self.seen.disturbed |= operation.has_ended() && (changed_later || self.health != Health::Healthy);
@@ -98,8 +106,12 @@ impl App {
             }
         };
         let health_moved = (self.health, self.health_changed) != (previous.health, previous.health_changed);
+        let is_edited = self.sources != previous.sources
+            || self.destination != previous.destination
+            || self.namespace_metadata != previous.namespace_metadata;
         let (before, after) = (&previous.comparison, &self.comparison);
-        stamp(&mut seen.sources_since, self.sources != previous.sources);
+        stamp(&mut seen.sources_since, is_edited);
+        stamp(&mut seen.dry_run_since, self.dry_run != previous.dry_run);
         stamp(&mut seen.health_since, health_moved);
         stamp(&mut seen.comparison_since, after != before);
         stamp(&mut seen.status_since, after.status(false) != before.status(false));
@@ -111,7 +123,7 @@ impl App {
         if before.status(false) == SyncStatus::Synced && after.status(false) != SyncStatus::Synced {
             seen.synced_until = Some(now);
             // Just after a sync, Synced may be a comparison from before it: a revert reads so.
-            let settled = !seen.witnessed_operation || now - seen.operation_since >= STALE_STATUS;
+            let settled = seen.caught_up || !seen.witnessed_operation || now - seen.operation_since >= STALE_STATUS;
             seen.rested_at = before.target.clone().filter(|_| settled && !previous.is_busy());
         }
 
@@ -122,7 +134,7 @@ impl App {
         if progress(self) != progress(previous) {
             seen.operation_since = now;
             seen.witnessed_operation = true;
-            seen.rested_at = None;
+            (seen.rested_at, seen.caught_up) = (None, false);
             let same = previous.is_busy()
                 && self.operation.as_ref().map(|op| &op.id) == previous.operation.as_ref().map(|op| &op.id);
             seen.disturbed &= same;

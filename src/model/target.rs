@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint;
+use super::{App, Cluster, fingerprint};
 
-/// What a release fixes one revision for.
+/// What a release fixes one revision for: all that decides what a `targetRevision` resolves to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PinKey {
     pub repository: String,
     pub chart: String,
     pub target_revision: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tag_prefix: String,
 }
 
 pub type Pins = BTreeMap<PinKey, String>;
@@ -94,5 +96,29 @@ impl Target {
 
     pub fn pins(&self) -> impl Iterator<Item = (&PinKey, &String)> {
         self.sources.keys().iter().zip(self.revisions.iter())
+    }
+}
+
+/// Where an app's resources go, as fingerprints. No operation can pin it: a sync goes where the spec says then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    /// Of the cluster's server. 0 while no secret matches the app.
+    pub cluster: u32,
+    /// Of the destination namespace and its `managedNamespaceMetadata`.
+    pub namespace: u32,
+}
+
+impl Placement {
+    pub fn of(app: &App, cluster: Option<&Cluster>) -> Self {
+        let short = |parts: &[&[u8]]| (fingerprint(parts) >> 32) as u32;
+        Self {
+            cluster: cluster.map_or(0, |cluster| short(&[cluster.server.as_bytes()]).max(1)),
+            namespace: short(&[app.destination.namespace.as_bytes(), &app.namespace_metadata.to_le_bytes()]),
+        }
+    }
+
+    /// A cluster secret that is missing for a while has moved nothing.
+    pub fn agrees_with(self, other: Self) -> bool {
+        self.namespace == other.namespace && (self.cluster == other.cluster || self.cluster == 0 || other.cluster == 0)
     }
 }

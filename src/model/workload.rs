@@ -6,7 +6,8 @@ use crate::api::value::Budget;
 
 use super::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A dry run stores these by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum WorkloadKind {
     KruiseRollout,
     ArgoRollout,

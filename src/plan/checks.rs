@@ -198,8 +198,8 @@ impl<'a> Planner<'a> {
         let groups = if subject.is_none() { &leg.groups[..] } else { &[] };
         let released = groups.iter().filter(|group| group.apps.iter().any(|&i| self.has_release(i)));
         let pin = |(key, revision): (&PinKey, &String)| {
-            let PinKey { repository, chart, target_revision } = key.clone();
-            Pin { repository, chart, target_revision, revision: revision.clone() }
+            let PinKey { repository, chart, target_revision, tag_prefix } = key.clone();
+            Pin { repository, chart, target_revision, tag_prefix, revision: revision.clone() }
         };
         CheckContext {
             namespace: self.snapshot.rollout.metadata.namespace.clone().unwrap_or_default(),

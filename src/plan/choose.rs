@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
                     }
                 }
             }
-            if outlook.fills_a_place() {
+            if outlook.fills_a_place() && !self.is_bystander(group) {
                 places.fill(group);
             }
         }
@@ -91,7 +91,10 @@ impl<'a> Planner<'a> {
                 Outlook::Unknown | Outlook::Drained if has_place => choice.awaited.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
                 Outlook::Unknown | Outlook::Drained => {}
-                _ if has_place || places.take(group) => {
+                _ if has_place
+                    || (outlook == Outlook::Verify && self.is_bystander(group) && !self.has_steps_ahead(at, group))
+                    || places.take(group) =>
+                {
                     // Approving its steps is as much a release as a sync is, and waits at the same gates.
                     let is_gated = outlook == Outlook::Verify && self.has_steps_ahead(at, group);
                     choice.chosen.push((group, if is_gated { Outlook::Sync } else { outlook }));
@@ -107,11 +110,28 @@ impl<'a> Planner<'a> {
         choice
     }
 
+    /// The cluster has the release, and no sync is known to have changed it. It is verified, but is no canary.
+    fn is_bystander(&self, group: &Group<'_>) -> bool {
+        let mut members = group
+            .apps
+            .iter()
+            .map(|&i| &self.members[i])
+            .filter(|member| member.is_in_stages() || member.failed_a_stage());
+        members.all(|member| match member.entry.standing {
+            Standing::Unchanged => true,
+            Standing::Failed(_) => false,
+            Standing::Pending if !member.entry.flies_for(Purpose::Release) => !member.was_changed_by_a_sync(),
+            Standing::Pending | Standing::Done => member.entry.proof.bystander,
+        })
+    }
+
     /// The leg has brought the release to one of its apps, so it keeps its place whatever befalls the others.
     fn has_begun(&self, at: usize, group: &Group<'_>) -> bool {
         let mut members = group.apps.iter().map(|&i| &self.members[i]);
-        members
-            .any(|member| member.is_in_stages() && member.entry.standing == Standing::Done && member.leg() == Some(at))
+        members.any(|member| {
+            let has_it = member.entry.standing == Standing::Done && !member.entry.proof.bystander;
+            member.is_in_stages() && has_it && member.leg() == Some(at)
+        })
     }
 
     /// One of its apps failed an earlier run in this stage, or in one that is gone, and has not passed since.
@@ -183,10 +203,10 @@ impl<'a> Planner<'a> {
                         format!("waiting for Argo CD to compare cluster {name} with the release")
                     });
                 }
-                _ if !may_sync || held_back || !slots.has_room_for(group) => {}
+                _ if !may_sync || held_back || !(slots.has_room_for(group) || self.needs_curing(group)) => {}
                 _ => {
-                    let apps = self.in_stages(group);
-                    if apps.iter().all(|&i| self.window_is_open(i, Purpose::Release, at)) && slots.take(group) {
+                    if self.in_stages(group).iter().all(|&i| self.window_is_open(i, Purpose::Release, at)) {
+                        slots.fill(group);
                         wave.push(group);
                     }
                 }
@@ -197,6 +217,18 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Missing is left out: an edit of the template makes every app read so.
+    fn needs_curing(&mut self, group: &Group<'_>) -> bool {
+        group.apps.iter().any(|&i| {
+            let member = &self.members[i];
+            matches!(member.app.health, Health::Progressing | Health::Degraded)
+                && member.is_in_stages()
+                && member.is_pending()
+                && member.entry.flight.is_none()
+                && self.is_down(i)
+        })
+    }
+
     fn admit_group(&mut self, at: usize, group: &Group<'_>) {
         for i in self.in_stages(group) {
             match self.outlook(i) {
@@ -204,7 +236,9 @@ impl<'a> Planner<'a> {
                 Outlook::Sync => self.admit(i, Purpose::Release, Step::Queued),
                 _ => continue,
             }
-            self.members[i].join_leg(at);
+            let member = &mut self.members[i];
+            member.entry.proof.bystander = member.entry.attempt == 0 && !member.was_changed_by_a_sync();
+            member.join_leg(at);
         }
     }
 

@@ -3,10 +3,11 @@
 use crate::api::status::{Verdict, WaitReason};
 use crate::api::value::span;
 use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
-use crate::model::{Effect, EventKind, Health, OperationPhase, STALE_STATUS, SyncStatus};
+use crate::model::{Effect, EventKind, STALE_STATUS, SyncStatus};
 
 use super::Planner;
 use super::checks::describe_check;
+use super::evidence::Aftermath;
 use super::output::aside;
 
 impl Planner<'_> {
@@ -60,7 +61,7 @@ impl Planner<'_> {
     /// Ends a flight that no longer counts for anything, once its cluster has come to rest.
     pub(super) fn wind_down(&mut self, i: usize, flight: Flight) {
         let (member, stage) = (&self.members[i], self.stage_of(i));
-        let (app, skipped) = (member.app, member.skipped);
+        let skipped = member.skipped;
         let untouchable = skipped || member.drained_somewhere;
         let is_ending = flight.step == Step::Ending;
         let is_late = self.out.reached(flight.since + stage.progress_deadline);
@@ -78,10 +79,10 @@ impl Planner<'_> {
             member.entry.unsettled &= !never_sent || member.failed_for_us();
             never_sent
         } else {
-            let success = app.operation.as_ref().filter(|op| op.phase == OperationPhase::Succeeded);
-            let succeeded = success.is_some_and(|op| op.id.is_some());
-            self.members[i].entry.unsettled &= !succeeded && success.is_none_or(|op| op.target.is_none());
-            is_ending || is_late || skipped || !succeeded || self.has_stopped_moving(i)
+            let (aftermath, rests_at) = (member.aftermath(), member.comes_to_rest_at());
+            self.members[i].entry.unsettled &= aftermath == Aftermath::Unknown;
+            let is_moving = aftermath == Aftermath::OurSync && !(is_ending || is_late || skipped);
+            !is_moving || rests_at.is_some_and(|time| self.out.reached(time))
         };
         let is_parked = !is_ending || untouchable || self.members[i].entry.undone || self.park_steps(i, flight);
         let member = &mut self.members[i];
@@ -95,17 +96,10 @@ impl Planner<'_> {
         }
     }
 
-    fn has_stopped_moving(&mut self, i: usize) -> bool {
-        let member = &self.members[i];
-        let (app, seen) = (member.app, &member.app.seen);
-        let proof = member.is_synced_at(app.last_sync.as_ref().map(|sync| &sync.target));
-        app.health != Health::Progressing
-            && (proof || seen.disturbed || self.out.reached(seen.operation_since + STALE_STATUS))
-    }
-
     /// Argo CD may overwrite the request, so it is made whenever the operation reads Running.
     pub(super) fn terminate(&mut self, i: usize) {
-        if self.own_running(i).is_some_and(|operation| operation.phase == OperationPhase::Running) {
+        if self.own_running(i).is_some_and(|running| running.can_be_terminated) || self.members[i].has_dry_run_to_end()
+        {
             self.out.effects.push(Effect::Terminate(self.members[i].app.clone()));
         }
     }
@@ -116,13 +110,16 @@ impl Planner<'_> {
         else {
             return member.title();
         };
-        let said = member.app.operation.as_ref().map(|operation| aside(&operation.message)).unwrap_or_default();
+        let said = aside(member.sync_trouble().unwrap_or_default());
         let predicate = match cause {
             Cause::Sync => format!("failed to sync{said}"),
             Cause::Degraded => "turned Degraded".to_owned(),
             Cause::Unwell => {
                 let (limit, health) = (span(stage.progress_deadline), member.app.health);
                 format!("was done, and then unwell for {limit}: it is {health:?}")
+            }
+            Cause::Unreachable => {
+                format!("was done, and then its cluster did not answer for {}", span(stage.progress_deadline))
             }
             Cause::Deadline => {
                 format!("was not done within {}{}", span(stage.progress_deadline), self.where_it_stuck(i))
@@ -144,20 +141,17 @@ impl Planner<'_> {
     }
 
     fn where_it_stuck(&self, i: usize) -> String {
-        let app = self.members[i].app;
-        let trouble = self.workload_trouble(i);
-        match &app.operation {
+        let (member, trouble) = (&self.members[i], self.workload_trouble(i));
+        match member.sync_trouble() {
             _ if !trouble.is_empty() => trouble,
-            Some(operation) if operation.id.is_none() && !operation.has_ended() => {
-                format!(
-                    ": someone else's operation was still running (to end it: argocd app terminate-op {})",
-                    app.name
-                )
+            _ if member.is_busy_for_others() => {
+                format!(": someone else's operation was still running (to end it: {})", self.terminate_hint(i))
             }
-            Some(operation) if operation.phase != OperationPhase::Succeeded => {
-                format!(": its sync did not finish (is the cluster reachable?){}", aside(&operation.message))
-            }
-            _ => format!(": it is {:?}", app.health),
+            Some(said) => format!(": its sync did not finish (is the cluster reachable?){}", aside(said)),
+            None => match member.dry_run_trouble() {
+                Some(said) => format!(": its dry run did not succeed (is the cluster reachable?){}", aside(said)),
+                None => format!(": it is {:?}", member.app.health),
+            },
         }
     }
 }

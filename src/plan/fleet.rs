@@ -6,10 +6,10 @@ use std::sync::Arc;
 use crate::api::status::Concern;
 use crate::api::strategy::Strategy;
 use crate::model::ledger::Entry;
-use crate::model::{App, Record, Roster, Snapshot, SyncStatus};
+use crate::model::{Record, Roster, Snapshot};
 
-use super::link::uid_mark;
-use super::member::{Member, is_at_ease};
+use super::evidence::first_sight;
+use super::member::Member;
 use super::memo::Memo;
 use super::output::Output;
 
@@ -17,7 +17,15 @@ pub struct Fleet<'a> {
     /// `None` if there is none yet, or it is lost.
     pub roster: Option<&'a Roster>,
     pub members: Vec<Member<'a>>,
-    pub absent: Vec<Entry>,
+    pub absent: Vec<Absentee<'a>>,
+}
+
+/// An app of the roster that has been deleted, or has left the rollout. It may come back.
+pub struct Absentee<'a> {
+    /// Its position in the stored roster.
+    pub slot: usize,
+    pub record: Cow<'a, Record>,
+    pub entry: Entry,
 }
 
 pub fn gather<'a>(
@@ -52,7 +60,9 @@ pub fn gather<'a>(
             site: link.site.unwrap_or(usize::MAX),
             slot: link.slot,
             enrolled: record.is_some(),
-            record: record.map_or_else(|| Cow::Owned(first_sight(app, status)), Cow::Borrowed),
+            is_a_namesake: link.is_a_namesake,
+            placement: link.placement,
+            record: record.map_or_else(|| Cow::Owned(first_sight(app, status, link.placement)), Cow::Borrowed),
             entry: entry.map(std::mem::take).unwrap_or_default(),
             target: link.target.clone(),
             sync_mark: link.sync_mark,
@@ -65,22 +75,13 @@ pub fn gather<'a>(
             relabelled: false,
         });
     }
-    Fleet { roster: roster.map(Arc::as_ref), members, absent: entries }
-}
-
-fn first_sight(app: &App, status: SyncStatus) -> Record {
-    let synced = app.comparison.target.clone().filter(|_| status == SyncStatus::Synced);
-    let deployed = synced.or_else(|| app.last_sync.as_ref().map(|sync| sync.target.clone()));
-    Record {
-        app: app.name.clone(),
-        uid: uid_mark(app),
-        cluster: String::new(),
-        region: String::new(),
-        sources: app.sources.clone(),
-        good: deployed.clone().filter(|_| is_at_ease(app)),
-        deployed,
-        sync_mark: app.sync_mark(),
-        failed_in: None,
-        restless: false,
-    }
+    // Both lists are in order of name.
+    let mut present = members.iter().filter_map(|member| member.slot).peekable();
+    let absent = records.iter().zip(entries).enumerate().filter(|(slot, _)| present.next_if_eq(slot).is_none());
+    let absent = absent.map(|(slot, (record, entry))| Absentee {
+        slot,
+        record: Cow::Borrowed(record),
+        entry: Entry { flight: None, ..entry },
+    });
+    Fleet { roster: roster.map(Arc::as_ref), absent: absent.collect(), members }
 }

@@ -6,11 +6,10 @@ use crate::api::status::WaitReason;
 use crate::api::strategy::Stage;
 use crate::model::ledger::{Back, Cause, Flight, Purpose, Standing, Step};
 use crate::model::proof::Excuse;
-use crate::model::{Blocked, Operation, OperationId, OperationPhase, STALE_STATUS, SyncStatus, Target};
+use crate::model::{Blocked, OperationId, STALE_STATUS, SyncStatus, Target};
 
 use super::Planner;
-use super::health::NEXT_COMPARISON;
-use super::member::Member;
+use super::evidence::{NEXT_COMPARISON, Running, SyncProgress};
 use super::output::aside;
 use super::steps::Steps;
 
@@ -50,9 +49,8 @@ impl<'a> Planner<'a> {
     }
 
     /// An operation of this rollout's, of any run, that has not ended.
-    pub(super) fn own_running(&self, i: usize) -> Option<&'a Operation> {
-        let operation = self.members[i].app.operation.as_ref();
-        operation.filter(|op| !op.has_ended() && op.id.as_ref().is_some_and(|id| id.rollout == self.uid))
+    pub(super) fn own_running(&self, i: usize) -> Option<Running<'a>> {
+        self.members[i].running_for(&self.uid)
     }
 
     pub(super) fn set_step(&mut self, i: usize, step: Step) {
@@ -62,12 +60,17 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn judge_flights(&mut self) {
-        let active = self.is_active();
+        let (active, guards) = (self.is_active(), self.guards_against_emptying());
+        let unreachable = self.unreachable();
         for i in 0..self.members.len() {
             let member = &mut self.members[i];
             if active && member.enrolled {
                 member.entry.was_synced |= member.status == SyncStatus::Synced;
-                member.note_vouching();
+                member.entry.vouches = member.vouches_now();
+                // Once the branch has moved on, only a dry run could tell.
+                if let Some(contents) = member.compared_contents().filter(|_| guards && member.is_pending()) {
+                    member.entry.proof.contents = contents;
+                }
             }
             match member.entry.flight {
                 Some(_) if member.cluster.is_none() => member.entry.flight = None,
@@ -80,35 +83,35 @@ impl<'a> Planner<'a> {
             }
             let entry = &self.members[i].entry;
             if active && entry.standing == Standing::Done && !entry.late {
-                self.watch_done(i);
+                self.watch_done(i, unreachable.contains(&i));
             }
         }
     }
 
     fn judge(&mut self, i: usize) {
-        if self.was_misjudged(i) {
+        if self.members[i].needs_a_sync_after_all(self.run_number()) {
             // One that was admitted for a sync has passed the stage's gates, and keeps its slot.
             let entry = &mut self.members[i].entry;
             let flight = entry.flight.filter(|_| entry.attempt > 0);
             entry.flight = flight.map(|flight| Flight { step: Step::Queued, ..flight });
-            return self.members[i].note_vouching();
+            self.members[i].entry.vouches = self.members[i].vouches_now();
+            return;
         }
         let verdict = self.follow_operation(i).unwrap_or(Verdict::Going);
         let member = &mut self.members[i];
-        let Some(flight) = &mut member.entry.flight else {
+        let Some(mut flight) = member.entry.flight else {
             return;
         };
-        flight.turned_synced |=
-            member.status == SyncStatus::Synced || member.app.seen.synced_until > Some(flight.since);
-        let flight = *flight;
-        // The spec may have lost its second source before Argo CD began the sync, which then brings anything.
-        let is_astray = flight.purpose == Purpose::Rollback && !member.can_return();
+        flight.turned_synced |= member.has_been_synced_since(Some(flight.since));
+        member.entry.flight = Some(flight);
+        // The spec may have been edited before Argo CD began the sync, which then brings anything.
+        let cannot_arrive = flight.purpose == Purpose::Rollback && !member.can_return();
         let verdict = match (verdict, flight.step) {
             (failed @ Verdict::Failed(_), _) => failed,
             // `launch` has the word on a sync that may still have to be written.
             (_, Step::Admitted { .. }) => return,
-            (_, Step::Settling) if is_astray => return member.entry.flight = None,
-            (verdict, _) if is_astray => verdict,
+            (_, Step::Settling) if cannot_arrive => return member.entry.flight = None,
+            (verdict, _) if cannot_arrive => verdict,
             (verdict, step) => match self.drive_steps(i, flight) {
                 Steps::Failed => Verdict::Failed(Cause::Workload),
                 Steps::Parked if step == Step::Settling => {
@@ -122,77 +125,79 @@ impl<'a> Planner<'a> {
         self.conclude_flight(i, verdict);
     }
 
-    /// It read Synced while Argo CD's view of its cluster trailed an earlier run's sync, and needs one after all.
-    fn was_misjudged(&self, i: usize) -> bool {
-        let member = &self.members[i];
-        let is_earlier = |operation: &Operation| {
-            operation.id.as_ref().is_some_and(|id| id.run < self.run_number()) && operation.target != member.target
-        };
-        member.entry.flight.is_some_and(|flight| flight.purpose == Purpose::Release && flight.step == Step::Settling)
-            && member.status == SyncStatus::OutOfSync
-            && member.reported() == member.target.as_ref()
-            && member.app.operation.as_ref().is_some_and(is_earlier)
-    }
-
     /// Moves the flight on to Syncing and Settling. Has a verdict while the operation is what it waits for.
     fn follow_operation(&mut self, i: usize) -> Option<Verdict> {
-        let member = &self.members[i];
-        let (flight, app, id) = (member.entry.flight?, member.app, self.operation_id(i));
-        let own = app.operation.as_ref().filter(|operation| operation.id.as_ref() == Some(&id));
-        if flight.step == Step::Settling {
-            return None;
-        }
-        if let Some(operation) = own.filter(|operation| operation.phase != OperationPhase::Succeeded) {
-            self.set_step(i, Step::Syncing);
-            return Some(self.judge_operation(i, operation));
-        }
-        if app.is_busy() {
-            self.wait_for_other_operation(i);
-            return None;
-        }
-        // With no operation since the one before, or no version missed, ours was never written.
-        let untouched = member.awaits_its_request();
-        let witnessed = matches!(flight.step, Step::Admitted { .. }) && app.seen.unbroken_since < flight.since;
+        let flight = self.members[i].entry.flight.filter(|flight| flight.step != Step::Settling)?;
         let destination = self.destination(i, flight.purpose);
-        let arrived = own.is_some() || (!untouched && member.was_synced_for_us(destination.as_ref()));
-        if !arrived && (untouched || witnessed) && app.seen.last_own.as_ref() != Some(&id) {
-            return None;
+        match self.members[i].sync_progress(flight, &self.operation_id(i), destination.as_ref()) {
+            SyncProgress::Unsent => return None,
+            SyncProgress::Behind => {
+                self.wait_for_other_operation(i);
+                return None;
+            }
+            SyncProgress::Running(running) => {
+                self.set_step(i, Step::Syncing);
+                return Some(self.judge_operation(i, running));
+            }
+            SyncProgress::Failed => {
+                self.set_step(i, Step::Syncing);
+                return Some(Verdict::Failed(Cause::Sync));
+            }
+            SyncProgress::Arrived => {
+                let entry = &mut self.members[i].entry;
+                (entry.unsettled, entry.proof.lost_sync) = (false, false);
+                entry.vouches |= matches!(flight.purpose, Purpose::Release | Purpose::CatchUp);
+            }
+            SyncProgress::Replaced => {}
         }
-        let entry = &mut self.members[i].entry;
-        entry.unsettled &= !arrived;
-        entry.vouches |= arrived && matches!(flight.purpose, Purpose::Release | Purpose::CatchUp);
         self.set_step(i, Step::Settling);
         self.reopen_overdue_rollback(i);
         None
     }
 
-    pub(super) fn judge_operation(&mut self, i: usize, operation: &Operation) -> Verdict {
-        let name = &self.members[i].app.name;
-        match (operation.phase, operation.blocked) {
-            (OperationPhase::Failed, _) => return Verdict::Failed(Cause::Sync),
-            (_, Some(Blocked::PruneConfirmation)) => self.wait_in_flight(i, WaitReason::PruneConfirmation, || {
-                format!("waits for a person to confirm pruning: argocd app confirm-deletion {name}")
+    fn judge_operation(&mut self, i: usize, running: Running<'_>) -> Verdict {
+        if let Some(blocked) = running.blocked {
+            return self.wait_while_blocked(i, blocked);
+        }
+        // Whatever has stopped the clock, such as a drain, is what it waits for.
+        if self.members[i].entry.flight.is_some_and(|flight| flight.held.is_none()) {
+            self.wait_in_flight(i, WaitReason::Sync, || format!("is syncing{}", aside(running.message)));
+        }
+        Verdict::Going
+    }
+
+    pub(super) fn wait_while_blocked(&mut self, i: usize, blocked: Blocked) -> Verdict {
+        let hint = self.confirm_hint(i);
+        match blocked {
+            Blocked::PruneConfirmation => self.wait_in_flight(i, WaitReason::PruneConfirmation, || {
+                format!("waits for a person to confirm pruning: {hint}")
             }),
-            (_, Some(Blocked::SyncWindow)) => self.wait_in_flight(i, WaitReason::Window, || {
+            Blocked::SyncWindow => self.wait_in_flight(i, WaitReason::Window, || {
                 "is held by its project's sync window, and goes on when that opens".to_owned()
             }),
-            // Whatever has stopped the clock, such as a drain, is what it waits for.
-            (_, None) if self.members[i].entry.flight.is_some_and(|flight| flight.held.is_some()) => {
-                return Verdict::Going;
-            }
-            (_, None) => {
-                self.wait_in_flight(i, WaitReason::Sync, || format!("is syncing{}", aside(&operation.message)));
-                return Verdict::Going;
-            }
         }
         Verdict::Held
     }
 
     pub(super) fn wait_for_other_operation(&mut self, i: usize) {
-        let name = &self.members[i].app.name;
+        let hint = self.terminate_hint(i);
         self.wait_in_flight(i, WaitReason::OtherOperation, || {
-            format!("waits for another operation to end; to end it: argocd app terminate-op {name}")
+            format!("waits for another operation to end; to end it: {hint}")
         });
+    }
+
+    pub(super) fn terminate_hint(&self, i: usize) -> String {
+        format!("argocd app terminate-op {}", self.qualified_name(i))
+    }
+
+    pub(super) fn confirm_hint(&self, i: usize) -> String {
+        format!("argocd app confirm-deletion {}", self.qualified_name(i))
+    }
+
+    /// Without the namespace, `argocd` looks for the app in its own.
+    fn qualified_name(&self, i: usize) -> String {
+        let namespace = self.snapshot.rollout.metadata.namespace.as_deref().unwrap_or_default();
+        format!("{namespace}/{}", self.members[i].app.name)
     }
 
     /// Names a flight as what the rollout waits for. One on the side holds nothing up, so it is not named.
@@ -215,6 +220,7 @@ impl<'a> Planner<'a> {
         let stage = self.stage_of(i);
         let (limit, now) = (stage.progress_deadline, self.now);
         let member = &mut self.members[i];
+        let watched_since = member.watched_since();
         let Some(flight) = &mut member.entry.flight else {
             return;
         };
@@ -233,7 +239,7 @@ impl<'a> Planner<'a> {
                 let is_overdue = matches!(member.entry.back, Back::Failed(_));
                 // Health is timed anew after a restart, and an outage of echelon's must not fail a sound app.
                 let grace = limit.min(stage.min_healthy + STALE_STATUS + NEXT_COMPARISON);
-                let deadline = (flight.since + limit).max(member.app.seen.unbroken_since + grace);
+                let deadline = (flight.since + limit).max(watched_since + grace);
                 if !is_overdue && self.out.reached(deadline) {
                     self.fail_app(i, Cause::Deadline);
                 }
@@ -248,8 +254,12 @@ impl<'a> Planner<'a> {
         };
         member.entry.unsettled &= member.newly_synced_to().is_none();
         match flight.purpose {
-            Purpose::Release if member.was_only_unmarked() => member.entry.standing = Standing::Unchanged,
+            Purpose::Release if member.never_left_good() => member.entry.standing = Standing::Unchanged,
             Purpose::Release | Purpose::CatchUp => member.entry.standing = Standing::Done,
+            // Its old version runs, but in the place that the release moved it to.
+            Purpose::Rollback if !member.placement.agrees_with(member.placements().good) => {
+                member.entry.back = Back::NoTarget
+            }
             Purpose::Rollback => member.entry.back = Back::Returned,
             Purpose::Join | Purpose::Repair | Purpose::Earlier => {}
         }
@@ -259,17 +269,5 @@ impl<'a> Planner<'a> {
             self.status.stages[at].done_at = Some(self.now);
             self.begin_watch(i, excuse);
         }
-    }
-}
-
-impl Member<'_> {
-    /// It was in doubt only for a claim that no sync followed, so it has proved nothing.
-    fn was_only_unmarked(&self) -> bool {
-        let has_rested = self.app.operation.as_ref().is_none_or(|operation| {
-            operation.phase == OperationPhase::Succeeded
-                && operation.target.is_some()
-                && operation.target != self.target
-        });
-        self.entry.attempt == 0 && has_rested && !self.is_unproven()
     }
 }

@@ -1,52 +1,30 @@
 //! Syncs outside the stages: apps that join, clusters that catch up, and drift.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 
 use crate::api::spec::Drift;
-use crate::api::status::{Concern, StageState};
+use crate::api::status::{Concern, StageState, StageStatus};
 use crate::model::SyncStatus;
 use crate::model::ledger::{Back, Deferral, Purpose, Standing, Step};
 
 use super::Planner;
-use super::link::Targets;
+use super::member::{Member, is_at_ease};
 use super::outlook::Outlook;
-use super::release::quiet_at;
 
 const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(30);
 /// An app that stays Synced this long after a repair starts again from the first backoff.
 const LONGEST_BACKOFF: TimeDelta = TimeDelta::minutes(30);
 
 impl Planner<'_> {
-    /// Writes new apps into the roster, and marks those that have missed their turn.
-    pub(super) fn enrol(&mut self) {
-        if self.status.run.is_none() {
-            return;
-        }
-        let has_opened = !self.is_active() || self.status.stages.iter().any(|stage| stage.state != StageState::Pending);
-        let arrivals =
-            self.members.iter().filter(|member| !member.enrolled).map(|member| member.app.seen.sources_since);
-        // They may come with a template edit that has yet to reach the other apps.
-        if quiet_at(arrivals).is_some_and(|quiet| self.out.reached(quiet)) {
-            let mut targets = Targets::default();
-            for member in self.members.iter_mut().filter(|member| !member.enrolled) {
-                member.enrolled = true;
-                member.target = targets.of(&member.record.sources, &self.release.pins);
-                (member.entry.newcomer, member.entry.late) = (has_opened, has_opened);
-            }
-            self.roster_changed = true;
-        }
-        self.mark_missed_turns();
-    }
-
-    fn mark_missed_turns(&mut self) {
+    pub(super) fn mark_missed_turns(&mut self) {
         let active = self.is_active();
         for member in self.members.iter_mut().filter(|member| member.is_pending() && member.entry.flight.is_none()) {
             let turn_is_ahead =
                 active && member.first.is_some_and(|first| self.status.stages[first].state == StageState::Pending);
             if turn_is_ahead {
-                member.entry.late &= member.entry.newcomer;
+                member.entry.late &= member.entry.newcomer || member.entry.proof.untried;
             } else if member.skipped || member.home.is_none() {
                 member.entry.late = member.enrolled;
             }
@@ -59,8 +37,7 @@ impl Planner<'_> {
         }
         // A stage may have opened in this very plan.
         self.mark_missed_turns();
-        let edited =
-            self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
+        let edited = self.members.iter().any(Member::calls_for_a_run);
         let may_join = !edited && !self.release.edited_since_good;
         let mut wanted: BTreeMap<usize, BTreeMap<usize, Purpose>> = BTreeMap::new();
         for i in 0..self.members.len() {
@@ -69,7 +46,12 @@ impl Planner<'_> {
             let Some(home) = member.home.filter(|_| is_free && !member.entry.has_failed()) else {
                 continue;
             };
-            let purpose = if member.entry.late && member.is_pending() {
+            let purpose = if member.entry.proof.untried {
+                self.out.note(Concern::Joining, Some(member), || {
+                    "it is a new app, so it waits for the next run".to_owned()
+                });
+                None
+            } else if member.entry.late && member.is_pending() {
                 self.latecomer_needs(i, home, edited, may_join)
             } else {
                 self.repair_due(i)
@@ -79,9 +61,49 @@ impl Planner<'_> {
                 wanted.entry(home).or_default().insert(i, purpose);
             }
         }
-        for (at, apps) in wanted {
+        if wanted.is_empty() {
+            return;
+        }
+        let (turns, fallen) = (self.turns_of_latecomers(&wanted), self.fallen_joiners());
+        for (at, mut apps) in wanted {
+            let tolerated = self.legs[at].stage.max_failures.of_or_zero(self.status.stages[at].quota as usize);
+            let is_in_doubt = self.is_active() && self.heavy_debtor_before(at + 1).is_some();
+            apps.retain(|&i, purpose| {
+                let member = &self.members[i];
+                let has_turn = turns.get(&member.site).is_none_or(|&first| at <= first);
+                let is_stopped = member.entry.newcomer && fallen > tolerated;
+                if is_stopped && *purpose != Purpose::Repair {
+                    let name = self.name().to_owned();
+                    self.out.note(Concern::Joining, Some(member), || {
+                        format!("more than maxFailures clusters have joined and failed: it waits until they recover, or echelon retry {name}")
+                    });
+                }
+                *purpose == Purpose::Repair || (has_turn && !is_stopped && !(is_in_doubt && *purpose == Purpose::CatchUp))
+            });
             self.admit_within_budgets(at, &apps);
         }
+    }
+
+    /// For each site, the earliest leg with an app that has yet to catch up. Those of later legs wait for it.
+    fn turns_of_latecomers(&self, wanted: &BTreeMap<usize, BTreeMap<usize, Purpose>>) -> BTreeMap<usize, usize> {
+        let mut turns = BTreeMap::new();
+        for (i, member) in
+            self.members.iter().enumerate().filter(|(_, member)| member.entry.late && member.is_in_play())
+        {
+            let Some(home) = member.home else { continue };
+            let has_nothing = member.is_pending() && member.entry.attempt == 0 && member.deployed().is_none();
+            let is_wanted = wanted.get(&home).is_some_and(|apps| apps.contains_key(&i));
+            if is_wanted || has_nothing || member.entry.flight.is_some() || member.is_a_fallen_latecomer() {
+                turns.entry(member.site).and_modify(|first: &mut usize| *first = home.min(*first)).or_insert(home);
+            }
+        }
+        turns
+    }
+
+    /// How many clusters have joined, failed, and not recovered.
+    pub(super) fn fallen_joiners(&self) -> usize {
+        let fallen = self.members.iter().filter(|member| member.entry.newcomer && member.is_a_fallen_latecomer());
+        fallen.map(|member| member.site).collect::<BTreeSet<_>>().len()
     }
 
     /// Each needs a slot in its last stage and in the one under way. A repair also needs one in the stage that took it.
@@ -98,7 +120,8 @@ impl Planner<'_> {
             let fits = places.clone().all(|(at, group)| {
                 slots.entry(at).or_insert_with(|| self.slots(at, &self.domain_sizes(&legs[at]))).has_room_for(group)
             });
-            if fits && self.window_is_open(i, purpose, home) {
+            let is_a_cure = purpose == Purpose::Repair && self.is_down(i);
+            if (fits || is_a_cure) && self.window_is_open(i, purpose, home) {
                 for (&at, slots) in &mut slots {
                     legs[at].group_at(site).into_iter().for_each(|group| slots.fill(group));
                 }
@@ -121,13 +144,26 @@ impl Planner<'_> {
     fn latecomer_needs(&mut self, i: usize, home: usize, edited: bool, may_join: bool) -> Option<Purpose> {
         let member = &self.members[i];
         let is_comparable = member.status == SyncStatus::OutOfSync && member.problem().is_none();
-        let good = self.destination(i, Purpose::Join).filter(|_| may_join);
+        let stage = &self.legs[home].stage.name;
+        let was_tried = self.release.good_stages.iter().flatten().any(|name| name == stage);
+        let is_tried = |status: &StageStatus| {
+            status.name == *stage && matches!(status.state, StageState::Passed | StageState::Unchanged)
+        };
+        let has_ended = self.has_succeeded() || self.status.stages[home].state.is_cleared();
+        // Its stage matched no cluster when the release went through, so nothing has passed its gates.
+        if member.entry.newcomer && has_ended && !self.is_halted() && !self.status.stages.iter().any(is_tried) {
+            self.members[i].entry.proof.untried = true;
+            self.out.plan_again();
+            return None;
+        }
+        let good = self.destination(i, Purpose::Join).filter(|_| may_join && was_tried);
         let lacks_good = member.entry.attempt == 0 && good.is_some() && member.deployed() != good.as_ref();
         let joins = (member.entry.newcomer && !self.has_succeeded()) || self.is_halted();
         if joins && lacks_good && is_comparable {
             return Some(Purpose::Join);
         }
-        let has_passed = self.has_succeeded() || (self.is_active() && self.status.stages[home].state.is_cleared());
+        let stands = self.has_succeeded() && self.release.good_pins.is_some();
+        let has_passed = stands || (self.is_active() && self.status.stages[home].state.is_cleared());
         if !has_passed || edited || member.target.is_none() {
             if member.entry.newcomer && member.entry.attempt == 0 && is_comparable {
                 let cure = if self.is_active() {
@@ -158,7 +194,7 @@ impl Planner<'_> {
             return None;
         }
         let repair = member.entry.repair;
-        let is_calm = repair.is_some_and(|repair| member.app.seen.status_since >= repair.at + LONGEST_BACKOFF);
+        let is_calm = repair.is_some_and(|repair| member.status_changed_at() >= repair.at + LONGEST_BACKOFF);
         // Syncing what an unfinished run left behind would give that release another go, in the next run too.
         let is_left_over = self.is_halted() || (member.is_pending() && !self.has_succeeded());
         let is_safe = member.deployed().is_some() && !(is_left_over && member.is_unproven());
@@ -172,5 +208,12 @@ impl Planner<'_> {
         let backoff =
             |repair: Deferral| (FIRST_BACKOFF * (1 << repair.attempts.saturating_sub(1).min(6))).min(LONGEST_BACKOFF);
         repair.is_none_or(|repair| self.out.reached(repair.at + backoff(repair))).then_some(Purpose::Repair)
+    }
+}
+
+impl Member<'_> {
+    fn is_a_fallen_latecomer(&self) -> bool {
+        let has_recovered = is_at_ease(self.app) && self.sync_trouble().is_none() && self.deployed().is_some();
+        self.entry.late && self.entry.has_failed() && !self.skipped && !has_recovered
     }
 }

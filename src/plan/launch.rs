@@ -10,6 +10,7 @@ use super::Planner;
 use super::judge::Verdict;
 use super::outlook::Outlook;
 use super::output::clock;
+use super::windows::Closed;
 
 /// Each costs the status two bytes that do not compress, until its operation is seen. A fleet of
 /// more than ten times this may have a tenth of its apps unconfirmed, or its plans would multiply.
@@ -52,7 +53,7 @@ impl Planner<'_> {
                 siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(self.members.len() / 10);
             if sibling_failed || self.is_called_off(i, flight.purpose) {
                 self.call_off(i);
-            } else if self.members[i].app.seen.last_own == Some(self.operation_id(i)) {
+            } else if self.members[i].has_carried(&self.operation_id(i)) {
                 // A request that was given up for lost has landed after all.
                 self.set_step(i, Step::Syncing);
                 self.out.plan_again();
@@ -106,6 +107,11 @@ impl Planner<'_> {
             || !member.is_in_play()
             || member.is_drained(self.stage_of(i))
             || self.destination(i, purpose).is_none_or(|target| !member.can_be_pinned_to(&target))
+            || match purpose {
+                Purpose::Rollback => !member.can_return(),
+                Purpose::Repair => member.would_move(),
+                _ => member.is_redirected(),
+            }
     }
 
     fn call_off(&mut self, i: usize) {
@@ -130,17 +136,19 @@ impl Planner<'_> {
         if self.members[i].app.is_busy() {
             if flight.purpose == Purpose::Rollback || self.members[i].waits_at_a_step() {
                 self.terminate(i);
-            } else if let Some(earlier) = self.own_running(i).filter(|op| op.blocked.is_some()) {
+            } else if let Some(blocked) = self.own_running(i).and_then(|earlier| earlier.blocked) {
                 // The wait is named with the deadline from before the clock stops.
                 if flight.held.is_none() {
                     self.out.plan_again();
                 }
-                return Some(self.judge_operation(i, earlier));
+                return Some(self.wait_while_blocked(i, blocked));
             }
             self.wait_for_other_operation(i);
             return Some(Verdict::Going);
         }
-        if flight.purpose == Purpose::Rollback && self.was_synced_back(i) {
+        // A sync of this run may have returned it already, and a skip cut the wait for its health short.
+        let (member, id) = (&self.members[i], self.operation_id(i));
+        if flight.purpose == Purpose::Rollback && member.was_synced_in_run(&id, member.record.good.as_ref()) {
             self.members[i].entry.unsettled = false;
             self.set_step(i, Step::Settling);
             self.out.plan_again();
@@ -181,27 +189,32 @@ impl Planner<'_> {
         if !has_turn || !self.window_is_open(i, flight.purpose, self.leg_of(i)) {
             return Some(Verdict::Held);
         }
+        if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp)
+            && let Some(verdict) = self.hold_if_emptying(i)
+        {
+            return Some(verdict);
+        }
+        if self.members[i].app.is_in_a_dry_run() {
+            self.terminate(i);
+            self.wait_in_flight(i, WaitReason::Sync, || "waits for a dry run to end".to_owned());
+            return Some(Verdict::Going);
+        }
         (!self.claim_clone_sets(i, flight)).then_some(Verdict::Going)
-    }
-
-    /// A sync of this run has returned it already, and a skip cut the wait for its health short.
-    fn was_synced_back(&self, i: usize) -> bool {
-        let member = &self.members[i];
-        let id = member.app.operation.as_ref().and_then(|operation| operation.id.as_ref());
-        id.is_some_and(|id| id.rollout == self.uid && id.run == self.run_number())
-            && member.was_synced_for_us(member.record.good.as_ref())
     }
 
     fn start_sync(&mut self, i: usize, purpose: Purpose) {
         let member = &mut self.members[i];
+        let step = member.step_before_request();
         let Some(flight) = &mut member.entry.flight else {
             return;
         };
         flight.since += flight.held.take().map(|held| self.now - held).unwrap_or_default();
-        flight.step = Step::Admitted { before: member.app.operation_mark() };
+        flight.step = step;
         flight.began_synced = member.status == SyncStatus::Synced;
         flight.turned_synced = flight.began_synced;
         member.entry.unsettled |= purpose != Purpose::Repair;
+        member.entry.proof.bystander = false;
+        member.entry.proof.placed |= matches!(purpose, Purpose::Release | Purpose::CatchUp | Purpose::Join);
         self.out.store_first = true;
         self.request(i, purpose);
     }
@@ -212,7 +225,7 @@ impl Planner<'_> {
         };
         let (app, id) = (self.members[i].app.clone(), self.operation_id(i));
         let (prune, retry) = (self.strategy.prune, self.strategy.retry.clone());
-        self.out.effects.push(Effect::Sync(SyncRequest { app, id, target, prune, retry }));
+        self.out.effects.push(Effect::Sync(SyncRequest { app, id, purpose, target, prune, retry }));
         self.wait_in_flight(i, WaitReason::Sync, || "is syncing".to_owned());
         self.conclude_flight(i, Verdict::Going);
     }
@@ -220,7 +233,8 @@ impl Planner<'_> {
     /// The admission is stored and no operation of ours has shown. The app's version guards the repeat.
     fn request_again(&mut self, i: usize, flight: Flight) {
         let member = &self.members[i];
-        let (is_busy, is_unknown) = (member.app.is_busy(), member.status == SyncStatus::Unknown);
+        let (is_busy, is_unknown) =
+            (member.app.is_busy() || member.app.is_in_a_dry_run(), member.status == SyncStatus::Unknown);
         let allowed = self.may_act(flight.purpose)
             && !self.is_called_off(i, flight.purpose)
             && (!is_unknown || flight.purpose == Purpose::Rollback)
@@ -249,23 +263,31 @@ impl Planner<'_> {
         }
     }
 
-    /// A sync requested in a closed project window would start by itself later, so those hold every sync.
     pub(super) fn window_is_open(&mut self, i: usize, purpose: Purpose, at: usize) -> bool {
-        let member = &self.members[i];
-        let Some(cluster) = member.cluster else {
-            return false;
-        };
         let obeys_stage = match purpose {
             Purpose::Release => !self.run().is_some_and(|run| run.expedited),
-            Purpose::CatchUp => !(member.entry.newcomer && self.has_succeeded()),
+            Purpose::CatchUp => !(self.members[i].entry.newcomer && self.has_succeeded()),
             Purpose::Repair => true,
             Purpose::Join | Purpose::Rollback | Purpose::Earlier => false,
         };
-        let windows = if obeys_stage { &self.legs[at].stage.windows[..] } else { &[] };
-        let by_stage = self.calendar.stage_closed(windows, cluster);
-        let Some(closed) =
-            by_stage.or_else(|| self.calendar.project_closed(self.snapshot.projects, member.app, cluster))
-        else {
+        self.is_open(i, purpose, obeys_stage.then_some(at))
+    }
+
+    /// An operation requested in a closed project window would start by itself later, so those hold every one.
+    /// A window's `manualSync` is a way round for people, so only a rollback and an expedited run take it.
+    pub(super) fn project_window(&mut self, i: usize, purpose: Purpose) -> Option<Closed> {
+        let is_expedited = purpose == Purpose::Release && self.run().is_some_and(|run| run.expedited);
+        let (member, is_manual) = (&self.members[i], purpose == Purpose::Rollback || is_expedited);
+        self.calendar.project_closed(self.snapshot.projects, member.app, member.cluster?, is_manual)
+    }
+
+    /// By its project's windows, and by those of this leg.
+    pub(super) fn is_open(&mut self, i: usize, purpose: Purpose, leg: Option<usize>) -> bool {
+        let Some(cluster) = self.members[i].cluster else {
+            return false;
+        };
+        let by_stage = leg.and_then(|at| self.calendar.stage_closed(&self.legs[at].stage.windows, cluster));
+        let Some(closed) = by_stage.or_else(|| self.project_window(i, purpose)) else {
             return true;
         };
         if let Some(until) = closed.until {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::strategy::Strategy;
 use crate::api::validate::limits::STAGES;
-use crate::model::{App, Clusters, Pins, Roster, Sources, Target, fingerprint, is_skipped};
+use crate::model::{App, Clusters, Pins, Placement, Record, Roster, Sources, Target, fingerprint, is_skipped};
 
 #[derive(Debug, PartialEq)]
 pub struct Link {
@@ -12,6 +12,8 @@ pub struct Link {
     pub slot: Option<usize>,
     /// Its cluster's position among all clusters.
     pub site: Option<usize>,
+    pub is_a_namesake: bool,
+    pub placement: Placement,
     pub is_claimed: bool,
     pub is_skipped: bool,
     /// Its record's sources at the roster's pins.
@@ -53,15 +55,21 @@ impl<'a> Linker<'a> {
 
     /// `None` for an app that is none of the rollout's business.
     pub fn link(&mut self, app: &App) -> Option<Link> {
-        let known = self.roster.and_then(|roster| {
+        let named = self.roster.and_then(|roster| {
             let slot = roster.position(&app.name)?;
-            Some((slot, roster.records.get(slot).filter(|record| record.uid == uid_mark(app))?))
+            Some((slot, roster.records.get(slot)?))
         });
         let is_claimed = app.is_claimed_by(&self.strategy.claim);
-        if !is_claimed && known.is_none() {
+        if !is_claimed && named.is_none() {
             return None;
         }
         let (site, cluster) = self.clusters.find(&app.destination).unzip();
+        let placement = Placement::of(app, cluster.map(Arc::as_ref));
+        let is_on_its_cluster = |record: &Record| match record.placements {
+            Some(placements) => placements.fixed.cluster == placement.cluster || cluster.is_none(),
+            None => cluster.is_some_and(|cluster| cluster.name == record.cluster),
+        };
+        let known = named.filter(|(_, record)| record.uid == uid_mark(app) || is_on_its_cluster(record));
         let sources = known.map_or(&app.sources, |(_, record)| &record.sources);
         let selections = self.strategy.stages.iter().map(|stage| {
             cluster.is_some_and(|cluster| stage.clusters.matches(&cluster.labels))
@@ -70,6 +78,8 @@ impl<'a> Linker<'a> {
         Some(Link {
             slot: known.map(|(slot, _)| slot),
             site,
+            is_a_namesake: known.is_some_and(|(_, record)| record.uid != uid_mark(app)),
+            placement,
             is_claimed,
             is_skipped: is_skipped(&app.labels) || cluster.is_some_and(|cluster| is_skipped(&cluster.labels)),
             target: self.roster.and_then(|roster| self.targets.of(sources, &roster.pins)),

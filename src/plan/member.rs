@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::api::strategy::Stage;
-use crate::model::ledger::{Cause, Entry, Flight, Standing, Step};
-use crate::model::{App, Cluster, Health, OperationPhase, Record, SyncStatus, Target, WorkloadKind};
+use crate::model::ledger::{Entry, Standing};
+use crate::model::{App, Cluster, Health, Placement, Record, SyncStatus, Target, WorkloadKind};
 
 use super::link::StageSet;
 
@@ -18,6 +18,10 @@ pub struct Member<'a> {
     pub slot: Option<usize>,
     /// False for a new app until it is written into the roster.
     pub enrolled: bool,
+    /// Its record is that of an earlier Application of the same name, on the same cluster.
+    pub is_a_namesake: bool,
+    /// Where its spec points now.
+    pub placement: Placement,
     pub record: Cow<'a, Record>,
     pub entry: Entry,
     /// Where the latest run takes it. `None` if one of its sources has no pin.
@@ -77,79 +81,24 @@ impl<'a> Member<'a> {
         self.app.health == Health::Suspended && has_steps(self.app)
     }
 
-    /// The target that Argo CD last compared it with.
-    pub fn reported(&self) -> Option<&'a Target> {
-        self.app.comparison.target.as_ref()
+    /// Its sources or its placement are not those that the run fixed for it.
+    pub fn is_edited(&self) -> bool {
+        (self.app.problem.is_none() && self.app.sources != self.record.sources) || self.is_redirected()
     }
 
-    pub fn is_synced_at(&self, target: Option<&Target>) -> bool {
-        self.status == SyncStatus::Synced && target.is_some() && self.reported() == target
+    /// Its placement is not the one that the run fixed for it.
+    pub fn is_redirected(&self) -> bool {
+        self.app.problem.is_none() && !self.placement.agrees_with(self.placements().fixed)
     }
 
-    pub fn sources_changed(&self) -> bool {
-        self.app.problem.is_none() && self.app.sources != self.record.sources
+    /// Only a new run can bring it what its spec now says.
+    pub fn calls_for_a_run(&self) -> bool {
+        self.enrolled && self.home.is_some() && (self.is_edited() || (self.entry.proof.untried && self.is_in_play()))
     }
 
     /// Argo CD would render a `ref` source with the values of whatever the spec's one source names.
     pub fn can_be_pinned_to(&self, target: &Target) -> bool {
         !target.sources.has_ref() || self.app.sources.is_multiple() || self.app.problem.is_some()
-    }
-
-    /// Where a successful full sync has taken it since its record was written.
-    pub fn newly_synced_to(&self) -> Option<&'a Target> {
-        let sync = self.app.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark);
-        sync.map(|sync| &sync.target)
-    }
-
-    pub fn deployed(&self) -> Option<&Target> {
-        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| !self.entry.unsettled)
-    }
-
-    /// It runs something that no successful run has left it at.
-    pub fn is_unproven(&self) -> bool {
-        self.entry.marked || self.record.good.is_none() || self.deployed() != self.record.good.as_ref()
-    }
-
-    /// Someone else's full sync to this target is its last operation, and it worked.
-    pub fn was_synced_for_us(&self, target: Option<&Target>) -> bool {
-        let operation = self.app.operation.as_ref();
-        operation.is_some_and(|op| {
-            op.phase == OperationPhase::Succeeded && op.target.is_some() && op.target.as_ref() == target
-        })
-    }
-
-    /// Its sync is admitted, and no operation has shown since: the request is on its way, or was never sent.
-    pub fn awaits_its_request(&self) -> bool {
-        let is_unseen = |flight: Flight| match flight.step {
-            Step::Admitted { before } => before == self.app.operation_mark(),
-            _ => false,
-        };
-        self.entry.flight.is_some_and(is_unseen)
-    }
-
-    /// Its last operation is echelon's, and failed: it may have applied a part.
-    pub fn failed_for_us(&self) -> bool {
-        self.app.operation.as_ref().is_some_and(|op| op.id.is_some() && op.phase == OperationPhase::Failed)
-    }
-
-    /// Argo CD has compared it with neither its deployed target nor the run's.
-    pub fn reports_another_release(&self) -> bool {
-        self.reported().is_some_and(|at| Some(at) != self.target.as_ref() && Some(at) != self.deployed())
-    }
-
-    /// OutOfSync at a target where it had been Synced, with no sync since.
-    pub fn has_drifted(&self) -> bool {
-        let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
-            return false;
-        };
-        let rested = self.app.seen.rested_at.as_ref() == Some(reported);
-        rested || (self.entry.was_synced && !self.app.is_busy() && self.deployed() == Some(reported))
-    }
-
-    /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.
-    pub fn went_silent(&self) -> bool {
-        let hung = self.entry.standing == Standing::Failed(Cause::Deadline) && self.entry.unsettled;
-        hung && self.status == SyncStatus::Unknown && !self.app.fails_to_render()
     }
 
     /// It failed in a stage, as opposed to while it caught up.

@@ -3,10 +3,12 @@
 //! A plan joins the apps with what the run has stored about them ([`fleet`]), lays the stages over
 //! them ([`layout`]), and then takes the steps of [`Planner::decide`] in order. Each step is a file.
 
+mod arrivals;
 mod budget;
 mod checks;
 mod choose;
 mod deletion;
+mod dry_runs;
 mod evidence;
 mod failure;
 mod fleet;
@@ -23,6 +25,7 @@ mod memo;
 mod outlook;
 mod output;
 mod pins;
+mod recovery;
 mod release;
 mod report;
 mod requests;
@@ -108,6 +111,7 @@ pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
         pins_may_be_reverted: false,
         members: fleet.members,
         absent: fleet.absent,
+        stored_records: roster.map_or(0, |roster| roster.records.len()),
         calendar: Calendar::new(now),
         out,
     };
@@ -132,18 +136,17 @@ struct Planner<'a> {
     /// An app was found unchanged only at a later revision, so one that still reports the pin may be stale.
     pins_may_be_reverted: bool,
     members: Vec<Member<'a>>,
-    /// The stored entries, in which only those of apps that are gone still matter.
-    absent: Vec<ledger::Entry>,
+    absent: Vec<fleet::Absentee<'a>>,
+    /// How many records the stored roster has.
+    stored_records: usize,
     calendar: Calendar,
     out: Output,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn decide(&mut self, has_roster: bool) {
         let was_active = self.is_active();
-        if !has_roster && self.status.run.is_some() {
-            self.rebuild_roster();
-        }
+        self.recover(has_roster);
         self.find_bypass();
         self.notice_edit();
         self.enrol();
@@ -192,6 +195,15 @@ impl Planner<'_> {
     /// Paused or stalled: it only watches and reports.
     fn only_watches(&self) -> bool {
         self.paused || self.stall.is_some()
+    }
+
+    /// The apps that some stage selects, and that are not skipped.
+    fn covered(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| member.home.is_some() && !member.skipped)
+    }
+
+    fn covered_mut(&mut self) -> impl Iterator<Item = &mut Member<'a>> {
+        self.members.iter_mut().filter(|member| member.home.is_some() && !member.skipped)
     }
 
     fn name(&self) -> &str {

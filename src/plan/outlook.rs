@@ -1,16 +1,12 @@
 //! What an app, or a cluster, still needs in order to have the release.
 
-use chrono::TimeDelta;
-
 use crate::model::ledger::{Purpose, Standing, Step};
-use crate::model::{OperationPhase, STALE_STATUS, SyncStatus, Time};
+use crate::model::{STALE_STATUS, SyncStatus, Time};
 
 use super::Planner;
+use super::evidence::Need;
 use super::layout::Group;
-use super::member::{Member, is_at_ease};
-
-/// Argo CD's view of a cluster trails a sync by well under this.
-const CACHE_LAG: TimeDelta = TimeDelta::seconds(2);
+use super::member::Member;
 
 /// A cluster's outlook is the greatest of its apps'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,10 +51,7 @@ impl Planner<'_> {
     /// The outlook of an app that the run has not reached.
     pub(super) fn need(&mut self, i: usize) -> Outlook {
         let member = &self.members[i];
-        let Some(target) = &member.target else {
-            return Outlook::Unknown;
-        };
-        if member.problem().is_some() || member.status == SyncStatus::Unknown {
+        if member.target.is_none() || member.problem().is_some() || member.status == SyncStatus::Unknown {
             return Outlook::Unknown;
         }
         if member.app.is_busy() {
@@ -67,52 +60,27 @@ impl Planner<'_> {
         }
         if let Some(due) = self.refresh_due(member) {
             let stale =
-                member.status == SyncStatus::Stale && self.out.reached(member.app.seen.status_since + STALE_STATUS);
+                member.status == SyncStatus::Stale && self.out.reached(member.status_changed_at() + STALE_STATUS);
             self.out.reached(due);
             // Doubt that rests on a recent sync ends by itself.
-            self.out.reached(member.app.seen.operation_since + STALE_STATUS);
-            return if stale || self.out.is_silent(member.app) { Outlook::Unknown } else { Outlook::Unjudged };
+            self.out.reached(member.operated_at() + STALE_STATUS);
+            return if stale || self.out.is_silent(member) { Outlook::Unknown } else { Outlook::Unjudged };
         }
-        let arrived = member.was_synced_for_us(Some(target));
-        let unfinished = member.app.operation.as_ref().filter(|operation| {
-            operation.id.is_none() && (operation.phase == OperationPhase::Failed || operation.target.is_none())
-        });
-        let first_run = self.release.good_pins.is_none();
-        let is_suspect =
-            || member.is_unproven() || (first_run && arrived) || (unfinished.is_some() && !is_at_ease(member.app));
-        let has_pin = || arrived || member.entry.vouches || member.reported() == Some(target);
-        match member.status {
-            _ if arrived && member.newly_synced_to().is_some() => Outlook::Verify,
-            // Its run may have been superseded before it could count the failure.
-            _ if member.record.failed_in.is_some() || member.failed_for_us() => Outlook::Sync,
-            // Someone's sync that failed in a hook, or took a part, can leave it Synced with no trace in the history.
-            _ if unfinished.is_some_and(|operation| operation.target.as_ref() == Some(target)) => Outlook::Sync,
-            SyncStatus::Synced if is_suspect() && has_pin() => Outlook::Verify,
-            // Synced at a later commit, it may run something other than the release, and would prove that.
-            SyncStatus::Synced if is_suspect() => Outlook::Sync,
-            SyncStatus::Synced => Outlook::Unchanged,
-            // Only a later commit changes it.
-            _ if member.has_rested_at_pin() && !is_suspect() && unfinished.is_none() => {
-                self.out.plan_again();
+        match member.need() {
+            Need::Sync => Outlook::Sync,
+            Need::Verify => Outlook::Verify,
+            Need::Nothing => {
+                // It is OutOfSync at a later commit, which may supersede the run.
+                if member.status != SyncStatus::Synced {
+                    self.out.plan_again();
+                }
                 Outlook::Unchanged
             }
-            _ => Outlook::Sync,
         }
     }
 
-    /// From when a refresh would make its status tell of this release. `None` if it does already.
     fn refresh_due(&self, member: &Member<'_>) -> Option<Time> {
-        let (app, started) = (member.app, self.run()?.started_at);
-        let is_believed = member.reported() == member.target.as_ref() && !self.pins_may_be_reverted;
-        if member.status == SyncStatus::Stale || (!is_believed && !app.refreshed_since(started)) {
-            return Some(started);
-        }
-        // Synced may be from before its last sync: a revert reads so, and so does a release that is being rolled back.
-        let elsewhere = app.operation.as_ref().is_some_and(|operation| operation.target.as_ref() != member.reported());
-        let recent = self.now < app.seen.operation_since + STALE_STATUS;
-        let settled = app.seen.operation_since + CACHE_LAG;
-        let suspect = member.status == SyncStatus::Synced && recent && elsewhere;
-        (suspect && !app.refreshed_since(settled)).then_some(settled)
+        member.refresh_due(self.run()?.started_at, self.pins_may_be_reverted, self.now)
     }
 
     pub(super) fn refresh_if_due(&mut self, i: usize) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use chrono::{SecondsFormat, TimeDelta};
+use chrono::SecondsFormat;
 
 use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::{App, CheckKey, Effect, Event, EventKind, Observe, Time, WorkloadAction, WorkloadVerb};
@@ -14,9 +14,6 @@ const LISTED_OF_EACH_KIND: u32 = 5;
 const EVENTS_OF_EACH_KIND: usize = 5;
 const REFRESHES_AT_ONCE: usize = 256;
 const MESSAGE_LENGTH: usize = 400;
-
-/// After this long without an answer to a refresh, an app no longer holds up the others.
-pub const REFRESH_PATIENCE: TimeDelta = TimeDelta::seconds(30);
 
 pub struct Output {
     now: Time,
@@ -100,8 +97,8 @@ impl Output {
     }
 
     /// True if a refresh of the app has gone unanswered for too long.
-    pub fn is_silent(&mut self, app: &App) -> bool {
-        app.refresh_pending && self.reached(app.seen.refresh_since + REFRESH_PATIENCE)
+    pub fn is_silent(&mut self, member: &Member<'_>) -> bool {
+        member.falls_silent_at().is_some_and(|time| self.reached(time))
     }
 
     /// Since when status has named this wait.

@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
         let mut silent = 0;
         for i in self.in_turn().collect::<Vec<_>>() {
             let member = &self.members[i];
-            let (app, keys) = (member.app, member.app.sources.keys());
+            let keys = member.app.sources.keys();
             let is_usable = !member.skipped
                 && !member.entry.undone
                 && !member.drained_somewhere
@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
             if !is_usable || keys.iter().all(|key| probes.contains_key(key)) {
                 continue;
             }
-            if silent < SILENT_PROBES && self.out.is_silent(app) {
+            if silent < SILENT_PROBES && self.out.is_silent(member) {
                 silent += 1;
                 continue;
             }
@@ -69,7 +69,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn refresh_probes(&mut self, since: Time) {
         for i in self.probes().into_values() {
-            if !self.members[i].app.refreshed_since(since) {
+            if !self.members[i].was_refreshed_since(since) {
                 self.out.refresh(self.members[i].app);
             }
         }
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
         for (key, i) in self.probes().into_iter().filter(|(key, _)| !offered.contains_key(key)) {
             let member = &self.members[i];
             let since = if triggers.binary_search(&i).is_ok() { demand.noticed } else { demand.reported };
-            let is_fresh = member.app.refreshed_since(since.unwrap_or(Time::MIN_UTC));
+            let is_fresh = member.was_refreshed_since(since.unwrap_or(Time::MIN_UTC));
             if let Some(revision) = member.reported().and_then(|target| target.revision_of(key)).filter(|_| is_fresh) {
                 pins.insert(key.clone(), revision.clone());
                 continue;
@@ -92,7 +92,7 @@ impl<'a> Planner<'a> {
             if !is_fresh {
                 self.out.refresh(member.app);
             }
-            let cure = if self.out.is_silent(member.app) { NO_ANSWER } else { "" };
+            let cure = if self.out.is_silent(member) { NO_ANSWER } else { "" };
             self.out.wait(WaitReason::Refresh, Some(member.cluster_name()), None, || {
                 format!("asking Argo CD for the newest release, through app {}{cure}", member.app.name)
             });
@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
             let has_looked = |member: &&Member<'_>| {
                 member.entry.vouches
                     || member.reported() == member.target.as_ref()
-                    || member.app.refreshed_since(started)
+                    || member.was_refreshed_since(started)
             };
             let mut seen: BTreeSet<_> =
                 members().filter(has_looked).map(|member| member.record.sources.keys()).collect();

@@ -3,11 +3,11 @@
 use chrono::TimeDelta;
 
 use crate::api::status::{NextRun, Outcome, StageState, WaitReason};
-use crate::model::ledger::{Back, Standing};
+use crate::model::ledger::{Back, Entry, Standing};
 use crate::model::{Pins, SyncStatus, Target, Time};
 
 use super::Planner;
-use super::member::{Member, is_at_ease};
+use super::member::Member;
 use super::pins::Demand;
 
 const EDITS_PAUSE: TimeDelta = TimeDelta::seconds(2);
@@ -39,19 +39,26 @@ impl Planner<'_> {
 
     /// True if it started a run. `was_active` says that the strategy is still the last run's.
     pub(super) fn start_if_due(&mut self, was_active: bool) -> bool {
-        self.hold_if_evidence_is_gone();
+        let lacks_evidence = self.hold_if_evidence_is_gone();
         let requested = self.status.next_run.as_ref().is_some_and(|next| next.requested);
         let is_rolling_back = self.members.iter().any(|member| member.entry.back == Back::Due && member.is_in_play());
-        let is_held = self.run().is_some_and(|run| run.held) || is_rolling_back;
+        let is_held = self.run().is_some_and(|run| run.held) || is_rolling_back || lacks_evidence;
         if (is_held && !requested) || self.is_undoing() || self.members.is_empty() {
             return false;
         }
         let triggers: Vec<_> = (0..self.members.len()).filter(|&i| self.is_trigger(&self.members[i])).collect();
-        let is_edited =
-            self.members.iter().any(|member| member.enrolled && member.home.is_some() && member.sources_changed());
+        let is_edited = self.members.iter().any(Member::calls_for_a_run);
         let is_owed = self.status.run.is_none() || self.status.next_run.is_some();
         let is_offered = self.upstream_has_news();
-        let is_due = !triggers.is_empty() || is_owed || is_offered || (is_edited && self.has_succeeded());
+        // After a failure, an edit that is no trigger has put back what the apps run. A new app runs nothing yet.
+        let has_new_app = self.members.iter().any(|member| member.entry.proof.untried && member.calls_for_a_run());
+        let is_moved = self.covered().any(|member| member.enrolled && member.is_redirected() && member.would_move());
+        let is_due = !triggers.is_empty()
+            || is_owed
+            || is_offered
+            || has_new_app
+            || is_moved
+            || (is_edited && self.has_succeeded());
         if !is_due {
             return false;
         }
@@ -62,7 +69,7 @@ impl Planner<'_> {
         if self.stall.is_some() || !self.edits_have_stopped() {
             return false;
         }
-        if self.status.run.is_none() && self.record_fleet_at_rest() {
+        if self.status.run.is_none() && (self.record_fleet_at_rest() || (!requested && self.inherit_rollback())) {
             return false;
         }
         if self.paused {
@@ -97,7 +104,7 @@ impl Planner<'_> {
             return false;
         }
         let is_outside = match member.entry.standing {
-            Standing::Pending => member.entry.late || self.has_succeeded(),
+            Standing::Pending => member.entry.late || (self.has_succeeded() && self.release.good_pins.is_some()),
             // Once a latecomer has had the release, only a commit can be its fix.
             Standing::Failed(_) => member.entry.late && member.deployed() != member.target.as_ref(),
             Standing::Done | Standing::Unchanged => false,
@@ -107,8 +114,8 @@ impl Planner<'_> {
 
     fn edits_have_stopped(&mut self) -> bool {
         let first = self.status.run.is_none();
-        let edits = self.members.iter().filter(|member| first || member.sources_changed());
-        let Some(quiet) = quiet_at(edits.map(|member| member.app.seen.sources_since)) else {
+        let edits = self.members.iter().filter(|member| first || member.is_edited());
+        let Some(quiet) = quiet_at(edits.map(Member::edited_at)) else {
             return true;
         };
         let quiet = quiet.min(self.out.waiting_since(WaitReason::TemplateEdits, None) + EDITS_AT_MOST);
@@ -121,21 +128,12 @@ impl Planner<'_> {
 
     /// A fleet that is found Synced and Healthy is recorded as successful run 1.
     fn record_fleet_at_rest(&mut self) -> bool {
-        let covered = || self.members.iter().filter(|member| member.home.is_some() && !member.skipped);
-        let is_at_rest = |member: &Member<'_>| {
-            member.is_synced_at(member.reported()) && is_at_ease(member.app) && !member.app.is_busy()
+        let Some(pins) = self.pins_at_rest() else {
+            return false;
         };
-        if covered().next().is_none() || !covered().all(is_at_rest) {
-            return false;
-        }
-        // An app that reports an older commit may yet turn out to be changed by the newer one.
-        let pins = self.reported_pins();
-        if !covered().all(|member| member.reported() == Target::pinned(&member.app.sources, &pins).as_ref()) {
-            return false;
-        }
         let follows = self.upstream_run().map(|run| run.number);
         self.begin_run(pins, follows);
-        for member in self.members.iter_mut().filter(|member| member.home.is_some() && !member.skipped) {
+        for member in self.covered_mut() {
             (member.entry.standing, member.entry.was_synced) = (Standing::Unchanged, true);
         }
         for at in 0..self.legs.len() {
@@ -148,12 +146,26 @@ impl Planner<'_> {
         true
     }
 
+    /// An earlier rollout of these apps took a release back, and the branch may still hold it.
+    fn inherit_rollback(&mut self) -> bool {
+        let Some(member) = self.covered().find(|member| member.shows_a_rollback()) else {
+            return false;
+        };
+        let cause = format!(
+            "{} was rolled back before this rollout was made, so the release may be the same bad one",
+            member.title()
+        );
+        self.begin_run(self.reported_pins(), None);
+        self.hold(cause);
+        true
+    }
+
     fn demand(&self, triggers: &[usize]) -> Demand {
-        let seen = || triggers.iter().map(|&i| &self.members[i].app.seen);
+        let triggers = || triggers.iter().map(|&i| &self.members[i]);
         let owed = self.status.next_run.as_ref().map(|next| next.since);
         Demand {
-            noticed: owed.or(seen().map(|seen| seen.status_since).min()),
-            reported: owed.or(seen().map(|seen| seen.comparison_since).min()),
+            noticed: owed.or(triggers().map(Member::status_changed_at).min()),
+            reported: owed.or(triggers().map(Member::comparison_changed_at).min()),
         }
     }
 
@@ -168,28 +180,33 @@ impl Planner<'_> {
             || self.failed_apps().any(|(_, member)| member.status == SyncStatus::OutOfSync && !member.skipped)
     }
 
-    /// With the failed apps gone, nothing can tell a fix from an unrelated commit.
-    fn hold_if_evidence_is_gone(&mut self) {
-        let is_gone =
-            self.absent.iter().any(|entry| entry.has_failed() && !entry.late) && self.failed_apps().next().is_none();
-        if let Some(run) = self.status.run.as_mut().filter(|run| is_gone && run.outcome == Some(Outcome::Failed)) {
-            self.out.store_first |= !run.held;
-            run.held = true;
+    /// With the failed apps gone, nothing can tell a fix from an unrelated commit. True while they may yet come back.
+    fn hold_if_evidence_is_gone(&mut self) -> bool {
+        let has_failed = |entry: &Entry| entry.has_failed() && !entry.late;
+        let is_open = self.run().is_some_and(|run| run.outcome == Some(Outcome::Failed) && !run.held);
+        let is_gone = self.absent.iter().any(|absentee| has_failed(&absentee.entry));
+        if !is_open || !is_gone || self.failed_apps().next().is_some() {
+            return false;
         }
+        if !self.awaits_a_return(has_failed) {
+            self.out.store_first = true;
+            self.status.run.iter_mut().for_each(|run| run.held = true);
+        }
+        true
     }
 
     /// No run starts on these pins. An app may know of a later commit than the ones that were asked.
     fn look_again(&mut self, pins: &Pins, triggers: &[usize]) {
         let triggers = triggers.iter().map(|&i| &self.members[i]);
         let disagrees = |member: &&Member<'_>| member.reported() != Target::pinned(&member.app.sources, pins).as_ref();
-        let dissent = triggers.clone().filter(disagrees).map(|member| member.app.seen.comparison_since).max();
-        let latest = triggers.map(|member| member.app.seen.comparison_since).max();
+        let dissent = triggers.clone().filter(disagrees).map(Member::comparison_changed_at).max();
+        let latest = triggers.map(Member::comparison_changed_at).max();
         let unheard = self
             .failed_apps()
             .filter(|(_, member)| member.is_in_play() && !member.drained_somewhere)
             .take(FAILED_APPS_ASKED);
         let unheard = unheard.filter(|(_, member)| {
-            disagrees(member) && latest.is_some_and(|latest| !member.app.refreshed_since(latest))
+            disagrees(member) && latest.is_some_and(|latest| !member.was_refreshed_since(latest))
         });
         for i in unheard.map(|(i, _)| i).collect::<Vec<_>>() {
             self.out.refresh(self.members[i].app);

@@ -148,11 +148,11 @@ impl Planner<'_> {
     fn store_entries(&mut self) -> Option<Arc<Roster>> {
         self.status.run.as_ref()?;
         if !self.roster_changed {
-            let mut entries = std::mem::take(&mut self.absent);
-            entries.iter_mut().for_each(|entry| entry.flight = None);
-            for member in self.members.drain(..) {
-                if let Some(stored) = member.slot.and_then(|slot| entries.get_mut(slot)) {
-                    *stored = member.entry;
+            let mut entries = vec![Entry::default(); self.stored_records];
+            let absent = self.absent.drain(..).map(|absentee| (Some(absentee.slot), absentee.entry));
+            for (slot, entry) in self.members.drain(..).map(|member| (member.slot, member.entry)).chain(absent) {
+                if let Some(stored) = slot.and_then(|slot| entries.get_mut(slot)) {
+                    *stored = entry;
                 }
             }
             self.status.packed = ledger::pack(&entries);
@@ -168,10 +168,15 @@ impl Planner<'_> {
             let cluster = member.cluster_name().to_owned();
             (Record { cluster, region, ..member.record.into_owned() }, member.entry)
         };
-        let (records, entries): (Vec<_>, Vec<Entry>) =
-            self.members.drain(..).filter(|member| member.enrolled).map(split).unzip();
+        let mut stored: Vec<_> = self.members.drain(..).filter(|member| member.enrolled).map(split).collect();
+        let absent = self.absent.drain(..).filter(|absentee| absentee.is_remembered(self.now));
+        stored.extend(absent.map(|absentee| (absentee.record.into_owned(), absentee.entry)));
+        // Of two with one name, the one that is present comes first, and stays.
+        stored.sort_by(|(a, _), (b, _)| a.app.cmp(&b.app));
+        stored.dedup_by(|(a, _), (b, _)| a.app == b.app);
+        let (records, entries): (Vec<_>, Vec<Entry>) = stored.into_iter().unzip();
         self.status.packed = ledger::pack(&entries);
-        Some(Arc::new(Roster { records, ..std::mem::take(&mut self.release) }))
+        Some(Arc::new(Roster { records, owner: Some(self.uid.to_string()), ..std::mem::take(&mut self.release) }))
     }
 
     /// Each app is listed for its gravest concern alone.
@@ -200,6 +205,7 @@ impl Planner<'_> {
             _ if member.status == SyncStatus::Unknown || entry.deferral.is_some() => Concern::Unknown,
             _ if entry.flies_for(Purpose::Join) || entry.flies_for(Purpose::CatchUp) => Concern::Joining,
             // A newcomer that waits for a run has been noted with its cause.
+            _ if entry.proof.untried => return None,
             _ if is_behind && member.status == SyncStatus::OutOfSync && !(entry.newcomer && entry.attempt == 0) => {
                 Concern::Joining
             }
@@ -226,10 +232,13 @@ impl Planner<'_> {
             Concern::NoCluster => {
                 return format!("no cluster secret matches its destination {}{}, so it is never synced: add one", destination.server, destination.name);
             }
+            Concern::NoGoodTarget if member.record.good.is_some() && !member.placement.agrees_with(member.placements().good) => {
+                "not rolled back in full: its destination or managedNamespaceMetadata has been edited, which no sync can pin; revert the template"
+            }
             Concern::NoGoodTarget if member.record.good.is_some() => {
                 "not rolled back: its good target has a `ref` source, and its spec now has a single `source`; revert the template"
             }
-            Concern::NoGoodTarget => "not rolled back: it has no good target to return to; sync it by hand, or release a fix",
+            Concern::NoGoodTarget => "not rolled back: it has no good target that echelon knows of; sync it by hand, or release a fix",
             // An undone app is OutOfSync at any commit, so its own cannot tell a fix and starts no run.
             Concern::Undone if self.has_succeeded() => {
                 return format!("echelon retry {} syncs it again: it was undone, and is left alone until the next run", self.name());

@@ -6,7 +6,7 @@ use crate::api::request::{Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, WaitReason};
 use crate::model::ledger::{Back, Cause, Purpose, Step};
-use crate::model::{EventKind, Health, ObjectRef, OperationPhase, Roster, Target, Time, WorkloadKind};
+use crate::model::{EventKind, Health, Placements, Roster, Target, Time};
 
 use super::budget::Slots;
 use super::member::Member;
@@ -93,18 +93,31 @@ impl Planner<'_> {
 
     /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
     fn adopt_as_good(&mut self, past: &Roster, succeeded: bool) {
+        let then = |member: &Member<'_>| past.position(&member.app.name).and_then(|at| past.records.get(at));
+        let is_edited = |member: &Member<'_>| {
+            then(member).map_or(member.record.joined.is_none(), |record| {
+                let is_moved = record.placements.is_some_and(|then| !then.fixed.agrees_with(member.placements().fixed));
+                record.sources != member.record.sources || is_moved
+            })
+        };
+        let was_edited = self.covered().any(is_edited);
         for member in &mut self.members {
-            let record = past.position(&member.app.name).and_then(|at| past.records.get(at));
-            let stood = record.and_then(|record| record.good.clone()).filter(|_| succeeded);
-            let sources = record.map_or(&member.record.sources, |record| &record.sources);
-            member.record.to_mut().good = stood.or_else(|| Target::pinned(sources, &past.pins));
+            let stood = then(member).filter(|record| succeeded && record.good.is_some());
+            // An app that has joined since would have had the same sources then, unless the template has changed.
+            let sources =
+                then(member).map(|record| &record.sources).or((!was_edited).then_some(&member.record.sources));
+            let good = stood.map_or_else(|| Target::pinned(sources?, &past.pins), |record| record.good.clone());
+            let mut placements = member.placements();
+            placements.good =
+                then(member).and_then(|record| record.placements).map_or(placements.good, |then| then.fixed);
+            let record = member.record.to_mut();
+            record.proved = good.is_some() && stood.is_none_or(|record| record.proved);
+            (record.good, record.placements) = (good, Some(placements));
             member.entry.back = Back::No;
         }
         self.release.good_pins = Some(past.pins.clone());
-        self.release.edited_since_good = self
-            .members
-            .iter()
-            .any(|member| member.record.good.as_ref().is_some_and(|good| good.sources != member.record.sources));
+        self.release.good_stages = past.good_stages.clone().or(self.release.good_stages.take());
+        self.release.edited_since_good = was_edited;
         self.roster_changed = true;
     }
 
@@ -140,8 +153,7 @@ impl Planner<'_> {
                 .for_each(Member::call_back);
         }
         for member in &mut self.members {
-            let is_stranded = member.record.good.as_ref().is_some_and(|good| !member.can_be_pinned_to(good));
-            if is_stranded && member.entry.back == Back::Due && member.entry.flight.is_none() {
+            if !member.can_return() && member.entry.back == Back::Due && member.entry.flight.is_none() {
                 member.entry.back = Back::NoTarget;
             }
         }
@@ -153,8 +165,14 @@ impl Planner<'_> {
 
     fn admit_returns(&mut self) {
         // These are unavailable already: they go at once, and hold up no other.
-        let failed: HashSet<_> =
-            self.members.iter().filter(|member| member.is_down()).map(|member| member.site).collect();
+        let mut failed = HashSet::new();
+        for i in 0..self.members.len() {
+            if self.members[i].is_failed_and_called_back()
+                || (self.members[i].entry.back == Back::Due && self.is_down(i))
+            {
+                failed.insert(self.members[i].site);
+            }
+        }
         let mut latest = None;
         for i in 0..self.members.len() {
             let member = &self.members[i];
@@ -235,7 +253,7 @@ impl Planner<'_> {
     /// One that was late has given its slot to another, so it asks for one again. True if it must.
     pub(super) fn requeue_overdue_rollback(&mut self, i: usize) -> bool {
         let member = &mut self.members[i];
-        let must = matches!(member.entry.back, Back::Failed(_)) && !member.is_down();
+        let must = matches!(member.entry.back, Back::Failed(_)) && !member.is_failed_and_called_back();
         if must {
             (member.entry.flight, member.entry.back) = (None, Back::Due);
             self.out.plan_again();
@@ -294,37 +312,17 @@ impl Planner<'_> {
 }
 
 impl Member<'_> {
-    /// It runs something other than its good target, or is about to.
-    fn is_away(&self, good_since: Option<Time>) -> bool {
-        let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
-        let differs = self.deployed() != self.record.good.as_ref()
-            || self.entry.marked
-            || (self.record.good.is_none() && self.entry.unsettled)
-            || self.may_differ_from_its_history(good_since);
-        self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
-    }
-
-    /// Its last operation may have applied something other than what Argo CD's history says it runs.
-    fn may_differ_from_its_history(&self, good_since: Option<Time>) -> bool {
-        let (Some(operation), good) = (&self.app.operation, self.record.good.as_ref()) else {
-            return false;
-        };
-        let is_recent = self.app.seen.witnessed_operation && Some(self.app.seen.operation_since) > good_since;
-        match (&operation.id, &operation.target) {
-            // A sync back has the wrong values if the app loses its second source under it.
-            (Some(_), _) => good.is_none() || (is_recent && !self.can_return()),
-            // Someone else's sync that has failed or still runs may have applied all the same.
-            (None, Some(tried)) => operation.phase != OperationPhase::Succeeded && Some(tried) != good,
-            // A sync of some resources also hides the operation before it.
-            (None, None) => is_recent,
-        }
-    }
-
+    /// A sync back must not carry an edit of its placement that no stage has brought it. And one
+    /// that has only moved has nothing to return to: the sync would go to the new place again.
     pub fn can_return(&self) -> bool {
+        let Placements { deployed, good, .. } = self.placements();
+        let is_in_place = self.placement.agrees_with(good) || self.app.problem.is_some();
+        let has_more_to_undo = self.deployed() != self.record.good.as_ref() || self.entry.back != Back::No;
         self.record.good.as_ref().is_some_and(|good| self.can_be_pinned_to(good))
+            && (is_in_place || (self.placement.agrees_with(deployed) && has_more_to_undo))
     }
 
-    fn is_down(&self) -> bool {
+    fn is_failed_and_called_back(&self) -> bool {
         self.entry.has_failed() && self.entry.back != Back::No
     }
 
@@ -335,10 +333,6 @@ impl Member<'_> {
             self.entry.flight = None;
         }
         self.entry.back = if self.can_return() { Back::Due } else { Back::NoTarget };
-        let applied = self.app.operation.iter().flat_map(|operation| &operation.applied);
-        let changed = |object: &ObjectRef| applied.clone().any(|applied| applied.changed && applied.object == *object);
-        let mut templates = self.app.workloads.iter().filter(|object| object.kind != WorkloadKind::KruiseRollout);
-        self.entry.one_step_from_good =
-            self.record.deployed == self.record.good && self.entry.attempt == 1 && templates.all(changed);
+        self.entry.one_step_from_good = self.is_one_step_from_good();
     }
 }

@@ -1,14 +1,18 @@
 //! The beginning and the end of a run, and what one hands on to the next.
 
-use crate::api::status::{NextRun, Outcome, Pin, Run, StageState};
-use crate::model::ledger::{Entry, Purpose, Standing, Step};
-use crate::model::{EventKind, Health, OperationPhase, PinKey, Pins, SyncStatus, Target, has_finalizer};
+use std::collections::HashSet;
 
+use crate::api::status::{NextRun, Outcome, Pin, Run, StageState};
+use crate::model::ledger::{Entry, Purpose, Standing};
+use crate::model::proof::Proof;
+use crate::model::{EventKind, Pins, Placements, SyncStatus, Target};
+
+use super::Planner;
+use super::fleet::Absentee;
 use super::layout::Leg;
 use super::link::Targets;
-use super::member::{Member, has_steps, is_at_ease};
+use super::member::{Member, is_at_ease};
 use super::output::{and_more, clip, counted};
-use super::{Planner, stands};
 
 const PINS_SHOWN: usize = 8;
 /// The history gives up its oldest runs before it passes this many bytes.
@@ -16,10 +20,19 @@ const HISTORY_SIZE: usize = 20 * 1024;
 
 impl Planner<'_> {
     pub(super) fn begin_run(&mut self, pins: Pins, follows: Option<u32>) {
+        self.begin_numbered_run(self.run_number().saturating_add(1), pins, follows);
+    }
+
+    pub(super) fn begin_numbered_run(&mut self, number: u32, pins: Pins, follows: Option<u32>) {
+        if self.status.run.is_none() {
+            self.fall_back_on_a_uniform_fleet();
+        }
+        let untried = if self.status.run.is_some() { self.untried_arrivals() } else { HashSet::new() };
         let previous = self.status.run.take();
         let has_failed = previous.as_ref().is_some_and(|run| run.outcome == Some(Outcome::Failed));
         let began = previous.as_ref().map(|run| run.started_at);
-        let is_edited = self.members.iter().any(|member| member.enrolled && member.sources_changed());
+        let is_edited = !untried.is_empty()
+            || self.members.iter().any(|member| member.enrolled && (member.is_edited() || member.calls_for_a_run()));
         let mut targets = Targets::default();
         for i in 0..self.members.len() {
             let failed_in = (has_failed && self.members[i].failed_a_stage()).then(|| self.stage_of(i).name.clone());
@@ -30,16 +43,21 @@ impl Planner<'_> {
             member.entry.unsettled &= !is_undecided;
             // The good pins with sources that no run has passed are no good target.
             member.fold(self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good));
-            let was_synced =
-                member.entry.was_synced || member.status == SyncStatus::Synced || member.app.seen.synced_until > began;
+            let was_synced = member.entry.was_synced || member.has_been_synced_since(began);
             let restless =
                 member.enrolled && !was_synced && (member.entry.standing == Standing::Done || member.record.restless);
             let passed = member.entry.standing == Standing::Done && member.entry.attempt > 0;
+            let placements = Placements { fixed: member.placement, ..member.placements() };
+            let keeps_its_cluster = member.cluster.is_none() && !member.is_redirected();
+            // A run that leaves it out has not tried it.
+            let is_untried =
+                (member.entry.proof.untried || untried.contains(&i)) && (member.skipped || member.home.is_none());
             let record = member.record.to_mut();
             record.failed_in = failed_in.or(record.failed_in.take().filter(|_| !passed));
             record.restless = restless;
             if member.app.problem.is_none() {
                 record.sources = member.app.sources.clone();
+                record.placements = record.placements.filter(|_| keeps_its_cluster).or(Some(placements));
             }
             member.entry = Entry {
                 flight,
@@ -47,12 +65,15 @@ impl Planner<'_> {
                 marked: member.entry.marked,
                 // No later plan need see it Synced: the next may be the one that finds it drifted.
                 was_synced: member.status == SyncStatus::Synced,
+                late: is_untried,
+                proof: Proof { untried: is_untried, ..member.entry.proof.for_the_next_run() },
                 ..Entry::default()
             };
             member.target = targets.of(&member.record.sources, &pins);
             member.enrolled = true;
         }
-        let number = previous.as_ref().map_or(1, |run| run.number.saturating_add(1));
+        self.distrust_the_release();
+        self.carry_absentees_over(has_failed);
         let expedited = self.status.next_run.take().is_some_and(|next| next.expedited);
         let shown: Vec<_> = pins
             .iter()
@@ -61,6 +82,7 @@ impl Planner<'_> {
                 repository: clip(key.repository.clone(), 200),
                 chart: clip(key.chart.clone(), 100),
                 target_revision: clip(key.target_revision.clone(), 100),
+                tag_prefix: clip(key.tag_prefix.clone(), 100),
                 revision: clip(revision.clone(), 100),
             })
             .collect();
@@ -78,6 +100,20 @@ impl Planner<'_> {
         self.out.wait = None;
         // Flights were judged for the run before.
         self.out.plan_again();
+    }
+
+    /// What they were synced to in the last run is not in their records, and their history may be gone when they return.
+    fn carry_absentees_over(&mut self, has_failed: bool) {
+        for Absentee { record, entry, .. } in &mut self.absent {
+            let record = record.to_mut();
+            if has_failed && entry.has_failed() && !entry.late {
+                let stage = entry.stage.and_then(|leg| self.status.stages.get(usize::from(leg)));
+                record.failed_in = Some(stage.map(|stage| stage.name.clone()).unwrap_or_default());
+            }
+            record.deployed.take_if(|_| entry.attempt > 0 || entry.standing == Standing::Done);
+            let proof = Proof { lost_sync: entry.proof.lost_sync || entry.unsettled, ..entry.proof.for_the_next_run() };
+            *entry = Entry { marked: entry.marked, proof, ..Entry::default() };
+        }
     }
 
     fn trim_history(&mut self) {
@@ -122,7 +158,7 @@ impl Planner<'_> {
     }
 
     /// Where each app stands now is where a later rollback returns it to.
-    fn record_success(&mut self) {
+    pub(super) fn record_success(&mut self) {
         let open_to_all: Vec<_> = (0..self.legs.len()).map(|at| self.takes_everyone(at)).collect();
         for member in self.members.iter_mut().filter(|member| member.enrolled) {
             // A repair that lands later brings the target that was deployed, which must still read as good then.
@@ -132,94 +168,36 @@ impl Planner<'_> {
             if member.is_pending() && member.entry.vouches && member.entry.flight.is_none() {
                 member.entry.standing = Standing::Unchanged;
             }
-            let is_sound = match member.entry.standing {
-                Standing::Failed(_) => false,
-                Standing::Pending => is_at_ease(member.app),
-                Standing::Done | Standing::Unchanged => true,
-            };
+            let is_carried = matches!(member.entry.standing, Standing::Done | Standing::Unchanged);
+            // What the run left out has proved nothing, and is good only for want of anything better.
+            let is_sound = is_carried
+                || (member.is_pending()
+                    && is_at_ease(member.app)
+                    && !member.record.proved
+                    && member.healthy_release().is_none());
+            let placements = member.placements();
+            member.entry.proof.debt = None;
             // It was labelled into a stage that had passed already.
             member.entry.late |= member.is_pending() && member.home.is_some_and(|home| open_to_all[home]);
             let record = member.record.to_mut();
             record.deployed = found.or(record.deployed.take());
             if is_sound {
+                record.proved |= is_carried && record.deployed.is_some();
                 record.good = record.deployed.clone().or(record.good.take());
+                record.placements = Some(Placements { good: placements.deployed, ..placements });
                 record.failed_in = None;
             }
         }
+        let now = self.now;
+        self.absent.retain(|absentee| now < absentee.awaited_until(now));
+        let tried =
+            self.status.stages.iter().filter(|stage| matches!(stage.state, StageState::Passed | StageState::Unchanged));
+        let mut tried: Vec<_> = tried.map(|stage| stage.name.clone()).collect();
+        tried.dedup();
+        self.release.good_stages = Some(tried);
         self.release.good_pins = Some(self.release.pins.clone());
         self.release.edited_since_good = false;
         self.roster_changed = true;
-    }
-
-    /// Without its roster a run cannot tell who has had what. It ends, and the apps tell the next one.
-    pub(super) fn rebuild_roster(&mut self) {
-        let Some(run) = &mut self.status.run else {
-            return;
-        };
-        let was_good = stands(run);
-        run.held |= run.outcome == Some(Outcome::Failed) || run.rollback.is_some();
-        let runs = || std::iter::once(&*run).chain(&self.status.history);
-        let proven = runs().find(|run| stands(run)).map_or(&[][..], |run| &run.pins);
-        let unproven =
-            runs().take_while(|run| !stands(run)).flat_map(|run| &run.pins).filter(|pin| !proven.contains(pin));
-        let is_unproven = |revision: &String| unproven.clone().any(|pin| pin.revision == *revision);
-        for Pin { repository, chart, target_revision, revision } in run.pins.clone() {
-            self.release.pins.insert(PinKey { repository, chart, target_revision }, revision);
-        }
-        for member in &mut self.members {
-            member.enrolled = true;
-            let record = member.record.to_mut();
-            // The status shows only the first few pins.
-            for (key, revision) in record.deployed.iter().flat_map(Target::pins) {
-                self.release.pins.entry(key.clone()).or_insert_with(|| revision.clone());
-            }
-            // An unfinished release is nobody's good target, and only a new run can vouch for it.
-            // An app that was synced to it may be Synced at a later commit by now.
-            let last_sync = member.app.last_sync.iter().map(|sync| &sync.target);
-            if record.good.iter().chain(last_sync).flat_map(|target| target.revisions.iter()).any(is_unproven) {
-                record.good = None;
-            }
-        }
-        self.release.good_pins = was_good.then(|| self.release.pins.clone());
-        let has_marks = has_finalizer(self.snapshot.rollout);
-        for i in 0..self.members.len() {
-            let member = &mut self.members[i];
-            member.target = Target::pinned(&member.record.sources, &self.release.pins);
-            let is_behind = member.status != SyncStatus::Synced
-                && member.target.is_some()
-                && member.deployed() != member.target.as_ref();
-            // If its stage had nothing to sync, no cluster has tried the pin, and a later commit calls for a run.
-            let is_ahead = member.deployed().is_some()
-                && member.home.is_some_and(|home| self.status.stages[home].state == StageState::Unchanged)
-                && member.reports_another_release();
-            if was_good && is_behind && !is_ahead {
-                member.entry.late = true;
-            } else if was_good {
-                member.entry.standing = Standing::Unchanged;
-            }
-            // A claim comes just before a sync, and shows in the health only later.
-            let is_held = member.app.health != Health::Healthy || member.app.is_busy();
-            member.entry.marked = has_marks && has_steps(member.app) && is_held;
-            member.entry.unsettled = member.app.operation.as_ref().is_some_and(|operation| {
-                let is_ours = operation.id.as_ref().is_some_and(|id| id.rollout == self.uid);
-                is_ours && operation.phase != OperationPhase::Succeeded && operation.target != member.record.good
-            });
-            // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
-            member.entry.attempt = member.app.seen.last_own.as_ref().map_or(0, |id| id.attempt);
-            if member.app.health == Health::Progressing || self.own_running(i).is_some() {
-                self.admit(i, Purpose::Earlier, Step::Syncing);
-            }
-        }
-        self.rebuild_rollback();
-        self.roster_changed = true;
-        let message = format!("the roster of run {} was lost, and is rebuilt from the apps", self.run_number());
-        self.out.event(EventKind::RosterRebuilt, message.clone());
-        if self.is_active() {
-            self.supersede(message);
-            self.status.next_run.iter_mut().for_each(|next| next.requested = true);
-        } else if let Some(run) = self.status.run.as_mut().filter(|run| run.message.is_empty()) {
-            run.message = message;
-        }
     }
 }
 
@@ -230,8 +208,12 @@ impl Member<'_> {
         let caught_up = good_pins.and_then(|pins| Target::pinned(&self.record.sources, pins));
         let caught_up = caught_up
             .filter(|good| Some(good) == deployed.as_ref() && !self.entry.has_failed() && is_at_ease(self.app));
+        let mut placements = self.placements();
         let record = self.record.to_mut();
-        record.good = caught_up.or(record.good.take());
+        if caught_up.is_some() {
+            (record.good, record.proved, placements.good) = (caught_up, true, placements.deployed);
+        }
+        record.placements = Some(placements);
         record.deployed = deployed;
         record.sync_mark = self.sync_mark;
         self.entry.unsettled = false;

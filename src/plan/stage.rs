@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
+
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::api::value::span;
 use crate::model::ledger::{Cause, Purpose, Standing};
@@ -72,7 +74,12 @@ impl<'a> Planner<'a> {
         for &i in leg.groups.iter().flat_map(|group| &group.apps) {
             let member = &mut self.members[i];
             member.entry.strikes.clear();
-            if member.entry.late && member.home == Some(at) && member.is_in_play() && member.is_pending() {
+            if member.entry.late
+                && !member.entry.proof.untried
+                && member.home == Some(at)
+                && member.is_in_play()
+                && member.is_pending()
+            {
                 member.entry.late = false;
                 // It has not been asked whether it supersedes the run.
                 self.out.plan_again();
@@ -122,6 +129,11 @@ impl<'a> Planner<'a> {
 
     /// Every cluster is through. What is left is the vouching, the bake and the checks.
     fn conclude(&mut self, at: usize, choice: &Choice<'a>) -> bool {
+        // With nobody left to speak for it, the leg may have lost an app that it had yet to take.
+        let is_hollow = choice.done + choice.failed == 0;
+        if self.awaits_a_return(|entry| entry.stage.map_or(is_hollow && !entry.late, |leg| usize::from(leg) == at)) {
+            return false;
+        }
         if let Some(cause) = self.unvouched_by(at) {
             self.supersede(cause);
             return false;
@@ -178,12 +190,15 @@ impl<'a> Planner<'a> {
         true
     }
 
-    /// True once the bake is over and every check has passed since.
+    pub(super) fn bake_length(&self, at: usize) -> TimeDelta {
+        if self.run().is_some_and(|run| run.expedited) { TimeDelta::zero() } else { self.legs[at].stage.bake }
+    }
+
+    /// True once the bake is over and, since then, every check has passed and the clusters have been well and answered.
     fn bake(&mut self, at: usize) -> bool {
         let stage = self.legs[at].stage;
         let done_at = self.last_done(at);
-        let expedited = self.run().is_some_and(|run| run.expedited);
-        let end = if expedited { done_at } else { done_at + stage.bake };
+        let end = done_at + self.bake_length(at);
         let baked = self.out.reached(end);
         let status = &mut self.status.stages[at];
         self.out.store_first |= status.state != StageState::Baking;
@@ -193,7 +208,11 @@ impl<'a> Planner<'a> {
                 format!("baking for {}, until {}", span(stage.bake), clock(end))
             });
         }
-        self.stage_checks(at, end) == Gate::Open && baked && self.has_repaid(at, end)
+        let is_checked = self.stage_checks(at, end) == Gate::Open;
+        let is_well = baked && self.has_repaid(at, end);
+        self.wait_for_the_unreachable();
+        // The sign of life comes last, so that it is as fresh as it can be.
+        self.signs_of_life(at, is_checked && is_well) == Gate::Open && is_checked && is_well
     }
 
     /// When the last of the leg's clusters became done, in this leg or an earlier one.

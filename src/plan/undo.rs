@@ -148,13 +148,11 @@ impl<'a> Planner<'a> {
             return vec![self.give_up_or_wait(undo, reading)];
         };
         let member = &self.members[i];
-        let applied = member.app.operation.as_ref().map_or(&[][..], |operation| &operation.applied);
         let was_changed = |workload: &&Workload| {
             if undo.for_rollback {
                 return member.entry.one_step_from_good || !is_finished(workload);
             }
-            let unchanged =
-                applied.iter().any(|applied| !applied.changed && applied.object == workload.template_holder);
+            let unchanged = member.was_workload_changed(&workload.template_holder) == Some(false);
             reading.workloads.len() == 1 || !unchanged || !is_finished(workload)
         };
         let is_repeat = |workload: &Workload| {

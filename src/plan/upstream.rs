@@ -3,6 +3,7 @@
 use crate::api::status::{Phase, Run, WaitReason};
 use crate::model::{PinKey, Pins, SyncStatus, Upstream, is_skipped};
 
+use super::evidence::is_as_recorded;
 use super::{Planner, last_standing};
 
 impl<'a> Planner<'a> {
@@ -83,9 +84,7 @@ fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has judged it.
-        let by_echelon = app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
-        let is_untouched = by_echelon || record.sync_mark == app.sync_mark();
-        app.comparison.target.as_ref().filter(|_| is_synced && is_untouched)?.revision_of(key)
+        app.comparison.target.as_ref().filter(|_| is_synced && is_as_recorded(app, record))?.revision_of(key)
     });
     let first = revisions.next()??;
     (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first))).then_some(first)

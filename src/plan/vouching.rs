@@ -1,9 +1,9 @@
-//! An app vouches for the run's pins once it is Synced at them, or synced to them. A stage needs one that does.
+//! A stage passes a pin on only if one of its apps vouches for it.
 
 use std::collections::BTreeSet;
 
-use crate::model::ledger::{Flight, Purpose, Standing, Step};
-use crate::model::{PinKey, SyncStatus, Target};
+use crate::model::ledger::Standing;
+use crate::model::{PinKey, SyncStatus};
 
 use super::Planner;
 use super::member::Member;
@@ -43,8 +43,7 @@ impl Planner<'_> {
         let mut unseen: BTreeSet<&PinKey> = members.clone().flat_map(|member| member.record.sources.keys()).collect();
         for member in members {
             let is_at_pin = |key: &&PinKey| {
-                let reported =
-                    member.reported().filter(|_| member.status == SyncStatus::Synced && !member.sources_changed());
+                let reported = member.reported().filter(|_| member.status == SyncStatus::Synced && !member.is_edited());
                 member.entry.vouches
                     || reported.and_then(|target| target.revision_of(key)) == self.release.pins.get(key)
             };
@@ -58,45 +57,5 @@ impl Planner<'_> {
         let proved = self.release.good_pins.as_ref().and_then(|pins| pins.get(key));
         proved != self.release.pins.get(key)
             || member.record.good.as_ref().is_some_and(|good| good.sources != member.record.sources)
-    }
-}
-
-impl Member<'_> {
-    /// Until the run takes it, another sync or a second look can make void that it was Synced at the pin.
-    pub fn note_vouching(&mut self) {
-        let is_taken = |flight: Flight| {
-            matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.step != Step::Queued
-        };
-        let is_waiting = self.is_pending() && !self.entry.flight.is_some_and(is_taken);
-        let differs = || self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
-        if is_waiting && self.entry.vouches && (differs() || self.is_synced_elsewhere()) {
-            self.entry.vouches = false;
-        }
-        let may_change = is_waiting && self.app.is_busy();
-        self.entry.vouches = self.entry.vouches || (!may_change && self.is_synced_at(self.target.as_ref()));
-    }
-
-    /// A sync to something other than the release is running, or has succeeded since the run began.
-    fn is_synced_elsewhere(&self) -> bool {
-        match self.app.operation.as_ref().filter(|operation| !operation.has_ended()) {
-            Some(running) => running.target != self.target,
-            None => self.newly_synced_to().is_some_and(|target| Some(target) != self.target.as_ref()),
-        }
-    }
-
-    /// It was Synced at the pin, and not just in a comparison from before its last sync.
-    pub fn has_rested_at_pin(&self) -> bool {
-        self.entry.vouches && (self.status == SyncStatus::Synced || self.app.seen.rested_at.is_some())
-    }
-
-    /// Where someone else's sync has taken it, after it had the release.
-    pub fn overwritten_with(&self) -> Option<&Target> {
-        self.app.operation.as_ref().filter(|operation| self.entry.vouches && operation.id.is_none())?;
-        self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref())
-    }
-
-    /// Someone rolled it back by hand, so its health no longer speaks for the release.
-    pub fn was_taken_back(&self) -> bool {
-        self.overwritten_with().is_some_and(|target| Some(target) == self.record.good.as_ref())
     }
 }

@@ -13,7 +13,7 @@ use crate::model::{Health, Time};
 use super::Planner;
 use super::evidence::Account;
 use super::layout::Group;
-use super::output::clock;
+use super::output::{aside, clock};
 
 impl<'a> Planner<'a> {
     pub(super) fn account(&self, i: usize) -> Account<'a> {
@@ -32,7 +32,8 @@ impl<'a> Planner<'a> {
         proof.done_at = self.now.duration_round_up(TimeDelta::seconds(1)).ok();
     }
 
-    pub(super) fn watch_done(&mut self, i: usize) {
+    /// `is_unreachable` says that its cluster has failed to show a sign of life.
+    pub(super) fn watch_done(&mut self, i: usize, is_unreachable: bool) {
         let (member, stage) = (&self.members[i], self.stage_of(i));
         if !member.skipped && member.app.health == Health::Degraded && !member.has_clone_set() {
             return self.fail_app(i, Cause::Degraded);
@@ -40,7 +41,7 @@ impl<'a> Planner<'a> {
         if !member.skipped && member.was_taken_back() {
             return self.fail_app(i, Cause::Replaced);
         }
-        let vitals = member.vitals(stage, self.run().and_then(|run| run.health_seen), self.now);
+        let vitals = member.vitals(stage, is_unreachable, self.run().and_then(|run| run.health_seen), self.now);
         let debt = self.account(i).after(&vitals);
         let proof = &mut self.members[i].entry.proof;
         proof.faltered |= debt.is_some();
@@ -51,8 +52,12 @@ impl<'a> Planner<'a> {
         }
         self.account(i).turning_points().for_each(|time| _ = self.out.reached(time));
         if self.fails_at(i).is_some_and(|time| self.out.reached(time)) {
-            let is_degraded = self.members[i].app.health == Health::Degraded;
-            self.fail_app(i, if is_degraded { Cause::Degraded } else { Cause::Unwell });
+            let cause = match self.members[i].app.health {
+                Health::Degraded => Cause::Degraded,
+                _ if is_unreachable => Cause::Unreachable,
+                _ => Cause::Unwell,
+            };
+            self.fail_app(i, cause);
         }
     }
 
@@ -98,10 +103,28 @@ impl<'a> Planner<'a> {
         debtors.filter(|&i| self.is_active() && self.is_watched(i) && self.account(i).takes_a_slot())
     }
 
+    /// True of an app that is down already, so that a sync which may cure it needs no slot.
+    pub(super) fn is_down(&mut self, i: usize) -> bool {
+        self.members[i].down_at(self.stage_of(i)).is_some_and(|time| self.out.reached(time))
+    }
+
+    /// The apps whose cluster has stopped answering are named before the dry runs that go on.
+    pub(super) fn wait_for_the_unreachable(&mut self) {
+        for i in self.unreachable() {
+            self.wait_for_recovery(i, None, "the stage passes");
+        }
+    }
+
     /// False while the stages that the run has passed no longer speak for its release.
     pub(super) fn earlier_stages_stand(&mut self, at: usize) -> bool {
         if let Some(i) = self.heavy_debtor_before(at) {
             self.wait_for_recovery(i, None, "the release goes on");
+            return false;
+        }
+        // Deleting its Application must not clear a debt.
+        if self
+            .awaits_a_return(|entry| entry.proof.debt.is_some() && entry.stage.is_some_and(|leg| usize::from(leg) < at))
+        {
             return false;
         }
         let has_begun = self.members.iter().any(|member| member.leg() == Some(at) && member.entry.attempt > 0);
@@ -131,7 +154,9 @@ impl<'a> Planner<'a> {
                 let apps = self.watched_in(group).filter(|&i| self.leg_of(i) <= leg);
                 apps.map(|i| (i, self.members[i].steady_at(self.stage_of(i)))).max_by_key(rank)
             };
-            self.legs[leg].groups.iter().filter_map(weakest).min_by_key(rank)
+            // A cluster that the release may not have changed speaks for it only if no other can.
+            let is_bystander = |&(i, _): &(usize, _)| self.members[i].entry.proof.bystander;
+            self.legs[leg].groups.iter().filter_map(weakest).min_by_key(|app| (is_bystander(app), rank(app)))
         };
         let passed = (0..at).rev().filter(|&leg| self.status.stages[leg].state == StageState::Passed);
         let Some((i, steady_at)) = passed.filter_map(steadiest).next() else {
@@ -150,6 +175,11 @@ impl<'a> Planner<'a> {
         let (title, debt) = (member.title(), member.entry.proof.debt);
         let owed = span(TimeDelta::seconds(debt.map_or(0, |debt| debt.milliseconds.div_ceil(1_000).into())));
         let message = || match (fails_at, ends) {
+            (Some(fails_at), _) if !member.is_unwell() => format!(
+                "{title} does not answer a dry run{}; it fails unless it answers by {}",
+                aside(member.dry_run_trouble().unwrap_or_default()),
+                clock(fails_at)
+            ),
             (Some(fails_at), _) => format!(
                 "{title} has turned {:?} since it was done, and fails unless it recovers by {}",
                 member.app.health,

@@ -77,6 +77,8 @@ pub enum Action {
     },
     /// The AppProject denies syncs for so many minutes.
     DenySyncs(i64),
+    /// Likewise, with `manualSync`, so that Argo CD itself holds no operation of echelon's.
+    Freeze(i64),
 
     LabelCluster {
         cluster: String,
@@ -181,8 +183,8 @@ impl World {
 
             Action::Refresh(name) => self.ask_refresh(app(&name)?),
             Action::SyncByHand { app: name, partial } => {
-                let id = app(&name).filter(|id| !self.apps[*id].object.is_busy())?;
-                let order = Order { id: None, target: None, prune: false, retries: 0, partial };
+                let id = app(&name).filter(|id| !self.apps[*id].is_occupied())?;
+                let order = Order { id: None, purpose: None, target: None, prune: false, retries: 0, partial };
                 self.request_sync(id, order);
             }
             Action::ConfirmPruning(name) => {
@@ -212,7 +214,11 @@ impl World {
                 self.publish(id);
             }
             Action::DenySyncs(minutes) => {
-                self.hub.deny_syncs(now, minutes);
+                self.hub.deny_syncs(now, minutes, false);
+                self.publish_surroundings();
+            }
+            Action::Freeze(minutes) => {
+                self.hub.deny_syncs(now, minutes, true);
                 self.publish_surroundings();
             }
 

@@ -25,6 +25,8 @@ pub enum Due {
     Watched(AppId, View),
     /// Argo CD works on an operation. A pass that is no longer the latest is dropped.
     Pass(AppId, u32),
+    /// Likewise, on a dry run.
+    DryRun(AppId, u32),
     /// The ApplicationSet controller wipes annotations that it does not know.
     Wipe(AppId),
     /// The pods of a workload move on, unless it has changed since.

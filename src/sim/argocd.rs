@@ -18,6 +18,8 @@ pub struct Application {
     pub live: Live,
     pub cached: View,
     pub running: Option<Running>,
+    /// What its dry run is pinned to, and whether the pass under way hangs on a silent member.
+    pub rehearsing: Option<(Target, bool)>,
     /// Counts the passes that were scheduled, of any operation.
     pub passes: u32,
     comparing: bool,
@@ -52,6 +54,7 @@ impl Application {
             cached: live.view(),
             live,
             running: None,
+            rehearsing: None,
             passes: 0,
             comparing: false,
             queued: None,
@@ -61,6 +64,11 @@ impl Application {
     /// Deletes the Application, and with it all that Argo CD was doing for it.
     pub fn delete(&mut self) {
         (self.deleted, self.running, self.comparing, self.queued) = (true, None, false, None);
+    }
+
+    /// An operation or a dry run has not ended.
+    pub fn is_occupied(&self) -> bool {
+        self.object.is_busy() || self.object.is_in_a_dry_run()
     }
 
     pub fn workload_kind(&self) -> WorkloadKind {
@@ -123,6 +131,15 @@ impl World {
         if self.has_flaw(id, wanted, Flaw::DoesNotRender) {
             return Comparison { status: SyncStatus::Unknown, ..Comparison::default() };
         }
+        if self.has_flaw(id, wanted, Flaw::Empties) {
+            let empties = cached.manifest.is_some();
+            let (status, leftovers) = if empties {
+                (SyncStatus::OutOfSync, Leftovers::Prunable)
+            } else {
+                (SyncStatus::Synced, Leftovers::No)
+            };
+            return Comparison { status, target: Some(target.clone()), leftovers, empties, kept_mark: None };
+        }
         let in_place = *cached.namespace == object.destination.namespace;
         let applied = cached.manifest == Some(wanted) && in_place && !cached.edited;
         let (status, leftovers) = match (self.removes_resource(id, wanted), cached.pruned) {
@@ -130,7 +147,7 @@ impl World {
             (removes, pruned) if applied && removes == pruned => (SyncStatus::Synced, Leftovers::No),
             _ => (SyncStatus::OutOfSync, Leftovers::No),
         };
-        Comparison { status, target: Some(target.clone()), leftovers }
+        Comparison { status, target: Some(target.clone()), leftovers, ..Comparison::default() }
     }
 
     pub(super) fn store_comparison(&mut self, id: AppId, compared: Compared) {

@@ -23,6 +23,10 @@ impl World {
                 let seen = request.app.clone();
                 self.write_guarded(rollout, &seen, |world, app| world.sync(app, request))
             }
+            Effect::DryRun(request) => {
+                let seen = request.app.clone();
+                self.write_guarded(rollout, &seen, |world, app| world.request_dry_run(app, request))
+            }
             Effect::Terminate(seen) => self.write_guarded(rollout, &seen, |world, app| {
                 world.record(Fact::Terminated { app });
                 world.terminate(app);
@@ -64,10 +68,11 @@ impl World {
             app,
             id: request.id.clone(),
             target: request.target.clone(),
-            replaces: self.apps[app].object.is_busy(),
+            replaces: self.apps[app].is_occupied(),
         });
         let order = Order {
             id: Some(request.id),
+            purpose: Some(request.purpose),
             target: Some(request.target),
             prune: request.prune,
             retries: request.retry.and_then(|retry| retry.limit).unwrap_or(DEFAULT_RETRIES),

@@ -42,6 +42,7 @@ impl Layout {
             repository: repository.to_owned(),
             chart: chart.to_owned(),
             target_revision: target_revision.to_owned(),
+            tag_prefix: String::new(),
         };
         let keys = match self {
             Self::Branch(branch) => vec![key(GIT, "", branch)],
@@ -84,6 +85,7 @@ impl Fleet {
             },
             sources: sources.clone(),
             sync_policy: None,
+            namespace_metadata: 0,
             automated: false,
             deleting: false,
             problem: None,
@@ -93,6 +95,7 @@ impl Fleet {
             error: None,
             refresh_pending: false,
             operation: None,
+            dry_run: None,
             last_sync: None,
             workloads: Self::workloads(WorkloadKind::Deployment, component),
             has_requeue_marks: false,

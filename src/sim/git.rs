@@ -35,6 +35,8 @@ pub enum Flaw {
     FailsOnce,
     DoesNotRender,
     RemovesResource,
+    /// It renders to no resource at all.
+    Empties,
     /// It removes a resource that is marked `Prune=confirm`.
     PruneConfirm,
     /// Its pods are healthy, and every check on them fails.

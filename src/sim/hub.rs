@@ -80,9 +80,9 @@ impl Hub {
     }
 
     /// Gives the default project a deny window that begins in this minute, every day.
-    pub fn deny_syncs(&mut self, now: Time, minutes: i64) {
+    pub fn deny_syncs(&mut self, now: Time, minutes: i64, manual_sync: bool) {
         let from = Time::from_timestamp(now.timestamp() / 60 * 60, 0).unwrap_or(now);
-        self.deny_window = Some((from, TimeDelta::minutes(minutes)));
+        self.deny_window = Some((from, TimeDelta::minutes(minutes))).filter(|_| !manual_sync);
         self.projects = vec![Arc::new(Project {
             name: "default".to_owned(),
             windows: vec![ProjectWindow {
@@ -90,6 +90,7 @@ impl Hub {
                 schedule: format!("{} {} * * *", from.minute(), from.hour()),
                 duration: format!("{minutes}m"),
                 applications: vec!["*".to_owned()],
+                manual_sync,
                 ..ProjectWindow::default()
             }],
         })];

@@ -104,6 +104,15 @@ impl World {
 
     /// Applies a manifest, and says whether that changed the workload.
     pub(super) fn apply(&mut self, id: AppId, manifest: Manifest, prune: bool) -> bool {
+        if self.has_flaw(id, manifest, Flaw::Empties) {
+            let empties = prune && self.apps[id].live.workload.is_some();
+            if empties {
+                self.apps[id].live.clear();
+                self.record(Fact::Emptied { app: id });
+                self.workload_changed(id);
+            }
+            return empties;
+        }
         let removes = self.removes_resource(id, manifest);
         let app = &mut self.apps[id];
         let kind = app.workload_kind();

@@ -8,6 +8,7 @@ mod agenda;
 mod argocd;
 pub mod bench;
 mod cache;
+mod dry_run;
 mod effects;
 mod fleet;
 mod git;

@@ -6,6 +6,7 @@ use super::agenda::{AppId, Due};
 use super::argocd::Depth;
 use super::git::{Flaw, Manifest};
 use super::{Fact, Reach, World};
+use crate::model::ledger::Purpose;
 use crate::model::{Applied, Blocked, FullSync, Health, Operation, OperationId, OperationPhase, Target};
 
 const SLOW_HOOK: TimeDelta = TimeDelta::minutes(1);
@@ -14,6 +15,7 @@ const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(10);
 /// What is written to an Application's `operation`.
 pub struct Order {
     pub id: Option<OperationId>,
+    pub purpose: Option<Purpose>,
     /// `None` takes whatever Git holds when the sync starts, reported or not.
     pub target: Option<Target>,
     pub prune: bool,
@@ -42,8 +44,11 @@ enum Wave {
 impl World {
     pub(super) fn request_sync(&mut self, id: AppId, order: Order) {
         let app = &mut self.apps[id];
+        (app.object.dry_run, app.rehearsing) = (None, None);
         app.object.operation = Some(Operation {
             id: order.id.clone(),
+            purpose: order.purpose,
+            changed: false,
             phase: OperationPhase::Requested,
             started: None,
             finished: None,
@@ -65,6 +70,7 @@ impl World {
     }
 
     pub(super) fn terminate(&mut self, id: AppId) {
+        self.terminate_dry_run(id);
         if self.operation_phase(id) == Some(OperationPhase::Running) {
             self.edit_operation(id, |operation| operation.phase = OperationPhase::Terminating);
             if self.apps[id].running.as_ref().is_some_and(|running| !running.hanging) {
@@ -186,6 +192,7 @@ impl World {
             let objects = self.apps[id].object.workloads.clone();
             let applied = objects.iter().map(|object| Applied { object: object.clone(), changed });
             self.edit_operation(id, |operation| {
+                operation.changed |= changed;
                 if operation.applied.is_empty() {
                     operation.applied.extend(applied);
                 }

@@ -379,6 +379,14 @@ impl Scenario {
         })
     }
 
+    /// Every dry run, likewise.
+    pub fn dry_runs(&self) -> String {
+        self.list(|fact| match fact {
+            Fact::DryRunRequested { app, target, .. } => Some((*app, target.revisions.join(","))),
+            _ => None,
+        })
+    }
+
     /// Every write that changed a workload, such as `canary=Claim canary=v2/0 canary=Release`.
     pub fn driven(&self) -> String {
         self.list(|fact| match fact {

@@ -160,6 +160,7 @@ fn without_status(app: App) -> App {
         error: None,
         refresh_pending: false,
         operation: None,
+        dry_run: None,
         last_sync: None,
         has_requeue_marks: false,
         ..app

@@ -35,6 +35,20 @@ pub enum Fact {
         target: Option<Target>,
         succeeded: bool,
     },
+    DryRunRequested {
+        app: AppId,
+        target: Target,
+        /// Another operation had not ended.
+        replaces: bool,
+    },
+    DryRunEnded {
+        app: AppId,
+        succeeded: bool,
+    },
+    /// A sync pruned every resource of the app.
+    Emptied {
+        app: AppId,
+    },
     Refreshed {
         app: AppId,
     },
@@ -117,6 +131,13 @@ impl World {
                 let outcome = if *succeeded { "succeeded" } else { "failed" };
                 format!("<- the sync of {} {outcome}", name(app))
             }
+            Fact::DryRunRequested { app, target, .. } => {
+                format!("-> dry run of {} at {}", name(app), target.revisions.join(","))
+            }
+            Fact::DryRunEnded { app, succeeded } => {
+                format!("<- the dry run of {} {}", name(app), if *succeeded { "succeeded" } else { "failed" })
+            }
+            Fact::Emptied { app } => format!("<- {} has no resources left", name(app)),
             Fact::Refreshed { app } => format!("-> refresh {}", name(app)),
             Fact::Terminated { app } => format!("-> terminate the sync of {}", name(app)),
             Fact::Marked { app, attempt } => format!("-> mark {} with {attempt:?}", name(app)),

@@ -139,6 +139,7 @@ impl World {
             Due::Compared(app, compared) => self.store_comparison(app, *compared),
             Due::Watched(app, view) => self.watched(app, view),
             Due::Pass(app, number) => self.pass(app, number),
+            Due::DryRun(app, number) => self.work_on_dry_run(app, number),
             Due::Wipe(app) => {
                 if std::mem::take(&mut self.apps[app].object.has_requeue_marks) {
                     self.publish(app);
@@ -195,6 +196,6 @@ impl World {
             Comparison { status: SyncStatus::Synced, target: Some(target.clone()), ..Comparison::default() };
         object.last_sync = Some(FullSync { started: yesterday, target });
         (object.health, object.health_changed) = (Health::Healthy, Some(yesterday));
-        (object.operation, object.error, object.refresh_pending) = (None, None, false);
+        (object.operation, object.dry_run, object.error, object.refresh_pending) = (None, None, None, false);
     }
 }

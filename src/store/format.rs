@@ -1,6 +1,7 @@
 //! A roster as bytes: JSON in zlib, with each distinct set of sources and of revisions written once.
 //!
 //! A field with a default can be added within a version. Any other change needs the next one.
+//! Version 1 lacks the fields that have a default here.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -13,9 +14,9 @@ use flate2::write::ZlibEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::api::spec::RolloutPolicySpec;
-use crate::model::{PinKey, Pins, Record, Roster, Sources, Target};
+use crate::model::{PinKey, Pins, Placements, Record, Roster, Sources, Target, Time};
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// Room for three versions of the most sources that the planner allows.
 const MAX_UNPACKED: u64 = 1 << 30;
 
@@ -25,6 +26,10 @@ struct Stored {
     pins: Vec<(PinKey, String)>,
     good_pins: Option<Vec<(PinKey, String)>>,
     edited_since_good: bool,
+    #[serde(default)]
+    good_stages: Option<Vec<String>>,
+    #[serde(default)]
+    owner: Option<String>,
     policy: Option<RolloutPolicySpec>,
     sources: Vec<StoredSources>,
     revisions: Vec<Arc<[String]>>,
@@ -54,6 +59,12 @@ struct StoredRecord {
     deployed: Option<StoredTarget>,
     sync_mark: u64,
     good: Option<StoredTarget>,
+    #[serde(default)]
+    proved: Option<bool>,
+    #[serde(default)]
+    placements: Option<Placements>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    joined: Option<Time>,
     failed_in: Option<String>,
     restless: bool,
 }
@@ -103,6 +114,9 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
             deployed,
             sync_mark: record.sync_mark,
             good,
+            proved: Some(record.proved),
+            placements: record.placements,
+            joined: record.joined,
             failed_in: record.failed_in.clone(),
             restless: record.restless,
         }
@@ -113,6 +127,8 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
         pins: pairs(&roster.pins),
         good_pins: roster.good_pins.as_ref().map(pairs),
         edited_since_good: roster.edited_since_good,
+        good_stages: roster.good_stages.clone(),
+        owner: roster.owner.clone(),
         policy: roster.policy.clone(),
         sources: sources.values,
         revisions: revisions.values,
@@ -152,6 +168,10 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             deployed: target(record.deployed)?,
             sync_mark: record.sync_mark,
             good: target(record.good)?,
+            // Version 1 did not tell the two kinds of good target apart, but no run proves one before it succeeds.
+            proved: record.proved.unwrap_or(record.good.is_some() && stored.good_pins.is_some()),
+            placements: record.placements,
+            joined: record.joined.filter(|time| (0..1 << 38).contains(&time.timestamp())),
             failed_in: record.failed_in,
             restless: record.restless,
         })
@@ -161,6 +181,8 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
         pins: stored.pins.into_iter().collect(),
         good_pins: stored.good_pins.map(|pins| pins.into_iter().collect()),
         edited_since_good: stored.edited_since_good,
+        good_stages: stored.good_stages,
+        owner: stored.owner,
         policy: stored.policy,
         records,
     })
@@ -186,6 +208,9 @@ mod tests {
             deployed: Some(target("new", "b2")),
             sync_mark: u64::MAX,
             good: Some(target("old", "a1")),
+            proved: true,
+            placements: Some(Placements::all(crate::model::Placement { cluster: 1, namespace: 2 })),
+            joined: Time::from_timestamp(1_800_000_000, 0),
             failed_in: Some("canary".into()),
             restless: true,
         };
@@ -193,6 +218,8 @@ mod tests {
         Roster {
             good_pins: Some(pins.clone()),
             edited_since_good: true,
+            good_stages: Some(vec!["canary".into()]),
+            owner: Some("uid".into()),
             pins,
             policy: Some(RolloutPolicySpec { history_limit: Some(3), ..RolloutPolicySpec::default() }),
             records: vec![record("a"), Record { deployed: None, good: None, ..record("b") }],

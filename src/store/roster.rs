@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_never_taken_for_a_loss() {
-        let newer = json!({"data": {"format": 2, "laidOut": "otherwise"}}).to_string();
+        let newer = json!({"data": {"format": 3, "laidOut": "otherwise"}}).to_string();
         assert!(matches!(part("a", &newer), Err(RosterError::Newer(_))));
         for lost in ["", "{}", r#"{"data": {"format": 1, "roster": "?"}}"#] {
             assert!(matches!(part("a", lost), Err(RosterError::Lost(_))), "{lost}");

@@ -156,11 +156,15 @@ pub struct PolicyRef {
 
 /// How each Application is synced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SyncSettings {
     /// Delete resources that are no longer in the source. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prune: Option<bool>,
+    /// With `prune`, sync a release even if it leaves an Application without resources. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_empty: Option<bool>,
     /// How Argo CD retries a sync that fails. Default: the Application's own policy, else 2 retries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,

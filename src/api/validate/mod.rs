@@ -186,6 +186,7 @@ fn read_merged(at: At<'_>, spec: &ProgressiveRolloutSpec, policy: Option<Policie
         claim: read_claim(at, spec),
         after: spec.after.as_ref().map(|after| after.rollout.clone()),
         prune: settings.sync.as_ref().and_then(|sync| sync.prune).unwrap_or(false),
+        allow_empty: settings.sync.as_ref().and_then(|sync| sync.allow_empty).unwrap_or(false),
         retry: read_retry(at, &settings),
         on_new_release: settings.on_new_release.unwrap_or_default(),
         on_failure: settings.on_failure.unwrap_or_default(),

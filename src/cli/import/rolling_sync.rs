@@ -31,6 +31,7 @@ pub fn spec(draft: &mut Draft<'_>) -> Value {
     let policy = draft.spec().at("template.spec.syncPolicy");
     if is_automated(draft.document) {
         draft.carry((&mut spec, "spec"), "sync.prune", &policy.at("automated.prune"));
+        draft.carry((&mut spec, "spec"), "sync.allowEmpty", &policy.at("automated.allowEmpty"));
         if policy.at("automated.selfHeal").value == Some(&Value::Bool(true)) {
             spec["drift"] = "Repair".into();
         }

@@ -50,6 +50,9 @@ fn report(status: Value, clusters: impl Iterator<Item = (String, String, char)>)
             deployed: None,
             sync_mark: 0,
             good: None,
+            proved: false,
+            placements: None,
+            joined: None,
             failed_in: None,
             restless: false,
         };

@@ -84,7 +84,7 @@ impl Sightings {
     fn concerns(&self, key: &PinKey) -> bool {
         self.sources.iter().any(|known| {
             (&known.repository, &known.chart) == (&key.repository, &key.chart)
-                && (!key.chart.is_empty() || known.target_revision == key.target_revision)
+                && (!key.chart.is_empty() || known == key)
         })
     }
 

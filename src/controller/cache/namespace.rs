@@ -67,13 +67,17 @@ impl Entry {
         let has_failed = operation.is_some_and(|operation| operation.phase == OperationPhase::Failed);
         let has_steps = after.workloads.iter().any(|object| object.kind.has_steps());
         let has_outcome = has_failed || (!after.is_busy() && (after.health != Health::Progressing || has_steps));
-        if (is_synced_by_run && has_outcome) || before.seen.refresh_answered != after.seen.refresh_answered {
+        let has_answered = before.is_in_a_dry_run() && !after.is_in_a_dry_run();
+        if (is_synced_by_run && has_outcome)
+            || has_answered
+            || before.seen.refresh_answered != after.seen.refresh_answered
+        {
             return Urgency::Progress;
         }
         let is_on_its_way = is_synced_by_run && !has_steps && operation.is_some_and(|operation| operation.id.is_some());
         let was_only_compared = (&before.operation, before.health) == (&after.operation, after.health);
         let is_edited = before.labels != after.labels
-            || before.sources != after.sources
+            || before.seen.sources_since != after.seen.sources_since
             || (before.automated, before.deleting) != (after.automated, after.deleting);
         if (is_on_its_way || was_only_compared) && !is_edited { Urgency::Chatter } else { Urgency::Routine }
     }

@@ -21,17 +21,17 @@ impl Member<'_> {
     }
 
     /// `last_change` is the latest change of health that the run has accounted for, on Argo CD's clock.
-    pub fn vitals(&self, stage: &Stage, last_change: Option<i64>, now: Time) -> Vitals {
+    pub fn vitals(&self, stage: &Stage, is_unreachable: bool, last_change: Option<i64>, now: Time) -> Vitals {
         let (app, seen) = (self.app, &self.app.seen);
         let trend = match () {
             () if self.skipped || self.is_drained(stage) => Trend::Still,
-            () if self.is_unwell() => Trend::Rising,
+            () if self.is_unwell() || is_unreachable => Trend::Rising,
             () => Trend::Falling,
         };
         let is_news = last_change.is_some() && app.health_changed > last_change;
         Vitals {
             trend,
-            changed: app.health_changed,
+            changed: app.health_changed.filter(|_| !is_unreachable),
             has_unseen_change: is_news && seen.health_since <= seen.unbroken_since,
             is_fresh: self.entry.proof.done_at.is_some_and(|done_at| now <= done_at + stage.max_degraded),
         }
@@ -54,7 +54,11 @@ impl Member<'_> {
         let is_ill = matches!(self.app.health, Health::Progressing | Health::Degraded | Health::Missing);
         let fell_early = self.entry.proof.debt.is_some_and(|debt| debt.early && debt.trend == Trend::Rising);
         let since = self.app.seen.health_since.max(self.app.seen.operation_since);
-        (is_ill && self.is_unwell() && self.deployed().is_some())
-            .then(|| if fell_early { Time::MIN_UTC } else { since + stage.max_degraded })
+        match () {
+            () if !is_ill || !self.is_unwell() || self.deployed().is_none() || self.would_move() => None,
+            () if fell_early => Some(Time::MIN_UTC),
+            // Argo CD calls some stepped workloads Progressing for ever, as Kruise's after a rollback.
+            () => (!has_steps(self.app)).then(|| since + stage.max_degraded),
+        }
     }
 }

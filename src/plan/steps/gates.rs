@@ -85,8 +85,8 @@ impl Planner<'_> {
                 return true;
             };
             let reading = self.snapshot.readings.get(&member.app.name);
-            let reading = reading
-                .filter(|reading| reading.read_at >= member.app.seen.operation_since && reading.read_error.is_none());
+            let reading =
+                reading.filter(|reading| reading.read_at >= member.operated_at() && reading.read_error.is_none());
             reading.is_some_and(|reading| {
                 let mut stepped = reading.workloads.iter().filter(|workload| workload.object.kind.has_steps());
                 stepped.all(|workload| self.has_applied(i, flight, workload) && is_there(workload))

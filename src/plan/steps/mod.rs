@@ -6,7 +6,7 @@ mod reading;
 
 use crate::api::status::WaitReason;
 use crate::model::ledger::{Flight, Purpose, Step};
-use crate::model::{Operation, SyncStatus, Time, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
+use crate::model::{SyncStatus, Time, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
 
 use super::Planner;
 use super::member::has_steps;
@@ -55,7 +55,7 @@ impl Planner<'_> {
             return Steps::NotDriven;
         }
         let member = &self.members[i];
-        let Some(reading) = self.read_whole(i, member.app.seen.operation_since) else {
+        let Some(reading) = self.read_whole(i, member.operated_at()) else {
             return Steps::Moving;
         };
 
@@ -112,28 +112,9 @@ impl Planner<'_> {
         self.step(i, flight, workload)
     }
 
-    /// Until the sync has applied its template, whatever a workload waits at is an earlier release's step.
     fn has_applied(&self, i: usize, flight: Flight, workload: &Workload) -> bool {
-        let operation =
-            self.members[i].app.operation.as_ref().filter(|operation| operation.id == Some(self.operation_id(i)));
-        let has_written =
-            |operation: &Operation| operation.applied.iter().any(|applied| applied.object == workload.template_holder);
-        let applied = operation.is_some_and(has_written);
-        let member = &self.members[i];
         let destination = self.destination(i, flight.purpose);
-        let by_hand = member.app.operation.as_ref().filter(|operation| operation.id.is_none());
-        let last_whole = member.app.last_sync.as_ref().map(|sync| &sync.target);
-        let strays = |operation: &Operation| match &operation.target {
-            Some(_) => operation.target != destination,
-            // A partial sync does not say what it brings, and may hide a whole one before it.
-            None => has_written(operation) || last_whole != destination.as_ref(),
-        };
-        let is_elsewhere =
-            by_hand.is_some_and(strays) && member.entry.attempt > 0 && !member.is_synced_at(destination.as_ref());
-        let is_replaced = is_elsewhere
-            || member.overwritten_with().is_some()
-            || (member.entry.unsettled && member.status != SyncStatus::Synced);
-        applied || (flight.step == Step::Settling && !is_replaced && !member.app.is_busy())
+        self.members[i].has_applied(flight, &self.operation_id(i), destination.as_ref(), &workload.template_holder)
     }
 
     fn step(&mut self, i: usize, flight: Flight, workload: &Workload) -> Steps {
@@ -158,9 +139,7 @@ impl Planner<'_> {
             WorkloadState::RolledBack if workload.object.kind == WorkloadKind::ArgoRollout => Steps::Failed,
             WorkloadState::RolledBack if self.members[i].status == SyncStatus::Synced => done,
             WorkloadState::Failed
-                if self
-                    .out
-                    .reached(workload.since.max(self.members[i].app.seen.operation_since) + stage.max_degraded) =>
+                if self.out.reached(workload.since.max(self.members[i].operated_at()) + stage.max_degraded) =>
             {
                 Steps::Failed
             }

@@ -2,14 +2,14 @@
 
 use super::*;
 
-fn baking(bake: &str) -> Scenario {
+pub fn baking(bake: &str) -> Scenario {
     standard(&format!(
         "stages: [{{name: canary, env: canary, minHealthy: 1s, bake: {bake}}}, {{name: prod, env: prod}}]"
     ))
 }
 
 impl Scenario {
-    fn until_done(&mut self, stage: usize, clusters: u32) -> &mut Self {
+    pub fn until_done(&mut self, stage: usize, clusters: u32) -> &mut Self {
         self.until(|s| s.run_number() == 2 && s.status().stages[stage].done == clusters)
     }
 }
@@ -113,4 +113,14 @@ fn an_app_that_is_unwell_after_the_run_is_listed_and_fails_nothing() {
     let mut s = standard("");
     s.release("v2").settle().scale("prod-2", "2h").run("1h");
     assert_eq!((s.status().phase, s.listed(Concern::Unhealthy)), (Phase::Healthy, vec!["prod-2"]));
+}
+
+#[test]
+fn clusters_that_are_down_need_no_slot_for_their_cure_and_those_that_scale_do() {
+    let cures: [Move; 2] = [|s| s.release("v3"), |s| s.request(Verb::Rollback, "")];
+    for (cure, (unwell_for, at_once)) in cures.into_iter().flat_map(|cure| [(cure, ("5m", 3)), (cure, ("1s", 1))]) {
+        let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: s}]");
+        s.release("v2").settle().run("1h").scale("a", "1h").scale("b", "1h").scale("c", "1h").run(unwell_for);
+        assert_eq!(cure(&mut s).run("8s").syncs().split(' ').count(), 3 + at_once, "{unwell_for}");
+    }
 }

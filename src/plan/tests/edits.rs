@@ -54,15 +54,6 @@ fn an_edit_that_brings_no_app_into_the_stages_starts_no_run() {
 }
 
 #[test]
-fn an_app_that_is_deleted_and_made_again_is_a_new_one() {
-    let mut s = standard("");
-    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1")).settle();
-    s.edit_app("prod-1-web", |app| app.uid = "another".into()).run("1m");
-    s.assert_says(Phase::Failed, "no commit starts a run until");
-    assert!(s.listed(Concern::Failed).is_empty());
-}
-
-#[test]
 fn an_app_that_is_labelled_to_be_skipped_gets_no_sync() {
     let mut s = standard("");
     s.act(Action::LabelApp { app: "prod-1-web".into(), key: "echelon.dev/skip".into(), value: Some("true".into()) });

@@ -168,3 +168,12 @@ fn a_bake_counts_from_done_also_through_a_pause_and_from_an_earlier_stage() {
     s.release("v2").settle();
     assert!(baked_for(&s) > span("12m") && baked_for(&s) < span("13m"), "{}", baked_for(&s));
 }
+
+#[test]
+fn a_freeze_that_lets_people_sync_holds_a_release_but_not_a_rollback_or_an_expedited_run() {
+    let mut s = standard("");
+    s.act(Action::Freeze(600)).release("v2").run("1h");
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("", Some(WaitReason::Window)));
+    assert_eq!(s.request(Verb::Expedite, "").run("10m").versions(), "v2 v2 v2 v2");
+    assert_eq!(s.request(Verb::Rollback, "").run("10m").versions(), "v1 v1 v1 v1");
+}

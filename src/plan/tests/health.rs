@@ -94,7 +94,7 @@ fn waiting_for_a_person_to_confirm_pruning_stops_the_clock() {
     let mut s = Scenario::new(Fleet::of("canary"), "sync: {prune: true}");
     s.commit(Change::flawed("v2", Flaw::PruneConfirm))
         .run("5h")
-        .assert_says(Phase::Waiting, "confirm-deletion canary-web");
+        .assert_says(Phase::Waiting, "confirm-deletion argocd/canary-web");
     s.act(Action::ConfirmPruning("canary-web".into())).settle();
     assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2", Phase::Healthy));
 }

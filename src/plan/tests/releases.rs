@@ -210,3 +210,11 @@ fn an_app_that_a_reverted_commit_never_changed_does_not_speak_for_one_that_it_di
     s.until_waiting(WaitReason::Bake).revert(Hearing::Never).settle();
     assert!(!s.applied().contains("prod=v2"), "{}", s.applied());
 }
+
+#[test]
+fn an_edit_by_hand_after_an_unrelated_commit_is_drift_also_just_after_a_sync() {
+    let mut s = standard("minHealthy: 0s");
+    s.release("v2").until(|s| s.run_number() == 2 && s.status().phase == Phase::Healthy);
+    s.commit(Change::unrelated()).run("2s").act(Action::Drift("prod-3-web".into())).settle();
+    assert_eq!((s.syncs().as_str(), s.run_number(), s.listed(Concern::Drifted)), (ALL_V2, 2, vec!["prod-3"]));
+}

@@ -14,12 +14,12 @@ fn a_roster_that_is_lost_in_a_rollback_leaves_no_cluster_on_the_release_unnamed(
 }
 
 #[test]
-fn a_sync_of_the_release_that_outlives_the_roster_is_still_taken_back() {
+fn a_sync_of_the_release_that_outlives_the_roster_is_ended_and_its_app_listed() {
     let mut s = Scenario::new(Fleet::of("a"), "stages: [{name: s}]");
     s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy()).run("5s");
     s.act(Action::SetReach("a".into(), Reach::Silent)).request(Verb::Rollback, "").until_phase(Phase::RollingBack);
     s.act(Action::LoseRosters).run("10s").act(Action::SetReach("a".into(), Reach::Up)).settle();
-    assert_eq!((s.syncs().as_str(), s.versions().as_str()), ("a=v2 a=v1", "v1"));
+    assert_eq!((s.versions().as_str(), s.listed(Concern::NoGoodTarget)), ("v1", vec!["a"]));
 }
 
 #[test]

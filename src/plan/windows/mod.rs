@@ -31,8 +31,8 @@ pub struct Calendar {
     now: Time,
     /// For each list of windows, by the time zones that a cluster gives it.
     stages: Vec<(Vec<Window>, Verdicts<Vec<Tz>>)>,
-    /// For each project, by the positions of the windows that match an app.
-    projects: HashMap<Arc<str>, Verdicts<Vec<usize>>>,
+    /// For each project, by the positions of the windows that match an app, and whether the sync is a manual one.
+    projects: HashMap<Arc<str>, Verdicts<(Vec<usize>, bool)>>,
 }
 
 impl Calendar {
@@ -60,13 +60,20 @@ impl Calendar {
     }
 
     /// `projects` is in order of name.
-    pub fn project_closed(&mut self, projects: &[Arc<Project>], app: &App, cluster: &Cluster) -> Option<Closed> {
+    pub fn project_closed(
+        &mut self,
+        projects: &[Arc<Project>],
+        app: &App,
+        cluster: &Cluster,
+        is_manual: bool,
+    ) -> Option<Closed> {
         let position = projects.binary_search_by(|it| it.name.as_str().cmp(&app.project)).ok()?;
         let project = projects.get(position)?;
         let matching = project::matching(project, &app.name, &app.destination, cluster);
         let verdicts = self.projects.entry(app.project.clone()).or_default();
-        let judge = |matching: &Vec<usize>| project::closed(project, matching, self.now);
-        verdicts.entry(matching).or_insert_with_key(judge).clone()
+        let judge =
+            |(matching, is_manual): &(Vec<usize>, bool)| project::closed(project, matching, *is_manual, self.now);
+        verdicts.entry((matching, is_manual)).or_insert_with_key(judge).clone()
     }
 }
 

@@ -1,4 +1,4 @@
-//! An AppProject's sync windows, as Argo CD reads them for a manual sync, which echelon's are.
+//! An AppProject's sync windows, as Argo CD reads them for an automated sync or for a manual one.
 
 use chrono_tz::Tz;
 
@@ -31,11 +31,11 @@ pub fn matching(project: &Project, app: &str, to: &Destination, cluster: &Cluste
     windows.filter(|(_, window)| applies(window)).map(|(position, _)| position).collect()
 }
 
-pub fn closed(project: &Project, matching: &[usize], now: Time) -> Option<Closed> {
+pub fn closed(project: &Project, matching: &[usize], is_manual: bool, now: Time) -> Option<Closed> {
     let name = &project.name;
     let mut rules = Vec::new();
     for window in matching.iter().filter_map(|position| project.windows.get(*position)) {
-        match rule(window) {
+        match rule(window, is_manual) {
             Ok(rule) => rules.extend(rule),
             // Argo CD, too, blocks every sync that such a window matches.
             Err(error) => {
@@ -48,7 +48,7 @@ pub fn closed(project: &Project, matching: &[usize], now: Time) -> Option<Closed
     Some(Closed { until, why: format!("in AppProject {name}, {why}") })
 }
 
-fn rule(window: &ProjectWindow) -> Result<Option<Rule>, String> {
+fn rule(window: &ProjectWindow, is_manual: bool) -> Result<Option<Rule>, String> {
     let (zone, schedule) = match window.schedule.split_once(' ') {
         Some((first, rest)) if window.time_zone.is_empty() && first.contains("TZ=") => {
             (first.trim_start_matches("CRON_").trim_start_matches("TZ="), rest)
@@ -58,7 +58,7 @@ fn rule(window: &ProjectWindow) -> Result<Option<Rule>, String> {
     let schedule = schedule.parse::<Schedule>().map_err(|error| error.to_string())?;
     let duration = go_duration(&window.duration)
         .ok_or_else(|| format!("{:?} is no duration that Argo CD reads, such as 48h", window.duration))?;
-    let effect = match (window.kind.as_str(), window.manual_sync) {
+    let effect = match (window.kind.as_str(), window.manual_sync && is_manual) {
         ("deny", false) => Effect::Deny,
         ("allow", false) => Effect::Allow,
         ("deny" | "allow", true) => Effect::Exempt,

@@ -160,7 +160,7 @@ fn a_project_is_read_as_argo_cd_reads_it() {
     for (rule, list, want) in cases {
         let project = Project { name: "p".into(), windows: serde_json::from_value(list.into()).unwrap() };
         let matching = project::matching(&project, "web-1", &to, &cluster);
-        assert_eq!(show(project::closed(&project, &matching, utc("01-04 10:00"))), want, "{rule}");
+        assert_eq!(show(project::closed(&project, &matching, true, utc("01-04 10:00"))), want, "{rule}");
     }
 }
 

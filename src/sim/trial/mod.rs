@@ -181,7 +181,7 @@ impl Trial {
     /// echelon never ends someone else's operation, and asks a person to.
     fn termination(&self) -> Option<Action> {
         let (_, rest) = self.world.hub.rollouts[0].status.message.split_once("argocd app terminate-op ")?;
-        Some(Action::Terminate(rest.split([')', ';', ' ']).next()?.to_owned()))
+        Some(Action::Terminate(rest.split([')', ';', ' ']).next()?.rsplit('/').next()?.to_owned()))
     }
 
     /// What a willing person does on reading the status.

@@ -1,9 +1,12 @@
+mod dry_runs;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::*;
 use crate::hub::Patch;
+use crate::model::ledger::Purpose;
 use crate::model::{App, Blocked, Leftovers, OperationId, OperationPhase, SyncRequest, SyncStatus};
 
 const STARTED: &str = "2027-01-01T00:00:00Z";
@@ -53,6 +56,7 @@ fn sync_steps(app: App) -> Value {
         id: OperationId { rollout: "r".into(), run: 3, attempt: 2 },
         target: app.comparison.target.clone().unwrap(),
         app: Arc::new(app),
+        purpose: Purpose::Rollback,
         prune: true,
         retry: None,
     };

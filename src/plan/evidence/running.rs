@@ -1,0 +1,100 @@
+//! What an app runs, and whether a successful run has proved it.
+
+use crate::model::ledger::{Cause, Standing};
+use crate::model::{OperationPhase, Placements, SyncStatus, Target, Time};
+use crate::plan::member::Member;
+
+impl<'a> Member<'a> {
+    /// The target that Argo CD last compared it with.
+    pub fn reported(&self) -> Option<&'a Target> {
+        self.app.comparison.target.as_ref()
+    }
+
+    pub fn is_synced_at(&self, target: Option<&Target>) -> bool {
+        self.status == SyncStatus::Synced && target.is_some() && self.reported() == target
+    }
+
+    /// Where a successful full sync has taken it since its record was written.
+    pub fn newly_synced_to(&self) -> Option<&'a Target> {
+        let sync = self.app.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark);
+        sync.map(|sync| &sync.target)
+    }
+
+    /// What it runs. `None` if nobody knows, as after a sync that failed half-way.
+    pub fn deployed(&self) -> Option<&Target> {
+        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| !self.entry.unsettled)
+    }
+
+    /// Its record's, brought up to date with this run's sync.
+    pub fn placements(&self) -> Placements {
+        let recorded = self.record.placements.unwrap_or(Placements::all(self.placement));
+        Placements { deployed: if self.entry.proof.placed { recorded.fixed } else { recorded.deployed }, ..recorded }
+    }
+
+    /// Its spec points elsewhere than where its resources are, so any sync would move them.
+    pub fn would_move(&self) -> bool {
+        self.app.problem.is_none() && !self.placement.agrees_with(self.placements().deployed)
+    }
+
+    /// Its resources are elsewhere than they were on its good target.
+    pub fn has_moved(&self) -> bool {
+        let Placements { deployed, good, .. } = self.placements();
+        !deployed.agrees_with(good)
+    }
+
+    /// It may run something that no successful run has left it at.
+    pub fn is_unproven(&self) -> bool {
+        let is_at_good = self.record.good.is_some() && self.deployed() == self.record.good.as_ref();
+        !self.record.proved || !is_at_good || self.entry.marked || self.has_moved()
+    }
+
+    /// Argo CD has compared it with neither its deployed target nor the run's.
+    pub fn reports_another_release(&self) -> bool {
+        self.reported().is_some_and(|at| Some(at) != self.target.as_ref() && Some(at) != self.deployed())
+    }
+
+    /// OutOfSync at a target where it had been Synced, with no sync and no edit of its placement since.
+    pub fn has_drifted(&self) -> bool {
+        let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
+            return false;
+        };
+        let rested = self.app.seen.rested_at.as_ref() == Some(reported);
+        let is_as_deployed = self.entry.was_synced && !self.app.is_busy() && self.deployed() == Some(reported);
+        (rested || is_as_deployed) && !self.would_move()
+    }
+
+    /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.
+    pub fn went_silent(&self) -> bool {
+        let hung = self.entry.standing == Standing::Failed(Cause::Deadline) && self.entry.unsettled;
+        hung && self.status == SyncStatus::Unknown && !self.app.fails_to_render()
+    }
+
+    /// It runs something other than its good target, or is about to. `good_since` is when that was taken.
+    pub fn is_away(&self, good_since: Option<Time>) -> bool {
+        let is_touched = self.entry.attempt > 0 || self.entry.flight.is_some();
+        // With no good target, one that has the release cannot be told from one that the release leaves as it was.
+        let may_have_it = self.entry.unsettled || self.entry.standing != Standing::Pending;
+        let differs = self.deployed() != self.record.good.as_ref()
+            || self.entry.marked
+            || self.has_moved()
+            || (self.record.good.is_none() && may_have_it)
+            || self.may_differ_from_its_history(good_since);
+        self.enrolled && !self.entry.undone && differs && (is_touched || self.home.is_some())
+    }
+
+    /// Its last operation may have applied something other than what Argo CD's history says it runs.
+    fn may_differ_from_its_history(&self, good_since: Option<Time>) -> bool {
+        let (Some(operation), good) = (&self.app.operation, self.record.good.as_ref()) else {
+            return false;
+        };
+        let is_recent = self.app.seen.witnessed_operation && Some(self.app.seen.operation_since) > good_since;
+        match (&operation.id, &operation.target) {
+            // A sync back has the wrong values if the app loses its second source under it.
+            (Some(_), _) => good.is_none_or(|good| is_recent && !self.can_be_pinned_to(good)),
+            // Someone else's sync that has failed or still runs may have applied all the same.
+            (None, Some(tried)) => operation.phase != OperationPhase::Succeeded && Some(tried) != good,
+            // A sync of some resources also hides the operation before it.
+            (None, None) => is_recent,
+        }
+    }
+}

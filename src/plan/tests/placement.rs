@@ -1,0 +1,50 @@
+//! Edits of where an app's resources go, which no sync can pin.
+
+use super::*;
+
+const APPROVED: &str = "stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]";
+
+#[test]
+fn a_new_destination_is_a_release_and_no_repair_carries_it_past_the_canary() {
+    let mut s = standard(&format!("{{drift: Repair, {APPROVED}}}"));
+    s.edit_destination("shop").settle();
+    assert_eq!((s.moved().as_str(), s.waiting_on()), ("canary=shop", Some(WaitReason::Approval)));
+    s.request(Verb::Approve, "prod").settle().assert_says(Phase::Healthy, "run 2 succeeded");
+    assert_eq!(s.moved(), "canary=shop prod-1=shop prod-2=shop prod-3=shop");
+}
+
+#[test]
+fn new_metadata_for_the_namespace_is_a_release_even_while_the_apps_read_synced() {
+    let mut s = standard(APPROVED);
+    for app in ["canary", "prod-1", "prod-2", "prod-3"] {
+        s.edit_app(app, |app| app.namespace_metadata = 7);
+    }
+    assert_eq!((s.settle().syncs().as_str(), s.waiting_on()), ("canary=v1", Some(WaitReason::Approval)));
+}
+
+#[test]
+fn an_older_run_that_would_carry_the_edit_is_superseded_even_under_finish() {
+    let mut s = standard(&format!("{{onNewRelease: Finish, {APPROVED}}}"));
+    s.release("v2").until_waiting(WaitReason::Approval).edit_destination("shop").run("1s");
+    s.request(Verb::Approve, "prod").settle();
+    assert_eq!((s.moved().as_str(), s.run_number()), ("canary=shop", 3));
+}
+
+#[test]
+fn a_rollback_lists_the_apps_that_it_would_move_and_returns_them_once_the_edit_is_reverted() {
+    let mut s = standard("");
+    s.release("v2").settle().request(Verb::Pause, "").edit_destination("shop").run("1m");
+    s.request(Verb::Rollback, "").settle();
+    assert_eq!((s.moved().as_str(), s.listed(Concern::NoGoodTarget).len()), ("", 4));
+    assert!(s.explanation(Concern::NoGoodTarget).contains("revert the template"));
+    s.edit_destination("web").run("1m").request(Verb::Rollback, "").settle();
+    assert_eq!(s.versions(), "v1 v1 v1 v1");
+}
+
+#[test]
+fn a_canary_that_has_moved_gets_its_old_version_back_and_is_listed() {
+    let mut s = standard("onFailure: RollbackAll");
+    s.edit_destination("shop").commit(Change::flawed("v2", Flaw::Degraded)).settle();
+    assert_eq!((s.versions().as_str(), s.moved().as_str()), ("v1 v1 v1 v1", "canary=shop"));
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["canary"]);
+}
