@@ -29,6 +29,9 @@ struct Args {
     /// The fleet on which to time the planner
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     clusters: usize,
+    /// Instead of timing the planner, release to so many clusters while they keep scaling
+    #[arg(long, value_name = "N", conflicts_with_all = ["soak", "seeds"])]
+    scaling: Option<usize>,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
@@ -37,6 +40,9 @@ struct Args {
 /// For this crate's own benchmarks. It is unstable, and may change or go in any release.
 pub fn main() -> ExitCode {
     let args = Args::parse();
+    if let Some(clusters) = args.scaling {
+        return if super::false_alarm::holds(clusters) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     match (args.soak, args.seeds) {
         (Some(seconds), _) => soak(args.from, u64::MAX, Duration::from_secs(seconds)),
         (_, Some(seeds)) => soak(args.from, seeds, Duration::MAX),

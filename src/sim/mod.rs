@@ -10,6 +10,7 @@ pub mod bench;
 mod cache;
 mod dry_run;
 mod effects;
+mod false_alarm;
 mod fleet;
 mod git;
 mod hub;

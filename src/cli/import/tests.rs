@@ -18,7 +18,7 @@ fn old(kind: &str, spec: &str) -> String {
 fn set(steps: &str) -> String {
     format!(
         "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {{name: shop}}\nspec:
-  template: {{spec: {{syncPolicy: {{automated: {{prune: true, selfHeal: true}}}}}}}}
+  template: {{spec: {{syncPolicy: {{automated: {{prune: true, allowEmpty: true, selfHeal: true}}}}}}}}
   strategy:
     type: RollingSync
     deletionOrder: Reverse
@@ -84,7 +84,7 @@ fn rolling_sync_steps_become_stages_of_applications() {
     ]);
     assert_eq!(specs[0]["stages"], want);
     assert_eq!(specs[0]["drift"], "Repair");
-    assert_eq!(specs[0]["sync"], json!({"prune": true, "retry": {"limit": 5}}));
+    assert_eq!(specs[0]["sync"], json!({"prune": true, "allowEmpty": true, "retry": {"limit": 5}}));
     for words in [
         "f:8: warning: ApplicationSet/shop: spec.strategy.deletionOrder: has no equivalent",
         "automated: remove automated sync",
