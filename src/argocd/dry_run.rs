@@ -102,7 +102,7 @@ pub fn find<'a>(app: &Application<'a>, history: Option<&FullSync>, reader: &mut 
         serde_json::from_str(operation::info(request, INFO_QUESTION)?).ok()?;
     let (rollout, run) = (operation::info(request, INFO_ROLLOUT)?, operation::info(request, INFO_RUN)?);
     let phase = state.map_or(OperationPhase::Requested, operation::phase);
-    let said = state.filter(|_| phase != OperationPhase::Succeeded).map_or("", |state| &state.message);
+    let said = &state.filter(|_| phase != OperationPhase::Succeeded).map(complaint).unwrap_or_default();
     let dry_run = DryRun {
         id: DryRunId { rollout: rollout.into(), run: run.parse().ok()?, question, failures, was_unreachable },
         phase,
@@ -135,6 +135,15 @@ fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader:
             .map(|(kind, namespace, name, changed)| Applied { object: ObjectRef { kind, namespace, name }, changed })
             .collect(),
     })
+}
+
+/// Before version 3.5, Argo CD says only that some task is not valid, and gives the cause with the resource.
+fn complaint(state: &OperationState<'_>) -> String {
+    let failed = state.sync_result.resources.iter().find(|result| result.status == "SyncFailed");
+    match failed.filter(|result| !state.message.contains(&*result.message)) {
+        Some(result) => format!("{}: {}", &*state.message, &*result.message),
+        None => state.message.to_string(),
+    }
 }
 
 /// A repository server that is down refuses connections too, and says nothing about the cluster.

@@ -39,15 +39,15 @@ pub enum Contents {
     Nothing,
 }
 
-/// Why a health other than Healthy was enough for the app to be done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The worst health that was enough for the app to be done. Argo CD reports the worst of its resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Excuse {
     #[default]
     None,
-    /// It was Suspended before its sync too, as by a CronJob.
+    /// As with a suspended CronJob, or a CloneSet that Argo CD misreads.
     Suspended,
-    /// Its cluster said that it was well, in a state that Argo CD does not call Healthy.
-    Misread,
+    /// As with a Kruise Rollout that has gone back to its stable version.
+    Progressing,
 }
 
 /// The time that a done app has spent unwell, less a quarter of the time that it has since been well.

@@ -31,7 +31,8 @@ impl Planner<'_> {
         }
         let now = self.now.duration_round_up(TimeDelta::seconds(1)).unwrap_or(self.now);
         for absentee in &mut self.absent {
-            absentee.entry.proof.gone.get_or_insert(now);
+            let gone = &mut absentee.entry.proof.gone;
+            *gone = gone.or(Some(now)).filter(|_| !absentee.is_terminating);
         }
         for i in 0..self.members.len() {
             self.members[i].entry.proof.gone = None;
@@ -151,6 +152,15 @@ impl Planner<'_> {
     /// True while an app that `matters` has only just been deleted, and may be about to come back.
     pub(super) fn awaits_a_return(&mut self, matters: impl Fn(&Entry) -> bool) -> bool {
         let absent = self.absent.iter().filter(|absentee| matters(&absentee.entry));
+        if let Some(Absentee { record, .. }) = absent.clone().find(|absentee| absentee.is_terminating) {
+            self.out.wait(WaitReason::TemplateEdits, Some(&record.cluster), None, || {
+                format!(
+                    "app {} is being deleted, and may then be made again; if that hangs, look at its finalizers",
+                    record.app
+                )
+            });
+            return true;
+        }
         let Some((Absentee { record, .. }, until)) =
             absent.map(|it| (it, it.awaited_until(self.now))).max_by_key(|(_, until)| *until)
         else {

@@ -123,8 +123,7 @@ impl Planner<'_> {
     /// What keeps a queued sync of the release from pruning every resource of its app.
     pub(super) fn hold_if_emptying(&mut self, i: usize) -> Option<Verdict> {
         let member = &self.members[i];
-        // An app that has no resources has none to lose.
-        if !self.guards_against_emptying() || member.app.health == crate::model::Health::Missing {
+        if !self.guards_against_emptying() {
             return None;
         }
         let answer = match member.compared_contents().unwrap_or(member.entry.proof.contents) {

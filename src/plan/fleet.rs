@@ -26,6 +26,8 @@ pub struct Absentee<'a> {
     pub slot: usize,
     pub record: Cow<'a, Record>,
     pub entry: Entry,
+    /// Its Application is still being deleted, from a cluster that stays. It cannot be made again before that ends.
+    pub is_terminating: bool,
 }
 
 pub fn gather<'a>(
@@ -38,10 +40,12 @@ pub fn gather<'a>(
     let (roster, mut entries) = stored.map_or((None, Vec::new()), |(roster, entries)| (Some(roster), entries));
     let records = roster.map_or(&[][..], |roster| &roster.records);
     let mut members = Vec::with_capacity(snapshot.apps.len());
+    let mut terminating = Vec::new();
     for (app, link) in memo.links(snapshot, strategy, roster) {
         let entry = link.slot.and_then(|slot| entries.get_mut(slot));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
         let holds_a_slot = entry.as_ref().is_some_and(|entry| entry.flight.is_some());
+        terminating.extend(link.slot.filter(|_| app.deleting && link.site.is_some()));
         if app.deleting || !(link.is_claimed || holds_a_slot) {
             continue;
         }
@@ -81,6 +85,7 @@ pub fn gather<'a>(
     let absent = absent.map(|(slot, (record, entry))| Absentee {
         slot,
         record: Cow::Borrowed(record),
+        is_terminating: terminating.binary_search(&slot).is_ok(),
         entry: Entry { flight: None, ..entry },
     });
     Fleet { roster: roster.map(Arc::as_ref), absent: absent.collect(), members }

@@ -72,6 +72,8 @@ impl<'a> Planner<'a> {
                     member.entry.proof.contents = contents;
                 }
             }
+            // One that becomes done in this plan has no change of health to answer for yet.
+            let was_done = member.entry.standing == Standing::Done;
             match member.entry.flight {
                 Some(_) if member.cluster.is_none() => member.entry.flight = None,
                 Some(flight) if flight.step == Step::Ending || flight.purpose == Purpose::Earlier => {
@@ -82,7 +84,7 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
             let entry = &self.members[i].entry;
-            if active && entry.standing == Standing::Done && !entry.late {
+            if active && was_done && entry.standing == Standing::Done && !entry.late {
                 self.watch_done(i, unreachable.contains(&i));
             }
         }
@@ -267,6 +269,10 @@ impl<'a> Planner<'a> {
             member.leg().filter(|_| flight.purpose == Purpose::Release && member.entry.standing == Standing::Done)
         {
             self.status.stages[at].done_at = Some(self.now);
+        }
+        if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp)
+            && self.members[i].entry.standing == Standing::Done
+        {
             self.begin_watch(i, excuse);
         }
     }

@@ -84,7 +84,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Ends the run that has just begun, so that only a person starts the next.
+    /// Ends the run, so that only a person starts the next.
     pub(super) fn hold(&mut self, cause: String) {
         self.end_run(Outcome::Failed, cause);
         self.status.run.iter_mut().for_each(|run| run.held = true);
@@ -92,6 +92,7 @@ impl Planner<'_> {
 
     /// Starts again from what the apps show. The pins in the status are cut short, so they are not read.
     fn forget_records(&mut self) {
+        let former_owner = self.release.owner.take();
         self.release = Roster { pins: self.reported_pins(), owner: Some(self.uid.to_string()), ..Roster::default() };
         self.absent.clear();
         self.roster_changed = true;
@@ -102,7 +103,9 @@ impl Planner<'_> {
             member.record = Cow::Owned(first_sight(member.app, member.status, member.placement));
             (member.enrolled, member.is_a_namesake) = (true, false);
             member.target = Target::pinned(&member.record.sources, &self.release.pins);
-            let has_passed = |id: &OperationId| id.rollout == self.uid && Some(id.run) == passed;
+            let has_passed = |id: &OperationId| {
+                Some(id.run) == passed && (id.rollout == self.uid || Some(&*id.rollout) == former_owner.as_deref())
+            };
             if member.healthy_release().is_some_and(has_passed) {
                 member.fall_back_on_deployed();
             }

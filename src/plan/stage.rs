@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::api::value::span;
-use crate::model::ledger::{Cause, Purpose, Standing};
+use crate::model::ledger::{Cause, Entry, Purpose, Standing};
 use crate::model::{EventKind, Time};
 
 use super::Planner;
@@ -139,6 +139,14 @@ impl<'a> Planner<'a> {
             return false;
         }
         if choice.done + choice.unchanged + choice.failed == 0 && self.reopen_emptied_first_stage(at) {
+            return false;
+        }
+        let is_lost = |entry: &Entry| entry.stage.map(usize::from) == Some(at) && entry.attempt > 0;
+        if is_hollow && self.absent.iter().any(|absentee| is_lost(&absentee.entry)) {
+            let title = self.status.stages[at].title();
+            self.hold(format!(
+                "every app that stage {title} gave the release to was deleted, so it has proved nothing"
+            ));
             return false;
         }
         if choice.failed > 0 && self.members.iter().all(|member| member.entry.standing != Standing::Done) {

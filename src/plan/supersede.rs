@@ -29,6 +29,8 @@ impl Planner<'_> {
                 Some("has a new destination")
             } else if (restarts && member.is_edited()) || member.has_outgrown_the_run() {
                 Some("has new sources")
+            } else if member.has_hidden_health() {
+                Some("lacks a resource of a newer release, which hides its health")
             } else if guards && member.is_emptied_by_an_old_pin() {
                 Some("would be emptied by the release, and there is a newer one")
             } else if member.target.is_none() && member.reported().is_some() {

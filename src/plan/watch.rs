@@ -42,9 +42,13 @@ impl<'a> Planner<'a> {
             return self.fail_app(i, Cause::Replaced);
         }
         let vitals = member.vitals(stage, is_unreachable, self.run().and_then(|run| run.health_seen), self.now);
-        let debt = self.account(i).after(&vitals);
+        let (debt, health) = (self.account(i).after(&vitals), member.app.health);
         let proof = &mut self.members[i].entry.proof;
         proof.faltered |= debt.is_some();
+        // Progressing may only have been the last of its update.
+        if health != Health::Progressing {
+            proof.excuse = proof.excuse.min(Excuse::Suspended);
+        }
         let before = std::mem::replace(&mut proof.debt, debt);
         self.out.store_first |= before.is_none() && debt.is_some();
         if debt.is_none() {
@@ -52,7 +56,7 @@ impl<'a> Planner<'a> {
         }
         self.account(i).turning_points().for_each(|time| _ = self.out.reached(time));
         if self.fails_at(i).is_some_and(|time| self.out.reached(time)) {
-            let cause = match self.members[i].app.health {
+            let cause = match health {
                 Health::Degraded => Cause::Degraded,
                 _ if is_unreachable => Cause::Unreachable,
                 _ => Cause::Unwell,

@@ -158,6 +158,14 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             revisions: stored.revisions.get(revisions_at)?.clone(),
         })),
     };
+    let (pins, good_pins): (Pins, Option<Pins>) =
+        (stored.pins.into_iter().collect(), stored.good_pins.map(|pins| pins.into_iter().collect()));
+    // Version 1 also called a target good that an app was merely found on, even the release under way.
+    let was_proved = |good: &Target| {
+        good_pins.as_ref().is_some_and(|passed| {
+            good.pins().all(|(key, revision)| pins.get(key) != Some(revision) || passed.get(key) == Some(revision))
+        })
+    };
     let records = stored.records.into_iter().map(|record| {
         Some(Record {
             app: record.app,
@@ -168,8 +176,9 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             deployed: target(record.deployed)?,
             sync_mark: record.sync_mark,
             good: target(record.good)?,
-            // Version 1 did not tell the two kinds of good target apart, but no run proves one before it succeeds.
-            proved: record.proved.unwrap_or(record.good.is_some() && stored.good_pins.is_some()),
+            proved: record
+                .proved
+                .unwrap_or_else(|| target(record.good).flatten().is_some_and(|good| was_proved(&good))),
             placements: record.placements,
             joined: record.joined.filter(|time| (0..1 << 38).contains(&time.timestamp())),
             failed_in: record.failed_in,
@@ -178,8 +187,8 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
     });
     let records: Vec<Record> = records.collect::<Option<_>>()?;
     records.is_sorted_by(|a, b| a.app < b.app).then(|| Roster {
-        pins: stored.pins.into_iter().collect(),
-        good_pins: stored.good_pins.map(|pins| pins.into_iter().collect()),
+        pins,
+        good_pins,
         edited_since_good: stored.edited_since_good,
         good_stages: stored.good_stages,
         owner: stored.owner,

@@ -84,6 +84,9 @@ fn only_a_failure_to_reach_the_cluster_is_taken_for_one() {
     for (message, is_unreachable) in cases {
         let dry_run = answered(json!({"phase": "Failed", "message": message})).dry_run.unwrap();
         assert_eq!(dry_run.is_unreachable, is_unreachable, "{message}");
+        let results = json!({"resources": [{"status": "SyncFailed", "message": message}]});
+        let state = json!({"phase": "Failed", "message": "one or more tasks are not valid", "syncResult": results});
+        assert_eq!(answered(state).dry_run.unwrap().is_unreachable, is_unreachable, "{message}");
     }
 }
 

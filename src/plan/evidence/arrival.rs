@@ -67,8 +67,8 @@ impl Member<'_> {
             replaced_at: is_replaced.then(|| seen.operation_since + STALE_STATUS),
             done_at,
             excuse: match () {
-                () if misread => Excuse::Misread,
-                () if idle => Excuse::Suspended,
+                () if misread && app.health == Health::Progressing => Excuse::Progressing,
+                () if misread || idle => Excuse::Suspended,
                 () => Excuse::None,
             },
         }

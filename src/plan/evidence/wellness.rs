@@ -2,6 +2,7 @@
 
 use super::debt::{Account, Vitals};
 use crate::api::strategy::Stage;
+use crate::model::ledger::Standing;
 use crate::model::proof::{Excuse, Trend};
 use crate::model::{Health, Time};
 use crate::plan::member::{Member, has_steps};
@@ -9,11 +10,20 @@ use crate::plan::member::{Member, has_steps};
 impl Member<'_> {
     /// Its health is one that would not have made it done.
     pub fn is_unwell(&self) -> bool {
-        match (self.app.health, self.entry.proof.excuse) {
-            (Health::Healthy, _) | (Health::Suspended | Health::Progressing, Excuse::Misread) => false,
-            (Health::Suspended, Excuse::Suspended) => has_steps(self.app),
-            _ => true,
+        let excuse = self.entry.proof.excuse;
+        match self.app.health {
+            Health::Healthy => false,
+            Health::Suspended => excuse < Excuse::Suspended,
+            Health::Progressing => excuse < Excuse::Progressing,
+            Health::Missing | Health::Degraded | Health::Unknown => true,
         }
+    }
+
+    /// Before version 3.4, Argo CD calls an app Missing as soon as a later commit adds a resource, however its pods are.
+    pub fn has_hidden_health(&self) -> bool {
+        let is_compared_ahead = self.reported().is_some() && self.reported() != self.target.as_ref();
+        let is_news = is_compared_ahead && !self.has_drifted() && !self.entry.proof.remade;
+        self.entry.standing == Standing::Done && self.app.health == Health::Missing && is_news
     }
 
     pub fn account<'s>(&self, stage: &'s Stage, now: Time) -> Account<'s> {

@@ -124,3 +124,26 @@ fn clusters_that_are_down_need_no_slot_for_their_cure_and_those_that_scale_do() 
         assert_eq!(cure(&mut s).run("8s").syncs().split(' ').count(), 3 + at_once, "{unwell_for}");
     }
 }
+
+#[test]
+fn a_later_commit_that_hides_the_canarys_health_supersedes_the_run_and_fails_nothing() {
+    let mut s =
+        standard("{onNewRelease: Finish, stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]}");
+    s.release("v2").until_waiting(WaitReason::Bake).release("v3").run("1m");
+    s.edit_app("canary", |app| app.health = Health::Missing).run("1m");
+    assert_eq!(s.syncs(), "canary=v2 canary=v3");
+}
+
+#[test]
+fn an_old_change_of_health_is_no_debt_of_an_app_that_has_just_become_done() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: s}]");
+    s.edit_app("b", |app| app.health_changed = Some(i64::from(u32::MAX)))
+        .run("1s")
+        .act(Action::Crash(span("1s")))
+        .run("1m");
+    // The sync changes no pod, so Argo CD's health stands still.
+    for app in ["a", "b"] {
+        s.edit_app(app, |app| app.namespace_metadata = 7);
+    }
+    s.run("90s").assert_says(Phase::Healthy, "run 2 succeeded");
+}

@@ -88,3 +88,10 @@ fn once_the_branch_has_moved_on_a_dry_run_tells_whether_the_pin_empties_an_app()
     assert_eq!(s.syncs(), "canary=v2 prod-1=v2 canary=v3 prod-1=v3 prod-2=v3");
     assert_eq!(s.dry_runs(), "canary=v2 prod-1=v2 prod-2=v2 canary=v3");
 }
+
+#[test]
+fn an_app_that_lacks_one_resource_is_not_emptied_of_the_others() {
+    let mut s = standard("sync: {prune: true}");
+    s.commit(Change::flawed("v2", Flaw::Empties)).run("1m").edit_app("canary", |app| app.health = Health::Missing);
+    assert_eq!(s.run("1m").syncs(), "");
+}

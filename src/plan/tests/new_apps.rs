@@ -118,3 +118,14 @@ fn once_more_joiners_have_failed_than_max_failures_allows_no_more_start() {
     assert!(s.explanation(Concern::Joining).contains("more than maxFailures"));
     assert_eq!(s.act(Action::RemoveCluster("prod-7".into())).settle().runs("prod-8"), "v2");
 }
+
+#[test]
+fn a_middle_stage_that_loses_its_only_app_waits_for_the_deletion_and_then_stops() {
+    let stages = "stages: [{name: canary, env: canary}, {name: mid, env: mid, bake: 1h}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary mid prod"), stages);
+    s.release("v2").until_waiting(WaitReason::Bake).edit_app("mid", |app| app.deleting = true).run("2h");
+    s.assert_says(Phase::Progressing, "is being deleted");
+    s.act(Action::RemoveCluster("mid".into())).settle().assert_says(Phase::Failed, "has proved nothing");
+    assert_eq!(s.syncs(), "canary=v2 mid=v2");
+    assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v2 v2");
+}
