@@ -131,8 +131,13 @@ impl Checker {
         match &call.check.probe {
             Probe::Prometheus { query, bounds } => {
                 let query = expand(query, call).map_err(|why| format!("query: {why}"))?;
-                let request = prometheus::request(&credentials.client, url, &query);
-                prometheus::judge(&self.send(request, credentials).await?, *bounds)
+                let request = || prometheus::request(&credentials.client, url.clone(), &query);
+                let mut reply = self.send(prometheus::insisting_on_all_data(request()), credentials).await?;
+                // Google's API refuses a parameter that it does not know. A bad query is only refused twice.
+                if reply.status == StatusCode::BAD_REQUEST {
+                    reply = self.send(request(), credentials).await?;
+                }
+                prometheus::judge(&reply, *bounds)
             }
             Probe::Webhook => {
                 let request = webhook::request(&credentials.client, url, call);

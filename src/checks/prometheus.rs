@@ -14,8 +14,16 @@ use crate::api::status::Verdict;
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Response {
-    Success { data: Data },
-    Error { error: String },
+    Success {
+        data: Data,
+        warnings: Option<Vec<String>>,
+        /// VictoriaMetrics says so instead of warning.
+        #[serde(rename = "isPartial")]
+        is_partial: Option<bool>,
+    },
+    Error {
+        error: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -36,8 +44,12 @@ struct Series {
 }
 
 pub fn request(client: &Client, url: Url, query: &str) -> RequestBuilder {
-    // Thanos would otherwise answer without the stores that are down. Others ignore the parameter.
-    client.get(url).query(&[("query", query), ("partial_response", "false")])
+    client.get(url).query(&[("query", query)])
+}
+
+/// Thanos would otherwise answer without the stores that are down. Most others ignore the parameter.
+pub fn insisting_on_all_data(request: RequestBuilder) -> RequestBuilder {
+    request.query(&[("partial_response", "false")])
 }
 
 pub fn judge(reply: &Reply, bounds: Bounds) -> Outcome {
@@ -46,9 +58,17 @@ pub fn judge(reply: &Reply, bounds: Bounds) -> Outcome {
         return Err(format!("query: Prometheus refused it: {error}"));
     }
     reply.require_success()?;
-    let Ok(Response::Success { data }) = response else {
+    let Ok(Response::Success { data, warnings, is_partial }) = response else {
         return Err("the reply is not one of Prometheus; check the url".to_owned());
     };
+    // The store that is down may be the one with the canary's errors, or the one with its successes.
+    if is_partial == Some(true) {
+        return Err("the store has only part of the data; check its storage nodes".to_owned());
+    }
+    // Older versions put their advice on a query among the warnings. Any other may mean lost samples.
+    if let Some(warning) = warnings.iter().flatten().find(|warning| !warning.starts_with("PromQL info:")) {
+        return Err(format!("data may be missing: {warning}"));
+    }
     match data {
         Data::Scalar(value) => compare(&[Series { metric: BTreeMap::new(), value: Some(value) }], bounds),
         Data::Vector(series) => compare(&series, bounds),

@@ -44,6 +44,12 @@ async fn respond(request: &Parts) -> axum::response::Response {
     }
     match path {
         "/gates/api/v1/query" => json(vector(&["0.5"])),
+        "/gates/google/api/v1/query" if request.uri.query().unwrap().contains("partial_response") => {
+            let error =
+                json!({"code": 400, "message": "Unknown name \"partial_response\": Cannot bind query parameter"});
+            (StatusCode::BAD_REQUEST, json(json!({"error": error}))).into_response()
+        }
+        "/gates/google/api/v1/query" => json(vector(&["0.5"])),
         "/gates/moved" => (StatusCode::TEMPORARY_REDIRECT, [("location", "/private")]).into_response(),
         "/gates/huge" => vec![b' '; MAX_REPLY_BYTES + 1].into_response(),
         "/gates/silent" => std::future::pending().await,
@@ -162,6 +168,39 @@ fn every_series_must_pass_and_silence_is_never_a_pass() {
     for (value, min, max) in [("+Inf", Some(0.99), None), ("-Inf", None, Some(1.0))] {
         let got = show(prometheus::judge(&reply(200, &vector(&[value])), Bounds { min, max }));
         assert!(got.starts_with("NoAnswer"), "{value}: {got}");
+    }
+}
+
+#[test]
+fn a_result_that_lacks_data_is_no_answer() {
+    let cases = [
+        ("0", "isPartial", json!(true), "NoAnswer: the store has only part"),
+        ("2", "isPartial", json!(true), "NoAnswer: the store has only part"),
+        ("0", "isPartial", json!(false), "Pass"),
+        ("0", "warnings", json!(["store eu-1 is down"]), "NoAnswer: data may be missing: store eu-1 is down"),
+        ("0", "warnings", json!(["PromQL warning: encountered a mix of histograms and floats"]), "NoAnswer"),
+        ("0", "warnings", json!(["PromQL info: metric might not be a counter", "remote_read: EOF"]), "NoAnswer"),
+        ("0", "warnings", json!(["PromQL info: metric might not be a counter"]), "Pass"),
+        ("0", "infos", json!(["PromQL info: metric might not be a counter"]), "Pass"),
+        ("0", "warnings", json!(null), "Pass"),
+        ("0", "warnings", json!("not a list"), "NoAnswer"),
+    ];
+    for (value, key, remark, want) in cases {
+        let mut body = vector(&[value]);
+        body[key] = remark;
+        let got = show(prometheus::judge(&reply(200, &body), Bounds { min: None, max: Some(1.0) }));
+        assert!(got.starts_with(want), "{body}: {got}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_store_that_refuses_partial_response_is_asked_without_it() {
+    let server = Server::start().await;
+    for (path, is_sent) in [("/gates", true), ("/gates/google", false)] {
+        let check = json!({"prometheus": {"url": format!("{}{path}", server.url), "query": "up", "max": 1}});
+        let answer = server.checker().call(&call(check, None)).await;
+        assert_eq!(answer, CheckAnswer { verdict: Verdict::Pass, value: "0.5".into() }, "{path}");
+        assert_eq!(server.last().0.uri.query().unwrap().contains("partial_response=false"), is_sent, "{path}");
     }
 }
 
