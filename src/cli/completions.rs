@@ -53,7 +53,7 @@ pub fn rollout_names() -> ArgValueCandidates {
         });
         let rollouts = rollouts.unwrap_or_default().into_iter();
         let candidates = rollouts.map(|rollout| {
-            let phase = format!("{:?}", rollout.status.phase);
+            let phase = rollout.phase_name();
             CompletionCandidate::new(rollout.name).help(Some(phase.into()))
         });
         candidates.collect::<Vec<_>>()

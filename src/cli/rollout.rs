@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::completions;
 use super::connect::{Session, object_name};
+use crate::api::foreign::{self, Foreign};
 use crate::api::request::{Signature, Verb};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::{Phase, RolloutStatus, Run, StageStatus};
@@ -34,8 +35,10 @@ pub struct Rollout {
     pub annotations: BTreeMap<String, String>,
     pub spec: Value,
     pub status: RolloutStatus,
-    /// Its status did not decode, and holds only a message that says so.
+    /// Its status lacks a part that tells what has happened, and its message says so.
     pub is_unreadable: bool,
+    /// A phase that only a newer echelon knows. `status` then has the default.
+    pub foreign_phase: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -49,14 +52,18 @@ pub(super) struct Stored {
 
 impl From<Stored> for Rollout {
     fn from(stored: Stored) -> Self {
-        let status = stored.status.map(serde_json::from_value).transpose();
-        let is_unreadable = status.is_err();
-        let status = status.unwrap_or_else(|error| {
-            Some(RolloutStatus {
-                message: format!("Its status does not decode ({error}): use the controller's version of echelon."),
-                ..RolloutStatus::default()
-            })
+        let read = foreign::read_status(stored.status.unwrap_or_else(|| json!({})));
+        let is_unreadable = read.as_ref().map_or(true, |(_, foreign)| foreign.iter().any(Foreign::hides_state));
+        let (mut status, foreign) = read.unwrap_or_else(|error| {
+            let message = format!("Its status does not decode ({error}): use the controller's version of echelon.");
+            (RolloutStatus { message, ..RolloutStatus::default() }, Vec::new())
         });
+        // A new field takes nothing from what is shown.
+        let values = || foreign.iter().filter(|foreign| foreign.value.is_some());
+        if let Some(worst) = values().find(|foreign| foreign.hides_state()).or(values().next()) {
+            status.message += &format!(" (This echelon does not know {worst}: use the controller's version.)");
+        }
+        let foreign_phase = values().find(|foreign| foreign.path == "status.phase").and_then(|it| it.value.clone());
         Self {
             name: stored.metadata.name.unwrap_or_default(),
             namespace: stored.metadata.namespace.unwrap_or_default(),
@@ -64,8 +71,9 @@ impl From<Stored> for Rollout {
             generation: stored.metadata.generation.unwrap_or_default(),
             annotations: stored.metadata.annotations.unwrap_or_default(),
             spec: stored.spec,
-            status: status.unwrap_or_default(),
+            status,
             is_unreadable,
+            foreign_phase,
         }
     }
 }
@@ -75,6 +83,10 @@ impl Rollout {
     pub fn readable_status(&self) -> Result<&RolloutStatus> {
         ensure!(!self.is_unreadable, "rollout {}: {}", self.name, self.status.message);
         Ok(&self.status)
+    }
+
+    pub fn phase_name(&self) -> String {
+        self.foreign_phase.clone().unwrap_or_else(|| format!("{:?}", self.status.phase))
     }
 
     /// False until the controller has seen the latest edit of the spec.
@@ -237,4 +249,26 @@ pub async fn annotate(
     let call = api.patch_metadata(&rollout.name, &params, &patch);
     let doing = format!("annotate rollout {}", rollout.name);
     session.call(&doing, call).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(status: Value) -> Rollout {
+        Stored { metadata: ObjectMeta::default(), spec: Value::Null, status: Some(status) }.into()
+    }
+
+    #[test]
+    fn a_newer_status_is_shown_and_is_judged_only_if_no_state_is_hidden() {
+        let mut run = json!({"number": 4, "startedAt": "2027-01-01T00:00:00Z"});
+        let described = read(json!({"phase": "Eclipsed", "message": "it is dark", "run": run}));
+        assert_eq!((described.phase_name().as_str(), described.run_under_way().unwrap().number), ("Eclipsed", 4));
+        assert!(described.status.message.starts_with("it is dark (This echelon does not know the value Eclipsed"));
+
+        run["outcome"] = "Eclipsed".into();
+        let hidden = read(json!({"phase": "Failed", "run": run}));
+        assert_eq!(hidden.phase_name(), "Failed");
+        assert!(hidden.run_under_way().unwrap_err().to_string().contains("status.run.outcome"));
+    }
 }

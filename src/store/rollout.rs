@@ -5,9 +5,9 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::decode;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
+use crate::api::{decode, foreign};
 use crate::hub::{self, Hub, HubError, Kind, Patch};
 use crate::model::FINALIZER;
 
@@ -19,7 +19,7 @@ pub struct Rollout {
     /// Its resourceVersion, which guards every write.
     pub version: u64,
     pub spec_errors: Vec<String>,
-    /// Set if the status does not decode. It is then not this echelon's to overwrite.
+    /// Set unless all of the status is understood. It is then not this echelon's to act on or overwrite.
     pub status_error: Option<String>,
 }
 
@@ -44,7 +44,7 @@ impl Rollout {
             Ok(spec) => (spec, Vec::new()),
             Err(errors) => (decode::claim_only(&spec), errors.iter().map(ToString::to_string).collect()),
         };
-        let status = status.map(|status| serde_json::from_str(status.get())).transpose();
+        let status = status.map(|status| whole_status(status.get())).transpose();
         let mut object = ProgressiveRollout::new("", spec);
         object.metadata = metadata;
         Self {
@@ -79,6 +79,13 @@ impl Rollout {
     pub fn reference(&self) -> Value {
         json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.uid()})
     }
+}
+
+/// A field or a value that is not known here may stand for a rule that this echelon would break.
+fn whole_status(json: &str) -> Result<RolloutStatus, String> {
+    let read = serde_json::from_str(json).and_then(foreign::read_status);
+    let (status, foreign) = read.map_err(|error| error.to_string())?;
+    foreign.first().map_or(Ok(status), |first| Err(format!("{first} is unknown")))
 }
 
 const API_VERSION: &str = "echelon.dev/v1alpha1";

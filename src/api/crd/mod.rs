@@ -4,14 +4,17 @@
 #[cfg(test)]
 mod reference;
 mod rules;
+mod served;
 #[cfg(test)]
 mod tests;
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+pub use self::served::lacking;
 use super::spec::{ProgressiveRollout, RolloutPolicy};
 
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
 
 /// The rollout's, then the policy's.
@@ -31,6 +34,11 @@ fn to_yaml(definition: &Value) -> String {
 /// The schema of a resource's `spec`.
 pub(super) fn spec_schema<K: CustomResourceExt>() -> Value {
     definition::<K>().pointer_mut(SPEC).map(Value::take).unwrap_or_default()
+}
+
+pub(super) fn status_schema() -> Value {
+    let status = format!("{SCHEMA}/properties/status");
+    definition::<ProgressiveRollout>().pointer_mut(&status).map(Value::take).unwrap_or_default()
 }
 
 fn definition<K: CustomResourceExt>() -> Value {

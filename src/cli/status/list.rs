@@ -22,6 +22,7 @@ enum Group {
     Held,
     Approval,
     Paused,
+    Foreign,
     RollingBack,
     UnderWay,
     Waiting,
@@ -33,7 +34,8 @@ enum Group {
 impl Group {
     fn of(summary: &Summary) -> Self {
         use WaitReason::{Approval, Configuration, PruneConfirmation, Resume, Retry, StepApproval};
-        match (summary.phase, summary.waiting_on.as_ref().map(|it| it.reason)) {
+        let Some(phase) = summary.phase else { return Self::Foreign };
+        match (phase, summary.waiting_on.as_ref().map(|it| it.reason)) {
             (_, Some(Configuration)) => Self::Misconfigured,
             (Phase::Failed, _) => Self::Failed,
             (_, Some(Retry)) => Self::Held,
@@ -55,6 +57,7 @@ impl Group {
             Self::Held => (Tone::Warn, "Needs a person: held until a retry"),
             Self::Approval => (Tone::Warn, "Needs a person: waiting for approval"),
             Self::Paused => (Tone::Warn, "Needs a person: paused"),
+            Self::Foreign => (Tone::Warn, "In a phase that this echelon does not know"),
             Self::RollingBack => (Tone::Busy, "Rolling back"),
             Self::UnderWay => (Tone::Busy, "Under way"),
             Self::Waiting => (Tone::Busy, "Waiting"),

@@ -56,7 +56,7 @@ fn label(text: &str) -> Line {
 
 fn headline(summary: &Summary, now: Time, page: &mut Page) {
     let name = Line::toned(Tone::Strong, &summary.name).and("  ");
-    let mut title = name.and(wording::phase(summary.phase));
+    let mut title = name.and(summary.phase_line());
     if let Some(progress) = &summary.progress {
         title = title.and(format!("  {progress} clusters"));
     }

@@ -9,8 +9,10 @@ use crate::api::status::{
     Attention, Outcome, Phase, Run, StageStatus, UndoStatus, WaitReason, WaitingOn, WorkloadStatus,
 };
 use crate::cli::clusters::{ClusterReport, Ledger};
+use crate::cli::output::Line;
 use crate::cli::prompt::Prompt;
 use crate::cli::rollout::Rollout;
+use crate::cli::wording;
 
 /// All that a list shows.
 #[derive(Clone, Debug, Serialize)]
@@ -18,7 +20,11 @@ use crate::cli::rollout::Rollout;
 pub struct Summary {
     pub namespace: String,
     pub name: String,
-    pub phase: Phase,
+    /// `None` if only a newer echelon knows it.
+    #[serde(skip)]
+    pub phase: Option<Phase>,
+    #[serde(rename = "phase")]
+    pub phase_name: String,
     pub message: String,
     pub up_to_date: bool,
     pub needs_person: bool,
@@ -55,7 +61,8 @@ impl Summary {
         Self {
             namespace: rollout.namespace.clone(),
             name: rollout.name.clone(),
-            phase: status.phase,
+            phase: rollout.foreign_phase.is_none().then_some(status.phase),
+            phase_name: rollout.phase_name(),
             message: message.to_owned(),
             up_to_date: rollout.is_observed(),
             needs_person: rollout.needs_a_person(),
@@ -65,6 +72,10 @@ impl Summary {
             commands: commands(rollout, prompt),
             run: status.run.clone(),
         }
+    }
+
+    pub fn phase_line(&self) -> Line {
+        self.phase.map_or_else(|| Line::from(&self.phase_name), wording::phase)
     }
 }
 

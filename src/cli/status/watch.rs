@@ -14,7 +14,6 @@ use crate::cli::connect::Session;
 use crate::cli::follow::{Follower, Update};
 use crate::cli::output::{self, Format, Line, Live, Page, Tone};
 use crate::cli::rollout::{self, Selection};
-use crate::cli::wording;
 
 /// The picture shows times in seconds.
 const TICK: Duration = Duration::from_secs(1);
@@ -64,7 +63,7 @@ pub async fn many(session: &Session, selection: &Selection, format: Format) -> R
             (Format::Json, _) => live.append_json(&list)?,
             (Format::Text, None) => {
                 for summary in list.items() {
-                    let said = (summary.phase, summary.progress.clone(), summary.message.clone());
+                    let said = (summary.phase_name.clone(), summary.progress.clone(), summary.message.clone());
                     if logged.insert((summary.namespace.clone(), summary.name.clone()), said.clone()) != Some(said) {
                         page.line(log_line(summary, selection.all_namespaces));
                     }
@@ -107,6 +106,6 @@ fn log_line(summary: &Summary, with_namespace: bool) -> Line {
     let namespace = if with_namespace { format!("{}/", summary.namespace) } else { String::new() };
     let progress = summary.progress.as_deref().unwrap_or("-");
     Line::from(format!("{namespace}{}  ", summary.name))
-        .and(wording::phase(summary.phase))
+        .and(summary.phase_line())
         .and(format!("  {progress}  {}", summary.message))
 }
