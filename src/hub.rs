@@ -16,7 +16,10 @@ use url::form_urlencoded;
 
 pub const ALL_NAMESPACES: &str = "*";
 
-const DEADLINE: Duration = Duration::from_secs(20);
+/// The cure for CRDs that are missing or too old.
+pub const APPLY_CRDS: &str = "run `echelon crd | kubectl apply --server-side -f -`";
+
+pub const DEADLINE: Duration = Duration::from_secs(20);
 /// A page is held in memory whole, and an Application can be large.
 const PAGE_SIZE: &str = "200";
 const JSON: &str = "application/json";
@@ -134,11 +137,13 @@ impl Call<'_> {
 
     pub fn refused(self, status: &Status) -> HubError {
         let detail = match (status.code, self.verb, self.kind.group) {
-            (404, "list" | "watch", "echelon.dev") => {
-                "its CRD is not installed; run `echelon crd | kubectl apply --server-side -f -`"
+            (404, "list" | "watch", "echelon.dev") => format!("its CRD is not installed; {APPLY_CRDS}"),
+            (404, "list" | "watch", "argoproj.io") => "its CRD is not installed; install Argo CD".to_owned(),
+            // These may come from a proxy, with any body or none.
+            (code @ (429 | 503 | 504), ..) => {
+                format!("the API server is busy or away (HTTP {code}: {})", crate::quote::excerpt(&status.message))
             }
-            (404, "list" | "watch", "argoproj.io") => "its CRD is not installed; install Argo CD",
-            _ => &status.message,
+            _ => status.message.clone(),
         };
         self.failed(Some(status.code), detail)
     }
@@ -188,6 +193,21 @@ impl Hub {
         each: impl FnMut(&str),
     ) -> Result<String, HubError> {
         self.pages(kind, namespace, METADATA_LIST, Some(label), each).await
+    }
+
+    /// The resourceVersion that a list would have now.
+    pub async fn position(&self, kind: Kind, namespace: &str) -> Result<String, HubError> {
+        let call = Call { verb: "list", kind, namespace };
+        let url = kind.url(namespace, &[], &[("limit", "1")]);
+        let request = request(Method::GET, url).header(header::ACCEPT, METADATA_LIST);
+        let text = self.send(call.verb, kind, namespace, request, Vec::new()).await?;
+        Ok(Page::decode(&text, call)?.metadata.resource_version)
+    }
+
+    /// The OpenAPI v3 document of the kind's group and version.
+    pub async fn openapi(&self, kind: Kind) -> Result<String, HubError> {
+        let url = format!("/openapi/v3/apis/{}/{}", kind.group, kind.version);
+        self.send("get", kind, ALL_NAMESPACES, request(Method::GET, url).header(header::ACCEPT, JSON), Vec::new()).await
     }
 
     /// The changes after `version`, one event a line, until the server ends the watch.
@@ -260,8 +280,7 @@ impl Hub {
             query.extend(label.map(|label| ("labelSelector", label)));
             let request = request(Method::GET, kind.url(namespace, &[], &query)).header(header::ACCEPT, accept);
             let text = self.send(call.verb, kind, namespace, request, Vec::new()).await?;
-            let page: Page<'_> =
-                serde_json::from_str(&text).map_err(|_| call.failed(None, "the answer is not a list"))?;
+            let page = Page::decode(&text, call)?;
             page.items.iter().flatten().for_each(|item| each(item.get()));
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
@@ -284,7 +303,8 @@ impl Hub {
     }
 }
 
-const WRITER: &[(&str, &str)] = &[("fieldManager", "echelon")];
+/// The server gives a write up before [`DEADLINE`], since behind a proxy it may never learn that we have.
+const WRITER: &[(&str, &str)] = &[("fieldManager", "echelon"), ("timeout", "18s")];
 
 fn request(method: Method, url: String) -> http::request::Builder {
     http::Request::builder().method(method).uri(url)
@@ -299,6 +319,12 @@ struct Page<'a> {
     metadata: PageMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
+}
+
+impl<'a> Page<'a> {
+    fn decode(text: &'a str, call: Call<'_>) -> Result<Self, HubError> {
+        serde_json::from_str(text).map_err(|_| call.failed(None, "the answer is not a list"))
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -121,9 +121,7 @@ impl Cli {
             Command::Validate(args) => validate::run(&args),
             Command::Import(args) => import::run(&args),
             Command::Completions(args) => completions::run(&args),
-            Command::Controller(options) => {
-                crate::controller::run(options, connection.config().await?).await.map(|()| ExitCode::SUCCESS)
-            }
+            Command::Controller(options) => Ok(crate::controller::run(options, connection.config().await?).await),
             Command::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
         }
     }

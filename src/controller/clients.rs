@@ -1,17 +1,17 @@
 //! The hub's clients. They count each request, and let only the leader write.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::future::{self, BoxFuture, FutureExt};
 use http::{Method, Request, Response, StatusCode};
 use kube::client::{Body, ClientBuilder};
 use kube::{Client, Config};
-use tokio::sync::Notify;
 use tower::layer::layer_fn;
 use tower::{BoxError, Service};
 
+use super::fitness::Doubts;
 use super::leader::Leadership;
+use super::retry;
 use crate::telemetry::Metrics;
 
 #[derive(Clone)]
@@ -19,24 +19,22 @@ pub struct Clients {
     pub client: Client,
     /// Has connections of its own, so that a busy fleet cannot delay a renewal, and never retries.
     pub lease_client: Client,
-    /// Told of each 403.
-    pub forbidden: Arc<Notify>,
+    pub doubts: Doubts,
 }
 
 impl Clients {
-    pub fn connect(config: Config, metrics: &Metrics, leadership: &Leadership) -> kube::Result<Self> {
-        metrics.set_leader(leadership.holds());
-        let forbidden = Arc::new(Notify::new());
+    pub fn connect(mut config: Config, metrics: &Metrics, leadership: &Leadership) -> kube::Result<Self> {
+        // kube's retries would run inside the guard: uncounted, and for minutes after the Lease is gone.
+        config.default_retry = false;
+        let doubts = Doubts::default();
         let guard = layer_fn(|inner| Guard {
             inner,
             metrics: metrics.clone(),
             leadership: leadership.clone(),
-            forbidden: forbidden.clone(),
+            doubts: doubts.clone(),
         });
-        let client = |config| Ok::<_, kube::Error>(ClientBuilder::try_from(config)?.with_layer(&guard).build());
-        let mut for_lease = config.clone();
-        for_lease.default_retry = false;
-        Ok(Self { client: client(config)?, lease_client: client(for_lease)?, forbidden: forbidden.clone() })
+        let client = || Ok::<_, kube::Error>(ClientBuilder::try_from(config.clone())?.with_layer(&guard).build());
+        Ok(Self { client: retry::around(client()?), lease_client: client()?, doubts: doubts.clone() })
     }
 }
 
@@ -44,7 +42,7 @@ struct Guard<S> {
     inner: S,
     metrics: Metrics,
     leadership: Leadership,
-    forbidden: Arc<Notify>,
+    doubts: Doubts,
 }
 
 impl<S, B> Service<Request<Body>> for Guard<S>
@@ -66,16 +64,38 @@ where
         if call.is_for_the_leader() && !self.leadership.holds() {
             return future::err("this replica does not hold the lease".into()).boxed();
         }
-        let (metrics, forbidden) = (self.metrics.clone(), self.forbidden.clone());
+        let mut tally = Tally { call, code: None, metrics: self.metrics.clone() };
+        let doubts = self.doubts.clone();
         let note = move |answer: &Result<Response<B>, BoxError>| {
-            let code = answer.as_ref().ok().map(Response::status);
-            tracing::trace!(call.verb, call.resource, ?code, "API request");
-            metrics.requested(call.verb, &call.resource, code);
-            if code == Some(StatusCode::FORBIDDEN) {
-                forbidden.notify_one();
+            tally.answered(answer.as_ref().ok().map(Response::status));
+            match tally.code {
+                Some(StatusCode::FORBIDDEN) => doubts.permissions.notify_one(),
+                Some(StatusCode::UNPROCESSABLE_ENTITY) => doubts.crds.notify_one(),
+                _ => {}
             }
         };
         self.inner.call(request).inspect(note).boxed()
+    }
+}
+
+/// Counts a request when it is dropped, which is all that happens to one whose deadline passes.
+struct Tally {
+    call: Call,
+    code: Option<StatusCode>,
+    metrics: Metrics,
+}
+
+impl Tally {
+    fn answered(&mut self, code: Option<StatusCode>) {
+        self.code = code;
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        let Self { call, code, metrics } = self;
+        tracing::trace!(call.verb, call.resource, ?code, "API request");
+        metrics.requested(call.verb, &call.resource, *code);
     }
 }
 
@@ -111,6 +131,7 @@ impl Call {
             _ => "delete",
         };
         let resource = match path {
+            [] if segments.contains(&"openapi") => "openapi".to_owned(),
             [resource, _name, subresource] => format!("{resource}/{subresource}"),
             _ => path.first().copied().unwrap_or_default().to_owned(),
         };
@@ -133,6 +154,7 @@ mod tests {
             ("GET", "/api/v1/namespaces/argocd/secrets?&limit=500", "list secrets", false),
             ("GET", "/apis/argoproj.io/v1alpha1/applications?&watch=true", "watch applications", false),
             ("GET", "/k8s/clusters/c-1/api/v1/namespaces/api/secrets/apis", "get secrets", false),
+            ("GET", "/openapi/v3/apis/echelon.dev/v1alpha1", "get openapi", false),
             ("PATCH", "/apis/a.b/v1/namespaces/n/things/x/status", "patch things/status", true),
             ("DELETE", "/apis/apps/v1/namespaces/n/controllerrevisions/leases", "delete controllerrevisions", true),
             ("PUT", "/apis/coordination.k8s.io/v1/namespaces/n/leases/echelon", "update leases", false),
@@ -150,7 +172,7 @@ mod tests {
             inner: tower::service_fn(|_| future::ok::<_, BoxError>(Response::new(()))),
             metrics: metrics.clone(),
             leadership: Leadership::contested(),
-            forbidden: Arc::default(),
+            doubts: Doubts::default(),
         };
         let request = |method| Request::builder().method(method).uri("/api/v1/secrets/x").body(Body::empty()).unwrap();
         assert!(guard.call(request("GET")).await.is_ok());

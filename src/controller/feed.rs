@@ -2,6 +2,10 @@
 //!
 //! kube's `watcher` does not say when a watch has been resumed, and on a quiet resource no event
 //! does either. Plans must stop while a cache may be stale and go on once it is not, so this does.
+//!
+//! Nor does anything say that etcd was restored from a backup: the server accepts a watch from a
+//! revision that it has not reached, and is silent. So a feed resumes unasked only after a watch
+//! that ran its whole length.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::cache::{Cache, FeedId, Listed};
 use super::clock::backoff;
+use super::fitness::Doubts;
 use crate::argocd::Application;
 use crate::hub::{self, Call, Hub, HubError, Identity, Kind};
 use crate::telemetry::Health;
@@ -35,9 +40,14 @@ pub struct Feed {
     hub: Hub,
     cache: Arc<Cache>,
     health: Health,
+    doubts: Doubts,
     /// The resourceVersion that the cache has reached.
     position: String,
     must_list: bool,
+    /// The latest watch has brought something, if only a bookmark.
+    has_heard: bool,
+    /// It has, and ran its whole length.
+    is_unbroken: bool,
     failures: u32,
 }
 
@@ -50,16 +60,32 @@ struct WatchEvent<'a, T> {
 
 impl Feed {
     /// From this call on, nothing that depends on the feed is planned until it has listed.
-    pub fn new(id: FeedId, hub: Hub, cache: Arc<Cache>, health: Health) -> Self {
+    pub fn new(id: FeedId, hub: Hub, cache: Arc<Cache>, health: Health, doubts: Doubts) -> Self {
         cache.set_live(&id, false);
         health.fail(&id.to_string(), "not listed yet");
-        Self { id, hub, cache, health, position: String::new(), must_list: true, failures: 0 }
+        Self {
+            id,
+            hub,
+            cache,
+            health,
+            doubts,
+            position: String::new(),
+            must_list: true,
+            has_heard: false,
+            is_unbroken: false,
+            failures: 0,
+        }
     }
 
     pub async fn run(mut self) {
         loop {
             let began = Instant::now();
-            match self.follow().await {
+            let ended = self.follow().await;
+            // The server ends the watches of a kind whose CRD has changed.
+            if !self.is_unbroken && self.id.kind.group == Kind::ROLLOUT.group {
+                self.doubts.crds.notify_one();
+            }
+            match ended {
                 // A proxy that ends every watch at once must not be asked without a pause.
                 Ok(()) => sleep_until(began + FIRST_RETRY).await,
                 Err(error) => sleep(self.fail(&error)).await,
@@ -69,11 +95,16 @@ impl Feed {
 
     /// Lists if it has to, then follows one watch to its end.
     async fn follow(&mut self) -> Result<(), HubError> {
+        if !std::mem::take(&mut self.is_unbroken) && !self.must_list {
+            self.check_position().await?;
+        }
         let listed = self.must_list;
         if listed {
             self.list().await?;
         }
         let length = WATCH_LENGTH.mul_f32(1.0 - fastrand::f32() / 4.0);
+        let began = Instant::now();
+        self.has_heard = false;
         let FeedId { kind, namespace } = &self.id;
         let events = self.hub.watch(*kind, namespace, &self.position, length).await?;
         let mut events = pin!(events);
@@ -91,7 +122,27 @@ impl Feed {
             self.go_live();
         }
         let ended = timeout_at(end, self.read(&mut events, &mut line)).await;
-        ended.unwrap_or_else(|_| Err(self.watching().failed(None, "the connection has gone silent")))
+        ended.unwrap_or_else(|_| Err(self.watching().failed(None, "the connection has gone silent")))?;
+        self.is_unbroken = began.elapsed() + GRACE >= length && self.has_heard;
+        Ok(())
+    }
+
+    /// Finds out whether a watch from the position would still bring every change.
+    async fn check_position(&mut self) -> Result<(), HubError> {
+        match self.hub.position(self.id.kind, &self.id.namespace).await {
+            Ok(reached) if hub::version(&reached) >= hub::version(&self.position) => Ok(()),
+            Ok(_) => {
+                self.cache.set_live(&self.id, false);
+                self.health.fail(&self.id.to_string(), "not listed yet");
+                self.must_list = true;
+                Ok(())
+            }
+            Err(error) => {
+                // While the server is away it may be restored, and pass the position again unseen.
+                self.must_list = error.code != Some(429);
+                Err(error)
+            }
+        }
     }
 
     /// Replaces the cached objects one by one, so a relist needs no second cache.
@@ -99,15 +150,23 @@ impl Feed {
         let (id, hub, cache) = (&self.id, &self.hub, &self.cache);
         loop {
             let mut listed = Listed::default();
+            // The earliest of the cached versions that are later than what the list has.
+            let mut unlisted = u64::MAX;
             let each = |json: &str| {
                 let identity = Identity::of(json);
+                if let Some(cached) = cache.version(id.kind, &identity).filter(|cached| *cached > identity.version()) {
+                    unlisted = unlisted.min(cached);
+                }
                 cache.put(id.kind, &identity, json, true);
                 listed.insert(&identity.namespace, &identity.name);
             };
             let position = hub.list(id.kind, &id.namespace, each).await?;
-            // After etcd is restored from a backup, the cached versions would look newer than any.
-            let rewound = hub::version(&position) < hub::version(&self.position);
+            // The answer to a write may be ahead of a list. But a list that has passed a version
+            // and lacks it comes from a backup, and the cache would keep that version as the newer.
+            let reached = hub::version(&position);
+            let rewound = reached < hub::version(&self.position) || unlisted <= reached;
             if rewound {
+                tracing::warn!("{id} have gone back to an earlier state, as when etcd is restored; starting afresh");
                 listed = Listed::default();
             }
             cache.retain(id, &listed);
@@ -127,6 +186,7 @@ impl Feed {
                 break;
             }
             self.apply(line)?;
+            self.has_heard = true;
             line.clear();
             if count == BURST {
                 tokio::task::yield_now().await;

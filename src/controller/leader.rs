@@ -146,13 +146,14 @@ impl Election {
         }
     }
 
-    /// Frees the Lease, so that a standby need not wait for it to run out.
-    pub async fn resign(mut self) {
+    /// Frees the Lease, so that a standby need not wait for it to run out. This replica may stand again.
+    pub async fn resign(&mut self) {
         self.leadership.hold_until(Instant::now());
         match timeout(PATIENCE, self.release()).await.context("no answer").flatten() {
             Ok(()) => tracing::debug!(lease = self.name, "left the election"),
             Err(error) => tracing::warn!(lease = self.name, "cannot release the lease: {error}"),
         }
+        self.candidate.term = None;
     }
 
     async fn release(&mut self) -> Result<()> {

@@ -8,20 +8,25 @@ mod cache;
 mod calls;
 mod clients;
 mod clock;
+mod crds;
 mod events;
 mod feed;
+mod fitness;
 mod inputs;
 mod leader;
 mod options;
 mod pace;
 mod permissions;
+mod retry;
 mod rosters;
 mod shard;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod worker;
 mod writes;
 
-use std::convert::Infallible;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,11 +40,13 @@ use self::cache::Cache;
 use self::clients::Clients;
 use self::events::Events;
 use self::feed::Feed;
+use self::fitness::Fitness;
 use self::leader::{Election, Leadership};
 pub use self::options::Options;
+use self::shard::Shard;
 use crate::checks::Checker;
 use crate::hub::Hub;
-use crate::telemetry::{self, Health, Metrics};
+use crate::telemetry::{self, Health, Metrics, Stderr};
 use crate::workloads::{self, Members};
 
 /// Writes to Applications, over all rollouts.
@@ -51,7 +58,7 @@ const FLUSH: Duration = Duration::from_secs(1);
 struct Shell {
     hub: Hub,
     cache: Arc<Cache>,
-    write_turns: Semaphore,
+    write_turns: Arc<Semaphore>,
     members: Members,
     checker: Checker,
     events: Events,
@@ -60,15 +67,27 @@ struct Shell {
 }
 
 /// Runs until SIGTERM or SIGINT, or until another replica has taken the Lease.
-pub async fn run(options: Options, config: kube::Config) -> Result<()> {
-    telemetry::logs::init(options.log_format);
+pub async fn run(options: Options, config: kube::Config) -> ExitCode {
+    let stderr = Stderr::open();
+    telemetry::logs::init(options.log_format, &stderr);
+    match serve(options, config, &stderr).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // Printing it would keep the process alive for as long as nobody reads.
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve(options: Options, config: kube::Config, stderr: &Stderr) -> Result<()> {
     let stop = stop_signal().context("cannot listen for signals")?;
     let listener = TcpListener::bind(options.listen).await;
     let listener =
         listener.with_context(|| format!("cannot listen on {}; choose another with --listen", options.listen))?;
     let Options { shard, argocd_namespace, .. } = &options;
     let health = Health::default();
-    let metrics = Metrics::new(shard.name(), options.cluster_metrics)?;
+    let metrics = Metrics::new(shard.name(), options.cluster_metrics)?.with_dropped_lines(stderr.dropped());
     let leadership = if options.leader_elect { Leadership::contested() } else { Leadership::sole() };
     let clients =
         Clients::connect(config.clone(), &metrics, &leadership).context("cannot set up a client for the API server")?;
@@ -85,7 +104,7 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     let shell = Arc::new(Shell {
         hub,
         cache: Arc::default(),
-        write_turns: Semaphore::new(WRITES_AT_ONCE),
+        write_turns: Arc::new(Semaphore::new(WRITES_AT_ONCE)),
         members: Members::new(config, settings)?,
         checker: Checker::new(options.allow_check_url.clone(), clients.client.clone()),
         events,
@@ -97,11 +116,14 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     // A standby watches too, so that it takes over with full caches.
     let mut services = JoinSet::new();
     for id in options.feeds() {
-        services.spawn(Feed::new(id, shell.hub.clone(), shell.cache.clone(), health.clone()).run());
+        services
+            .spawn(Feed::new(id, shell.hub.clone(), shell.cache.clone(), health.clone(), clients.doubts.clone()).run());
     }
     let lease = options.leader_elect.then(|| shard.lease_name());
     let needed = permissions::needed(argocd_namespace, &options.namespaces(), lease.as_deref());
-    services.spawn(permissions::watch(clients.clone(), needed, leadership.clone(), health.clone()));
+    let fitness = Fitness::new(health.clone());
+    services.spawn(permissions::watch(clients.clone(), needed, leadership.clone(), &fitness));
+    services.spawn(crds::watch(shell.hub.clone(), clients.doubts.crds.clone(), &fitness));
     let mut election = lease.map(|_| {
         Election::new(clients.lease_client, argocd_namespace, shard, leadership, metrics.clone(), health.clone())
     });
@@ -110,7 +132,7 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     let mut workers = JoinSet::new();
     let result = tokio::select! {
         () = stop => Ok(()),
-        lost = lead(election.as_mut(), supervisor::supervise(shell, shard, &mut workers)) => Err(lost),
+        lost = lead(shell, shard, &fitness, election.as_mut(), &mut workers) => Err(lost),
         served = telemetry::serve(listener, health, metrics) => served.context("cannot serve probes and metrics"),
         // Without one of its feeds the cache would go stale unnoticed.
         _ = services.join_next() => Err(anyhow!("a watch has met a bug in echelon")),
@@ -118,15 +140,49 @@ pub async fn run(options: Options, config: kube::Config) -> Result<()> {
     tracing::info!("stopping");
     workers.shutdown().await;
     let _ = tokio::time::timeout(FLUSH, send_events).await;
-    if let Some(election) = election {
+    if let Some(election) = &mut election {
         election.resign().await;
     }
     result
 }
 
-/// Does the work while this replica leads. Returns why it no longer does.
-async fn lead(election: Option<&mut Election>, work: impl Future<Output = Infallible>) -> anyhow::Error {
-    let Some(election) = election else { match work.await {} };
+/// Does the work whenever this replica is fit and leads. Returns once another has taken its Lease.
+async fn lead(
+    shell: Arc<Shell>,
+    shard: &Shard,
+    fitness: &Fitness,
+    mut election: Option<&mut Election>,
+    workers: &mut JoinSet<()>,
+) -> anyhow::Error {
+    loop {
+        fitness.until_fit().await;
+        tokio::select! {
+            biased;
+            () = fitness.until_unfit() => {}
+            lost = term(&shell, shard, election.as_deref_mut(), workers) => return lost,
+        }
+        tracing::warn!("this replica does nothing until that is mended");
+        workers.shutdown().await;
+        shell.metrics.set_leader(false);
+        shell.metrics.forget_all();
+        if let Some(election) = &mut election {
+            election.resign().await;
+        }
+    }
+}
+
+/// Wins the election, if there is one, and works until the Lease is lost.
+async fn term(
+    shell: &Arc<Shell>,
+    shard: &Shard,
+    election: Option<&mut Election>,
+    workers: &mut JoinSet<()>,
+) -> anyhow::Error {
+    let work = supervisor::supervise(shell.clone(), shard, workers);
+    let Some(election) = election else {
+        shell.metrics.set_leader(true);
+        match work.await {}
+    };
     election.win().await;
     tokio::select! {
         lost = election.hold() => lost,

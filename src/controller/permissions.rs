@@ -1,18 +1,20 @@
 //! Asks the API server whether echelon may do all that it will have to, before a release needs it.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::clients::Clients;
+use super::fitness::{Finding, Fitness};
 use super::leader::Leadership;
 use crate::hub::ALL_NAMESPACES;
-use crate::telemetry::Health;
 
 /// An API group, a resource and its verbs.
 type Rule = (&'static str, &'static str, &'static str);
@@ -34,8 +36,6 @@ const LEASE: Rule = ("coordination.k8s.io", "leases", "get update");
 /// RBAC cannot limit `create` to a name.
 const NEW_LEASE: Rule = ("coordination.k8s.io", "leases", "create");
 
-const PART: &str = "permissions";
-const WHILE_MISSING: Duration = Duration::from_secs(3);
 const WHILE_STANDING_BY: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -76,47 +76,43 @@ pub fn needed(argocd_namespace: &str, namespaces: &[String], lease: Option<&str>
     needed
 }
 
-/// Keeps `health` told of what is missing. The replica is not ready until the first answer.
 pub fn watch(
     clients: Clients,
     needed: Vec<Permission>,
     leadership: Leadership,
-    health: Health,
-) -> impl Future<Output = ()> {
-    health.fail(PART, "not checked yet");
-    async move {
-        loop {
-            let problem = problem(&clients.client, &needed).await;
-            if let Some(problem) = &problem {
-                if health.fail(PART, problem) {
-                    tracing::error!("{problem}");
-                }
-            } else {
-                health.clear(PART);
-                until_in_doubt(&clients, &leadership).await;
-            }
-            sleep(WHILE_MISSING).await;
-        }
-    }
+    fitness: &Fitness,
+) -> impl Future<Output = ()> + use<> {
+    let Clients { client, doubts, .. } = clients;
+    fitness.require(
+        "permissions",
+        move || look(client.clone(), needed.clone()),
+        move || until_in_doubt(doubts.permissions.clone(), leadership.clone()),
+    )
 }
 
 /// A leader learns of a lost permission by being refused. A standby writes nothing, so it has to ask.
-async fn until_in_doubt(clients: &Clients, leadership: &Leadership) {
-    while timeout(WHILE_STANDING_BY, clients.forbidden.notified()).await.is_err() && leadership.holds() {}
+async fn until_in_doubt(forbidden: Arc<Notify>, leadership: Leadership) {
+    while timeout(WHILE_STANDING_BY, forbidden.notified()).await.is_err() && leadership.holds() {}
 }
 
-async fn problem(client: &Client, needed: &[Permission]) -> Option<String> {
-    let reviews = stream::iter(needed.to_vec()).map(|permission| async move {
+async fn look(client: Client, needed: Vec<Permission>) -> Finding {
+    let client = &client;
+    let reviews = stream::iter(needed).map(|permission| async move {
         let allowed = permission.is_allowed(client).await?;
         Ok::<_, kube::Error>((!allowed).then(|| permission.to_string()))
     });
+    let unknown = |why: &dyn fmt::Display| {
+        Finding::Unknown(format!("cannot ask the API server for echelon's permissions: {why}"))
+    };
     match timeout(PATIENCE, reviews.buffered(8).try_collect::<Vec<_>>()).await {
-        Ok(Ok(answers)) => {
-            let missing = answers.into_iter().flatten().collect::<Vec<_>>().join("; ");
-            (!missing.is_empty()).then(|| format!("echelon's service account lacks permission to {missing}"))
-        }
-        Ok(Err(error)) => Some(format!("cannot ask the API server for echelon's permissions: {error}")),
-        Err(_) => Some("cannot ask the API server for echelon's permissions: no answer".to_owned()),
+        Ok(Ok(answers)) => match answers.into_iter().flatten().collect::<Vec<_>>().join("; ").as_str() {
+            "" => Finding::Met,
+            missing => Finding::Unmet(format!(
+                "echelon's service account lacks permission to {missing}; grant that, or upgrade the chart's roles"
+            )),
+        },
+        Ok(Err(error)) => unknown(&error),
+        Err(_) => unknown(&"no answer"),
     }
 }
 

@@ -3,19 +3,23 @@
 //! A write counts as running until [`Writes::collect`] or [`Writes::next`] has taken its result, and
 //! neither is called between taking a view and submitting its plan. So a plan either sees what a
 //! write did, or has its repeat of that write dropped.
+//!
+//! A write waits only in the queue, where the next plan can call it off and where it expires. Once it
+//! leaves, it is sent at once and only once.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::Shell;
 use super::clock::backoff;
 use crate::argocd::patch;
-use crate::hub::{HubError, Identity, Kind};
-use crate::model::{App, Effect, Obstacle};
+use crate::hub::{self, HubError, Identity, Kind};
+use crate::model::{App, Effect, Obstacle, STALE_STATUS};
 use crate::quote::excerpt;
 
 /// A quarter of [`super::WRITES_AT_ONCE`], so a big rollout leaves room for the others.
@@ -26,6 +30,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const PERSISTENT: u32 = 3;
 /// How long the watch is given to show an unguarded write.
 const WATCH_LAG: Duration = Duration::from_secs(2);
+/// How long after its plan's view a write may still be sent.
+pub const SHELF_LIFE: Duration = Duration::from_secs(8);
+// The planner takes a request that it has not seen after this long for one that will never land.
+const _: () = assert!(SHELF_LIFE.as_secs() + hub::DEADLINE.as_secs() < STALE_STATUS.num_seconds().unsigned_abs());
 
 /// In the order in which they are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,6 +68,10 @@ pub struct Writes {
     /// Not tasks yet, so that the next plan can call them off: a pause or a drain must not find
     /// a thousand syncs already on their way.
     queue: VecDeque<Write>,
+    /// When the plan that filled the queue is too old to act on.
+    expires_at: Instant,
+    /// This rollout's place in the line for a turn, while none is free.
+    in_line: JoinSet<Option<OwnedSemaphorePermit>>,
     tasks: JoinSet<(Key, u64, Result<(), HubError>)>,
     running: HashSet<Key>,
     tried: HashMap<Key, Tried>,
@@ -80,7 +92,7 @@ impl Write {
         Some(Self { key: (verb, app.name.clone()), app: app.clone(), effect })
     }
 
-    async fn send(&self, shell: &Shell, namespace: &str) -> Result<(), HubError> {
+    async fn send(&self, shell: &Shell, namespace: &str, turn: OwnedSemaphorePermit) -> Result<(), HubError> {
         let Shell { hub, cache, .. } = shell;
         let (patch, guarded) = match &self.effect {
             Effect::Sync(request) => (patch::sync(request), true),
@@ -90,7 +102,6 @@ impl Write {
             Effect::MarkRequeue { attempt, .. } => (patch::requeue(*attempt), false),
             Effect::Workload(_) | Effect::Check(_) => return Ok(()),
         };
-        let turn = shell.write_turns.acquire().await;
         let asked = cache.clock.now();
         let reply = hub.patch(Kind::APPLICATION, namespace, &self.app.name, &patch).await?;
         drop(turn);
@@ -117,6 +128,8 @@ impl Writes {
             shell,
             namespace: namespace.into(),
             queue: VecDeque::new(),
+            expires_at: Instant::now(),
+            in_line: JoinSet::new(),
             tasks: JoinSet::new(),
             running: HashSet::new(),
             tried: HashMap::new(),
@@ -124,8 +137,10 @@ impl Writes {
         }
     }
 
-    /// Replaces what the last plan asked for. Returns true if a sync is sent for the first time.
-    pub fn submit(&mut self, effects: Vec<Effect>) -> bool {
+    /// Replaces what the last plan asked for. `viewed` is when this one's view was taken. Returns
+    /// true if a sync is sent for the first time.
+    pub fn submit(&mut self, effects: Vec<Effect>, viewed: Instant) -> bool {
+        self.expires_at = viewed + SHELF_LIFE;
         let mut asked: Vec<_> = effects.into_iter().filter_map(Write::of).collect();
         asked.sort_by_key(|write| write.key.0);
         let keys: HashSet<_> = asked.iter().map(|write| &write.key).collect();
@@ -149,7 +164,7 @@ impl Writes {
             }
         }
         self.queue.extend(annotations);
-        self.start();
+        self.start(None);
         new_sync
     }
 
@@ -170,13 +185,15 @@ impl Writes {
         }
     }
 
-    /// Waits for a write to end, and starts the next. Returns true if it failed. May be cancelled.
+    /// Waits for a write to end or a turn to come, and starts the next. Returns true if a write
+    /// failed. May be cancelled.
     pub async fn next(&mut self) -> bool {
-        let Some(ended) = self.tasks.join_next().await else {
-            return std::future::pending().await;
+        let (failed, turn) = tokio::select! {
+            Some(ended) = self.tasks.join_next() => (self.record(ended), None),
+            Some(turn) = self.in_line.join_next() => (false, crate::task::joined(turn)),
+            else => std::future::pending().await,
         };
-        let failed = self.record(ended);
-        self.start();
+        self.start(turn);
         failed
     }
 
@@ -196,14 +213,29 @@ impl Writes {
         })
     }
 
-    fn start(&mut self) {
+    /// Sends as much of the queue as there are turns for, beginning with `turn`.
+    fn start(&mut self, mut turn: Option<OwnedSemaphorePermit>) {
+        let now = Instant::now();
+        if self.expires_at <= now && self.queue.iter().any(|write| write.key.0 != Verb::Annotate) {
+            self.call_off();
+            // A new plan says which of them are still wanted.
+            self.retry_at = Some(now);
+        }
         while self.tasks.len() < AT_ONCE
             && let Some(write) = self.queue.pop_front()
         {
+            let turns = self.shell.write_turns.clone();
+            let Some(turn) = turn.take().or_else(|| turns.clone().try_acquire_owned().ok()) else {
+                self.queue.push_front(write);
+                if self.in_line.is_empty() {
+                    self.in_line.spawn(async { turns.acquire_owned().await.ok() });
+                }
+                return;
+            };
             self.running.insert(write.key.clone());
             let (shell, namespace) = (self.shell.clone(), self.namespace.clone());
             self.tasks.spawn(async move {
-                let result = write.send(&shell, &namespace).await;
+                let result = write.send(&shell, &namespace, turn).await;
                 (write.key, write.app.version, result)
             });
         }

@@ -1,11 +1,14 @@
 //! Logs on standard error, one line for each event.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, Write};
 
 use tracing::Subscriber;
 use tracing_subscriber::filter::{EnvFilter, LevelFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
+
+use super::Stderr;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -15,9 +18,18 @@ pub enum LogFormat {
 }
 
 /// Logs at `info`, or at what `RUST_LOG` says. Only the first call has an effect.
-pub fn init(format: LogFormat) {
+pub fn init(format: LogFormat, stderr: &Stderr) {
     let levels = std::env::var("RUST_LOG").unwrap_or_default();
-    tracing::subscriber::set_global_default(subscriber(format, &levels, io::stderr)).ok();
+    let writer = stderr.writer();
+    tracing::subscriber::set_global_default(subscriber(format, &levels, move || writer.clone())).ok();
+    // The controller outlives a worker's panic, but the usual hook would wait for a reader.
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = Backtrace::capture();
+        match backtrace.status() {
+            BacktraceStatus::Captured => tracing::error!(%backtrace, "{panic}"),
+            _ => tracing::error!("{panic}"),
+        }
+    }));
 }
 
 fn subscriber<W: Write + 'static>(

@@ -3,6 +3,7 @@
 mod health;
 pub mod logs;
 mod metrics;
+mod stderr;
 
 use axum::Router;
 use axum::http::{StatusCode, header};
@@ -13,6 +14,7 @@ use crate::task::off_thread;
 
 pub use health::Health;
 pub use metrics::{Metrics, Reconciled};
+pub use stderr::Stderr;
 
 /// Serves `/healthz`, `/readyz` and `/metrics` until it is dropped.
 pub async fn serve(listener: TcpListener, health: Health, metrics: Metrics) -> std::io::Result<()> {

@@ -8,7 +8,7 @@ use testbed::{Echelon, Hub, NAMESPACE, Port, Signal, User, argocd, chart, manife
 use crate::prelude::*;
 
 /// Waits until `/readyz` refuses with a reason that contains `words`, while `/healthz` passes.
-async fn until_not_ready(echelon: &Echelon, words: &str) -> Result<()> {
+pub async fn until_not_ready(echelon: &Echelon, words: &str) -> Result<()> {
     eventually(&format!("/readyz refuses, saying {words:?}"), || async {
         let (code, body) = echelon.get("/readyz").await?;
         ensure!(code == 503 && body.to_lowercase().contains(words), "it answers {code}: {body}");

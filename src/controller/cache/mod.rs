@@ -147,6 +147,17 @@ impl Cache {
         }
     }
 
+    /// The cached version of an object, for the kinds of which an earlier version is never taken in.
+    pub fn version(&self, kind: Kind, Identity { namespace, name, .. }: &Identity) -> Option<u64> {
+        let state = self.state();
+        let namespace = state.namespaces.get(namespace)?;
+        match kind {
+            Kind::APPLICATION => Some(namespace.apps.get(name.as_str())?.version),
+            Kind::ROLLOUT => Some(namespace.rollouts.get(name)?.rollout.version),
+            _ => None,
+        }
+    }
+
     pub fn set_live(&self, feed: &FeedId, live: bool) {
         let mut state = self.state();
         if !live {

@@ -19,7 +19,7 @@ use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::RolloutStatus;
 use crate::hub::{HubError, Kind};
-use crate::model::{Clusters, Effect, Obstacle, Time};
+use crate::model::{Clusters, Effect, Event, EventKind, Obstacle, Time};
 use crate::plan::Memo;
 use crate::quote::excerpt;
 use crate::store::{self, Rollout};
@@ -118,9 +118,9 @@ impl Worker {
             self.stand_still();
             return Ok(());
         };
-        let asked = Instant::now();
+        let viewed = Instant::now();
         let unmet = self.calls.obstacle(&inputs.snapshot(), &self.id.namespace).await;
-        if asked.elapsed() > VIEW_LIFE {
+        if viewed.elapsed() > VIEW_LIFE {
             self.touch.raise(Urgency::Edit);
             return Ok(());
         }
@@ -153,7 +153,7 @@ impl Worker {
             }
         }
         self.observer.update(&observe, &actions, &apps, &clusters);
-        if self.writes.submit(writes)
+        if self.writes.submit(writes, viewed)
             && let Some(freed_at) = freed_at
         {
             self.shell.metrics.handed_off(freed_at.elapsed());
@@ -175,9 +175,7 @@ impl Worker {
                 return Ok(None);
             };
             if let Some(error) = &view.rollout.status_error {
-                if std::mem::replace(&mut self.observed, view.rollout.version) != view.rollout.version {
-                    tracing::error!("this rollout is left alone: {error}");
-                }
+                self.leave_alone(&view, error);
                 return Ok(None);
             }
             // An edit of the spec or an annotation leaves the plan's status valid. Another writer's does not.
@@ -211,6 +209,15 @@ impl Worker {
                 readings: self.observer.readings(),
                 checks: self.calls.log(),
             }));
+        }
+    }
+
+    /// The status cannot say why nothing happens, so an Event and the metrics do.
+    fn leave_alone(&mut self, View { rollout, now, .. }: &View, why: &str) {
+        if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
+            let message = format!("this rollout is left alone: {why}");
+            self.shell.events.report(rollout, &Event { kind: EventKind::Stalled, message }, *now);
+            self.shell.metrics.left_alone(rollout.namespace(), rollout.name());
         }
     }
 

@@ -60,6 +60,10 @@ impl Gauges {
         }
     }
 
+    pub fn describe_stalled(&mut self, rollout: [&str; 2]) {
+        self.set(STALLED, ROLLOUT_LABELS.into_iter().zip(rollout.map(String::from)).collect(), true);
+    }
+
     fn describe_state(&mut self, rollout: &Labels, status: &RolloutStatus) {
         for phase in PHASES {
             self.set(PHASE, with(rollout, "phase", format!("{phase:?}")), phase == status.phase);

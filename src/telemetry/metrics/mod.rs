@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
 
 use crate::api::status::{RolloutStatus, Verdict};
 use gauges::Gauges;
@@ -46,8 +46,8 @@ impl Reconciled {
 #[derive(Clone)]
 pub struct Metrics {
     registry: Registry,
-    /// The last status of each rollout, by namespace and name.
-    rollouts: Arc<Mutex<BTreeMap<[String; 2], RolloutStatus>>>,
+    /// The last status of each rollout, by namespace and name. `None` if it cannot be read.
+    rollouts: Arc<Mutex<BTreeMap<[String; 2], Option<RolloutStatus>>>>,
     per_cluster: bool,
     totals: Totals,
     process: Process,
@@ -57,6 +57,7 @@ pub struct Metrics {
     handoff_duration: Histogram,
     requests: IntCounterVec,
     checks: IntCounterVec,
+    dropped_lines: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
 
 impl Metrics {
@@ -92,6 +93,7 @@ impl Metrics {
                 &["verb", "resource", "code"],
             )?,
             checks: counter("echelon_check_calls_total", "Answers to checks.", &["verdict"])?,
+            dropped_lines: Arc::new(|| 0),
             registry,
         };
         // A counter that is born at 1 shows no increase.
@@ -104,19 +106,36 @@ impl Metrics {
         Ok(metrics)
     }
 
+    /// `count` tells how many lines the log has dropped so far.
+    pub fn with_dropped_lines(self, count: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        Self { dropped_lines: Arc::new(count), ..self }
+    }
+
     /// Takes in a stored status. The first of each rollout counts nothing: an earlier leader did that.
     pub fn observe(&self, namespace: &str, name: &str, status: &RolloutStatus) {
         let mut rollouts = self.rollouts();
         let key = [namespace.to_owned(), name.to_owned()];
-        self.totals.count([namespace, name], rollouts.get(&key), status);
-        rollouts.insert(key, status.clone());
+        self.totals.count([namespace, name], rollouts.get(&key).and_then(Option::as_ref), status);
+        rollouts.insert(key, Some(status.clone()));
+    }
+
+    /// Of a rollout whose status cannot be read, all that is known is that it is stalled.
+    pub fn left_alone(&self, namespace: &str, name: &str) {
+        self.forget(namespace, name);
+        self.rollouts().insert([namespace.to_owned(), name.to_owned()], None);
     }
 
     /// Removes every series of a rollout.
     pub fn forget(&self, namespace: &str, name: &str) {
-        if let Some(last) = self.rollouts().remove(&[namespace.to_owned(), name.to_owned()]) {
+        if let Some(Some(last)) = self.rollouts().remove(&[namespace.to_owned(), name.to_owned()]) {
             self.totals.remove([namespace, name], &last);
         }
+    }
+
+    /// For a replica that no longer leads.
+    pub fn forget_all(&self) {
+        let all: Vec<_> = self.rollouts().keys().cloned().collect();
+        all.iter().for_each(|[namespace, name]| self.forget(namespace, name));
     }
 
     pub fn reconciled(&self, result: Reconciled, took: Duration) {
@@ -147,14 +166,20 @@ impl Metrics {
         self.process.measure();
         let mut gauges = Gauges::default();
         for ([namespace, name], status) in self.rollouts().iter() {
-            gauges.describe([namespace, name], status, self.per_cluster);
+            match status {
+                Some(status) => gauges.describe([namespace, name], status, self.per_cluster),
+                None => gauges.describe_stalled([namespace, name]),
+            }
         }
         let mut families = self.registry.gather();
+        let dropped = IntCounter::new("echelon_log_lines_dropped_total", "Log lines that were not read in time.")?;
+        dropped.inc_by((self.dropped_lines)());
+        families.extend(dropped.collect());
         families.extend(gauges.into_families());
         TextEncoder::new().encode_to_string(&families)
     }
 
-    fn rollouts(&self) -> MutexGuard<'_, BTreeMap<[String; 2], RolloutStatus>> {
+    fn rollouts(&self) -> MutexGuard<'_, BTreeMap<[String; 2], Option<RolloutStatus>>> {
         self.rollouts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -15,6 +15,8 @@ pub(crate) const LAZY_GC: (&str, &str) = ("GOGC", "300");
 pub struct Etcd {
     pub process: Process,
     pub url: String,
+    /// A copy of this folder, made while the process is down, is a backup.
+    pub data: PathBuf,
 }
 
 impl Etcd {
@@ -22,10 +24,11 @@ impl Etcd {
         let port = free_port()?;
         let url = format!("http://127.0.0.1:{port}");
         let peer = format!("http://127.0.0.1:{}", free_port()?);
+        let data = sandbox.path("etcd");
         let mut command = sandbox.command("etcd");
         command
             .arg("--data-dir")
-            .arg(sandbox.path("etcd"))
+            .arg(&data)
             .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
             .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
             .arg(format!("--initial-cluster=default={peer}"))
@@ -34,7 +37,7 @@ impl Etcd {
             .args(["--heartbeat-interval=20", "--election-timeout=100"]);
         let process = Process::spawn(sandbox, "etcd", command)?;
         process.until_listening(port).await?;
-        Ok(Self { process, url })
+        Ok(Self { process, url, data })
     }
 }
 

@@ -148,7 +148,8 @@ impl Objects {
         let metadata = json!({"resourceVersion": version, "continue": next.as_deref().unwrap_or("")});
         let list =
             format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, items.join(","));
-        resource.lists += usize::from(next.is_none());
+        // A list of one only asks where the server stands.
+        resource.lists += usize::from(next.is_none() && limit > 1);
         list
     }
 
@@ -202,9 +203,15 @@ async fn serve(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    if uri.path().starts_with("/openapi/") {
+        // Schemas that keep every field, as this server does.
+        let schema = |kind| json!({"x-kubernetes-group-version-kind": [{"kind": kind}], "x-kubernetes-preserve-unknown-fields": true});
+        let schemas = json!({"rollout": schema("ProgressiveRollout"), "policy": schema("RolloutPolicy")});
+        return json!({"components": {"schemas": schemas}}).to_string().into_response();
+    }
     let mut path = uri.path().split('/').skip_while(|segment| *segment != "namespaces").skip(2);
     let Some(plural) = path.next() else {
-        // The one call outside a namespace is the review of a permission.
+        // The one other call outside a namespace is the review of a permission.
         return json!({"metadata": {}, "spec": {}, "status": {"allowed": true}}).to_string().into_response();
     };
     if params.contains_key("watch") {
