@@ -144,7 +144,7 @@ fn a_roster_of_a_newer_format_stalls_the_rollout_and_a_lost_one_is_rebuilt() {
         fleet.hub().delete(CONTROLLER_REVISION, NAMESPACE, &name).await?;
         echelon.restart()?;
         fleet.until_phase("Healthy").await?;
-        assert!(echelon.tail(&fleet.name, 50).contains("rebuilt"));
+        until("the log says so", || echelon.tail(&fleet.name, 50).contains("rebuilt")).await?;
         fleet.release("v2").await?;
         fleet.until_released("v2").await?.assert_syncs_each(1);
         Ok(())
