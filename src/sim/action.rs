@@ -66,6 +66,8 @@ pub enum Action {
     Drift(String),
     /// Its workload gains pods, which take so long to be ready.
     Scale(String, TimeDelta),
+    /// Someone lifts its workload's pause or partition.
+    Unpause(String),
     /// Whether a mutating webhook keeps the app OutOfSync.
     Mutate(String, bool),
     /// A write to the Application that changes nothing that echelon reads.
@@ -202,6 +204,11 @@ impl World {
                 self.show_argocd(id);
             }
             Action::Scale(name, length) => self.scale(app(&name)?, length)?,
+            Action::Unpause(name) => {
+                let id = app(&name)?;
+                self.apps[id].live.workload.as_mut()?.unpause();
+                self.workload_changed(id);
+            }
             Action::Mutate(name, mutated) => {
                 let id = app(&name)?;
                 self.apps[id].live.mutated = mutated;

@@ -52,9 +52,10 @@ pub fn main() -> ExitCode {
 
 fn soak(first: u64, seeds: u64, length: Duration) -> ExitCode {
     let began = Instant::now();
-    let (count, failure) = trial::run_from(first, |seed| seed - first < seeds && began.elapsed() < length);
-    println!("ran {count} seeds from {first} in {:.0?}", began.elapsed());
-    failure.map_or(ExitCode::SUCCESS, |failure| {
+    let findings = trial::run_from(first, |seed| seed - first < seeds && began.elapsed() < length);
+    println!("ran {} seeds from {first} in {:.0?}, and {} failed", findings.seeds, began.elapsed(), findings.failures);
+    println!("{}", findings.tally);
+    findings.shortest.map_or(ExitCode::SUCCESS, |failure| {
         println!("{failure}");
         ExitCode::FAILURE
     })

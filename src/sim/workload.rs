@@ -251,6 +251,16 @@ impl Workload {
         self.claimed_by.take_if(is_ours).is_some() || suspended
     }
 
+    /// It is held, and no mark says by whom.
+    pub fn is_abandoned(&self) -> bool {
+        self.left_paused || (self.batches.is_some() && self.claimed_by.is_none())
+    }
+
+    pub fn unpause(&mut self) {
+        self.left_paused = false;
+        self.release();
+    }
+
     pub fn undo(&mut self, to: Manifest) -> bool {
         if to == self.template || (self.aborted && to == self.stable) {
             return self.suspended_by.take().is_some();

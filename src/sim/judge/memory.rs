@@ -1,360 +1,307 @@
 //! What the judge remembers of the timeline.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::grounds::Ground;
+use super::history::{History, Version};
+use super::runs::{RunMemory, Success};
 use crate::api::request::{Verb, split_run};
-use crate::api::status::{Outcome, RolloutStatus, Verdict};
+use crate::api::spec::RolloutPolicySpec;
+use crate::api::status::{Outcome, RolloutStatus, StageState};
 use crate::api::strategy::Strategy;
-use crate::api::validate::{self, Policies};
-use crate::model::ledger::{self, Entry, Purpose, Standing};
-use crate::model::{
-    CheckCall, Health, OperationId, Pins, Roster, STALE_STATUS, Target, Time, WorkloadState, WorkloadVerb,
-};
+use crate::model::{OperationId, SKIP_LABEL, Time, WorkloadState, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
-use crate::sim::{Action, Fact, Reach, World};
+use crate::sim::{Action, Fact, World};
 
 #[derive(Default)]
 pub struct Memory {
-    /// As last stored, with its roster, its ledger and the spec that the controller then knew.
+    /// The stored status that the controller acts on, and the UID of its rollout.
     pub status: Arc<RolloutStatus>,
-    roster: Arc<Roster>,
-    ledger: Vec<Entry>,
+    pub uid: String,
+    /// The version of a status that a person has put back, until the controller has seen it.
+    pub restored: Option<u64>,
+    /// The spec as the controller knows it, and the generation and the policy that it was made from.
     pub strategy: Option<Strategy>,
+    pub resolved: (Option<i64>, Option<Arc<RolloutPolicySpec>>),
     pub apps: Vec<AppMemory>,
-    pub run: RunMemory,
-    pub operations: HashSet<(AppId, OperationId)>,
+    pub runs: Vec<RunMemory>,
+    /// The position of the status's run.
+    pub current: Option<usize>,
     pub requests: Vec<Request>,
-    /// By run.
-    pub successes: BTreeMap<u32, Success>,
-    /// The run that a person has rolled back to, until another succeeds.
-    pub reinstated: Option<u32>,
-    /// With the rosters goes what echelon knew of good targets and of failures.
-    pub rosters_lost: bool,
+    pub successes: Vec<Success>,
+    /// The position of the last success that nobody has taken back.
+    pub standing: Option<usize>,
+    /// When stored state was last lost, until a run has succeeded since.
+    pub lost_at: Option<Time>,
+    /// No run has begun since the world did, or since that loss.
+    pub at_first_sight: bool,
 }
 
 pub struct Request {
+    pub at: Time,
+    pub uid: String,
     pub verb: Verb,
     pub run: u32,
     pub argument: String,
 }
 
-pub struct Success {
-    pub at: Time,
-    pub pins: Pins,
-    /// For each app, what may count as its good version from then on.
-    pub good: Vec<Vec<Manifest>>,
-}
-
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct AppMemory {
+    pub history: History,
+    pub syncs: Vec<Sync>,
+    /// When the controller first saw it.
+    pub seen_at: Option<Time>,
+    /// It came with a new cluster, or came back without its resources, and no run has succeeded with it since.
+    pub may_join: bool,
+    /// What it ran when a whole fleet was found at rest.
+    pub trusted: Vec<Version>,
+    /// What it ran at a first sight, with no sign that echelon had put it there.
+    pub found_on: Vec<Manifest>,
     /// When its cluster last got another version of it, and when its workload last changed.
     pub applied_at: Time,
     pub changed_at: Time,
-    /// Every version that it has had.
-    pub versions: Vec<Manifest>,
-    /// The version that it has now, if it has run that in good health.
-    pub was_well_on: Option<Manifest>,
-    /// When it last came to run a version in good health.
-    pub recovered_at: Option<Time>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
+    pub sync_failed_at: Option<Time>,
+    /// Someone has changed its resources, and no sync of echelon's has succeeded since.
+    pub has_drifted: bool,
     /// It was undone, and no sync has succeeded since.
     pub is_undone: bool,
-    /// When it was last synced by hand or undone, or its cluster was added or relabelled.
+    /// When it was last synced by hand, undone or emptied, or a sync of it applied what it did not pin.
     pub meddled_at: Option<Time>,
-    /// When it was last drained or skipped, and last out of Argo CD's reach.
+    /// When its cluster was last relabelled.
+    pub relabelled_at: Option<Time>,
+    /// When it last became, or ceased to be, drained or skipped.
     pub drained_at: Option<Time>,
     pub skipped_at: Option<Time>,
-    pub cut_off_at: Option<Time>,
-    /// When Argo CD's watch of its cluster last began or ceased to run late.
-    pub lagged_at: Option<Time>,
-    /// When echelon last asked for a sync of it.
-    pub synced_at: Time,
-    /// The last run that succeeded did so although it had failed.
-    pub was_tolerated: bool,
-    /// The stages in which it has failed a run, since a run last succeeded with it.
-    pub failed_in: BTreeSet<String>,
+    /// When its Application, or what was stored of it, was last lost.
+    pub forgotten_at: Option<Time>,
+    /// Until when a watch that was late may still be delivering old news of it.
+    pub veiled_until: Time,
+    /// It has failed a run, since a run last succeeded with it.
+    pub has_failed_before: bool,
     /// The stage in which it failed a run, and on which version, until it is synced again.
-    pub culprit: Option<(String, Manifest)>,
-    pub run: AppInRun,
+    pub culprit: Option<(String, Version)>,
 }
 
-#[derive(Clone, Default)]
-pub struct AppInRun {
-    /// What the run fixed for it.
-    pub release: Option<(Target, Manifest)>,
-    /// It has had the release's version at some time in the run.
-    pub matched: bool,
-    /// It has had the version of Git's head, so Argo CD may have called it Synced.
-    pub matched_head: bool,
-    /// When it first ran the release's version in good health.
-    pub well_at: Option<Time>,
-    /// The syncs that echelon asked for, with the title of the stage that each was for.
-    pub syncs: Vec<(Purpose, String)>,
-    /// The last of them has not yet left it in good health.
-    pub unwell: bool,
-}
-
-#[derive(Default)]
-pub struct RunMemory {
-    pub number: u32,
-    pub pins: Pins,
-    pub passes: Vec<(Time, CheckCall)>,
-    /// The spec was edited, or a cluster came, went or was relabelled.
-    pub reshaped: bool,
-    pub rollbacks: Vec<Time>,
+/// One that echelon asked for.
+pub struct Sync {
+    pub at: Time,
+    pub id: OperationId,
+    /// The position of its run.
+    pub run: usize,
+    pub ground: Ground,
+    pub version: Version,
+    /// The app was unwell, so the sync took no slot.
+    pub is_cure: bool,
+    /// The app has been well since the sync ended.
+    pub settled: bool,
 }
 
 impl Memory {
-    pub fn entry(&self, app: &str) -> Option<&Entry> {
-        self.ledger.get(self.roster.position(app)?)
+    pub fn run(&self) -> Option<&RunMemory> {
+        self.runs.get(self.current?)
     }
 
-    /// The title of the stage that the ledger puts the app in.
-    pub fn stage_of(&self, app: &str) -> Option<String> {
-        let position = usize::from(self.entry(app)?.stage?);
-        Some(self.status.stages.get(position)?.title())
+    pub fn run_mut(&mut self) -> Option<&mut RunMemory> {
+        self.runs.get_mut(self.current?)
     }
 
-    /// The last success that nobody has taken back.
-    pub fn standing_success(&self) -> Option<&Success> {
-        self.successes.range(..=self.reinstated.unwrap_or(u32::MAX)).next_back().map(|(_, success)| success)
-    }
-
-    pub fn asked(&self, verb: Verb, run: u32) -> impl Iterator<Item = &str> {
-        let requests = self.requests.iter();
-        requests
-            .filter(move |request| (request.verb, request.run) == (verb, run))
-            .map(|request| request.argument.as_str())
-    }
-
-    /// Returns the status before it.
+    /// Makes this the status that the controller acts on, and returns the one before it.
     pub fn take_status(&mut self, world: &World, status: &Arc<RolloutStatus>) -> Arc<RolloutStatus> {
-        self.apps.resize(world.apps.len(), AppMemory::default());
         let before = std::mem::replace(&mut self.status, status.clone());
-        self.roster = world.hub.roster_of(status).cloned().unwrap_or_default();
-        if before.packed != status.packed {
-            self.ledger = ledger::unpack(&status.packed).unwrap_or_default();
-        }
-        let controller = world.controller.as_ref().or(world.deceased.as_ref());
-        let current = controller.and_then(|controller| controller.cache.surroundings.policy.as_deref());
-        if before.spec_hash != status.spec_hash || self.strategy.is_none() || current.is_some() {
-            let policies = current.map(|current| Policies { of_run: current, current });
-            self.strategy = validate::resolve(&world.hub.rollouts[0].object.spec, policies).ok();
-        }
-        self.run.reshaped |= before.spec_hash != status.spec_hash;
+        self.current = status.run.as_ref().and_then(|run| self.runs.iter().rposition(|known| known.is(run)));
         let Some(run) = &status.run else {
             return before;
         };
-        if run.number != self.run.number {
-            self.begin_run(world, run.number);
+        if self.current.is_none() {
+            self.current = Some(self.runs.len());
+            self.runs.push(RunMemory::new(run, &self.uid, before.run.as_ref().map_or(0, |run| run.number)));
+            self.enrol(world, None);
         }
-        self.reinstated = run.rollback.as_ref().and_then(|rollback| rollback.to).or(self.reinstated);
-        let began = run.rollback.as_ref().map(|rollback| rollback.started_at);
-        self.run.rollbacks.extend(began.filter(|at| !self.run.rollbacks.contains(at)));
+        let rollback = run.rollback.as_ref();
+        if let Some(to) = rollback.and_then(|rollback| rollback.to) {
+            let wanted = |success: &Success| self.runs[success.run].number == to;
+            self.standing = self.successes.iter().rposition(wanted).or(self.standing);
+        }
+        if let (Some(memory), Some(rollback)) = (self.run_mut(), rollback)
+            && !memory.rollbacks.contains(&rollback.started_at)
+        {
+            memory.rollbacks.push(rollback.started_at);
+        }
         before
-    }
-
-    fn begin_run(&mut self, world: &World, number: u32) {
-        // The run may begin on clusters that have changed already, before the watch has shown it.
-        let controller = world.controller.as_ref().or(world.deceased.as_ref());
-        let known = controller.map(|controller| controller.cache.surroundings.clusters.all());
-        let reshaped = known != Some(world.surroundings().clusters.all());
-        self.run = RunMemory { number, pins: self.roster.pins.clone(), reshaped, ..RunMemory::default() };
-        for (id, app) in world.apps.iter().enumerate() {
-            let name = &app.object.name;
-            let record = self.roster.position(name).map(|position| &self.roster.records[position]);
-            let target = record.and_then(|record| Target::pinned(&record.sources, &self.roster.pins));
-            self.apps[id].run = AppInRun {
-                release: target.map(|target| (target.clone(), world.git.render(name, &target))),
-                ..AppInRun::default()
-            };
-            self.look_at(world, id);
-            // A cluster may turn bad a moment before the run begins, and the news come a moment after.
-            let cached = controller.and_then(|controller| controller.cache.apps.get(name));
-            let AppMemory { was_well_on, run, .. } = &mut self.apps[id];
-            let was_well = was_well_on.is_some() && *was_well_on == run.release.as_ref().map(|(_, release)| *release);
-            if was_well && cached.is_some_and(|cached| cached.health == Health::Healthy) {
-                run.well_at.get_or_insert(world.now());
-            }
-        }
     }
 
     /// To be called once the fact has been ruled on.
     pub fn note(&mut self, world: &World, fact: &Fact) {
         let now = world.now();
-        self.apps.resize(world.apps.len(), AppMemory::default());
         match fact {
             Fact::Acted(action) => self.note_action(world, action),
-            Fact::Status { status, .. } => match status.run.as_ref().and_then(|run| run.outcome) {
-                Some(Outcome::Succeeded) => self.note_success(world),
-                Some(Outcome::Failed) => self.note_culprits(world),
-                _ => {}
-            },
-            Fact::SyncRequested { app, id, .. } => {
-                let name = &world.apps[*app].object.name;
-                let purpose = self.entry(name).and_then(|entry| entry.flight).map(|flight| flight.purpose);
-                let sync = purpose.map(|purpose| (purpose, self.stage_of(name).unwrap_or_default()));
-                self.operations.insert((*app, id.clone()));
-                self.apps[*app].run.syncs.extend(sync);
-                self.apps[*app].run.unwell = true;
-                self.apps[*app].synced_at = now;
-            }
             Fact::SyncEnded { app, id, target, succeeded } => {
                 let memory = &mut self.apps[*app];
                 if id.is_none() {
-                    memory.meddled_at = Some(now);
+                    memory.meddle(now);
                 }
                 if *succeeded && target.is_some() {
                     (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
+                    memory.has_drifted &= id.is_none();
                 }
-                memory.sync_failed |= !succeeded && id.is_some();
-                self.look_at(world, *app);
+                if !succeeded && id.is_some() {
+                    (memory.sync_failed, memory.sync_failed_at) = (true, Some(now));
+                }
             }
-            Fact::Applied { app, manifest } => {
-                let memory = &mut self.apps[*app];
+            Fact::Applied { app, .. } => {
+                let (memory, app) = (&mut self.apps[*app], &world.apps[*app]);
                 memory.applied_at = now;
-                memory.versions.push(*manifest);
-                let operation = world.apps[*app].object.operation.as_ref();
-                // The spec may lose its second source between a request and its start.
-                let is_single = !world.apps[*app].object.sources.is_multiple();
-                let unpinned = |target: &Target| is_single && target.sources.has_ref();
-                if operation
-                    .is_some_and(|operation| operation.id.is_none() || operation.target.as_ref().is_some_and(unpinned))
-                {
-                    memory.meddled_at = Some(now);
+                // The spec may lose its second source, or get another destination, after the request.
+                let asked = memory.syncs.last().map(|sync| &sync.version);
+                let is_ours = app.object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+                if !is_ours || asked != Version::of(&app.live).as_ref() {
+                    memory.meddle(now);
                 }
             }
             Fact::Driven { app, verb: WorkloadVerb::Undo { .. }, .. } => {
-                (self.apps[*app].meddled_at, self.apps[*app].is_undone) = (Some(now), true);
+                self.apps[*app].meddle(now);
+                self.apps[*app].is_undone = true;
             }
-            Fact::Pods { app, state, .. } => {
-                if *state != WorkloadState::Waiting && *state != WorkloadState::Held {
-                    self.apps[*app].changed_at = now;
-                }
-                self.look_at(world, *app);
+            Fact::Pods { app, state, .. } if !matches!(state, WorkloadState::Waiting | WorkloadState::Held) => {
+                self.apps[*app].changed_at = now;
             }
-            Fact::Checked { call, verdict: Verdict::Pass, .. } => self.run.passes.push((now, (**call).clone())),
+            Fact::Checked { call, verdict } => {
+                self.run_mut().into_iter().for_each(|run| run.checks.push((now, (**call).clone(), *verdict)));
+            }
             _ => {}
+        }
+        if matches!(fact, Fact::Acted(_) | Fact::Applied { .. }) {
+            self.compare_with_head(world);
         }
     }
 
     fn note_action(&mut self, world: &World, action: &Action) {
-        let now = Some(world.now());
-        let of_cluster = |name: &str| {
-            let cluster = world.cluster_ids.get(name);
-            cluster.map_or(&[][..], |cluster| &world.members[*cluster].apps)
-        };
+        let now = world.now();
         match action {
             Action::Request(_, verb, value) => {
-                self.requests.extend(split_run(value).map(|(run, argument)| Request {
+                let uid = world.hub.rollouts[0].uid().to_owned();
+                let request = |(run, argument): (u32, &str)| Request {
+                    at: now,
+                    uid,
                     verb: *verb,
                     run,
                     argument: argument.to_owned(),
-                }));
+                };
+                self.requests.extend(split_run(value).map(request));
             }
             Action::LabelCluster { cluster, key, .. } => {
-                for app in of_cluster(cluster) {
+                for app in world.cluster_ids.get(cluster).into_iter().flat_map(|id| &world.members[*id].apps) {
                     let memory = &mut self.apps[*app];
-                    match key.as_str() {
-                        "drained" => memory.drained_at = now,
-                        crate::model::SKIP_LABEL => memory.skipped_at = now,
-                        _ => (memory.meddled_at, self.run.reshaped) = (now, true),
-                    }
+                    *match key.as_str() {
+                        "drained" => &mut memory.drained_at,
+                        SKIP_LABEL => &mut memory.skipped_at,
+                        _ => &mut memory.relabelled_at,
+                    } = Some(now);
                 }
             }
-            Action::LabelApp { app, .. } => {
-                if let Some(app) = world.app_ids.get(app) {
-                    self.apps[*app].skipped_at = now;
+            Action::LabelApp { app, .. } => self.edit(world, app, |memory| memory.skipped_at = Some(now)),
+            Action::Drift(app) | Action::Mutate(app, _) => self.edit(world, app, |memory| memory.has_drifted = true),
+            Action::RecreateApp { app, cascade, .. } => self.edit(world, app, |memory| {
+                memory.forgotten_at = Some(now);
+                if *cascade {
+                    memory.may_join = true;
+                    memory.meddle(now);
                 }
-            }
-            Action::AddCluster(cluster, _) => {
-                self.run.reshaped = true;
-                of_cluster(&cluster.name).iter().for_each(|app| self.apps[*app].meddled_at = now);
-            }
-            Action::RemoveCluster(_) => self.run.reshaped = true,
-            Action::MemberLag(cluster, _) => {
-                of_cluster(cluster).iter().for_each(|app| self.apps[*app].lagged_at = now);
-            }
-            Action::SetReach(cluster, _) => {
-                of_cluster(cluster).iter().for_each(|app| self.apps[*app].cut_off_at = now);
-            }
-            // For this long, a watch that is silent cannot be told from an app that stays Healthy.
-            Action::CutWatch(length) if *length >= STALE_STATUS * 2 / 3 => {
-                self.apps.iter_mut().for_each(|app| app.cut_off_at = now);
-            }
-            Action::LoseRosters => self.rosters_lost = true,
-            _ => (0..world.apps.len()).for_each(|app| self.look_at(world, app)),
+            }),
+            Action::LoseRosters => self.lose_state(world),
+            _ => {}
         }
     }
 
-    fn look_at(&mut self, world: &World, id: AppId) {
-        let (app, memory) = (&world.apps[id], &mut self.apps[id]);
-        let Some(workload) = &app.live.workload else {
+    fn edit(&mut self, world: &World, app: &str, edit: impl FnOnce(&mut AppMemory)) {
+        if let Some(id) = world.templated(app) {
+            edit(&mut self.apps[id]);
+        }
+    }
+
+    /// From here on, echelon can know of the past only what the Applications show.
+    pub fn lose_state(&mut self, world: &World) {
+        (self.lost_at, self.at_first_sight) = (Some(world.now()), true);
+        for (memory, app) in self.apps.iter_mut().zip(&world.apps) {
+            let is_ours = app.object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+            (memory.forgotten_at, memory.culprit) = (self.lost_at, None);
+            memory.sync_failed &= is_ours;
+        }
+    }
+
+    /// To be called once the status has been ruled on.
+    pub fn note_outcome(&mut self, world: &World, before: Option<Outcome>) {
+        match self.status.run.as_ref().and_then(|run| run.outcome) {
+            Some(Outcome::Succeeded) if before.is_none() => self.note_success(world),
+            Some(Outcome::Failed) => self.note_culprits(world),
+            _ => {}
+        }
+    }
+
+    /// An app that stood on the release is good there. For any other, what it ran and what was good before may both count.
+    fn note_success(&mut self, world: &World) {
+        let Some(position) = self.current else {
             return;
         };
-        let well = workload.is_well() && !memory.sync_failed;
-        if well && memory.was_well_on.is_none_or(|version| version != workload.template) {
-            memory.recovered_at = Some(world.now());
-        }
-        memory.was_well_on = Some(workload.template).filter(|&template| well || memory.was_well_on == Some(template));
-        let run = &mut memory.run;
-        run.unwell &= !well || app.running.is_some();
-        let head = world.git.head(&app.object.sources);
-        run.matched_head |= workload.template == world.git.render(&app.object.name, &head);
-        if run.release.as_ref().is_some_and(|(_, release)| *release == workload.template) {
-            run.matched = true;
-            run.well_at = run.well_at.or(well.then(|| world.now()));
-        }
-    }
-
-    /// An app that stood on the release is good there. For any other, what it last had by a sync
-    /// that succeeded and what was good before may both count.
-    fn note_success(&mut self, world: &World) {
-        if self.successes.contains_key(&self.run.number) {
-            return;
-        }
-        let earlier = self.standing_success();
-        let good = world.apps.iter().zip(&self.apps).enumerate().map(|(id, (app, memory))| {
-            let release = memory.run.release.as_ref().map(|(_, release)| *release);
-            let mut good = Vec::from_iter(app.live.manifest());
-            let settled = app.live.manifest() == release && memory.run.well_at.is_some();
-            let unproven = self
-                .entry(&app.object.name)
-                .is_some_and(|entry| entry.has_failed() || entry.flies_for(Purpose::CatchUp));
-            if !settled || unproven || memory.meddled_at.is_some() || world.member_of(id).reach != Reach::Up {
-                good.extend(memory.versions.iter().rev().take(2).chain(&release));
-                let before = earlier.and_then(|earlier| earlier.good.get(id));
+        let (run, now) = (&self.runs[position], world.now());
+        let earlier = self.standing.map(|standing| &self.successes[standing]);
+        let mut success = Success { run: position, at: now, carried: Vec::new(), empty: Vec::new(), good: [].into() };
+        for (&id, in_run) in &run.apps {
+            let (memory, release) = (&mut self.apps[id], run.release_of(id));
+            let stands = memory.history.latest().is_some_and(|state| {
+                state.well && !state.troubled && !state.veiled && release.is_some_and(|release| state.runs(release))
+            });
+            let is_taken = memory.syncs.last().is_some_and(|sync| sync.run == position && sync.ground.part().is_some());
+            let mut good = Vec::from_iter(release.map(|release| release.manifest));
+            if stands && is_taken && !in_run.blamed && memory.meddled_at < Some(run.started_at) {
+                (memory.may_join, memory.has_failed_before) = (false, false);
+                memory.found_on.clear();
+            } else {
+                let versions =
+                    memory.history.spells(run.started_at, now).filter_map(|spell| spell.state.version.clone());
+                good.extend(versions.map(|version| version.manifest));
+                good.extend(memory.syncs.last().map(|sync| sync.version.manifest));
+                let before = earlier.and_then(|earlier| earlier.good.get(&id));
                 good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));
             }
-            good
-        });
-        let success = Success { at: world.now(), pins: self.run.pins.clone(), good: good.collect() };
-        self.successes.insert(self.run.number, success);
-        for (id, app) in world.apps.iter().enumerate() {
-            self.apps[id].was_tolerated = self.entry(&app.object.name).is_some_and(Entry::has_failed);
-            if self.entry(&app.object.name).is_some_and(|entry| entry.standing == Standing::Done) {
-                self.apps[id].failed_in.clear();
-            }
+            success.good.insert(id, good);
+            success.carried.extend(in_run.release.clone().filter(|_| in_run.arrived_at.is_none()));
         }
-        self.reinstated = self.status.run.as_ref().and_then(|run| run.rollback.as_ref()?.to);
+        let empty = self.status.stages.iter().filter(|stage| stage.state == StageState::Empty);
+        success.empty = empty.map(|stage| stage.title()).collect();
+        self.lost_at = self.lost_at.filter(|_| success.good.values().any(|good| good.len() > 1));
+        self.standing = Some(self.successes.len());
+        self.successes.push(success);
     }
 
     /// Those that echelon blames, and that are in fact at fault.
     fn note_culprits(&mut self, world: &World) {
-        for (id, app) in world.apps.iter().enumerate() {
-            let name = &app.object.name;
-            let blamed = self.entry(name).is_some_and(Entry::has_failed);
-            let memory = &self.apps[id];
-            let release = memory.run.release.as_ref().map(|(_, release)| *release);
+        let Some(position) = self.current else {
+            return;
+        };
+        let run = &self.runs[position];
+        for (&id, _) in run.apps.iter().filter(|(_, app)| app.blamed) {
+            let memory = &mut self.apps[id];
+            memory.has_failed_before = true;
             let at_fault = memory.sync_failed || world.pod_flaw(id).is_some();
-            if blamed && at_fault && app.live.manifest() == release {
-                self.apps[id].culprit = self.stage_of(name).zip(release);
+            let sync = memory.syncs.last().filter(|sync| sync.run == position && Some(sync.at) > memory.forgotten_at);
+            if let Some(sync) = sync.filter(|sync| Version::of(&world.apps[id].live).as_ref() == Some(&sync.version)) {
+                memory.culprit =
+                    sync.ground.part().filter(|_| at_fault).map(|title| (title.into(), sync.version.clone()));
             }
-            let stage = self.stage_of(name).filter(|_| blamed);
-            self.apps[id].failed_in.extend(stage);
         }
     }
+}
+
+impl AppMemory {
+    fn meddle(&mut self, now: Time) {
+        (self.meddled_at, self.has_drifted) = (Some(now), true);
+    }
+}
+
+pub fn id_of(world: &World, name: &str) -> Option<AppId> {
+    world.apps.iter().rposition(|app| app.object.name == name)
 }

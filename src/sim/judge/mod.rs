@@ -1,34 +1,47 @@
 //! The invariants, checked after every step.
 //!
-//! What echelon stores is taken as its claim of why it acts: this sync is for that stage, that
-//! one is a rollback. Each claim is then held against what the clusters ran and what people asked for.
+//! The judge rules from what the clusters ran and what people asked for. It reads neither the roster nor
+//! `status.packed`. What the public status says (this stage has passed, that cluster has failed) is a claim
+//! to be checked, and for each sync the judge finds a ground of its own, or else a violation.
 //!
-//! One allowance runs through all of them. No controller can act on a change that its watch has not
-//! shown, so a label, a window or a spec binds once it is in the controller's cache.
+//! No controller can act on a change that its watch has not shown, so a label, a window or a spec binds once it
+//! is in the controller's cache.
 
+mod allowance;
+mod cause;
+mod claims;
 mod gates;
+mod grounds;
+mod history;
 mod memory;
 mod order;
 mod pace;
 mod parts;
+mod proof;
 mod rest;
 mod rollback;
+mod runs;
 mod steps;
+mod watch;
 
 use std::fmt;
 
-use self::memory::Memory;
+use self::allowance::Allowance;
+pub use self::allowance::Tally;
+use self::memory::{AppMemory, Memory};
+use self::runs::RunMemory;
 use super::agenda::AppId;
 use super::shell::Controller;
-use super::{Fact, World};
-use crate::api::status::{Outcome, Run};
+use super::{Action, Fact, World};
+use crate::api::status::Run;
 use crate::api::strategy::Strategy;
-use crate::model::ledger::{Entry, Purpose};
-use crate::model::{OperationId, Target};
+use crate::model::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Invariant {
     Order,
+    Proof,
+    Cause,
     Budget,
     Drained,
     Once,
@@ -53,7 +66,7 @@ impl fmt::Display for Violation {
     }
 }
 
-pub type Ruling = Result<(), Violation>;
+pub type Ruling<T = ()> = Result<T, Violation>;
 
 macro_rules! ensure {
     ($holds:expr, $invariant:ident, $($detail:tt)+) => {
@@ -71,101 +84,91 @@ pub(super) use ensure;
 #[derive(Default)]
 pub struct Judge {
     memory: Memory,
+    pub tally: Tally,
     read: usize,
 }
 
 /// What a ruling may look at.
 struct Case<'a> {
     world: &'a World,
-    /// The controller that acted, which may have died since.
     controller: &'a Controller,
     memory: &'a Memory,
     strategy: &'a Strategy,
     run: &'a Run,
+    /// What the judge remembers of that run.
+    this: &'a RunMemory,
+    tally: &'a Tally,
+    now: Time,
 }
 
 impl Judge {
     /// Rules on everything that has happened since the last call.
     pub fn review(&mut self, world: &World) -> Ruling {
-        for (_, fact) in &world.timeline[self.read..] {
-            if let Fact::Status { status, .. } = fact {
-                let before = self.memory.take_status(world, status);
-                if let Some(case) = self.case(world) {
-                    case.rule_on_status(before.run.as_ref())?;
-                }
-            } else if let Some(case) = self.case(world) {
-                case.rule_on_effect(fact)?;
+        let facts = &world.timeline[std::mem::replace(&mut self.read, world.timeline.len())..];
+        self.memory.apps.resize_with(world.apps.len(), Default::default);
+        self.memory.follow_rollout(world);
+        let mut is_restored = false;
+        for (_, fact) in facts {
+            match fact {
+                Fact::Acted(action) => is_restored = matches!(**action, Action::Restore(_)),
+                Fact::Status { .. } if is_restored => self.memory.restored = Some(world.hub.rollouts[0].status_version),
+                Fact::Status { status, .. } => self.review_status(world, status)?,
+                _ => self.review_effect(world, fact)?,
             }
             self.memory.note(world, fact);
         }
-        self.read = world.timeline.len();
+        self.memory.look(world);
+        Ok(())
+    }
+
+    fn review_effect(&mut self, world: &World, fact: &Fact) -> Ruling {
+        let Some(case) = self.case(world) else {
+            let is_sync = matches!(fact, Fact::SyncRequested { .. });
+            ensure!(!is_sync, Once, "an app is synced while no run is stored");
+            return Ok(());
+        };
+        match fact {
+            Fact::SyncRequested { app, id, target, replaces, .. } => {
+                ensure!(!replaces, Once, "another operation of {} was replaced", case.name(*app));
+                let sync = case.rule_on_sync(*app, id, target)?;
+                self.memory.apps[*app].syncs.push(sync);
+            }
+            Fact::Driven { app, verb, manifest, .. } => case.rule_on_write(*app, verb, *manifest)?,
+            Fact::Refreshed { app } => case.is_touchable(*app)?,
+            _ => return Ok(()),
+        }
+        self.tally.count_ruling();
         Ok(())
     }
 
     fn case<'a>(&'a self, world: &'a World) -> Option<Case<'a>> {
         Some(Case {
             world,
-            controller: world.controller.as_ref().or(world.deceased.as_ref())?,
+            controller: watch::actor(world)?,
             memory: &self.memory,
             strategy: self.memory.strategy.as_ref()?,
             run: self.memory.status.run.as_ref()?,
+            this: self.memory.run()?,
+            tally: &self.tally,
+            now: world.now(),
         })
     }
 }
 
-impl Case<'_> {
-    fn rule_on_status(&self, before: Option<&Run>) -> Ruling {
-        let same = before.filter(|before| before.number == self.run.number);
-        if let (Some(before), None) = (before, same) {
-            self.may_follow(before)?;
-        }
-        let succeeded = |run: &Run| run.outcome == Some(Outcome::Succeeded);
-        if succeeded(self.run) && !same.is_some_and(succeeded) {
-            self.has_cleared(&self.parts())?;
-        }
-        let returned = |run: &Run| run.rollback.as_ref().and_then(|rollback| rollback.ended_at);
-        if returned(self.run).is_some() && returned(self.run) != same.and_then(returned) {
-            self.has_rolled_back()?;
-        }
-        Ok(())
-    }
-
-    fn rule_on_effect(&self, fact: &Fact) -> Ruling {
-        match fact {
-            Fact::SyncRequested { app, id, target, replaces, .. } => {
-                ensure!(!replaces, Once, "another operation of {} was replaced", self.name(*app));
-                self.rule_on_sync(*app, id, target)
-            }
-            Fact::Driven { app, verb, manifest, .. } => self.rule_on_write(*app, verb, *manifest),
-            _ => Ok(()),
-        }
-    }
-
-    fn rule_on_sync(&self, app: AppId, id: &OperationId, target: &Target) -> Ruling {
-        let flight = self.entry(app).and_then(|entry| entry.flight);
-        let stored = flight.filter(|_| id.run == self.run.number);
-        ensure!(stored.is_some(), Once, "no admission of {} is stored", self.name(app));
-        let purpose = stored.map_or(Purpose::Release, |flight| flight.purpose);
-        self.is_first_request(app, id, purpose)?;
-        self.is_untouchable(app)?;
-        self.pins_its_values(app, target)?;
-        self.is_within_budget(app, purpose)?;
-        self.has_open_gates(app, purpose)?;
-        match purpose {
-            Purpose::Release | Purpose::CatchUp => {
-                self.has_not_stopped(app, purpose)?;
-                self.is_in_order(app, target)
-            }
-            Purpose::Rollback => self.is_due_back(app, target),
-            Purpose::Join | Purpose::Repair | Purpose::Earlier => self.brings_nothing_new(app, target, purpose),
-        }
-    }
-
-    fn name(&self, app: AppId) -> &str {
+impl<'a> Case<'a> {
+    fn name(&self, app: AppId) -> &'a str {
         &self.world.apps[app].object.name
     }
 
-    fn entry(&self, app: AppId) -> Option<&Entry> {
-        self.memory.entry(self.name(app))
+    fn of(&self, app: AppId) -> &'a AppMemory {
+        &self.memory.apps[app]
+    }
+
+    /// Counts the allowance if it applies. To be asked last, once the ruling would otherwise go against echelon.
+    fn allow(&self, allowance: Allowance, applies: bool) -> bool {
+        if applies {
+            self.tally.count(allowance);
+        }
+        applies
     }
 }

@@ -2,159 +2,204 @@
 
 use chrono::TimeDelta;
 
-use super::memory::AppMemory;
+use super::allowance::Allowance;
+use super::grounds::Ground;
+use super::memory::Sync;
 use super::parts::{Part, Place, UNSEEN};
+use super::watch::cached;
 use super::{Case, Ruling, ensure};
-use crate::api::selector::Labels;
 use crate::api::status::Outcome;
-use crate::model::ledger::{Back, Purpose};
-use crate::model::{OperationId, SKIP_LABEL};
+use crate::model::OperationId;
 use crate::sim::agenda::AppId;
 
 /// A sync may be sent this long after the news that admitted it, if its first request meets a conflict.
 const ADMITTED: TimeDelta = TimeDelta::seconds(3);
 
-impl Case<'_> {
-    pub(super) fn is_first_request(&self, app: AppId, id: &OperationId, purpose: Purpose) -> Ruling {
-        let name = self.name(app);
-        // A rebuilt roster begins its count of attempts again.
-        if self.memory.rosters_lost {
-            return Ok(());
-        }
-        let repeated = self.memory.operations.contains(&(app, id.clone()));
+impl<'a> Case<'a> {
+    pub(super) fn is_first_request(&self, app: AppId, id: &OperationId, ground: &Ground) -> Ruling {
+        let (name, memory) = (self.name(app), self.of(app));
+        // Each loss of the app or of what was stored of it may cost one more.
+        let is_remembered = |sync: &Sync| !self.allow(Allowance::Forgotten, Some(sync.at) <= memory.forgotten_at);
+        let repeated = memory.syncs.iter().any(|sync| sync.id == *id && is_remembered(sync));
         ensure!(!repeated, Once, "{name} is synced twice for run {} attempt {}", id.run, id.attempt);
-        let syncs = self.memory.apps[app].run.syncs.iter();
-        let earlier = syncs.filter(|(earlier, _)| *earlier == purpose).count();
-        let allowed = match purpose {
-            Purpose::Repair => usize::MAX,
-            // One that could not reach its cluster is tried again.
-            Purpose::Rollback if self.was_cut_off(app) => usize::MAX,
-            Purpose::Rollback => self.memory.run.rollbacks.len(),
+        let allowed = match ground {
+            Ground::Repair => return Ok(()),
+            Ground::Rollback => self.this.rollbacks.len(),
             _ => 1,
         };
-        // A skip gives up the flight, so a new attempt follows if that sync did not do its work.
+        let is_alike =
+            |sync: &&Sync| sync.ground == *ground || (sync.ground.part().is_some() && ground.part().is_some());
+        let earlier: Vec<_> = self.syncs(app).filter(is_alike).filter(|sync| is_remembered(sync)).collect();
+        let Some(last) = earlier.last().filter(|_| earlier.len() >= allowed) else {
+            return Ok(());
+        };
+        // A skip gives up the flight, and a sync back that could not reach its cluster is tried again.
+        let was_skipped = memory.skipped_at.is_some_and(|at| at + UNSEEN >= last.at);
+        let was_cut_off =
+            *ground == Ground::Rollback && memory.history.was(last.at, self.now, |state| !state.reachable);
         ensure!(
-            earlier < allowed || self.was_skipped(app),
+            self.allow(Allowance::SetAside, was_skipped) || self.allow(Allowance::Unreachable, was_cut_off),
             Once,
-            "{name} gets a second {purpose:?} sync in run {}",
+            "{name} gets a second sync in run {}",
             id.run
         );
         Ok(())
     }
 
-    pub(super) fn is_untouchable(&self, app: AppId) -> Ruling {
-        let cache = &self.controller.cache;
-        let Some(cached) = cache.apps.get(self.name(app)) else {
+    pub(super) fn is_touchable(&self, app: AppId) -> Ruling {
+        let Some(cached) = cached(self.world, app) else {
             return Ok(());
         };
-        let cluster = cache.surroundings.clusters.find(&cached.destination);
-        let labels = cluster.map(|(_, cluster)| &cluster.labels);
-        let skips = |labels: &Labels| labels.contains_key(SKIP_LABEL);
-        ensure!(!skips(&cached.labels) && !labels.is_some_and(skips), Drained, "{} is skipped", cached.name);
+        ensure!(!self.is_skipped(app), Drained, "{} is skipped", cached.name);
+        let cluster = self.controller.cache.surroundings.clusters.find(&cached.destination);
         let drained = self.strategy.stages.iter().all(|stage| {
-            let requeue = stage.requeue.as_ref().zip(labels);
-            requeue.is_some_and(|(requeue, labels)| requeue.selector.matches(labels))
+            let requeue = stage.requeue.as_ref().zip(cluster);
+            requeue.is_some_and(|(requeue, (_, cluster))| requeue.selector.matches(&cluster.labels))
         });
         ensure!(!drained, Drained, "the cluster of {} is drained", cached.name);
         Ok(())
     }
 
-    /// A change of the spec or of a stage's clusters moves the budget under clusters that are in
-    /// flight already, so such a run is not held to it. Failed clusters roll back at once.
-    pub(super) fn is_within_budget(&self, app: AppId, purpose: Purpose) -> Ruling {
-        let parts = self.parts();
-        let part = self.part_of(&parts, app).map(|position| &parts[position]);
-        let Some((part, place)) = part.and_then(|part| Some((part, part.place_of(app)?))) else {
+    /// Its cluster has failed or is unavailable already, so a sync takes nothing away.
+    pub(super) fn needs_cure(&self, app: AppId) -> bool {
+        let is_down = |app: &AppId| {
+            let history = &self.of(*app).history;
+            history.was(self.now - ADMITTED, self.now, |it| it.version.is_some() && (!it.well || it.looks_unwell()))
+        };
+        let is_in_flight = |app: &AppId| self.syncs(*app).next_back().is_some_and(|sync| !sync.is_cure);
+        let apps = &self.world.member_of(app).apps;
+        let has_failed = self.run.rollback.is_some() && apps.iter().any(|app| self.this.blames(*app));
+        has_failed
+            || is_down(&app)
+            || apps.iter().any(|app| !is_in_flight(app) && is_down(app))
+            || apps.iter().any(|app| self.syncs(*app).next_back().is_some_and(|sync| sync.is_cure && !sync.settled))
+    }
+
+    /// This very plan took more clusters, and this is the first sync that the cluster gets for it.
+    pub(super) fn is_fresh_admission(&self, part: &Part<'_>, app: AppId) -> bool {
+        let is_first = |place: &Place<'_>| place.apps.iter().all(|app| !self.was_synced_for(*app, part));
+        self.this.admitted_at == Some(self.now) && part.place_of(app).is_some_and(is_first)
+    }
+
+    pub(super) fn is_within_budget(&self, parts: &[Part<'a>], app: AppId, ground: &Ground, part: &Part<'a>) -> Ruling {
+        let Some(place) = part.place_of(app) else {
             return Ok(());
         };
-        let goes_at_once = |place: &Place<'_>| purpose == Purpose::Rollback && self.has_failed(place);
-        // Returning an app that is unavailable already takes nothing away.
-        let is_down = self.world.apps[app].live.workload.as_ref().is_some_and(|workload| !workload.is_well());
-        let was_down = self.memory.apps[app].recovered_at.is_some_and(|at| self.world.now() <= at + ADMITTED);
-        let is_free = goes_at_once(place) || (purpose == Purpose::Rollback && (is_down || was_down));
-        if self.memory.run.reshaped || self.memory.rosters_lost || is_free {
+        if !self.needs_cure(app) {
+            self.has_a_slot(parts, app, ground, part, place)?;
+        }
+        if ground.part().is_none() {
             return Ok(());
         }
         let name = self.name(app);
-        let is_other = |other: &&Place<'_>| other.cluster.name != place.cluster.name && !goes_at_once(other);
-        // Outside a release, a cluster that several stages select counts in the one that it belongs to.
-        let counts = |app: AppId| {
-            purpose == Purpose::Release || self.part_of(&parts, app).is_some_and(|own| parts[own].title == part.title)
+        let siblings = place.apps.iter().filter(|other| **other != app);
+        let parallel = siblings.filter(|other| self.is_in_flight(**other, part, ground)).count();
+        let slots = part.stage.max_parallel.of(place.apps.len());
+        ensure!(parallel < slots, Budget, "{name} is synced beside {parallel} more apps of its cluster");
+        let is_taken = |other: &&Place<'_>| {
+            let counts = |app: &AppId| self.was_synced_for(*app, part) && self.excuse(*app).is_none();
+            other.id != place.id && other.apps.iter().any(counts)
         };
-        let flying =
-            |other: &&Place<'_>| other.apps.iter().any(|app| counts(*app) && self.is_in_flight(*app, part, purpose));
-        let others: Vec<_> = part.places.iter().filter(is_other).filter(flying).collect();
+        let taken = part.places.iter().filter(is_taken).count();
+        // A cluster that failed before has its place, even if the quota has shrunk since.
+        let has_failed = place.apps.iter().any(|app| self.of(*app).has_failed_before);
+        ensure!(
+            taken < self.most_quota(part) || self.allow(Allowance::FailedElsewhere, has_failed),
+            Budget,
+            "{name} is synced although {} has taken {taken} clusters",
+            part.title
+        );
+        Ok(())
+    }
+
+    fn has_a_slot(
+        &self,
+        parts: &[Part<'a>],
+        app: AppId,
+        ground: &Ground,
+        part: &Part<'a>,
+        place: &Place<'a>,
+    ) -> Ruling {
+        let (name, is_release) = (self.name(app), ground.part().is_some());
+        let is_fresh = is_release && self.is_fresh_admission(part, app);
+        // Outside a release, a cluster that several stages select counts in the one that it belongs to.
+        let counts = |app: AppId| is_release || self.part_of(parts, app).is_some_and(|own| own.title == part.title);
+        let holds_a_slot = |app: &AppId| {
+            let is_cure = self.of(*app).syncs.last().is_some_and(|sync| sync.is_cure);
+            ((counts(*app) && !is_cure && self.is_in_flight(*app, part, ground))
+                || (is_fresh && self.holds_a_slot_unwell(*app, part)))
+                && !self.allow(Allowance::Reshaped, self.is_recent(self.of(*app).relabelled_at))
+        };
+        let others = part.places.iter().filter(|other| other.id != place.id && other.apps.iter().any(holds_a_slot));
+        let others: Vec<_> = others.collect();
         let names: Vec<_> = others.iter().map(|other| &other.cluster.name).collect();
         let slots = part.stage.max_unavailable.of(part.quota());
+        // Without a sync in this run, any stage that selects it may be the one that took it.
+        let is_own = |other: &&Part<'_>| {
+            other.title == part.title
+                || (!self.was_synced_for(app, part) && !is_release && other.place_of(app).is_some())
+        };
+        let widest = parts.iter().filter(is_own).map(|part| {
+            let known = self.this.parts.get(&part.title).map_or(0, |known| known.most_slots);
+            known.max(part.stage.max_unavailable.of(self.most_quota(part)))
+        });
+        let widest = widest.max().unwrap_or(slots);
         ensure!(
-            others.len() < slots,
+            others.len() < slots
+                || self.allow(Allowance::WiderBudget, others.len() < widest)
+                || self.allow(Allowance::Reshaped, self.is_recent(self.of(app).relabelled_at)),
             Budget,
             "{name} is synced while {names:?} fill the {slots} slots of {}",
             part.title
         );
-        if purpose != Purpose::Release {
-            return Ok(());
-        }
-        if let Some(per_domain) = part.stage.max_unavailable_per_domain {
+        if let Some(per_domain) = part.stage.max_unavailable_per_domain.filter(|_| is_release) {
             let is_near = |other: &&Place<'_>| part.domain(other) == part.domain(place);
             let slots = per_domain.of(part.places.iter().filter(is_near).count());
-            let near = others.iter().copied().filter(is_near).count();
-            ensure!(near < slots, Budget, "{name} is synced while {names:?} fill the slots of its domain");
+            ensure!(
+                others.into_iter().filter(is_near).count() < slots
+                    || self.allow(Allowance::Reshaped, self.is_recent(self.of(app).relabelled_at)),
+                Budget,
+                "{name} is synced while {names:?} fill the slots of its domain"
+            );
         }
-        let siblings = place.apps.iter().filter(|other| **other != app);
-        let parallel = siblings.filter(|other| self.is_in_flight(**other, part, purpose)).count();
-        let slots = part.stage.max_parallel.of(place.apps.len());
-        ensure!(parallel < slots, Budget, "{name} is synced beside {parallel} more apps of its cluster");
-        let taken = |other: &&Place<'_>| {
-            other.apps.iter().any(|app| self.was_synced_for(*app, part) && !self.was_skipped(*app))
-        };
-        let taken = part.places.iter().filter(is_other).filter(taken).count();
-        // A cluster that failed here has its place, even if the quota has shrunk since.
-        let fits =
-            taken < part.quota() || place.apps.iter().any(|app| self.memory.apps[*app].failed_in.contains(&part.title));
-        ensure!(fits, Budget, "{name} is synced although {} has taken {taken} clusters", part.title);
         Ok(())
     }
 
-    pub(super) fn was_synced_for(&self, app: AppId, part: &Part<'_>) -> bool {
-        let mut syncs = self.memory.apps[app].run.syncs.iter();
-        syncs.any(|(purpose, title)| *purpose == Purpose::Release && *title == part.title)
-    }
-
-    fn has_failed(&self, place: &Place<'_>) -> bool {
-        let all = &self.world.member_of(place.apps[0]).apps;
-        all.iter().filter_map(|app| self.entry(*app)).any(|entry| entry.has_failed())
-    }
-
     /// From the request until the app is in good health, or has failed and its operation has ended.
-    fn is_in_flight(&self, app: AppId, part: &Part<'_>, purpose: Purpose) -> bool {
-        let run = &self.memory.apps[app].run;
-        let last = run.syncs.last();
-        let entry = self.entry(app);
-        let gave_up = entry.is_none_or(|entry| match purpose {
-            Purpose::Rollback => matches!(entry.back, Back::Failed(_)),
-            _ => {
-                entry.has_failed()
-                    || entry.undone
-                    || entry.flight.is_none() && last.is_some_and(|(purpose, _)| *purpose != Purpose::Release)
+    /// `ground` is that of the sync which asks for a slot beside it.
+    fn is_in_flight(&self, app: AppId, part: &Part<'_>, ground: &Ground) -> bool {
+        let (memory, object) = (self.of(app), &self.world.apps[app].object);
+        let Some(sync) = memory.syncs.last().filter(|_| !self.world.apps[app].deleted) else {
+            return false;
+        };
+        let is_this_run = Some(sync.run) == self.memory.current;
+        // The deadline counts from the admission, which may be well before the request.
+        let is_overdue = self.now >= sync.at + part.stage.progress_deadline / 2;
+        let has_gone_wrong = memory.sync_failed_at > Some(sync.at)
+            || is_overdue
+            || memory.history.was(sync.at, self.now, |state| state.degraded);
+        let gave_up = match &sync.ground {
+            Ground::Stage(_) | Ground::CatchUp => {
+                self.this.blames(app)
+                    || (has_gone_wrong && self.this.blames_more)
                     // A failed run parks its clusters at their steps.
-                    || entry.flight.is_none() && self.run.outcome == Some(Outcome::Failed)
+                    || self.run.outcome == Some(Outcome::Failed)
             }
-        });
+            _ => has_gone_wrong,
+        };
         // A cluster whose old operation has not ended holds up no rollback.
-        if purpose == Purpose::Rollback
-            && last.is_none_or(|(last, title)| *last != purpose || *title != part.title || gave_up)
-        {
+        if *ground == Ground::Rollback && (sync.ground != Ground::Rollback || !is_this_run || gave_up) {
             return false;
         }
-        let object = &self.world.apps[app].object;
-        let ours = object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
-        let settling =
-            run.unwell && !gave_up && !self.was_cut_off(app) && !self.was_meddled_with(app) && !self.was_skipped(app);
-        // echelon may not end the operation of a skipped or drained cluster, and stops waiting at the deadline.
-        let AppMemory { skipped_at, drained_at, synced_at, .. } = self.memory.apps[app];
-        let was_set_aside = skipped_at.max(drained_at).is_some_and(|at| at + UNSEEN >= synced_at);
-        let is_let_go = was_set_aside && entry.is_some_and(|entry| entry.flight.is_none());
-        (ours && object.is_busy() && !is_let_go) || settling
+        let was_set_aside = memory.skipped_at.max(memory.drained_at).is_some_and(|at| at + UNSEEN >= sync.at);
+        let is_ours = object.operation.as_ref().is_some_and(|operation| operation.id.as_ref() == Some(&sync.id));
+        if is_ours && object.is_busy() {
+            // echelon may not end the operation of a skipped or drained cluster, and stops waiting at the deadline.
+            return !self.allow(Allowance::SetAside, was_set_aside && is_overdue);
+        }
+        (is_this_run && !sync.settled && !gave_up)
+            && !self.allow(Allowance::Meddled, memory.meddled_at > Some(sync.at) || self.was_undone(app))
+            && !self.allow(Allowance::SetAside, self.was_skipped(app))
+            && !self.allow(Allowance::Forgotten, memory.forgotten_at > Some(sync.at) && self.memory.at_first_sight)
     }
 }

@@ -1,15 +1,18 @@
-//! The stages as the judge works them out for itself, from the spec and the labels.
+//! The stages as the judge works them out for itself, from the spec and the labels that the controller knows.
 
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
 use super::Case;
+use super::memory::{Request, Sync};
+use super::runs::PartMemory;
+use super::watch::cached;
 use crate::api::request::Verb;
 use crate::api::status::StageStatus;
 use crate::api::strategy::Stage;
 use crate::model::{Cluster, SKIP_LABEL, Time};
-use crate::sim::agenda::AppId;
+use crate::sim::agenda::{AppId, ClusterId};
 
 /// Longer than any watch in a trial runs late: what happened since may not have been seen yet.
 pub const UNSEEN: TimeDelta = TimeDelta::minutes(1);
@@ -24,6 +27,7 @@ pub struct Part<'a> {
 
 /// A cluster, with those of its apps that the stage selects.
 pub struct Place<'a> {
+    pub id: ClusterId,
     pub cluster: &'a Cluster,
     pub apps: Vec<AppId>,
 }
@@ -37,13 +41,13 @@ impl<'a> Part<'a> {
         self.places.iter().find(|place| place.apps.contains(&app))
     }
 
+    pub fn apps(&self) -> impl Iterator<Item = AppId> {
+        self.places.iter().flat_map(|place| &place.apps).copied()
+    }
+
     /// The most clusters that its quota can be.
     pub fn quota(&self) -> usize {
         self.stage.max_clusters.of(self.places.len()).min(self.places.len())
-    }
-
-    pub fn tolerated(&self) -> usize {
-        self.stage.max_failures.of_or_zero(self.quota())
     }
 }
 
@@ -55,17 +59,21 @@ impl<'a> Case<'a> {
 
     fn parts_of(&self, stage: &'a Stage) -> impl Iterator<Item = Part<'a>> + use<'a> {
         let mut by_value: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for member in self.world.members.iter().filter(|member| !member.deleted) {
-            let cluster = &*member.secret;
-            let selected = |app: &AppId| stage.applications.matches(&self.world.apps[*app].object.labels);
-            let apps: Vec<_> = member.apps.iter().copied().filter(selected).collect();
+        for cluster in self.controller.cache.surroundings.clusters.all() {
+            let Some(id) = self.world.members.iter().position(|member| member.secret.name == cluster.name) else {
+                continue;
+            };
+            let selected = |app: &AppId| {
+                self.is_expected(*app) && stage.applications.matches(&self.world.apps[*app].object.labels)
+            };
+            let apps: Vec<_> = self.world.members[id].apps.iter().copied().filter(selected).collect();
             if stage.clusters.matches(&cluster.labels) && !apps.is_empty() {
                 let rank = stage.split_by.as_ref().map(|split| {
                     let value = cluster.labels.get(&split.key).map_or("", String::as_str);
                     let listed = split.order.iter().position(|first| first == value);
                     (listed.unwrap_or(usize::MAX), value.is_empty(), value)
                 });
-                by_value.entry(rank).or_default().push(Place { cluster, apps });
+                by_value.entry(rank).or_default().push(Place { id, cluster, apps });
             }
         }
         by_value.into_iter().map(move |(rank, places)| {
@@ -76,12 +84,60 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// The position of the part that the ledger names, or else of the last one that selects the app.
-    pub(super) fn part_of(&self, parts: &[Part<'_>], app: AppId) -> Option<usize> {
-        match self.memory.stage_of(self.name(app)) {
-            Some(title) => parts.iter().position(|part| part.title == title),
-            None => parts.iter().rposition(|part| part.place_of(app).is_some()),
-        }
+    /// An app of the run still belongs to its stage while its set makes it again.
+    fn is_expected(&self, app: AppId) -> bool {
+        cached(self.world, app).is_some()
+            || (self.this.apps.contains_key(&app) && self.world.templated(self.name(app)) == Some(app))
+    }
+
+    /// Its title, its apps and its limits as they are now.
+    pub(super) fn measure(&self, part: &Part<'_>) -> (String, Vec<AppId>, PartMemory) {
+        let counts = |place: &&Place<'_>| {
+            place.apps.iter().any(|app| cached(self.world, *app).is_some() && self.excuse(*app).is_none())
+        };
+        let counted = part.places.iter().filter(counts).count();
+        let limits = PartMemory {
+            clusters: part.places.iter().map(|place| place.id).collect(),
+            least_quota: part.stage.max_clusters.of(counted).min(counted),
+            most_quota: part.quota(),
+            most_slots: part.stage.max_unavailable.of(self.most_quota(part)),
+        };
+        (part.title.clone(), part.apps().collect(), limits)
+    }
+
+    pub(super) fn most_quota(&self, part: &Part<'_>) -> usize {
+        self.this.parts.get(&part.title).map_or(0, |known| known.most_quota).max(part.quota())
+    }
+
+    pub(super) fn tolerated(&self, part: &Part<'_>) -> usize {
+        part.stage.max_failures.of_or_zero(self.most_quota(part))
+    }
+
+    /// The part that synced it in this run, or else the last one that selects it.
+    pub(super) fn part_of<'p>(&self, parts: &'p [Part<'a>], app: AppId) -> Option<&'p Part<'a>> {
+        let mut parts = parts.iter().rev();
+        let own = parts.clone().find(|part| self.was_synced_for(app, part));
+        own.or_else(|| parts.find(|part| part.place_of(app).is_some()))
+    }
+
+    /// The syncs that echelon has asked for in this run.
+    pub(super) fn syncs(&self, app: AppId) -> impl DoubleEndedIterator<Item = &'a Sync> + use<'a> {
+        let run = self.memory.current;
+        self.of(app).syncs.iter().filter(move |sync| Some(sync.run) == run)
+    }
+
+    pub(super) fn was_synced_for(&self, app: AppId, part: &Part<'_>) -> bool {
+        self.syncs(app).any(|sync| sync.ground.part() == Some(&part.title))
+    }
+
+    pub(super) fn asked(&self, verb: Verb, run: u32) -> impl Iterator<Item = &'a Request> + use<'a> {
+        let uids = [&self.memory.uid, &self.this.uid];
+        let requests = self.memory.requests.iter();
+        requests.filter(move |request| (request.verb, request.run) == (verb, run) && uids.contains(&&request.uid))
+    }
+
+    pub(super) fn was_asked(&self, verb: Verb) -> bool {
+        self.asked(verb, self.run.number).next().is_some()
     }
 
     /// True if it happened during this run, or so shortly before that the run may not have known.
@@ -89,37 +145,35 @@ impl<'a> Case<'a> {
         time.is_some_and(|time| time + UNSEEN >= self.run.started_at)
     }
 
+    pub(super) fn is_skipped(&self, app: AppId) -> bool {
+        let clusters = &self.controller.cache.surroundings.clusters;
+        cached(self.world, app).is_some_and(|app| {
+            let cluster = clusters.find(&app.destination);
+            app.labels.contains_key(SKIP_LABEL) || cluster.is_some_and(|(_, it)| it.labels.contains_key(SKIP_LABEL))
+        })
+    }
+
     pub(super) fn was_skipped(&self, app: AppId) -> bool {
-        let labels = [&self.world.apps[app].object.labels, &self.world.member_of(app).secret.labels];
-        labels.iter().any(|labels| labels.contains_key(SKIP_LABEL)) || self.is_recent(self.memory.apps[app].skipped_at)
+        self.is_skipped(app) || self.is_recent(self.of(app).skipped_at)
     }
 
     pub(super) fn was_drained(&self, app: AppId) -> bool {
-        self.world.member_of(app).secret.labels.contains_key("drained")
-            || self.is_recent(self.memory.apps[app].drained_at)
+        self.world.member_of(app).secret.labels.contains_key("drained") || self.is_recent(self.of(app).drained_at)
     }
 
-    /// Argo CD's health is then the last that it heard, or is late, and nothing can tell.
-    pub(super) fn was_cut_off(&self, app: AppId) -> bool {
-        self.world.member_of(app).reach != crate::sim::Reach::Up
-            || self.was_lagging(app)
-            || self.is_recent(self.memory.apps[app].cut_off_at)
-    }
-
-    /// Argo CD may then call it Synced, for what it ran before its last sync.
-    pub(super) fn was_lagging(&self, app: AppId) -> bool {
-        !self.world.member_of(app).lag.is_zero() || self.is_recent(self.memory.apps[app].lagged_at)
+    /// An undo sets the whole cluster aside for the run, also the apps that it has no need to write to.
+    pub(super) fn was_undone(&self, app: AppId) -> bool {
+        let cluster = &self.world.member_of(app).secret.name;
+        self.asked(Verb::Undo, self.run.number).any(|request| request.argument == *cluster)
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {
-        // An undo sets the whole cluster aside, also the apps that it has no need to write to.
-        let is_set_aside = self.entry(app).is_some_and(|entry| entry.undone)
-            && self.memory.asked(Verb::Undo, self.run.number).next().is_some();
-        is_set_aside || self.is_recent(self.memory.apps[app].meddled_at)
+        self.was_undone(app) || self.is_recent(self.of(app).meddled_at)
     }
 
-    pub(super) fn is_blamed(&self, place: &Place<'_>) -> bool {
-        let mut entries = place.apps.iter().filter_map(|app| self.entry(*app));
-        entries.any(|entry| entry.has_failed())
+    pub(super) fn was_reshaped(&self, app: AppId) -> bool {
+        let memory = self.of(app);
+        let has_arrived = self.this.apps.get(&app).is_none_or(|app| app.arrived_at.is_some());
+        has_arrived || self.is_recent(memory.relabelled_at) || self.world.member_of(app).deleted
     }
 }

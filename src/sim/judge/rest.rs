@@ -17,6 +17,8 @@ impl Judge {
             reason.needs_a_person()
                 || matches!(reason, WaitReason::Drained | WaitReason::Comparison | WaitReason::OtherOperation)
         });
+        // A pin that was force-pushed away can give no sign of life, and only an abort ends that wait.
+        let lasting = lasting || status.message.contains("echelon abort");
         let ended = matches!(status.phase, Phase::Healthy | Phase::Failed | Phase::RolledBack);
         ensure!(
             ended || lasting,
@@ -62,7 +64,10 @@ impl Judge {
             let app = &world.apps[id];
             let wanted = world.git.render(name, &world.git.head(&app.object.sources));
             let mut workload = app.live.workload.iter();
-            if workload.any(|workload| workload.template == wanted && workload.is_well() && !workload.is_marked()) {
+            let is_in_place = *app.live.namespace == app.object.destination.namespace;
+            if is_in_place
+                && workload.any(|workload| workload.template == wanted && workload.is_well() && !workload.is_marked())
+            {
                 continue;
             }
             let covered = parts.iter().any(|part| {

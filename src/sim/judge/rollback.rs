@@ -1,38 +1,51 @@
 //! A rollback returns exactly the apps that its policy names, each to its good target.
 
+use super::allowance::Allowance;
+use super::grounds::Ground;
+use super::history::Version;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::spec::OnFailure;
-use crate::api::status::{Outcome, StageState};
-use crate::model::Target;
-use crate::model::ledger::Back;
+use crate::api::status::{Concern, Outcome, StageState};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 
 impl Case<'_> {
-    pub(super) fn is_due_back(&self, app: AppId, target: &Target) -> Ruling {
-        let name = self.name(app);
-        let manifest = self.world.git.render(name, target);
-        let version = self.world.git.label(manifest);
+    pub(super) fn is_due_back(&self, app: AppId, version: &Version) -> Ruling {
+        let (name, label) = (self.name(app), self.world.git.label(version.manifest));
         ensure!(
-            self.may_be_good(app, manifest),
+            self.may_be_good(app, version.manifest),
             Rollback,
-            "{name} is returned to {version}, which is not its good version"
+            "{name} is returned to {label}, which is not its good version"
+        );
+        let memory = self.of(app);
+        ensure!(
+            memory.history.has_run(|had| had.namespace == version.namespace)
+                || memory.syncs.iter().any(|sync| sync.version.namespace == version.namespace)
+                || self.is_proved(app, version),
+            Order,
+            "a rollback takes {name} to the namespace {}, which has not reached it",
+            version.namespace
         );
         ensure!(self.is_named(app) != Some(false), Rollback, "{name} is returned, and the policy does not name it");
         Ok(())
     }
 
     pub(super) fn has_rolled_back(&self) -> Ruling {
-        for &app in self.world.app_ids.values() {
-            let reported = self
-                .entry(app)
-                .is_none_or(|entry| matches!(entry.back, Back::Failed(_) | Back::NoTarget) || entry.undone);
-            let out_of_reach = self.was_skipped(app) || self.was_meddled_with(app) || self.memory.apps[app].is_undone;
+        let reports = |concern: Concern| self.memory.status.attention_totals.contains_key(&format!("{concern:?}"));
+        let has_failures = self.run.rollback.as_ref().is_some_and(|rollback| rollback.failed > 0);
+        let parts = self.parts();
+        for app in self.world.app_ids.values().copied().filter(|app| self.part_of(&parts, *app).is_some()) {
             let manifest = self.world.apps[app].live.manifest();
-            let returned = manifest.is_none_or(|manifest| self.may_be_good(app, manifest));
+            let was_tried = self.syncs(app).any(|sync| sync.ground == Ground::Rollback) || self.is_at_fault(app);
             ensure!(
-                returned || reported || out_of_reach || self.is_named(app) != Some(true),
+                self.is_named(app) != Some(true)
+                    || manifest.is_none_or(|manifest| self.may_be_good(app, manifest))
+                    || (has_failures && was_tried)
+                    || (reports(Concern::NoGoodTarget) && self.may_have_no_way_back(app))
+                    || self.allow(Allowance::SetAside, self.was_skipped(app))
+                    || self.allow(Allowance::Meddled, self.was_meddled_with(app) || self.of(app).is_undone)
+                    || self.allow(Allowance::Reshaped, self.was_reshaped(app)),
                 Rollback,
                 "the rollback has ended, and {} has not returned",
                 self.name(app)
@@ -41,58 +54,74 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// An app that joined after the run to return to has that run's pins, or else its own first versions.
+    /// It has no good target that echelon can know, or none that a sync can still pin.
+    fn may_have_no_way_back(&self, app: AppId) -> bool {
+        let (object, history) = (&self.world.apps[app].object, &self.of(app).history);
+        let good = self.memory.standing.and_then(|standing| self.memory.successes[standing].good.get(&app));
+        let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
+        good.is_none_or(|good| good.len() > 1 && (!self.world.apps[app].is_founder || self.began_mixed()))
+            || (!object.sources.is_multiple() && carried.any(|(target, _)| target.sources.has_ref()))
+            || history.has_run(|had| *had.namespace != object.destination.namespace)
+            || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some())
+    }
+
+    /// The first run did not find the fleet at rest, so an app may have been unwell at first sight.
+    fn began_mixed(&self) -> bool {
+        self.memory.apps.iter().all(|app| app.trusted.is_empty())
+    }
+
+    /// An app that joined after the run to return to has what that run carried.
     pub(super) fn may_be_good(&self, app: AppId, manifest: Manifest) -> bool {
-        let succeeded = self.run.outcome == Some(Outcome::Succeeded);
-        let before = self.run.number - u32::from(succeeded && self.run.rollback.is_some());
-        let success = self.memory.successes.range(..=self.memory.reinstated.unwrap_or(before)).next_back();
-        let good = success.and_then(|(_, success)| success.good.get(app));
-        let had = || manifest == Manifest::default() || self.memory.apps[app].versions.contains(&manifest);
-        let at_its_pins = || {
-            let target =
-                success.and_then(|(_, success)| Target::pinned(&self.world.apps[app].object.sources, &success.pins));
-            target.is_some_and(|target| self.world.git.render(self.name(app), &target) == manifest)
+        let memory = self.of(app);
+        let renders = |success: &super::runs::Success| {
+            success.carried.iter().any(|(target, _)| self.world.git.render(self.name(app), target) == manifest)
         };
-        match good.filter(|_| !self.memory.rosters_lost && self.world.apps[app].is_founder) {
-            Some(good) => good.contains(&manifest),
-            None if at_its_pins() => true,
-            None => {
-                had()
-                    && (success.is_some()
-                        || manifest == Manifest::default()
-                        || self.memory.apps[app].meddled_at.is_some())
-            }
-        }
+        let is_listed = |success: &super::runs::Success| match success.good.get(&app) {
+            Some(good) => good.contains(&manifest) || (memory.may_join && renders(success)),
+            None => renders(success),
+        };
+        let standing = self.memory.standing.map(|standing| &self.memory.successes[standing]);
+        let was_ever_good = || {
+            manifest == Manifest::default()
+                || self.memory.successes.iter().any(is_listed)
+                || memory.trusted.iter().any(|version| version.manifest == manifest)
+        };
+        standing.is_some_and(is_listed)
+            || memory.found_on.contains(&manifest)
+            || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && was_ever_good())
     }
 
     /// `None` where the policy can be read either way: the other apps of a named cluster, the
-    /// other values of a split stage, and an app that failed while it caught up.
+    /// other values of a split stage, and an app that failed outside its stage.
     fn is_named(&self, app: AppId) -> Option<bool> {
         if self.run.rollback.as_ref()?.requested {
-            return Some(self.memory.asked(Verb::Rollback, self.run.number).next().is_some());
+            return Some(self.was_asked(Verb::Rollback));
         }
-        if self.memory.run.reshaped || self.memory.rosters_lost {
+        // Whom the rollback was for is lost with the roster.
+        if self
+            .allow(Allowance::Forgotten, self.memory.at_first_sight || self.memory.lost_at > Some(self.run.started_at))
+        {
             return None;
         }
         let cluster = &self.world.member_of(app).apps;
-        let failed = |app: &AppId| self.entry(*app).is_some_and(|entry| entry.has_failed());
-        let caught_up = self.entry(app).is_some_and(|entry| entry.late);
+        let may_have_failed = |app: &AppId| self.this.blames(*app) || (self.this.blames_more && self.is_at_fault(*app));
+        let was_taken = self.syncs(app).any(|sync| sync.ground.part().is_some());
         match self.strategy.on_failure {
             _ if self.run.outcome != Some(Outcome::Failed) => Some(false),
             OnFailure::Halt => Some(false),
             OnFailure::RollbackAll => Some(true),
-            _ if failed(&app) && !caught_up => Some(true),
-            _ if cluster.iter().any(failed) => None,
-            OnFailure::RollbackFailed => Some(false),
+            OnFailure::RollbackFailed if self.this.blames(app) && was_taken => Some(true),
+            _ if cluster.iter().any(may_have_failed) && !was_taken => None,
+            OnFailure::RollbackFailed => (!cluster.iter().any(may_have_failed)).then_some(false),
+            OnFailure::RollbackStage if self.this.blames(app) => Some(true),
             OnFailure::RollbackStage => {
-                let stages = &self.memory.status.stages;
-                let stage = stages.iter().find(|stage| stage.state == StageState::Failed)?;
-                let parts = self.parts();
-                let mut own = parts.iter().filter(|part| part.stage.name == stage.name && part.place_of(app).is_some());
-                match own.next() {
-                    None => Some(false),
-                    Some(part) => (part.title == stage.title() && self.was_synced_for(app, part)).then_some(true),
+                let stage = self.memory.status.stages.iter().find(|stage| stage.state == StageState::Failed)?;
+                if self.syncs(app).any(|sync| sync.ground.part() == Some(&stage.title())) {
+                    return Some(true);
                 }
+                let mut selected_by = self.this.apps.get(&app)?.selected_by.iter();
+                let is_near = selected_by.any(|title| title.starts_with(&stage.name));
+                (!is_near && !cluster.iter().any(may_have_failed)).then_some(false)
             }
         }
     }

@@ -1,10 +1,11 @@
 //! No step of a failed release is approved, and none before its time.
 
+use super::allowance::Allowance;
+use super::claims::is_cleared;
 use super::{Case, Ruling, ensure};
 use crate::api::request::{Approval, Verb};
 use crate::api::spec::Resume;
 use crate::api::status::Outcome;
-use crate::model::ledger::Purpose;
 use crate::model::{App, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
@@ -20,7 +21,10 @@ impl Case<'_> {
             }
             _ => false,
         };
-        if !ships || self.may_be_good(app, manifest) || self.is_synced_by_hand_unseen(app) {
+        if !ships
+            || self.may_be_good(app, manifest)
+            || self.allow(Allowance::Unseen, self.is_synced_by_hand_unseen(app))
+        {
             return Ok(());
         }
         let (name, version) = (self.name(app), self.world.git.label(manifest));
@@ -30,18 +34,21 @@ impl Case<'_> {
             return Ok(());
         };
         ensure!(!self.is_paused(), Gates, "step {step} of {name} is approved during a pause");
-        self.is_untouchable(app)?;
-        if !self.entry(app).is_some_and(|entry| entry.flies_for(Purpose::Release)) {
+        self.is_touchable(app)?;
+        let Some(title) = self.syncs(app).next_back().and_then(|sync| sync.ground.part()) else {
+            return Ok(());
+        };
+        // A skip gives up the flight. What is left of it catches up later, outside the stage's gates.
+        if self.allow(Allowance::SetAside, self.was_skipped(app) && is_cleared(&self.memory.status, title)) {
             return Ok(());
         }
-        let release = self.memory.apps[app].run.release.as_ref();
-        let is_release = release.is_some_and(|(_, release)| *release == manifest);
+        let is_release = self.this.release_of(app).is_some_and(|release| release.manifest == manifest);
         ensure!(
-            is_release || self.was_meddled_with(app),
+            is_release || self.allow(Allowance::Meddled, self.was_meddled_with(app)),
             Steps,
             "a step of {name} on {version} is approved, which is not the release"
         );
-        self.has_open_step(app, *step)
+        self.has_open_step(app, title, *step)
     }
 
     /// A member answers at once, so its new template can be read before the watch has shown who brought it.
@@ -53,9 +60,9 @@ impl Case<'_> {
     }
 
     /// A CloneSet's step 0 is the wait for its first batch, which is no gate.
-    fn has_open_step(&self, app: AppId, step: u16) -> Ruling {
+    fn has_open_step(&self, app: AppId, title: &str, step: u16) -> Ruling {
         let parts = self.parts();
-        let stage = self.part_of(&parts, app).map(|position| parts[position].stage);
+        let stage = parts.iter().find(|part| part.title == title).map(|part| part.stage);
         let Some((stage, settings)) = stage.and_then(|stage| Some((stage, stage.workloads.as_ref()?))) else {
             return Ok(());
         };
@@ -65,8 +72,8 @@ impl Case<'_> {
         let name = self.name(app);
         let held = self.world.now() - self.memory.apps[app].changed_at;
         ensure!(held >= settings.step_hold, Gates, "step {step} of {name} is approved before it has held");
-        let approved = self.memory.asked(Verb::Approve, self.run.number).any(|argument| {
-            let approval = Approval::parse(argument, |name| name == stage.name);
+        let approved = self.asked(Verb::Approve, self.run.number).any(|request| {
+            let approval = Approval::parse(&request.argument, |name| name == stage.name);
             approval.is_some_and(|approval| approval.step >= Some(step))
         });
         ensure!(settings.resume == Resume::Auto || approved, Gates, "step {step} of {name} is approved by nobody");

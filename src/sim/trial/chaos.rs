@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::draw::{self, Draw, ENVIRONMENTS, REGIONS, Template};
 use crate::api::request::Verb;
 use crate::model::SKIP_LABEL;
-use crate::sim::{Action, Change, Flaw, Hearing, Layout, Mishap, Reach, World};
+use crate::sim::{Action, Change, Flaw, Hearing, Layout, Mishap, Reach, Renaming, World};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -30,22 +30,54 @@ pub enum Kind {
     Crash,
     Roster,
     Watch,
+    Scale,
+    RecreateApp,
+    RecreateRollout,
+    NewApps,
+    Destination,
+    Restore,
 }
 
-const KINDS: [Kind; 18] = {
+const KINDS: [Kind; 24] = {
     use Kind::*;
     [
-        Commit, Unrelated, Revert, Template, ByHand, Drift, Drain, Skip, Reshape, Member, Window, Checks, Brake, Retry,
-        EditSpec, Crash, Roster, Watch,
+        Commit,
+        Unrelated,
+        Revert,
+        Template,
+        ByHand,
+        Drift,
+        Drain,
+        Skip,
+        Reshape,
+        Member,
+        Window,
+        Checks,
+        Brake,
+        Retry,
+        EditSpec,
+        Crash,
+        Roster,
+        Watch,
+        Scale,
+        RecreateApp,
+        RecreateRollout,
+        NewApps,
+        Destination,
+        Restore,
     ]
 };
 
-const FLAWS: [Flaw; 13] = {
+const FLAWS: [Flaw; 17] = {
     use Flaw::*;
     [
         Degraded,
         Degraded,
         DegradesLater,
+        CrashesLater,
+        CrashesLater,
+        Flaps,
+        KillsCluster,
         NeverReady,
         PreSyncFails,
         SlowPreSync,
@@ -80,8 +112,8 @@ impl Chaos {
     }
 
     pub fn action(&mut self, kind: Kind, world: &World) -> Option<Action> {
-        let member = world.member_of(*self.random.choice(world.app_ids.values())?);
-        let app = world.apps[self.random.pick(&member.apps)].object.name.clone();
+        let (app, id) = self.random.choice(&world.app_ids)?;
+        let (app, member) = (app.clone(), world.member_of(*id));
         let cluster = member.secret.name.clone();
         let run = world.hub.rollouts[0].status.run.as_ref().map_or(0, |run| run.number);
         let request = |verb, argument: &str| Action::Request(0, verb, format!("{run}{argument}"));
@@ -154,6 +186,18 @@ impl Chaos {
             (Kind::Roster, _) => return None,
             (Kind::Watch, 0..3) => Action::WatchLag(seconds(random, 10)),
             (Kind::Watch, _) => Action::CutWatch(seconds(random, 40)),
+            (Kind::Scale, _) => Action::Scale(app, seconds(random, if variant < 3 { 5 } else { 60 })),
+            (Kind::RecreateApp, _) => Action::RecreateApp { app, cascade: variant < 2, after: seconds(random, 10) },
+            (Kind::RecreateRollout, _) => Action::RecreateRollout(0, (variant == 0).then(|| "shop".to_owned())),
+            (Kind::NewApps, 0..4) => self.rename_apps(world),
+            (Kind::NewApps, _) => self.add_component(world)?,
+            (Kind::Destination, _) => {
+                let namespace = random.pick(&["web", "shop", "store"]);
+                self.template.namespace = Some(namespace);
+                Action::EditDestination(namespace.to_owned())
+            }
+            (Kind::Restore, 1..) if world.hub.backups.contains_key(&0) => Action::Restore(0),
+            (Kind::Restore, _) => Action::BackUp(0),
         })
     }
 
@@ -176,6 +220,26 @@ impl Chaos {
             change.branch = Some("chart".to_owned());
         }
         change
+    }
+
+    fn rename_apps(&mut self, world: &World) -> Action {
+        let change = self.random.bool().then(|| Change { apps: None, ..self.change(world) });
+        if let Some(change) = &change {
+            self.template.image.clone_from(&change.version);
+        }
+        self.template.suffix.push('x');
+        Action::RenameApps(Renaming { suffix: "x".to_owned(), change, cascade: self.random.one_in(3) })
+    }
+
+    /// One at most, which keeps the fleet small.
+    fn add_component(&mut self, world: &World) -> Option<Action> {
+        const COMPONENT: &str = "api";
+        if self.template.components.contains(&COMPONENT) {
+            return None;
+        }
+        self.template.components.push(COMPONENT);
+        let change = self.random.bool().then(|| Change { apps: None, ..self.change(world) });
+        Some(Action::AddComponent(COMPONENT.to_owned(), change))
     }
 
     fn edit_template(&mut self, world: &World) -> Action {

@@ -29,28 +29,37 @@ impl Draw for Rng {
 
 /// What the ApplicationSet makes for each cluster.
 pub struct Template {
-    pub components: &'static [&'static str],
+    pub components: Vec<&'static str>,
     pub kind: WorkloadKind,
     pub layout: Layout,
     pub image: String,
+    /// What renaming has added to each name.
+    pub suffix: String,
+    /// `None` gives each component its own.
+    pub namespace: Option<&'static str>,
 }
 
 impl Template {
     pub fn draw(random: &mut Rng) -> Self {
         use WorkloadKind::{ArgoRollout, CloneSet, Deployment, KruiseRollout};
         Self {
-            components: if random.one_in(4) { &["db", "web"] } else { &["web"] },
+            components: if random.one_in(4) { vec!["db", "web"] } else { vec!["web"] },
             kind: random.pick(&[Deployment, Deployment, Deployment, Deployment, KruiseRollout, ArgoRollout, CloneSet]),
             layout: if random.one_in(5) { Layout::Chart } else { Layout::Branch("main".to_owned()) },
             image: FIRST.to_owned(),
+            suffix: String::new(),
+            namespace: None,
         }
     }
 
     pub fn apps(&self, cluster: &Cluster) -> Vec<App> {
         let sources = self.layout.sources(&self.image);
-        let app = |component: &&str| App {
-            workloads: Fleet::workloads(self.kind, component),
-            ..Fleet::app("web", cluster, component, &sources)
+        let app = |component: &&str| {
+            let mut app = Fleet::app("web", cluster, component, &sources);
+            app.name += &self.suffix;
+            app.destination.namespace = self.namespace.unwrap_or(component).to_owned();
+            app.workloads = Fleet::workloads(self.kind, component);
+            app
         };
         self.components.iter().map(app).collect()
     }
@@ -103,7 +112,7 @@ pub fn spec(random: &mut Rng, template: &Template, began: Time) -> Value {
         }
     }
     if random.one_in(6) {
-        spec["windows"] = freeze(random, began);
+        spec["windows"] = if random.bool() { freeze(random, began) } else { recurring(random) };
     }
     spec
 }
@@ -112,6 +121,12 @@ pub fn spec(random: &mut Rng, template: &Template, began: Time) -> Value {
 pub fn freeze(random: &mut Rng, now: Time) -> Value {
     let from = now + TimeDelta::seconds(random.i64(0..180));
     json!([{"kind": "Deny", "from": from, "until": from + TimeDelta::seconds(random.i64(30..400))}])
+}
+
+/// Closed for two or three minutes of every five or ten. Kathmandu is 5:45 ahead, so its tenth minutes are not those of UTC.
+fn recurring(random: &mut Rng) -> Value {
+    let (kind, schedule) = random.pick(&[("Allow", "*/5 * * * *"), ("Deny", "*/10 * * * *")]);
+    json!([{"kind": kind, "schedule": schedule, "duration": "3m", "timeZone": random.pick(&["UTC", "Asia/Kathmandu"])}])
 }
 
 fn stages(random: &mut Rng, template: &Template) -> Vec<Value> {
@@ -155,7 +170,7 @@ fn gates(random: &mut Rng, stage: &mut Value, template: &Template) {
     if random.one_in(5) {
         stage["approval"] = json!("Manual");
     }
-    if random.one_in(4) {
+    if random.one_in(3) {
         stage["bake"] = json!(random.pick(&["30s", "2m"]));
     }
     if random.one_in(4) {

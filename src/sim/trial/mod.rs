@@ -13,8 +13,9 @@ use serde_json::json;
 
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
-use super::judge::{Judge, Ruling, Violation, ensure};
+use super::judge::{Judge, Ruling, Tally, Violation, ensure};
 use super::rehearsal::approval;
+use super::workload::Workload;
 use super::{Action, Change, Reach, World};
 use crate::api::request::Verb;
 use crate::api::status::{Phase, WaitReason};
@@ -42,32 +43,53 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Runs seeds on every core for as long as `goes_on` says, and prints a line for each that fails.
-/// Returns how many it ran, and the failure with the shortest story.
-pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> (u64, Option<Box<Failure>>) {
-    let next = AtomicU64::new(first);
-    let take = |seed| goes_on(seed).then(|| seed + 1);
-    let work = || {
-        let seeds = iter::from_fn(|| next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok());
-        let failures = seeds.filter_map(|seed| run(seed).err());
-        let failures = failures.inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
-        failures.min_by_key(|failure| failure.story.len())
-    };
-    let shortest = thread::scope(|scope| {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        let failures =
-            workers.into_iter().filter_map(|worker| worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
-        failures.min_by_key(|failure| failure.story.len())
-    });
-    (next.into_inner() - first, shortest)
+/// What a series of trials has found.
+#[derive(Default)]
+pub struct Findings {
+    pub seeds: u64,
+    pub failures: u64,
+    /// The one with the shortest story.
+    pub shortest: Option<Box<Failure>>,
+    pub tally: Tally,
 }
 
-/// Runs one seed, and returns its world.
-pub fn run(seed: u64) -> Result<World, Box<Failure>> {
+impl Findings {
+    fn add(self, other: Self) -> Self {
+        self.tally.add(&other.tally);
+        let shortest = self.shortest.into_iter().chain(other.shortest).min_by_key(|failure| failure.story.len());
+        Self { seeds: self.seeds + other.seeds, failures: self.failures + other.failures, shortest, ..self }
+    }
+}
+
+/// Runs seeds on every core for as long as `goes_on` says, and prints a line for each that fails.
+pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> Findings {
+    let next = AtomicU64::new(first);
+    let take = |seed| goes_on(seed).then(|| seed + 1);
+    let findings_of = |seed| {
+        let tally = Tally::default();
+        let shortest = run(seed, &tally).err();
+        shortest.iter().for_each(|failure| println!("seed {seed} breaks {}", failure.violation));
+        Findings { seeds: 1, failures: shortest.is_some().into(), shortest, tally }
+    };
+    let work = || {
+        let seeds = iter::from_fn(|| next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok());
+        seeds.map(findings_of).fold(Findings::default(), Findings::add)
+    };
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        let each = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        each.fold(Findings::default(), Findings::add)
+    })
+}
+
+/// Runs one seed, adds its rulings to the tally, and returns its world.
+pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
     let mut trial = Trial::draw(seed);
     let spec = trial.chaos.spec.to_string();
-    match trial.play() {
+    let ruling = trial.play();
+    tally.add(&trial.judge.tally);
+    match ruling {
         Ok(()) => Ok(trial.world),
         Err(violation) => {
             let (world, kind) = (&trial.world, trial.chaos.template.kind);
@@ -94,6 +116,7 @@ impl Trial {
         let fleet = draw::fleet(&mut random, &template);
         let mut world = World::new(fleet, draw::timing(&mut random), began, seed);
         world.wipes_annotations = random.bool();
+        world.flaps = random.pick(&[5, 20]);
         let mut spec = draw::spec(&mut random, &template, began);
         if random.one_in(8) {
             spec["policyRef"] = json!({"name": "standard"});
@@ -106,8 +129,7 @@ impl Trial {
     fn play(&mut self) -> Ruling {
         self.storm()?;
         self.end_faults()?;
-        self.wait(LONG_ENOUGH)?;
-        self.judge.has_spoken()?;
+        self.come_to_rest()?;
         self.mend()?;
         self.judge.has_converged(&self.world)?;
         self.stay_quiet()?;
@@ -118,6 +140,8 @@ impl Trial {
         if !self.chaos.random.one_in(10) {
             self.wait(TimeDelta::seconds(45))?;
         }
+        let backs_up = self.chaos.kinds.contains(&Kind::Restore) && self.chaos.random.bool();
+        self.act(backs_up.then_some(Action::BackUp(0)))?;
         let first = self.chaos.action(Kind::Commit, &self.world);
         self.act(first)?;
         for _ in 0..self.chaos.random.u32(2..10) {
@@ -136,11 +160,32 @@ impl Trial {
         self.world.mishaps.clear();
         self.world.watch_lag = TimeDelta::zero();
         self.world.checks_answer = true;
-        let cut_off = self.world.members.iter().filter(|member| member.reach != Reach::Up);
-        let back = cut_off.map(|member| Action::SetReach(member.secret.name.clone(), Reach::Up));
         let lagging = self.world.members.iter().filter(|member| !member.lag.is_zero());
         let prompt = lagging.map(|member| Action::MemberLag(member.secret.name.clone(), TimeDelta::zero()));
-        self.act(back.chain(prompt).collect::<Vec<_>>())
+        self.act(self.revivals().into_iter().chain(prompt).collect::<Vec<_>>())
+    }
+
+    /// A release that is still on its way may take more clusters down, and people bring each back.
+    fn come_to_rest(&mut self) -> Ruling {
+        self.wait(LONG_ENOUGH)?;
+        while !self.revivals().is_empty() {
+            self.act(self.revivals())?;
+            self.wait(LONG_ENOUGH)?;
+        }
+        self.judge.has_spoken()
+    }
+
+    /// A rollout that is deleted leaves its unfinished releases held in their clusters, for people to let go.
+    fn unpausing(&self) -> Vec<Action> {
+        let apps = self.world.app_ids.iter();
+        let held =
+            apps.filter(|(_, id)| self.world.apps[**id].live.workload.as_ref().is_some_and(Workload::is_abandoned));
+        held.map(|(name, _)| Action::Unpause(name.clone())).collect()
+    }
+
+    fn revivals(&self) -> Vec<Action> {
+        let cut_off = self.world.members.iter().filter(|member| member.reach != Reach::Up && !member.deleted);
+        cut_off.map(|member| Action::SetReach(member.secret.name.clone(), Reach::Up)).collect()
     }
 
     /// People undo what holds clusters back, push a good release, and do whatever the status asks.
@@ -161,19 +206,18 @@ impl Trial {
         // A check on a whole cluster could otherwise fail for ever, for an app of a later stage.
         self.world.checks_see_flaws = false;
         let good = Change { branch: None, ..self.chaos.good_change() };
-        if self.chaos.kinds.contains(&Kind::Template) {
+        if self.chaos.kinds.iter().any(|kind| matches!(kind, Kind::Template | Kind::NewApps)) {
             cures.push(Action::EditTemplate(good.clone(), Some(self.chaos.template.layout.clone())));
         }
         cures.push(Action::Commit(good));
         self.act(cures)?;
         for _ in 0..MAX_REQUESTS {
-            self.wait(LONG_ENOUGH)?;
-            self.judge.has_spoken()?;
-            self.act(self.termination())?;
-            match self.answer() {
-                Some(action) => self.act([action])?,
-                None => break,
+            self.come_to_rest()?;
+            let cures: Vec<_> = self.termination().into_iter().chain(self.unpausing()).chain(self.answer()).collect();
+            if cures.is_empty() {
+                break;
             }
+            self.act(cures)?;
         }
         Ok(())
     }
@@ -181,7 +225,8 @@ impl Trial {
     /// echelon never ends someone else's operation, and asks a person to.
     fn termination(&self) -> Option<Action> {
         let (_, rest) = self.world.hub.rollouts[0].status.message.split_once("argocd app terminate-op ")?;
-        Some(Action::Terminate(rest.split([')', ';', ' ']).next()?.rsplit('/').next()?.to_owned()))
+        let app = rest.split([')', ';', ' ']).next()?.rsplit('/').next()?;
+        Some(Action::Terminate(app.to_owned()))
     }
 
     /// What a willing person does on reading the status.
@@ -199,6 +244,7 @@ impl Trial {
                 Action::Request(0, Verb::Approve, approval(status)?)
             }
             Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
+            Some(_) if status.message.contains("echelon abort") => request(Verb::Abort, String::new()),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),
             None if status.attention.iter().any(|it| it.message.starts_with("echelon retry")) => {
                 request(Verb::Retry, String::new())

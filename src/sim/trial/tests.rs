@@ -10,6 +10,7 @@ use crate::api::spec::ProgressiveRollout;
 use crate::api::validate;
 use crate::model::{Clusters, Time, WorkloadKind};
 use crate::plan;
+use crate::sim::judge::Tally;
 use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 
 /// Few, since this build is not optimised. `scripts/trials` runs thousands.
@@ -30,16 +31,16 @@ fn seeds() -> Range<u64> {
 #[test]
 fn every_invariant_holds_in_every_trial() {
     let seeds = seeds();
-    let (count, failure) = run_from(seeds.start, |seed| seeds.contains(&seed));
-    assert_eq!(count, seeds.end - seeds.start);
-    if let Some(failure) = failure {
+    let findings = run_from(seeds.start, |seed| seeds.contains(&seed));
+    assert_eq!(findings.seeds, seeds.end - seeds.start);
+    if let Some(failure) = findings.shortest {
         panic!("{failure}");
     }
 }
 
 #[test]
 fn a_seed_tells_the_same_story_each_time() {
-    let story = |seed| run(seed).map_or_else(|failure| failure.story, |world| world.story());
+    let story = |seed| run(seed, &Tally::default()).map_or_else(|failure| failure.story, |world| world.story());
     for seed in 0..3 {
         assert_eq!(story(seed), story(seed));
         assert_ne!(story(seed), story(seed + 1));

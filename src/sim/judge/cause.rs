@@ -1,0 +1,47 @@
+//! A cluster fails, and a run does, only for a real cause.
+
+use super::parts::UNSEEN;
+use super::proof::covers;
+use super::{Case, Ruling, ensure};
+use crate::api::request::Verb;
+use crate::api::status::Verdict;
+use crate::sim::agenda::AppId;
+
+impl Case<'_> {
+    pub(super) fn has_cause(&self, app: AppId) -> Ruling {
+        self.tally.count_ruling();
+        ensure!(self.is_at_fault(app), Cause, "{} has failed, and nothing was wrong with it", self.name(app));
+        Ok(())
+    }
+
+    pub(super) fn is_at_fault(&self, app: AppId) -> bool {
+        let (memory, since) = (self.of(app), self.run.started_at - UNSEEN);
+        let cluster = &self.world.member_of(app).secret.name;
+        let deadline = self.strategy.stages.iter().map(|stage| stage.progress_deadline).min().unwrap_or_default();
+        let mut checks = self.this.checks.iter();
+        memory.sync_failed
+            || self.is_recent(memory.sync_failed_at)
+            || memory.history.was(since, self.now, |state| state.degraded)
+            // The rest of the deadline may go on `minHealthy`, on late watches and on an outage of the controller.
+            || memory.history.total(since, self.now, |state| state.troubled) >= deadline / 2
+            || checks.any(|(_, call, verdict)| *verdict != Verdict::Pass && covers(call, cluster))
+            || self.was_meddled_with(app)
+    }
+
+    pub(super) fn run_has_cause(&self) -> Ruling {
+        let was_stopped = [Verb::Abort, Verb::Rollback, Verb::Undo].into_iter().any(|verb| self.was_asked(verb));
+        let gives_up =
+            self.strategy.stages.iter().any(|stage| stage.requeue.as_ref().is_some_and(|it| it.attempts.is_some()));
+        let has_rolled_back = self.memory.runs.iter().any(|run| !run.rollbacks.is_empty());
+        ensure!(
+            was_stopped
+                || self.this.apps.keys().any(|&app| self.is_at_fault(app) || (gives_up && self.was_drained(app)))
+                || (self.memory.at_first_sight && has_rolled_back),
+            Cause,
+            "run {} has failed, and nothing was wrong: {}",
+            self.run.number,
+            self.run.message
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! What the judge remembers of each run: its release, its stages, and what its success made good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::history::Version;
+use crate::api::status::{Pin, Run, Verdict};
+use crate::model::{App, CheckCall, PinKey, Pins, Target, Time};
+use crate::sim::World;
+use crate::sim::agenda::{AppId, ClusterId};
+use crate::sim::git::Manifest;
+
+#[derive(Default)]
+pub struct RunMemory {
+    /// The rollout that began it.
+    pub uid: String,
+    pub number: u32,
+    pub started_at: Time,
+    /// The number of the run that it followed.
+    pub previous: u32,
+    pub pins: Pins,
+    /// Those that the controller has seen during the run.
+    pub apps: BTreeMap<AppId, AppInRun>,
+    /// By title.
+    pub parts: BTreeMap<String, PartMemory>,
+    pub checks: Vec<(Time, CheckCall, Verdict)>,
+    /// When each began.
+    pub rollbacks: Vec<Time>,
+    /// When a stage first let the release through, and when one last took more clusters.
+    pub cleared_at: Option<Time>,
+    pub admitted_at: Option<Time>,
+    /// More apps may have failed than the status lists.
+    pub blames_more: bool,
+}
+
+pub struct AppInRun {
+    /// When the controller first saw it, if that was after the run began.
+    pub arrived_at: Option<Time>,
+    /// The run's pins with the sources and the destination that it had then. `None` if a source has no pin.
+    pub release: Option<(Target, Version)>,
+    /// What it ran while Git's head rendered to the same, so that Argo CD may have called it Synced.
+    pub at_head: Vec<Version>,
+    /// It read Synced while a watch was late.
+    pub read_synced_unseen: bool,
+    /// The status has named it as failed.
+    pub blamed: bool,
+    /// The titles of the parts that have selected it.
+    pub selected_by: BTreeSet<String>,
+}
+
+/// Edits and labels move a stage's limits under clusters that it has taken already.
+pub struct PartMemory {
+    /// Those that it has had while it was open.
+    pub clusters: BTreeSet<ClusterId>,
+    pub least_quota: usize,
+    pub most_quota: usize,
+    pub most_slots: usize,
+}
+
+pub struct Success {
+    /// Its position among the runs.
+    pub run: usize,
+    pub at: Time,
+    /// Each target that it carried, with its namespace.
+    pub carried: Vec<(Target, Version)>,
+    /// The stages that had no cluster.
+    pub empty: Vec<String>,
+    /// For each app, what may count as its good version from then on.
+    pub good: BTreeMap<AppId, Vec<Manifest>>,
+}
+
+impl RunMemory {
+    pub fn new(run: &Run, uid: &str, previous: u32) -> Self {
+        let pin = |Pin { repository, chart, target_revision, revision }| {
+            (PinKey { repository, chart, target_revision }, revision)
+        };
+        let pins = run.pins.iter().cloned().map(pin).collect();
+        Self { uid: uid.to_owned(), number: run.number, started_at: run.started_at, previous, pins, ..Self::default() }
+    }
+
+    pub fn is(&self, run: &Run) -> bool {
+        (self.number, self.started_at) == (run.number, run.started_at)
+    }
+
+    pub fn enrol(&mut self, world: &World, id: AppId, seen: &App, arrived_at: Option<Time>) {
+        let release = Target::pinned(&seen.sources, &self.pins).map(|target| {
+            let manifest = world.git.render(&seen.name, &target);
+            (target, Version { manifest, namespace: seen.destination.namespace.as_str().into() })
+        });
+        let app = AppInRun {
+            arrived_at,
+            release,
+            at_head: Vec::new(),
+            read_synced_unseen: false,
+            blamed: false,
+            selected_by: BTreeSet::new(),
+        };
+        self.apps.insert(id, app);
+    }
+
+    pub fn release_of(&self, app: AppId) -> Option<&Version> {
+        self.apps.get(&app)?.release.as_ref().map(|(_, version)| version)
+    }
+
+    pub fn blames(&self, app: AppId) -> bool {
+        self.apps.get(&app).is_some_and(|app| app.blamed)
+    }
+}
+
+impl Success {
+    pub fn has_carried(&self, target: &Target, namespace: &str) -> bool {
+        self.carried.iter().any(|(carried, version)| carried == target && *version.namespace == *namespace)
+    }
+}

@@ -1,0 +1,149 @@
+//! What the judge sees for itself after each step: how each app is, and what the controller knows.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::history::{Looks, State, Version};
+use super::memory::Memory;
+use super::parts::UNSEEN;
+use crate::api::validate::{self, Policies};
+use crate::model::{App, Health, SyncStatus, Time, WorkloadKind};
+use crate::sim::agenda::AppId;
+use crate::sim::member::Live;
+use crate::sim::shell::Controller;
+use crate::sim::{Reach, World};
+
+/// The longest that a watch of a trial takes to catch up, once it has ceased to run late.
+const CATCHING_UP: TimeDelta = TimeDelta::seconds(20);
+
+impl Version {
+    pub fn of(live: &Live) -> Option<Self> {
+        Some(Self { manifest: live.manifest()?, namespace: live.namespace.clone() })
+    }
+}
+
+/// The controller that acted last, which may have died since.
+pub fn actor(world: &World) -> Option<&Controller> {
+    world.controller.as_ref().or(world.deceased.as_ref())
+}
+
+/// The app as the controller's cache holds it.
+pub fn cached(world: &World, id: AppId) -> Option<&App> {
+    actor(world)?.cache.apps.get(&world.apps[id].object.name).map(Arc::as_ref)
+}
+
+impl Memory {
+    pub fn look(&mut self, world: &World) {
+        self.apps.resize_with(world.apps.len(), Default::default);
+        (0..world.apps.len()).for_each(|id| self.look_at(world, id));
+        self.enrol(world, Some(world.now()));
+    }
+
+    /// A rollout that was applied again, a status that was put back and an edit all count once the controller has them.
+    pub fn follow_rollout(&mut self, world: &World) -> Option<()> {
+        let controller = actor(world)?;
+        let known = &controller.reconcilers.first()?.known;
+        let is_another = self.uid != known.uid();
+        if is_another || self.restored.is_some_and(|version| known.status_version >= version) {
+            if !self.uid.is_empty() {
+                self.lose_state(world);
+            }
+            (self.uid, self.at_first_sight) = (known.uid().to_owned(), true);
+            self.restored.take_if(|version| known.status_version >= *version);
+            self.take_status(world, &known.status);
+        }
+        let (policy, generation) = (&controller.cache.surroundings.policy, known.object.metadata.generation);
+        let same_policy = self.resolved.1.as_ref().map(Arc::as_ptr) == policy.as_ref().map(Arc::as_ptr);
+        if is_another || !same_policy || self.resolved.0 != generation {
+            let policies = policy.as_deref().map(|current| Policies { of_run: current, current });
+            self.strategy = validate::resolve(&known.object.spec, policies).ok();
+            self.resolved = (generation, policy.clone());
+        }
+        Some(())
+    }
+
+    fn look_at(&mut self, world: &World, id: AppId) {
+        let (app, member, now) = (&world.apps[id], world.member_of(id), world.now());
+        let seen = cached(world, id).filter(|_| world.controller.is_some());
+        if seen.is_some() && self.apps[id].seen_at.is_none() {
+            let is_known = |other: &AppId| {
+                world.apps[*other].is_founder || self.apps[*other].seen_at.is_some_and(|at| at + UNSEEN < now)
+            };
+            self.apps[id].may_join |= !member.apps.iter().any(is_known);
+            self.apps[id].seen_at = Some(now);
+            self.apps[id].found_on.extend(app.live.manifest());
+        }
+        let memory = &mut self.apps[id];
+        let reachable = member.reach == Reach::Up;
+        let is_cut = world.controller.as_ref().is_some_and(|controller| controller.cache.cut);
+        if !reachable || is_cut || !member.lag.is_zero() || !world.watch_lag.is_zero() {
+            memory.veiled_until = Time::MAX_UTC;
+        } else {
+            memory.veiled_until = memory.veiled_until.min(now + CATCHING_UP);
+        }
+        let workload = app.live.workload.as_ref();
+        let well = workload.is_some_and(|workload| workload.is_well()) && !memory.sync_failed;
+        let looks = match seen.map(|seen| seen.health) {
+            Some(Health::Healthy) => Looks::Healthy,
+            _ if workload.is_some_and(|workload| workload.is_misread()) => Looks::Unclear,
+            Some(Health::Progressing | Health::Degraded | Health::Missing) => Looks::Unwell,
+            _ => Looks::Unclear,
+        };
+        let is_compared = matches!(app.object.comparison.status, SyncStatus::Synced | SyncStatus::OutOfSync);
+        let is_degraded = [Some(app.object.health), seen.map(|seen| seen.health)].contains(&Some(Health::Degraded));
+        let state = State {
+            version: Version::of(&app.live),
+            well,
+            reachable,
+            looks,
+            // While a world is at rest no step ends the veil, but then the cache is not behind either.
+            veiled: now < memory.veiled_until,
+            degraded: is_degraded && app.workload_kind() != WorkloadKind::CloneSet,
+            troubled: !(well && reachable && is_compared && app.object.health == Health::Healthy)
+                || app.object.is_busy()
+                || app.deleted,
+        };
+        if let Some(sync) = memory.syncs.last_mut() {
+            sync.settled |= state.passes_for_well() && app.running.is_none();
+        }
+        let is_ours = |seen: &App| seen.operation.as_ref().is_some_and(|operation| operation.id.is_some());
+        if let Some(manifest) = app.live.manifest().filter(|manifest| !memory.found_on.contains(manifest))
+            && self.at_first_sight
+            && seen.is_some_and(|seen| !is_ours(seen))
+        {
+            memory.found_on.push(manifest);
+        }
+        let reads_synced = state.veiled && seen.is_some_and(|seen| seen.comparison.status == SyncStatus::Synced);
+        let is_behind = seen.is_some_and(|seen| seen.version != app.object.version) || app.cached != app.live.view();
+        memory.history.note(now, state);
+        if let Some(in_run) = self.run_mut().and_then(|run| run.apps.get_mut(&id)) {
+            in_run.read_synced_unseen |= reads_synced && is_behind;
+        }
+    }
+
+    /// Adds the apps that the controller knows to the run.
+    pub fn enrol(&mut self, world: &World, arrived_at: Option<Time>) {
+        let Some(run) = self.run_mut() else {
+            return;
+        };
+        let before = run.apps.len();
+        for id in 0..world.apps.len() {
+            if let Some(seen) = (!run.apps.contains_key(&id)).then(|| cached(world, id)).flatten() {
+                run.enrol(world, id, seen, arrived_at);
+            }
+        }
+        if run.apps.len() > before {
+            self.compare_with_head(world);
+        }
+    }
+
+    pub fn compare_with_head(&mut self, world: &World) {
+        for (&id, in_run) in self.run_mut().into_iter().flat_map(|run| &mut run.apps) {
+            let app = &world.apps[id];
+            let version = Version::of(&app.live).filter(|version| !in_run.at_head.contains(version));
+            let head = || world.git.render(&app.object.name, &world.git.head(&app.object.sources));
+            in_run.at_head.extend(version.filter(|version| version.manifest == head()));
+        }
+    }
+}
