@@ -1,5 +1,7 @@
 //! Nothing passes a gate that has not opened for this run.
 
+use chrono::TimeDelta;
+
 use super::grounds::Ground;
 use super::parts::Part;
 use super::{Case, Ruling, ensure};
@@ -19,6 +21,10 @@ impl Case<'_> {
             "{name} is synced in its project's deny window"
         );
         let is_rollback = *ground == Ground::Rollback;
+        let is_frozen = self.memory.freeze.is_some_and(|(set, length)| {
+            (self.now.timestamp() - set.timestamp() / 60 * 60) % TimeDelta::days(1).num_seconds() < length.num_seconds()
+        });
+        ensure!(!is_known || !is_frozen || is_rollback || self.is_expedited(), Gates, "{name} is synced in a freeze");
         ensure!(
             !self.is_paused() || (is_rollback && self.was_asked(Verb::Rollback)),
             Gates,

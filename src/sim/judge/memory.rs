@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
+
 use super::grounds::Ground;
 use super::history::{History, Version};
 use super::runs::{RunMemory, Success};
@@ -29,6 +31,8 @@ pub struct Memory {
     /// The position of the status's run.
     pub current: Option<usize>,
     pub requests: Vec<Request>,
+    /// When the project got a daily deny window with `manualSync`, and its length.
+    pub freeze: Option<(Time, TimeDelta)>,
     pub successes: Vec<Success>,
     /// The position of the last success that nobody has taken back.
     pub standing: Option<usize>,
@@ -61,6 +65,8 @@ pub struct AppMemory {
     /// When its cluster last got another version of it, and when its workload last changed.
     pub applied_at: Time,
     pub changed_at: Time,
+    /// When an operation last showed that its cluster answers.
+    pub answered_at: Option<Time>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
     pub sync_failed_at: Option<Time>,
@@ -144,6 +150,7 @@ impl Memory {
                     memory.meddle(now);
                 }
                 if *succeeded && target.is_some() {
+                    memory.answered_at = Some(now);
                     (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
                     memory.has_drifted &= id.is_none();
                 }
@@ -151,6 +158,7 @@ impl Memory {
                     (memory.sync_failed, memory.sync_failed_at) = (true, Some(now));
                 }
             }
+            Fact::DryRunEnded { app, succeeded: true } => self.apps[*app].answered_at = Some(now),
             Fact::Applied { app, .. } => {
                 let (memory, app) = (&mut self.apps[*app], &world.apps[*app]);
                 memory.applied_at = now;
@@ -211,6 +219,8 @@ impl Memory {
                     memory.meddle(now);
                 }
             }),
+            Action::Freeze(minutes) => self.freeze = Some((now, TimeDelta::minutes(*minutes))),
+            Action::DenySyncs(_) => self.freeze = None,
             Action::LoseRosters => self.lose_state(world),
             _ => {}
         }

@@ -134,6 +134,11 @@ impl Judge {
                 self.memory.apps[*app].syncs.push(sync);
             }
             Fact::Driven { app, verb, manifest, .. } => case.rule_on_write(*app, verb, *manifest)?,
+            Fact::DryRunRequested { app, target, replaces } => {
+                ensure!(!replaces, Once, "a dry run replaced another operation of {}", case.name(*app));
+                case.rule_on_dry_run(*app, target)?;
+            }
+            Fact::Emptied { app } => ensure!(false, Gates, "a sync has left {} without resources", case.name(*app)),
             Fact::Refreshed { app } => case.is_touchable(*app)?,
             _ => return Ok(()),
         }

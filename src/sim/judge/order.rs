@@ -64,7 +64,11 @@ impl<'a> Case<'a> {
     fn has_vouched(&self, part: &Part<'_>, later: AppId) -> Ruling {
         let has_had_it = |app: AppId| {
             let release = self.this.release_of(app);
-            self.of(app).history.was(self.run.started_at, self.now, |state| release.is_some_and(|it| state.runs(it)))
+            self.has_a_void_release(app)
+                || self
+                    .of(app)
+                    .history
+                    .was(self.run.started_at, self.now, |state| release.is_some_and(|it| state.runs(it)))
         };
         let has_left = |(app, in_run): (&AppId, &super::runs::AppInRun)| {
             in_run.selected_by.contains(&part.title) && has_had_it(*app)

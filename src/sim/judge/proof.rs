@@ -10,9 +10,9 @@ use super::parts::{Part, Place};
 use super::{Case, Invariant, Ruling, Violation, ensure};
 use crate::api::spec::OnExhausted;
 use crate::api::status::Verdict;
-use crate::model::{CheckCall, Time};
+use crate::model::{CheckCall, Target, Time};
 use crate::sim::agenda::AppId;
-use crate::sim::git::Manifest;
+use crate::sim::git::{Flaw, Manifest};
 
 /// A larger stage asks only so many of its clusters for a sign of life.
 const ASKED_FOR_LIFE: usize = 10;
@@ -85,7 +85,9 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn has_worked_somewhere(&self) -> bool {
-        self.this.apps.keys().any(|&app| self.well_on_release(app, State::passes_for_well).is_some())
+        let has_worked =
+            |app| self.well_on_release(app, State::passes_for_well).is_some() || self.has_a_void_release(app);
+        self.this.apps.keys().copied().any(has_worked)
     }
 
     fn evidence(&self, part: &Part<'_>, place: &Place<'_>, app: AppId) -> Evidence {
@@ -94,6 +96,9 @@ impl<'a> Case<'a> {
         // Whatever came since the last success may fill a place, and so may what that success did not settle.
         let last_success = self.memory.standing.map(|standing| self.memory.successes[standing].at);
         let received = Some(memory.applied_at.max(memory.syncs.last().map_or(Time::MIN_UTC, |sync| sync.at)));
+        if self.has_a_void_release(app) {
+            return if synced || !self.is_unchanged(app) { Evidence::Proves } else { Evidence::Unchanged };
+        }
         let is_unchanged = !synced && self.is_unchanged(app);
         let has_had_news =
             memory.applied_at != Time::default() || !memory.syncs.is_empty() || memory.meddled_at.is_some();
@@ -154,7 +159,8 @@ impl<'a> Case<'a> {
         let history = &self.of(app).history;
         let had = release.filter(|release| history.was(self.run.started_at, self.now, |state| state.runs(release)));
         let at_head = self.this.apps.get(&app).into_iter().flat_map(|app| &app.at_head);
-        had.into_iter().chain(at_head).any(|version| self.is_proved(app, version))
+        let kept = history.latest().and_then(|state| state.version.as_ref()).filter(|_| self.has_a_void_release(app));
+        had.into_iter().chain(at_head).chain(kept).any(|version| self.is_proved(app, version))
     }
 
     /// The world began on it, a fleet was found at rest on it, or a run that carried it has succeeded.
@@ -206,8 +212,9 @@ impl<'a> Case<'a> {
         ensure!(baked <= self.now, Proof, "{name} has not baked");
         ensure!(history.has_repaid(bake, baked, self.now, unwell), Proof, "{name} was unwell as its bake ended");
         let must_answer = !bake.is_zero() && part.places.len() <= ASKED_FOR_LIFE;
+        let mut answers = self.world.member_of(app).apps.iter().map(|app| self.of(*app).answered_at);
         ensure!(
-            !must_answer || history.was(baked, self.now, |state| state.reachable),
+            !must_answer || answers.any(|at| at >= Some(baked)),
             Proof,
             "{name} has given no sign of life since its bake"
         );
@@ -220,6 +227,31 @@ impl<'a> Case<'a> {
             ensure!(passed, Proof, "{name} has not passed {} since its bake", check.name);
         }
         Ok(())
+    }
+
+    /// A dry run asks about the release, or about what the app runs.
+    pub(super) fn rule_on_dry_run(&self, app: AppId, target: &Target) -> Ruling {
+        self.is_touchable(app)?;
+        let (name, release) = (self.name(app), self.this.release_of(app).map(|release| release.manifest));
+        let manifest = self.world.git.render(name, target);
+        ensure!(
+            release == Some(manifest)
+                || self.of(app).history.has_run(|had| had.manifest == manifest)
+                || self.may_be_good(app, manifest),
+            Proof,
+            "a dry run of {name} is pinned to neither its release nor what it has run"
+        );
+        Ok(())
+    }
+
+    /// Without pruning, a sync to a release that renders to nothing changes nothing.
+    pub(super) fn is_void(&self, app: AppId, manifest: Manifest) -> bool {
+        let has_nothing_to_lose = !self.strategy.prune || self.world.apps[app].live.workload.is_none();
+        has_nothing_to_lose && self.world.has_flaw(app, manifest, Flaw::Empties)
+    }
+
+    pub(super) fn has_a_void_release(&self, app: AppId) -> bool {
+        self.this.release_of(app).is_some_and(|release| self.is_void(app, release.manifest))
     }
 
     /// Since when an app that this run synced for the part, and that still runs the release, has looked unwell.

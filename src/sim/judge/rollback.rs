@@ -34,6 +34,8 @@ impl Case<'_> {
     pub(super) fn has_rolled_back(&self) -> Ruling {
         let reports = |concern: Concern| self.memory.status.attention_totals.contains_key(&format!("{concern:?}"));
         let has_failures = self.run.rollback.as_ref().is_some_and(|rollback| rollback.failed > 0);
+        let standing = self.memory.standing.map(|standing| &self.memory.successes[standing]);
+        let good = |app| standing.and_then(|success| success.good.get(&app)).into_iter().flatten();
         let parts = self.parts();
         for app in self.world.app_ids.values().copied().filter(|app| self.part_of(&parts, *app).is_some()) {
             let manifest = self.world.apps[app].live.manifest();
@@ -41,6 +43,7 @@ impl Case<'_> {
             ensure!(
                 self.is_named(app) != Some(true)
                     || manifest.is_none_or(|manifest| self.may_be_good(app, manifest))
+                    || good(app).any(|good| self.is_void(app, *good))
                     || (has_failures && was_tried)
                     || (reports(Concern::NoGoodTarget) && self.may_have_no_way_back(app))
                     || self.allow(Allowance::SetAside, self.was_skipped(app))

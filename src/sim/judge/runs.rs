@@ -70,8 +70,8 @@ pub struct Success {
 
 impl RunMemory {
     pub fn new(run: &Run, uid: &str, previous: u32) -> Self {
-        let pin = |Pin { repository, chart, target_revision, revision }| {
-            (PinKey { repository, chart, target_revision }, revision)
+        let pin = |Pin { repository, chart, target_revision, revision, .. }| {
+            (PinKey { repository, chart, target_revision, ..PinKey::default() }, revision)
         };
         let pins = run.pins.iter().cloned().map(pin).collect();
         Self { uid: uid.to_owned(), number: run.number, started_at: run.started_at, previous, pins, ..Self::default() }

@@ -12,7 +12,7 @@ use crate::model::{App, Health, SyncStatus, Time, WorkloadKind};
 use crate::sim::agenda::AppId;
 use crate::sim::member::Live;
 use crate::sim::shell::Controller;
-use crate::sim::{Reach, World};
+use crate::sim::{Flaw, Reach, World};
 
 /// The longest that a watch of a trial takes to catch up, once it has ceased to run late.
 const CATCHING_UP: TimeDelta = TimeDelta::seconds(20);
@@ -143,7 +143,9 @@ impl Memory {
             let app = &world.apps[id];
             let version = Version::of(&app.live).filter(|version| !in_run.at_head.contains(version));
             let head = || world.git.render(&app.object.name, &world.git.head(&app.object.sources));
-            in_run.at_head.extend(version.filter(|version| version.manifest == head()));
+            in_run.at_head.extend(
+                version.filter(|version| version.manifest == head() || world.has_flaw(id, head(), Flaw::Empties)),
+            );
         }
     }
 }

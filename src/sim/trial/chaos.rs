@@ -68,7 +68,7 @@ const KINDS: [Kind; 24] = {
     ]
 };
 
-const FLAWS: [Flaw; 17] = {
+const FLAWS: [Flaw; 18] = {
     use Flaw::*;
     [
         Degraded,
@@ -85,6 +85,7 @@ const FLAWS: [Flaw; 17] = {
         FailsOnce,
         DoesNotRender,
         RemovesResource,
+        Empties,
         PruneConfirm,
         BadMetric,
         BadMetric,
@@ -163,6 +164,7 @@ impl Chaos {
                 let policy = json!({"windows": draw::freeze(random, world.now())});
                 Action::SetPolicy(serde_json::from_value(policy).ok())
             }
+            (Kind::Window, 0 | 5) => Action::Freeze(random.i64(1..8)),
             (Kind::Window, _) => Action::DenySyncs(random.i64(1..8)),
             (Kind::Checks, _) => Action::ChecksAnswer(random.bool()),
             (Kind::Brake, 0) => request(Verb::Pause, ""),
