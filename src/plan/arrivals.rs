@@ -149,6 +149,16 @@ impl Planner<'_> {
         };
     }
 
+    /// True while an app that the leg took may be about to come back, so that no other cluster may take its place or its slot.
+    pub(super) fn keeps_a_place(&mut self, at: usize) -> bool {
+        let is_taken = |entry: &Entry| entry.stage.is_some_and(|leg| usize::from(leg) == at);
+        let clusters = self.snapshot.clusters.all();
+        // An app that went with its cluster is not made again.
+        let may_return = |absentee: &Absentee<'_>| clusters.iter().any(|it| it.name == absentee.record.cluster);
+        self.absent.iter().any(|absentee| is_taken(&absentee.entry) && may_return(absentee))
+            && self.awaits_a_return(is_taken)
+    }
+
     /// True while an app that `matters` has only just been deleted, and may be about to come back.
     pub(super) fn awaits_a_return(&mut self, matters: impl Fn(&Entry) -> bool) -> bool {
         let absent = self.absent.iter().filter(|absentee| matters(&absentee.entry));

@@ -48,9 +48,9 @@ impl<'a> Planner<'a> {
         OperationId { rollout: self.uid.clone(), run: self.run_number(), attempt: self.members[i].entry.attempt }
     }
 
-    /// An operation of this rollout's, of any run, that has not ended.
+    /// An operation of echelon's, of any run or earlier rollout, that has not ended.
     pub(super) fn own_running(&self, i: usize) -> Option<Running<'a>> {
-        self.members[i].running_for(&self.uid)
+        self.members[i].running_for_us()
     }
 
     pub(super) fn set_step(&mut self, i: usize, step: Step) {

@@ -192,6 +192,10 @@ impl Planner<'_> {
         if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp)
             && let Some(verdict) = self.hold_if_emptying(i)
         {
+            // Its wait was named before the clock stopped, and a run that it holds up may have to give way.
+            if matches!(verdict, Verdict::Held) && flight.held.is_none() {
+                self.out.plan_again();
+            }
             return Some(verdict);
         }
         if self.members[i].app.is_in_a_dry_run() {

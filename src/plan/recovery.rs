@@ -6,7 +6,7 @@ use crate::api::status::{NextRun, Outcome};
 use crate::model::ledger::{Entry, Purpose, Standing, Step};
 use crate::model::{EventKind, Health, OperationId, Pins, Placements, Roster, Target, has_finalizer};
 
-use super::evidence::{first_sight, were_synced_alike};
+use super::evidence::{Aftermath, first_sight, were_synced_alike};
 use super::member::{Member, has_steps};
 use super::{Planner, last_standing};
 
@@ -119,6 +119,17 @@ impl Planner<'_> {
                 ..Entry::default()
             };
             if member.app.health == Health::Progressing || self.own_running(i).is_some() {
+                self.admit(i, Purpose::Earlier, Step::Syncing);
+            }
+        }
+    }
+
+    /// Before the first run: what an earlier rollout of these apps has set moving still holds a slot.
+    pub(super) fn inherit_syncs(&mut self) {
+        for i in 0..self.members.len() {
+            let member = &self.members[i];
+            let is_moving = member.aftermath() == Aftermath::OurSync && member.app.health == Health::Progressing;
+            if is_moving || self.own_running(i).is_some() {
                 self.admit(i, Purpose::Earlier, Step::Syncing);
             }
         }

@@ -26,6 +26,7 @@ impl Planner<'_> {
     pub(super) fn begin_numbered_run(&mut self, number: u32, pins: Pins, follows: Option<u32>) {
         if self.status.run.is_none() {
             self.fall_back_on_a_uniform_fleet();
+            self.inherit_syncs();
         }
         let untried = if self.status.run.is_some() { self.untried_arrivals() } else { HashSet::new() };
         let previous = self.status.run.take();

@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
             self.fail_stage(at, cause);
             return false;
         }
-        let may_sync = approved && (!choice.has_syncs() || self.earlier_stages_stand(at));
+        let may_sync = approved && (!choice.has_syncs() || (self.earlier_stages_stand(at) && !self.keeps_a_place(at)));
         let debtor = self.slot_debtors(at).next();
         if let Some(i) = debtor.filter(|_| choice.in_flight == 0) {
             self.wait_for_recovery(i, None, "it frees its slot");

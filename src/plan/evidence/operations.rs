@@ -45,11 +45,9 @@ impl<'a> Running<'a> {
 }
 
 impl<'a> Member<'a> {
-    /// An operation of this rollout's, of any run, that has not ended.
-    pub fn running_for(&self, rollout: &str) -> Option<Running<'a>> {
-        let operation = self.app.operation.as_ref();
-        let is_own = |op: &&Operation| !op.has_ended() && op.id.as_ref().is_some_and(|id| *id.rollout == *rollout);
-        operation.filter(is_own).map(Running::of)
+    /// An operation of echelon's that has not ended. An app has one rollout at a time, so another's is inherited.
+    pub fn running_for_us(&self) -> Option<Running<'a>> {
+        self.app.operation.as_ref().filter(|op| !op.has_ended() && op.id.is_some()).map(Running::of)
     }
 
     pub fn sync_progress(&self, flight: Flight, id: &OperationId, destination: Option<&Target>) -> SyncProgress<'a> {

@@ -3,6 +3,7 @@
 use super::is_finished;
 use crate::api::spec::Resume;
 use crate::api::status::WaitReason;
+use crate::api::strategy::Workloads;
 use crate::model::ledger::{Flight, Purpose, Step};
 use crate::model::{Workload, WorkloadState};
 use crate::plan::Planner;
@@ -26,12 +27,14 @@ impl Planner<'_> {
             self.wait_for_approval(at);
             return false;
         }
-        if self.members[i].entry.attempt == 0 && !self.window_is_open(i, flight.purpose, at) {
-            return false;
-        }
-        if workload.step == 0 {
-            return true;
-        }
+        // The window is asked last, since nothing wakes the planner when an open one closes.
+        (workload.step == 0 || self.has_passed_step(i, flight, workload, settings))
+            && (self.members[i].entry.attempt > 0 || self.window_is_open(i, flight.purpose, at))
+    }
+
+    fn has_passed_step(&mut self, i: usize, flight: Flight, workload: &Workload, settings: &Workloads) -> bool {
+        let at = self.leg_of(i);
+        let leg = &self.legs[at];
         let member = &self.members[i];
         let Workload { object, step, steps, .. } = workload;
         let held_until = workload.since + settings.step_hold;

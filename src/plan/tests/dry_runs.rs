@@ -95,3 +95,10 @@ fn an_app_that_lacks_one_resource_is_not_emptied_of_the_others() {
     s.commit(Change::flawed("v2", Flaw::Empties)).run("1m").edit_app("canary", |app| app.health = Health::Missing);
     assert_eq!(s.run("1m").syncs(), "");
 }
+
+#[test]
+fn the_wait_of_an_app_that_would_be_emptied_names_no_deadline() {
+    let mut s = standard("sync: {prune: true}");
+    s.commit(Change::flawed("v2", Flaw::Empties).only_in("prod-1")).until_waiting(WaitReason::Configuration).run("1h");
+    assert_eq!(s.status().waiting_on.as_ref().unwrap().until, None);
+}

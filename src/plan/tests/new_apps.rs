@@ -129,3 +129,10 @@ fn a_middle_stage_that_loses_its_only_app_waits_for_the_deletion_and_then_stops(
     assert_eq!(s.syncs(), "canary=v2 mid=v2");
     assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v2 v2");
 }
+
+#[test]
+fn no_cluster_takes_the_place_of_a_canary_whose_application_is_being_made_again() {
+    let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: one, maxClusters: 1}, {name: rest}]");
+    s.commit(Change::flawed("v2", Flaw::NeverReady)).until_runs("a", "v2").run("5s").recreate_app("a", "20s").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v1 v1", Phase::Failed));
+}

@@ -96,3 +96,12 @@ fn a_run_that_is_restored_into_a_new_rollout_bakes_again_and_keeps_its_good_targ
     assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2", 3));
     assert_eq!(s.request(Verb::Rollback, "").settle().versions(), "v1 v1 v1 v1");
 }
+
+#[test]
+fn a_sync_that_an_earlier_rollout_left_running_holds_a_slot() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all, maxUnavailable: 1}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync).touching("b-web")).until(|s| s.syncs() == "b=v2").run("2s");
+    s.release("v3").recreate_rollout(None).run("30s");
+    assert_eq!(s.syncs(), "b=v2");
+    assert_eq!(s.settle().versions(), "v3 v3");
+}

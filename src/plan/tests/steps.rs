@@ -191,3 +191,13 @@ fn lockstep_does_not_wait_for_an_app_that_queues_behind_another_of_its_cluster()
     s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).settle();
     assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v2 v2", Phase::Healthy));
 }
+
+#[test]
+fn a_step_that_waits_for_a_person_says_so_also_while_its_window_is_closed() {
+    let window = "windows: [{kind: Deny, from: '2027-01-04T10:05:00Z', until: '2027-01-04T12:00:00Z'}]";
+    let mut s = stepped(WorkloadKind::ArgoRollout, "one", window, "workloads: {resume: Manual}");
+    s.release("v2").until_waiting(WaitReason::StepApproval).recreate_rollout(None).run("10m");
+    s.edit_workload("one", |workload| workload.unpause()).run("1m");
+    assert_eq!(s.waiting_on(), Some(WaitReason::StepApproval));
+    assert_eq!(s.request(Verb::Approve, "s/step/1").run("1m").waiting_on(), Some(WaitReason::Window));
+}
