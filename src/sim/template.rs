@@ -84,6 +84,8 @@ impl World {
         let mut live = std::mem::take(&mut self.apps[old].live);
         // Argo CD's tracking annotation still names the old app.
         live.drifted = live.workload.is_some();
+        // The timers that would end these are the old app's.
+        live.workload.iter_mut().for_each(|workload| workload.scalings = 0);
         self.apps[id].cached = live.view();
         self.apps[id].live = live;
         self.introduce(id);
