@@ -21,6 +21,7 @@ impl Case<'_> {
         let mut checks = self.this.checks.iter();
         memory.sync_failed
             || self.is_recent(memory.sync_failed_at)
+            || memory.dry_run_failed_at > memory.answered_at.max(Some(self.run.started_at))
             || memory.history.was(since, self.now, |state| state.degraded)
             // The rest of the deadline may go on `minHealthy`, on late watches and on an outage of the controller.
             || memory.history.total(since, self.now, |state| state.troubled) >= deadline / 2
@@ -32,9 +33,12 @@ impl Case<'_> {
         let was_stopped = [Verb::Abort, Verb::Rollback, Verb::Undo].into_iter().any(|verb| self.was_asked(verb));
         let gives_up =
             self.strategy.stages.iter().any(|stage| stage.requeue.as_ref().is_some_and(|it| it.attempts.is_some()));
+        let has_lost_an_app =
+            self.this.apps.keys().any(|&app| self.world.apps[app].deleted && self.syncs(app).count() > 0);
         let has_rolled_back = self.memory.runs.iter().any(|run| !run.rollbacks.is_empty());
         ensure!(
             was_stopped
+                || has_lost_an_app
                 || self.this.apps.keys().any(|&app| self.is_at_fault(app) || (gives_up && self.was_drained(app)))
                 || (self.memory.at_first_sight && has_rolled_back),
             Cause,

@@ -67,6 +67,7 @@ pub struct AppMemory {
     pub changed_at: Time,
     /// When an operation last showed that its cluster answers.
     pub answered_at: Option<Time>,
+    pub dry_run_failed_at: Option<Time>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
     pub sync_failed_at: Option<Time>,
@@ -159,6 +160,7 @@ impl Memory {
                 }
             }
             Fact::DryRunEnded { app, succeeded: true } => self.apps[*app].answered_at = Some(now),
+            Fact::DryRunEnded { app, succeeded: false } => self.apps[*app].dry_run_failed_at = Some(now),
             Fact::Applied { app, .. } => {
                 let (memory, app) = (&mut self.apps[*app], &world.apps[*app]);
                 memory.applied_at = now;
