@@ -134,6 +134,11 @@ impl Workload {
         self.is_well() && self.health() != Health::Healthy
     }
 
+    /// A Kruise Rollout that was rolled back reads Progressing, whatever becomes of its pods.
+    pub fn hides_its_pods(&self) -> bool {
+        self.kind == WorkloadKind::KruiseRollout && self.state == WorkloadState::RolledBack
+    }
+
     pub fn set_template(&mut self, template: Manifest) {
         self.template = template;
         self.revisions.retain(|revision| *revision != template);

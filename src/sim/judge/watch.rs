@@ -86,7 +86,7 @@ impl Memory {
         let well = workload.is_some_and(|workload| workload.is_well()) && !memory.sync_failed;
         let looks = match seen.map(|seen| seen.health) {
             Some(Health::Healthy) => Looks::Healthy,
-            _ if workload.is_some_and(|workload| workload.is_misread()) => Looks::Unclear,
+            _ if workload.is_some_and(|workload| workload.is_misread() || workload.hides_its_pods()) => Looks::Unclear,
             Some(Health::Progressing | Health::Degraded | Health::Missing) => Looks::Unwell,
             _ => Looks::Unclear,
         };
