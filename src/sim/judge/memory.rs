@@ -295,6 +295,10 @@ impl Memory {
             return;
         };
         let run = &self.runs[position];
+        for &id in run.apps.keys().filter(|_| run.blames_more) {
+            let memory = &mut self.apps[id];
+            memory.has_failed_before |= memory.history.latest().is_some_and(|state| state.troubled);
+        }
         for (&id, _) in run.apps.iter().filter(|(_, app)| app.blamed) {
             let memory = &mut self.apps[id];
             memory.has_failed_before = true;
