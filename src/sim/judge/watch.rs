@@ -124,18 +124,26 @@ impl Memory {
 
     /// Adds the apps that the controller knows to the run.
     pub fn enrol(&mut self, world: &World, arrived_at: Option<Time>) {
-        let Some(run) = self.run_mut() else {
+        let Some(current) = self.current else {
             return;
         };
-        let before = run.apps.len();
+        let before = self.runs[current].apps.len();
         for id in 0..world.apps.len() {
-            if let Some(seen) = (!run.apps.contains_key(&id)).then(|| cached(world, id)).flatten() {
-                run.enrol(world, id, seen, arrived_at);
+            if let Some(seen) = (!self.runs[current].apps.contains_key(&id)).then(|| cached(world, id)).flatten() {
+                self.apps[id].may_join |= arrived_at.is_some() && !self.has_had_cluster_of(world, id);
+                self.runs[current].enrol(world, id, seen, arrived_at);
             }
         }
-        if run.apps.len() > before {
+        if self.runs[current].apps.len() > before {
             self.compare_with_head(world);
         }
+    }
+
+    /// A cluster whose apps were being made again when the rollout first saw the fleet is new to it.
+    fn has_had_cluster_of(&self, world: &World, id: AppId) -> bool {
+        let runs = self.runs.iter().filter(|run| run.uid == self.uid);
+        let mut known = runs.flat_map(|run| world.member_of(id).apps.iter().filter_map(|app| run.apps.get(app)));
+        known.any(|app| app.arrived_at.is_none_or(|at| at + UNSEEN < world.now()))
     }
 
     pub fn compare_with_head(&mut self, world: &World) {
