@@ -51,7 +51,7 @@ impl<'a> Case<'a> {
             let ruling = self.has_ground(&parts, &ground, part, app, (target, &version));
             match ruling.and_then(|()| self.is_first_request(app, id, &ground)) {
                 Ok(()) => {
-                    let (run, is_cure) = (self.memory.current.unwrap_or_default(), self.needs_cure(app));
+                    let (run, is_cure) = (self.memory.current.unwrap_or_default(), self.needs_cure(app, &ground));
                     return Ok(Sync { at: self.now, id: id.clone(), run, ground, version, is_cure, settled: false });
                 }
                 Err(objection) => objections.push((ground, objection)),

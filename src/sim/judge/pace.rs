@@ -61,18 +61,22 @@ impl<'a> Case<'a> {
     }
 
     /// Its cluster has failed or is unavailable already, so a sync takes nothing away.
-    pub(super) fn needs_cure(&self, app: AppId) -> bool {
+    pub(super) fn needs_cure(&self, app: AppId, ground: &Ground) -> bool {
         let is_down = |app: &AppId| {
             let history = &self.of(*app).history;
             history.was(self.now - ADMITTED, self.now, |it| it.version.is_some() && (!it.well || it.looks_unwell()))
         };
         let is_in_flight = |app: &AppId| self.syncs(*app).next_back().is_some_and(|sync| !sync.is_cure);
+        // A cluster is admitted whole, and its apps may then take turns.
+        let is_same_flight = |sync: &Sync| !sync.settled || (sync.ground == *ground && *ground != Ground::Repair);
         let apps = &self.world.member_of(app).apps;
         let has_failed = self.run.rollback.is_some() && apps.iter().any(|app| self.this.blames(*app));
         has_failed
             || is_down(&app)
             || apps.iter().any(|app| !is_in_flight(app) && is_down(app))
-            || apps.iter().any(|app| self.syncs(*app).next_back().is_some_and(|sync| sync.is_cure && !sync.settled))
+            || apps
+                .iter()
+                .any(|app| self.syncs(*app).next_back().is_some_and(|sync| sync.is_cure && is_same_flight(sync)))
     }
 
     /// This very plan took more clusters, and this is the first sync that the cluster gets for it.
@@ -85,7 +89,7 @@ impl<'a> Case<'a> {
         let Some(place) = part.place_of(app) else {
             return Ok(());
         };
-        if !self.needs_cure(app) {
+        if !self.needs_cure(app, ground) {
             self.has_a_slot(parts, app, ground, part, place)?;
         }
         if ground.part().is_none() {
