@@ -33,6 +33,13 @@ pub fn cached(world: &World, id: AppId) -> Option<&App> {
     actor(world)?.cache.apps.get(&world.apps[id].object.name).map(Arc::as_ref)
 }
 
+/// Every app was last synced to the same revisions, so no release is half-way.
+fn was_synced_alike(world: &World) -> bool {
+    let mut revisions =
+        world.app_ids.values().map(|id| world.apps[*id].object.last_sync.as_ref().map(|sync| &sync.target.revisions));
+    revisions.next().flatten().is_some_and(|first| revisions.all(|other| other == Some(first)))
+}
+
 impl Memory {
     pub fn look(&mut self, world: &World) {
         self.apps.resize_with(world.apps.len(), Default::default);
@@ -110,7 +117,7 @@ impl Memory {
         let is_ours = |seen: &App| seen.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         if let Some(manifest) = app.live.manifest().filter(|manifest| !memory.found_on.contains(manifest))
             && self.at_first_sight
-            && seen.is_some_and(|seen| !is_ours(seen))
+            && seen.is_some_and(|seen| !is_ours(seen) || (seen.health == Health::Healthy && was_synced_alike(world)))
         {
             memory.found_on.push(manifest);
         }
