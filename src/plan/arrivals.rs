@@ -53,11 +53,14 @@ impl Planner<'_> {
 
     fn enrol_arrivals(&mut self) {
         let has_opened = !self.is_active() || self.status.stages.iter().any(|stage| stage.state != StageState::Pending);
+        // They come from the template as it is now, which the stages that this run has passed never had.
+        let is_ahead_of_the_run =
+            self.is_active() && self.covered().any(|member| member.enrolled && member.is_edited());
         let (untried, mut targets) = (self.untried_arrivals(), Targets::default());
         for (i, member) in self.members.iter_mut().enumerate().filter(|(_, member)| !member.enrolled) {
             member.enrolled = true;
             member.target = targets.of(&member.record.sources, &self.release.pins);
-            let is_untried = untried.contains(&i);
+            let is_untried = is_ahead_of_the_run || untried.contains(&i);
             member.record.to_mut().joined = Some(self.now).filter(|_| !is_untried);
             member.entry.proof.untried = is_untried;
             (member.entry.newcomer, member.entry.late) = (has_opened || is_untried, has_opened || is_untried);
@@ -152,11 +155,17 @@ impl Planner<'_> {
     /// True while an app that the leg took may be about to come back, so that no other cluster may take its place or its slot.
     pub(super) fn keeps_a_place(&mut self, at: usize) -> bool {
         let is_taken = |entry: &Entry| entry.stage.is_some_and(|leg| usize::from(leg) == at);
-        let clusters = self.snapshot.clusters.all();
-        // An app that went with its cluster is not made again.
-        let may_return = |absentee: &Absentee<'_>| clusters.iter().any(|it| it.name == absentee.record.cluster);
-        self.absent.iter().any(|absentee| is_taken(&absentee.entry) && may_return(absentee))
-            && self.awaits_a_return(is_taken)
+        self.awaits_a_remake(is_taken)
+    }
+
+    /// Like [`Self::awaits_a_return`], for the apps that vanished during this run from a cluster that stays.
+    pub(super) fn awaits_a_remake(&mut self, matters: impl Fn(&Entry) -> bool) -> bool {
+        let started = self.run().map(|run| run.started_at);
+        let is_recent = |entry: &Entry| matters(entry) && entry.proof.gone.is_none_or(|gone| Some(gone) > started);
+        let absent = self.absent.iter().filter(|absentee| is_recent(&absentee.entry));
+        let homes: HashSet<_> = absent.map(|absentee| &absentee.record.cluster).collect();
+        let may_return = !homes.is_empty() && self.snapshot.clusters.all().iter().any(|it| homes.contains(&it.name));
+        may_return && self.awaits_a_return(is_recent)
     }
 
     /// True while an app that `matters` has only just been deleted, and may be about to come back.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::api::status::WaitReason;
 use crate::model::ledger::{Flight, Purpose, Step};
+use crate::model::proof::Contents;
 use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus};
 
 use super::Planner;
@@ -186,16 +187,16 @@ impl Planner<'_> {
                 }
             }
         }
+        // A person's wait is named before the window is asked, since nothing wakes the planner when that closes.
+        if self.members[i].entry.proof.contents == Contents::Nothing
+            && let Some(verdict) = self.hold_release_if_emptying(i, flight)
+        {
+            return Some(verdict);
+        }
         if !has_turn || !self.window_is_open(i, flight.purpose, self.leg_of(i)) {
             return Some(Verdict::Held);
         }
-        if matches!(flight.purpose, Purpose::Release | Purpose::CatchUp)
-            && let Some(verdict) = self.hold_if_emptying(i)
-        {
-            // Its wait was named before the clock stopped, and a run that it holds up may have to give way.
-            if matches!(verdict, Verdict::Held) && flight.held.is_none() {
-                self.out.plan_again();
-            }
+        if let Some(verdict) = self.hold_release_if_emptying(i, flight) {
             return Some(verdict);
         }
         if self.members[i].app.is_in_a_dry_run() {
@@ -204,6 +205,16 @@ impl Planner<'_> {
             return Some(Verdict::Going);
         }
         (!self.claim_clone_sets(i, flight)).then_some(Verdict::Going)
+    }
+
+    fn hold_release_if_emptying(&mut self, i: usize, flight: Flight) -> Option<Verdict> {
+        let carries_release = matches!(flight.purpose, Purpose::Release | Purpose::CatchUp);
+        let verdict = carries_release.then(|| self.hold_if_emptying(i))??;
+        // Its wait was named before the clock stopped, and a run that it holds up may have to give way.
+        if matches!(verdict, Verdict::Held) && flight.held.is_none() {
+            self.out.plan_again();
+        }
+        Some(verdict)
     }
 
     fn start_sync(&mut self, i: usize, purpose: Purpose) {

@@ -167,8 +167,12 @@ impl Planner<'_> {
         // These are unavailable already: they go at once, and hold up no other.
         let mut failed = HashSet::new();
         for i in 0..self.members.len() {
+            let entry = &self.members[i].entry;
+            // Its sync back makes any app Progressing, which says nothing of how it was before.
+            let is_returning =
+                entry.flight.is_some_and(|it| it.purpose == Purpose::Rollback && it.step != Step::Queued);
             if self.members[i].is_failed_and_called_back()
-                || (self.members[i].entry.back == Back::Due && self.is_down(i))
+                || (entry.back == Back::Due && !is_returning && self.is_down(i))
             {
                 failed.insert(self.members[i].site);
             }

@@ -56,6 +56,8 @@ impl Planner<'_> {
             let record = member.record.to_mut();
             record.failed_in = failed_in.or(record.failed_in.take().filter(|_| !passed));
             record.restless = restless;
+            // An undo writes past Argo CD's history, and may even have brought the release.
+            record.deployed.take_if(|_| member.entry.undone);
             if member.app.problem.is_none() {
                 record.sources = member.app.sources.clone();
                 record.placements = record.placements.filter(|_| keeps_its_cluster).or(Some(placements));

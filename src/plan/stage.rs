@@ -134,6 +134,10 @@ impl<'a> Planner<'a> {
         if self.awaits_a_return(|entry| entry.stage.map_or(is_hollow && !entry.late, |leg| usize::from(leg) == at)) {
             return false;
         }
+        // The labels of an app that has vanished are gone too, so it may be one of this leg's.
+        if self.awaits_a_remake(|entry| !entry.late) {
+            return false;
+        }
         if let Some(cause) = self.unvouched_by(at) {
             self.supersede(cause);
             return false;

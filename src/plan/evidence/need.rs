@@ -82,7 +82,9 @@ impl Member<'_> {
         let did_nothing = operation.is_some_and(|op| op.id.is_none() && !op.changed && op.target == self.target);
         let has_left_good = self.record.proved && (self.deployed() != self.record.good.as_ref() || self.has_moved());
         let brought_the_pin = operation.is_some_and(|op| op.target == self.target && (op.changed || op.id.is_some()));
-        (has_left_good && !did_nothing) || brought_the_pin
+        // An Application that was made again may just be Synced at a later commit than its good one.
+        let has_had_a_sync = operation.is_some() || self.entry.attempt > 0;
+        (has_left_good && has_had_a_sync && !did_nothing) || brought_the_pin
     }
 
     /// From when a refresh would make its status tell of the release of a run that began at `started`.

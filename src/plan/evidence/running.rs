@@ -58,7 +58,9 @@ impl<'a> Member<'a> {
         let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
             return false;
         };
-        let rested = self.app.seen.rested_at.as_ref() == Some(reported);
+        // One that only awaits pruning counted as Synced when it rested, and nothing has happened to it since.
+        let rested = self.app.seen.rested_at.as_ref() == Some(reported)
+            && self.app.comparison.status(false) == SyncStatus::OutOfSync;
         let is_as_deployed = self.entry.was_synced && !self.app.is_busy() && self.deployed() == Some(reported);
         (rested || is_as_deployed) && !self.would_move()
     }

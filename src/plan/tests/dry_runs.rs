@@ -102,3 +102,11 @@ fn the_wait_of_an_app_that_would_be_emptied_names_no_deadline() {
     s.commit(Change::flawed("v2", Flaw::Empties).only_in("prod-1")).until_waiting(WaitReason::Configuration).run("1h");
     assert_eq!(s.status().waiting_on.as_ref().unwrap().until, None);
 }
+
+#[test]
+fn an_app_that_would_be_emptied_is_named_also_once_its_window_has_closed() {
+    let window = "windows: [{kind: Deny, from: '2027-01-04T10:05:00Z', until: '2027-01-04T12:00:00Z'}]";
+    let mut s = standard(&format!("{{sync: {{prune: true}}, {window}}}"));
+    s.commit(Change::flawed("v2", Flaw::Empties)).run("10m").act(Action::Touch("canary-web".into())).run("1m");
+    s.assert_says(Phase::Waiting, "spec.sync.allowEmpty");
+}

@@ -136,3 +136,27 @@ fn no_cluster_takes_the_place_of_a_canary_whose_application_is_being_made_again(
     s.commit(Change::flawed("v2", Flaw::NeverReady)).until_runs("a", "v2").run("5s").recreate_app("a", "20s").settle();
     assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v1 v1", Phase::Failed));
 }
+
+#[test]
+fn an_app_that_is_made_again_is_no_canary_for_a_release_that_does_not_change_it() {
+    let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: one, maxClusters: 1, bake: 1h}, {name: rest}]");
+    s.recreate_app("b", "1s").commit(Change::to("v2").touching("c-web").unheard()).run("10s").refresh("c").run("10m");
+    assert_eq!((s.syncs().as_str(), s.stages()[0]), ("c=v2", StageState::Baking));
+}
+
+#[test]
+fn a_stage_waits_for_an_app_that_vanishes_before_its_turn() {
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod"), "");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("canary-2")).until_runs("canary-1", "v2");
+    s.recreate_app("canary-2", "55s").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v1", Phase::Failed));
+}
+
+#[test]
+fn a_cluster_that_joins_with_sources_which_the_run_does_not_carry_waits_for_the_next() {
+    let stages = "stages: [{name: canary, env: canary, bake: 5m}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), &format!("{{onNewRelease: Finish, {stages}}}"));
+    s.release("v2").until_waiting(WaitReason::Bake);
+    s.act(Action::EditTemplate(Change::flawed("v3", Flaw::Degraded), None)).run("10s").add_cluster("prod-2").settle();
+    assert_eq!((s.runs("prod-2").as_str(), s.status().phase), ("nothing", Phase::Failed));
+}

@@ -48,3 +48,12 @@ fn a_canary_that_has_moved_gets_its_old_version_back_and_is_listed() {
     assert_eq!((s.versions().as_str(), s.moved().as_str()), ("v1 v1 v1 v1", "canary=shop"));
     assert_eq!(s.listed(Concern::NoGoodTarget), ["canary"]);
 }
+
+#[test]
+fn a_release_that_only_prunes_is_not_taken_for_drift_after_an_edit_of_the_destination_is_taken_back() {
+    let stages = "stages: [{name: canary, env: canary, approval: Manual}, {name: prod, env: prod}]";
+    let mut s = standard(&format!("{{drift: Repair, sync: {{prune: true}}, {stages}}}"));
+    s.commit(Change::flawed("v2", Flaw::Empties)).run("5m");
+    s.edit_destination("shop").run("1m").edit_destination("web").run("5m");
+    assert_eq!(s.syncs(), "");
+}

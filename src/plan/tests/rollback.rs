@@ -195,3 +195,11 @@ fn a_cluster_that_has_caught_up_returns_to_that_release() {
     s.label("canary", "echelon.dev/skip-").settle().commit(Change::flawed("v3", Flaw::Degraded)).settle();
     assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v2 v2", Phase::RolledBack));
 }
+
+#[test]
+fn a_cluster_that_is_slow_to_return_keeps_its_slot() {
+    let mut s = Scenario::new(Fleet::of("a b"), "{maxDegraded: 2s, stages: [{name: all, maxUnavailable: 1}]}");
+    s.release("v2").settle().request(Verb::Rollback, "").until_runs("b", "v1").run("8s");
+    assert_eq!(s.versions(), "v2 v1");
+    assert_eq!(s.settle().versions(), "v1 v1");
+}

@@ -71,3 +71,12 @@ fn a_fix_for_an_undone_app_alone_waits_for_the_retry_that_the_status_names() {
     assert_eq!(s.versions(), "v2 v1 v2 v2");
     assert_eq!(s.request(Verb::Retry, "").settle().versions(), "v2 v3 v2 v2");
 }
+
+#[test]
+fn a_release_that_an_undo_has_brought_back_must_still_prove_itself() {
+    let mut s = Scenario::new(Fleet::of("canary prod"), "");
+    s.commit(Change::flawed("v2", Flaw::NeverReady)).until_runs("canary", "v2").run("5s");
+    s.request(Verb::Rollback, "").settle().request(Verb::Undo, "canary").settle();
+    assert_eq!(s.runs("canary"), "v2");
+    assert_eq!(s.request(Verb::Retry, "").settle().runs("prod"), "v1");
+}
