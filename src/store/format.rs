@@ -186,7 +186,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
         })
     });
     let records: Vec<Record> = records.collect::<Option<_>>()?;
-    records.is_sorted_by(|a, b| a.app < b.app).then(|| Roster {
+    records.is_sorted_by(|a, b| a.app < b.app).then_some(Roster {
         pins,
         good_pins,
         edited_since_good: stored.edited_since_good,
