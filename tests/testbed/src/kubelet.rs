@@ -2,22 +2,31 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::json_api::{DEPLOYMENT, POD, Seen, items, text};
-use crate::manifests::{is_bad, version_of};
+use crate::manifests::{crashes_late, is_bad, version_of};
+use crate::wait::eventually;
 use crate::{JsonApi, Task};
 
-/// What becomes of a pod. Unless a test says otherwise, a version that contains `bad` fails.
+/// How long a pod works if its version contains `crash`.
+pub(crate) const SHORT_LIFE: Duration = Duration::from_secs(3);
+
+/// What becomes of a pod. Unless a test says otherwise, a version that contains `bad` fails, and
+/// one that contains `crash` works for three seconds and then crashes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     /// Ready; or Succeeded, for a pod that runs once, as a hook does.
     Works,
     /// Never ready; or Failed.
     Fails,
+    /// As `Fails`, but no deadline is declared over. A Deployment that has rolled out has none, so
+    /// Argo CD reads it as Progressing for as long as this lasts.
+    Crashes,
     /// Pending, until its fate changes.
     Hangs,
 }
@@ -31,11 +40,13 @@ struct Node {
     api: JsonApi,
     /// By namespace and version.
     fates: Mutex<HashMap<(String, String), Fate>>,
+    /// When each short-lived pod crashes, by UID.
+    crashes: Mutex<HashMap<String, Instant>>,
 }
 
 impl Kubelet {
     pub fn start(api: JsonApi) -> Self {
-        let node = Arc::new(Node { api, fates: Mutex::default() });
+        let node = Arc::new(Node { api, fates: Mutex::default(), crashes: Mutex::default() });
         // A write fails only when the object has changed or gone, and then another event follows.
         let tasks = [POD, DEPLOYMENT].map(|kind| {
             let node = node.clone();
@@ -73,15 +84,47 @@ impl Node {
         self.fates.lock().unwrap().get(&key).copied()
     }
 
-    async fn report(&self, pod: &Value) -> Result<()> {
-        let usual = if is_bad(version_of(pod)) { Fate::Fails } else { Fate::Works };
+    fn usual_fate(self: &Arc<Self>, pod: &Value) -> Fate {
+        match version_of(pod) {
+            version if is_bad(version) => Fate::Fails,
+            version if crashes_late(version) && self.time_of_crash(pod) <= Instant::now() => Fate::Crashes,
+            _ => Fate::Works,
+        }
+    }
+
+    /// No event marks that time, so the first call sets an alarm for it.
+    fn time_of_crash(self: &Arc<Self>, pod: &Value) -> Instant {
+        let mut crashes = self.crashes.lock().unwrap();
+        *crashes.entry(text(pod, "/metadata/uid").to_owned()).or_insert_with(|| {
+            let (node, pod, time) = (self.clone(), pod.clone(), Instant::now() + SHORT_LIFE);
+            tokio::spawn(async move {
+                tokio::time::sleep_until(time.into()).await;
+                let (namespace, name) = (text(&pod, "/metadata/namespace"), text(&pod, "/metadata/name"));
+                // It tries again, since etcd may be down just then.
+                eventually("the pod has crashed", || async {
+                    match node.api.find(POD, namespace, name).await? {
+                        Some(pod) => node.report_as(&pod, node.chosen_fate(&pod).unwrap_or(Fate::Crashes)).await,
+                        None => Ok(()),
+                    }
+                })
+                .await
+            });
+            time
+        })
+    }
+
+    async fn report(self: &Arc<Self>, pod: &Value) -> Result<()> {
+        self.report_as(pod, self.chosen_fate(pod).unwrap_or_else(|| self.usual_fate(pod))).await
+    }
+
+    async fn report_as(&self, pod: &Value, fate: Fate) -> Result<()> {
         let runs_once = pod["spec"]["restartPolicy"] == "Never";
-        let (phase, ready) = match (self.chosen_fate(pod).unwrap_or(usual), runs_once) {
+        let (phase, ready) = match (fate, runs_once) {
             (Fate::Hangs, _) => return Ok(()),
             (Fate::Works, true) => ("Succeeded", "False"),
-            (Fate::Fails, true) => ("Failed", "False"),
+            (Fate::Fails | Fate::Crashes, true) => ("Failed", "False"),
             (Fate::Works, false) => ("Running", "True"),
-            (Fate::Fails, false) => ("Running", "False"),
+            (Fate::Fails | Fate::Crashes, false) => ("Running", "False"),
         };
         let (was, was_ready) = (text(pod, "/status/phase"), text(pod, "/status/conditions/0/status"));
         if matches!(was, "Succeeded" | "Failed") || (was, was_ready) == (phase, ready) {

@@ -12,6 +12,10 @@ pub(crate) fn is_bad(version: &str) -> bool {
     version.contains("bad")
 }
 
+pub(crate) fn crashes_late(version: &str) -> bool {
+    version.contains("crash")
+}
+
 /// The version of a pod, or of a workload's pod template.
 pub fn version_of(object: &Value) -> &str {
     let pod = object.pointer("/spec/template").unwrap_or(object);

@@ -2,6 +2,7 @@
 //!
 //! It takes up every operation, repeats too, ends it after a fixed time, and reports Healthy a
 //! fixed time later. Every time is taken from its one watch, so a watch's delay cancels out.
+//! A dry run is answered too, but changes nothing and is not counted.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -199,7 +200,7 @@ impl Shared {
         let at = Instant::now();
         let requested = app["operation"].is_object();
         self.release.send_if_modified(|release| {
-            if requested {
+            if requested && !is_dry_run(&app["operation"]) {
                 release.requested[cluster].get_or_insert(at);
             }
             let arrived = release.healthy[cluster].is_none() && is_healthy_on(&app, &release.commit);
@@ -218,6 +219,10 @@ impl Shared {
             let _ = news.send(News::Operation { version: revision(&app), request, source, at });
         }
     }
+}
+
+fn is_dry_run(operation: &Value) -> bool {
+    operation["sync"]["dryRun"] == true
 }
 
 pub fn is_healthy_on(app: &Value, commit: &str) -> bool {
@@ -268,7 +273,7 @@ impl App {
 
     async fn sync(&mut self, request: Value, source: Value, requested_at: Instant) -> Result<()> {
         self.shared.release.send_if_modified(|release| {
-            release.syncs += 1;
+            release.syncs += usize::from(!is_dry_run(&request));
             false
         });
         let pin = request["sync"]["revision"].as_str().map_or_else(|| self.head(), str::to_owned);
@@ -281,8 +286,12 @@ impl App {
             json!({"revision": pin, "source": source, "resources": self.shared.service.sync_results(&self.name)});
         let mut end = json!({"operation": null, "status": {
             "operationState": {"phase": "Succeeded", "finishedAt": timestamp(), "syncResult": result},
-            "history": [{"id": 1, "revision": pin, "source": source, "deployStartedAt": started, "deployedAt": timestamp()}],
         }});
+        if is_dry_run(&request) {
+            self.ended = self.patch(end).await?;
+            return Ok(());
+        }
+        end["status"]["history"] = json!([{"id": 1, "revision": pin, "source": source, "deployStartedAt": started, "deployedAt": timestamp()}]);
         // A repeat changes no pod.
         let changes = pin != self.deployed;
         if changes {

@@ -119,6 +119,21 @@ impl Fleet {
         self.hub().patch(ROLLOUT, NAMESPACE, &self.name, &patch).await.map(drop)
     }
 
+    /// Deletes a cluster's (first) Application, but not its workloads, and waits until the set has made it again.
+    pub async fn recreate_app(&self, cluster: &str) -> Result<()> {
+        let name = self.app_name(cluster);
+        let old = self.hub().get(APPLICATION, NAMESPACE, &name).await?;
+        self.hub().delete(APPLICATION, NAMESPACE, &name).await?;
+        let is_new = |app: &Value| !app.is_null() && app["metadata"]["uid"] != old["metadata"]["uid"];
+        self.until("the set has made the app again", |seen| is_new(seen.app(cluster))).await
+    }
+
+    /// Waits until the record, too, has no rollout: whatever status it shows next is another's.
+    pub async fn delete_rollout(&self) -> Result<()> {
+        self.hub().delete(ROLLOUT, NAMESPACE, &self.name).await?;
+        self.until("the rollout is gone", |seen| seen.rollout().is_null()).await
+    }
+
     /// Merges a patch into the `spec` of the ApplicationSet's template.
     pub async fn edit_template(&self, patch: Value) -> Result<()> {
         let patch = json!({"spec": {"template": {"spec": patch}}});

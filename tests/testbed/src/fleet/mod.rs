@@ -108,9 +108,13 @@ impl Fleet {
         let (name, member) = (self.full_name(cluster), &self.bed.member);
         let port = Port::forward_to(member.port).await?;
         let labels = merged(json!({FLEET_LABEL: self.name, "env": cluster.split('-').next()}), &labels);
-        let secret = manifests::cluster_secret(&name, &port.url(), &member.token(User::ArgoCd), &labels);
+        let mut secret = manifests::cluster_secret(&name, &port.url(), &member.token(User::ArgoCd), &labels);
         self.ports.lock().unwrap().insert(cluster.to_owned(), Arc::new(port));
-        member.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        let namespaces = self.namespaces(cluster);
+        for name in &namespaces {
+            member.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        }
+        secret["stringData"]["namespaces"] = namespaces.join(",").into();
         self.hub().create(&secret).await.map(drop)
     }
 
@@ -172,11 +176,19 @@ impl Fleet {
         hub.delete_all(SECRET, NAMESPACE, &ours).await?;
         for cluster in self.clusters() {
             self.port(&cluster).close().await;
-            for kind in [DEPLOYMENT, POD] {
-                self.member().delete_all(kind, &self.full_name(&cluster), "").await?;
+            for namespace in self.namespaces(&cluster) {
+                for kind in [DEPLOYMENT, POD] {
+                    self.member().delete_all(kind, &namespace, "").await?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn namespaces(&self, cluster: &str) -> Vec<String> {
+        let name = self.full_name(cluster);
+        let spare = self.spec.spare_namespace.then(|| format!("{name}-spare"));
+        [name].into_iter().chain(spare).collect()
     }
 
     fn app_names(&self, clusters: &[impl AsRef<str>]) -> Vec<String> {

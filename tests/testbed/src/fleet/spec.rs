@@ -17,6 +17,7 @@ pub struct FleetSpec {
     pub(super) clusters: Vec<(String, Value)>,
     pub(super) apps: Vec<String>,
     pub(super) files: Vec<(String, String)>,
+    pub(super) spare_namespace: bool,
     template: Value,
     set: Value,
     rollout: Value,
@@ -28,6 +29,7 @@ impl Default for FleetSpec {
             clusters: Vec::new(),
             apps: vec!["web".to_owned()],
             files: Vec::new(),
+            spare_namespace: false,
             template: json!({}),
             set: json!({}),
             rollout: json!({}),
@@ -61,6 +63,13 @@ impl FleetSpec {
     /// and its Applications carry the label `app`.
     pub fn apps(mut self, names: &[&str]) -> Self {
         self.apps = names.iter().map(|name| (*name).to_owned()).collect();
+        self
+    }
+
+    /// Gives each cluster a second namespace, `{{name}}-spare`. The record shows what goes there as
+    /// if it were another cluster: `canary-spare`.
+    pub fn spare_namespace(mut self) -> Self {
+        self.spare_namespace = true;
         self
     }
 

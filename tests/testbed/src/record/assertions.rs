@@ -1,6 +1,7 @@
 //! The promises, as assertions on a record.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Record;
 
@@ -38,6 +39,18 @@ impl Record {
     #[track_caller]
     pub fn assert_sequence(&self, version: &str, clusters: &[&str]) {
         self.assert_order(version, &clusters.chunks(1).collect::<Vec<_>>());
+    }
+
+    /// No other cluster was given `version` until `canary` had been ready on it for `bake`.
+    #[track_caller]
+    pub fn assert_baked(&self, version: &str, canary: &str, bake: Duration) {
+        let given = self.ran().into_iter().filter(|ran| ran.version == version);
+        let (first, later): (Vec<_>, Vec<_>) = given.partition(|ran| ran.cluster == canary);
+        assert!(!later.is_empty(), "{version} has not gone past {canary}");
+        for then in later {
+            let baked = first.iter().map(|ran| self.time_on(ran, then.started_at)).max().unwrap_or_default();
+            assert!(baked >= bake, "{} was given {version} after {baked:.1?} of a bake of {bake:?}", then.cluster);
+        }
     }
 
     #[track_caller]

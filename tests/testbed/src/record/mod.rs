@@ -7,12 +7,13 @@ mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use crate::Kind;
-use crate::json_api::{APPLICATION, DEPLOYMENT, ROLLOUT, Seen, items, revision, text};
+use crate::json_api::{APPLICATION, DEPLOYMENT, ROLLOUT, Seen, condition, items, revision, text};
 use crate::manifests::version_of;
 
 /// One version of one object, as a watch reported it.
@@ -35,6 +36,11 @@ pub struct Ran {
     /// When every replica was of this version and available.
     pub ready: Option<u64>,
     pub ready_at: Option<Instant>,
+    /// A watch may report late, so a span that must not come out too short starts here instead.
+    pub ready_at_earliest: Option<Instant>,
+    /// When it first had no available replica, after it had been ready.
+    pub crashed: Option<u64>,
+    pub crashed_at: Option<Instant>,
 }
 
 /// Somebody wrote an Application's `operation`.
@@ -56,6 +62,10 @@ impl SyncRequest {
     pub fn pins(&self) -> Vec<&str> {
         let several = items(&self.operation, "/sync/revisions").iter();
         several.chain(self.operation.pointer("/sync/revision")).filter_map(Value::as_str).collect()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.operation["sync"]["dryRun"] == true
     }
 }
 
@@ -119,9 +129,26 @@ impl Record {
         self.running_since(cluster, version).is_some()
     }
 
-    /// Every sync request, oldest first.
+    /// The longest that a Deployment can have kept a version after it was ready on it, as of `then`.
+    pub fn time_on(&self, ran: &Ran, then: Instant) -> Duration {
+        let until = self.successor(ran).map_or(then, |next| next.started_at.min(then));
+        ran.ready_at_earliest.map_or(Duration::ZERO, |ready| until.saturating_duration_since(ready))
+    }
+
+    /// When a cluster's (first) Deployment was deleted, if it is gone now.
+    pub fn emptied(&self, cluster: &str) -> Option<u64> {
+        let mut latest = self.deployments.values().filter_map(|history| history.last());
+        let here = latest.find(|last| self.short(text(&last.object, "/metadata/namespace")) == cluster)?;
+        here.deleted.then_some(here.revision)
+    }
+
+    /// Every sync request, oldest first. A dry run is none, since it changes nothing.
     pub fn syncs(&self) -> Vec<&SyncRequest> {
-        self.syncs.iter().filter(|sync| sync.requested > self.since).collect()
+        self.operations().filter(|sync| !sync.is_dry_run()).collect()
+    }
+
+    pub fn dry_runs_of(&self, cluster: &str) -> Vec<&SyncRequest> {
+        self.operations().filter(|sync| sync.is_dry_run() && sync.cluster == cluster).collect()
     }
 
     pub fn syncs_of(&self, cluster: &str) -> Vec<&SyncRequest> {
@@ -133,9 +160,8 @@ impl Record {
     pub fn most_in_flight(&self, clusters: &[&str]) -> usize {
         let syncing = self.syncs().into_iter().map(|sync| (&sync.cluster, sync.requested, sync.ended));
         let rolling = self.ran().into_iter().map(|ran| {
-            let same = |next: &&Ran| (&next.cluster, &next.deployment) == (&ran.cluster, &ran.deployment);
-            let replaced = self.ran.iter().filter(same).find(|next| next.started > ran.started);
-            (&ran.cluster, ran.started, ran.ready.or(replaced.map(|next| next.started)))
+            let replaced = self.successor(ran).map(|next| next.started);
+            (&ran.cluster, ran.started, ran.ready.or(replaced))
         });
         let spans: Vec<_> =
             syncing.chain(rolling).filter(|(cluster, ..)| clusters.contains(&cluster.as_str())).collect();
@@ -175,6 +201,11 @@ impl Record {
         text(self.rollout(), "/status/message")
     }
 
+    /// The `reason` of the rollout's `waitingOn`; empty if it waits for nothing.
+    pub fn waits_for(&self) -> &str {
+        text(self.rollout(), "/status/waitingOn/reason")
+    }
+
     /// Whether `words` stand anywhere in the rollout's status.
     pub fn reports(&self, words: &str) -> bool {
         self.rollout()["status"].to_string().contains(words)
@@ -189,7 +220,7 @@ impl Record {
 
     /// One of the rollout's conditions; `null` if it is absent.
     pub fn condition(&self, kind: &str) -> &Value {
-        crate::json_api::condition(self.rollout(), kind)
+        condition(self.rollout(), kind)
     }
 
     /// Every version of the fleet's rollout, oldest first.
@@ -202,6 +233,12 @@ impl Record {
         self.recent(self.apps.get(name))
     }
 
+    /// Every version of a cluster's Applications, app by app.
+    pub fn app_history_of(&self, cluster: &str) -> Vec<&Change> {
+        let changes = self.apps.values().flat_map(|history| self.recent(Some(history)));
+        changes.filter(|change| self.cluster_of(&change.object) == cluster).collect()
+    }
+
     /// The newest revision recorded: whatever a test does next comes after it.
     pub fn now(&self) -> u64 {
         let histories = [&self.apps, &self.rollouts, &self.deployments].into_iter().flat_map(BTreeMap::values);
@@ -210,6 +247,17 @@ impl Record {
 
     pub(crate) fn forget_history(&mut self) {
         self.since = self.now();
+    }
+
+    /// Moves what the judge times into the past, so that its tests need not wait.
+    #[cfg(test)]
+    pub(crate) fn age(&mut self, by: Duration) {
+        self.apps.values_mut().flatten().for_each(|change| change.seen_at -= by);
+        self.syncs.iter_mut().for_each(|sync| sync.requested_at -= by);
+        for ran in &mut self.ran {
+            ran.started_at -= by;
+            ran.ready_at_earliest = ran.ready_at_earliest.map(|ready| ready - by);
+        }
     }
 
     /// Whether this version of an object, or a later one, has been recorded.
@@ -282,15 +330,32 @@ impl Record {
                 started_at: change.seen_at,
                 ready: None,
                 ready_at: None,
+                ready_at_earliest: None,
+                crashed: None,
+                crashed_at: None,
             });
         }
-        if let Some(ran) = self.ran.iter_mut().rfind(|ran| is_this(ran))
-            && ran.ready.is_none()
-            && is_rolled_out(deployment)
-        {
+        let Some(ran) = self.ran.iter_mut().rfind(|ran| is_this(ran)) else {
+            return;
+        };
+        if ran.ready.is_none() && is_rolled_out(deployment) {
             ran.ready = Some(change.revision);
             ran.ready_at = Some(change.seen_at);
+            ran.ready_at_earliest = last_progress(deployment).or(ran.ready_at);
+        } else if ran.ready.is_some() && ran.crashed.is_none() && deployment["status"]["availableReplicas"].is_null() {
+            ran.crashed = Some(change.revision);
+            ran.crashed_at = Some(change.seen_at);
         }
+    }
+
+    fn operations(&self) -> impl Iterator<Item = &SyncRequest> {
+        self.syncs.iter().filter(|sync| sync.requested > self.since)
+    }
+
+    /// The next version that the same Deployment was set to.
+    fn successor(&self, ran: &Ran) -> Option<&Ran> {
+        let same = |next: &&Ran| (&next.cluster, &next.deployment) == (&ran.cluster, &ran.deployment);
+        self.ran.iter().filter(same).find(|next| next.started > ran.started)
     }
 
     fn recent<'a>(&self, history: Option<&'a Vec<Change>>) -> Vec<&'a Change> {
@@ -316,6 +381,12 @@ fn key(kind: Kind, object: &Value) -> String {
 
 fn current(history: &[Change]) -> Option<&Value> {
     history.last().filter(|last| !last.deleted).map(|last| &*last.object)
+}
+
+/// By the Deployment controller's own stamp, which is rounded down to the second.
+fn last_progress(deployment: &Value) -> Option<Instant> {
+    let stamp: DateTime<Utc> = text(condition(deployment, "Progressing"), "/lastUpdateTime").parse().ok()?;
+    Instant::now().checked_sub((Utc::now() - stamp).to_std().ok()?)
 }
 
 fn is_rolled_out(deployment: &Value) -> bool {

@@ -16,9 +16,13 @@ impl fmt::Display for Record {
             if let Some((ready, at)) = ran.ready.zip(ran.ready_at) {
                 lines.push((ready, at, format!("{what} is ready on {}", ran.version)));
             }
+            if let Some((crashed, at)) = ran.crashed.zip(ran.crashed_at) {
+                lines.push((crashed, at, format!("{what} has no pod left that is ready")));
+            }
         }
-        for sync in self.syncs() {
-            let line = format!("{} is asked to sync to {:.7}", sync.app, sync.pins().join(" "));
+        for sync in self.operations() {
+            let what = if sync.is_dry_run() { "for a dry run at" } else { "to sync to" };
+            let line = format!("{} is asked {what} {:.7}", sync.app, sync.pins().join(" "));
             lines.push((sync.requested, sync.requested_at, line));
         }
         let mut summarise = |history: &[Change], summary: fn(&Value) -> String| {
