@@ -1,7 +1,7 @@
-//! Where a gate rests on another program's behaviour: TLS, proxies, and Argo CD's manual syncs.
+//! Where a gate rests on another program's behaviour: TLS and proxies.
 
-use testbed::json_api::{APP_PROJECT, items, text};
-use testbed::manifests::{merged, project, stage};
+use testbed::json_api::{items, text};
+use testbed::manifests::{merged, stage};
 use testbed::{Echelon, NAMESPACE, Record, User, free_port};
 
 use crate::prelude::*;
@@ -43,21 +43,5 @@ fn a_check_trusts_only_its_secrets_ca_and_ignores_the_proxy() {
             pairs.len() == 3 && pairs.all(|(check, words)| text(check, "/value").contains(words))
         };
         fleet.until("each check has its answer", answered).await
-    });
-}
-
-/// Argo CD takes the first pass of every sync for an automated one, and must then let ours through.
-#[test]
-fn a_project_window_that_allows_manual_syncs_holds_nothing() {
-    shared(async |test| {
-        let hub = &test.bed.hub.api;
-        hub.apply(&project("lenient")).await?;
-        let fleet = test.fleet(FleetSpec::small().template(json!({"project": "lenient"}))).await?;
-        let always = json!({"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"], "manualSync": true});
-        hub.patch(APP_PROJECT, NAMESPACE, "lenient", &json!({"spec": {"syncWindows": [always]}})).await?;
-
-        fleet.release("v2").await?;
-        fleet.until_released("v2").await?.assert_syncs_each(1);
-        Ok(())
     });
 }

@@ -20,6 +20,7 @@ mod manifests;
 mod members;
 mod metrics;
 mod plan;
+mod proof;
 mod releases;
 mod restore;
 mod rollback;
