@@ -27,15 +27,17 @@ use crate::{Bed, Echelon, Port, User};
 
 /// With its watch cache, the API server would go on serving what etcd has compacted away.
 const HUB_FLAGS: [&str; 1] = ["--watch-cache=false"];
-/// Of five releases, one fails at the canary and one in production.
-const RELEASES: [&str; 5] = ["", "", "", "-bad", "-fragile"];
+/// Of six releases, one fails at the canary, one crashes in its bake, and one fails in production.
+const RELEASES: [&str; 6] = ["", "", "", "-bad", "-crash", "-fragile"];
+/// For a fault that waits for a bake: those that get so far.
+const BAKED_RELEASES: [&str; 2] = ["", "-crash"];
 
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
     /// How many to inject. They are dealt from a shuffled deck, and the fleets must recover after each deck
-    #[arg(long, default_value_t = 216)]
+    #[arg(long, default_value_t = 210)]
     pub faults: usize,
     /// Each has a fleet of four clusters
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -52,6 +54,12 @@ pub struct Report {
     pub in_mid_run: usize,
     pub releases: usize,
     pub syncs: usize,
+    /// Faults that waited for a bake, and got one.
+    pub in_bake: usize,
+    /// Releases whose canary lost its pods after it was ready.
+    pub late_crashes: usize,
+    /// Syncs that went past a crashed canary, and were excused since Argo CD told of the crash too late.
+    pub excused: usize,
     /// What the proxy did or saw.
     pub tally: BTreeMap<&'static str, usize>,
 }
@@ -105,13 +113,18 @@ impl Storm {
         let number = self.random.usize(..self.teams.len());
         let (release, is_hasty) = (RELEASES[self.random.usize(..RELEASES.len())], self.random.u8(..8) == 0);
         let team = &mut self.teams[number];
-        if is_hasty || !team.is_in_mid_run() {
+        if !fault.waits_for_a_bake() && (is_hasty || !team.is_in_mid_run()) {
             team.release(release).await?;
         }
         for team in &mut self.teams {
             team.look_after().await?;
         }
-        sleep(Duration::from_millis(self.random.u64(500..3_000))).await;
+        if fault.waits_for_a_bake() {
+            let release = BAKED_RELEASES[self.random.usize(..BAKED_RELEASES.len())];
+            self.report.in_bake += usize::from(self.teams[number].release_into_bake(release).await?);
+        } else {
+            sleep(Duration::from_millis(self.random.u64(500..3_000))).await;
+        }
 
         let is_in_mid_run = self.teams.iter().any(Team::is_in_mid_run);
         eprintln!("{:4} {fault:?} at {}", self.report.faults + 1, self.teams[number].fleet.name);
@@ -157,9 +170,14 @@ impl Storm {
     fn judge(&mut self) -> Result<()> {
         let process = &self.echelon.process;
         ensure!(process.is_running() && !process.log().contains("panicked"), "echelon has crashed");
-        self.report.syncs = 0;
+        let report = &mut self.report;
+        (report.syncs, report.late_crashes, report.excused) = (0, 0, 0);
         for Team { fleet, story, .. } in &self.teams {
-            self.report.syncs += judge::judge(&fleet.seen(), story).with_context(|| fleet.name.clone())?;
+            let seen = fleet.seen();
+            let ruling = judge::judge(&seen, story).with_context(|| fleet.name.clone())?;
+            report.syncs += ruling.syncs;
+            report.excused += ruling.excused;
+            report.late_crashes += judge::proof::late_crashes(&seen);
         }
         Ok(())
     }
@@ -174,8 +192,9 @@ async fn reconnect(port: Option<Arc<Port>>) -> Result<()> {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, in_mid_run, releases, syncs, tally } = self;
+        let Self { faults, in_mid_run, releases, syncs, in_bake, late_crashes, excused, tally } = self;
         writeln!(f, "{faults} faults, {in_mid_run} of them in mid-run, {releases} releases, {syncs} syncs")?;
+        writeln!(f, "{in_bake} deletions in a bake, {late_crashes} late crashes, {excused} syncs excused from Proof")?;
         let tally: Vec<_> = tally.iter().map(|(what, count)| format!("{count} {what}")).collect();
         writeln!(f, "{}\nevery promise held", tally.join(", "))
     }

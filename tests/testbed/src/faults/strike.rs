@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::Storm;
 use super::proxy::Mishap;
+use super::team::CANARY;
 use crate::json_api::{APPLICATION_SET, CONTROLLER_REVISION, ROLLOUT, SECRET, items};
 use crate::manifests::cluster_secret;
 use crate::wait::{eventually, until};
@@ -40,9 +41,19 @@ pub enum Fault {
     DeleteSet,
     EditSpec,
     DeleteRollout,
+    DeleteRolloutInBake,
+    DeleteApp,
+    DeleteAppInBake,
     DamageRoster,
     DeleteRoster,
     SyncByHand,
+}
+
+impl Fault {
+    /// A bake is too short a part of a run for these to land in it by chance.
+    pub(super) fn waits_for_a_bake(self) -> bool {
+        matches!(self, Self::DeleteRolloutInBake | Self::DeleteAppInBake)
+    }
 }
 
 impl Storm {
@@ -125,6 +136,15 @@ impl Storm {
                 sleep(spell / 2).await;
                 team.fleet.create_rollout().await?;
             }
+            (Fault::DeleteRolloutInBake, _) => {
+                bed.hub.api.delete(ROLLOUT, NAMESPACE, &team.fleet.name).await?;
+                // The canary then reads as if the release had never changed it.
+                team.edit_notes().await?;
+                sleep(spell / 4).await;
+                team.fleet.create_rollout().await?;
+            }
+            (Fault::DeleteApp, _) => team.recreate_app(&any_cluster).await?,
+            (Fault::DeleteAppInBake, _) => team.recreate_app(CANARY).await?,
             (Fault::DamageRoster | Fault::DeleteRoster, _) => {
                 // A running echelon has the roster in memory, and would not notice.
                 echelon.kill();

@@ -2,18 +2,23 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::json_api::{APPLICATION, text};
-use crate::manifests::stage;
+use crate::kubelet::SHORT_LIFE;
+use crate::manifests::{crashes_late, stage};
 use crate::{Bed, Fate, Fleet, FleetSpec, NAMESPACE};
 
 pub const CANARY: &str = "canary";
 /// First in its stage. Some releases fail here alone.
 pub const FRAGILE: &str = "prod-1";
+/// The canary's. A release that crashes does so in the middle of it.
+pub const BAKE: Duration = SHORT_LIFE.saturating_mul(2);
 /// Each team takes the next: what a failure leads to, and how many production clusters go at once.
 const POLICIES: [(&str, usize); 3] = [("RollbackAll", 1), ("Halt", 2), ("RollbackFailed", 1)];
 
@@ -55,7 +60,7 @@ impl Team {
             "minHealthy": "1s",
             "progressDeadline": "60s",
             "requeue": {"selector": {"matchLabels": {"drained": "true"}}, "interval": "3s", "attempts": 1, "onExhausted": "Skip"},
-            "stages": [stage(CANARY, json!({})), stage("prod", json!({"maxUnavailable": max_unavailable}))],
+            "stages": [stage(CANARY, json!({"bake": format!("{}s", BAKE.as_secs())})), stage("prod", json!({"maxUnavailable": max_unavailable}))],
         }));
         let fleet = Fleet::new(bed, &format!("team{number}"), spec).await?;
         fleet.create_apps().await?;
@@ -68,10 +73,12 @@ impl Team {
     }
 
     pub fn is_in_mid_run(&self) -> bool {
-        matches!(self.fleet.seen().phase(), "Progressing" | "RollingBack")
+        let seen = self.fleet.seen();
+        matches!(seen.phase(), "Progressing" | "RollingBack")
+            || matches!(seen.waits_for(), "Bake" | "SignOfLife" | "Health")
     }
 
-    /// `suffix` is empty, `-bad` or `-fragile`.
+    /// `suffix` is empty, `-bad`, `-fragile` or `-crash`.
     pub async fn release(&mut self, suffix: &str) -> Result<()> {
         let version = format!("v{}{suffix}", self.story.versions.len() + 1);
         if suffix == "-fragile" {
@@ -79,6 +86,33 @@ impl Team {
         }
         let commit = self.fleet.commit_version(&version).await?;
         self.story.commit(commit, version);
+        self.poll(|_| true).await;
+        Ok(())
+    }
+
+    /// Releases, and waits until the canary bakes. False if other faults have kept it from doing so.
+    pub async fn release_into_bake(&mut self, suffix: &str) -> Result<bool> {
+        self.release(suffix).await?;
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_secs(15) {
+            if self.is_baking() {
+                return Ok(true);
+            }
+            self.look_after().await?;
+            sleep(Duration::from_millis(500)).await;
+        }
+        Ok(false)
+    }
+
+    fn is_baking(&self) -> bool {
+        let seen = self.fleet.seen();
+        seen.runs(CANARY, self.story.newest()) && seen.waits_for() == "Bake"
+    }
+
+    /// A commit that changes no app.
+    pub async fn edit_notes(&mut self) -> Result<()> {
+        let commit = self.fleet.git.commit("Edit the notes").await?;
+        self.story.version_of_commit.insert(commit, self.story.newest().to_owned());
         self.poll(|_| true).await;
         Ok(())
     }
@@ -91,7 +125,7 @@ impl Team {
         let rollout = self.fleet.seen().rollout().clone();
         let run = rollout["status"]["run"]["number"].as_u64().unwrap_or_default();
         let request = Some((text(&rollout, "/metadata/uid").to_owned(), run));
-        let is_fixed = self.story.versions.last().is_some_and(|version| works(version, FRAGILE));
+        let is_fixed = works(self.story.newest(), FRAGILE) && !crashes_late(self.story.newest());
         let asks_for_retry = text(&rollout, "/status/message").contains("echelon retry");
         if is_fixed && asks_for_retry && self.retried != request {
             self.fleet.annotate_rollout(json!({"echelon.dev/retry": run.to_string()})).await?;
@@ -118,6 +152,12 @@ impl Team {
     pub async fn add_cluster(&mut self) -> Result<()> {
         self.added += 1;
         self.fleet.add_cluster(&format!("prod-new{}", self.added), json!({})).await
+    }
+
+    pub async fn recreate_app(&self, cluster: &str) -> Result<()> {
+        // The set may not have caught up with an earlier fault.
+        self.fleet.until("the cluster has an app", |seen| !seen.app(cluster).is_null()).await?;
+        self.fleet.recreate_app(cluster).await
     }
 
     pub async fn drain(&mut self, cluster: String) -> Result<()> {
@@ -155,12 +195,16 @@ impl Team {
 
     /// Every cluster is ready on the newest version, and the rollout says so.
     pub fn has_arrived(&self) -> bool {
-        let (seen, newest) = (self.fleet.seen(), self.story.versions.last().map_or("", String::as_str));
+        let (seen, newest) = (self.fleet.seen(), self.story.newest());
         seen.phase() == "Healthy" && self.fleet.clusters().iter().all(|cluster| seen.runs(cluster, newest))
     }
 }
 
 impl Story {
+    pub fn newest(&self) -> &str {
+        self.versions.last().map_or("", String::as_str)
+    }
+
     pub fn commit(&mut self, commit: String, version: String) {
         self.version_of_commit.insert(commit, version.clone());
         self.versions.push(version);

@@ -1,9 +1,14 @@
 //! Holds what the clusters ran against the promises. It never reads a rollout's status.
 
+pub mod proof;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, ensure};
 
+use self::proof::Proof;
 use super::team::{CANARY, FRAGILE, Story, works};
 use crate::json_api::{items, text};
 use crate::{Ran, Record, SyncRequest};
@@ -26,8 +31,15 @@ struct Case<'a> {
     syncs: Vec<Sync<'a>>,
 }
 
-/// Returns how many syncs it has judged.
-pub fn judge(seen: &Record, story: &Story) -> Result<usize> {
+#[derive(Debug, PartialEq)]
+pub struct Ruling {
+    /// How many it has judged.
+    pub syncs: usize,
+    /// How many of them had only [`Proof::Excused`].
+    pub excused: usize,
+}
+
+pub fn judge(seen: &Record, story: &Story) -> Result<Ruling> {
     let mut case = Case { seen, story, ran: seen.ran(), syncs: Vec::new() };
     for request in seen.syncs().into_iter().filter(|sync| sync.operation["initiatedBy"]["username"] != "oncall") {
         let version = request.pins().first().and_then(|pin| story.version_of_commit.get(*pin));
@@ -39,13 +51,17 @@ pub fn judge(seen: &Record, story: &Story) -> Result<usize> {
         case.syncs.push(Sync { request, cluster, version, id, is_forward });
     }
     case.once()?;
+    let mut excused = 0;
     for sync in &case.syncs {
         case.order(sync)?;
         case.budget(sync)?;
         case.stops(sync)?;
         case.drained(sync)?;
+        if sync.is_forward && sync.cluster != CANARY {
+            excused += usize::from(proof::of(seen, sync.request, sync.version)? == Proof::Excused);
+        }
     }
-    Ok(case.syncs.len())
+    Ok(Ruling { syncs: case.syncs.len(), excused })
 }
 
 impl Case<'_> {
@@ -141,58 +157,5 @@ impl Case<'_> {
             ensure!(asked.insert((&request.app, lives, id)), "Once: {} was synced twice as {id:?}", request.app);
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::super::team::Drain;
-    use super::*;
-    use crate::json_api::{APPLICATION, DEPLOYMENT, Seen};
-    use crate::manifests::{deployment, merged};
-
-    /// `CLUSTER=VERSION/RUN` is a sync that has ended, and `CLUSTER!` makes its pods ready.
-    fn play(script: &str) -> Result<usize> {
-        let mut story = Story { max_unavailable: 1, ..Story::default() };
-        for version in ["v1", "v2", "v3-fragile"] {
-            story.commit(version.to_owned(), version.to_owned());
-        }
-        story.drains.push(Drain { cluster: "prod-9".to_owned(), after_versions: 1, ended: None });
-        let (mut record, mut revision) = (Record::new("f"), 0);
-        for word in script.split(' ') {
-            let (cluster, rest) = word.split_once(['=', '!']).unwrap();
-            let (version, run) = rest.split_once('/').unwrap_or((record.version(cluster), ""));
-            let app = json!({"spec": {"destination": {"namespace": cluster}}});
-            let info = ["uid", run, "1"].map(|value| json!({"value": value}));
-            let asked = merged(app.clone(), &json!({"operation": {"info": info, "sync": {"revision": version}}}));
-            let ready = json!({"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}});
-            let changes = match run {
-                "" => vec![(DEPLOYMENT, merged(deployment("web", version), &ready))],
-                _ => vec![(APPLICATION, asked), (DEPLOYMENT, deployment("web", version)), (APPLICATION, app)],
-            };
-            for (kind, object) in changes {
-                revision += 1;
-                let metadata = json!({"name": cluster, "namespace": cluster, "resourceVersion": revision.to_string()});
-                record.add(kind, Seen::Applied(merged(object, &json!({"metadata": metadata}))));
-            }
-        }
-        judge(&record, &story)
-    }
-
-    #[test]
-    fn each_broken_promise_is_named() {
-        assert_eq!(play("canary=v2/2 canary! prod-1=v2/2 prod-1! prod-2=v2/2").unwrap(), 3);
-        for (promise, script) in [
-            ("Order", "canary=v2/2 prod-1=v2/2"),
-            ("Budget", "canary=v2/2 canary! prod-1=v2/2 prod-2=v2/2"),
-            ("Drained", "canary=v2/2 canary! prod-9=v2/2"),
-            ("Once", "canary=v2/2 canary=v2/2"),
-            ("Stops", "canary=v3-fragile/2 canary! prod-1=v3-fragile/2 prod-2=v3-fragile/3"),
-        ] {
-            let ruling = play(script).unwrap_err().to_string();
-            assert!(ruling.starts_with(promise), "{script}: {ruling}");
-        }
     }
 }
