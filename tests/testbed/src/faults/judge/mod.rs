@@ -47,7 +47,7 @@ pub fn judge(seen: &Record, story: &Story) -> Result<Ruling> {
         let (cluster, version) = (request.cluster.as_str(), version.map_or("", String::as_str));
         let mut earlier = case.ran.iter().filter(|ran| ran.cluster == cluster && ran.started < request.requested);
         let is_forward = version != "v1" && earlier.all(|ran| case.age(&ran.version) < case.age(version));
-        let id = items(&request.operation, "/info").iter().map(|info| text(info, "/value")).collect();
+        let id = items(&request.operation, "/info").iter().take(3).map(|info| text(info, "/value")).collect();
         case.syncs.push(Sync { request, cluster, version, id, is_forward });
     }
     case.once()?;
