@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use serde_json::Value;
 use testbed::json_api::{APPLICATION_SET, ROLLOUT, items, parse_yaml, text};
 use testbed::manifests::{merged, rollout};
+use testbed::wait::eventually;
 use testbed::{Echelon, NAMESPACE, Output, Record, argocd, run};
 
 use crate::prelude::*;
@@ -265,12 +267,8 @@ fn the_other_tools_own_samples_are_imported() {
 #[test]
 fn an_imported_rolling_sync_keeps_its_order() {
     const STEPS: [&str; 3] = ["queue", "web", "api"];
-    // RollingSync may ask twice for one sync.
-    let order = |seen: &Record| {
-        let apps = seen.syncs().into_iter().filter_map(|sync| sync.app.rsplit('-').next());
-        let mut apps: Vec<_> = apps.map(str::to_owned).collect();
-        apps.dedup();
-        apps
+    let order = |seen: &Record| -> Vec<String> {
+        seen.syncs().into_iter().filter_map(|sync| sync.app.rsplit('-').next()).map(str::to_owned).collect()
     };
     exclusive(async |test| {
         test.echelon().await?;
@@ -294,9 +292,21 @@ fn an_imported_rolling_sync_keeps_its_order() {
         let steps = STEPS.map(|app| json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app]}]}));
         let set = edit_set(json!({"type": "RollingSync", "rollingSync": {"steps": steps}})).await?;
         let rolling = argocd::set_controller(&test.bed.hub, &["--enable-progressive-syncs"])?;
-        fleet.until("RollingSync has ended", |seen| all(seen, "Synced", &sha)).await?;
+        // It asks again and again for each sync, so the apps may look finished when it is not. A
+        // request that outlived it would name no revision, and take the next release out of turn.
+        eventually("RollingSync has ended", || async {
+            let set = fleet.hub().get(APPLICATION_SET, NAMESPACE, &fleet.name).await?;
+            let states = items(&set, "/status/applicationStatus").iter().map(|app| text(app, "/status"));
+            let states = Vec::from_iter(states);
+            ensure!(states == ["Healthy"; STEPS.len()], "its apps are {states:?}");
+            Ok(())
+        })
+        .await?;
         rolling.kill();
-        let original = order(&fleet.record().await?);
+        fleet.record().await?;
+        fleet.until("its last sync has ended", |seen| all(seen, "Synced", &sha)).await?;
+        let mut original = order(&fleet.record().await?);
+        original.dedup();
 
         let imported = echelon(test, &["import", "-"], &set.to_string()).await?.success()?;
         edit_set(Value::Null).await?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::argocd::{self, ArgoCd};
 use crate::kubelet::Kubelet;
 use crate::recorder::Recorder;
-use crate::{ApiServer, Hub, Process, Sandbox, Signal, run};
+use crate::{ApiServer, Hub, Process, Sandbox, Signal, Task, reminder, run};
 
 /// Argo CD reads and parses a cluster's whole OpenAPI document when it first meets it, and each
 /// test brings new clusters. Serving fewer groups makes that cheaper.
@@ -30,6 +30,7 @@ pub struct Bed {
     pub hub: Hub,
     pub(crate) kubelet: Kubelet,
     pub(crate) recorder: Recorder,
+    _reminder: Task,
 }
 
 impl Bed {
@@ -55,6 +56,7 @@ impl Bed {
             hub_garbage_collector: hub.server.controller_manager("hub-garbage-collector", "garbagecollector")?,
             kubelet: Kubelet::start(member.api.clone()),
             recorder: Recorder::start(&hub.api, &member.api),
+            _reminder: reminder::start(hub.api.clone()),
             member,
             hub,
         }))

@@ -28,6 +28,7 @@ mod process;
 mod prometheus;
 mod record;
 mod recorder;
+mod reminder;
 mod sandbox;
 pub mod wait;
 mod webhook;

@@ -9,7 +9,7 @@ use crate::json_api::{APPLICATION, APPLICATION_SET, ROLLOUT, SECRET, revision};
 use crate::manifests::{deployment, merged};
 use crate::{Fate, NAMESPACE};
 
-const REFRESH: &str = "argocd.argoproj.io/refresh";
+pub(crate) const REFRESH: &str = "argocd.argoproj.io/refresh";
 
 impl Fleet {
     /// Commits `version` for every app and tells them all, as a webhook would. Returns the SHA.

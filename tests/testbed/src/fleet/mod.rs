@@ -11,7 +11,8 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use self::spec::FLEET_LABEL;
+pub(crate) use self::actions::REFRESH;
+pub(crate) use self::spec::FLEET_LABEL;
 pub use self::spec::FleetSpec;
 use crate::json_api::{APPLICATION, APPLICATION_SET, DEPLOYMENT, POD, ROLLOUT, SECRET, text};
 use crate::manifests::{self, merged};

@@ -8,7 +8,7 @@ use crate::NAMESPACE;
 use crate::manifests::{merged, stage};
 
 /// The label, on cluster secrets and Applications, that names their fleet.
-pub(super) const FLEET_LABEL: &str = "fleet";
+pub(crate) const FLEET_LABEL: &str = "fleet";
 
 /// By default: the cluster `canary`, then `prod-1` to `prod-3` one at a time, each with the app
 /// `web`, whose manifests are the folder `web/` of the repository.
