@@ -1,20 +1,10 @@
 //! Releases that would prune everything that an app has.
 
 use testbed::manifests::deployment;
-use testbed::{Fleet, Record};
+use testbed::{Record, SyncRequest};
 
-use super::sparing;
+use super::{has_waited_for, sparing};
 use crate::prelude::*;
-
-/// Waits until the rollout refuses to empty `spared`, and says how to allow it.
-async fn until_refused(fleet: &Fleet, spared: &[&str]) -> Result<Record> {
-    let seen = sparing(fleet, spared, "it names allowEmpty", |seen| seen.message().contains("allowEmpty")).await?;
-    assert_eq!((seen.phase(), seen.waits_for()), ("Waiting", "Configuration"));
-    for cluster in spared {
-        assert_eq!(seen.emptied(cluster), None, "{cluster} has lost its Deployment");
-    }
-    Ok(seen)
-}
 
 #[test]
 fn a_release_that_empties_an_app_waits_until_that_is_allowed() {
@@ -23,7 +13,10 @@ fn a_release_that_empties_an_app_waits_until_that_is_allowed() {
         fleet.git.git(&["mv", "web/deployment.yaml", "web/deployment.yaml.old"]).await?;
         fleet.git.commit("Set the manifest aside").await?;
         fleet.refresh_all().await?;
-        until_refused(&fleet, &["canary", "prod-1"]).await?;
+        let names_the_cure = |seen: &Record| seen.message().contains("allowEmpty");
+        let seen = sparing(&fleet, &["canary", "prod-1"], "it names allowEmpty", names_the_cure).await?;
+        assert_eq!((seen.phase(), seen.waits_for()), ("Waiting", "Configuration"));
+        assert_eq!([seen.emptied("canary"), seen.emptied("prod-1")], [None, None]);
 
         fleet.edit_rollout(json!({"sync": {"allowEmpty": true}})).await?;
         fleet.until("production is empty", |seen| seen.emptied("prod-1").is_some()).await?;
@@ -52,12 +45,16 @@ fn an_app_is_not_emptied_at_a_pin_that_the_branch_has_left_behind() {
 
         // Production first hears of the branch when it has a manifest again, so no comparison shows the danger.
         fleet.git.write("prod/deployment.yaml", deployment("web", "v3"))?;
-        fleet.git.commit("Bring production's manifest back").await?;
+        let mended = fleet.git.commit("Bring production's manifest back").await?;
         fleet.refresh(&["prod-1"]).await?;
         fleet.set_fate("canary", "v2", Fate::Works).await?;
 
-        let seen = until_refused(&fleet, &["prod-1"]).await?;
+        // The run cannot finish, so it gives way to the commit that mends it.
+        fleet.until_runs("prod-1", "v3").await?;
+        let seen = fleet.until_phase("Healthy").await?;
+        assert_eq!(Vec::from_iter(seen.syncs_of("prod-1").into_iter().map(SyncRequest::pins)), [[&mended]]);
         assert!(seen.dry_runs_of("prod-1").iter().any(|dry_run| dry_run.pins() == [&pin]));
+        assert!(has_waited_for(&seen, "Configuration", 0));
         Ok(())
     });
 }

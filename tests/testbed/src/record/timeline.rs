@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Change, Record};
-use crate::json_api::text;
+use crate::json_api::{items, text};
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -47,13 +47,17 @@ impl fmt::Display for Record {
 }
 
 fn app_summary(app: &Value) -> String {
+    // A failed operation's own message often does not say why.
+    let failed =
+        items(app, "/status/operationState/syncResult/resources").iter().find(|it| it["status"] == "SyncFailed");
     format!(
-        "{} at {:.7}, {}, operation {:?} {:.120} {:.200}{}",
+        "{} at {:.7}, {}, operation {:?} {:.120}{} {:.200}{}",
         text(app, "/status/sync/status"),
         text(app, "/status/sync/revision"),
         text(app, "/status/health/status"),
         text(app, "/status/operationState/phase"),
         text(app, "/status/operationState/message"),
+        failed.map(|resource| format!(" ({:.300})", text(resource, "/message"))).unwrap_or_default(),
         text(app, "/status/conditions/0/message"),
         if app["metadata"]["annotations"]["argocd.argoproj.io/refresh"].is_null() { "" } else { "(refreshing)" },
     )
