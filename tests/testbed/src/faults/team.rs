@@ -17,8 +17,8 @@ use crate::{Bed, Fate, Fleet, FleetSpec, NAMESPACE};
 pub const CANARY: &str = "canary";
 /// First in its stage. Some releases fail here alone.
 pub const FRAGILE: &str = "prod-1";
-/// The canary's. A release that crashes does so in the middle of it.
-pub const BAKE: Duration = SHORT_LIFE.saturating_mul(2);
+/// The canary's. A release that crashes does so well within it, and one that skips it is early by a clear margin.
+pub const BAKE: Duration = SHORT_LIFE.saturating_mul(3);
 /// Each team takes the next: what a failure leads to, and how many production clusters go at once.
 const POLICIES: [(&str, usize); 3] = [("RollbackAll", 1), ("Halt", 2), ("RollbackFailed", 1)];
 

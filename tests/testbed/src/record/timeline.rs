@@ -22,7 +22,8 @@ impl fmt::Display for Record {
         }
         for sync in self.operations() {
             let what = if sync.is_dry_run() { "for a dry run at" } else { "to sync to" };
-            let line = format!("{} is asked {what} {:.7}", sync.app, sync.pins().join(" "));
+            let who = text(&sync.operation, "/initiatedBy/username");
+            let line = format!("{} is asked by {who} {what} {:.7}", sync.app, sync.pins().join(" "));
             lines.push((sync.requested, sync.requested_at, line));
         }
         let mut summarise = |history: &[Change], summary: fn(&Value) -> String| {

@@ -81,15 +81,26 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// What may cure a cluster needs no slot if its pods have crashed, or a person has given it a
+    /// version that fails there: it is unwell already.
+    fn needs_a_slot(&self, sync: &Sync<'_>) -> bool {
+        let now = sync.request.requested;
+        let running = self.ran.iter().rfind(|ran| ran.cluster == sync.cluster && ran.started < now);
+        let is_unwell = running.is_some_and(|ran| {
+            let is_by_hand = !self.syncs.iter().any(|sync| sync.cluster == ran.cluster && sync.version == ran.version);
+            ran.crashed.is_some_and(|crashed| crashed < now) || (is_by_hand && !works(&ran.version, &ran.cluster))
+        });
+        sync.is_forward && sync.cluster != CANARY && !is_unwell
+    }
+
     fn budget(&self, sync: &Sync<'_>) -> Result<()> {
         let now = sync.request.requested;
-        let is_peer = |other: &&Sync<'_>| {
-            other.is_forward && ![CANARY, sync.cluster].contains(&other.cluster) && other.id[0] == sync.id[0]
-        };
+        let is_peer =
+            |other: &&Sync<'_>| self.needs_a_slot(other) && other.cluster != sync.cluster && other.id[0] == sync.id[0];
         let peers = self.syncs.iter().filter(is_peer).filter(|other| self.is_in_flight(other, now));
         let flying: BTreeSet<_> = peers.map(|other| other.cluster).collect();
         ensure!(
-            !sync.is_forward || sync.cluster == CANARY || flying.len() < self.story.max_unavailable,
+            !self.needs_a_slot(sync) || flying.len() < self.story.max_unavailable,
             "Budget: {} got {} while {flying:?} were in flight",
             sync.cluster,
             sync.version

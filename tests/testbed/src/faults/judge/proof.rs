@@ -44,13 +44,13 @@ pub fn late_crashes(seen: &Record) -> usize {
     at_canary.filter(|ran| crashes_late(&ran.version) && ran.crashed.is_some()).count()
 }
 
+/// Whether Argo CD read the canary as unwell when its bake and its sign of life were over.
 fn was_reported_in_time(seen: &Record, ran: &Ran, request: &SyncRequest) -> bool {
     let answers = seen.dry_runs_of(CANARY).into_iter().filter_map(|dry_run| dry_run.ended);
     let answered = answers.filter(|ended| *ended < request.requested).max().unwrap_or_default();
-    seen.app_history_of(CANARY).into_iter().any(|change| {
-        let is_in_bake = ran.ready_at_earliest.is_some_and(|ready| change.seen_at < ready + BAKE);
-        ran.crashed.is_some_and(|crashed| crashed < change.revision)
-            && (is_in_bake || change.revision < answered)
-            && matches!(text(&change.object, "/status/health/status"), "Progressing" | "Degraded")
-    })
+    let in_time = seen.app_history_of(CANARY).into_iter().filter(|change| {
+        change.revision < answered || ran.ready_at_earliest.is_some_and(|ready| change.seen_at < ready + BAKE)
+    });
+    let mut readings = in_time.map(|change| text(&change.object, "/status/health/status"));
+    matches!(readings.rfind(|health| !health.is_empty()), Some("Progressing" | "Degraded"))
 }

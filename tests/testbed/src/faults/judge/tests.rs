@@ -7,13 +7,13 @@ use crate::manifests::{deployment, merged};
 
 /// Each word is a cluster, and what happens to it:
 ///
-/// - `=VERSION/RUN` is a sync that has ended, and `?VERSION/RUN` a dry run.
+/// - `=VERSION/RUN` is a sync that has ended, and `?VERSION/RUN` a dry run. `+VERSION/` is set by hand.
 /// - `!` makes its pods ready, `*` crashes them, and `~` is Argo CD's news of that.
 ///
 /// A bake's worth of time passes at the word `later`.
 fn play(script: &str) -> Result<Ruling> {
     let mut story = Story { max_unavailable: 1, ..Story::default() };
-    for version in ["v1", "v2", "v3-fragile"] {
+    for version in ["v1", "v2", "v2-bad", "v3-fragile"] {
         story.commit(version.to_owned(), version.to_owned());
     }
     story.drains.push(Drain { cluster: "prod-9".to_owned(), after_versions: 1, ended: None });
@@ -23,7 +23,7 @@ fn play(script: &str) -> Result<Ruling> {
             record.age(BAKE);
             continue;
         }
-        let (cluster, rest) = word.split_at(word.find(['=', '?', '!', '*', '~']).unwrap());
+        let (cluster, rest) = word.split_at(word.find(['=', '?', '+', '!', '*', '~']).unwrap());
         let (sign, rest) = rest.split_at(1);
         let (version, run) = rest.split_once('/').unwrap_or((record.version(cluster), ""));
         let app = json!({"spec": {"destination": {"namespace": cluster}}});
@@ -34,7 +34,7 @@ fn play(script: &str) -> Result<Ruling> {
         let changes = match sign {
             "=" => vec![(APPLICATION, asked), (DEPLOYMENT, deployment("web", version)), (APPLICATION, app)],
             "?" => vec![(APPLICATION, asked), (APPLICATION, app)],
-            "*" => vec![(DEPLOYMENT, deployment("web", version))],
+            "+" | "*" => vec![(DEPLOYMENT, deployment("web", version))],
             "~" => vec![(APPLICATION, merged(app, &json!({"status": {"health": {"status": "Progressing"}}})))],
             _ => vec![(DEPLOYMENT, merged(deployment("web", version), &ready))],
         };
@@ -61,6 +61,7 @@ fn each_broken_promise_is_named() {
         ("Proof", "canary=v2/2 later canary! prod-1=v2/2"),
         ("Proof", "canary=v2/2 canary! canary=v3-fragile/3 later prod-1=v2/2"),
         ("Proof", "canary=v2/2 canary! canary* canary~ later prod-1=v2/2"),
+        ("Proof", "canary=v2/2 canary~ canary! canary* later prod-1=v2/2"),
         ("Proof", "canary=v2/2 canary! canary* later canary~ canary?v2/2 prod-1=v2/2"),
     ] {
         let ruling = play(script).unwrap_err().to_string();
@@ -72,6 +73,16 @@ fn each_broken_promise_is_named() {
 fn a_crash_that_argo_cd_reports_after_the_bake_is_excused_and_counted() {
     let ruling = play("canary=v2/2 canary! canary* later canary~ prod-1=v2/2");
     assert_eq!(ruling.unwrap(), Ruling { syncs: 2, excused: 1 });
+}
+
+#[test]
+fn only_a_cluster_that_is_unwell_needs_no_slot() {
+    let first = "canary=v2/2 canary! later prod-2=v2/2 prod-2! prod-3=v2/2 prod-3!";
+    let second = "canary=v3-fragile/3 canary! later prod-2=v3-fragile/3 prod-3=v3-fragile/3";
+    for mishap in ["prod-2*", "prod-3*", "prod-3+v2-bad/"] {
+        assert_eq!(play(&format!("{first} {mishap} {second}")).unwrap().syncs, 6);
+    }
+    assert!(play(&format!("{first} {second}")).unwrap_err().to_string().starts_with("Budget"));
 }
 
 #[test]
