@@ -16,6 +16,7 @@ mod sim;
 mod store;
 mod task;
 mod telemetry;
+mod view;
 mod workloads;
 
 #[doc(hidden)]

@@ -19,9 +19,9 @@ impl From<Exit> for ExitCode {
 /// An error that has an exit code of its own.
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
-pub struct Ended(pub Exit, pub String);
+pub struct ExitError(pub Exit, pub String);
 
 pub fn code_of(error: &anyhow::Error) -> ExitCode {
-    let own = error.downcast_ref::<Ended>();
-    own.map_or(ExitCode::FAILURE, |Ended(exit, _)| (*exit).into())
+    let own = error.downcast_ref::<ExitError>();
+    own.map_or(ExitCode::FAILURE, |ExitError(exit, _)| (*exit).into())
 }

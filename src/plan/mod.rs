@@ -12,6 +12,7 @@ mod dry_runs;
 mod evidence;
 mod failure;
 mod fleet;
+mod forecast;
 mod health;
 mod itinerary;
 mod judge;
@@ -53,6 +54,7 @@ use crate::api::validate::{Policies, resolve};
 use crate::model::ledger::{self, Unreadable};
 use crate::model::{Plan, Roster, Snapshot, Time};
 
+pub use self::forecast::{Gates, next_run};
 pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::layout::Leg;
 use self::member::Member;

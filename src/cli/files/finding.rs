@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Document, FileError};
+use super::document::Document;
+use super::error::FileError;
 use crate::cli::output::{Line, Tone};
 
 /// Its fields are those of `validate -o json`.

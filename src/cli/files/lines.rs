@@ -1,7 +1,7 @@
 //! Where each field of an object stands in its file.
 
 /// A tree in the shape of the object. A field's line is that of its key.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Lines {
     pub line: usize,
     /// Sorted by key. A list's entries have empty keys.

@@ -1,12 +1,14 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::error::FileError;
+use super::read::{MAX_MANIFEST_BYTES, parse};
 use super::*;
 
 const CLEAN: &str = "kind: A\nspec:\n  list:\n    - name: é\n      count: 3\n";
 
 fn documents(bytes: impl Into<Vec<u8>>) -> Result<Vec<Document>, FileError> {
     let mut all = Vec::new();
-    parse("f", bytes.into(), &mut |document| all.push(document)).map(|()| all)
+    parse("f", &bytes.into(), &mut |document| all.push(document)).map(|()| all)
 }
 
 fn values(bytes: impl Into<Vec<u8>>) -> Vec<Value> {
@@ -29,7 +31,6 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         ("CR", CLEAN.replace('\n', "\r").into()),
         ("UTF-16 LE", utf16(&marked, u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&marked, u16::to_be_bytes)),
-        ("UTF-16 with no mark", utf16(CLEAN, u16::to_le_bytes)),
         ("empty documents", format!("---\n# a\n---\n{CLEAN}...\n---\n").into()),
         ("a mark after cat", format!("---\n{marked}").into()),
         ("comments", CLEAN.replace('\n', " # a\n# b\n").into()),
@@ -94,6 +95,8 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("a:\n  b: 1\n  {{- include \"x\" . }}\nc: 1\n".into(), "f:3: is an unrendered template"),
         ("a: 1\n<<<<<<< HEAD\nb: 1\n=======\n".into(), "f:2: has an unresolved merge conflict"),
         (b"a: 1\nb: caf\xe9\n".into(), "f:2: is not UTF-8"),
+        (utf16(CLEAN, u16::to_le_bytes), "f:1: is not UTF-8"),
+        (utf16("a: 1\n", u16::to_be_bytes), "f:1: is not UTF-8"),
         ("just words\n".into(), "f:1: is no Kubernetes object"),
         ("a: &a [*a]\n".into(), "f:1: has an alias inside"),
         (format!("a: {}", "[".repeat(100_000)).into(), "f:1: is nested deeper than the limit of 100"),
@@ -111,7 +114,7 @@ fn a_bad_file_gets_its_line_and_the_cause() {
 fn an_oversized_file_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(MAX_MANIFEST_BYTES + 1).unwrap();
-    assert_eq!(read(file.path()).unwrap_err().cause, "is larger than the limit of 32 MiB");
+    assert_eq!(Catalog::read(&[file.path()]).1[0].cause, "is larger than the limit of 32 MiB");
 }
 
 #[test]
@@ -129,4 +132,15 @@ fn no_damage_to_a_file_causes_a_panic() {
         readable += usize::from(documents(bytes).is_ok());
     }
     assert!((100..2900).contains(&readable), "{readable} files were readable");
+}
+
+#[test]
+fn a_catalog_keeps_only_what_a_command_may_need_and_finds_it_by_namespace() {
+    let set = |namespace| format!("---\nkind: ApplicationSet\nmetadata: {{name: web, namespace: {namespace}}}\n");
+    let rollout = "---\nkind: ProgressiveRollout\nmetadata: {namespace: b}\n";
+    let text = format!("a: 1\n---\nkind: ConfigMap\n{}{}{rollout}", set("a"), set("b"));
+    let (catalog, all) = (Catalog::from_text(&text), documents(text).unwrap());
+    assert_eq!(Vec::from_iter(catalog.documents()), all[2..]);
+    assert_eq!(catalog.find(&all[4], "ApplicationSet", "web").as_ref(), Some(&all[3]));
+    assert_eq!(catalog.find(&all[4], "RolloutPolicy", "web"), None);
 }

@@ -5,7 +5,8 @@ use std::io;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Page, escaped, size, takes_colour, takes_escapes, write};
+use super::page::Page;
+use super::terminal::{escaped, size, takes_colour, takes_escapes, write};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const CLEAR_BELOW: &str = "\x1b[J";

@@ -1,21 +1,23 @@
 //! Everything that a command prints goes through here, so that nothing from a cluster or a file can
 //! control the terminal. Commands build a [`Page`] in pure code; these functions only write it.
 
+mod line;
 mod live;
 mod page;
+pub mod styled;
 mod table;
-mod text;
+mod terminal;
 
-use std::fmt::Write as _;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+pub use self::line::{Line, Tone};
 pub use self::live::Live;
 pub use self::page::Page;
 pub use self::table::Table;
-pub use self::text::{Line, Tone, count, some_of, span, thousands};
+use self::terminal::{escaped, size, takes_colour, write};
 
 /// Wide enough that a log keeps a message on one line or two.
 const WIDTH_OF_A_PIPE: usize = 120;
@@ -53,12 +55,6 @@ pub fn page() -> Page {
     let asked = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
     let width = asked.or(size().map(|(width, _)| width));
     Page::new(width.unwrap_or(WIDTH_OF_A_PIPE).clamp(NARROWEST, 1000))
-}
-
-/// Columns and rows, if standard output is a terminal.
-pub fn size() -> Option<(usize, usize)> {
-    let (width, height) = terminal_size::terminal_size_of(io::stdout())?;
-    Some((width.0.into(), height.0.into()))
 }
 
 pub fn print(page: &Page) -> Result<()> {
@@ -103,35 +99,6 @@ pub fn verbatim(text: &str) -> Result<()> {
     write(&escaped(text)).map(drop)
 }
 
-fn escaped(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if crate::quote::is_control(c) && !matches!(c, '\n' | '\t') {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-/// False if the reader has gone, as `head` does. That is no error: it has read what it wanted.
-fn write(text: &str) -> Result<bool> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-        result => result.map(|()| true).context("cannot write the output"),
-    }
-}
-
-fn takes_escapes(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
-
-fn takes_colour(stream: &impl IsTerminal) -> bool {
-    takes_escapes(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
 /// Says what is about to happen and, on a terminal, asks. An error means: do nothing.
 pub fn confirm(intent: &Page, yes: bool) -> Result<()> {
     note(intent);
@@ -145,17 +112,4 @@ pub fn confirm(intent: &Page, yes: bool) -> Result<()> {
         bail!("not confirmed, so nothing was changed");
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_keeps_its_meaning_and_holds_no_control_character() {
-        let text = "a\u{1b}[2J\u{9b}31m\u{7f}\u{202e}é\n";
-        let printed = escaped(&serde_json::to_string(text).unwrap());
-        assert!(!printed.chars().any(crate::quote::is_control), "{printed:?}");
-        assert_eq!(serde_json::from_str::<String>(&printed).unwrap(), text);
-    }
 }

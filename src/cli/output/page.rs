@@ -1,6 +1,7 @@
 //! What a command will print, before anything is printed.
 
-use super::{Line, Table, Tone, count};
+use super::line::{Line, Tone};
+use crate::view::wording::count;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Page {
@@ -42,10 +43,6 @@ impl Page {
         for part in text.into().wrapped(room) {
             self.line(std::mem::take(&mut label).padded(indent).and(part));
         }
-    }
-
-    pub fn table(&mut self, table: Table) {
-        table.draw(self);
     }
 
     pub fn height(&self) -> usize {

@@ -1,8 +1,11 @@
 //! Aligned columns that fit the page: the last one wraps, and the widest of the others are cut.
+//!
+//! Cells are [`Line`]s, so a command in the last column stays whole and colours take up no width.
 
 use std::collections::BTreeMap;
 
-use super::{Line, Page, Tone};
+use super::line::{Line, Tone};
+use super::page::Page;
 
 const GUTTER: usize = 2;
 /// No column is squeezed below this.
@@ -15,6 +18,12 @@ pub struct Table {
     rows: Vec<Vec<Line>>,
     /// By the row that they come before.
     titles: BTreeMap<usize, Line>,
+}
+
+impl Page {
+    pub fn table(&mut self, table: Table) {
+        table.draw(self);
+    }
 }
 
 impl Table {
@@ -45,7 +54,7 @@ impl Table {
         self.titles.insert(self.rows.len(), title);
     }
 
-    pub(super) fn draw(mut self, page: &mut Page) {
+    fn draw(mut self, page: &mut Page) {
         let widths = self.widths(page.width().saturating_sub(self.indent));
         for (position, row) in self.rows.into_iter().enumerate() {
             if let Some(title) = self.titles.remove(&position) {

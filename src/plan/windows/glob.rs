@@ -1,4 +1,7 @@
 //! The patterns of sync windows: `*`, `?`, `[a-c]`, `[!abc]`, `{a,b}` and `\`.
+//!
+//! They must match as Argo CD's do, which patterns for file paths do not: here `*` crosses `/`, `**/`
+//! is nothing special, `[^a]` is no negation, and `?` is one character instead of one byte.
 
 use std::str::Chars;
 

@@ -12,7 +12,7 @@ use super::git::Manifest;
 use super::{Action, Change, Fact, Flaw, Fleet, Timing, World};
 use crate::api::request::{Approval, Verb};
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
-use crate::api::status::{Phase, RolloutStatus, WaitReason};
+use crate::api::status::{Phase, RolloutStatus, StageState, WaitReason};
 use crate::api::strategy::Strategy;
 use crate::model::{EventKind, Time, WorkloadVerb};
 
@@ -70,17 +70,17 @@ pub enum Kind {
 
 impl Rehearsal<'_> {
     pub fn play(&self, fleet: Fleet) -> Outcome {
-        let mut audience = Audience::new(self.world(fleet));
-        audience.play();
-        audience.moments.clear();
+        let mut recorder = Recorder::new(self.world(fleet), self.strategy);
+        recorder.play();
+        recorder.moments.clear();
         let mut change = Change { branch: None, flaw: Some(Flaw::Degraded), ..Change::to("v2") };
         if let Release::FailingIn(clusters) = self.release {
             change.flawed_in = Some(clusters.to_vec());
         }
-        audience.world.began = audience.world.now();
-        audience.world.act(Action::Commit(change));
-        audience.play();
-        audience.outcome()
+        recorder.world.began = recorder.world.now();
+        recorder.world.act(Action::Commit(change));
+        recorder.play();
+        recorder.outcome()
     }
 
     fn world(&self, mut fleet: Fleet) -> World {
@@ -115,9 +115,10 @@ impl Rehearsal<'_> {
     }
 }
 
-/// The world, with someone at hand who approves at once and takes notes.
-struct Audience {
+/// Runs the world, gives each approval at once, and writes down what happens.
+struct Recorder<'a> {
     world: World,
+    strategy: &'a Strategy,
     moments: Vec<Moment>,
     reached: BTreeSet<usize>,
     /// The last wait that was noted, and the last request that was made.
@@ -125,9 +126,9 @@ struct Audience {
     request: String,
 }
 
-impl Audience {
-    fn new(world: World) -> Self {
-        Self { world, moments: Vec::new(), reached: BTreeSet::new(), wait: None, request: String::new() }
+impl<'a> Recorder<'a> {
+    fn new(world: World, strategy: &'a Strategy) -> Self {
+        Self { world, strategy, moments: Vec::new(), reached: BTreeSet::new(), wait: None, request: String::new() }
     }
 
     fn status(&self) -> &RolloutStatus {
@@ -183,12 +184,31 @@ impl Audience {
             self.push(at, Kind::Wait(*reason), status.message.clone());
         }
         self.wait = wait;
-        if let Some(value) = approval(status).filter(|_| matches!(reason, Some(Approval | StepApproval))) {
+        if let Some(value) = self.approval(status) {
             let request = format!("{value} at {at}");
             if std::mem::replace(&mut self.request, request) != self.request {
                 self.world.act(Action::Request(0, Verb::Approve, value));
             }
         }
+    }
+
+    /// The value of the annotation that would end the wait, if the wait is for an approval.
+    fn approval(&self, status: &RolloutStatus) -> Option<String> {
+        let (stage, step) = match status.waiting_on.as_ref()?.reason {
+            // It is the stage under way, or else one that has passed and has a cluster to catch up.
+            WaitReason::Approval => {
+                let is_manual = |name| self.strategy.stages.iter().any(|it| it.name == name && it.needs_approval);
+                let opened = status.stages.iter().filter(|stage| stage.state != StageState::Pending);
+                (opened.rev().find(|stage| stage.approved_at.is_none() && is_manual(stage.name.as_str()))?, None)
+            }
+            WaitReason::StepApproval => {
+                let waiting = status.workloads.iter().find(|workload| workload.needs_approval)?;
+                (status.stages.iter().find(|stage| stage.in_flight > 0)?, Some(waiting.step))
+            }
+            _ => return None,
+        };
+        let approval = Approval { stage: stage.name.clone(), step, cluster: None };
+        Some(format!("{}/{approval}", status.run.as_ref()?.number))
     }
 
     /// Clusters to which the same thing happens at the same time share a moment.
@@ -222,16 +242,4 @@ impl Audience {
             moments: self.moments,
         }
     }
-}
-
-/// The value of the annotation that would end the wait for an approval.
-pub fn approval(status: &RolloutStatus) -> Option<String> {
-    let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
-    let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
-    // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
-    let named = status.message.split_once(" --stage ").map(|(_, word)| word);
-    let open = status.stages.iter().find(|stage| named == Some(&crate::plan::shell_word(&stage.name)));
-    let step = waiting.filter(|_| open.is_none()).map(|workload| workload.step);
-    let approval = Approval { stage: open.or(busy)?.name.clone(), step, cluster: None };
-    Some(format!("{}/{approval}", status.run.as_ref()?.number))
 }

@@ -14,7 +14,6 @@ use serde_json::json;
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
 use super::judge::{Judge, Ruling, Tally, Violation, ensure};
-use super::rehearsal::approval;
 use super::workload::Workload;
 use super::{Action, Change, Reach, World};
 use crate::api::request::Verb;
@@ -293,4 +292,16 @@ impl Trial {
             false => Ok(()),
         }
     }
+}
+
+/// The approval that a person gives who copies the command from the status.
+fn approval(status: &crate::api::status::RolloutStatus) -> Option<String> {
+    let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
+    let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
+    // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
+    let named = status.message.split_once(" --stage ").map(|(_, word)| word);
+    let open = status.stages.iter().find(|stage| named == Some(&crate::plan::shell_word(&stage.name)));
+    let step = waiting.filter(|_| open.is_none()).map(|workload| workload.step);
+    let approval = crate::api::request::Approval { stage: open.or(busy)?.name.clone(), step, cluster: None };
+    Some(format!("{}/{approval}", status.run.as_ref()?.number))
 }

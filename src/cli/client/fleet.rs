@@ -1,0 +1,92 @@
+//! Reads what lies beside a rollout: its roster, its Applications and their clusters. A user may be
+//! allowed to read none of them, so callers carry on without wherever they can.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::connect::Session;
+use crate::api::status::Run;
+use crate::hub::{HubError, Kind};
+use crate::model::{App, Clusters, Roster};
+use crate::store::RosterError;
+use crate::view::{Rollout, RunApps};
+use crate::{argocd, store};
+
+const USUAL_ARGOCD_NAMESPACE: &str = "argocd";
+
+/// Where each app stands in the latest run.
+pub async fn run_apps(session: &Session, rollout: &Rollout) -> Result<RunApps> {
+    RosterCache::default().run_apps(session, rollout).await
+}
+
+/// For a command that looks many times. A roster never changes under its name, so the last one is kept.
+#[derive(Default)]
+pub struct RosterCache {
+    names: Vec<String>,
+    roster: Arc<Roster>,
+}
+
+impl RosterCache {
+    pub async fn run_apps(&mut self, session: &Session, rollout: &Rollout) -> Result<RunApps> {
+        let Some(run) = &rollout.status.run else {
+            return Ok(RunApps::default());
+        };
+        if run.roster != self.names {
+            self.roster = Arc::new(roster(session, rollout, run).await?);
+            self.names.clone_from(&run.roster);
+        }
+        RunApps::new(self.roster.clone(), &rollout.status)
+    }
+}
+
+async fn roster(session: &Session, rollout: &Rollout, run: &Run) -> Result<Roster> {
+    let hub = session.hub();
+    let roster = store::load_roster(&hub, &rollout.namespace, &run.roster, &[]).await;
+    roster.map_err(|error| match error {
+        RosterError::Unavailable(error) => with_cure(error),
+        other => other.into(),
+    })
+}
+
+/// The Applications that the rollout asks for, in order of name.
+pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
+    let claim = rollout.claim()?;
+    let mut apps = Vec::new();
+    let keep = |json: &str| {
+        let app = argocd::app(json, argocd::Kin::default());
+        if app.is_claimed_by(&claim) && !app.deleting {
+            apps.push(app);
+        }
+    };
+    let hub = session.hub();
+    let listed = hub.list(Kind::APPLICATION, &rollout.namespace, keep).await;
+    listed.map_err(with_cure)?;
+    apps.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(apps)
+}
+
+/// Argo CD's clusters, from the rollout's namespace or else from the usual one.
+pub async fn clusters(session: &Session, rollout: &Rollout) -> Result<Clusters> {
+    let (hub, mut clusters) = (session.hub(), Vec::new());
+    for namespace in [rollout.namespace.as_str(), USUAL_ARGOCD_NAMESPACE] {
+        if clusters.is_empty() {
+            let keep = |json: &str| clusters.push(argocd::cluster(json).into());
+            let listed = hub.list(Kind::CLUSTER_SECRET, namespace, keep).await;
+            listed.map_err(with_cure)?;
+        }
+    }
+    Ok(Clusters::new(clusters))
+}
+
+/// A lack of permission, which trying again will not mend.
+#[derive(Debug, thiserror::Error)]
+#[error("you may not {} {} in namespace {}; ask for a Role that allows it", .0.verb, .0.kind, .0.namespace)]
+pub struct Forbidden(HubError);
+
+fn with_cure(error: HubError) -> anyhow::Error {
+    match error.is_forbidden() {
+        true => anyhow!(Forbidden(error)),
+        false => anyhow!(error),
+    }
+}

@@ -1,0 +1,88 @@
+//! Gets, lists and annotates rollouts.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use kube::Api;
+use kube::api::{ListParams, Patch, PatchParams};
+use serde_json::json;
+
+use super::connect::Session;
+use crate::view::{RawRollout, Rollout};
+
+pub(super) fn api(session: &Session, namespace: Option<&str>) -> Api<RawRollout> {
+    match namespace {
+        Some(namespace) => Api::namespaced(session.client.clone(), namespace),
+        None => Api::all(session.client.clone()),
+    }
+}
+
+pub async fn get(session: &Session, name: &str) -> Result<Rollout> {
+    let api = api(session, Some(&session.namespace));
+    let found = async {
+        match api.get(name).await {
+            // The answer names a missing object, and does not name a missing kind.
+            Err(kube::Error::Api(status)) if status.code == 404 && status.details.is_some() => Ok(None),
+            other => other.map(Some),
+        }
+    };
+    match session.call(&format!("read rollout {name}"), found).await? {
+        Some(raw) => Ok(raw.into()),
+        None => bail!(
+            "no rollout {name} in namespace {}: `echelon status -A` lists them, and -n picks the namespace",
+            session.namespace
+        ),
+    }
+}
+
+/// Which rollouts a command is about, when it is about many.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Selection {
+    /// In every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    pub all_namespaces: bool,
+    /// Only the rollouts with these labels, such as team=web
+    #[arg(short = 'l', long, value_name = "LABELS", conflicts_with = "name")]
+    pub selector: Option<String>,
+}
+
+impl Selection {
+    /// Completes "no rollouts …".
+    pub fn describe(&self, session: &Session) -> String {
+        let labels = self.selector.iter().map(|it| format!("with {it} "));
+        let labels: String = labels.collect();
+        match self.all_namespaces {
+            true => format!("{labels}in any namespace"),
+            false => format!("{labels}in namespace {}", session.namespace),
+        }
+    }
+
+    pub async fn list(&self, session: &Session) -> Result<Vec<Rollout>> {
+        let api = api(session, (!self.all_namespaces).then_some(&session.namespace));
+        let mut query = ListParams::default().limit(200);
+        query.label_selector.clone_from(&self.selector);
+        let mut rollouts = Vec::new();
+        loop {
+            let page = session.call("list rollouts", api.list(&query)).await?;
+            rollouts.extend(page.items.into_iter().map(Rollout::from));
+            query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if query.continue_token.is_none() {
+                return Ok(rollouts);
+            }
+        }
+    }
+}
+
+/// Sets annotations, or removes those that are `None`. The UID keeps them off a new rollout of the same name.
+pub async fn annotate(
+    session: &Session,
+    rollout: &Rollout,
+    annotations: &BTreeMap<String, Option<String>>,
+) -> Result<()> {
+    let patch = json!({"metadata": {"uid": rollout.uid, "annotations": annotations}});
+    let (patch, params) = (Patch::Merge(patch), PatchParams::default());
+    let api = api(session, Some(&rollout.namespace));
+    let call = api.patch_metadata(&rollout.name, &params, &patch);
+    let doing = format!("annotate rollout {}", rollout.name);
+    session.call(&doing, call).await.map(drop)
+}

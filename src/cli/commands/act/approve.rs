@@ -1,0 +1,217 @@
+//! `echelon approve`
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::request::{self, Request, RequestFlags};
+use crate::api::request::{Approval, Verb};
+use crate::api::status::{StageStatus, WORKLOADS_LISTED, WaitReason, WorkloadStatus};
+use crate::api::validate::{Policies, resolve};
+use crate::cli::args::{RolloutName, examples};
+use crate::cli::client::{Connection, Session, fleet, rollouts};
+use crate::cli::output::{self, Line, Page, Table, styled};
+use crate::model::is_skipped;
+use crate::view::Rollout;
+use crate::view::wording::{self, count, some_of, thousands};
+
+/// Let the run into the stage that waits, or its in-cluster rollouts past their step
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("See what waits, and approve it", "approve web"),
+    ("Approve this stage and no other, from a script", "approve web --stage prod --yes"),
+    ("Approve the waiting step in one cluster", "approve web --cluster eu-1"),
+]))]
+pub struct Args {
+    #[command(flatten)]
+    rollout: RolloutName,
+    /// The stage [default: the one that waits]
+    #[arg(long, value_name = "NAME")]
+    stage: Option<String>,
+    /// Only the in-cluster step that waits in this cluster
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    flags: RequestFlags,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let approval = choose(&rollout, args.stage.as_deref(), args.cluster.as_deref())?;
+    let mut intent = output::page();
+    if approval.step.is_some() {
+        draw_steps(&rollout, &approval, &mut intent)?;
+    } else {
+        let scope = scope(&session, &rollout, &approval.stage).await.ok();
+        draw_stage(&rollout, &approval.stage, scope.as_ref(), &mut intent)?;
+    }
+    let request = Request::new(Verb::Approve, &rollout, Some(approval.to_string()));
+    request::make(&session, &rollout, request, intent, &args.flags).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn waiting_steps<'a>(rollout: &'a Rollout, cluster: Option<&'a str>) -> impl Iterator<Item = &'a WorkloadStatus> {
+    let waiting = rollout.status.workloads.iter().filter(|it| it.needs_approval);
+    waiting.filter(move |it| cluster.is_none_or(|cluster| cluster == it.cluster))
+}
+
+/// A stage that is named is approved even before it waits. Otherwise only what waits now is.
+fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Result<Approval> {
+    let (name, status) = (&rollout.name, &rollout.status);
+    // A cluster that catches up may wait at a step after its run has succeeded.
+    if waiting_steps(rollout, None).next().is_none() {
+        rollout.run_under_way()?;
+    }
+    stage.map(|stage| rollout.require_stage(stage)).transpose()?;
+    let current = rollout.current_stage().or(status.stages.last());
+    let current = current.map(|stage| stage.name.as_str());
+    let means_a_step = stage.is_none() || stage == current || cluster.is_some();
+    let step = waiting_steps(rollout, cluster).map(|it| it.step).max();
+    // A full list may have left the cluster out. The controller knows, and refuses if it does not wait.
+    let is_cut = waiting_steps(rollout, None).count() >= WORKLOADS_LISTED;
+    let step = step.or_else(|| waiting_steps(rollout, None).map(|it| it.step).max().filter(|_| is_cut));
+    let step = step.filter(|_| means_a_step);
+    if let (Some(cluster), None) = (cluster, step) {
+        let waiting = waiting_steps(rollout, None).map(|it| it.cluster.as_str());
+        let waiting = Vec::from_iter(waiting.collect::<BTreeSet<_>>());
+        ensure!(!waiting.is_empty(), "no in-cluster step of {name} waits for approval");
+        bail!("no step waits for approval in {cluster:?}, only in {}", some_of(&waiting, 10));
+    }
+    let reason = rollout.wait_reason();
+    let waits = step.is_some() || reason == Some(WaitReason::Approval);
+    let stage = stage
+        .or(current.filter(|_| waits))
+        .with_context(|| format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"))?;
+    Ok(Approval { stage: stage.to_owned(), step, cluster: cluster.map(str::to_owned) })
+}
+
+/// What a stage may do once it is approved.
+struct StageScope {
+    /// The clusters that it selects and the run has yet to reach.
+    clusters: Vec<String>,
+    /// How many of them it takes, and how many at a time. A split stage has these for each part.
+    pace: Option<(usize, usize)>,
+}
+
+async fn scope(session: &Session, rollout: &Rollout, stage: &str) -> Result<StageScope> {
+    let (run_apps, apps, clusters) = tokio::try_join!(
+        fleet::run_apps(session, rollout),
+        fleet::apps(session, rollout),
+        fleet::clusters(session, rollout),
+    )?;
+    let policy = run_apps.policy();
+    let policies = policy.map(|of_run| Policies { of_run, current: of_run });
+    let strategy = resolve(&rollout.decoded_spec()?, policies).ok();
+    let mut stages = strategy.into_iter().flat_map(|strategy| strategy.stages);
+    let stage = stages.find(|it| it.name == stage).context("the spec has changed")?;
+
+    let (mut selected, mut pending) = (BTreeSet::new(), BTreeSet::new());
+    for app in apps.iter().filter(|app| stage.applications.matches(&app.labels)) {
+        let Some((_, cluster)) = clusters.find(&app.destination) else {
+            continue;
+        };
+        if stage.clusters.matches(&cluster.labels) && !is_skipped(&app.labels) && !is_skipped(&cluster.labels) {
+            selected.insert(&cluster.name);
+            pending.extend(run_apps.is_pending(&app.name).then_some(&cluster.name));
+        }
+    }
+    ensure!(!pending.is_empty(), "Argo CD's clusters are somewhere else");
+    let quota = stage.max_clusters.of(selected.len());
+    let pace = (quota.min(pending.len()), stage.max_unavailable.of(quota));
+    Ok(StageScope { clusters: pending.into_iter().cloned().collect(), pace: stage.split_by.is_none().then_some(pace) })
+}
+
+fn draw_stage(rollout: &Rollout, stage: &str, scope: Option<&StageScope>, page: &mut Page) -> Result<()> {
+    let (run, stages) = (rollout.latest_run()?, &rollout.status.stages);
+    page.text(format!("This lets run {} of {} into stage {stage}.", run.number, rollout.name));
+    for pin in &run.pins {
+        page.hanging("  Release  ", styled::pin(pin));
+    }
+    let earlier: Vec<_> = stages.iter().take_while(|it| it.name != stage).collect();
+    for before in earlier.iter().skip(earlier.len().saturating_sub(5)) {
+        page.hanging("  So far   ", progress_of(before));
+    }
+    let parts = stages.iter().filter(|it| it.name == stage);
+    let text = match scope {
+        Some(StageScope { clusters, pace }) => {
+            let (taken, at_once) = pace.unzip();
+            let mut text = format!("up to {}", count(taken.unwrap_or(clusters.len()), "cluster"));
+            text.extend(at_once.map(|it| format!(", {} at a time", thousands(it))));
+            format!("{text}, of: {}", some_of(clusters, 20))
+        }
+        None => format!("up to {}", count(parts.map(|it| it.matched as usize).sum(), "cluster")),
+    };
+    page.hanging("  Reaches  ", text);
+    Ok(())
+}
+
+fn progress_of(stage: &StageStatus) -> String {
+    let mut text = format!("{}: {:?}", stage.title(), stage.state);
+    text.extend((stage.done > 0).then(|| format!(" on {}", count(stage.done as usize, "cluster"))));
+    text.extend((stage.failed > 0).then(|| format!(", {} failed", stage.failed)));
+    for check in &stage.checks {
+        text += &format!(", check {}: {:?}", check.name, check.verdict);
+    }
+    text
+}
+
+fn draw_steps(rollout: &Rollout, approval: &Approval, page: &mut Page) -> Result<()> {
+    let (run, name) = (wording::run(rollout.latest_run()?), &rollout.name);
+    page.text(format!("This lets {run} of {name} past these in-cluster steps:"));
+    let mut table = Table::new(&[]).indented(2);
+    for it in waiting_steps(rollout, approval.cluster.as_deref()) {
+        let step = format!("step {} of {}", it.step, it.steps);
+        table.row([&it.cluster, &it.object, &step].map(Line::from));
+    }
+    page.table(table);
+    if let (None, Some(step)) = (&approval.cluster, approval.step) {
+        let stage = &approval.stage;
+        page.text(format!("It also covers any other in stage {stage} that waits at step {step} or before."));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::view::fixtures::{self, at, rollout};
+
+    #[test]
+    fn only_what_waits_or_is_named_is_approved() {
+        let waiting = |reason: &str, steps: &[(&str, u16)]| {
+            let step = |(cluster, step): &(&str, u16)| json!({"cluster": cluster, "object": "", "state": "Waiting", "step": step, "needsApproval": true});
+            rollout(json!({
+                "run": fixtures::run(7, &[]),
+                "waitingOn": {"reason": reason, "since": at(0)},
+                "stages": [{"name": "canary", "state": "Passed"}, {"name": "eu"}, {"name": "us"}],
+                "workloads": Vec::from_iter(steps.iter().map(step)),
+            }))
+        };
+        let (gate, baking) = (waiting("Approval", &[]), waiting("Bake", &[]));
+        let steps = waiting("StepApproval", &[("a", 1), ("b", 2)]);
+        let wide = waiting("StepApproval", &[("a", 1); WORKLOADS_LISTED]);
+        let cases = [
+            ("a cluster that a full list leaves out", &wide, None, Some("c"), Ok("eu/step/1/c")),
+            ("the stage that waits", &gate, None, None, Ok("eu")),
+            ("a later stage, by name", &gate, Some("us"), None, Ok("us")),
+            ("never a stage that does not wait", &baking, None, None, Err("nothing in web waits")),
+            ("a misspelt stage", &gate, Some("ue"), None, Err(r#"no stage "ue""#)),
+            ("every step that waits", &steps, None, None, Ok("eu/step/2")),
+            ("one cluster's own step", &steps, None, Some("a"), Ok("eu/step/1/a")),
+            ("a later stage is no step", &steps, Some("us"), None, Ok("us")),
+            ("a cluster that does not wait", &steps, None, Some("c"), Err("only in a, b")),
+            ("a cluster never opens a stage", &gate, None, Some("a"), Err("no in-cluster step")),
+        ];
+        for (rule, rollout, stage, cluster, want) in cases {
+            match (choose(rollout, stage, cluster), want) {
+                (Ok(got), Ok(want)) => assert_eq!(got.to_string(), want, "{rule}"),
+                (Err(got), Err(want)) => assert!(got.to_string().contains(want), "{rule}: {got}"),
+                (got, _) => panic!("{rule}: {got:?}"),
+            }
+        }
+    }
+}

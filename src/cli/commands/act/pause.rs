@@ -1,0 +1,142 @@
+//! `echelon pause` and `echelon resume`, for one rollout or many.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use clap::ArgGroup;
+use futures::StreamExt;
+
+use super::clusters;
+use super::request::{self, Request, RequestFlags};
+use crate::api::request::Verb;
+use crate::cli::args::completion;
+use crate::cli::client::{Connection, Selection, Session, object_name, rollouts};
+use crate::cli::output::{self, Line, Tone};
+use crate::view::Rollout;
+use crate::view::wording::{count, some_of};
+
+/// Each request holds a watch open until it is answered.
+const AT_ONCE: usize = 64;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["name", "all", "selector"]).required(true).multiple(true))]
+pub struct Args {
+    /// The rollout
+    #[arg(value_parser = object_name, add = completion::rollout_names())]
+    name: Option<String>,
+    /// Every rollout of the namespace
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    flags: RequestFlags,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switch {
+    Pause,
+    Resume,
+}
+
+impl Switch {
+    fn request(self, rollout: &Rollout) -> Request {
+        match self {
+            Self::Pause => Request::new(Verb::Pause, rollout, None),
+            Self::Resume => Request::Resume,
+        }
+    }
+
+    fn intent(self, whom: &str) -> String {
+        match self {
+            Self::Pause => format!(
+                "This pauses {whom}. Syncs in flight finish; no other sync or in-cluster step starts until `echelon resume`."
+            ),
+            Self::Resume => format!("This resumes {whom}."),
+        }
+    }
+
+    /// A second pause would only replace the record of who made the first, and why.
+    fn changes(self, rollout: &Rollout) -> bool {
+        rollout.is_paused_by_request() == (self == Self::Resume)
+    }
+}
+
+pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollouts = match &args.name {
+        Some(name) => vec![rollouts::get(&session, name).await?],
+        None => args.selection.list(&session).await?,
+    };
+    ensure!(!rollouts.is_empty(), "no rollouts {}", args.selection.describe(&session));
+    let name = |rollout: &Rollout| match args.selection.all_namespaces {
+        true => format!("{}/{}", rollout.namespace, rollout.name),
+        false => rollout.name.clone(),
+    };
+    let (due, others): (Vec<_>, Vec<_>) = rollouts.iter().partition(|it| switch.changes(it));
+    let unchanged = others.iter().filter(|it| switch == Switch::Pause || !it.is_paused());
+    let unchanged: Vec<_> = unchanged.map(|it| name(it)).collect();
+    if !unchanged.is_empty() {
+        let state = if switch == Switch::Pause { "Paused already" } else { "Not paused" };
+        output::say(format!("{state}: {}", some_of(&unchanged, 20)))?;
+    }
+    match due.as_slice() {
+        [] => {}
+        [rollout] if args.name.is_some() => one(&session, switch, rollout, &args.flags).await?,
+        _ => many(&session, switch, &due, name, &args.flags).await?,
+    }
+    let paused_by_spec = rollouts.iter().filter(|it| it.is_paused_by_spec());
+    let paused_by_spec: Vec<_> = paused_by_spec.map(name).collect();
+    if switch == Switch::Resume && !paused_by_spec.is_empty() {
+        let problem =
+            format!("spec.paused still holds {}: remove that line from the manifest", some_of(&paused_by_spec, 20));
+        ensure!(args.name.is_none(), problem);
+        output::remark(Line::toned(Tone::Warn, "warning: ").and(problem));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn one(session: &Session, switch: Switch, rollout: &Rollout, flags: &RequestFlags) -> Result<()> {
+    let mut intent = output::page();
+    intent.text(switch.intent(&rollout.name));
+    let accepted = request::make(session, rollout, switch.request(rollout), intent, flags).await?;
+    let mut page = output::page();
+    if accepted.rollout.run_under_way().is_ok() {
+        clusters::describe(session, &accepted.rollout, &mut page).await;
+    }
+    output::print(&page)
+}
+
+async fn many(
+    session: &Session,
+    switch: Switch,
+    rollouts: &[&Rollout],
+    name: impl Fn(&Rollout) -> String,
+    flags: &RequestFlags,
+) -> Result<()> {
+    let names: Vec<_> = rollouts.iter().map(|it| name(it)).collect();
+    let whom = format!("{}: {}", count(names.len(), "rollout"), some_of(&names, 20));
+    let mut intent = output::page();
+    intent.text(switch.intent(&whom));
+    output::confirm(&intent, flags.yes)?;
+
+    // All are stored before any answer is awaited, or a silent controller would delay the rest.
+    let by = request::whoami(session).await;
+    let store = async |it: &&Rollout| request::store(session, it, switch.request(it), by.clone(), flags).await;
+    let stored = futures::stream::iter(rollouts).map(store).buffered(AT_ONCE);
+    let stored: Vec<_> = stored.collect().await;
+    let answers = futures::stream::iter(stored).map(async |sent| sent?.answer().await);
+    let mut answers = answers.buffered(AT_ONCE).zip(futures::stream::iter(&names));
+    let mut failures = 0;
+    while let Some((answer, name)) = answers.next().await {
+        failures += usize::from(answer.is_err());
+        output::say(match answer {
+            Ok(it) => Line::toned(Tone::Good, "✓ ").and(format!("{name}: {}", it.message)),
+            Err(error) => Line::toned(Tone::Bad, "✗ ").and(format!("{name}: {error:#}")),
+        })?;
+    }
+    if failures > 0 {
+        bail!("{failures} of {} did not confirm it", count(names.len(), "rollout"));
+    }
+    Ok(())
+}

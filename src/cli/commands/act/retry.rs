@@ -1,0 +1,45 @@
+//! `echelon retry`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::clusters;
+use super::request::{self, Request, RequestFlags};
+use crate::api::request::Verb;
+use crate::cli::args::{RolloutName, examples};
+use crate::cli::client::{Connection, rollouts};
+use crate::cli::output;
+use crate::view::wording;
+
+/// Start a run on the newest release, after a failure, an abort or a rollback
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Try again, now that the cause is gone", "retry web --reason 'the registry is back'"),
+]))]
+pub struct Args {
+    #[command(flatten)]
+    rollout: RolloutName,
+    #[command(flatten)]
+    flags: RequestFlags,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let (name, run) = (&rollout.name, rollout.latest_run()?);
+    ensure!(
+        run.outcome.is_some(),
+        "{name} has nothing to retry: run {} is under way, and `echelon abort {name}` would end it",
+        run.number
+    );
+    let mut intent = output::page();
+    intent.text(format!(
+        "This starts a run of {name} on the newest release, and syncs again the clusters that failed. After {}:",
+        wording::run(run)
+    ));
+    clusters::describe(&session, &rollout, &mut intent).await;
+    let request = Request::new(Verb::Retry, &rollout, None);
+    request::make(&session, &rollout, request, intent, &args.flags).await?;
+    Ok(ExitCode::SUCCESS)
+}

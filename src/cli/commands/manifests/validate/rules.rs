@@ -1,0 +1,105 @@
+//! What the API server and the controller would say of one rollout or policy.
+
+use kube::Resource;
+
+use crate::api::decode;
+use crate::api::selector::is_object_name;
+use crate::api::spec::ProgressiveRollout;
+use crate::api::validate::{self, FieldError, Policies};
+use crate::cli::commands::manifests::advice;
+use crate::cli::files::{Catalog, Document, Finding};
+
+pub const ROLLOUT: &str = "ProgressiveRollout";
+pub const POLICY: &str = "RolloutPolicy";
+
+pub fn check(document: &Document, catalog: &Catalog) -> Vec<Finding> {
+    if document.group().ends_with("skyscanner.net") {
+        return vec![document.error("apiVersion", "belongs to another tool; convert it with echelon import")];
+    }
+    let mut findings = envelope(document);
+    let spec = &document.value["spec"];
+    let errors = match document.kind() {
+        ROLLOUT => decode::all_rollout_errors(spec),
+        POLICY => decode::all_policy_errors(spec),
+        _ => return vec![document.error("kind", format!("must be {ROLLOUT} or {POLICY}"))],
+    };
+    if errors.is_empty() && document.kind() == ROLLOUT {
+        findings.extend(in_context(document, catalog));
+    }
+    findings.extend(errors.into_iter().map(|error| document.error(&error.path, error.message)));
+    findings
+}
+
+/// All that is outside `spec`.
+fn envelope(document: &Document) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let api_version = ProgressiveRollout::api_version(&());
+    if document.value["apiVersion"] != *api_version {
+        findings.push(document.error("apiVersion", format!("must be {api_version}")));
+    }
+    let metadata = &document.value["metadata"];
+    if !is_object_name(document.name()) && !metadata["generateName"].is_string() {
+        let rule = "must be an object's name: lower-case letters, digits, '-' and '.'";
+        findings.push(document.error("metadata.name", format!("{} {rule}", metadata["name"])));
+    }
+    for map in ["labels", "annotations"] {
+        for (key, value) in metadata[map].as_object().into_iter().flatten() {
+            if !value.is_string() && !value.is_null() {
+                let field = format!("metadata.{map}.{key}");
+                findings.push(document.error(&field, "must be text: put it in quotes"));
+            }
+        }
+    }
+    for key in document.value.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        if !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str()) {
+            findings.push(document.error(key, "is not a known key here; does it belong under spec?"));
+        }
+    }
+    findings
+}
+
+/// What the controller would say of a rollout that is valid by itself.
+fn in_context(rollout: &Document, catalog: &Catalog) -> Vec<Finding> {
+    let Ok(spec) = decode::rollout(&rollout.value["spec"]) else {
+        return Vec::new();
+    };
+    let mut findings: Vec<_> = cycle(rollout, catalog).into_iter().collect();
+    let source = spec.source_ref.as_ref();
+    let set = source.and_then(|source| catalog.find(rollout, "ApplicationSet", &source.name));
+    findings.extend(set.iter().flat_map(advice::on_set));
+
+    let policy = spec.policy_ref.as_ref().map(|it| catalog.find(rollout, POLICY, &it.name));
+    let settings = match &policy {
+        None => None,
+        Some(Some(policy)) if decode::all_policy_errors(&policy.value["spec"]).is_empty() => {
+            decode::policy(&policy.value["spec"]).ok()
+        }
+        // Its errors are reported where it stands.
+        Some(Some(_)) => return findings,
+        Some(None) => {
+            let message = "this policy is not among the files, so what it supplies was not checked";
+            findings.push(rollout.warning("spec.policyRef.name", message));
+            return findings;
+        }
+    };
+    let policies = settings.as_ref().map(|it| Policies { of_run: it, current: it });
+    let stages_in = policy.flatten().filter(|_| spec.settings.stages.is_none());
+    match validate::resolve(&spec, policies) {
+        Ok(strategy) => findings.extend(advice::on_stages(stages_in.as_ref().unwrap_or(rollout), &strategy.stages)),
+        Err(errors) => {
+            let located = |FieldError { path, message }| rollout.error(&path, message);
+            findings.extend(errors.into_iter().map(located));
+        }
+    }
+    findings
+}
+
+fn cycle(rollout: &Document, catalog: &Catalog) -> Option<Finding> {
+    const LONGEST: usize = 100;
+    let upstream = |it: &Document| catalog.find(it, ROLLOUT, it.value["spec"]["after"]["rollout"].as_str()?);
+    let chain: Vec<_> = std::iter::successors(Some(rollout.clone()), upstream).take(LONGEST).collect();
+    let length = chain.iter().skip(1).position(|it| it == rollout)?;
+    let names: Vec<_> = chain.iter().take(length + 2).map(|it| it.name()).collect();
+    let message = format!("is a cycle ({}), so none would start; remove one after", names.join(" after "));
+    Some(rollout.error("spec.after.rollout", message))
+}

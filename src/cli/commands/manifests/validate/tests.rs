@@ -1,0 +1,122 @@
+use super::*;
+use crate::cli::output::Page;
+
+fn rollout(name: &str, spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: echelon.dev/v1alpha1, kind: ProgressiveRollout, metadata: {{name: {name}}}, spec: {{sourceRef: {{name: web}}, {spec}}}}}\n"
+    )
+}
+
+fn with_set(spec: &str) -> String {
+    rollout("web", "stages: [{name: all}]")
+        + &format!("---\n{{kind: ApplicationSet, metadata: {{name: web}}, spec: {{{spec}}}}}\n")
+}
+
+fn with_policy(spec: &str) -> String {
+    let policy = "apiVersion: echelon.dev/v1alpha1, kind: RolloutPolicy, metadata: {name: p}";
+    rollout("web", "policyRef: {name: p}") + &format!("---\n{{{policy}, spec: {{{spec}}}}}\n")
+}
+
+fn printed(text: &str) -> String {
+    let mut page = Page::new(80);
+    draw(&examine(&Catalog::from_text(text), Vec::new()), &mut page);
+    page.render(false)
+}
+
+#[test]
+fn every_error_is_shown_at_once_with_its_line_and_its_cure() {
+    let text = "\
+apiVersion: echelon.dev/v1alpha1
+kind: ProgressiveRollout
+metadata:
+  name: web-{{ .Release.Name }}
+spec:
+  sourceRef: {name: web}
+  onFailure: Rollback
+  requeue:
+    selector:
+      matchLabels:
+        drained: true
+  stages:
+    - name: canary
+      aproval: Manual
+      bake: 30
+      clusters:
+        selector:
+    - name: canary
+      maxUnavailable: 150%
+      minHealthy: 5M
+    - maxClusters: 0
+windows: []
+";
+    insta::assert_snapshot!(printed(text));
+}
+
+#[test]
+fn what_is_legal_but_likely_wrong_gets_a_warning() {
+    let prod = "clusters: {selector: {matchLabels: {env: prod}}}";
+    let requeue = "requeue: {selector: {matchLabels: {drained: 'true'}}}";
+    let branch = "template: {spec: {source: {targetRevision: '{{ .branch }}'}}}";
+    let cases = [
+        (rollout("web", "stages: [{name: a, maxClusters: 1}, {name: b}]"), ""),
+        (
+            rollout("web", &format!("stages: [{{name: a, maxClusters: 1}}, {{name: b, {prod}}}]")),
+            "stages[0]: no stage takes the remainder: clusters beyond",
+        ),
+        (
+            rollout("web", &format!("stages: [{{name: a, maxClusters: 1, {prod}}}, {{name: b, {prod}}}]")),
+            "stages[1]: no stage takes the remainder: clusters and apps",
+        ),
+        (rollout("web", &format!("stages: [{{name: a, {requeue}}}, {{name: b}}]")), "stages[1]: has no requeue"),
+        (rollout("web", &format!("{requeue}, stages: [{{name: a, {requeue}}}, {{name: b}}]")), ""),
+        (rollout("web", "minHealthy: 10m, stages: [{name: a}]"), "cannot pass within"),
+        (rollout("web", "policyRef: {name: p}"), "not among the files"),
+        (with_policy("stages: [{name: a}]"), ""),
+        (with_policy("stages: [{name: a, maxClusters: 1}]"), "f:4: warning: RolloutPolicy/p: spec.stages[0]"),
+        (with_set("template: {spec: {syncPolicy: {automated: {}}}}"), "remove automated sync"),
+        (with_set("template: {spec: {syncPolicy: {automated: {enabled: false}}}}"), ""),
+        (with_set("strategy: {type: RollingSync}"), "remove RollingSync"),
+        (
+            with_set("template: {spec: {source: {helm: {values: 'sha: $ARGOCD_APP_REVISION'}}}}"),
+            "helm.values: uses ARGOCD_APP_REVISION",
+        ),
+        (
+            with_set(&format!("generators: [{{list: {{elements: [{{branch: a}}, {{branch: b}}]}}}}], {branch}")),
+            "does not vouch",
+        ),
+        (with_set(&format!("generators: [{{list: {{elements: [{{branch: a}}, {{branch: a}}]}}}}], {branch}")), ""),
+        (
+            with_set(
+                "generators: [{list: {template: {spec: {source: {targetRevision: b}}}}}], template: {spec: {source: {targetRevision: a}}}",
+            ),
+            "does not vouch",
+        ),
+    ];
+    for (text, want) in cases {
+        let (got, summary) =
+            (printed(&text), if want.is_empty() { "0 errors, 0 warnings" } else { "0 errors, 1 warning" });
+        assert!(got.contains(want) && got.contains(summary), "{text}{got}");
+    }
+}
+
+#[test]
+fn what_the_controller_would_refuse_is_an_error() {
+    let after = |name, upstream| rollout(name, &format!("after: {{rollout: {upstream}}}, stages: [{{name: a}}]"));
+    let valid = rollout("web", "stages: [{name: a}]");
+    let cases = [
+        (valid.replace("metadata: {", "metadata: {labels: {live: yes}, "), "metadata.labels.live: must be text"),
+        (after("a", "b") + &after("b", "a"), "a cycle (a after b after a)"),
+        (with_policy("drift: Repair"), "add stages here or to RolloutPolicy p"),
+        (with_policy("stages: []"), "RolloutPolicy/p: spec.stages: add at least one"),
+        (valid.replace("v1alpha1", "v1"), "must be echelon.dev/v1alpha1"),
+        (valid.replace("echelon.dev", "echelon.io"), "must be echelon.dev/v1alpha1"),
+        (valid.replace("ProgressiveRollout", "Rollout"), "must be ProgressiveRollout"),
+        (valid.replace("echelon.dev", "deployment.skyscanner.net"), "echelon import"),
+        ("kind: ConfigMap".to_owned(), "no ProgressiveRollout or RolloutPolicy"),
+    ];
+    for (text, want) in cases {
+        let got = printed(&text);
+        assert!(got.contains(want), "{text}{got}");
+        assert!(!examine(&Catalog::from_text(&text), Vec::new()).valid, "{text}");
+    }
+}

@@ -1,0 +1,87 @@
+//! The commands, in four families by what they need and what they may change.
+
+mod act;
+mod completions;
+mod manifests;
+mod observe;
+mod preview;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use self::act::pause::{self, Switch};
+use self::act::{abort, approve, expedite, retry, rollback, undo};
+#[cfg(any(test, fuzzing))]
+pub use self::manifests::import::round_trip as import_round_trip;
+use self::manifests::{import, validate};
+use self::observe::{detach, history, status, wait};
+use self::preview::{plan, simulate};
+use crate::cli::args::examples;
+use crate::cli::client::Connection;
+use crate::cli::output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Simulate(simulate::Args),
+    Plan(plan::Args),
+    Status(status::Args),
+    Wait(wait::Args),
+    History(history::Args),
+    Approve(approve::Args),
+    /// Start no more syncs or in-cluster steps, until `resume`
+    #[command(after_help = examples(&[
+        ("Hold one release", "pause web --reason 'errors in eu-west-1'"),
+        ("Hold a team's releases during an incident", "pause -l team=shop --reason 'incident'"),
+        ("Hold everything", "pause --all -A"),
+    ]))]
+    Pause(pause::Args),
+    /// Lift a pause
+    #[command(after_help = examples(&[
+        ("Go on with one release", "resume web"),
+        ("Go on with all of the namespace", "resume --all"),
+    ]))]
+    Resume(pause::Args),
+    Abort(abort::Args),
+    Retry(retry::Args),
+    Rollback(rollback::Args),
+    Undo(undo::Args),
+    Expedite(expedite::Args),
+    Detach(detach::Args),
+    Validate(validate::Args),
+    Import(import::Args),
+    Completions(completions::Args),
+    /// Run the controller
+    #[command(after_help = examples(&[("Run it against the current context", "controller --listen 127.0.0.1:8080")]))]
+    Controller(crate::controller::Options),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = examples(&[("Install them", "crd | kubectl apply --server-side -f -")]))]
+    Crd,
+}
+
+impl Command {
+    pub async fn run(self, connection: &Connection) -> Result<ExitCode> {
+        match self {
+            Self::Simulate(args) => simulate::run(&args),
+            Self::Plan(args) => plan::run(args, connection).await,
+            Self::Status(args) => status::run(args, connection).await,
+            Self::Wait(args) => wait::run(args, connection).await,
+            Self::History(args) => history::run(args, connection).await,
+            Self::Approve(args) => approve::run(args, connection).await,
+            Self::Abort(args) => abort::run(args, connection).await,
+            Self::Retry(args) => retry::run(args, connection).await,
+            Self::Rollback(args) => rollback::run(args, connection).await,
+            Self::Undo(args) => undo::run(args, connection).await,
+            Self::Expedite(args) => expedite::run(args, connection).await,
+            Self::Detach(args) => detach::run(args, connection).await,
+            Self::Pause(args) => pause::run(Switch::Pause, args, connection).await,
+            Self::Resume(args) => pause::run(Switch::Resume, args, connection).await,
+            Self::Validate(args) => validate::run(&args),
+            Self::Import(args) => import::run(&args),
+            Self::Completions(args) => completions::run(&args),
+            Self::Controller(options) => Ok(crate::controller::run(options, connection.config().await?).await),
+            Self::Crd => output::verbatim(&crate::api::crd::yaml()).map(|()| ExitCode::SUCCESS),
+        }
+    }
+}

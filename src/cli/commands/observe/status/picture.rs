@@ -1,0 +1,179 @@
+//! Draws one rollout. What a person on call needs first comes first, since a screen may cut the rest.
+
+use std::collections::BTreeMap;
+
+use super::{cells, stages};
+use crate::api::status::{Attention, Concern, Run, UndoState, WaitingOn};
+use crate::cli::output::{Line, Page, Table, Tone, styled};
+use crate::model::Time;
+use crate::view::wording::{self, count, span, thousands};
+use crate::view::{Report, Summary};
+
+/// How many rows each part may take.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub stages: usize,
+    pub clusters: usize,
+    /// For the workloads, and for each kind of concern.
+    pub listed: usize,
+}
+
+impl Detail {
+    pub const FULL: Self = Self { stages: 12, clusters: 12, listed: 5 };
+    const BRIEF: Self = Self { stages: 8, clusters: 6, listed: 2 };
+    const LEAST: Self = Self { stages: 4, clusters: 3, listed: 1 };
+}
+
+/// Draws as much detail as `rows` will hold.
+pub fn draw_within(report: &Report, now: Time, rows: usize, page: &mut Page) {
+    let above = page.clone();
+    for detail in [Detail::FULL, Detail::BRIEF, Detail::LEAST] {
+        page.clone_from(&above);
+        draw(report, now, detail, page);
+        if page.height() <= rows {
+            return;
+        }
+    }
+}
+
+pub fn draw(report: &Report, now: Time, detail: Detail, page: &mut Page) {
+    headline(&report.summary, now, page);
+    page.gap();
+    stages::draw(report, now, detail.stages, page);
+    page.gap();
+    cells::draw(&report.clusters, detail.clusters, page);
+    if let Some(error) = &report.clusters_error {
+        let text = format!("Clusters are not shown: {error}");
+        page.text(Line::toned(Tone::Faint, text));
+    }
+    workloads(report, detail.listed, page);
+    attention(report, detail.listed, page);
+}
+
+fn label(text: &str) -> Line {
+    Line::toned(Tone::Faint, text).padded(10)
+}
+
+fn headline(summary: &Summary, now: Time, page: &mut Page) {
+    let name = Line::toned(Tone::Strong, &summary.name).and("  ");
+    let mut title = name.and(styled::phase(summary));
+    if let Some(progress) = &summary.progress {
+        title = title.and(format!("  {progress} clusters"));
+    }
+    if let Some(run) = &summary.run {
+        title = title.and_toned(Tone::Faint, format!("  {}", age(run, now)));
+    }
+    page.text(title);
+    page.text(&summary.message);
+    if !summary.up_to_date && summary.run.is_some() {
+        let warning = "The controller has not seen the latest edit of the spec.";
+        page.text(Line::toned(Tone::Warn, warning));
+    }
+    page.gap();
+    let pins = summary.run.iter().flat_map(|run| &run.pins);
+    for (position, pin) in pins.enumerate() {
+        let name = if position == 0 { "Release" } else { "" };
+        page.line(label(name).and(styled::pin(pin)).cut(page.width()));
+    }
+    if let Some(back) = summary.run.as_ref().and_then(|run| run.rollback.as_ref()) {
+        let apps = count(back.total as usize, "app");
+        let mut text = format!("{} of {apps} returned", thousands(back.returned as usize));
+        text.extend(back.to.map(|run| format!(" to run {run}")));
+        text.extend((back.failed > 0).then(|| format!(", {} failed", back.failed)));
+        page.hanging(label("Rollback"), text);
+    }
+    if let Some(wait) = &summary.waiting_on {
+        page.hanging(label("Waits on"), waiting(wait, now));
+    }
+    for (position, command) in summary.commands.iter().enumerate() {
+        let name = if position == 0 { "Next" } else { "  or" };
+        page.line(label(name).and_toned(Tone::Strong, command));
+    }
+}
+
+fn age(run: &Run, now: Time) -> String {
+    let number = run.number;
+    let expedited = if run.expedited { ", expedited" } else { "" };
+    match run.ended_at {
+        Some(end) => format!("run {number}{expedited}, ended {} ago", span(now - end)),
+        None => format!("run {number}{expedited}, for {}", span(now - run.started_at)),
+    }
+}
+
+/// A near end is a countdown. A far one is a time, to set an alarm by.
+fn waiting(wait: &WaitingOn, now: Time) -> String {
+    let mut text = format!("{:?}", wait.reason);
+    text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
+    text += &format!(", for {} so far", span(now - wait.since));
+    text.extend(wait.until.map(|until| match until - now {
+        left if left.num_hours() < 1 => format!(", at most {} more", span(left)),
+        left => format!(", until {} (in {})", wording::time(until), span(left)),
+    }));
+    text
+}
+
+fn workloads(report: &Report, most: usize, page: &mut Page) {
+    let mut rows = Vec::new();
+    for undo in &report.undos {
+        let failed = undo.state == UndoState::Failed;
+        let verb = if undo.dry_run { "dry run" } else { "undo" };
+        let tone = if failed { Tone::Bad } else { Tone::Warn };
+        let state = Line::toned(tone, format!("{verb}: {:?}", undo.state));
+        rows.push([(&undo.cluster).into(), (&undo.object).into(), "".into(), state]);
+    }
+    for workload in &report.workloads {
+        let step = match workload.steps {
+            0 => String::new(),
+            steps => format!("step {} of {steps}", workload.step),
+        };
+        let state = match workload.needs_approval {
+            true => Line::toned(Tone::Warn, "needs approval"),
+            false => Line::from(&workload.state),
+        };
+        let (cluster, object) = (&workload.cluster, &workload.object);
+        rows.push([cluster.into(), object.into(), step.into(), state]);
+    }
+    if rows.is_empty() {
+        return;
+    }
+    let mut table = Table::new(&[]).indented(2);
+    table.group(Line::toned(Tone::Strong, "Inside the clusters"));
+    let hidden = rows.len().saturating_sub(most);
+    for row in rows.into_iter().take(most) {
+        table.row(row);
+    }
+    if hidden > 0 {
+        table.row([more(hidden)]);
+    }
+    page.table(table);
+}
+
+fn attention(report: &Report, most: usize, page: &mut Page) {
+    let mut by_kind: BTreeMap<Concern, Vec<&Attention>> = BTreeMap::new();
+    for item in &report.attention {
+        by_kind.entry(item.kind).or_default().push(item);
+    }
+    let mut table = Table::new(&[]).indented(2);
+    table.group(Line::toned(Tone::Strong, "Needs a look"));
+    for (kind, items) in by_kind {
+        let name = format!("{kind:?}");
+        let failed = kind <= Concern::RollbackFailed;
+        let tone = if failed { Tone::Bad } else { Tone::Warn };
+        for item in items.iter().take(most) {
+            let subject = item.cluster.as_ref().or(item.app.as_ref());
+            let subject = subject.map(Line::from).unwrap_or_default();
+            table.row([Line::toned(tone, &name), subject, (&item.message).into()]);
+        }
+        let total = report.attention_totals.get(&name);
+        let total = total.map_or(items.len(), |total| *total as usize);
+        let hidden = total.saturating_sub(items.len().min(most));
+        if hidden > 0 {
+            table.row([Line::default(), more(hidden)]);
+        }
+    }
+    page.table(table);
+}
+
+fn more(hidden: usize) -> Line {
+    Line::toned(Tone::Faint, format!("and {} more", thousands(hidden)))
+}

@@ -1,0 +1,145 @@
+use anyhow::{Result, anyhow};
+use serde_json::{Value, json};
+
+use super::list;
+use super::picture::{self, Detail};
+use crate::cli::fixtures::drawn;
+use crate::cli::output::Page;
+use crate::view::fixtures::{at, invocation, rollout, run};
+use crate::view::{List, Report, Rollout, RunApps};
+
+/// A report on clusters given as name, region and the symbol of their state.
+fn report(status: Value, clusters: impl Iterator<Item = (String, String, char)>) -> Report {
+    Report::new(&rollout(status), &RunApps::example(clusters), &invocation())
+}
+
+fn four_clusters() -> Report {
+    let status = json!({
+        "phase": "Waiting", "stage": "prod in EMEA", "progress": "1/4",
+        "message": "Stage prod in EMEA waits for approval.",
+        "waitingOn": {"reason": "Approval", "since": at(-250)},
+        "run": run(7, &[]),
+        "stages": [
+            {"name": "canary", "state": "Passed", "matched": 1, "quota": 1, "done": 1, "startedAt": at(-600), "endedAt": at(-250),
+             "checks": [{"name": "errors", "verdict": "Pass", "value": "0.002", "threshold": "max 0.01"}]},
+            {"name": "prod in EMEA", "state": "Progressing", "matched": 2, "quota": 2, "deferred": 1, "startedAt": at(-250)},
+            {"name": "the rest", "matched": 4},
+        ],
+        "attention": [{"kind": "Drained", "cluster": "eu-3", "attempts": 2, "message": "It is drained, and is picked up when it returns."}],
+    });
+    let clusters = [("eu-1", '✓'), ("eu-2", '·'), ("eu-3", '~'), ("us-1", '·')];
+    let clusters = clusters.into_iter();
+    report(status, clusters.map(|(name, state)| (name.into(), name[..2].into(), state)))
+}
+
+fn many_clusters(count: usize, regions: usize) -> Report {
+    let size = count / regions;
+    let part = |region: usize| {
+        let mut stage = json!({"name": "prod", "split": format!("region-{region:02}"), "matched": size});
+        let progress = match region {
+            0..2 => {
+                json!({"state": "Passed", "quota": size, "done": size, "startedAt": at(-600), "endedAt": at(-300)})
+            }
+            2 => {
+                json!({"state": "Progressing", "quota": size, "done": size / 2, "failed": 1, "inFlight": size / 10, "startedAt": at(-300)})
+            }
+            _ => json!({}),
+        };
+        stage.as_object_mut().unwrap().extend(progress.as_object().unwrap().clone());
+        stage
+    };
+    let step = |n| json!({"cluster": format!("cluster-{n:05}"), "object": "Rollout shop/web", "state": "Waiting", "step": 2, "steps": 4});
+    let (done, flying) = (size * 5 / 2, size / 10);
+    let status = json!({
+        "phase": "Progressing", "progress": format!("{done}/{count}"),
+        "message": "Stage prod (region-02) is syncing.",
+        "run": run(7, &[]),
+        "stages": Vec::from_iter((0..regions).map(part)),
+        "workloads": Vec::from_iter((done + 1..=done + flying.min(10)).map(step)),
+        "attention": [
+            {"kind": "Failed", "cluster": format!("cluster-{done:05}"), "message": "It has been Degraded for 2m."},
+            {"kind": "Drifted", "cluster": "cluster-00003", "message": "It was changed by hand."},
+        ],
+        "attentionTotals": {"Failed": 1, "Drifted": 40},
+    });
+    let cluster = |n: usize| {
+        let state = match n.checked_sub(done) {
+            None => '✓',
+            Some(0) => '✗',
+            Some(after) if after <= flying => '●',
+            Some(_) => '·',
+        };
+        (format!("cluster-{n:05}"), format!("region-{:02}", n / size), state)
+    };
+    report(status, (0..count).map(cluster))
+}
+
+fn picture(report: &Report) -> String {
+    drawn(|page| picture::draw(report, at(0), Detail::FULL, page))
+}
+
+#[test]
+fn four_clusters_are_named() {
+    insta::assert_snapshot!(picture(&four_clusters()));
+}
+
+#[test]
+fn hundreds_of_clusters_get_a_cell_each() {
+    insta::assert_snapshot!(picture(&many_clusters(400, 4)));
+}
+
+#[test]
+fn ten_thousand_clusters_are_drawn_to_scale() {
+    insta::assert_snapshot!(picture(&many_clusters(10_000, 20)));
+}
+
+#[test]
+fn a_small_screen_keeps_the_current_stage_and_the_one_failure() {
+    let mut page = Page::new(80);
+    picture::draw_within(&many_clusters(10_000, 20), at(0), 30, &mut page);
+    let text = page.render(false);
+    assert!(page.height() <= 30, "{text}");
+    assert!(text.contains("● prod (region-02)"), "{text}");
+    let region = text.lines().find(|line| line.starts_with("region-02"));
+    assert!(region.is_some_and(|line| line.contains('✗')), "{text}");
+}
+
+#[test]
+fn the_json_keeps_its_shape() {
+    insta::assert_snapshot!(serde_json::to_string_pretty(&four_clusters()).unwrap());
+}
+
+#[test]
+fn without_the_roster_the_rest_is_shown_and_no_text_is_obeyed() {
+    let evil = "\x1b]0;owned\x07\x1b[2J\r";
+    let rollout = rollout(json!({
+        "phase": "Failed", "message": format!("{evil}It failed."), "run": run(7, &[]),
+        "stages": [{"name": format!("{evil}canary")}],
+    }));
+    let run_apps: Result<RunApps> = Err(anyhow!("you may not get controllerrevisions"));
+    let text = picture(&Report::new(&rollout, &run_apps, &invocation()));
+    for part in ["It failed.", "canary", "echelon retry web", "you may not get"] {
+        assert!(text.contains(part), "{text}");
+    }
+    assert!(text.chars().all(|c| c == '\n' || !c.is_control()), "{text:?}");
+}
+
+#[test]
+fn a_list_puts_those_that_need_a_person_first() {
+    let one = |name: &str, phase: &str, reason: Option<&str>, message: &str| Rollout {
+        name: name.into(),
+        ..rollout(json!({
+            "phase": phase, "message": message, "progress": "3/8", "run": run(7, &[]),
+            "waitingOn": reason.map(|reason| json!({"reason": reason, "since": at(-7200)})),
+        }))
+    };
+    let rollouts = [
+        one("api", "Healthy", None, "Run 7 has reached every cluster."),
+        one("billing", "Waiting", Some("Window"), "Stage prod waits for its window."),
+        one("cart", "Waiting", Some("Approval"), "Stage prod waits for approval: run `echelon approve cart`."),
+        one("search", "Failed", Some("Retry"), "Cluster eu-1 has been Degraded for 2m."),
+        one("web", "Waiting", Some("StepApproval"), "Step 2 of 4 waits for approval in eu-1."),
+    ];
+    let list = List::new(&rollouts, &invocation());
+    insta::assert_snapshot!(drawn(|page| list::draw(&list, true, at(0), page)));
+}

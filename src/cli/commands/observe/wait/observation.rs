@@ -1,0 +1,60 @@
+//! One look at a rollout and its apps.
+
+use std::time::Duration;
+
+use super::revision::Revision;
+use crate::api::status::Concern;
+use crate::model::{App, SyncStatus, Time};
+use crate::view::{Rollout, RunApps};
+
+pub struct Observation<'a> {
+    pub rollout: &'a Rollout,
+    /// `None` if the roster may not be read.
+    pub run_apps: Option<&'a RunApps>,
+    /// Read before the rollout was. `None` if they were not needed, or may not be read.
+    pub apps: Option<&'a [App]>,
+    pub now: Time,
+}
+
+impl<'a> Observation<'a> {
+    pub fn all_apps(&self) -> impl Iterator<Item = &'a App> {
+        self.apps.into_iter().flatten()
+    }
+
+    /// False for an app that the latest run has left out: it is drained, skipped or in no stage.
+    pub fn is_reached(&self, app: &App) -> bool {
+        self.run_apps.is_none_or(|run_apps| run_apps.is_reached(&app.name))
+    }
+
+    /// The reached apps that are not Synced, at this revision or at any. Empty if the controller
+    /// reports that as many have drifted, because a pipeline does not wait for drift to be mended.
+    pub fn unsynced(&self, revision: Option<&Revision>) -> Vec<&'a str> {
+        let is_unsynced = |app: &&App| match (revision, &app.comparison.target) {
+            (Some(revision), Some(_)) => revision.is_reported_by(app) && !is_synced(app),
+            (Some(_), None) => app.comparison.status == SyncStatus::Stale,
+            (None, _) => !is_synced(app),
+        };
+        let unsynced = self.all_apps().filter(|app| self.is_reached(app)).filter(is_unsynced);
+        let names: Vec<_> = unsynced.map(|app| app.name.as_str()).collect();
+        if names.len() > self.rollout.total_of(Concern::Drifted) { names } else { Vec::new() }
+    }
+
+    /// True if the planner would start a run, with this revision or with any. The status does not
+    /// always show that: after a failure it says Failed while the controller looks up the fix.
+    pub fn expects_a_run(&self, revision: Option<&Revision>) -> bool {
+        let both = self.run_apps.zip(self.apps);
+        let pins = both.and_then(|(run_apps, apps)| run_apps.next_run(self.rollout, apps, self.now));
+        pins.is_some_and(|pins| revision.is_none_or(|revision| pins.values().any(|pin| revision.matches(pin))))
+    }
+
+    /// How long to give the controller to start a run that nothing announces. Without the roster or
+    /// the apps the planner cannot be asked, so the controller gets time to look up a fix.
+    pub fn patience(&self) -> Duration {
+        let sees_all = self.run_apps.is_some() && self.apps.is_some();
+        Duration::from_secs(if sees_all { 3 } else { 30 })
+    }
+}
+
+pub fn is_synced(app: &App) -> bool {
+    app.comparison.status(false) == SyncStatus::Synced
+}

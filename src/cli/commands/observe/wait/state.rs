@@ -1,0 +1,83 @@
+//! What a wait is for, and what it remembers from one look to the next.
+
+use super::answer::{Ending, ending};
+use super::revision::Revision;
+use super::sightings::Sightings;
+use crate::api::status::{Outcome, Run};
+use crate::cli::exit::Exit;
+use crate::view::{Rollout, RunApps, wording};
+
+pub struct Wait {
+    pub revision: Option<Revision>,
+    pub stage: Option<String>,
+    /// Runs before this one had ended when the wait began, so they may be about an earlier push.
+    pub first_live_run: u32,
+    /// Runs from this one on looked up their release after the wait began.
+    pub first_later_run: u32,
+    /// The run that was under way when the wait began.
+    pub run_at_start: Option<u32>,
+    /// The last answer of [`Self::carrier`]. Once a run is history, its roster no longer shows all its pins.
+    carrier: Option<u32>,
+    pub sightings: Sightings,
+}
+
+impl Wait {
+    pub fn new(rollout: &Rollout, revision: Option<Revision>, stage: Option<String>) -> Self {
+        let next = rollout.run_number().saturating_add(1);
+        // A run that is about to be replaced is not the one that the caller means.
+        let is_live = rollout.run_under_way().is_ok() && !rollout.is_run_requested();
+        Self {
+            revision,
+            stage,
+            first_live_run: next - u32::from(is_live),
+            first_later_run: next.saturating_add(u32::from(rollout.is_run_announced())),
+            run_at_start: is_live.then_some(rollout.run_number()),
+            carrier: None,
+            sightings: Sightings::default(),
+        }
+    }
+
+    /// False while a run's own progress is all that matters.
+    pub fn needs_apps(&mut self, rollout: &Rollout, run_apps: Option<&RunApps>) -> bool {
+        let carrier = self.carrier(rollout, run_apps);
+        carrier.is_none_or(|run| run.number < self.first_live_run)
+    }
+
+    /// The newest run that carries what is waited for.
+    pub fn carrier<'a>(&mut self, rollout: &'a Rollout, run_apps: Option<&RunApps>) -> Option<&'a Run> {
+        // Without a revision, the run that was under way at the start may be about an earlier push.
+        // Once it succeeds, it is treated as a run that had ended: it counts only if no other is coming.
+        let run_at_start = rollout.runs().find(|run| Some(run.number) == self.run_at_start);
+        if let Some(run) = run_at_start.filter(|run| run.outcome == Some(Outcome::Succeeded))
+            && self.revision.is_none()
+        {
+            self.first_live_run = run.number.saturating_add(1);
+        }
+        let carries = |run: &&Run| match &self.revision {
+            Some(revision) => {
+                // A status lists only the first few pins. The latest run's roster has them all.
+                let roster = run_apps.filter(|_| run.number == rollout.run_number());
+                let all = roster.into_iter().flat_map(RunApps::revisions);
+                let mut pins = run.pins.iter().map(|pin| &pin.revision).chain(all);
+                Some(run.number) == self.carrier || pins.any(|pin| revision.matches(pin))
+            }
+            None => run.number <= self.first_live_run,
+        };
+        let run = rollout.runs().find(carries);
+        self.carrier = run.map(|run| run.number);
+        run
+    }
+
+    /// True if the wait is for a stage, and the latest run has passed it.
+    pub fn has_passed_stage(&self, rollout: &Rollout) -> bool {
+        self.stage.as_ref().is_some_and(|stage| rollout.has_passed(stage))
+    }
+
+    pub fn success(&self, run: &Run) -> Ending {
+        let message = match &self.stage {
+            Some(stage) => format!("{} has passed stage {stage}", wording::run(run)),
+            None => format!("{} succeeded", wording::run(run)),
+        };
+        ending(Exit::Done, run, message)
+    }
+}

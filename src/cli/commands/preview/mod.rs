@@ -1,0 +1,7 @@
+//! Commands that show what a rollout would do while it is still in a file.
+
+#[cfg(test)]
+mod fixtures;
+pub mod plan;
+mod proposal;
+pub mod simulate;

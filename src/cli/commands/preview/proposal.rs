@@ -1,0 +1,145 @@
+//! A rollout that is still in a file, and the fleet to try it on.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+
+use crate::api::decode;
+use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
+use crate::api::strategy::Strategy;
+use crate::api::validate::{self, FieldError, Policies};
+use crate::argocd::{self, Fleet};
+use crate::cli::files::{self, Catalog, Document};
+use crate::model::Clusters;
+use crate::plan::{self, Itinerary};
+
+const SECRET_TYPE: &str = "/metadata/labels/argocd.argoproj.io~1secret-type";
+
+#[derive(clap::Args)]
+pub struct Manifests {
+    /// A file with the ProgressiveRollout, or with its RolloutPolicy; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Which rollout, if the files hold several
+    name: Option<String>,
+}
+
+pub struct Proposal {
+    pub rollout: ProgressiveRollout,
+    pub policy: Option<RolloutPolicySpec>,
+    document: Document,
+}
+
+impl Manifests {
+    pub fn read(&self) -> Result<Proposal> {
+        let (catalog, errors) = Catalog::read(&self.files);
+        match errors.into_iter().next() {
+            Some(error) => Err(error.into()),
+            None => Proposal::pick(&catalog, self.name.as_deref()),
+        }
+    }
+}
+
+impl Proposal {
+    pub fn pick(catalog: &Catalog, name: Option<&str>) -> Result<Self> {
+        let rollouts = || catalog.documents().filter(|document| document.kind() == "ProgressiveRollout");
+        let ours = || rollouts().filter(|document| document.group() == "echelon.dev");
+        let names = || ours().map(|document| document.name().to_owned()).collect::<Vec<_>>().join(", ");
+        let mut named = ours().filter(|document| name.is_none_or(|name| name == document.name()));
+        let document = match (named.next(), named.next()) {
+            (Some(only), None) => only,
+            (Some(_), Some(_)) => bail!("the files hold several rollouts ({}): name one", names()),
+            _ if ours().next().is_some() => {
+                bail!("the files hold no rollout {}, only {}", name.unwrap_or_default(), names())
+            }
+            _ if rollouts().next().is_some() => {
+                bail!("the ProgressiveRollout is another tool's: `echelon import` converts it")
+            }
+            _ => bail!("the files hold no ProgressiveRollout"),
+        };
+        let spec = decode::rollout(&document.value["spec"]).map_err(|errors| refusal(&document, &errors))?;
+        let wanted = spec.policy_ref.as_ref().map(|policy| policy.name.as_str());
+        let policy = wanted.and_then(|name| catalog.find(&document, "RolloutPolicy", name));
+        let policy =
+            policy.map(|policy| decode::policy(&policy.value["spec"]).map_err(|errors| refusal(&policy, &errors)));
+        let mut rollout = ProgressiveRollout::new(document.name(), spec);
+        rollout.metadata.namespace = document.namespace().map(str::to_owned);
+        Ok(Self { rollout, policy: policy.transpose()?, document })
+    }
+
+    pub fn name(&self) -> &str {
+        self.document.name()
+    }
+
+    /// The policy that the rollout names and the files do not hold.
+    pub fn missing_policy(&self) -> Option<&str> {
+        let wanted = self.rollout.spec.policy_ref.as_ref();
+        wanted.filter(|_| self.policy.is_none()).map(|policy| policy.name.as_str())
+    }
+
+    pub fn strategy(&self) -> Result<Strategy> {
+        if let Some(name) = self.missing_policy() {
+            bail!("RolloutPolicy {name} was not found: give its file with another -f");
+        }
+        let policies = self.policy.as_ref().map(|policy| Policies { of_run: policy, current: policy });
+        validate::resolve(&self.rollout.spec, policies).map_err(|errors| refusal(&self.document, &errors))
+    }
+
+    /// An error if the rollout would govern nothing.
+    pub fn itinerary(&self, strategy: &Strategy, fleet: &Fleet) -> Result<Itinerary> {
+        let set = strategy.claim.set.as_ref();
+        let known = set.and_then(|name| fleet.sets.get(name)).copied();
+        let itinerary = plan::itinerary(&self.rollout, self.policy.as_ref(), known, &fleet.apps, &fleet.clusters)
+            .map_err(|error| anyhow!(error))?;
+        if itinerary.apps == 0 {
+            let owner = set.map(|name| format!(" belongs to ApplicationSet {name} and")).unwrap_or_default();
+            bail!(
+                "none of the {} Applications{owner} matches {}: check sourceRef, applicationSelector and the namespace",
+                fleet.apps.len(),
+                strategy.claim.selector
+            );
+        }
+        Ok(itinerary)
+    }
+
+    /// Cluster secrets, Applications, and optionally ApplicationSets and AppProjects. Other kinds are passed over.
+    pub fn read_fleet(&self, path: &Path) -> Result<Fleet> {
+        let (mut apps, mut clusters, mut sets, mut projects) =
+            (Vec::<Arc<_>>::new(), Vec::new(), BTreeMap::new(), Vec::new());
+        files::read_fleet(path, |document| {
+            let json = || document.value.to_string();
+            let is_near = are_near(&document, &self.document);
+            match (document.group(), document.kind()) {
+                ("argoproj.io", "Application") if is_near => {
+                    apps.push(Arc::new(argocd::app(&json(), argocd::Kin::default())))
+                }
+                ("argoproj.io", "ApplicationSet") if is_near => {
+                    sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
+                }
+                ("argoproj.io", "AppProject") => projects.push(argocd::project(&json())),
+                ("", "Secret") if document.value.pointer(SECRET_TYPE).is_some_and(|kind| kind == "cluster") => {
+                    clusters.push(Arc::new(argocd::cluster(&json())));
+                }
+                _ => {}
+            }
+        })?;
+        apps.sort_by(|a, b| a.name.cmp(&b.name));
+        apps.dedup_by(|a, b| a.name == b.name);
+        Ok(Fleet { apps, clusters: Clusters::new(clusters), sets, projects: argocd::projects(projects.iter(), &[]) })
+    }
+}
+
+/// A missing namespace matches any, since it is filled in when the file is applied.
+fn are_near(a: &Document, b: &Document) -> bool {
+    a.namespace().zip(b.namespace()).is_none_or(|(a, b)| a == b)
+}
+
+fn refusal(document: &Document, errors: &[FieldError]) -> anyhow::Error {
+    let first = errors.first().map(|error| document.locate(error)).unwrap_or_default();
+    match errors.len() {
+        0 | 1 => anyhow!("{first}"),
+        all => anyhow!("{first} (`echelon validate` lists all {all} errors)"),
+    }
+}

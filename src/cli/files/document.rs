@@ -1,0 +1,56 @@
+//! One object of a file.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::lines::Lines;
+use crate::api::decode::nearest;
+use crate::api::validate::FieldError;
+
+/// A document of a file, or an item of a List.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub value: Value,
+    pub file: Arc<str>,
+    pub(super) lines: Lines,
+}
+
+impl Document {
+    pub fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.text("/metadata/namespace")).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// Also true when its group or its kind is misspelt, and for the rollouts of echelon's predecessors.
+    pub fn is_meant_for_echelon(&self) -> bool {
+        nearest(self.group(), &["echelon.dev"]).is_some()
+            || nearest(self.kind(), &["ProgressiveRollout", "ProgressiveSync"]).is_some()
+    }
+
+    /// The line of a field such as `spec.stages[0].bake`, or else of the nearest one above it.
+    pub fn line_of(&self, path: &str) -> usize {
+        self.lines.find(path)
+    }
+
+    /// The error, after its file and line.
+    pub fn locate(&self, error: &FieldError) -> String {
+        format!("{}:{}: {error}", self.file, self.line_of(&error.path))
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+}

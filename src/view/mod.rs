@@ -1,0 +1,21 @@
+//! A read-only view of a rollout, for everything that shows one to people.
+//!
+//! It is computed from what the controller has stored. It makes no call and knows of no terminal.
+//! Only `run_apps` knows how the state of each app is stored.
+
+mod clusters;
+#[cfg(test)]
+pub mod fixtures;
+mod invocation;
+mod list;
+mod report;
+mod rollout;
+mod run_apps;
+pub mod wording;
+
+pub use self::clusters::{ClusterReport, ClusterState};
+pub use self::invocation::Invocation;
+pub use self::list::{Category, List};
+pub use self::report::{Report, Summary};
+pub use self::rollout::{RawRollout, Rollout};
+pub use self::run_apps::RunApps;

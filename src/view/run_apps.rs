@@ -1,0 +1,187 @@
+//! Where each app stands in the latest run. This is the one file outside the controller that reads
+//! the packed status and the roster's records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::clusters::{ClusterReport, ClusterState};
+use super::rollout::Rollout;
+use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
+use crate::api::status::{RolloutStatus, StageStatus};
+use crate::model::ledger::{self, Back, Cause, Entry, Standing};
+use crate::model::{App, Pins, Record, Roster, Time};
+use crate::plan;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunApps {
+    roster: Arc<Roster>,
+    entries: Vec<Entry>,
+}
+
+impl RunApps {
+    pub fn new(roster: Arc<Roster>, status: &RolloutStatus) -> Result<Self> {
+        let entries = ledger::unpack(&status.packed)?;
+        ensure!(
+            entries.len() == roster.records.len(),
+            "status.packed does not match the roster: the controller will rebuild it"
+        );
+        Ok(Self { roster, entries })
+    }
+
+    /// True if [`Self::with_marked_workloads`] would name an app. This needs no roster.
+    pub fn has_marked_workloads(status: &RolloutStatus) -> Result<bool> {
+        Ok(ledger::unpack(&status.packed)?.iter().any(|entry| entry.marked))
+    }
+
+    /// The apps whose workloads may carry echelon's marks, which hold them at a step.
+    pub fn with_marked_workloads(&self) -> Vec<&str> {
+        self.all().filter(|(_, entry)| entry.marked).map(|(record, _)| record.app.as_str()).collect()
+    }
+
+    /// Every revision that the run is pinned to. The status lists only the first few.
+    pub fn revisions(&self) -> impl Iterator<Item = &String> {
+        self.roster.pins.values()
+    }
+
+    /// The policy as it stood when the run began.
+    pub fn policy(&self) -> Option<&RolloutPolicySpec> {
+        self.roster.policy.as_ref()
+    }
+
+    /// True if the app is in the run, and is not done, unchanged or failed yet.
+    pub fn is_pending(&self, app: &str) -> bool {
+        self.entry(app).is_some_and(|entry| entry.standing == Standing::Pending)
+    }
+
+    /// True if the app is done, unchanged or failed. A drained or skipped app is none of these.
+    pub fn is_reached(&self, app: &str) -> bool {
+        self.entry(app).is_some_and(|entry| entry.standing != Standing::Pending)
+    }
+
+    /// The pins of the run that the planner would start for these apps, if it would start one.
+    pub fn next_run(&self, rollout: &Rollout, apps: &[App], now: Time) -> Option<Pins> {
+        let mut object = ProgressiveRollout::new(&rollout.name, rollout.decoded_spec().ok()?);
+        object.metadata.uid = Some(rollout.uid.clone());
+        plan::next_run(object, &rollout.status, &self.roster, apps, now)
+    }
+
+    /// In order of name. `stages` are those of the status.
+    pub fn clusters(&self, stages: &[StageStatus]) -> Vec<ClusterReport> {
+        let mut worst: BTreeMap<&str, (&Record, &Entry)> = BTreeMap::new();
+        for (record, entry) in self.all().filter(|(it, _)| !it.cluster.is_empty()) {
+            let known = worst.entry(&record.cluster).or_insert((record, entry));
+            if state(entry) > state(known.1) {
+                *known = (record, entry);
+            }
+        }
+        let report = |(record, entry): (&Record, &Entry)| ClusterReport {
+            name: record.cluster.clone(),
+            region: record.region.clone(),
+            state: state(entry),
+            stage: entry.stage.and_then(|position| Some(stages.get(usize::from(position))?.title())),
+            cause: cause(entry),
+        };
+        worst.into_values().map(report).collect()
+    }
+
+    /// The roster remembers deleted apps for a while. They are left out here unless they failed.
+    fn all(&self) -> impl Iterator<Item = (&Record, &Entry)> {
+        let all = self.roster.records.iter().zip(&self.entries);
+        all.filter(|(_, entry)| entry.proof.gone.is_none() || entry.has_failed())
+    }
+
+    fn entry(&self, app: &str) -> Option<&Entry> {
+        self.entries.get(self.roster.position(app)?)
+    }
+}
+
+fn state(entry: &Entry) -> ClusterState {
+    match (entry.back, entry.standing) {
+        _ if entry.undone => ClusterState::Undone,
+        (Back::Due, _) => ClusterState::RollingBack,
+        (Back::Returned, _) => ClusterState::RolledBack,
+        (Back::Failed(_), _) | (_, Standing::Failed(_)) => ClusterState::Failed,
+        _ if entry.flight.is_some() => ClusterState::InFlight,
+        (_, Standing::Done) => ClusterState::Done,
+        (_, Standing::Unchanged) => ClusterState::Unchanged,
+        _ if entry.deferral.is_some() => ClusterState::Deferred,
+        _ => ClusterState::Pending,
+    }
+}
+
+fn cause(entry: &Entry) -> Option<&'static str> {
+    let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) = (entry.back, entry.standing) else {
+        return None;
+    };
+    Some(match cause {
+        Cause::Sync => "Sync",
+        Cause::Degraded => "Degraded",
+        Cause::Deadline => "Deadline",
+        Cause::Replaced => "Replaced",
+        Cause::NotComparable => "NotComparable",
+        Cause::Workload => "Workload",
+        Cause::Check => "Check",
+        Cause::Undone => "Undone",
+        Cause::Unwell => "Unwell",
+        Cause::Unreachable => "Unreachable",
+    })
+}
+
+#[cfg(test)]
+impl RunApps {
+    /// One app on each cluster, which is given as its name, its region and the symbol of its state.
+    pub fn example(clusters: impl Iterator<Item = (String, String, char)>) -> Result<Self> {
+        use super::fixtures::at;
+        use crate::model::Sources;
+        use crate::model::ledger::{Deferral, Flight, Purpose, Step};
+
+        fn entry(state: char) -> Entry {
+            let mut entry = Entry::default();
+            match state {
+                '✓' => entry.standing = Standing::Done,
+                '✗' => entry.standing = Standing::Failed(Cause::Degraded),
+                '~' => entry.deferral = Some(Deferral { attempts: 2, at: at(0) }),
+                '●' => {
+                    entry.flight = Some(Flight {
+                        purpose: Purpose::Release,
+                        step: Step::Syncing,
+                        since: at(0),
+                        held: None,
+                        approved_step: 0,
+                        began_synced: false,
+                        began_suspended: false,
+                        began_degraded: false,
+                        turned_synced: false,
+                    });
+                }
+                _ => {}
+            }
+            entry
+        }
+
+        let sources = Arc::new(Sources::new("[]".into(), false, false, Vec::new()));
+        let app = |(cluster, region, state): (String, String, char)| {
+            let record = Record {
+                app: format!("{cluster}-web"),
+                uid: 0,
+                cluster,
+                region,
+                sources: sources.clone(),
+                deployed: None,
+                sync_mark: 0,
+                good: None,
+                proved: false,
+                placements: None,
+                joined: None,
+                failed_in: None,
+                restless: false,
+            };
+            (record, entry(state))
+        };
+        let (records, entries): (Vec<_>, Vec<_>) = clusters.map(app).unzip();
+        let status = RolloutStatus { packed: ledger::pack(&entries), ..RolloutStatus::default() };
+        Self::new(Arc::new(Roster { records, ..Roster::default() }), &status)
+    }
+}

@@ -1,0 +1,102 @@
+//! How runs, names, numbers and times are put into words, the same wherever they are shown.
+
+use chrono::TimeDelta;
+
+use crate::api::status::Run;
+use crate::model::Time;
+
+/// Seven digits of a commit, twelve of a digest, and all of a version.
+pub fn short(revision: &str) -> &str {
+    let digest = revision.strip_prefix("sha256:");
+    let length = match digest.unwrap_or(revision) {
+        digits if digits.len() < 40 || !is_hex(digits) => revision.len(),
+        _ if digest.is_some() => "sha256:".len() + 12,
+        _ => 7,
+    };
+    revision.get(..length).unwrap_or(revision)
+}
+
+pub fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// `3f2a1bc, 1.4.0`.
+pub fn revisions(run: &Run) -> String {
+    let revisions: Vec<_> = run.pins.iter().map(|pin| short(&pin.revision)).collect();
+    some_of(&revisions, 3)
+}
+
+/// `run 7 (3f2a1bc)`.
+pub fn run(run: &Run) -> String {
+    match run.pins.is_empty() {
+        true => format!("run {}", run.number),
+        false => format!("run {} ({})", run.number, revisions(run)),
+    }
+}
+
+/// In UTC, like the times in a status and in the controller's log.
+pub fn time(time: Time) -> String {
+    time.format("%Y-%m-%d %H:%M:%SZ").to_string()
+}
+
+/// `a, b, c and 7 more`, in about `width` columns.
+pub fn names_within(names: &[String], width: usize) -> String {
+    let mut used = 0;
+    let fits = |name: &&String| {
+        used += name.len() + 2;
+        used <= width
+    };
+    let shown = names.iter().take_while(fits).count().max(1);
+    some_of(names, shown)
+}
+
+/// `10,000`.
+pub fn thousands(number: usize) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
+/// `1 cluster`, `10,000 clusters`.
+pub fn count(number: usize, noun: &str) -> String {
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", thousands(number))
+}
+
+/// `a, b, c and 7 more`.
+pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
+    let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), thousands(more)),
+    }
+}
+
+/// The two largest units: `45s`, `4m10s`, `2h`, `3d4h`.
+pub fn span(length: TimeDelta) -> String {
+    let seconds = length.num_seconds().max(0);
+    let (large, unit, small, subunit) = match seconds {
+        0..60 => return format!("{seconds}s"),
+        60..3600 => (seconds / 60, 'm', seconds % 60, 's'),
+        3600..86_400 => (seconds / 3600, 'h', seconds % 3600 / 60, 'm'),
+        _ => (seconds / 86_400, 'd', seconds % 86_400 / 3600, 'h'),
+    };
+    match small {
+        0 => format!("{large}{unit}"),
+        _ => format!("{large}{unit}{small}{subunit}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_times_read_at_a_glance() {
+        assert_eq!(count(1, "app"), "1 app");
+        assert_eq!(count(1_000_020, "app"), "1,000,020 apps");
+        let spans = [-5, 59, 250, 7200, 273_600].map(|it| span(TimeDelta::seconds(it)));
+        assert_eq!(spans, ["0s", "59s", "4m10s", "2h", "3d4h"]);
+    }
+}
