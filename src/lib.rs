@@ -22,4 +22,5 @@ mod workloads;
 #[doc(hidden)]
 pub use cli::main;
 #[doc(hidden)]
+#[cfg(feature = "trials")]
 pub use sim::bench::main as simulation_bench;

@@ -6,6 +6,7 @@ pub(crate) mod check;
 pub(crate) mod crd;
 pub(crate) mod decode;
 pub(crate) mod foreign;
+mod log;
 pub(crate) mod request;
 mod run;
 pub(crate) mod schedule;

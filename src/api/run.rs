@@ -162,6 +162,13 @@ pub struct StageStatus {
     pub message: String,
 }
 
+impl Run {
+    /// It succeeded, and nobody has taken it back.
+    pub(crate) fn stands(&self) -> bool {
+        self.outcome == Some(Outcome::Succeeded) && self.rollback.is_none()
+    }
+}
+
 impl StageStatus {
     /// The name, with the value of a split stage: `prod (eu-west-1)`.
     pub(crate) fn title(&self) -> String {

@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::log::{Transition, TransitionKind};
 pub use super::run::{CheckStatus, Outcome, Pin, Rollback, Run, StageState, StageStatus, Verdict};
 
 /// The most entries of `status.workloads`.
@@ -65,6 +66,9 @@ pub struct RolloutStatus {
     /// The last request of each verb, and its answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Acknowledgement>,
+    /// The latest things that happened, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<Transition>,
     /// A run that is owed, and has not started yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_run: Option<NextRun>,
@@ -275,6 +279,12 @@ pub enum UndoState {
     Writing,
     Done,
     Failed,
+}
+
+impl UndoStatus {
+    pub(crate) fn is_under_way(&self) -> bool {
+        matches!(self.state, UndoState::Reading | UndoState::Writing)
+    }
 }
 
 /// A request that a person made through an annotation, and its answer.

@@ -20,14 +20,14 @@ use crate::quote::excerpt;
 
 /// Apps that the one being read may be like. What is equal shares their memory.
 #[derive(Clone, Copy, Default)]
-pub struct Kin<'a> {
+pub struct SimilarApps<'a> {
     /// Its last version, or else any app.
     pub previous: Option<&'a App>,
     /// One that may have heard of the same commit.
     pub latest: Option<&'a App>,
 }
 
-impl<'a> Kin<'a> {
+impl<'a> SimilarApps<'a> {
     pub fn of(previous: &'a App) -> Self {
         Self { previous: Some(previous), latest: None }
     }
@@ -41,17 +41,17 @@ impl Application<'_> {
     }
 
     /// As [`app`], for one that has been decoded as part of something else.
-    pub fn into_app(self, kin: Kin<'_>) -> App {
-        read(self, kin)
+    pub fn into_app(self, similar: SimilarApps<'_>) -> App {
+        read(self, similar)
     }
 }
 
 /// [`App::seen`] is left empty.
-pub fn app(json: &str, kin: Kin<'_>) -> App {
+pub fn app(json: &str, similar: SimilarApps<'_>) -> App {
     match wire::decode(json) {
-        Ok(application) => read(application, kin),
+        Ok(application) => read(application, similar),
         Err(fault) => {
-            let mut app = read(wire::decode(&salvage(json)).unwrap_or_default(), kin);
+            let mut app = read(wire::decode(&salvage(json)).unwrap_or_default(), similar);
             app.problem = Some(format!("Application {} cannot be read: {fault}; correct that field", app.name));
             app
         }
@@ -90,8 +90,8 @@ fn salvage(json: &str) -> String {
     kept.to_string()
 }
 
-fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
-    let previous = kin.previous;
+fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
+    let previous = similar.previous;
     let mut policy = std::mem::take(&mut application.spec.sync_policy);
     let automated = policy.remove("automated").filter(|automated| !automated.is_null());
     let namespace_metadata = policy.get("managedNamespaceMetadata").map_or(0, metadata_mark);
@@ -99,7 +99,7 @@ fn read(mut application: Application<'_>, kin: Kin<'_>) -> App {
 
     let Application { metadata, spec, status, .. } = &application;
     let itself = previous.filter(|previous| metadata.uid == previous.uid.as_str());
-    let mut reader = Reader::new(kin);
+    let mut reader = Reader::new(similar);
     let written = reader.spec(spec.source, &spec.sources);
     let problem = problem(&application, written.is_some());
     let sources = written.unwrap_or_else(|| Arc::new(Sources::new("[]".into(), false, false, Vec::new())));

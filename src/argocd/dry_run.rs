@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::operation::{self, INFO_ROLLOUT, INFO_RUN};
 use super::sources::Reader;
 use super::wire::{Application, OperationState, Request};
-use crate::model::ledger::Purpose;
+use crate::model::state::Purpose;
 use crate::model::{
     Applied, DryRun, DryRunId, DryRunRequest, FullSync, ObjectRef, Operation, OperationId, OperationPhase, Target,
     WorkloadKind,

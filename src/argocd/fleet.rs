@@ -22,7 +22,7 @@ impl Fleet {
         let mut sets = BTreeMap::new();
         tokio::try_join!(
             hub.list(Kind::APPLICATION, namespace, |json| {
-                let mut app = super::app(json, super::Kin::default());
+                let mut app = super::app(json, super::SimilarApps::default());
                 app.witness(None, false, now);
                 apps.push(Arc::new(app));
             }),

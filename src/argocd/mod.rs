@@ -14,7 +14,7 @@ mod sources;
 mod tests;
 mod wire;
 
-pub use self::app::{Application, Kin, app, app_set};
+pub use self::app::{Application, SimilarApps, app, app_set};
 pub use self::cluster::cluster;
 pub use self::fleet::Fleet;
 pub use self::project::{AppProject, GlobalProject, global_projects, project, projects};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sources::Reader;
 use super::wire::{Application, OperationState, Request, Resource, Sync};
-use crate::model::ledger::Purpose;
+use crate::model::state::Purpose;
 use crate::model::{Applied, Blocked, FullSync, Operation, OperationId, OperationPhase, Sources, Target};
 use crate::quote::excerpt;
 

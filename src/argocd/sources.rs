@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Kin;
+use super::SimilarApps;
 use super::wire::{Sync, Text};
 use crate::model::{App, PinKey, Sources, Target};
 use crate::quote::scrub;
@@ -18,7 +18,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(Kin { previous, latest }: Kin<'_>) -> Self {
+    pub fn new(SimilarApps { previous, latest }: SimilarApps<'_>) -> Self {
         fn targets(app: &App) -> impl Iterator<Item = &Target> {
             let operation = app.operation.as_ref().and_then(|op| op.target.as_ref());
             let last_sync = app.last_sync.as_ref().map(|sync| &sync.target);

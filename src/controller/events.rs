@@ -4,9 +4,9 @@ use chrono::SecondsFormat;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::api::status::RolloutStatus;
+use crate::api::status::{Acknowledgement, Transition};
 use crate::hub::{Hub, Kind};
-use crate::model::{Event, Time};
+use crate::model::fingerprint;
 use crate::store::Rollout;
 
 const BACKLOG: usize = 1024;
@@ -24,7 +24,9 @@ impl Events {
         let (queue, mut queued) = mpsc::channel::<(String, Value)>(BACKLOG);
         let send = async move {
             while let Some((namespace, event)) = queued.recv().await {
-                if let Err(error) = hub.create(Kind::EVENT, &namespace, &event).await {
+                if let Err(error) = hub.create(Kind::EVENT, &namespace, &event).await
+                    && !error.is_conflict()
+                {
                     tracing::warn!("an Event was lost: {error}");
                 }
             }
@@ -33,21 +35,23 @@ impl Events {
         (Self { queue, instance }, send)
     }
 
-    pub fn report(&self, rollout: &Rollout, event: &Event, now: Time) {
+    pub fn report(&self, rollout: &Rollout, event: &Transition) {
+        log(event);
+        // The name is the same when the request is tried again, so the API server keeps one Event.
+        let mark = fingerprint([
+            rollout.uid().as_bytes(),
+            &event.number.to_le_bytes(),
+            &event.at.timestamp_micros().to_le_bytes(),
+        ]);
         let reason = format!("{:?}", event.kind);
         let message = event.message.as_str();
-        if event.kind.is_warning() {
-            tracing::warn!(reason, "{message}");
-        } else {
-            tracing::info!(reason, "{message}");
-        }
         let mut regarding = rollout.reference();
         regarding["namespace"] = rollout.namespace().into();
         let object = json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": format!("{}.{:016x}", rollout.name_prefix(), fastrand::u64(..))},
-            "eventTime": now.to_rfc3339_opts(SecondsFormat::Micros, true),
+            "metadata": {"name": format!("{}.{mark:016x}", rollout.name_prefix())},
+            "eventTime": event.at.to_rfc3339_opts(SecondsFormat::Micros, true),
             "reportingController": "echelon.dev/controller",
             "reportingInstance": self.instance,
             "type": if event.kind.is_warning() { "Warning" } else { "Normal" },
@@ -62,18 +66,28 @@ impl Events {
     }
 }
 
-/// Logs each request that `after` is the first to answer.
-pub fn audit(before: &RolloutStatus, after: &RolloutStatus) {
-    for request in after.requests.iter().filter(|request| !before.requests.contains(request)) {
-        tracing::info!(
-            target: "echelon::audit",
-            verb = request.verb,
-            value = request.value,
-            by = request.by,
-            reason = request.reason,
-            id = request.id,
-            accepted = request.accepted,
-            "{}", request.message
-        );
+pub fn log(event: &Transition) {
+    if let Some(request) = &event.request {
+        audit(event.number, request);
     }
+    let (reason, message) = (format!("{:?}", event.kind), &event.message);
+    if event.kind.is_warning() {
+        tracing::warn!(reason, "{message}");
+    } else {
+        tracing::info!(reason, "{message}");
+    }
+}
+
+fn audit(number: u64, request: &Acknowledgement) {
+    tracing::info!(
+        target: "echelon::audit",
+        verb = request.verb,
+        value = request.value,
+        by = request.by,
+        reason = request.reason,
+        id = request.id,
+        accepted = request.accepted,
+        number,
+        "{}", request.message
+    );
 }

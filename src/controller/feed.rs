@@ -222,7 +222,7 @@ impl Feed {
         let event: WatchEvent<'_, Application<'_>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
         let identity = Some(event.object.identity())
             .filter(|identity| matches!(event.kind, "ADDED" | "MODIFIED") && identity.version() > 0)?;
-        self.cache.put_app(&identity, false, |kin| event.object.into_app(kin));
+        self.cache.put_app(&identity, false, |similar| event.object.into_app(similar));
         self.position = identity.resource_version;
         Some(())
     }

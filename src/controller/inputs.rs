@@ -57,7 +57,7 @@ impl Inputs {
             apps: &view.apps,
             clusters: &view.clusters,
             projects: &view.projects,
-            elders: &view.elders,
+            older_rollouts: &view.older_rollouts,
             upstream: view.upstream.as_ref().map(|upstream| Upstream {
                 status: &upstream.rollout.status,
                 roster: self.upstream_roster.as_deref(),

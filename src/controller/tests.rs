@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::writes::{SHELF_LIFE, Writes};
 use super::*;
-use crate::argocd::{self, Kin};
+use crate::argocd::{self, SimilarApps};
 use crate::hub::{Kind, Patch};
 use crate::model::Effect;
 
@@ -89,7 +89,7 @@ impl Fixture {
 
 fn write_to(name: &str) -> Vec<Effect> {
     let app = json!({"metadata": {"name": name, "resourceVersion": "1"}}).to_string();
-    vec![Effect::Terminate(Arc::new(argocd::app(&app, Kin { previous: None, latest: None })))]
+    vec![Effect::Terminate(Arc::new(argocd::app(&app, SimilarApps { previous: None, latest: None })))]
 }
 
 #[tokio::test]

@@ -12,9 +12,10 @@ use flate2::write::ZlibEncoder;
 use serde_json::json;
 
 use crate::api::validate;
-use crate::model::{Time, ledger};
+use crate::model::Time;
 use crate::sim::rehearsal::invent;
 use crate::sim::{Action, Change, Timing, World};
+use crate::store::packed;
 use crate::store::{Rollout, format};
 
 thread_local! {
@@ -50,7 +51,7 @@ fn plan_after(tamper: impl FnOnce(&mut World)) {
         let (stored, rosters) = (world.hub.rollouts[0].clone(), world.hub.rosters.clone());
         tamper(world);
         let status = world.plan(0, &mut Default::default()).unwrap().status;
-        assert!(ledger::unpack(&status.packed).is_ok() || status.packed == reconciler(world).status.packed);
+        assert!(packed::unpack(&status.packed).is_ok() || status.packed == reconciler(world).status.packed);
         reconciler(world).status = Arc::new(status);
         world.plan(0, &mut Default::default());
         (reconciler(world).status, reconciler(world).known.object) = (stored.status, stored.object);
@@ -72,8 +73,8 @@ pub fn annotations(text: &str) {
 pub fn packed(bytes: &[u8]) {
     for format in ["1", "1z", "2", "2z"] {
         let packed = format!("{format}:{}", BASE64.encode(bytes));
-        if let Ok(entries) = ledger::unpack(&packed) {
-            assert_eq!(ledger::unpack(&ledger::pack(&entries)), Ok(entries));
+        if let Ok(entries) = packed::unpack(&packed) {
+            assert_eq!(packed::unpack(&packed::pack(&entries)), Ok(entries));
             plan_after(|world| Arc::make_mut(&mut reconciler(world).status).packed = packed);
         }
     }

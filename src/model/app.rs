@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::selector::Labels;
 use crate::api::strategy::Claim;
 
-use super::ledger::Purpose;
+use super::state::Purpose;
 use super::{DryRun, ObjectRef, Seen, Sources, Target, fingerprint};
 
 #[derive(Clone, Debug, PartialEq)]

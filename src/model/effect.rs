@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::api::spec::Retry;
+use crate::api::spec::{ProgressiveRollout, Retry};
 use crate::api::status::RolloutStatus;
 
-use super::ledger::Purpose;
-use super::{App, CheckCall, DryRunRequest, Observe, OperationId, Roster, Target, Time, WorkloadAction};
+use super::state::Purpose;
+use super::{App, CheckCall, DryRunRequest, Observe, OperationId, Roster, Target, Time, WorkloadAction, has_finalizer};
 
-/// The order of writes is `roster`, `status`, `finalizer`, then `effects` and `events`.
-/// If the status is refused for its resourceVersion, the rest is dropped and the shell plans again.
+/// The shell makes the writes of [`Plan::writes`], and only then carries out the effects.
 #[derive(Debug)]
 pub struct Plan {
     pub status: RolloutStatus,
-    /// A new roster. The shell stores it, and puts its names in `status.run.roster`.
+    /// A new roster, if it has changed.
     pub roster: Option<Arc<Roster>>,
     /// The effects rest on this status. Otherwise a changed status may wait up to a second, and be lost.
     pub store_first: bool,
@@ -23,12 +22,35 @@ pub struct Plan {
     pub effects: Vec<Effect>,
     /// The member clusters to keep reading. Any other connection of this rollout can go.
     pub observe: Vec<Observe>,
-    /// Only ever with `store_first`, so none is reported twice.
-    pub events: Vec<Event>,
     /// When to plan again, if nothing changes before.
     pub wake: Option<Time>,
     /// Clusters in flight. While there are several, the shell may gather changes before it plans again.
     pub in_flight: usize,
+}
+
+/// One write of what a rollout remembers. If one fails, the rest of the plan is dropped and the shell plans again.
+pub enum StateWrite {
+    /// The shell puts the names under which it stores this into `status.run.roster`.
+    Roster(Arc<Roster>),
+    /// Under the rollout's resourceVersion, unless it is what is stored already.
+    Status,
+    /// The same, but no effect rests on it, so it may wait up to a second, and be lost.
+    StatusLater,
+    Finalizer(bool),
+}
+
+impl Plan {
+    /// The order that survives a crash between any two writes. The controller and the simulation both follow it.
+    pub fn writes(&self, rollout: &ProgressiveRollout) -> Vec<StateWrite> {
+        // Taking the finalizer off may be the rollout's last moment.
+        let flips = self.finalizer != has_finalizer(rollout);
+        let is_urgent = self.store_first || self.roster.is_some() || flips;
+        // Kubernetes adds no finalizer to an object that is being deleted.
+        let can_flip = !(self.finalizer && rollout.metadata.deletion_timestamp.is_some());
+        let status = if is_urgent { StateWrite::Status } else { StateWrite::StatusLater };
+        let finalizer = (flips && can_flip).then_some(StateWrite::Finalizer(self.finalizer));
+        self.roster.clone().map(StateWrite::Roster).into_iter().chain([status]).chain(finalizer).collect()
+    }
 }
 
 /// A write to an app is guarded by [`App::version`], unless it says otherwise.
@@ -58,44 +80,4 @@ pub struct SyncRequest {
     pub prune: bool,
     /// `None` means the app's own, or else two retries.
     pub retry: Option<Retry>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Event {
-    pub kind: EventKind,
-    pub message: String,
-}
-
-/// Its name is the Kubernetes Event's reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
-    RunStarted,
-    RunSucceeded,
-    RunFailed,
-    RunSuperseded,
-    StagePassed,
-    StageEmpty,
-    ClusterFailed,
-    RollbackStarted,
-    RolledBack,
-    RollbackFailed,
-    RequestAccepted,
-    RequestRefused,
-    RosterRebuilt,
-    Stalled,
-    MarksLeft,
-}
-
-impl EventKind {
-    pub fn is_warning(self) -> bool {
-        !matches!(
-            self,
-            Self::RunStarted
-                | Self::RunSucceeded
-                | Self::RunSuperseded
-                | Self::StagePassed
-                | Self::RolledBack
-                | Self::RequestAccepted
-        )
-    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::spec::RolloutPolicySpec;
 
-use super::{Pins, Placement, Sources, Target, Time};
+use super::{PinKey, Pins, Placement, Sources, Target, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Roster {
@@ -49,7 +49,7 @@ pub struct Record {
     /// The stage in which it failed an earlier run, until it has passed again.
     pub failed_in: Option<String>,
     /// It has not been Synced since the run before began, so its being OutOfSync means nothing.
-    pub restless: bool,
+    pub never_synced: bool,
 }
 
 /// An app's placement at each of the three targets of its record.
@@ -78,6 +78,11 @@ impl Roster {
             policy: self.policy.clone(),
             records: Vec::new(),
         }
+    }
+
+    /// False if the last successful run has proved this pin.
+    pub fn is_new(&self, key: &PinKey) -> bool {
+        self.good_pins.as_ref().and_then(|pins| pins.get(key)) != self.pins.get(key)
     }
 
     pub fn position(&self, app: &str) -> Option<usize> {

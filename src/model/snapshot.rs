@@ -35,7 +35,7 @@ pub struct Snapshot<'a> {
     /// In order of name. Those without sync windows may be left out.
     pub projects: &'a [Arc<Project>],
     /// The older rollouts of the namespace. Those of another set may be left out.
-    pub elders: &'a [Elder],
+    pub older_rollouts: &'a [OlderRollout],
     /// The rollout that `after` names, if it exists.
     pub upstream: Option<Upstream<'a>>,
     /// By app.
@@ -50,7 +50,7 @@ pub struct AppSet {
 }
 
 #[derive(Clone, Debug)]
-pub struct Elder {
+pub struct OlderRollout {
     pub name: String,
     pub claim: Claim,
 }

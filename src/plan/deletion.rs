@@ -2,56 +2,60 @@
 
 use chrono::TimeDelta;
 
-use crate::api::status::{Phase, WaitReason};
-use crate::model::ledger::{self, Entry};
+use crate::api::status::{Phase, Transition, TransitionKind, WaitReason};
+use crate::model::state::{AppEvent, AppState};
 use crate::model::{
-    App, Effect, EventKind, Observe, Plan, Snapshot, Time, WorkloadAction, WorkloadState, WorkloadVerb,
+    App, Effect, Observe, Plan, Snapshot, Time, WorkloadAction, WorkloadState, WorkloadVerb, append_to_log,
 };
+use crate::store::packed;
 
-use super::output::{Output, and_more};
-use super::summary::Summary;
+use super::decision::Decision;
+use super::report::Summary;
+use super::text::and_more;
 
 /// A cluster that stays silent this long keeps its marks, so that the rollout can go.
 const PATIENCE: TimeDelta = TimeDelta::minutes(10);
 
-/// Needs no valid spec: the stored entries say where the marks are.
-pub fn plan(snapshot: &Snapshot<'_>, mut entries: Vec<Entry>, now: Time) -> Plan {
-    let mut out = Output::new(snapshot.status, now);
+/// Needs no valid spec: the stored states say where the marks are.
+pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Plan {
+    let mut out = Decision::new(snapshot.status, now);
     let since = out.waiting_since(WaitReason::Member, None);
     let records = snapshot.roster.map_or(&[][..], |roster| &roster.records);
     let mut left = Vec::new();
-    for (record, entry) in records.iter().zip(&mut entries).filter(|(_, entry)| entry.marked) {
+    for (record, state) in records.iter().zip(&mut states).filter(|(_, state)| state.in_cluster.marked) {
         let app =
             snapshot.apps.binary_search_by(|app| app.name.cmp(&record.app)).ok().and_then(|at| snapshot.apps.get(at));
         let reachable = app.filter(|app| snapshot.clusters.find(&app.destination).is_some());
-        entry.marked = reachable.is_some_and(|app| !remove_marks(snapshot, app, since, &mut out));
-        if entry.marked {
+        if reachable.is_some_and(|app| !remove_marks(snapshot, app, since, &mut out)) {
             left.push(record);
+        } else {
+            let _ = state.apply(AppEvent::Marked(false), now);
         }
     }
     let place = left.first().map(|record| format!("cluster {}{}", record.cluster, and_more(left.len())));
     let finalizer = place.is_some() && !out.reached(since + PATIENCE);
-    if let Some(place) = place.as_ref().filter(|_| !finalizer) {
-        out.event(
-            EventKind::MarksLeft,
-            format!("{place} did not answer: remove the echelon.dev annotations from its workloads by hand"),
-        );
+    let mut status = snapshot.status.clone();
+    let has_said_so = status.log.last().is_some_and(|entry| entry.kind == TransitionKind::MarksLeft);
+    if let Some(place) = place.as_ref().filter(|_| !finalizer && !has_said_so) {
+        let message = format!("{place} did not answer: remove the echelon.dev annotations from its workloads by hand");
+        let run = status.run.as_ref().map_or(0, |run| run.number);
+        append_to_log(&mut status.log, vec![Transition::new(TransitionKind::MarksLeft, run, now, message)]);
+        out.store_first = true;
     }
     let message = place.map_or("being deleted".to_owned(), |place| {
         format!("being deleted: removing echelon's marks from {place}, for at most 10m")
     });
-    let mut status = snapshot.status.clone();
-    if entries.len() == records.len() && !entries.is_empty() {
-        status.packed = ledger::pack(&entries);
+    if states.len() == records.len() && !states.is_empty() {
+        status.packed = packed::pack(&states);
     }
     let summary = Summary::waiting(&out, Phase::Terminating, WaitReason::Member, message);
     Plan { finalizer, ..summary.into_plan(snapshot, status, out, now) }
 }
 
 /// True once the app's workloads carry none.
-fn remove_marks(snapshot: &Snapshot<'_>, app: &App, since: Time, out: &mut Output) -> bool {
+fn remove_marks<'a>(snapshot: &Snapshot<'_>, app: &'a App, since: Time, out: &mut Decision<'a>) -> bool {
     out.observe.insert(
-        app.name.clone(),
+        &app.name,
         Observe { app: app.name.clone(), fresh_after: since, batches: Vec::new(), revisions: false },
     );
     let Some(reading) =

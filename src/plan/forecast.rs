@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::facts::evidence::assumed;
 use super::itinerary::{Itinerary, Passage};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::{Concern, RolloutStatus};
 use crate::api::strategy::Strategy;
-use crate::model::ledger::{self, Back, Entry, Standing};
+use crate::model::state::{AppFields, AppState, InCluster, Role, WayBack};
 use crate::model::{
     App, AppSet, CheckLog, Cluster, Clusters, Destination, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
 };
+use crate::store::packed;
 
 /// Which of its stage's gates a release meets in one passage.
 #[derive(Clone, Copy)]
@@ -47,12 +49,18 @@ pub fn next_run(
     now: Time,
 ) -> Option<Pins> {
     let latest = status.run.as_ref().filter(|run| run.outcome.is_some())?.number;
-    let (mut roster, mut entries) = (roster.clone(), ledger::unpack(&status.packed).ok()?);
-    let (apps, clusters) = stand_ins(apps, status, &mut roster, &entries, now);
-    for entry in entries.iter_mut().filter(|entry| entry.back == Back::Due || entry.owes_undo) {
-        (entry.back, entry.flight, entry.owes_undo) = (Back::Returned, None, false);
+    let (mut roster, mut states) = (roster.clone(), packed::unpack(&status.packed).ok()?);
+    let (apps, clusters) = stand_ins(apps, status, &mut roster, &states, now);
+    for state in states.iter_mut().filter(|state| state.way_back == WayBack::Due || state.in_cluster.owes_undo) {
+        let in_cluster = InCluster { owes_undo: false, ..state.in_cluster };
+        *state = AppState::restore(AppFields {
+            way_back: WayBack::Returned,
+            flight: None,
+            in_cluster,
+            ..AppFields::clone(state)
+        });
     }
-    let (packed, spec_hash) = (ledger::pack(&entries), String::new());
+    let (packed, spec_hash) = (packed::pack(&states), String::new());
     let status = RolloutStatus { packed, spec_hash, undos: Vec::new(), ..status.clone() };
 
     (rollout.spec.after, rollout.spec.paused) = (None, None);
@@ -70,7 +78,7 @@ pub fn next_run(
         apps: &apps,
         clusters: &clusters,
         projects: &[],
-        elders: &[],
+        older_rollouts: &[],
         upstream: None,
         readings: &HashMap::new(),
         checks: &CheckLog::default(),
@@ -85,23 +93,24 @@ fn stand_ins(
     apps: &[App],
     status: &RolloutStatus,
     roster: &mut Roster,
-    entries: &[Entry],
+    states: &[AppState],
     now: Time,
 ) -> (Vec<Arc<App>>, Clusters) {
     let total = |concern: Concern| status.attention_totals.get(&format!("{concern:?}")).map_or(0, |it| *it as usize);
     let (mut kept, mut clusters) = (Vec::new(), BTreeMap::new());
     for mut app in apps.iter().cloned() {
         let position = roster.position(&app.name);
-        let is_left_out = match position.and_then(|position| entries.get(position)) {
+        let is_left_out = match position.and_then(|position| states.get(position)) {
             // It is skipped, drained or in no stage, unless it is a new app that waits for a run.
-            Some(entry) if entry.standing == Standing::Pending && entry.late => {
-                !entry.proof.untried || total(Concern::Joining) == 0
+            Some(state) if state.is_pending() && state.is_late() => {
+                state.role != Role::Untried || total(Concern::Joining) == 0
             }
             Some(_) => false,
             // An app that an older rollout owns never gets into the roster.
             None => total(Concern::Claimed) > 0,
         };
-        (app.automated, app.seen.refresh_answered) = (false, Some(now));
+        app.automated = false;
+        assumed::refreshed(&mut app, now);
         if is_left_out {
             app.destination = Destination { namespace: app.destination.namespace, ..Destination::default() };
             kept.push(app);
@@ -135,7 +144,7 @@ fn stand_ins(
         kept.iter_mut().filter(has_cluster).filter(|app| app.comparison.status(false) == SyncStatus::OutOfSync);
     let out_of_sync: Vec<_> = out_of_sync.collect();
     if out_of_sync.len() <= total(Concern::Drifted) {
-        out_of_sync.into_iter().for_each(|app| app.seen.rested_at.clone_from(&app.comparison.target));
+        out_of_sync.into_iter().for_each(assumed::drifted);
     }
     (kept.into_iter().map(Arc::new).collect(), Clusters::new(clusters.into_values().map(Arc::new)))
 }

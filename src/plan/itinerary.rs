@@ -6,17 +6,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use chrono::TimeDelta;
+use typed_index_collections::{TiSlice, TiVec};
 
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::{Concern, RolloutStatus, WaitReason};
 use crate::model::{App, AppSet, CheckLog, Clusters, Snapshot, Time};
 
-use super::budget::Room;
-use super::fleet;
-use super::layout::{self, Group, Leg};
-use super::member::Member;
-use super::memo::Memo;
-use super::output::Output;
+use super::admission::budget::Places;
+use super::facts::app::GovernedApp;
+use super::facts::layout::{self, Group, Leg};
+use super::facts::memo::Memo;
+use super::facts::position::AppIndex;
+use super::facts::{fleet, limits};
+use super::text::and_more;
 
 pub struct Itinerary {
     /// How many the rollout governs.
@@ -69,21 +71,20 @@ pub fn itinerary(
         apps,
         clusters,
         projects: &[],
-        elders: &[],
+        older_rollouts: &[],
         upstream: None,
         readings: &HashMap::new(),
         checks: &CheckLog::default(),
         obstacles: &[],
     };
     let strategy = super::strategy_of(&snapshot)?;
-    let mut out = Output::new(snapshot.status, Time::default());
-    let mut members = fleet::gather(&snapshot, &strategy, None, &mut Memo::default(), &mut out).members;
-    super::limits::check(&members)?;
-    let legs = layout::lay_out(&strategy, &mut members, &mut RolloutStatus::default())?;
-    let mut reached = vec![false; members.len()];
+    let mut apps = fleet::gather(&snapshot, &strategy, None, &mut Memo::default()).apps;
+    limits::check(&apps)?;
+    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status)?;
+    let mut reached: TiVec<AppIndex, _> = vec![false; apps.len()].into();
     let passage = |leg: &Leg<'_>| Passage {
         stage: strategy.stages.element_offset(leg.stage).unwrap_or_default(),
-        ..travel(leg, &members, &mut reached)
+        ..travel(leg, &apps, &mut reached)
     };
     let passages: Vec<_> = legs.iter().map(passage).collect();
 
@@ -93,15 +94,15 @@ pub fn itinerary(
             .push("the first stage matches no cluster, so no release would start: correct its selectors".to_owned());
     }
     let problems: BTreeSet<_> =
-        members.iter().filter_map(|member| Some(format!("{}: {}", member.title(), member.problem()?))).collect();
-    obstacles.extend(problems.first().map(|first| format!("{first}{}", super::output::and_more(problems.len()))));
-    let sites = members.iter().filter(|member| member.cluster.is_some());
-    let left_out = members.iter().zip(reached).filter(|(_, reached)| !reached);
+        apps.iter().filter_map(|app| Some(format!("{}: {}", app.title(), app.problem()?))).collect();
+    obstacles.extend(problems.first().map(|first| format!("{first}{}", and_more(problems.len()))));
+    let clusters = apps.iter().filter(|app| app.cluster.is_some());
+    let left_out = apps.iter().zip(reached).filter(|(_, reached)| !reached);
     Ok(Itinerary {
-        apps: members.len(),
-        clusters: sites.map(|member| member.site).collect::<BTreeSet<_>>().len(),
+        apps: apps.len(),
+        clusters: clusters.map(|app| app.cluster_index).collect::<BTreeSet<_>>().len(),
         passages,
-        left_out: left_out.map(|(member, _)| left_out_of_all(member)).collect(),
+        left_out: left_out.map(|(app, _)| left_out_of_all(app)).collect(),
         obstacles,
     })
 }
@@ -114,34 +115,35 @@ fn bypass(snapshot: &Snapshot<'_>) -> Option<String> {
     status.waiting_on.filter(|wait| wait.reason == WaitReason::Configuration).map(|_| status.message)
 }
 
-fn left_out_of_all(member: &Member<'_>) -> LeftOut {
+fn left_out_of_all(app: &GovernedApp<'_>) -> LeftOut {
     LeftOut {
-        app: member.app.name.clone(),
-        cluster: member.cluster.map(|cluster| cluster.name.clone()),
+        app: app.live.name.clone(),
+        cluster: app.cluster.map(|cluster| cluster.name.clone()),
         why: match () {
-            () if member.skipped => Concern::Skipped,
-            () if member.cluster.is_none() => Concern::NoCluster,
-            () if member.home.is_none() => Concern::NoStage,
+            () if app.skipped => Concern::Skipped,
+            () if app.cluster.is_none() => Concern::NoCluster,
+            () if app.last_leg.is_none() => Concern::NoStage,
             () => Concern::BeyondQuota,
         },
     }
 }
 
 /// An awaited cluster is taken to come back, so later stages count it.
-fn travel(leg: &Leg<'_>, members: &[Member<'_>], reached: &mut [bool]) -> Passage {
+fn travel(leg: &Leg<'_>, apps: &TiSlice<AppIndex, GovernedApp<'_>>, reached: &mut TiSlice<AppIndex, bool>) -> Passage {
     let stage = leg.stage;
-    let lacking = |group: &Group<'_>| group.apps.iter().filter(|&&i| !members[i].skipped && !reached[i]).count();
-    let groups = leg.groups.iter().filter(|group| group.apps.iter().any(|&i| !members[i].skipped));
+    let lacking =
+        |group: &Group<'_>| group.apps.iter().filter(|&&index| !apps[index].skipped && !reached[index]).count();
+    let groups = leg.groups.iter().filter(|group| group.apps.iter().any(|&index| !apps[index].skipped));
     let mut sizes = vec![0; leg.domains];
     groups.clone().for_each(|group| sizes[group.domain] += 1);
     let quota = leg.quota(&sizes);
 
-    let mut places = Room::new(quota, stage.max_clusters_per_domain, &sizes);
+    let mut places = Places::new(quota, stage.max_clusters_per_domain, &sizes);
     let (earlier, open): (Vec<_>, Vec<_>) = groups.partition(|group| lacking(group) == 0);
     earlier.iter().for_each(|group| places.fill(group));
     let (mut chosen, mut drained) = (Vec::new(), Vec::new());
     for group in open {
-        if !group.apps.iter().any(|&i| members[i].is_drained(stage)) {
+        if !group.apps.iter().any(|&index| apps[index].is_drained(stage)) {
             chosen.extend(places.take(group).then_some(group));
         } else if places.has_room_for(group) {
             drained.push(group);
@@ -154,8 +156,8 @@ fn travel(leg: &Leg<'_>, members: &[Member<'_>], reached: &mut [bool]) -> Passag
     let rounds: usize = waves.iter().filter_map(|wave| wave.iter().map(turns).min()).sum();
     let syncing = i32::try_from(rounds).ok().and_then(|rounds| stage.min_healthy.checked_mul(rounds));
     let bake = if rounds > 0 { stage.bake } else { TimeDelta::zero() };
-    for &i in chosen.iter().chain(&awaited).flat_map(|group| &group.apps) {
-        reached[i] |= !members[i].skipped;
+    for &index in chosen.iter().chain(&awaited).flat_map(|group| &group.apps) {
+        reached[index] |= !apps[index].skipped;
     }
     let names = |groups: &[&Group<'_>]| groups.iter().map(|group| group.cluster.name.clone()).collect();
     Passage {

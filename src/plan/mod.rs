@@ -1,68 +1,51 @@
 //! Every decision, as one pure function: [`plan`].
 //!
-//! A plan joins the apps with what the run has stored about them ([`fleet`]), lays the stages over
-//! them ([`layout`]), and then takes the steps of [`Planner::decide`] in order. Each step is a file.
+//! ```text
+//! Snapshot ─► facts ─► deciders ─► events ─► state ─► admission ─► effects, status and prose
+//!                         ▲                    │
+//!                         └────────────────────┘ until nothing changes
+//! ```
 
-mod arrivals;
-mod budget;
-mod checks;
-mod choose;
+mod admission;
+mod context;
+mod decide;
+mod decision;
 mod deletion;
-mod dry_runs;
-mod evidence;
-mod failure;
-mod fleet;
+mod facts;
 mod forecast;
-mod health;
 mod itinerary;
-mod judge;
-mod latecomers;
-mod launch;
-mod layout;
-mod limits;
-mod link;
-mod member;
-mod memo;
-mod outlook;
-mod output;
-mod pins;
-mod recovery;
-mod release;
 mod report;
-mod requests;
-mod requeue;
-mod rollback;
-mod run;
-mod stage;
-mod steps;
-mod summary;
-mod supersede;
+mod state;
 #[cfg(test)]
 mod tests;
-mod undo;
-mod upstream;
-mod vouching;
-mod watch;
-mod windows;
+mod text;
 
-use std::sync::Arc;
+use std::cell::RefCell;
 
-use crate::api::request::Verb;
-use crate::api::status::{Outcome, RolloutStatus, Run};
-use crate::api::strategy::Strategy;
-use crate::api::validate::{Policies, resolve};
-use crate::model::ledger::{self, Unreadable};
-use crate::model::{Plan, Roster, Snapshot, Time};
+use chrono::TimeDelta;
 
+use self::context::Context;
+pub use self::decide::roster_wanted;
+use self::decision::Decision;
+use self::facts::app::GovernedApp;
+use self::facts::layout::{Group, Leg};
+pub use self::facts::memo::{Memo, strategy_of};
+use self::facts::position::{AppIndex, ClusterIndex, LegIndex};
+use self::facts::windows::Calendar;
+use self::facts::{Facts, fleet, layout, limits};
 pub use self::forecast::{Gates, next_run};
 pub use self::itinerary::{Itinerary, Passage, itinerary};
-use self::layout::Leg;
-use self::member::Member;
-pub use self::memo::Memo;
-use self::output::Output;
-pub use self::rollback::roster_wanted;
-pub use self::stage::shell_word;
-use self::windows::Calendar;
+use self::state::{Event, RunEvent, StageEvent, State};
+pub use self::text::shell_word;
+use crate::api::request::Verb;
+use crate::model::state::AppEvent;
+use crate::model::{Plan, Snapshot, Time};
+use crate::store::packed::{self, Unreadable};
+
+/// A plan takes at most this many rounds, and as many again for each leg.
+const ROUNDS: usize = 64;
+const ROUNDS_FOR_EACH_LEG: usize = 8;
+const AFTER_A_FAULT: TimeDelta = TimeDelta::minutes(1);
 
 /// Decides the next status, the effects, and when to wake.
 pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
@@ -71,171 +54,87 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
 
 /// The same as [`plan`], and faster if `memo` is that of the rollout's last plan.
 pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
-    let entries = ledger::unpack(&snapshot.status.packed);
+    let states = packed::unpack(&snapshot.status.packed);
     if snapshot.rollout.metadata.deletion_timestamp.is_some() {
-        return deletion::plan(snapshot, entries.unwrap_or_default(), now);
+        return deletion::plan(snapshot, states.unwrap_or_default(), now);
     }
-    if let Err(newer @ Unreadable::Newer) = &entries {
-        return summary::unusable(snapshot, newer.to_string(), now);
+    if let Err(newer @ Unreadable::Newer) = &states {
+        return report::unusable(snapshot, newer.to_string(), now);
     }
-    let stored = snapshot.roster.zip(entries.ok());
-    let stored = stored.filter(|(roster, entries)| roster.records.len() == entries.len());
+    let stored = snapshot.roster.zip(states.ok()).filter(|(roster, states)| roster.records.len() == states.len());
     // An obstacle may be the very reason why the roster is absent, and then it is not lost.
-    let obstacle = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls);
+    let stall = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls).map(|obstacle| obstacle.message.clone());
     let resolved = memo.strategy(snapshot);
-    let strategy = match (&*resolved, obstacle) {
+    let strategy = match (&*resolved, &stall) {
         (Ok(strategy), None) => strategy,
         (Ok(strategy), Some(_)) if stored.is_some() => strategy,
-        (_, Some(obstacle)) => return summary::unusable(snapshot, obstacle.message.clone(), now),
-        (Err(message), None) => return summary::unusable(snapshot, message.clone(), now),
+        (Err(message), None) | (_, Some(message)) => return report::unusable(snapshot, message.clone(), now),
     };
-
-    let mut out = Output::new(snapshot.status, now);
-    let mut fleet = fleet::gather(snapshot, strategy, stored, memo, &mut out);
-    let mut status = snapshot.status.clone();
-    let legs =
-        match limits::check(&fleet.members).and_then(|()| layout::lay_out(strategy, &mut fleet.members, &mut status)) {
-            Ok(legs) => legs,
-            Err(message) => return summary::unusable(snapshot, message, now),
-        };
-    let roster = fleet.roster;
-    let mut planner = Planner {
+    let mut fleet = fleet::gather(snapshot, strategy, stored, memo);
+    let laid_out =
+        limits::check(&fleet.apps).and_then(|()| layout::lay_out(strategy, &mut fleet.apps, snapshot.status));
+    let (legs, stages) = match laid_out {
+        Ok(laid_out) => laid_out,
+        Err(message) => return report::unusable(snapshot, message, now),
+    };
+    let rollout = snapshot.rollout;
+    let facts = Facts {
         snapshot,
         strategy,
-        legs: &legs,
+        legs,
         now,
-        uid: snapshot.rollout.metadata.uid.as_deref().unwrap_or_default().into(),
-        paused: is_paused(snapshot),
-        stall: obstacle.map(|obstacle| obstacle.message.clone()),
-        status,
-        release: roster.map(Roster::without_records).unwrap_or_default(),
-        roster_changed: false,
-        pins_may_be_reverted: false,
-        members: fleet.members,
-        absent: fleet.absent,
-        stored_records: roster.map_or(0, |roster| roster.records.len()),
-        calendar: Calendar::new(now),
-        out,
+        uid: rollout.metadata.uid.as_deref().unwrap_or_default().into(),
+        paused: rollout.spec.paused == Some(true) || decide::value_of(rollout, Verb::Pause).is_some(),
+        claimed: std::mem::take(&mut fleet.claimed),
+        automated: fleet.apps.iter().filter(|app| app.live.automated && !app.skipped).map(|app| &**app.live).collect(),
+        calendar: RefCell::new(Calendar::new(now)),
     };
-    planner.decide(roster.is_some());
-    planner.finish()
+    settle(&facts, State::restore(snapshot.status, stages, fleet, stall))
 }
 
-struct Planner<'a> {
-    snapshot: &'a Snapshot<'a>,
-    strategy: &'a Strategy,
-    /// One for each entry of `status.stages`.
-    legs: &'a [Leg<'a>],
-    now: Time,
-    uid: Arc<str>,
-    paused: bool,
-    /// Why nothing can be done until the configuration is mended.
-    stall: Option<String>,
-    status: RolloutStatus,
-    /// The roster's pins and policy. Its records are with the members.
-    release: Roster,
-    roster_changed: bool,
-    /// An app was found unchanged only at a later revision, so one that still reports the pin may be stale.
-    pins_may_be_reverted: bool,
-    members: Vec<Member<'a>>,
-    absent: Vec<fleet::Absentee<'a>>,
-    /// How many records the stored roster has.
-    stored_records: usize,
-    calendar: Calendar,
-    out: Output,
-}
-
-impl<'a> Planner<'a> {
-    fn decide(&mut self, has_roster: bool) {
-        let was_active = self.is_active();
-        self.recover(has_roster);
-        self.find_bypass();
-        self.notice_edit();
-        self.enrol();
-        self.answer_requests();
-        self.judge_flights();
-        self.enforce_failure_limits();
-        self.supersede_if_outdated();
-        self.advance_stages();
-        if !self.is_active() && self.start_if_due(was_active) {
-            // The legs were laid out for the run before. The next plan, which is due at once, has them right.
-            if self.members.iter().any(|member| member.relabelled) {
-                return;
-            }
-            self.advance_stages();
+/// Applies the deciders' events until they have none. The last round's effects are the plan's.
+fn settle<'a>(facts: &Facts<'a>, mut state: State<'a>) -> Plan {
+    let mut culprit = None;
+    for _ in 0..ROUNDS + ROUNDS_FOR_EACH_LEG * facts.legs.len() {
+        if state.this_plan().has_stale_legs {
+            return interim(facts, &state);
         }
-        self.roll_back();
-        self.admit_latecomers();
-        self.carry_out_undos();
-        self.launch();
-        self.look_at_waves_again();
-        self.clear_requeue_marks();
+        let (cx, mut decision) = (Context::new(facts, &state), Decision::new(facts.snapshot.status, facts.now));
+        decide::round(&cx, &mut decision);
+        if decision.events.is_empty() {
+            return report::plan(&cx, decision);
+        }
+        let events = std::mem::take(&mut decision.events);
+        drop(decision);
+        for event in events {
+            culprit = if let Event::App(app, event) = event { Some((app, event)) } else { None };
+            if state.apply(facts, event).is_err() {
+                return own_fault(facts, &state, culprit);
+            }
+        }
     }
-
-    fn run(&self) -> Option<&Run> {
-        self.status.run.as_ref()
-    }
-
-    fn run_number(&self) -> u32 {
-        self.run().map_or(0, |run| run.number)
-    }
-
-    fn is_active(&self) -> bool {
-        self.run().is_some_and(|run| run.outcome.is_none())
-    }
-
-    /// The latest run succeeded, and nobody has taken it back.
-    fn has_succeeded(&self) -> bool {
-        self.run().is_some_and(stands)
-    }
-
-    /// The latest run failed, or was rolled back.
-    fn is_halted(&self) -> bool {
-        self.run().is_some_and(|run| run.outcome == Some(Outcome::Failed) || run.rollback.is_some())
-    }
-
-    /// Paused or stalled: it only watches and reports.
-    fn only_watches(&self) -> bool {
-        self.paused || self.stall.is_some()
-    }
-
-    /// The apps that some stage selects, and that are not skipped.
-    fn covered(&self) -> impl Iterator<Item = &Member<'a>> {
-        self.members.iter().filter(|member| member.home.is_some() && !member.skipped)
-    }
-
-    fn covered_mut(&mut self) -> impl Iterator<Item = &mut Member<'a>> {
-        self.members.iter_mut().filter(|member| member.home.is_some() && !member.skipped)
-    }
-
-    fn name(&self) -> &str {
-        self.snapshot.rollout.metadata.name.as_deref().unwrap_or_default()
-    }
+    // Many clusters may each take a few rounds, one after the other. Rounds that change nothing are a loop.
+    let plan = interim(facts, &state);
+    if plan.status.packed == facts.snapshot.status.packed { own_fault(facts, &state, culprit) } else { plan }
 }
 
-/// True of a run that succeeded and was not rolled back.
-fn stands(run: &Run) -> bool {
-    run.outcome == Some(Outcome::Succeeded) && run.rollback.is_none()
+/// Stores the state as it is and acts on nothing. The next plan follows at once.
+fn interim<'a>(facts: &Facts<'a>, state: &State<'a>) -> Plan {
+    let mut decision = Decision::new(facts.snapshot.status, facts.now);
+    decision.plan_afresh();
+    report::plan(&Context::new(facts, state), decision)
 }
 
-fn last_standing(status: &RolloutStatus) -> Option<&Run> {
-    status.run.iter().chain(&status.history).find(|run| stands(run))
-}
-
-fn is_paused(snapshot: &Snapshot<'_>) -> bool {
-    snapshot.rollout.spec.paused == Some(true) || requests::value_of(snapshot.rollout, Verb::Pause).is_some()
-}
-
-/// A run keeps the policy that it began with. Between runs, the current one applies.
-fn policies<'a>(snapshot: &Snapshot<'a>) -> Option<Policies<'a>> {
-    let active = snapshot.status.run.as_ref().is_some_and(|run| run.outcome.is_none());
-    let frozen = snapshot.roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
-    snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current })
-}
-
-pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
-    resolve(&snapshot.rollout.spec, policies(snapshot)).map_err(|errors| {
-        let first = errors.first().map(ToString::to_string).unwrap_or_default();
-        format!("{first}{}", output::and_more(errors.len()))
-    })
+/// Nothing of this plan is kept or acted on.
+fn own_fault(facts: &Facts<'_>, state: &State<'_>, culprit: Option<(AppIndex, AppEvent)>) -> Plan {
+    let about =
+        culprit.map(|(app, event)| format!(" ({event:?} of {})", state.apps()[app].title())).unwrap_or_default();
+    let message = format!(
+        "echelon cannot decide what to do next{about}, which is a fault of its own: please report it, with this status"
+    );
+    // In a story or a trial a later plan might hide it.
+    if cfg!(any(test, feature = "trials")) {
+        panic!("{message}");
+    }
+    Plan { wake: Some(facts.now + AFTER_A_FAULT), ..report::unusable(facts.snapshot, message, facts.now) }
 }

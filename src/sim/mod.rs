@@ -3,17 +3,23 @@
 //! A [`World`] holds Git, Argo CD, the member clusters and a controller around the real planner.
 //! Things happen to it as [`Action`]s, and what follows from them is kept in its timeline.
 
+// `echelon simulate` uses a part of the model. The rest is for the trials, which are built with all of it.
+#![cfg_attr(not(any(test, feature = "trials")), allow(dead_code, unused_imports))]
+
 mod action;
 mod agenda;
 mod argocd;
+#[cfg(feature = "trials")]
 pub mod bench;
 mod cache;
 mod dry_run;
 mod effects;
+#[cfg(any(test, feature = "trials"))]
 mod false_alarm;
 mod fleet;
 mod git;
 mod hub;
+#[cfg(any(test, feature = "trials"))]
 mod judge;
 mod member;
 mod operation;
@@ -26,6 +32,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod timeline;
+#[cfg(any(test, feature = "trials"))]
 mod trial;
 mod workload;
 mod world;

@@ -6,7 +6,7 @@ use super::agenda::{AppId, Due};
 use super::argocd::Depth;
 use super::git::{Flaw, Manifest};
 use super::{Fact, Reach, World};
-use crate::model::ledger::Purpose;
+use crate::model::state::Purpose;
 use crate::model::{Applied, Blocked, FullSync, Health, Operation, OperationId, OperationPhase, Target};
 
 const SLOW_HOOK: TimeDelta = TimeDelta::minutes(1);

@@ -12,9 +12,10 @@ pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reac
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
 use crate::api::spec::ProgressiveRolloutSpec;
+use crate::api::status::TransitionKind;
 use crate::api::status::{Phase, RolloutStatus, WaitReason};
 use crate::api::value;
-use crate::model::{App, Cluster, EventKind, Time, WorkloadKind, WorkloadVerb};
+use crate::model::{App, Cluster, Time, WorkloadKind, WorkloadVerb};
 
 /// A Monday, 10:00 UTC.
 const START: &str = "2027-01-04T10:00:00Z";
@@ -427,7 +428,7 @@ impl Scenario {
         found.expect("it never got that version").0
     }
 
-    pub fn events(&self) -> Vec<EventKind> {
+    pub fn events(&self) -> Vec<TransitionKind> {
         let facts = self.world.timeline.iter();
         let kinds = facts.filter_map(|(_, fact)| match fact {
             Fact::Event { event, .. } => Some(event.kind),

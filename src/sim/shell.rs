@@ -13,7 +13,10 @@ use super::{Action, Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::api::validate;
-use crate::model::{App, AppSet, CheckLog, Elder, FINALIZER, Observe, Plan, Reading, Snapshot, Time, Upstream};
+use crate::model::{
+    App, AppSet, CheckLog, FINALIZER, LogCursor, Observe, OlderRollout, Plan, Reading, Snapshot, StateWrite, Time,
+    Upstream,
+};
 use crate::plan::{self, Memo};
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
@@ -46,6 +49,7 @@ pub struct Reconciler {
     pub taken: HashMap<String, usize>,
     pub checks: CheckLog,
     memo: Memo,
+    reported: LogCursor,
     /// When to plan next.
     due: Option<Time>,
     /// Changes are gathered until then.
@@ -63,6 +67,7 @@ impl Reconciler {
             taken: HashMap::new(),
             checks: CheckLog::default(),
             memo: Memo::default(),
+            reported: LogCursor::default(),
             due: None,
             gathering: Time::default(),
             stored_at: Time::default(),
@@ -148,11 +153,11 @@ impl World {
         let (rollout, status) = (&*reconciler.known.object, &*reconciler.status);
         let others = controller.reconcilers.iter().map(|other| &other.known);
         let others = others.filter(|other| !other.deleted);
-        let elders = others.clone().take_while(|other| other.uid() != reconciler.known.uid());
-        let elders: Vec<_> = elders
-            .filter_map(|elder| {
-                let claim = validate::claim(&elder.object.spec)?;
-                Some(Elder { name: elder.name().to_owned(), claim })
+        let older_rollouts = others.clone().take_while(|other| other.uid() != reconciler.known.uid());
+        let older_rollouts: Vec<_> = older_rollouts
+            .filter_map(|older| {
+                let claim = validate::claim(&older.object.spec)?;
+                Some(OlderRollout { name: older.name().to_owned(), claim })
             })
             .collect();
         let upstream = rollout.spec.after.as_ref().and_then(|after| {
@@ -171,7 +176,7 @@ impl World {
             apps: &controller.apps_of(rollout),
             clusters: &surroundings.clusters,
             projects: &surroundings.projects,
-            elders: &elders,
+            older_rollouts: &older_rollouts,
             upstream: upstream.as_ref().map(|(upstream, apps)| Upstream {
                 status: &upstream.status,
                 roster: self.hub.roster_of(&upstream.status).map(Arc::as_ref),
@@ -198,35 +203,46 @@ impl World {
             reconciler.gathering = now + gather;
         }
 
-        let flips = plan.finalizer != reconciler.known.has_finalizer();
-        let first = plan.store_first || plan.roster.is_some() || flips;
+        let (writes, known) = (plan.writes(&reconciler.known.object), reconciler.known.status.clone());
         // If a write fails, nothing of the plans since the last stored one stands.
-        reconciler.status = reconciler.known.status.clone();
-
-        if let Some(roster) = plan.roster.take() {
-            let name = format!("roster-{}", self.hub.next_version());
-            self.write(id, |world| Some(world.hub.rosters.insert(name.clone(), roster)))?;
-            plan.status.run.as_mut()?.roster = vec![name];
-        }
-        self.store_status(id, Arc::new(plan.status), first)?;
-        if flips {
-            self.update_rollout(id, |stored| {
-                let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
-                metadata.finalizers = plan.finalizer.then(|| vec![FINALIZER.to_owned()]);
-                stored.deleted = !plan.finalizer && metadata.deletion_timestamp.is_some();
-            })?;
-            self.reconciler(id)?.wake(now);
+        reconciler.status = known;
+        self.report_log(id)?;
+        let mut status = Arc::new(std::mem::take(&mut plan.status));
+        for write in writes {
+            match write {
+                StateWrite::Roster(roster) => {
+                    let name = format!("roster-{}", self.hub.next_version());
+                    self.write(id, |world| Some(world.hub.rosters.insert(name.clone(), roster)))?;
+                    Arc::make_mut(&mut status).run.as_mut()?.roster = vec![name];
+                }
+                StateWrite::Status => self.store_status(id, status.clone(), true)?,
+                StateWrite::StatusLater => self.store_status(id, status.clone(), false)?,
+                StateWrite::Finalizer(is_wanted) => {
+                    self.update_rollout(id, |stored| {
+                        let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
+                        metadata.finalizers = is_wanted.then(|| vec![FINALIZER.to_owned()]);
+                        stored.deleted = !is_wanted && metadata.deletion_timestamp.is_some();
+                    })?;
+                    self.reconciler(id)?.wake(now);
+                }
+            }
         }
         if let Some(wake) = plan.wake {
             self.reconciler(id)?.wake(wake);
         }
         self.observe(id, plan.observe)?;
-        for event in plan.events {
-            self.record(Fact::Event { rollout: id, event });
-        }
+        self.report_log(id)?;
         for effect in plan.effects {
             self.carry_out(id, effect);
         }
+        Some(())
+    }
+
+    fn report_log(&mut self, id: RolloutId) -> Option<()> {
+        let now = self.agenda.now;
+        let Reconciler { known, reported, .. } = self.reconciler(id)?;
+        let news = reported.advance(&known.status.log, now).to_vec();
+        news.into_iter().for_each(|event| self.record(Fact::Event { rollout: id, event: Box::new(event) }));
         Some(())
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::agenda::{AppId, RolloutId};
 use super::git::Manifest;
 use super::{Action, World};
-use crate::api::status::{RolloutStatus, Verdict};
-use crate::model::{CheckCall, Event, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb};
+use crate::api::status::{RolloutStatus, Transition, Verdict};
+use crate::model::{CheckCall, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb};
 
 pub enum Fact {
     Acted(Box<Action>),
@@ -19,7 +19,7 @@ pub enum Fact {
     },
     Event {
         rollout: RolloutId,
-        event: Event,
+        event: Box<Transition>,
     },
     SyncRequested {
         app: AppId,

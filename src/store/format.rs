@@ -118,7 +118,7 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
             placements: record.placements,
             joined: record.joined,
             failed_in: record.failed_in.clone(),
-            restless: record.restless,
+            restless: record.never_synced,
         }
     });
     let records = records.collect();
@@ -182,7 +182,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             placements: record.placements,
             joined: record.joined.filter(|time| (0..1 << 38).contains(&time.timestamp())),
             failed_in: record.failed_in,
-            restless: record.restless,
+            never_synced: record.restless,
         })
     });
     let records: Vec<Record> = records.collect::<Option<_>>()?;
@@ -221,7 +221,7 @@ mod tests {
             placements: Some(Placements::all(crate::model::Placement { cluster: 1, namespace: 2 })),
             joined: Time::from_timestamp(1_800_000_000, 0),
             failed_in: Some("canary".into()),
-            restless: true,
+            never_synced: true,
         };
         let pins = Pins::from([(sources("new").keys()[0].clone(), "c3".into())]);
         Roster {

@@ -1,6 +1,7 @@
 //! What echelon keeps in the API server: each rollout's status, its finalizer and its rosters.
 
 pub mod format;
+pub mod packed;
 mod rollout;
 mod roster;
 

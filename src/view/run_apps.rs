@@ -10,19 +10,20 @@ use super::clusters::{ClusterReport, ClusterState};
 use super::rollout::Rollout;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::{RolloutStatus, StageStatus};
-use crate::model::ledger::{self, Back, Cause, Entry, Standing};
+use crate::model::state::{AppState, Cause, Presence, Progress, WayBack};
 use crate::model::{App, Pins, Record, Roster, Time};
 use crate::plan;
+use crate::store::packed;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunApps {
     roster: Arc<Roster>,
-    entries: Vec<Entry>,
+    entries: Vec<AppState>,
 }
 
 impl RunApps {
     pub fn new(roster: Arc<Roster>, status: &RolloutStatus) -> Result<Self> {
-        let entries = ledger::unpack(&status.packed)?;
+        let entries = packed::unpack(&status.packed)?;
         ensure!(
             entries.len() == roster.records.len(),
             "status.packed does not match the roster: the controller will rebuild it"
@@ -32,12 +33,12 @@ impl RunApps {
 
     /// True if [`Self::with_marked_workloads`] would name an app. This needs no roster.
     pub fn has_marked_workloads(status: &RolloutStatus) -> Result<bool> {
-        Ok(ledger::unpack(&status.packed)?.iter().any(|entry| entry.marked))
+        Ok(packed::unpack(&status.packed)?.iter().any(|entry| entry.in_cluster.marked))
     }
 
     /// The apps whose workloads may carry echelon's marks, which hold them at a step.
     pub fn with_marked_workloads(&self) -> Vec<&str> {
-        self.all().filter(|(_, entry)| entry.marked).map(|(record, _)| record.app.as_str()).collect()
+        self.all().filter(|(_, entry)| entry.in_cluster.marked).map(|(record, _)| record.app.as_str()).collect()
     }
 
     /// Every revision that the run is pinned to. The status lists only the first few.
@@ -52,12 +53,12 @@ impl RunApps {
 
     /// True if the app is in the run, and is not done, unchanged or failed yet.
     pub fn is_pending(&self, app: &str) -> bool {
-        self.entry(app).is_some_and(|entry| entry.standing == Standing::Pending)
+        self.entry(app).is_some_and(|entry| entry.is_pending())
     }
 
     /// True if the app is done, unchanged or failed. A drained or skipped app is none of these.
     pub fn is_reached(&self, app: &str) -> bool {
-        self.entry(app).is_some_and(|entry| entry.standing != Standing::Pending)
+        self.entry(app).is_some_and(|entry| !entry.is_pending())
     }
 
     /// The pins of the run that the planner would start for these apps, if it would start one.
@@ -69,14 +70,14 @@ impl RunApps {
 
     /// In order of name. `stages` are those of the status.
     pub fn clusters(&self, stages: &[StageStatus]) -> Vec<ClusterReport> {
-        let mut worst: BTreeMap<&str, (&Record, &Entry)> = BTreeMap::new();
+        let mut worst: BTreeMap<&str, (&Record, &AppState)> = BTreeMap::new();
         for (record, entry) in self.all().filter(|(it, _)| !it.cluster.is_empty()) {
             let known = worst.entry(&record.cluster).or_insert((record, entry));
             if state(entry) > state(known.1) {
                 *known = (record, entry);
             }
         }
-        let report = |(record, entry): (&Record, &Entry)| ClusterReport {
+        let report = |(record, entry): (&Record, &AppState)| ClusterReport {
             name: record.cluster.clone(),
             region: record.region.clone(),
             state: state(entry),
@@ -87,35 +88,32 @@ impl RunApps {
     }
 
     /// The roster remembers deleted apps for a while. They are left out here unless they failed.
-    fn all(&self) -> impl Iterator<Item = (&Record, &Entry)> {
+    fn all(&self) -> impl Iterator<Item = (&Record, &AppState)> {
         let all = self.roster.records.iter().zip(&self.entries);
-        all.filter(|(_, entry)| entry.proof.gone.is_none() || entry.has_failed())
+        all.filter(|(_, entry)| !matches!(entry.presence, Presence::Gone(_)) || entry.has_failed())
     }
 
-    fn entry(&self, app: &str) -> Option<&Entry> {
+    fn entry(&self, app: &str) -> Option<&AppState> {
         self.entries.get(self.roster.position(app)?)
     }
 }
 
-fn state(entry: &Entry) -> ClusterState {
-    match (entry.back, entry.standing) {
-        _ if entry.undone => ClusterState::Undone,
-        (Back::Due, _) => ClusterState::RollingBack,
-        (Back::Returned, _) => ClusterState::RolledBack,
-        (Back::Failed(_), _) | (_, Standing::Failed(_)) => ClusterState::Failed,
+fn state(entry: &AppState) -> ClusterState {
+    match (entry.way_back, entry.progress) {
+        _ if entry.in_cluster.undone => ClusterState::Undone,
+        (WayBack::Due, _) => ClusterState::RollingBack,
+        (WayBack::Returned, _) => ClusterState::RolledBack,
+        (WayBack::Failed(_), _) | (_, Progress::Failed(_)) => ClusterState::Failed,
         _ if entry.flight.is_some() => ClusterState::InFlight,
-        (_, Standing::Done) => ClusterState::Done,
-        (_, Standing::Unchanged) => ClusterState::Unchanged,
-        _ if entry.deferral.is_some() => ClusterState::Deferred,
+        (_, Progress::Done(_)) => ClusterState::Done,
+        (_, Progress::Unchanged) => ClusterState::Unchanged,
+        (_, Progress::PassedOver(_)) => ClusterState::Deferred,
         _ => ClusterState::Pending,
     }
 }
 
-fn cause(entry: &Entry) -> Option<&'static str> {
-    let ((Back::Failed(cause), _) | (_, Standing::Failed(cause))) = (entry.back, entry.standing) else {
-        return None;
-    };
-    Some(match cause {
+fn cause(entry: &AppState) -> Option<&'static str> {
+    Some(match entry.failure()? {
         Cause::Sync => "Sync",
         Cause::Degraded => "Degraded",
         Cause::Deadline => "Deadline",
@@ -134,31 +132,19 @@ impl RunApps {
     /// One app on each cluster, which is given as its name, its region and the symbol of its state.
     pub fn example(clusters: impl Iterator<Item = (String, String, char)>) -> Result<Self> {
         use super::fixtures::at;
-        use crate::model::Sources;
-        use crate::model::ledger::{Deferral, Flight, Purpose, Step};
+        use crate::model::state::{AppFields, Attempts, Flight, FlightPhase, Purpose, Watch};
+        use crate::model::{Health, Sources};
 
-        fn entry(state: char) -> Entry {
-            let mut entry = Entry::default();
-            match state {
-                '✓' => entry.standing = Standing::Done,
-                '✗' => entry.standing = Standing::Failed(Cause::Degraded),
-                '~' => entry.deferral = Some(Deferral { attempts: 2, at: at(0) }),
-                '●' => {
-                    entry.flight = Some(Flight {
-                        purpose: Purpose::Release,
-                        step: Step::Syncing,
-                        since: at(0),
-                        held: None,
-                        approved_step: 0,
-                        began_synced: false,
-                        began_suspended: false,
-                        began_degraded: false,
-                        turned_synced: false,
-                    });
-                }
-                _ => {}
-            }
-            entry
+        fn entry(state: char) -> AppState {
+            let progress = match state {
+                '✓' => Progress::Done(Watch::default()),
+                '✗' => Progress::Failed(Cause::Degraded),
+                '~' => Progress::PassedOver(Attempts { count: 2, at: at(0) }),
+                _ => Progress::Pending,
+            };
+            let flight =
+                (state == '●').then(|| Flight::new(Purpose::Release, FlightPhase::Syncing, Health::Healthy, at(0)));
+            AppState::restore(AppFields { progress, flight, ..AppFields::default() })
         }
 
         let sources = Arc::new(Sources::new("[]".into(), false, false, Vec::new()));
@@ -176,12 +162,12 @@ impl RunApps {
                 placements: None,
                 joined: None,
                 failed_in: None,
-                restless: false,
+                never_synced: false,
             };
             (record, entry(state))
         };
         let (records, entries): (Vec<_>, Vec<_>) = clusters.map(app).unzip();
-        let status = RolloutStatus { packed: ledger::pack(&entries), ..RolloutStatus::default() };
+        let status = RolloutStatus { packed: packed::pack(&entries), ..RolloutStatus::default() };
         Self::new(Arc::new(Roster { records, ..Roster::default() }), &status)
     }
 }

@@ -134,7 +134,7 @@ fn a_roster_of_a_newer_format_stalls_the_rollout_and_a_lost_one_is_rebuilt() {
         let mut roster = manifests::merged(rosters(&fleet).await?.remove(0), &kind);
         let name = text(&roster, "/metadata/name").to_owned();
         roster["metadata"]["resourceVersion"].take();
-        roster["data"] = json!({"format": 2});
+        roster["data"] = json!({"format": 3});
         fleet.hub().delete(CONTROLLER_REVISION, NAMESPACE, &name).await?;
         fleet.hub().create(&roster).await?;
         echelon.restart()?;

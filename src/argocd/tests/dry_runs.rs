@@ -7,7 +7,7 @@ fn id() -> DryRunId {
 
 /// The object once echelon has asked for a dry run of it, and Argo CD has answered with this state.
 fn after_a_dry_run(mut object: Value, state: Option<Value>) -> Value {
-    let before = Arc::new(app(&object.to_string(), Kin::default()));
+    let before = Arc::new(app(&object.to_string(), SimilarApps::default()));
     let target = before.comparison.target.clone().unwrap();
     let Patch::Json(steps) = patch::dry_run(&DryRunRequest { app: before, id: id(), target }) else { panic!() };
     assert_eq!(steps[3], json!({"op": "remove", "path": "/status/operationState"}));
@@ -23,7 +23,7 @@ fn after_a_dry_run(mut object: Value, state: Option<Value>) -> Value {
 }
 
 fn answered(state: Value) -> App {
-    app(&after_a_dry_run(synced(), Some(state)).to_string(), Kin::default())
+    app(&after_a_dry_run(synced(), Some(state)).to_string(), SimilarApps::default())
 }
 
 #[test]
@@ -55,10 +55,10 @@ fn a_dry_run_hides_nothing_of_the_operation_that_it_replaces_however_often_it_is
         ),
     ];
     for object in cases {
-        let before = app(&object.to_string(), Kin::default());
+        let before = app(&object.to_string(), SimilarApps::default());
         let once = after_a_dry_run(object.clone(), Some(json!({"phase": "Succeeded"})));
         for object in [after_a_dry_run(object, None), after_a_dry_run(once.clone(), None), once] {
-            let after = app(&object.to_string(), Kin::default());
+            let after = app(&object.to_string(), SimilarApps::default());
             assert_eq!(after.dry_run.as_ref().map(|dry_run| &dry_run.id), Some(&id()));
             assert_eq!(App { dry_run: None, ..after }, before);
         }

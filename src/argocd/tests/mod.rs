@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::hub::Patch;
-use crate::model::ledger::Purpose;
+use crate::model::state::Purpose;
 use crate::model::{App, Blocked, Leftovers, OperationId, OperationPhase, SyncRequest, SyncStatus};
 
 const STARTED: &str = "2027-01-01T00:00:00Z";
@@ -48,7 +48,7 @@ fn edited(edits: &[(&str, Value)]) -> Value {
 }
 
 fn read(edits: &[(&str, Value)]) -> App {
-    app(&edited(edits).to_string(), Kin::default())
+    app(&edited(edits).to_string(), SimilarApps::default())
 }
 
 fn sync_steps(app: App) -> Value {
@@ -72,7 +72,7 @@ fn every_copy_of_the_sources_is_one_allocation_across_versions_too() {
     padded["directory"] = json!({"jsonnet": {}, "recurse": false});
     padded["chart"] = json!("");
     let first = read(&[("/spec/source", padded)]);
-    let second = app(&synced().to_string(), Kin::of(&first));
+    let second = app(&synced().to_string(), SimilarApps::of(&first));
     for app in [&first, &second] {
         let operation = app.operation.clone().unwrap().target;
         for target in [app.comparison.target.clone(), operation, app.last_sync.clone().map(|sync| sync.target)] {
@@ -85,7 +85,7 @@ fn every_copy_of_the_sources_is_one_allocation_across_versions_too() {
 #[test]
 fn apps_at_one_commit_share_its_revision() {
     let latest = read(&[]);
-    let next = app(&synced().to_string(), Kin { previous: None, latest: Some(&latest) });
+    let next = app(&synced().to_string(), SimilarApps { previous: None, latest: Some(&latest) });
     assert!(Arc::ptr_eq(&latest.comparison.target.unwrap().revisions, &next.comparison.target.unwrap().revisions));
 }
 
@@ -95,7 +95,7 @@ fn a_null_added_to_the_values_is_compared_although_the_status_looks_as_before() 
     let compared = ("/status/sync/comparedTo/source", helm(json!({"a": 1})));
     let before = read(&[("/spec/source", helm(json!({"a": 1}))), compared.clone()]);
     let after = edited(&[("/spec/source", helm(json!({"a": 1, "b": null}))), compared]);
-    assert_eq!(app(&after.to_string(), Kin::of(&before)).comparison.status, SyncStatus::Synced);
+    assert_eq!(app(&after.to_string(), SimilarApps::of(&before)).comparison.status, SyncStatus::Synced);
 }
 
 #[test]

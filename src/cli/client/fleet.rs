@@ -54,7 +54,7 @@ pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
     let claim = rollout.claim()?;
     let mut apps = Vec::new();
     let keep = |json: &str| {
-        let app = argocd::app(json, argocd::Kin::default());
+        let app = argocd::app(json, argocd::SimilarApps::default());
         if app.is_claimed_by(&claim) && !app.deleting {
             apps.push(app);
         }

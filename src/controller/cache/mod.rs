@@ -22,7 +22,7 @@ pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
 use super::shard::Shard;
-use crate::argocd::{self, AppProject, GlobalProject, Kin};
+use crate::argocd::{self, AppProject, GlobalProject, SimilarApps};
 use crate::hub::{ALL_NAMESPACES, Identity, Kind};
 use crate::model::{App, Cluster, Clusters, Project, Roster, Time};
 use crate::store::{Policy, Rollout};
@@ -85,7 +85,7 @@ impl Cache {
     pub fn put(&self, kind: Kind, identity: &Identity, json: &str, gap: bool) {
         let Identity { namespace, name, .. } = identity;
         match kind {
-            Kind::APPLICATION => self.put_app(identity, gap, |kin| argocd::app(json, kin)),
+            Kind::APPLICATION => self.put_app(identity, gap, |similar| argocd::app(json, similar)),
             Kind::ROLLOUT => {
                 let rollout = Arc::new(Rollout::decode(json));
                 if self.state().namespace(namespace).put_rollout(rollout, true) {
@@ -108,7 +108,7 @@ impl Cache {
     }
 
     /// As [`Self::put`]. `read` is called only if that version is news.
-    pub fn put_app(&self, identity: &Identity, gap: bool, read: impl FnOnce(Kin<'_>) -> App) {
+    pub fn put_app(&self, identity: &Identity, gap: bool, read: impl FnOnce(SimilarApps<'_>) -> App) {
         let Identity { namespace, name, .. } = identity;
         let (like, latest) = {
             let mut state = self.state();
@@ -116,7 +116,7 @@ impl Cache {
             (namespace.app_like(name), namespace.latest.clone())
         };
         if like.as_ref().is_none_or(|app| app.name != *name || app.version < identity.version()) {
-            let app = read(Kin { previous: like.as_deref(), latest: latest.as_deref() });
+            let app = read(SimilarApps { previous: like.as_deref(), latest: latest.as_deref() });
             // The clock is read under the lock, so no plan at a later time has missed this.
             self.state().namespace(namespace).put_app(app, gap, self.clock.now());
             self.apps_changed.send_replace(());
@@ -170,7 +170,7 @@ impl Cache {
 
     /// Takes in the answer to a write, ahead of the watch.
     pub fn fold_app(&self, namespace: &str, before: &App, json: &str, gap: bool) {
-        let app = argocd::app(json, Kin::of(before));
+        let app = argocd::app(json, SimilarApps::of(before));
         let mut state = self.state();
         let namespace = state.namespace(namespace);
         // An answer must not bring back an app that the watch has since seen deleted.

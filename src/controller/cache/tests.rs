@@ -181,8 +181,9 @@ fn elders_go_by_age_then_name_and_a_broken_one_keeps_its_claim() {
         let metadata = json!({"creationTimestamp": format!("2027-01-0{day}T00:00:00Z")});
         cache.put(Kind::ROLLOUT, name, json!({"metadata": metadata, "spec": spec}));
     }
-    let elders = |name| cache.view(name).unwrap().elders.into_iter().map(|elder| elder.name).collect::<Vec<_>>();
-    assert_eq!([elders("z"), elders("a"), elders("b")], [vec![], vec!["z"], vec!["z", "a"]]);
+    let older_rollouts =
+        |name| cache.view(name).unwrap().older_rollouts.into_iter().map(|older| older.name).collect::<Vec<_>>();
+    assert_eq!([older_rollouts("z"), older_rollouts("a"), older_rollouts("b")], [vec![], vec!["z"], vec!["z", "a"]]);
     cache.touched();
     cache.0.remove(Kind::ROLLOUT, "ns", "z");
     assert_eq!(cache.touched(), ["a", "b"]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::namespace::{Entry, Namespace};
 use super::{Cache, RolloutId, State};
 use crate::argocd;
-use crate::model::{App, AppSet, Clusters, Elder, Project, Time};
+use crate::model::{App, AppSet, Clusters, OlderRollout, Project, Time};
 use crate::store::{Policy, Rollout};
 
 pub struct View {
@@ -17,7 +17,7 @@ pub struct View {
     pub apps: Arc<Vec<Arc<App>>>,
     pub clusters: Arc<Clusters>,
     pub projects: Arc<[Arc<Project>]>,
-    pub elders: Vec<Elder>,
+    pub older_rollouts: Vec<OlderRollout>,
     pub upstream: Option<Upstream>,
 }
 
@@ -47,7 +47,7 @@ impl Cache {
             apps: namespace.apps_of(entry).into(),
             clusters: clusters.get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned()))).clone(),
             projects: projects.get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into()).clone(),
-            elders: elders(namespace, entry),
+            older_rollouts: older_rollouts(namespace, entry),
             upstream: upstream.map(|upstream| Upstream {
                 rollout: upstream.rollout.clone(),
                 apps: namespace.apps_of(upstream),
@@ -58,17 +58,17 @@ impl Cache {
 }
 
 /// Oldest first. Creation times are whole seconds, so names break ties.
-fn elders(namespace: &Namespace, entry: &Entry) -> Vec<Elder> {
+fn older_rollouts(namespace: &Namespace, entry: &Entry) -> Vec<OlderRollout> {
     fn age(entry: &Entry) -> impl Ord + use<'_> {
         (&entry.rollout.object.metadata.creation_timestamp, entry.rollout.name())
     }
     let older = namespace.rollouts.values().filter(|other| other.may_overlap(entry) && age(other) < age(entry));
     let mut older: Vec<_> = older.collect();
     older.sort_by_key(|entry| age(entry));
-    let elders = older
+    let older_rollouts = older
         .into_iter()
-        .filter_map(|entry| Some(Elder { name: entry.rollout.name().to_owned(), claim: entry.claim.clone()? }));
-    elders.collect()
+        .filter_map(|entry| Some(OlderRollout { name: entry.rollout.name().to_owned(), claim: entry.claim.clone()? }));
+    older_rollouts.collect()
 }
 
 /// The rollouts that following `after` passes through, if it comes back to one of them.

@@ -6,9 +6,8 @@ use tokio::time::Instant;
 
 use super::{LAZY_INTERVAL, Unstored, Worker};
 use crate::api::status::RolloutStatus;
-use crate::controller::events;
 use crate::hub::HubError;
-use crate::model::{Plan, Time, has_finalizer};
+use crate::model::{Plan, StateWrite};
 use crate::store::{self, Rollout};
 
 /// What is left to do once the effects are on their way.
@@ -19,44 +18,37 @@ pub struct Committed {
 }
 
 impl Worker {
-    /// Writes what the effects rest on: the roster, the status, then the finalizer.
-    pub(super) async fn commit(
-        &mut self,
-        mut rollout: Arc<Rollout>,
-        plan: Plan,
-        now: Time,
-    ) -> Result<Committed, HubError> {
+    /// Writes what the effects rest on.
+    pub(super) async fn commit(&mut self, mut rollout: Arc<Rollout>, plan: Plan) -> Result<Committed, HubError> {
         let shell = self.shell.clone();
         self.observe(&rollout);
-        let Plan { mut status, roster, store_first, finalizer, events, .. } = plan;
-        if let (Some(roster), Some(run)) = (roster, &mut status.run) {
-            run.roster = store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;
-            self.rosters.insert(run.roster.clone(), roster);
-        }
-
-        let mut stored_rosters = Vec::new();
-        let (had, has) = (store::named_rosters(&rollout.status), store::named_rosters(&status));
-        let (rosters_change, drops_roster) = (had != has, !had.is_subset(&has));
-        // Taking the finalizer off may be the rollout's last moment.
-        let flips = finalizer != has_finalizer(&rollout.object);
+        let writes = plan.writes(&rollout.object);
+        let (mut status, mut stored_rosters) = (Arc::new(plan.status), Vec::new());
         self.unstored = None;
-        if status != rollout.status {
-            if drops_roster {
-                stored_rosters = store::stored_rosters(&shell.hub, &rollout).await.unwrap_or_default();
+        for write in writes {
+            match write {
+                StateWrite::Roster(roster) => {
+                    if let Some(run) = &mut Arc::make_mut(&mut status).run {
+                        run.roster = store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;
+                        self.rosters.insert(run.roster.clone(), roster);
+                    }
+                }
+                StateWrite::Status | StateWrite::StatusLater if *status == rollout.status => {}
+                StateWrite::Status => {
+                    if !store::named_rosters(&rollout.status).is_subset(&store::named_rosters(&status)) {
+                        stored_rosters = store::stored_rosters(&shell.hub, &rollout).await.unwrap_or_default();
+                    }
+                    rollout = self.write(&rollout, Arc::unwrap_or_clone(std::mem::take(&mut status))).await?;
+                }
+                StateWrite::StatusLater => {
+                    self.unstored = Some(Unstored { status: status.clone(), base: rollout.clone() })
+                }
+                StateWrite::Finalizer(is_wanted) => {
+                    rollout = Arc::new(store::set_finalizer(&shell.hub, &rollout, is_wanted).await?);
+                    shell.cache.fold_rollout(rollout.clone());
+                    self.touch.raise(super::Urgency::Progress);
+                }
             }
-            if store_first || rosters_change || flips {
-                rollout = self.write(&rollout, status).await?;
-            } else {
-                self.unstored = Some(Unstored { status: Arc::new(status), base: rollout.clone() });
-            }
-        }
-        events.iter().for_each(|event| shell.events.report(&rollout, event, now));
-
-        // Kubernetes adds no finalizer to an object that is being deleted.
-        if flips && !(finalizer && rollout.object.metadata.deletion_timestamp.is_some()) {
-            rollout = Arc::new(store::set_finalizer(&shell.hub, &rollout, finalizer).await?);
-            shell.cache.fold_rollout(rollout.clone());
-            self.touch.raise(super::Urgency::Progress);
         }
         Ok(Committed { rollout, stored_rosters })
     }
@@ -77,14 +69,23 @@ impl Worker {
         let written = Arc::new(store::write_status(&self.shell.hub, rollout, status).await?);
         self.lazy_at = Instant::now() + LAZY_INTERVAL;
         self.shell.cache.fold_rollout(written.clone());
-        events::audit(&rollout.status, &written.status);
         self.observe(&written);
         Ok(written)
     }
 
+    /// Reports a stored version, whether it came as the reply to a write or from the watch.
     fn observe(&mut self, rollout: &Rollout) {
         if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
             self.shell.metrics.observe(rollout.namespace(), rollout.name(), &rollout.status);
+            // A restart must cost an idle rollout no write, so what may be a repeat goes only to the log.
+            let may_repeat = self.reported.is_new();
+            for transition in self.reported.advance(&rollout.status.log, self.shell.cache.clock.now()) {
+                if may_repeat {
+                    crate::controller::events::log(transition);
+                } else {
+                    self.shell.events.report(rollout, transition);
+                }
+            }
         }
     }
 }

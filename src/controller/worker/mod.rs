@@ -17,9 +17,9 @@ use super::clock::backoff;
 use super::inputs::{Inputs, Planned};
 use super::rosters::Rosters;
 use super::writes::Writes;
-use crate::api::status::RolloutStatus;
+use crate::api::status::{RolloutStatus, Transition, TransitionKind};
 use crate::hub::{HubError, Kind};
-use crate::model::{Clusters, Effect, Event, EventKind, Obstacle, Time};
+use crate::model::{Clusters, Effect, LogCursor, Obstacle, Time};
 use crate::plan::Memo;
 use crate::quote::excerpt;
 use crate::store::{self, Rollout};
@@ -50,6 +50,7 @@ pub struct Worker {
     setback: Option<Setback>,
     /// The last version that was reported to the metrics or the log.
     observed: u64,
+    reported: LogCursor,
 }
 
 /// A planned status that has yet to be written.
@@ -93,6 +94,7 @@ impl Worker {
             last: LastPlan { at: now, cost: Duration::ZERO, in_flight: 0, wake: None },
             setback: None,
             observed: 0,
+            reported: LogCursor::default(),
         }
     }
 
@@ -139,7 +141,7 @@ impl Worker {
 
         let effects = std::mem::take(&mut plan.effects);
         let observe = std::mem::take(&mut plan.observe);
-        let committed = self.commit(rollout, plan, now).await?;
+        let committed = self.commit(rollout, plan).await?;
         self.calls.follow(&committed.rollout.status);
         // The clients refuse a write once the Lease has lapsed, but a check has none of them.
         let leads = self.shell.leadership.holds();
@@ -216,7 +218,7 @@ impl Worker {
     fn leave_alone(&mut self, View { rollout, now, .. }: &View, why: &str) {
         if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
             let message = format!("this rollout is left alone: {why}");
-            self.shell.events.report(rollout, &Event { kind: EventKind::Stalled, message }, *now);
+            self.shell.events.report(rollout, &Transition::new(TransitionKind::Stalled, 0, *now, message));
             self.shell.metrics.left_alone(rollout.namespace(), rollout.name());
         }
     }

@@ -83,7 +83,7 @@ fn a_stage_says_when_it_proves_nothing() {
     let mut s = standard("stages: [{name: canary, env: canary}, {name: gone, env: none}, {name: prod, env: prod}]");
     s.commit(Change::to("v2").touching("prod-1-web")).settle();
     assert_eq!(s.stages(), [StageState::Unchanged, StageState::Empty, StageState::Passed]);
-    assert!(s.events().contains(&EventKind::StageEmpty));
+    assert!(s.events().contains(&TransitionKind::StageEmpty));
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn debt_stands_still_while_a_cluster_is_drained() {
     let stages = "stages: [{name: canary, env: canary, bake: 5m}, {name: prod, env: prod}]";
     let mut s = standard(&format!("{{requeue: {{selector: {{matchLabels: {{drained: 'true'}}}}}}, {stages}}}"));
     s.release("v2").until_done(0, 1).scale("canary", "30m").run("1m").label("canary", "drained=true").run("1h");
-    s.assert_says(Phase::Progressing, "was unwell before it was drained");
+    s.assert_says(Phase::Waiting, "was unwell before it was drained");
     assert_eq!(s.label("canary", "drained-").run("3m").syncs(), "canary=v2");
     assert_eq!(s.settle().syncs(), ALL_V2);
 }

@@ -11,7 +11,7 @@ fn a_rollout_that_is_deleted_leaves_an_unfinished_release_paused_and_goes_at_onc
     let mut s = paused_at_a_step("a");
     s.act(Action::DeleteRollout(0)).run("5s");
     assert_eq!((s.driven().as_str(), s.world.hub.rollouts[0].deleted), ("a=Suspend a=Disown", true));
-    assert!(!s.events().contains(&EventKind::MarksLeft));
+    assert!(!s.events().contains(&TransitionKind::MarksLeft));
 }
 
 #[test]
@@ -19,7 +19,7 @@ fn a_cluster_that_does_not_answer_holds_a_deletion_for_ten_minutes() {
     let mut s = paused_at_a_step("a b");
     s.act(Action::SetReach("b".into(), Reach::Refusing)).act(Action::DeleteRollout(0)).run("9m");
     s.assert_says(Phase::Terminating, "marks from cluster b, for");
-    assert!(s.run("2m").world.hub.rollouts[0].deleted && s.events().contains(&EventKind::MarksLeft));
+    assert!(s.run("2m").world.hub.rollouts[0].deleted && s.events().contains(&TransitionKind::MarksLeft));
 }
 
 #[test]

@@ -246,3 +246,12 @@ fn a_canary_that_is_rolled_back_by_hand_before_it_is_done_fails_at_once() {
     s.release("v2").run("1m").act(Action::ForcePush("main".into(), Hearing::Never)).sync_by_hand("canary").run("1m");
     s.assert_says(Phase::Failed, "was synced elsewhere");
 }
+
+#[test]
+fn a_cluster_with_one_app_done_and_one_failed_has_not_passed_the_release() {
+    let stages = "stages: [{name: canary, env: canary, maxFailures: 1}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary prod").with_apps("db web"), stages);
+    s.commit(Change::flawed("v2", Flaw::NeverReady).touching("canary-web prod-web").unheard());
+    s.commit(Change::to("v3").touching("canary-db")).settle();
+    assert_eq!((s.runs("prod-web").as_str(), s.status().phase), ("v1", Phase::Failed));
+}

@@ -1,5 +1,6 @@
 //! The planner's rules, each told as a story on the simulated fleet.
 
+mod absences;
 mod checks;
 mod choosing;
 mod debt;
@@ -19,6 +20,7 @@ mod reporting;
 mod requests;
 mod reverts;
 mod rollback;
+mod settling;
 mod several;
 mod steps;
 mod troubled_rollbacks;
@@ -26,8 +28,9 @@ mod undo;
 mod unknown;
 
 use crate::api::request::Verb;
+use crate::api::status::TransitionKind;
 use crate::api::status::{Concern, Phase, StageState, WaitReason};
-use crate::model::{App, EventKind, Health, Time, WorkloadKind};
+use crate::model::{App, Health, Time, WorkloadKind};
 use crate::sim::scenario::*;
 
 const ALL_V2: &str = "canary=v2 prod-1=v2 prod-2=v2 prod-3=v2";

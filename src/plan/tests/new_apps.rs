@@ -83,7 +83,7 @@ fn a_new_component_supersedes_a_run_or_follows_it_and_a_renaming_always_supersed
         let stages = "stages: [{name: canary, env: canary, bake: 5m}, {name: prod, env: prod}]";
         let mut s = Scenario::new(Fleet::of("canary prod"), &format!("{{onNewRelease: {policy}, {stages}}}"));
         edit(s.release("v2").until_waiting(WaitReason::Bake)).settle().assert_says(Phase::Healthy, "run 3 succeeded");
-        assert_eq!(s.events().contains(&EventKind::RunSuperseded), supersedes, "{policy}");
+        assert_eq!(s.events().contains(&TransitionKind::RunSuperseded), supersedes, "{policy}");
         assert!(s.versions().split(' ').all(|version| version == "v2"));
     }
 }

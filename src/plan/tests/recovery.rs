@@ -105,3 +105,11 @@ fn a_sync_that_an_earlier_rollout_left_running_holds_a_slot() {
     assert_eq!(s.syncs(), "b=v2");
     assert_eq!(s.settle().versions(), "v3 v3");
 }
+
+#[test]
+fn a_status_from_before_the_canary_turned_unwell_does_not_end_its_bake() {
+    let mut s =
+        standard("{progressDeadline: 1h, stages: [{name: canary, env: canary, bake: 2m}, {name: prod, env: prod}]}");
+    s.release("v2").until_waiting(WaitReason::Bake).run("5s").back_up().scale("canary", "30m");
+    assert_eq!(s.run("3m").restore().run("20s").stages()[0], StageState::Baking);
+}

@@ -150,7 +150,7 @@ fn a_lost_roster_is_rebuilt_and_no_app_is_synced_twice() {
     let mut s = standard("");
     s.release("v2").until_runs("prod-1", "v2").act(Action::LoseRosters).act(Action::Crash(span("1s"))).settle();
     assert_eq!((s.syncs().as_str(), s.status().phase), (ALL_V2, Phase::Healthy));
-    assert!(s.events().contains(&EventKind::RosterRebuilt));
+    assert!(s.events().contains(&TransitionKind::RosterRebuilt));
 }
 
 #[test]
@@ -217,4 +217,13 @@ fn an_edit_by_hand_after_an_unrelated_commit_is_drift_also_just_after_a_sync() {
     s.release("v2").until(|s| s.run_number() == 2 && s.status().phase == Phase::Healthy);
     s.commit(Change::unrelated()).run("2s").act(Action::Drift("prod-3-web".into())).settle();
     assert_eq!((s.syncs().as_str(), s.run_number(), s.listed(Concern::Drifted)), (ALL_V2, 2, vec!["prod-3"]));
+}
+
+#[test]
+fn what_someone_syncs_an_unchanged_canary_to_in_mid_run_does_not_become_good() {
+    let stages = "stages: [{name: canary, env: canary, bake: 10m}, {name: prod, env: prod, bake: 10m}]";
+    let mut s = Scenario::new(Fleet::of("canary prod"), &format!("{{onNewRelease: Finish, {stages}}}"));
+    s.commit(Change::to("v2").touching("prod-web")).until_waiting(WaitReason::Bake);
+    s.release("v3").run("5s").sync_by_hand("canary").until(|s| s.run_number() == 3).run("5m");
+    assert_eq!((s.versions().as_str(), s.stages()[0]), ("v3 v2", StageState::Baking));
 }

@@ -40,7 +40,7 @@ fn a_rollback_counts_its_apps_and_takes_them_out_of_the_progress() {
     s.settle().assert_says(Phase::RolledBack, "rolled back 4 apps; ");
     let rollback = s.status().run.as_ref().unwrap().rollback.as_ref().unwrap();
     assert_eq!((rollback.to, rollback.total, rollback.started_at), (Some(1), 4, s.status().requests[0].at));
-    assert_eq!(s.events().last(), Some(&EventKind::RolledBack));
+    assert_eq!(s.events().last(), Some(&TransitionKind::RolledBack));
 }
 
 #[test]
@@ -56,11 +56,11 @@ fn one_condition_holds_at_a_time() {
     assert_eq!(has_message, [true, true, false]);
     assert_eq!(conditions(s.request(Verb::Approve, "canary").run("5s")), ["Reconciling Progressing"]);
     assert_eq!(conditions(s.settle()), ["Stalled Failed"]);
-    assert!(!s.events().contains(&EventKind::Stalled));
+    assert!(!s.events().contains(&TransitionKind::Stalled));
 
     assert_eq!(conditions(s.edit_spec("after: {rollout: missing}").settle()), ["Stalled Configuration"]);
     s.refresh("canary").settle();
-    assert_eq!(s.events().iter().filter(|kind| **kind == EventKind::Stalled).count(), 1);
+    assert_eq!(s.events().iter().filter(|kind| **kind == TransitionKind::Stalled).count(), 1);
 }
 
 #[test]
@@ -144,4 +144,12 @@ fn a_stage_that_passes_as_its_last_cluster_is_skipped_shows_none_in_flight() {
     let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod").with_apps("db web"), &format!("stages: {stages}"));
     s.release("v2").until_runs("canary-2-db", "v2").label("canary-2", "echelon.dev/skip=true").settle();
     assert_eq!((s.status().stages[0].state, s.status().stages[0].in_flight), (StageState::Passed, 0));
+}
+
+#[test]
+fn a_status_write_whose_reply_is_lost_loses_no_event() {
+    let mut s = standard("");
+    s.act(Action::Mishap(1, Mishap::ReplyLost)).request(Verb::Pause, "").run("1m");
+    assert_eq!(s.events().iter().filter(|kind| **kind == TransitionKind::RequestAccepted).count(), 1);
+    assert_eq!(s.status().log.iter().map(|entry| entry.number).collect::<Vec<_>>(), [1, 2, 3]);
 }

@@ -4,7 +4,7 @@ use super::*;
 fn the_same_request_is_answered_again_when_it_is_made_again() {
     let mut s = standard("");
     s.request(Verb::Abort, "").settle().request(Verb::Abort, "").settle().assert_refused("has ended already");
-    assert_eq!(s.events().iter().filter(|kind| **kind == EventKind::RequestRefused).count(), 2);
+    assert_eq!(s.events().iter().filter(|kind| **kind == TransitionKind::RequestRefused).count(), 2);
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn a_sync_back_that_fails_is_made_up_for_by_an_undo_where_the_stage_has_workload
         s.act(Action::ForcePush("main".into(), Hearing::Never)).act(Action::ForcePush("main".into(), Hearing::Never));
         s.run("10m").request(Verb::Rollback, "").settle().assert_says(Phase::Failed, "the rollback failed on a");
         assert_eq!((s.runs("a").as_str(), s.listed(Concern::RollbackFailed)), (want, vec!["a"]));
-        assert!(s.events().contains(&EventKind::RollbackFailed) && s.listed(Concern::Undone).is_empty());
+        assert!(s.events().contains(&TransitionKind::RollbackFailed) && s.listed(Concern::Undone).is_empty());
     }
 }
 

@@ -12,9 +12,10 @@ use super::git::Manifest;
 use super::{Action, Change, Fact, Flaw, Fleet, Timing, World};
 use crate::api::request::{Approval, Verb};
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::status::TransitionKind;
 use crate::api::status::{Phase, RolloutStatus, StageState, WaitReason};
 use crate::api::strategy::Strategy;
-use crate::model::{EventKind, Time, WorkloadVerb};
+use crate::model::{Time, WorkloadVerb};
 
 pub use self::stride::strides;
 
@@ -65,7 +66,7 @@ pub enum Kind {
     Return,
     Step,
     Wait(WaitReason),
-    Event(EventKind),
+    Event(TransitionKind),
 }
 
 impl Rehearsal<'_> {
@@ -167,7 +168,7 @@ impl<'a> Recorder<'a> {
             Fact::Driven { app, verb: WorkloadVerb::Approve { step: step @ 1.. }, .. } => {
                 self.note_cluster(at, Kind::Step, format!("step {step} passed"), *app);
             }
-            Fact::Event { event, .. } if event.kind != EventKind::RequestAccepted => {
+            Fact::Event { event, .. } if event.kind != TransitionKind::RequestAccepted => {
                 self.push(at, Kind::Event(event.kind), event.message.clone());
             }
             Fact::Status { status, .. } => self.note_wait(at, status),

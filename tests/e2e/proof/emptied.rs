@@ -1,9 +1,10 @@
 //! Releases that would prune everything that an app has.
 
+use testbed::json_api::text;
 use testbed::manifests::deployment;
 use testbed::{Record, SyncRequest};
 
-use super::{has_waited_for, sparing};
+use super::sparing;
 use crate::prelude::*;
 
 #[test]
@@ -54,7 +55,7 @@ fn an_app_is_not_emptied_at_a_pin_that_the_branch_has_left_behind() {
         let seen = fleet.until_phase("Healthy").await?;
         assert_eq!(Vec::from_iter(seen.syncs_of("prod-1").into_iter().map(SyncRequest::pins)), [[&mended]]);
         assert!(seen.dry_runs_of("prod-1").iter().any(|dry_run| dry_run.pins() == [&pin]));
-        assert!(has_waited_for(&seen, "Configuration", 0));
+        assert!(text(seen.rollout(), "/status/history/0/message").contains("would be emptied"));
         Ok(())
     });
 }

@@ -1542,6 +1542,97 @@ spec:
                   - startedAt
                   type: object
                 type: array
+              log:
+                description: The latest things that happened, oldest first.
+                items:
+                  description: >-
+                    One thing that happened to the rollout. Each is also reported as a Kubernetes
+                    Event.
+                  properties:
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    cluster:
+                      description: The cluster that it is about, if it is about one.
+                      type: string
+                    kind:
+                      description: What happened. It is the Event's reason.
+                      enum:
+                      - RunStarted
+                      - RunSucceeded
+                      - RunFailed
+                      - RunSuperseded
+                      - StagePassed
+                      - StageEmpty
+                      - ClusterFailed
+                      - RollbackStarted
+                      - RolledBack
+                      - RollbackFailed
+                      - RequestAccepted
+                      - RequestRefused
+                      - RosterRebuilt
+                      - Stalled
+                      - MarksLeft
+                      type: string
+                    message:
+                      description: The same in a sentence.
+                      type: string
+                    number:
+                      description: Entries are numbered from 1, without gaps.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    request:
+                      description: The request that was answered, if one was.
+                      properties:
+                        accepted:
+                          description: False if it was refused.
+                          type: boolean
+                        at:
+                          description: When it was answered.
+                          format: date-time
+                          type: string
+                        by:
+                          description: Who asked.
+                          type: string
+                        id:
+                          description: The request's `VERB-id`.
+                          type: string
+                        message:
+                          description: What was done, or why not.
+                          type: string
+                        reason:
+                          description: Why they asked.
+                          type: string
+                        value:
+                          description: The annotation's value, cut short if it is long.
+                          type: string
+                        verb:
+                          description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                          type: string
+                      required:
+                      - accepted
+                      - at
+                      - message
+                      - verb
+                      type: object
+                    run:
+                      description: The run that it is about. 0 before the first.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    stage:
+                      description: The stage that it is about, if it is about one.
+                      type: string
+                  required:
+                  - at
+                  - kind
+                  - message
+                  - number
+                  - run
+                  type: object
+                type: array
               message:
                 description: What is happening, and what to do about it.
                 type: string

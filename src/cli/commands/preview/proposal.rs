@@ -113,7 +113,7 @@ impl Proposal {
             let is_near = are_near(&document, &self.document);
             match (document.group(), document.kind()) {
                 ("argoproj.io", "Application") if is_near => {
-                    apps.push(Arc::new(argocd::app(&json(), argocd::Kin::default())))
+                    apps.push(Arc::new(argocd::app(&json(), argocd::SimilarApps::default())))
                 }
                 ("argoproj.io", "ApplicationSet") if is_near => {
                     sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])

@@ -1,0 +1,148 @@
+//! Counting clusters against a stage's limits: places in its quota, and slots of its `maxUnavailable`.
+
+use std::collections::HashSet;
+
+use crate::api::value::Budget;
+use crate::model::state::{FlightPhase, Purpose, WayBack};
+use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg};
+
+/// The places left in a quota: in all, and in each topology domain.
+#[derive(Clone)]
+pub struct Places {
+    total: usize,
+    domains: Vec<usize>,
+}
+
+impl Places {
+    pub fn new(total: usize, per_domain: Option<Budget>, sizes: &[usize]) -> Self {
+        Self { total, domains: sizes.iter().map(|&size| limit_of(per_domain, size)).collect() }
+    }
+
+    pub fn of<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Self {
+        let sizes = domain_sizes(cx, leg);
+        // In a stage that takes everyone, a cluster that is labelled into it must not push another out.
+        let total = if leg.takes_everyone() { usize::MAX } else { quota(cx, leg) };
+        Self::new(total, leg.stage.max_clusters_per_domain, &sizes)
+    }
+
+    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+        self.total > 0 && self.domains[group.domain] > 0
+    }
+
+    /// Counts a cluster that is there already, whether or not there was room.
+    pub fn fill(&mut self, group: &Group<'_>) {
+        self.total = self.total.saturating_sub(1);
+        self.domains[group.domain] = self.domains[group.domain].saturating_sub(1);
+    }
+
+    pub fn take(&mut self, group: &Group<'_>) -> bool {
+        let fits = self.has_room_for(group);
+        if fits {
+            self.fill(group);
+        }
+        fits
+    }
+}
+
+/// A leg's `maxUnavailable`, and the clusters that count against it.
+pub(super) struct Slots {
+    limit: usize,
+    busy: HashSet<ClusterIndex>,
+    /// For each domain, how many may be in flight and how many are.
+    domains: Vec<(usize, usize)>,
+}
+
+impl Slots {
+    pub fn of<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, for_rollback: bool) -> Self {
+        let busy = if for_rollback { busy_for_a_rollback(cx) } else { busy(cx, leg) };
+        let (sizes, per_domain) = (domain_sizes(cx, leg), leg.stage.max_unavailable_per_domain);
+        let mut domains: Vec<_> = sizes.iter().map(|&size| (limit_of(per_domain, size), 0)).collect();
+        if per_domain.is_some() {
+            leg.groups
+                .iter()
+                .filter(|group| busy.contains(&group.cluster_index))
+                .for_each(|group| domains[group.domain].1 += 1);
+        }
+        Self { limit: leg.stage.max_unavailable.of(quota(cx, leg)), busy, domains }
+    }
+
+    /// A cluster that is in flight already takes over its own slot, unless it has none: with a
+    /// limit of 1 and two left over from a wider stage, neither goes until the other has ended.
+    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+        let (domain_limit, in_domain) = self.domains[group.domain];
+        let fits = |own: usize| {
+            self.busy.len().saturating_sub(own) < self.limit && in_domain.saturating_sub(own) < domain_limit
+        };
+        fits(0) || (fits(1) && self.busy.contains(&group.cluster_index))
+    }
+
+    /// Counts a cluster that goes whether or not there is room.
+    pub fn fill(&mut self, group: &Group<'_>) {
+        self.domains[group.domain].1 += usize::from(self.busy.insert(group.cluster_index));
+    }
+}
+
+/// The release's own flights count wherever they are; any other, only among the leg's clusters.
+/// So do those of its clusters that were done and have turned unwell.
+fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
+    let own = cx.apps_in(leg).filter(|app| app.state.flight.is_some() || owes_a_slot(cx, leg, app));
+    let is_open = !cx.status_of(leg).state.is_cleared();
+    let is_released =
+        |app: &&GovernedApp<'_>| app.state.flies_for(Purpose::Release) || app.state.flies_for(Purpose::Earlier);
+    own.chain(cx.apps.iter().filter(|app| is_open && is_released(app))).map(|app| app.cluster_index).collect()
+}
+
+/// True of an app whose debt takes a slot of the leg that released to it.
+pub fn owes_a_slot(cx: &Context<'_>, leg: &Leg<'_>, app: &GovernedApp<'_>) -> bool {
+    let is_its_debtor = app.state.debt().is_some() && app.leg() == Some(leg.index) && app.is_watched();
+    is_its_debtor && cx.run.is_under_way() && app.account(leg.stage, cx.now).takes_a_slot()
+}
+
+fn busy_for_a_rollback(cx: &Context<'_>) -> HashSet<ClusterIndex> {
+    let unavailable = unavailable(cx);
+    let counts = |app: &&GovernedApp<'_>| {
+        // What waits for a person, as in a pause, would keep its slot for ever.
+        app.state.flight.is_some_and(|flight| flight.purpose == Purpose::Rollback || flight.clock_stopped.is_none())
+            && !unavailable.contains(&app.cluster_index)
+            && !matches!(app.state.way_back, WayBack::Failed(_))
+    };
+    cx.apps.iter().filter(counts).map(|app| app.cluster_index).collect()
+}
+
+/// The clusters of a rollback that have failed or are down. They go at once, and hold up no other.
+pub fn unavailable(cx: &Context<'_>) -> HashSet<ClusterIndex> {
+    let is_down = |app: &GovernedApp<'_>| {
+        // Its sync back makes any app Progressing, which says nothing of how it was before.
+        let is_returning = app.state.flies_for(Purpose::Rollback) && !app.state.is_in_phase(FlightPhase::Queued);
+        !is_returning && app.down_at(cx.stage_of(app)).is_some_and(|time| time <= cx.now)
+    };
+    let counts = |app: &&GovernedApp<'_>| match app.state.way_back {
+        WayBack::No => false,
+        way_back => app.state.has_failed() || (way_back == WayBack::Due && is_down(app)),
+    };
+    cx.apps.iter().filter(counts).map(|app| app.cluster_index).collect()
+}
+
+fn limit_of(per_domain: Option<Budget>, size: usize) -> usize {
+    per_domain.map_or(usize::MAX, |budget| budget.of(size))
+}
+
+/// How many clusters the leg has in each domain.
+pub fn domain_sizes<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<usize> {
+    let mut sizes = vec![0; leg.domains];
+    leg.groups.iter().filter(|group| cx.in_stages(group).next().is_some()).for_each(|group| sizes[group.domain] += 1);
+    sizes
+}
+
+/// The leg's quota: the stored one once it has opened.
+pub fn quota<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> usize {
+    match cx.status_of(leg).quota {
+        0 => leg.quota(&domain_sizes(cx, leg)),
+        stored => stored as usize,
+    }
+}
+
+/// How many of the leg's clusters may fail.
+pub fn tolerated<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> usize {
+    leg.stage.max_failures.of_or_zero(quota(cx, leg))
+}

@@ -1,0 +1,94 @@
+//! The one way to a sync. Releases, rollbacks, catch-ups and repairs all bid, and are admitted here.
+//!
+//! A cluster is admitted once its [`gates`] are open and the [`budget`] has room. Each of its apps
+//! then waits in a queue for its turn, and the gates are asked again before its sync is requested.
+
+pub mod bid;
+pub mod budget;
+pub mod gates;
+
+use std::collections::BTreeMap;
+
+use self::bid::{Bid, Claim};
+use self::budget::Slots;
+use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
+use crate::model::{Health, SyncStatus};
+use crate::plan::{Context, Decision, GovernedApp};
+
+pub fn admit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    // A cluster may be in several legs, so each leg's grants are applied before the next leg's slots are counted.
+    let bids = std::mem::take(&mut out.bids);
+    let turn = |bid: &Bid<'_>| (bid.leg.index, bid.purpose == Purpose::Release, bid.purpose == Purpose::Rollback);
+    for bids in bids.chunk_by(|a, b| turn(a) == turn(b)) {
+        if out.events.is_empty() {
+            admit_together(cx, out, bids);
+        }
+    }
+}
+
+fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]) {
+    let mut budgets = BTreeMap::new();
+    let (mut wave, mut is_wave_whole) = (Vec::new(), true);
+    for bid in bids {
+        let is_back = bid.purpose == Purpose::Rollback;
+        let has_room = bid.seats.iter().all(|&(leg, group)| {
+            budgets.entry(leg.index).or_insert_with(|| Slots::of(cx, leg, is_back)).has_room_for(group)
+        });
+        let is_granted = match bid.claim {
+            Claim::Verify => true,
+            Claim::Turn => has_room,
+            Claim::AtOnce => bid.apps.iter().all(|(app, _)| gates::is_reachable(cx, app, bid.purpose, bid.leg)),
+            Claim::Slot => (has_room || is_a_cure(cx, out, bid)) && gates::are_open(cx, out, bid),
+        };
+        if !is_granted {
+            continue;
+        }
+        for &(leg, group) in &bid.seats {
+            budgets.entry(leg.index).or_insert_with(|| Slots::of(cx, leg, is_back)).fill(group);
+        }
+        let is_lockstep =
+            bid.purpose == Purpose::Release && bid.leg.stage.workloads.as_ref().is_some_and(|it| it.lockstep);
+        match bid.claim {
+            Claim::Turn => {
+                is_wave_whole = false;
+                bid.apps.iter().for_each(|(app, _)| out.refresh_if_due(cx, app));
+            }
+            Claim::Slot if is_lockstep => wave.push(bid),
+            _ => grant(cx, out, bid),
+        }
+    }
+    let has_flights = |leg| cx.apps_in(leg).any(|app| app.is_in_stages() && app.state.is_getting_the_release());
+    if is_wave_whole && wave.first().is_some_and(|bid| !has_flights(bid.leg)) {
+        wave.iter().for_each(|bid| grant(cx, out, bid));
+    }
+}
+
+/// A cluster that is down needs no slot for what may cure it.
+fn is_a_cure(cx: &Context<'_>, out: &mut Decision<'_>, bid: &Bid<'_>) -> bool {
+    let may_cure = |app: &GovernedApp<'_>| match bid.purpose {
+        // An edit of the template makes every app read Missing.
+        Purpose::Release => {
+            matches!(app.live.health, Health::Progressing | Health::Degraded) && app.state.flight.is_none()
+        }
+        purpose => purpose == Purpose::Repair,
+    };
+    bid.apps.iter().any(|(app, _)| may_cure(app) && out.has_come(app.down_at(cx.stage_of(app))))
+}
+
+fn grant(cx: &Context<'_>, out: &mut Decision<'_>, bid: &Bid<'_>) {
+    for &(app, phase) in &bid.apps {
+        let is_verified = phase == FlightPhase::Settling;
+        let turned_synced = is_verified && app.status == SyncStatus::Synced;
+        let flight = Flight { turned_synced, ..Flight::new(bid.purpose, phase, app.live.health, cx.now) };
+        let is_bystander = is_verified && app.state.attempt == 0 && !app.was_changed_by_a_sync();
+        out.tell(app, AppEvent::Admitted { flight, is_bystander });
+        match bid.purpose {
+            Purpose::Release => out.tell(app, AppEvent::StageChanged(bid.leg.index.stored())),
+            Purpose::CatchUp | Purpose::Join => out.tell(app, AppEvent::StageChanged(None)),
+            Purpose::Repair => {
+                out.tell(app, AppEvent::RepairsCounted(app.recent_repairs().map_or(1, |it| it.count.saturating_add(1))))
+            }
+            Purpose::Rollback | Purpose::Earlier => {}
+        }
+    }
+}

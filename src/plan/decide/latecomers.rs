@@ -1,0 +1,157 @@
+//! Syncs outside the stages: apps that join, clusters that catch up, and drift.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+use smallvec::smallvec;
+
+use super::debts;
+use super::outlook::{self, Outlook};
+use crate::api::spec::Drift;
+use crate::api::status::{Concern, StageState, StageStatus};
+use crate::model::SyncStatus;
+use crate::model::state::{AppEvent, FlightPhase, Purpose, Role, WayBack};
+use crate::plan::admission::bid::{Bid, Claim};
+use crate::plan::admission::{budget, gates};
+use crate::plan::facts::app::{LONGEST_BACKOFF, looks_healthy};
+use crate::plan::{AppIndex, ClusterIndex, Context, Decision, GovernedApp, Leg, LegIndex};
+
+const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(30);
+
+type Wanted = BTreeMap<AppIndex, Purpose>;
+
+pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    let wanted = find_wanted(cx, out);
+    if wanted.is_empty() || cx.only_watches() || cx.state.next_run().is_some() {
+        return;
+    }
+    let turns = turns(cx, &wanted);
+    let fallen = cx.apps.iter().filter(|app| app.state.known.newcomer && has_fallen(app)).map(|app| app.cluster_index);
+    let fallen = fallen.collect::<BTreeSet<_>>().len();
+    let legs: BTreeSet<_> = wanted.keys().filter_map(|&index| cx.apps[index].last_leg).collect();
+    for leg in legs.into_iter().map(|leg| &cx.facts.legs[leg]) {
+        let are_joins_stopped = fallen > budget::tolerated(cx, leg);
+        let is_in_doubt = cx.run.is_under_way() && debts::heavy_debtor(cx, |other| other <= leg.index).is_some();
+        for app in cx.apps_in(leg).filter(|app| app.last_leg == Some(leg.index)) {
+            match wanted.get(&app.index) {
+                None => {}
+                Some(Purpose::Repair) => bid_for(cx, out, leg, app, Purpose::Repair),
+                Some(_) if app.state.known.newcomer && are_joins_stopped => out.note(Concern::Joining, Some(app), || {
+                    format!("more than maxFailures clusters have joined and failed: it waits until they recover, or echelon retry {}", cx.name())
+                }),
+                Some(Purpose::CatchUp) if is_in_doubt => {}
+                Some(_) if turns.get(&app.cluster_index).is_some_and(|&first| first < leg.index) => {}
+                Some(&purpose) => bid_for(cx, out, leg, app, purpose),
+            }
+        }
+    }
+}
+
+/// Each needs a slot in its last stage and in the one under way. A repair also needs one in the stage that took it.
+fn bid_for<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, app: &'a GovernedApp<'a>, purpose: Purpose) {
+    let legs = [Some(leg), cx.current_leg(), (purpose == Purpose::Repair).then(|| cx.leg_of(app))];
+    let seats = legs.into_iter().flatten().filter_map(|leg| Some((leg, leg.group_at(app.cluster_index)?))).collect();
+    out.bids.push(Bid { purpose, claim: Claim::Slot, leg, seats, apps: smallvec![(app, FlightPhase::Queued)] });
+}
+
+fn find_wanted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Wanted {
+    let repairs = cx.strategy.drift == Drift::Repair;
+    let is_free = |app: &&GovernedApp<'_>| {
+        (repairs || app.state.is_late())
+            && app.is_in_play()
+            && app.state.flight.is_none()
+            && app.state.way_back == WayBack::No
+    };
+    let (mut is_edited, mut wanted) = (None, Wanted::new());
+    for app in cx.apps.iter().filter(is_free).filter(|app| !app.state.has_failed()) {
+        let purpose = match (app.last_leg, app.state.role) {
+            (None, _) => None,
+            (_, Role::Untried) => {
+                out.note(Concern::Joining, Some(app), || "it is a new app, so it waits for the next run".to_owned());
+                None
+            }
+            (Some(leg), Role::Late) if app.state.is_pending() => {
+                let is_edited = *is_edited.get_or_insert_with(|| cx.apps.iter().any(GovernedApp::calls_for_a_run));
+                need_of_latecomer(cx, out, &cx.facts.legs[leg], app, is_edited)
+            }
+            _ => (repairs && is_repair_due(cx, out, app)).then_some(Purpose::Repair),
+        };
+        wanted.extend(purpose.filter(|_| !app.drained_somewhere).map(|purpose| (app.index, purpose)));
+    }
+    wanted
+}
+
+/// For each cluster, the earliest leg with an app that has yet to catch up. Those of later legs wait for it.
+fn turns(cx: &Context<'_>, wanted: &Wanted) -> BTreeMap<ClusterIndex, LegIndex> {
+    let mut turns = BTreeMap::new();
+    for app in cx.apps.iter().filter(|app| app.state.is_late() && app.is_in_play()) {
+        let has_nothing = app.state.is_pending() && app.state.attempt == 0 && app.deployed().is_none();
+        let is_behind = wanted.contains_key(&app.index) || has_nothing || app.state.flight.is_some() || has_fallen(app);
+        if let Some(leg) = app.last_leg.filter(|_| is_behind) {
+            turns.entry(app.cluster_index).and_modify(|first: &mut LegIndex| *first = leg.min(*first)).or_insert(leg);
+        }
+    }
+    turns
+}
+
+/// It has failed to join or to catch up, and has not recovered.
+fn has_fallen(app: &GovernedApp<'_>) -> bool {
+    let has_recovered = looks_healthy(app.live) && app.sync_trouble().is_none() && app.deployed().is_some();
+    app.state.is_late() && app.state.has_failed() && !app.skipped && !has_recovered
+}
+
+fn need_of_latecomer<'a>(
+    cx: &Context<'a>,
+    out: &mut Decision<'a>,
+    leg: &Leg<'_>,
+    app: &GovernedApp<'a>,
+    is_edited: bool,
+) -> Option<Purpose> {
+    let (release, stage, is_new) = (cx.state.release(), &leg.stage.name, app.state.known.newcomer);
+    let has_passed = cx.run.is_under_way() && cx.status_of(leg).state.is_cleared();
+    let is_tried = |status: &StageStatus| {
+        status.name == *stage && matches!(status.state, StageState::Passed | StageState::Unchanged)
+    };
+    // Its stage matched no cluster when the release went through, so nothing has passed its gates.
+    if is_new && (has_passed || cx.run.stands()) && !cx.run.stages().iter().any(is_tried) {
+        out.tell(app, AppEvent::RoleChanged(Role::Untried));
+        return None;
+    }
+    let is_untouched = app.state.attempt == 0 && app.status == SyncStatus::OutOfSync && app.problem().is_none();
+    let may_join =
+        !is_edited && !release.edited_since_good && release.good_stages.iter().flatten().any(|name| name == stage);
+    let lacks_good = || cx.destination(app, Purpose::Join).is_some_and(|good| app.deployed() != Some(&good));
+    if ((is_new && !cx.run.stands()) || cx.run.is_halted()) && is_untouched && may_join && lacks_good() {
+        return Some(Purpose::Join);
+    }
+    if !(has_passed || cx.has_good_release()) || is_edited || app.target.is_none() {
+        if is_new && is_untouched {
+            out.note(Concern::Joining, Some(app), || {
+                let cure = if cx.run.is_under_way() { String::new() } else { format!("; echelon retry {} starts one", cx.name()) };
+                format!("it is new, and no successful run has pins for today's sources: it waits for a run to pass its stage{cure}")
+            });
+        }
+        return None;
+    }
+    match outlook::need(cx, out, app) {
+        Outlook::Unchanged => out.tell(app, AppEvent::FoundUnchanged),
+        Outlook::NotCompared if !cx.only_watches() && !app.drained_somewhere => out.refresh_if_due(cx, app),
+        // Its stage had nothing to sync, so nobody was asked.
+        Outlook::Sync if !is_new && !gates::has_approval(cx, out, leg) => {}
+        Outlook::Sync | Outlook::Verify => return Some(Purpose::CatchUp),
+        _ => {}
+    }
+    None
+}
+
+fn is_repair_due(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> bool {
+    // Syncing what an unfinished run left behind would give that release another go, in the next run too.
+    let is_left_over = cx.run.is_halted() || (app.state.is_pending() && !cx.run.stands());
+    let is_safe = || app.deployed().is_some() && !(is_left_over && app.is_unproven());
+    let backoff = |count: u32| (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(6))).min(LONGEST_BACKOFF);
+    app.has_drifted()
+        && is_safe()
+        && !app.live.is_busy()
+        && app.problem().is_none()
+        && app.recent_repairs().is_none_or(|repairs| out.reached(repairs.at + backoff(repairs.count)))
+}

@@ -1,0 +1,80 @@
+//! Stored state that is missing, damaged or older than the fleet. echelon then bakes again or stops.
+
+use super::{pins, stops};
+use crate::api::status::{NextRun, Outcome};
+use crate::model::state::AppEvent;
+use crate::plan::state::Happening;
+use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
+
+pub fn distrust_old_state<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    if !cx.run.has_started() {
+        return;
+    }
+    let owner = cx.state.release().owner.as_deref();
+    if let Some(latest) = run_ahead_of_the_state(cx, owner) {
+        catch_up_with_the_fleet(cx, out, latest);
+    } else if cx.state.this_plan().lacks_roster {
+        rebuild_roster(cx, out);
+    } else if owner != Some(&cx.facts.uid) {
+        out.emit(Event::RosterAdopted);
+        // Whatever befell the run after the backup was taken, such as an abort, has left no trace.
+        if owner.is_some() && cx.run.is_under_way() {
+            run_again(cx, out, &format!("run {} was restored from a backup", cx.run.number()));
+        }
+    }
+}
+
+/// The latest run that has left an operation of which the stored state knows nothing.
+fn run_ahead_of_the_state(cx: &Context<'_>, owner: Option<&str>) -> Option<u32> {
+    let run = cx.run.number();
+    let ahead = |app: &GovernedApp<'_>| {
+        let id = app
+            .last_own()
+            .filter(|id| id.run > run || (id.run == run && app.enrolled && id.attempt > app.state.attempt))?;
+        (id.rollout == cx.facts.uid || Some(&*id.rollout) == owner).then_some(id.run)
+    };
+    cx.apps.iter().filter_map(ahead).max()
+}
+
+/// What the stored run passed may have failed since. A new run, numbered past every operation, takes its place.
+fn catch_up_with_the_fleet<'a>(cx: &Context<'a>, out: &mut Decision<'a>, latest: u32) {
+    let cause = format!("the stored state, of run {}, is older than the apps' operations", cx.run.number());
+    out.emit(Event::Noted(Happening::RosterRebuilt(format!("{cause}, so the roster is rebuilt from the apps"))));
+    if cx.run.is_under_way() {
+        out.emit(Event::Run(RunEvent::Ended(Outcome::Superseded, cause.clone())));
+    }
+    let pins = pins::reported(cx);
+    out.emit(Event::RecordsForgotten(pins.clone()));
+    out.emit(Event::NextRunChanged(None));
+    out.emit(Event::RunBegan { number: latest.saturating_add(1), pins, follows: None, untried: Vec::new() });
+    if cx.run.is_halted() || cx.apps.iter().any(GovernedApp::shows_a_rollback) {
+        stops::hold(out, format!("{cause}, and a release had failed or was rolled back"));
+    } else {
+        run_again(cx, out, &cause);
+    }
+}
+
+/// Without its roster a run cannot tell who has had what.
+fn rebuild_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    let cause = format!("the roster of run {} was lost, and is rebuilt from the apps", cx.run.number());
+    out.emit(Event::RecordsForgotten(pins::reported(cx)));
+    out.emit(Event::Noted(Happening::RosterRebuilt(cause.clone())));
+    if cx.run.is_under_way() {
+        return run_again(cx, out, &cause);
+    }
+    if cx.run.is_halted() {
+        out.emit(Event::Run(RunEvent::Held));
+    } else if cx.run.stands() && pins::at_rest(cx).is_some() {
+        cx.state.covered().for_each(|app| out.tell(app, AppEvent::FoundUnchanged));
+        out.emit(Event::FoundAtRest);
+    } else if cx.run.stands() {
+        stops::owe_a_run(cx, out);
+    }
+    out.emit(Event::Run(RunEvent::Explained(cause)));
+}
+
+/// Ends the run. The next passes every gate anew.
+fn run_again(cx: &Context<'_>, out: &mut Decision<'_>, cause: &str) {
+    out.emit(Event::Run(RunEvent::Ended(Outcome::Superseded, format!("{cause}, so the release bakes again"))));
+    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, expedited: false })));
+}

@@ -1,0 +1,189 @@
+//! Returning apps to their good targets.
+
+use std::collections::HashSet;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{arrivals, stops};
+use crate::api::spec::{AfterRollback, OnFailure};
+use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, StageState, WaitReason};
+use crate::model::Health;
+use crate::model::state::{AppEvent, FlightPhase, Purpose, WayBack};
+use crate::plan::admission::bid::{Bid, Claim};
+use crate::plan::admission::{budget, gates};
+use crate::plan::facts::fleet::Absentee;
+use crate::plan::text::{counted, to_u32};
+use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
+
+/// `None` stands for the good targets that the latest roster holds.
+pub fn run_to_return_to<'a>(status: &'a RolloutStatus, argument: &str) -> Result<Option<&'a Run>, String> {
+    if !argument.is_empty() {
+        // A rollback passes no gate, so it may only bring a release that has passed them all.
+        let passed = || status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
+        return passed().find(|run| argument.parse() == Ok(run.number)).map(Some).ok_or_else(|| {
+            let known: Vec<_> = passed().map(|run| run.number.to_string()).collect();
+            format!("{argument:?} is not an earlier successful run in the history, which has: {}", known.join(", "))
+        });
+    }
+    if !status.run.as_ref().is_some_and(Run::stands) {
+        return Ok(None);
+    }
+    let found = status.history.iter().find(|run| run.stands());
+    found.map(Some).ok_or_else(|| "the history has no earlier successful run to return to".to_owned())
+}
+
+/// It takes up to three rounds: the run ends, the good targets are set, and then the apps are called back.
+pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Result<Option<String>, String> {
+    let to = run_to_return_to(cx.snapshot.status, argument)?;
+    if let Some(run) = to.filter(|_| cx.snapshot.past_roster.is_none()) {
+        return Err(format!("the roster of run {} is lost, so its targets are unknown", run.number));
+    }
+    if cx.run.is_under_way() {
+        stops::end_run(out, Outcome::Failed, "it was rolled back on request".to_owned());
+        return Ok(None);
+    }
+    if let Some(run) = to.filter(|run| cx.state.this_plan().returned_to != Some(run.number)) {
+        out.emit(Event::ReturnedTo { run: run.number, stands: run.stands() });
+        return Ok(None);
+    }
+    out.emit(Event::NextRunChanged(None));
+    let due = call_back(cx, out, |_| true).into_iter().filter(|app| app.can_return()).count();
+    begin(cx, out, Rollback { to: to.map(|run| run.number), requested: true, ..Rollback::default() });
+    let whither = to.map_or("their good targets".to_owned(), |run| format!("run {}", run.number));
+    Ok(Some(format!("returning {} to {whither}", counted(due, "app"))))
+}
+
+fn begin(cx: &Context<'_>, out: &mut Decision<'_>, rollback: Rollback) {
+    out.emit(Event::Run(RunEvent::RollbackBegan(Rollback { started_at: cx.now, ..rollback })));
+    if cx.strategy.after_rollback == AfterRollback::Hold {
+        out.emit(Event::Run(RunEvent::Held));
+    }
+}
+
+/// Calls back those of the named apps that are off their good targets, and returns them.
+fn call_back<'a>(
+    cx: &Context<'a>,
+    out: &mut Decision<'a>,
+    is_named: impl Fn(&GovernedApp<'_>) -> bool,
+) -> Vec<&'a GovernedApp<'a>> {
+    let good_since = cx.state.last_standing().and_then(|(_, ended_at)| ended_at);
+    let apps: Vec<_> = cx.apps.iter().filter(|app| is_named(app) && app.is_off_good_target(good_since)).collect();
+    for app in &apps {
+        // One that is only being verified is available, so it waits its turn like any other.
+        let is_verified = app.state.flies_for(Purpose::Release) && app.state.attempt == 0;
+        if is_verified && app.live.health == Health::Healthy && !app.live.is_busy() {
+            out.tell(app, AppEvent::GivenUp(None));
+        }
+        out.tell(
+            app,
+            AppEvent::CalledBack { can_return: app.can_return(), one_step_from_good: app.is_one_step_from_good() },
+        );
+    }
+    apps
+}
+
+pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    let (policy, this_plan) = (cx.strategy.on_failure, cx.state.this_plan());
+    if cx.run.rollback().is_none() && !this_plan.has_stage_failed {
+        return;
+    }
+    let failed: HashSet<_> = cx
+        .apps
+        .iter()
+        .filter(|app| app.state.failed_a_stage())
+        .map(|app| (app.cluster_index, app.state.stage))
+        .collect();
+    let has_failed =
+        |app: &GovernedApp<'_>| policy != OnFailure::Halt && failed.contains(&(app.cluster_index, app.state.stage));
+    let failed_leg = cx.run.stages().position(|stage| stage.state == StageState::Failed);
+    let is_named = |app: &GovernedApp<'_>| match policy {
+        _ if cx.run.rollback().is_some_and(|rollback| rollback.requested) => true,
+        OnFailure::Halt | OnFailure::RollbackFailed => has_failed(app),
+        OnFailure::RollbackStage => failed_leg.is_some() && app.leg() == failed_leg && !app.state.is_late(),
+        OnFailure::RollbackAll => true,
+    };
+    let Some(rollback) = cx.run.rollback() else {
+        if !call_back(cx, out, is_named).is_empty() {
+            begin(cx, out, Rollback::default());
+        }
+        return;
+    };
+    // Those that were in flight when the run failed can fail after it. And a rebuilt roster does
+    // not say whom the rollback was for, so it takes whatever may have the release.
+    let was_away = |app: &GovernedApp<'_>| this_plan.came_back.contains(&app.index) && is_named(app);
+    call_back(cx, out, |app| {
+        app.state.way_back == WayBack::No && (has_failed(app) || this_plan.was_rebuilt || was_away(app))
+    });
+    let stranded = cx
+        .apps
+        .iter()
+        .filter(|app| app.state.way_back == WayBack::Due && app.state.flight.is_none() && !app.can_return());
+    stranded.for_each(|app| out.tell(app, AppEvent::WayBackReset(WayBack::NoTarget)));
+    if out.events.is_empty() {
+        count_returns(cx, out, rollback);
+    }
+    if cx.may_act(Purpose::Rollback) {
+        bid(cx, out);
+    }
+}
+
+/// Clusters that are unavailable go at once. The rest go latest stage first, and in reverse within it.
+fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    let is_due = |app: &&GovernedApp<'_>| app.state.way_back == WayBack::Due && app.is_in_play();
+    let bid = |app: &'a GovernedApp<'a>, claim, seats| Bid {
+        purpose: Purpose::Rollback,
+        claim,
+        leg: cx.leg_of(app),
+        seats,
+        apps: smallvec![(app, FlightPhase::Queued)],
+    };
+    let (unavailable, mut latest) = (budget::unavailable(cx), None);
+    for app in cx.apps.iter().filter(is_due) {
+        let (leg, is_flying) = (cx.leg_of(app), app.state.flies_for(Purpose::Rollback));
+        if !is_flying && app.is_drained(leg.stage) {
+            out.wait(WaitReason::Drained, Some(app.cluster_name()), None, || {
+                format!("{} is drained, and returns when it no longer is", app.title())
+            });
+            continue;
+        }
+        out.has_come(app.down_at(leg.stage));
+        let is_down = unavailable.contains(&app.cluster_index);
+        if !is_flying && (is_down || app.state.flight.is_some() || app.last_leg.is_none()) {
+            out.bids.push(bid(app, Claim::AtOnce, SmallVec::new()));
+        }
+        // One that waits, in the queue or for a window, holds up no earlier stage.
+        let is_moving = || match is_flying {
+            true => !app.state.is_in_phase(FlightPhase::Queued),
+            false => gates::has_open_window(cx, out, app, Purpose::Rollback, None),
+        };
+        if !is_down && { is_moving }() {
+            latest = latest.max(Some(leg.index));
+        }
+    }
+    // The flights of those that go at once count against the budget of the others, from the next round on.
+    let Some(leg) = latest.map(|leg| &cx.facts.legs[leg]).filter(|_| out.bids.is_empty()) else {
+        return;
+    };
+    for group in leg.groups.iter().rev() {
+        let apps = cx
+            .apps_of(group)
+            .filter(is_due)
+            .filter(|app| app.state.flight.is_none() && cx.leg_of(app).index == leg.index);
+        out.bids.extend(apps.map(|app| bid(app, Claim::Slot, smallvec![(leg, group)])));
+    }
+}
+
+fn count_returns(cx: &Context<'_>, out: &mut Decision<'_>, before: &Rollback) {
+    let count = |is_meant: fn(&GovernedApp<'_>) -> bool| to_u32(cx.apps.iter().filter(|app| is_meant(app)).count());
+    let due = count(|app| app.state.way_back == WayBack::Due && app.is_in_play());
+    let returned = count(|app| app.state.way_back == WayBack::Returned);
+    let failed = count(|app| matches!(app.state.way_back, WayBack::Failed(_)));
+    let may_have_it =
+        |it: &Absentee<'_>| it.state.way_back != WayBack::Returned && (it.state.attempt > 0 || !it.state.is_pending());
+    let is_incomplete = before.ended_at.is_none() && arrivals::awaits_a_remake(cx, out, may_have_it);
+    let ended_at = (due == 0 && !is_incomplete).then(|| before.ended_at.unwrap_or(cx.now));
+    let after = Rollback { total: due + returned + failed, returned, failed, ended_at, ..before.clone() };
+    if after != *before {
+        out.emit(Event::Run(RunEvent::RollbackCounted(after)));
+    }
+}

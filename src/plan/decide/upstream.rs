@@ -1,0 +1,92 @@
+//! `after`: taking only the pins that another rollout has completed.
+
+use crate::api::status::{Phase, WaitReason};
+use crate::model::{PinKey, Pins, SyncStatus, Upstream, is_skipped};
+use crate::plan::facts::evidence::is_as_recorded;
+use crate::plan::{Context, Decision, GovernedApp};
+
+fn upstream<'a>(cx: &Context<'a>) -> Option<Upstream<'a>> {
+    cx.snapshot.upstream.filter(|_| cx.strategy.after.is_some())
+}
+
+/// The latest run that the upstream has completed.
+pub fn completed_run(cx: &Context<'_>) -> Option<u32> {
+    let status = upstream(cx)?.status;
+    status.run.iter().chain(&status.history).find(|run| run.stands()).map(|run| run.number)
+}
+
+pub fn has_news(cx: &Context<'_>) -> bool {
+    let completed = upstream(cx).and_then(|upstream| upstream.roster?.good_pins.as_ref());
+    let differs =
+        |(key, revision): (&PinKey, &String)| cx.state.release().pins.get(key).is_some_and(|own| own != revision);
+    completed_run(cx) > cx.run.follows() && completed.is_some_and(|pins| pins.iter().any(differs))
+}
+
+/// Why `after` cannot work, if it cannot.
+pub fn check(cx: &Context<'_>) -> Option<String> {
+    let name = cx.strategy.after.as_ref()?;
+    let Some(upstream) = upstream(cx) else {
+        return Some(format!(
+            "spec.after.rollout: {name} does not exist in this namespace; create it, or remove `after`"
+        ));
+    };
+    if let Some(cycle) = upstream.cycle {
+        return Some(format!("spec.after.rollout: {} wait for each other; remove one `after`", cycle.join(" -> ")));
+    }
+    let theirs = &upstream.roster?.pins;
+    let mut keys = cx.apps.iter().flat_map(|app| app.live.sources.keys()).peekable();
+    (keys.peek().is_some() && !keys.any(|key| theirs.contains_key(key))).then(|| {
+        format!("spec.after.rollout: {name} follows none of the repositories and targetRevisions of these apps, so it cannot vouch for them; give both the same")
+    })
+}
+
+/// The pins that the upstream dictates, and its run. `None` until it has completed one.
+pub fn offered_pins(
+    cx: &Context<'_>,
+    out: &mut Decision<'_>,
+    triggers: &[&GovernedApp<'_>],
+) -> Option<(Pins, Option<u32>)> {
+    let Some(upstream) = upstream(cx) else {
+        return Some((Pins::new(), None));
+    };
+    let Some((run, completed)) = completed_run(cx).zip(upstream.roster.and_then(|roster| roster.good_pins.as_ref()))
+    else {
+        wait(cx, out);
+        return None;
+    };
+    let followed = cx.run.follows();
+    let offer = |(key, revision): (&PinKey, &String)| {
+        // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
+        let is_wanted = |head: &&String| {
+            let mut reported = triggers.iter().filter_map(|app| app.reported()?.revision_of(key));
+            cx.state.next_run().is_some() || followed.is_none() || reported.any(|revision| revision == *head)
+        };
+        let kept = cx.state.release().pins.get(key).filter(|_| Some(run) <= followed);
+        (key.clone(), rests_at(upstream, key).filter(is_wanted).or(kept).unwrap_or(revision).clone())
+    };
+    Some((completed.iter().map(offer).collect(), followed.max(Some(run))))
+}
+
+pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
+    if let Some(name) = &cx.strategy.after {
+        let owed = cx.state.next_run().filter(|next| !next.requested);
+        let retry = owed.map(|_| format!("; echelon retry {} runs its last one again", cx.name())).unwrap_or_default();
+        out.wait(WaitReason::Upstream, None, None, || {
+            format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")
+        });
+    }
+}
+
+/// The revision at which every one of a Healthy rollout's apps is Synced.
+fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
+    let roster = upstream.roster?;
+    let users = upstream.apps.iter().filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
+    let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
+    let mut revisions = users.map(|(app, record)| {
+        let is_synced = app.comparison.status(false) == SyncStatus::Synced;
+        // One that was synced there by hand has the change, and no run has proved it.
+        app.comparison.target.as_ref().filter(|_| is_synced && is_as_recorded(app, record))?.revision_of(key)
+    });
+    let first = revisions.next()??;
+    (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first))).then_some(first)
+}

@@ -1,0 +1,117 @@
+//! Whether the health that Argo CD reports after a sync is the new version's.
+
+use chrono::TimeDelta;
+
+use crate::api::strategy::Stage;
+use crate::model::state::Excuse;
+use crate::model::state::Flight;
+use crate::model::{Health, STALE_STATUS, SyncStatus, Target, Time, Workload};
+use crate::plan::facts::app::{GovernedApp, has_steps};
+
+/// Degraded that a sync inherits lingers until the workload's controller has reacted.
+const INHERITED_DEGRADED: TimeDelta = TimeDelta::seconds(10);
+
+/// Time for Argo CD to finish a comparison that a sync overtook, and to make the next.
+pub const NEXT_COMPARISON: TimeDelta = TimeDelta::seconds(10);
+
+/// How far its in-cluster rollouts are. From best to worst: an app is as far as its slowest workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Steps {
+    /// It has no workload that echelon steps, so Argo CD's health decides alone.
+    NotDriven,
+    Done {
+        misread: bool,
+        since: Time,
+    },
+    /// Its run has ended, and it will move no further.
+    Parked,
+    /// It waits for a person, its checks or its peers.
+    Gated,
+    Moving,
+    Failed,
+}
+
+impl Steps {
+    pub fn done(workload: &Workload) -> Self {
+        Self::Done { misread: workload.misread_by_argo, since: workload.since }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Done { misread, since }, Self::Done { misread: also, since: later }) => {
+                Self::Done { misread: misread || also, since: since.max(later) }
+            }
+            _ => self.max(other),
+        }
+    }
+}
+
+/// What becomes of an app whose sync has ended, if nothing about it changes.
+pub struct Arrival {
+    /// When it fails for being Degraded.
+    pub degraded_at: Option<Time>,
+    /// When it fails because another operation replaced its sync, and it is not Synced.
+    pub replaced_at: Option<Time>,
+    pub done_at: Option<Time>,
+    pub excuse: Excuse,
+}
+
+impl GovernedApp<'_> {
+    pub fn arrival(&self, flight: Flight, stage: &Stage, destination: Option<&Target>, steps: Steps) -> Arrival {
+        let (app, seen) = (self.live, &self.live.seen);
+        let since = seen.health_since.max(seen.operation_since);
+        let misread = matches!(steps, Steps::Done { misread: true, .. });
+        let inherited = if flight.began_degraded { INHERITED_DEGRADED } else { TimeDelta::zero() };
+        let is_degraded = app.health == Health::Degraded && !self.has_clone_set() && !misread;
+        // Another operation replaced ours unseen, so only Synced tells that the release is there.
+        let is_replaced = self.state.known.unsettled && self.status != SyncStatus::Synced;
+
+        let compared = matches!(self.status, SyncStatus::Synced | SyncStatus::OutOfSync);
+        let idle = app.health == Health::Suspended && flight.began_suspended && !has_steps(app);
+        let proof = !flight.began_synced && self.is_synced_at(destination);
+        // Health that recovered while the operation ran may be an early wave's, with the last
+        // wave not compared yet. If it compares with the pin, the proof is likely on its way.
+        let disturbed = seen.disturbed && !idle;
+        let recovered_late = seen.health_since > seen.operation_since;
+        let proof_may_come = !flight.began_synced && self.reported() == destination;
+        let healthy_since = match steps {
+            Steps::Done { since: done, misread: true } => Some(done),
+            _ if is_replaced || !compared || !(app.health == Health::Healthy || idle) => None,
+            Steps::Done { since: done, .. } => Some(since.max(done)),
+            Steps::NotDriven => Some(since),
+            _ => None,
+        };
+        let done_at = healthy_since.map(|since| {
+            if proof {
+                since.max(seen.status_since) + stage.min_healthy
+            } else if misread {
+                since + stage.min_healthy
+            } else if disturbed && (recovered_late || !proof_may_come) {
+                // Even a late recovery may be the release before's, in a comparison that the sync overtook.
+                since + stage.min_healthy.max(NEXT_COMPARISON)
+            } else {
+                since + stage.min_healthy.max(STALE_STATUS)
+            }
+        });
+        Arrival {
+            degraded_at: is_degraded.then(|| (since + stage.max_degraded).max(seen.operation_since + inherited)),
+            replaced_at: is_replaced.then(|| seen.operation_since + STALE_STATUS),
+            done_at,
+            excuse: match () {
+                () if misread && (app.health == Health::Progressing || self.may_rest_as_progressing()) => {
+                    Excuse::Progressing
+                }
+                () if misread || idle => Excuse::Suspended,
+                () => Excuse::None,
+            },
+        }
+    }
+
+    /// From when its pods have stopped moving after its last sync, for better or worse. `None` while they move.
+    pub fn comes_to_rest_at(&self) -> Option<Time> {
+        let (app, seen) = (self.live, &self.live.seen);
+        let has_shown = seen.disturbed || self.is_synced_at(app.last_sync.as_ref().map(|sync| &sync.target));
+        let at = if has_shown { Time::MIN_UTC } else { seen.operation_since + STALE_STATUS };
+        (app.health != Health::Progressing).then_some(at)
+    }
+}

@@ -1,0 +1,107 @@
+//! What an app runs, and whether a successful run has proved it.
+
+use crate::model::state::{Cause, Progress};
+use crate::model::{OperationPhase, Placements, SyncStatus, Target, Time};
+use crate::plan::facts::app::GovernedApp;
+
+impl<'a> GovernedApp<'a> {
+    /// The target that Argo CD last compared it with.
+    pub fn reported(&self) -> Option<&'a Target> {
+        self.live.comparison.target.as_ref()
+    }
+
+    /// Argo CD compares it with something other than the run's release.
+    pub fn is_compared_ahead(&self) -> bool {
+        self.reported().is_some() && self.reported() != self.target.as_ref()
+    }
+
+    pub fn is_synced_at(&self, target: Option<&Target>) -> bool {
+        self.status == SyncStatus::Synced && target.is_some() && self.reported() == target
+    }
+
+    /// Where a successful full sync has taken it since its record was written.
+    pub fn newly_synced_to(&self) -> Option<&'a Target> {
+        let sync = self.live.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark);
+        sync.map(|sync| &sync.target)
+    }
+
+    /// What it runs. `None` if nobody knows, as after a sync that failed half-way.
+    pub fn deployed(&self) -> Option<&Target> {
+        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| !self.state.known.unsettled)
+    }
+
+    /// Its record's, brought up to date with this run's sync.
+    pub fn placements(&self) -> Placements {
+        let recorded = self.record.placements.unwrap_or(Placements::all(self.placement));
+        Placements { deployed: if self.state.known.placed { recorded.fixed } else { recorded.deployed }, ..recorded }
+    }
+
+    /// Its spec points elsewhere than where its resources are, so any sync would move them.
+    pub fn would_move(&self) -> bool {
+        self.live.problem.is_none() && !self.placement.agrees_with(self.placements().deployed)
+    }
+
+    /// Its resources are elsewhere than they were on its good target.
+    pub fn has_moved(&self) -> bool {
+        let Placements { deployed, good, .. } = self.placements();
+        !deployed.agrees_with(good)
+    }
+
+    /// It may run something that no successful run has left it at.
+    pub fn is_unproven(&self) -> bool {
+        let is_at_good = self.record.good.is_some() && self.deployed() == self.record.good.as_ref();
+        !self.record.proved || !is_at_good || self.state.in_cluster.marked || self.has_moved()
+    }
+
+    /// Argo CD has compared it with neither its deployed target nor the run's.
+    pub fn reports_another_release(&self) -> bool {
+        self.reported().is_some_and(|at| Some(at) != self.target.as_ref() && Some(at) != self.deployed())
+    }
+
+    /// OutOfSync at a target where it had been Synced, with no sync and no edit of its placement since.
+    pub fn has_drifted(&self) -> bool {
+        let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
+            return false;
+        };
+        // One that only awaits pruning counted as Synced when it rested, and nothing has happened to it since.
+        let rested = self.live.seen.rested_at.as_ref() == Some(reported)
+            && self.live.comparison.status(false) == SyncStatus::OutOfSync;
+        let is_as_deployed = self.state.known.was_synced && !self.live.is_busy() && self.deployed() == Some(reported);
+        (rested || is_as_deployed) && !self.would_move()
+    }
+
+    /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.
+    pub fn went_silent(&self) -> bool {
+        let hung = self.state.progress == Progress::Failed(Cause::Deadline) && self.state.known.unsettled;
+        hung && self.status == SyncStatus::Unknown && !self.live.fails_to_render()
+    }
+
+    /// It runs something other than its good target, or is about to. `good_since` is when that was taken.
+    pub fn is_off_good_target(&self, good_since: Option<Time>) -> bool {
+        let is_touched = self.state.attempt > 0 || self.state.flight.is_some();
+        // With no good target, one that has the release cannot be told from one that the release leaves as it was.
+        let may_have_it = self.state.known.unsettled || !self.state.is_pending();
+        let differs = self.deployed() != self.record.good.as_ref()
+            || self.state.in_cluster.marked
+            || self.has_moved()
+            || (self.record.good.is_none() && may_have_it)
+            || self.may_differ_from_its_history(good_since);
+        self.enrolled && !self.state.in_cluster.undone && differs && (is_touched || self.last_leg.is_some())
+    }
+
+    /// Its last operation may have applied something other than what Argo CD's history says it runs.
+    fn may_differ_from_its_history(&self, good_since: Option<Time>) -> bool {
+        let (Some(operation), good) = (&self.live.operation, self.record.good.as_ref()) else {
+            return false;
+        };
+        let is_recent = self.live.seen.witnessed_operation && Some(self.live.seen.operation_since) > good_since;
+        match (&operation.id, &operation.target) {
+            // A sync back has the wrong values if the app loses its second source under it.
+            (Some(_), _) => good.is_none_or(|good| is_recent && !self.can_be_pinned_to(good)),
+            // Someone else's sync that has failed or still runs may have applied all the same.
+            (None, Some(tried)) => operation.phase != OperationPhase::Succeeded && Some(tried) != good,
+            // A sync of some resources also hides the operation before it.
+            (None, None) => is_recent,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! An app vouches for the run's pins once it is Synced at them, or synced to them.
+
+use crate::model::state::{Flight, FlightPhase, Purpose};
+use crate::model::{SyncStatus, Target};
+use crate::plan::facts::app::GovernedApp;
+
+impl GovernedApp<'_> {
+    /// Until the run takes it, another sync or a second look can make void that it was Synced at the pin.
+    pub fn vouches_now(&self) -> bool {
+        let is_taken = |flight: Flight| {
+            matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.phase != FlightPhase::Queued
+        };
+        let is_waiting = self.state.is_pending() && !self.state.flight.is_some_and(is_taken);
+        let differs = || self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
+        let still_does = self.state.known.vouches && !(is_waiting && (differs() || self.is_synced_elsewhere()));
+        let may_change = is_waiting && (self.live.is_busy() || self.would_move());
+        still_does || (!may_change && self.is_synced_at(self.target.as_ref()))
+    }
+
+    /// A sync to something other than the release is running, or has succeeded since the run began.
+    fn is_synced_elsewhere(&self) -> bool {
+        match self.live.operation.as_ref().filter(|operation| !operation.has_ended()) {
+            Some(running) => running.target != self.target,
+            None => self.newly_synced_to().is_some_and(|target| Some(target) != self.target.as_ref()),
+        }
+    }
+
+    /// It was Synced at the pin, and not just in a comparison from before its last sync.
+    pub fn has_rested_at_pin(&self) -> bool {
+        self.state.known.vouches && (self.status == SyncStatus::Synced || self.live.seen.rested_at.is_some())
+    }
+
+    /// Where someone else's sync has taken it, after it had the release.
+    pub fn overwritten_with(&self) -> Option<&Target> {
+        self.live.operation.as_ref().filter(|operation| self.state.known.vouches && operation.id.is_none())?;
+        self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref())
+    }
+
+    /// Someone rolled it back by hand, so its health no longer speaks for the release.
+    pub fn was_taken_back(&self) -> bool {
+        self.overwritten_with().is_some_and(|target| Some(target) == self.record.good.as_ref())
+    }
+}

@@ -1,0 +1,103 @@
+//! What one plan works out that the next can reuse. It saves time, and changes no result.
+//!
+//! Between two plans few apps change, and following the strings and labels of the others is most of a plan's cost.
+
+use std::sync::Arc;
+
+use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::strategy::Strategy;
+use crate::api::validate::{Policies, resolve};
+use crate::model::{App, Cluster, Roster, Snapshot};
+use crate::plan::text::and_more;
+
+use super::link::{Link, Linker};
+
+/// Why there is no strategy, if there is none.
+pub type Resolved = Result<Strategy, String>;
+
+#[derive(Default)]
+pub struct Memo {
+    strategy: Option<(Written, Arc<Resolved>)>,
+    roster: Option<Arc<Roster>>,
+    clusters: Vec<Arc<Cluster>>,
+    /// These hold for the three above.
+    links: Vec<Linked>,
+}
+
+struct Linked {
+    /// Among the apps of the last snapshot.
+    position: usize,
+    /// An app is never edited, so the same pointer means the same link.
+    app: Arc<App>,
+    link: Link,
+}
+
+/// All that a strategy is made from.
+struct Written {
+    spec: ProgressiveRolloutSpec,
+    /// The run's, and the current one.
+    policies: Option<(RolloutPolicySpec, RolloutPolicySpec)>,
+}
+
+impl Memo {
+    pub(in crate::plan) fn strategy(&mut self, snapshot: &Snapshot<'_>) -> Arc<Resolved> {
+        let (spec, policies) =
+            (&snapshot.rollout.spec, self::policies(snapshot).map(|both| (both.of_run, both.current)));
+        let is_current = |written: &Written| {
+            written.spec == *spec && written.policies.as_ref().map(|(of_run, current)| (of_run, current)) == policies
+        };
+        if self.strategy.take_if(|(written, _)| !is_current(written)).is_some() {
+            self.links.clear();
+        }
+        let resolve = || {
+            let policies = policies.map(|(of_run, current)| (of_run.clone(), current.clone()));
+            (Written { spec: spec.clone(), policies }, Arc::new(strategy_of(snapshot)))
+        };
+        self.strategy.get_or_insert_with(resolve).1.clone()
+    }
+
+    /// The apps that the rollout claims, or has in its roster. `strategy` is what [`Self::strategy`] last gave.
+    pub(in crate::plan) fn links<'a>(
+        &mut self,
+        snapshot: &Snapshot<'a>,
+        strategy: &Strategy,
+        roster: Option<&Arc<Roster>>,
+    ) -> impl Iterator<Item = (&'a Arc<App>, &Link)> + use<'a, '_> {
+        let clusters = snapshot.clusters.all();
+        let is_current = roster.map(Arc::as_ptr) == self.roster.as_ref().map(Arc::as_ptr)
+            && clusters.iter().map(Arc::as_ptr).eq(self.clusters.iter().map(Arc::as_ptr));
+        if !is_current {
+            (self.roster, self.clusters) = (roster.cloned(), clusters.to_vec());
+            self.links.clear();
+        }
+        let mut linker = Linker::new(strategy, snapshot.clusters, roster.map(Arc::as_ref));
+        let mut known = std::mem::take(&mut self.links).into_iter().peekable();
+        self.links.reserve(known.len());
+        for (position, app) in snapshot.apps.iter().enumerate() {
+            if let Some(same) = known.next_if(|linked| Arc::ptr_eq(&linked.app, app)) {
+                debug_assert_eq!(Some(&same.link), linker.link(app).as_ref());
+                self.links.push(Linked { position, ..same });
+                continue;
+            }
+            // Both lists are in order of name.
+            while known.next_if(|linked| linked.app.name <= app.name).is_some() {}
+            self.links.extend(linker.link(app).map(|link| Linked { position, app: app.clone(), link }));
+        }
+        let apps = snapshot.apps;
+        self.links.iter().map(move |linked| (&apps[linked.position], &linked.link))
+    }
+}
+
+/// A run keeps the policy that it began with. Between runs, the current one applies.
+fn policies<'a>(snapshot: &Snapshot<'a>) -> Option<Policies<'a>> {
+    let active = snapshot.status.run.as_ref().is_some_and(|run| run.outcome.is_none());
+    let frozen = snapshot.roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
+    snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current })
+}
+
+pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
+    resolve(&snapshot.rollout.spec, policies(snapshot)).map_err(|errors| {
+        let first = errors.first().map(ToString::to_string).unwrap_or_default();
+        format!("{first}{}", and_more(errors.len()))
+    })
+}

@@ -1,0 +1,49 @@
+//! Positions in a plan's lists. Each has a type of its own, so that one cannot be taken for another.
+
+macro_rules! position {
+    ($($(#[$doc:meta])* $name:ident,)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(usize);
+
+        impl From<usize> for $name {
+            fn from(position: usize) -> Self {
+                Self(position)
+            }
+        }
+
+        impl From<$name> for usize {
+            fn from(position: $name) -> Self {
+                position.0
+            }
+        }
+    )+};
+}
+
+position! {
+    /// Among the apps that the rollout governs, which are in order of name.
+    AppIndex,
+    /// Among the legs, and so among `status.stages`.
+    LegIndex,
+    /// Among all clusters, which are in order of name.
+    ClusterIndex,
+    /// Among the records of the stored roster.
+    RecordIndex,
+}
+
+impl LegIndex {
+    pub const FIRST: Self = Self(0);
+
+    pub fn from_stored(stage: Option<u16>) -> Option<Self> {
+        stage.map(|stage| Self(stage.into()))
+    }
+
+    pub fn stored(self) -> Option<u16> {
+        u16::try_from(self.0).ok()
+    }
+}
+
+impl ClusterIndex {
+    /// For an app that no cluster secret matches.
+    pub const NONE: Self = Self(usize::MAX);
+}

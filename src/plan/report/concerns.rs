@@ -1,0 +1,125 @@
+//! What a person may want to look at: `status.attention`.
+
+use std::collections::BTreeSet;
+
+use super::words;
+use crate::api::status::Concern;
+use crate::model::state::{Purpose, Role, WayBack};
+use crate::model::{Health, Leftovers, SyncStatus};
+use crate::plan::{Context, Decision, GovernedApp, LegIndex};
+
+pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
+    for (app, older) in &cx.facts.claimed {
+        out.note(Concern::Claimed, None, || {
+            format!("app {app} belongs to the older rollout {older}: narrow the applicationSelector of one of them")
+        });
+    }
+    // Each app is listed for its gravest concern alone.
+    for (app, kind) in cx.apps.iter().filter_map(|app| Some((app, concern(cx, app)?))) {
+        let is_observed = out.observe.contains_key(app.live.name.as_str());
+        out.note(kind, Some(app), || explain(cx, app, kind, is_observed));
+    }
+    note_unvouched_pins(cx, out);
+    for obstacle in cx.snapshot.obstacles.iter().filter(|obstacle| !obstacle.stalls) {
+        out.note(Concern::Configuration, None, || obstacle.message.clone());
+    }
+    // A secret without a server belongs to no app, but may be the one that an app lacks.
+    if cx.apps.iter().any(|app| app.cluster.is_none()) {
+        let serverless = cx.snapshot.clusters.all().iter().filter(|cluster| cluster.server.is_empty());
+        serverless
+            .filter_map(|cluster| cluster.problem.as_ref())
+            .for_each(|problem| out.note(Concern::Unreadable, None, || problem.clone()));
+    }
+}
+
+fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
+    let state = &app.state;
+    let is_idle = state.flight.is_none() && state.way_back == WayBack::No;
+    let is_behind = state.is_pending() && (state.passed_over().is_some() || state.is_late());
+    Some(match state.way_back {
+        WayBack::Failed(_) => Concern::RollbackFailed,
+        WayBack::NoTarget => Concern::NoGoodTarget,
+        _ if state.in_cluster.undone => Concern::Undone,
+        _ if state.has_failed() => Concern::Failed,
+        _ if app.skipped => Concern::Skipped,
+        _ if app.problem().is_some() => Concern::Unreadable,
+        _ if app.cluster.is_none() => Concern::NoCluster,
+        _ if app.last_leg.is_none() => Concern::NoStage,
+        _ if is_behind && app.drained_somewhere => Concern::Drained,
+        _ if app.status == SyncStatus::Unknown || state.passed_over().is_some() => Concern::Unknown,
+        _ if state.flies_for(Purpose::Join) || state.flies_for(Purpose::CatchUp) => Concern::Joining,
+        // A newcomer that waits for a run has been noted with its cause.
+        _ if state.role == Role::Untried => return None,
+        _ if is_behind && app.status == SyncStatus::OutOfSync && !(state.known.newcomer && state.attempt == 0) => {
+            Concern::Joining
+        }
+        _ if state.flies_for(Purpose::Repair) || (is_idle && app.has_drifted()) => Concern::Drifted,
+        _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
+        _ if is_idle && (app.live.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
+            Concern::Unhealthy
+        }
+        _ if app.status == SyncStatus::Synced && app.live.comparison.leftovers != Leftovers::No => {
+            Concern::AwaitingPrune
+        }
+        _ => return None,
+    })
+}
+
+/// A reading of an app that is no longer observed is about to be dropped, so it must not shape the status.
+fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: bool) -> String {
+    let failure = || words::failure_with(cx, app, cx.snapshot.readings.get(&app.live.name).filter(|_| is_observed));
+    let (destination, is_flying) = (&app.live.destination, app.state.flight.is_some());
+    match kind {
+        Concern::Failed if app.state.is_late() || cx.run.stands() => return format!("echelon retry {} syncs it again: {}", cx.name(), failure()),
+        Concern::Failed | Concern::RollbackFailed => return failure(),
+        Concern::Unreadable | Concern::Unknown => return app.why_unknown(),
+        Concern::NoCluster => {
+            return format!("no cluster secret matches its destination {}{}, so it is never synced: add one", destination.server, destination.name);
+        }
+        Concern::NoGoodTarget if app.record.good.is_none() => {
+            "not rolled back: it has no good target that echelon knows of; sync it by hand, or release a fix"
+        }
+        Concern::NoGoodTarget if !app.placement.agrees_with(app.placements().good) => {
+            "not rolled back in full: its destination or managedNamespaceMetadata has been edited, which no sync can pin; revert the template"
+        }
+        Concern::NoGoodTarget => "not rolled back: its good target has a `ref` source, and its spec now has a single `source`; revert the template",
+        // An undone app is OutOfSync at any commit, so its own cannot tell a fix and starts no run.
+        Concern::Undone if cx.run.stands() => {
+            return format!("echelon retry {} syncs it again: it was undone, and is left alone until the next run", cx.name());
+        }
+        Concern::Undone => "it was undone, and is left alone until the next run",
+        Concern::Skipped => "labelled echelon.dev/skip: it catches up when the label goes",
+        Concern::NoStage => "no stage selects it, so it is never synced: widen a stage's selectors",
+        Concern::Drained if app.state.is_late() => "drained and left behind: it catches up when it is undrained",
+        Concern::Drained => "drained, so it is passed over",
+        Concern::Joining if is_flying => "catching up with a release that has passed its stage",
+        Concern::Joining => "it catches up once a run has passed its last stage, and a slot and the windows allow",
+        Concern::Drifted if is_flying => "it has drifted, and is being repaired",
+        Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
+        Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",
+        Concern::Unhealthy => return format!("it is {:?}", app.live.health),
+        _ => "OutOfSync only for resources that await pruning: delete them, or set sync.prune",
+    }
+    .to_owned()
+}
+
+/// A new pin that first appears in a later stage reaches it with no canary.
+fn note_unvouched_pins(cx: &Context<'_>, out: &mut Decision<'_>) {
+    let (release, legs) = (cx.state.release(), &cx.facts.legs);
+    if !cx.run.is_under_way() || release.pins.len() < 2 {
+        return;
+    }
+    let early = cx
+        .apps
+        .iter()
+        .filter(|app| app.first_leg.is_some_and(|leg| std::ptr::eq(legs[leg].stage, legs[LegIndex::FIRST].stage)));
+    let vouched: BTreeSet<_> = early.flat_map(|app| app.record.sources.keys()).collect();
+    for (key, pin) in release.pins.iter().filter(|(key, _)| !vouched.contains(key) && release.is_new(key)) {
+        out.note(Concern::Unvouched, None, || {
+            format!(
+                "the first stage does not use {} at {}, so no canary vouches for {pin}",
+                key.repository, key.target_revision
+            )
+        });
+    }
+}

@@ -1,0 +1,153 @@
+//! The status and its prose, worked out last from the final state. Nothing here decides anything.
+
+mod concerns;
+mod log;
+mod summary;
+pub mod words;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::summary::{Summary, unusable};
+use super::state::Happening;
+use super::text::to_u32;
+use crate::api::status::{RolloutStatus, StageState, StageStatus, WORKLOADS_LISTED};
+use crate::model::state::{AppState, WayBack};
+use crate::model::{Plan, Record, Roster};
+use crate::plan::{Context, Decision, GovernedApp, Leg};
+use crate::store::packed;
+
+const ATTENTION_LISTED: usize = 24;
+const REGION_LABELS: [&str; 2] = ["region", "topology.kubernetes.io/region"];
+
+pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
+    concerns::note_all(cx, &mut out);
+    let summary = summary::summarise(cx, &mut out);
+    let (packed, roster) = store_apps(cx);
+    out.attention.sort_by_key(|attention| attention.kind);
+    out.attention.truncate(ATTENTION_LISTED);
+    out.workloads.sort_by_key(|workload| !workload.needs_approval);
+    out.workloads.truncate(WORKLOADS_LISTED);
+    let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg)).collect();
+    let stopped_in =
+        stages.iter().find(|stage| !stage.state.is_cleared()).filter(|_| cx.run.has_started() && !cx.run.stands());
+    let mut status = RolloutStatus {
+        stage: stopped_in.map(StageStatus::title),
+        progress: cx.run.has_started().then(|| progress(cx)),
+        run: cx.run.stored(),
+        attention: std::mem::take(&mut out.attention),
+        attention_totals: out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect(),
+        workloads: std::mem::take(&mut out.workloads),
+        undos: cx.state.undos().to_vec(),
+        history: cx.state.history().to_vec(),
+        requests: cx.state.requests().to_vec(),
+        next_run: cx.state.next_run().cloned(),
+        spec_hash: cx.state.spec_hash().to_owned(),
+        log: cx.snapshot.status.log.clone(),
+        stages,
+        packed,
+        ..RolloutStatus::default()
+    };
+    log::write(cx, &mut status);
+    out.store_first |= cx.state.this_plan().store_first;
+    let in_flight = cx
+        .apps
+        .iter()
+        .filter(|app| app.state.flight.is_some())
+        .map(|app| app.cluster_index)
+        .collect::<BTreeSet<_>>()
+        .len();
+    let finalizer = cx.apps.iter().any(|app| app.state.in_cluster.marked);
+    Plan { roster, finalizer, in_flight, ..summary.into_plan(cx.snapshot, status, out, cx.now) }
+}
+
+/// A leg keeps the counts that it passed with, but for failures since.
+fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> StageStatus {
+    let mut status = cx.status_of(leg).clone();
+    let clusters = |is_meant: &dyn Fn(&GovernedApp<'_>) -> bool| {
+        to_u32(leg.groups.iter().filter(|group| cx.apps_of(group).any(is_meant)).count())
+    };
+    let has_failed = |app: &GovernedApp<'_>| app.state.failed_a_stage() && app.leg() == Some(leg.index);
+    let is_news = |happening: &Happening| matches!(happening, Happening::StageCleared(index) if *index == leg.index);
+    if status.state == StageState::Pending {
+        return StageStatus { matched: clusters(&|app| !app.skipped), ..status };
+    }
+    if status.state.is_cleared() && !cx.state.this_plan().happenings.iter().any(is_news) {
+        return StageStatus {
+            failed: status.failed.max(if cx.run.is_under_way() { clusters(&has_failed) } else { 0 }),
+            ..status
+        };
+    }
+    let mut counts = [0; 6];
+    for group in &leg.groups {
+        let (mut is_counted, mut is_through, mut is_done, mut is_flying, mut is_passed_over) =
+            (false, true, false, false, false);
+        for app in cx.in_stages(group) {
+            (is_counted, is_through, is_done) =
+                (true, is_through && app.state.is_through(), is_done || app.state.is_done());
+            is_flying |= app.state.is_getting_the_release() && app.leg() == Some(leg.index);
+            is_passed_over |= app.state.passed_over().is_some();
+        }
+        let is_unchanged = is_counted && is_through && !is_done;
+        let facts = [
+            is_counted,
+            is_through && is_done,
+            is_unchanged,
+            is_flying,
+            cx.apps_of(group).any(has_failed),
+            is_passed_over,
+        ];
+        counts.iter_mut().zip(facts).for_each(|(count, fact)| *count += u32::from(fact));
+    }
+    [status.matched, status.done, status.unchanged, status.in_flight, status.failed, status.deferred] = counts;
+    status
+}
+
+fn progress(cx: &Context<'_>) -> String {
+    let mut clusters = vec![None; cx.snapshot.clusters.all().len()];
+    for app in cx.state.covered() {
+        *clusters[usize::from(app.cluster_index)].get_or_insert(true) &=
+            app.state.is_through() && app.state.way_back != WayBack::Returned;
+    }
+    let clusters = clusters.iter().flatten();
+    format!("{}/{}", clusters.clone().filter(|has_it| **has_it).count(), clusters.count())
+}
+
+/// Packs the apps' states, in step with the stored roster or with the new one that it returns.
+fn store_apps(cx: &Context<'_>) -> (String, Option<Arc<Roster>>) {
+    if !cx.run.has_started() {
+        return (String::new(), None);
+    }
+    let (present, absent) = (cx.apps.iter().filter(|app| app.enrolled), cx.state.absent().iter());
+    if !cx.state.this_plan().roster_changed {
+        // Both are in the roster's order, and between them they fill it.
+        let mut absent = absent.peekable();
+        let mut states: Vec<&AppState> = Vec::with_capacity(cx.apps.len());
+        for app in present {
+            states.extend(
+                std::iter::from_fn(|| absent.next_if(|it| Some(it.record_index) < app.record_index))
+                    .map(|it| &it.state),
+            );
+            states.push(&app.state);
+        }
+        return (packed::pack(states.into_iter().chain(absent.map(|it| &it.state))), None);
+    }
+    let keys = cx
+        .strategy
+        .stages
+        .iter()
+        .flat_map(|stage| stage.split_by.iter().map(|split| &split.key).chain(&stage.topology_key));
+    let keys: Vec<_> = keys.map(String::as_str).chain(REGION_LABELS).collect();
+    let record = |app: &GovernedApp<'_>| Record {
+        cluster: app.cluster_name().to_owned(),
+        region: keys.iter().find_map(|key| app.cluster?.labels.get(*key)).cloned().unwrap_or_default(),
+        ..Record::clone(&app.record)
+    };
+    let remembered = absent.filter(|it| it.is_remembered(cx.now)).map(|it| (Record::clone(&it.record), &it.state));
+    let mut stored: Vec<_> = present.map(|app| (record(app), &app.state)).chain(remembered).collect();
+    // Of two with one name, the one that is present comes first, and stays.
+    stored.sort_by(|(a, _), (b, _)| a.app.cmp(&b.app));
+    stored.dedup_by(|(a, _), (b, _)| a.app == b.app);
+    let (records, states): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
+    (packed::pack(states), Some(Arc::new(Roster { records, ..cx.state.release().without_records() })))
+}

@@ -1,0 +1,103 @@
+//! Sentences that say why something failed or is stalled. Deciders pass them on, and never read them.
+
+use std::collections::BTreeSet;
+
+use crate::api::status::{CheckStatus, Verdict};
+use crate::api::value::span;
+use crate::model::state::{Cause, WayBack};
+use crate::model::{Reading, SyncStatus, Workload, WorkloadKind, WorkloadState};
+use crate::plan::text::{and_more, aside, counted};
+use crate::plan::{Context, GovernedApp};
+
+/// What would send a release round the stages, and the line to remove.
+pub fn bypass(cx: &Context<'_>) -> Option<String> {
+    if cx.snapshot.set.is_some_and(|set| set.rolling_sync) {
+        let set = cx.strategy.claim.set.as_deref().unwrap_or_default();
+        return Some(format!(
+            "ApplicationSet {set} has the RollingSync strategy, which would bypass the stages: remove its spec.strategy"
+        ));
+    }
+    let first = *cx.facts.automated.first()?;
+    let place = first.set.as_ref().map_or("spec.syncPolicy.automated".to_owned(), |set| {
+        format!("spec.template.spec.syncPolicy.automated from ApplicationSet {set}")
+    });
+    let more = and_more(cx.facts.automated.len());
+    Some(format!("app {}{more} has automated sync, which would bypass the stages: remove {place}", first.name))
+}
+
+pub fn failure(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
+    failure_with(cx, app, cx.snapshot.readings.get(&app.live.name))
+}
+
+/// `reading` is what its cluster last said of its workloads.
+pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Reading>) -> String {
+    let Some(cause) = app.state.failure() else {
+        return app.title();
+    };
+    let (limit, trouble) = (span(cx.stage_of(app).progress_deadline), reading.and_then(workload_trouble));
+    let predicate = match cause {
+        Cause::Sync => format!("failed to sync{}", aside(app.sync_trouble().unwrap_or_default())),
+        Cause::Degraded => "turned Degraded".to_owned(),
+        Cause::Unwell => format!("was done, and then unwell for {limit}: it is {:?}", app.live.health),
+        Cause::Unreachable => format!("was done, and then its cluster did not answer for {limit}"),
+        Cause::Deadline => {
+            format!("was not done within {limit}: {}", trouble.unwrap_or_else(|| where_it_stuck(cx, app)))
+        }
+        Cause::Replaced => "was synced elsewhere by another operation".to_owned(),
+        Cause::NotComparable if app.status == SyncStatus::Unknown || app.problem().is_some() => {
+            format!("could not be compared within {limit}. {}", app.why_unknown())
+        }
+        Cause::NotComparable => format!("could not be compared within {limit}"),
+        Cause::Workload => format!("has a failed in-cluster rollout{}", aside(&trouble.unwrap_or_default())),
+        Cause::Undone => "was undone".to_owned(),
+        Cause::Check => {
+            let failed = cx.status_of(cx.leg_of(app)).checks.iter().find(|check| check.verdict == Verdict::Fail);
+            return format!("{}: {}", app.title(), failed.map_or("a check failed".to_owned(), check_failure));
+        }
+    };
+    format!("{} {predicate}", app.title())
+}
+
+pub fn check_failure(status: &CheckStatus) -> String {
+    let threshold = status.threshold.as_ref().map(|bounds| format!(", must be {bounds}")).unwrap_or_default();
+    format!("check {} failed ({}{threshold})", status.name, status.value)
+}
+
+fn where_it_stuck(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
+    match (app.sync_trouble(), app.dry_run_trouble()) {
+        _ if app.is_busy_for_others() => {
+            format!(
+                "someone else's operation was still running (to end it: {})",
+                cx.argocd_command("terminate-op", app)
+            )
+        }
+        (Some(said), _) => format!("its sync did not finish (is the cluster reachable?){}", aside(said)),
+        (_, Some(said)) => format!("its dry run did not succeed (is the cluster reachable?){}", aside(said)),
+        _ => format!("it is {:?}", app.live.health),
+    }
+}
+
+fn workload_trouble(reading: &Reading) -> Option<String> {
+    let stuck = |Workload { object, state, step, steps, message, .. }: &Workload| match (object.kind, state) {
+        (WorkloadKind::ArgoRollout, WorkloadState::RolledBack) => format!(
+            "{object} is aborted at step {step} of {steps}, and stays so until its template changes, or: kubectl argo rollouts retry rollout {} -n {}",
+            object.name, object.namespace
+        ),
+        _ => format!("{object} is {state:?} at step {step} of {steps}{}", aside(message)),
+    };
+    let unfinished = || reading.workloads.iter().find(|workload| workload.state != WorkloadState::Done).map(stuck);
+    reading.read_error.clone().or(reading.write_error.clone()).or_else(unfinished)
+}
+
+pub fn rollback(cx: &Context<'_>) -> String {
+    let with = |is_meant: fn(WayBack) -> bool| cx.apps.iter().filter(move |app| is_meant(app.state.way_back));
+    let failed: BTreeSet<_> = with(|way| matches!(way, WayBack::Failed(_))).map(GovernedApp::cluster_name).collect();
+    if !failed.is_empty() {
+        let named: Vec<_> = failed.iter().take(3).copied().collect();
+        return format!("the rollback failed on {}{}", named.join(", "), and_more(failed.len() + 1 - named.len()));
+    }
+    let left = with(|way| way == WayBack::NoTarget).count();
+    let left =
+        if left > 0 { format!(", and left {} with no good target", counted(left, "app")) } else { String::new() };
+    format!("rolled back {}{left}", counted(with(|way| way == WayBack::Returned).count(), "app"))
+}

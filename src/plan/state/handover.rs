@@ -1,0 +1,267 @@
+//! What one run hands on to the next: where each app stands, and which of that is good.
+
+use super::{Happening, Run, State};
+use crate::api::status::{self, Outcome, Pin, StageState};
+use crate::model::state::{AppEvent, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
+use crate::model::{Health, Pins, Placements, Record, SyncStatus, Target};
+use crate::plan::facts::Facts;
+use crate::plan::facts::app::{GovernedApp, looks_healthy};
+use crate::plan::facts::evidence::{Aftermath, were_synced_alike};
+use crate::plan::facts::layout::Leg;
+use crate::plan::facts::link::Targets;
+use crate::plan::facts::position::AppIndex;
+use crate::plan::text::clip;
+
+const PINS_SHOWN: usize = 8;
+/// The history gives up its oldest runs before it passes this many bytes.
+const HISTORY_SIZE: usize = 20 * 1024;
+
+impl<'a> State<'a> {
+    pub(super) fn begin_run(
+        &mut self,
+        facts: &Facts<'a>,
+        number: u32,
+        pins: Pins,
+        follows: Option<u32>,
+        untried: &[AppIndex],
+    ) -> Result<(), Illegal> {
+        if self.run().is_under_way() {
+            return Err(Illegal);
+        }
+        if !self.run().has_started() {
+            self.inherit(facts)?;
+        }
+        let is_edited = |app: &GovernedApp<'_>| app.enrolled && (app.is_edited() || app.calls_for_a_run());
+        let is_edited = !untried.is_empty() || self.apps.iter().any(is_edited);
+        self.carry_apps_over(facts, &pins, untried)?;
+        self.carry_absentees_over(facts)?;
+        self.distrust_the_release();
+
+        let shown = |(key, revision): (&crate::model::PinKey, &String)| Pin {
+            repository: clip(key.repository.clone(), 200),
+            chart: clip(key.chart.clone(), 100),
+            target_revision: clip(key.target_revision.clone(), 100),
+            tag_prefix: clip(key.tag_prefix.clone(), 100),
+            revision: clip(revision.clone(), 100),
+        };
+        let run = status::Run {
+            number,
+            pins: pins.iter().take(PINS_SHOWN).map(shown).collect(),
+            started_at: facts.now,
+            expedited: self.next_run.take().is_some_and(|next| next.expedited),
+            follows,
+            ..status::Run::default()
+        };
+        let first_pin = run.pins.first().map(|pin| pin.revision.clone()).unwrap_or_default();
+        self.this_plan.happenings.push(Happening::RunStarted { run: number, first_pin, pins: pins.len() });
+        self.history.splice(..0, self.runs[0].stored());
+        self.trim_history(facts.strategy.history_limit);
+        self.runs = vec![Run::restore(Some(run), facts.legs.iter().map(Leg::fresh_status).collect())];
+        self.undos.clear();
+        self.release.pins = pins;
+        self.release.edited_since_good |= is_edited;
+        self.release.policy = facts.snapshot.policy.cloned();
+        self.release.owner = Some(facts.uid.to_string());
+        (self.this_plan.roster_changed, self.this_plan.has_stage_failed, self.this_plan.was_rebuilt) =
+            (true, false, false);
+        self.this_plan.has_stale_legs = self.apps.iter().any(|app| app.relabelled);
+        Ok(())
+    }
+
+    /// Before the first run, an earlier rollout may have governed these apps.
+    fn inherit(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
+        // A fleet that was last synced alike has no release half-way, so it may return there.
+        let is_uniform = were_synced_alike(self.covered());
+        for app in &mut self.apps {
+            if is_uniform && app.is_covered() && app.healthy_release().is_some() {
+                app.fall_back_on_deployed();
+            }
+            if app.running_for_us().is_some()
+                || (app.aftermath() == Aftermath::OurSync && app.live.health == Health::Progressing)
+            {
+                app.hold_a_slot(facts)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_apps_over(&mut self, facts: &Facts<'a>, pins: &Pins, untried: &[AppIndex]) -> Result<(), Illegal> {
+        let (has_failed, began) = (self.run().outcome() == Some(Outcome::Failed), self.run().started_at());
+        // The good pins with sources that no run has passed are no good target.
+        let good_pins = self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good);
+        let mut targets = Targets::default();
+        for app in &mut self.apps {
+            let failed_in = (has_failed && app.state.failed_a_stage()).then(|| facts.leg_of(app).stage.name.clone());
+            let left_over = app.left_over(facts.now);
+            // If the request never lands, the app still runs what it ran. The flight that is left over finds out.
+            let unsettled = app.awaits_its_request() && !app.failed_for_us();
+            if unsettled {
+                app.state.apply(AppEvent::Settled, facts.now)?;
+            }
+            app.update_record(good_pins);
+            let was_synced = app.state.known.was_synced || app.has_been_synced_since(began);
+            let never_synced = app.enrolled && !was_synced && (app.state.is_done() || app.record.never_synced);
+            let has_passed = app.state.is_done() && app.state.attempt > 0;
+            let placements = Placements { fixed: app.placement, ..app.placements() };
+            let keeps_its_cluster = app.cluster.is_none() && !app.is_redirected();
+            let record = app.record.to_mut();
+            record.failed_in = failed_in.or(record.failed_in.take().filter(|_| !has_passed));
+            record.never_synced = never_synced;
+            // An undo writes past Argo CD's history, and may even have brought the release.
+            record.deployed.take_if(|_| app.state.in_cluster.undone);
+            if app.live.problem.is_none() {
+                record.sources = app.live.sources.clone();
+                record.placements = record.placements.filter(|_| keeps_its_cluster).or(Some(placements));
+            }
+            // A run that leaves a new app out has not tried it.
+            let is_untried = app.state.role == Role::Untried || untried.binary_search(&app.index).is_ok();
+            let role = if is_untried && !app.is_covered() { Role::Untried } else { Role::InStages };
+            // No later plan need see it Synced: the next may be the one that finds it drifted.
+            let is_synced = app.status == SyncStatus::Synced;
+            app.state
+                .apply(AppEvent::RunBegan { left_over, unsettled, is_synced, is_absent: false, role }, facts.now)?;
+            (app.target, app.enrolled) = (targets.of(&app.record.sources, pins), true);
+        }
+        Ok(())
+    }
+
+    /// What they were synced to in the last run is not in their records, and their history may be gone when they return.
+    fn carry_absentees_over(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
+        let run = &self.runs[0];
+        for absentee in &mut self.absent {
+            let stage = absentee.leg().and_then(|leg| run.stages().get(leg));
+            let (record, state) = (absentee.record.to_mut(), &mut absentee.state);
+            if run.outcome() == Some(Outcome::Failed) && state.failed_a_stage() {
+                record.failed_in = Some(stage.map(|stage| stage.name.clone()).unwrap_or_default());
+            }
+            record.deployed.take_if(|_| state.attempt > 0 || state.is_done());
+            let role = if state.role == Role::Untried { Role::Untried } else { Role::InStages };
+            let began =
+                AppEvent::RunBegan { left_over: None, unsettled: false, is_synced: false, is_absent: true, role };
+            state.apply(began, facts.now)?;
+        }
+        Ok(())
+    }
+
+    /// An app that was merely found on the run's release cannot be rolled back to it.
+    pub(super) fn distrust_the_release(&mut self) {
+        for app in self.apps.iter_mut().filter(|app| !app.record.proved) {
+            if app.record.good.is_some() && app.record.good == app.target && !app.would_move() {
+                app.record.to_mut().good = None;
+            }
+        }
+    }
+
+    fn trim_history(&mut self, limit: usize) {
+        let mut size = 0;
+        let fits = |run: &&status::Run| {
+            size += serde_json::to_vec(run).map_or(0, |json| json.len());
+            size <= HISTORY_SIZE
+        };
+        let kept = self.history.iter().take(limit).take_while(fits).count();
+        self.history.truncate(kept.max(1));
+    }
+
+    /// Where each app stands now is where a later rollback returns it to.
+    pub(super) fn record_success(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
+        for app in self.apps.iter_mut().filter(|app| app.enrolled) {
+            // A repair that lands later brings the target that was deployed, which must still read as good then.
+            let stays = app.newly_synced_to().is_none() && !app.state.flies_for(Purpose::Repair);
+            let found = app.target.clone().filter(|_| app.state.known.vouches && stays);
+            // Someone has synced it past the release since the run looked at it.
+            let is_elsewhere = app
+                .newly_synced_to()
+                .is_some_and(|to| ![&app.target, &app.record.deployed].iter().any(|it| it.as_ref() == Some(to)));
+            app.update_record(None);
+            let takes_everyone = app.last_leg.is_some_and(|leg| facts.legs[leg].takes_everyone());
+            let event = match app.state.watch() {
+                Some(&watch) => Some(AppEvent::Watched(Watch { debt: None, done_at: None, ..watch })),
+                None if !app.state.is_pending() => None,
+                None if app.state.known.vouches && app.state.flight.is_none() => Some(AppEvent::FoundUnchanged),
+                // It was labelled into a stage that had passed already.
+                None => (takes_everyone && !app.state.is_late()).then_some(AppEvent::RoleChanged(Role::Late)),
+            };
+            [AppEvent::Settled].into_iter().chain(event).try_for_each(|event| app.state.apply(event, facts.now))?;
+            // What the run left out has proved nothing, and is good only for want of anything better.
+            let is_fallback = app.state.is_pending()
+                && looks_healthy(app.live)
+                && !app.record.proved
+                && app.healthy_release().is_none();
+            let (is_carried, placements) = (app.state.is_through() && !is_elsewhere, app.placements());
+            let record = app.record.to_mut();
+            record.deployed = found.or(record.deployed.take());
+            if is_carried || is_fallback {
+                record.proved |= is_carried && record.deployed.is_some();
+                record.good = record.deployed.clone().or(record.good.take());
+                record.placements = Some(Placements { good: placements.deployed, ..placements });
+                record.failed_in = None;
+            }
+        }
+        self.absent.retain(|absentee| facts.now < absentee.awaited_until(facts.now));
+        let tried = self
+            .run()
+            .stages()
+            .iter()
+            .filter(|stage| matches!(stage.state, StageState::Passed | StageState::Unchanged));
+        let mut tried: Vec<_> = tried.map(|stage| stage.name.clone()).collect();
+        tried.dedup();
+        (self.release.good_pins, self.release.good_stages) = (Some(self.release.pins.clone()), Some(tried));
+        (self.release.edited_since_good, self.this_plan.roster_changed) = (false, true);
+        Ok(())
+    }
+
+    /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
+    pub(super) fn adopt_as_good(&mut self, facts: &Facts<'a>, run: u32, stands: bool) -> Result<(), Illegal> {
+        let past = facts.snapshot.past_roster.ok_or(Illegal)?;
+        let then = |record: &Record| past.position(&record.app).and_then(|at| past.records.get(at));
+        let was_edited = self.covered().any(|app| {
+            then(&app.record).map_or(app.record.joined.is_none(), |record| {
+                let is_moved = record.placements.is_some_and(|then| !then.fixed.agrees_with(app.placements().fixed));
+                record.sources != app.record.sources || is_moved
+            })
+        });
+        let present = self.apps.iter_mut().map(|app| (Some(app.placements()), &mut app.record, &mut app.state));
+        let absent = self.absent.iter_mut().map(|it| (it.record.placements, &mut it.record, &mut it.state));
+        for (placements, record, state) in present.chain(absent) {
+            let (then, record) = (then(record), record.to_mut());
+            let stood = then.filter(|then| stands && then.good.is_some());
+            // An app that has joined since would have had the same sources then, unless the template has changed.
+            let sources = then.map(|then| &then.sources).or((!was_edited).then_some(&record.sources));
+            record.good = stood.map_or_else(|| Target::pinned(sources?, &past.pins), |then| then.good.clone());
+            record.proved = record.good.is_some() && stood.is_none_or(|then| then.proved);
+            let good = then.and_then(|then| then.placements).map(|then| then.fixed);
+            record.placements = placements.map(|now| Placements { good: good.unwrap_or(now.good), ..now });
+            state.apply(AppEvent::WayBackReset(WayBack::No), facts.now)?;
+        }
+        self.release.good_pins = Some(past.pins.clone());
+        self.release.good_stages = past.good_stages.clone().or(self.release.good_stages.take());
+        self.release.edited_since_good = was_edited;
+        (self.this_plan.roster_changed, self.this_plan.returned_to) = (true, Some(run));
+        Ok(())
+    }
+}
+
+impl GovernedApp<'_> {
+    /// Writes into its record what has happened since. One that has caught up with `good_pins` is good there.
+    fn update_record(&mut self, good_pins: Option<&Pins>) {
+        let (deployed, mut placements) = (self.deployed().cloned(), self.placements());
+        let caught_up = good_pins.and_then(|pins| Target::pinned(&self.record.sources, pins));
+        let is_well = !self.state.has_failed() && looks_healthy(self.live);
+        let record = self.record.to_mut();
+        if caught_up.is_some() && caught_up == deployed && is_well {
+            (record.good, record.proved, placements.good) = (caught_up, true, placements.deployed);
+        }
+        (record.deployed, record.placements, record.sync_mark) = (deployed, Some(placements), self.sync_mark);
+    }
+
+    pub(super) fn fall_back_on_deployed(&mut self) {
+        let record = self.record.to_mut();
+        record.good.clone_from(&record.deployed);
+    }
+
+    /// For a sync that nothing stored accounts for.
+    pub(super) fn hold_a_slot(&mut self, facts: &Facts<'_>) -> Result<(), Illegal> {
+        let flight = Flight::new(Purpose::Earlier, FlightPhase::Syncing, self.live.health, facts.now);
+        self.state.apply(AppEvent::Admitted { flight, is_bystander: false }, facts.now)
+    }
+}

@@ -1,0 +1,225 @@
+//! All that a rollout remembers, and the only code that changes it.
+//!
+//! Deciders see a `&State` and return [`Event`]s. [`State::apply`] is the one way in.
+
+mod event;
+mod handover;
+mod records;
+mod run;
+
+use std::collections::BTreeSet;
+
+use typed_index_collections::{TiSlice, TiVec};
+
+pub use self::event::{Event, Happening};
+pub use self::run::{Run, RunEvent, StageEvent};
+use super::facts::Facts;
+use super::facts::app::GovernedApp;
+use super::facts::fleet::{Absentee, Fleet};
+use super::facts::position::{AppIndex, LegIndex};
+use crate::api::status::{self, Acknowledgement, NextRun, Outcome, RolloutStatus, StageStatus, UndoStatus};
+use crate::model::Roster;
+use crate::model::state::{AppEvent, Illegal, Purpose, WayBack};
+
+pub struct State<'a> {
+    apps: TiVec<AppIndex, GovernedApp<'a>>,
+    absent: Vec<Absentee<'a>>,
+    /// The runs that have stages, newest first. For now that is only the latest.
+    runs: Vec<Run>,
+    history: Vec<status::Run>,
+    next_run: Option<NextRun>,
+    /// The roster's pins and policy. Its records are with the apps.
+    release: Roster,
+    requests: Vec<Acknowledgement>,
+    undos: Vec<UndoStatus>,
+    spec_hash: String,
+    this_plan: ThisPlan,
+}
+
+/// What is known only within one plan.
+#[derive(Default)]
+pub struct ThisPlan {
+    pub happenings: Vec<Happening>,
+    /// The effects may rest on something that has changed.
+    pub store_first: bool,
+    pub roster_changed: bool,
+    /// There is a run, and no roster for it yet.
+    pub lacks_roster: bool,
+    pub was_rebuilt: bool,
+    /// Why nothing can be done until the configuration is mended.
+    pub stall: Option<String>,
+    pub has_stage_failed: bool,
+    /// Apps that were away, and are here again.
+    pub came_back: BTreeSet<AppIndex>,
+    pub returned_to: Option<u32>,
+    /// Drained apps that were passed over once more.
+    pub passed_over: Vec<AppIndex>,
+    /// A run has begun, and the legs were laid out for the one before.
+    pub has_stale_legs: bool,
+}
+
+impl<'a> State<'a> {
+    pub fn restore(status: &RolloutStatus, stages: Vec<StageStatus>, fleet: Fleet<'a>, stall: Option<String>) -> Self {
+        Self {
+            apps: fleet.apps,
+            absent: fleet.absent,
+            runs: vec![Run::restore(status.run.clone(), stages)],
+            history: status.history.clone(),
+            next_run: status.next_run.clone(),
+            release: fleet.roster.map(Roster::without_records).unwrap_or_default(),
+            requests: status.requests.clone(),
+            undos: status.undos.clone(),
+            spec_hash: status.spec_hash.clone(),
+            this_plan: ThisPlan {
+                lacks_roster: status.run.is_some() && fleet.roster.is_none(),
+                stall,
+                ..ThisPlan::default()
+            },
+        }
+    }
+
+    pub fn apply(&mut self, facts: &Facts<'a>, event: Event) -> Result<(), Illegal> {
+        self.this_plan.store_first |= event.must_be_stored_first();
+        match event {
+            Event::App(index, event) => return self.apply_to_app(facts, index, event),
+            Event::Absentee(record, event) => {
+                let at =
+                    self.absent.binary_search_by_key(&record, |absentee| absentee.record_index).map_err(|_| Illegal)?;
+                return self.absent[at].state.apply(event, facts.now);
+            }
+            Event::Run(event) => return self.apply_to_run(facts, event),
+            Event::RunBegan { number, pins, follows, untried } => {
+                self.begin_run(facts, number, pins, follows, &untried)?
+            }
+            Event::NextRunChanged(next_run) => self.next_run = next_run,
+            Event::Enrolled { app, is_untried } => self.enrol(facts, app, is_untried)?,
+            Event::Remade(app) => self.adopt_namesake(facts, app)?,
+            Event::Recounted(app) => self.recount_namesake(facts, app)?,
+            Event::RecordsForgotten(pins) => self.forget_records(facts, pins)?,
+            Event::FoundAtRest => self.record_success(facts)?,
+            Event::RosterAdopted => self.adopt_roster(facts),
+            Event::ReturnedTo { run, stands } => self.adopt_as_good(facts, run, stands)?,
+            Event::CheckFailed => {}
+            Event::SpecSeen => self.spec_hash.clone_from(&facts.strategy.hash),
+            Event::Stalled(why) => self.this_plan.stall = Some(why),
+            Event::Answered(answer) => self.record_answer(facts, answer)?,
+            Event::UndosChanged(undos) => self.undos = undos,
+            Event::Noted(happening) => self.this_plan.happenings.push(happening),
+        }
+        Ok(())
+    }
+
+    fn apply_to_app(&mut self, facts: &Facts<'a>, index: AppIndex, event: AppEvent) -> Result<(), Illegal> {
+        let app = &mut self.apps[index];
+        let (had_debt, is_release) = (app.state.debt().is_some(), app.state.flies_for(Purpose::Release));
+        app.state.apply(event, facts.now)?;
+        self.this_plan.store_first |= !had_debt && app.state.debt().is_some();
+        match event {
+            AppEvent::Failed(_) => self.this_plan.happenings.push(Happening::AppFailed(index)),
+            AppEvent::Present => _ = self.this_plan.came_back.insert(index),
+            AppEvent::PassedOver(attempts) if attempts.count > 0 => self.this_plan.passed_over.push(index),
+            AppEvent::Landed { .. } if is_release && app.state.is_done() && self.runs[0].is_under_way() => {
+                // It has no earlier change of health to answer for.
+                self.runs[0].apply(RunEvent::HealthSeen(app.live.health_changed), facts.now)?;
+                if let Some(leg) = app.leg() {
+                    self.runs[0].apply(RunEvent::Stage(leg, StageEvent::AppDone), facts.now)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn apply_to_run(&mut self, facts: &Facts<'a>, event: RunEvent) -> Result<(), Illegal> {
+        let run = self.run().number();
+        let happening = match &event {
+            RunEvent::Ended(outcome, why) => Some(Happening::RunEnded { run, outcome: *outcome, why: why.clone() }),
+            RunEvent::Stage(leg, StageEvent::Cleared(..)) => Some(Happening::StageCleared(*leg)),
+            RunEvent::RollbackBegan(_) => {
+                let due = self.apps.iter().filter(|app| app.state.way_back == WayBack::Due);
+                Some(Happening::RollbackStarted { apps: due.count() })
+            }
+            RunEvent::RollbackCounted(rollback)
+                if rollback.ended_at != self.run().rollback().and_then(|it| it.ended_at) =>
+            {
+                rollback.ended_at.map(|_| Happening::RollbackEnded)
+            }
+            _ => None,
+        };
+        self.this_plan.has_stage_failed |= matches!(event, RunEvent::Stage(_, StageEvent::Failed(_)));
+        let has_succeeded = matches!(event, RunEvent::Ended(Outcome::Succeeded, _));
+        self.runs[0].apply(event, facts.now)?;
+        self.this_plan.store_first |= happening.is_some();
+        self.this_plan.happenings.extend(happening);
+        if has_succeeded { self.record_success(facts) } else { Ok(()) }
+    }
+
+    fn record_answer(&mut self, facts: &Facts<'a>, answer: Acknowledgement) -> Result<(), Illegal> {
+        // A resume ends the pause, so that the same pause can be asked for again.
+        self.requests
+            .retain(|earlier| earlier.verb != answer.verb && (answer.verb != "resume" || earlier.verb != "pause"));
+        self.requests.push(answer.clone());
+        if answer.accepted && self.run().has_started() {
+            self.runs[0].apply(RunEvent::Acted(Acknowledgement { id: None, ..answer.clone() }), facts.now)?;
+        }
+        self.this_plan.happenings.push(Happening::Answered(answer));
+        Ok(())
+    }
+
+    pub fn apps(&self) -> &TiSlice<AppIndex, GovernedApp<'a>> {
+        &self.apps
+    }
+
+    /// The apps that some stage selects, and that are not skipped.
+    pub fn covered(&self) -> impl Iterator<Item = &GovernedApp<'a>> + Clone {
+        self.apps.iter().filter(|app| app.is_covered())
+    }
+
+    pub fn absent(&self) -> &[Absentee<'a>] {
+        &self.absent
+    }
+
+    /// The latest run.
+    pub fn run(&self) -> &Run {
+        &self.runs[0]
+    }
+
+    /// The first leg that has not let the release through, while the run is under way.
+    pub fn current_leg(&self) -> Option<LegIndex> {
+        self.run().stages().position(|stage| !stage.state.is_cleared()).filter(|_| self.run().is_under_way())
+    }
+
+    pub fn history(&self) -> &[status::Run] {
+        &self.history
+    }
+
+    /// The number of the latest run that succeeded and was not rolled back, and when it ended.
+    pub fn last_standing(&self) -> Option<(u32, Option<crate::model::Time>)> {
+        let earlier = || self.history.iter().find(|run| run.stands()).map(|run| (run.number, run.ended_at));
+        self.run().stands().then(|| (self.run().number(), self.run().ended_at())).or_else(earlier)
+    }
+
+    pub fn next_run(&self) -> Option<&NextRun> {
+        self.next_run.as_ref()
+    }
+
+    pub fn release(&self) -> &Roster {
+        &self.release
+    }
+
+    pub fn requests(&self) -> &[Acknowledgement] {
+        &self.requests
+    }
+
+    pub fn undos(&self) -> &[UndoStatus] {
+        &self.undos
+    }
+
+    pub fn spec_hash(&self) -> &str {
+        &self.spec_hash
+    }
+
+    pub fn this_plan(&self) -> &ThisPlan {
+        &self.this_plan
+    }
+}

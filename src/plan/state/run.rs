@@ -1,0 +1,224 @@
+//! One run and its stages. Anyone may read it, and only [`Run::apply`] changes it.
+//!
+//! `ARCHITECTURE.md` has the table of these transitions.
+
+use typed_index_collections::{TiSlice, TiVec};
+
+use crate::api::status::{self, Acknowledgement, CheckStatus, Outcome, Rollback, StageState, StageStatus};
+use crate::model::Time;
+use crate::model::state::Illegal;
+use crate::plan::facts::position::LegIndex;
+
+const ACTIONS_KEPT: usize = 12;
+
+pub struct Run {
+    life: Life,
+    /// What does not depend on how far it has come: its number, its pins and what people did to it.
+    identity: status::Run,
+    stages: TiVec<LegIndex, StageStatus>,
+}
+
+enum Life {
+    /// The rollout has had no run yet. The stages are laid out all the same.
+    NotStarted,
+    /// `health_seen` is the latest change of a done app's health that it has accounted for, on Argo CD's clock.
+    UnderWay {
+        health_seen: Option<i64>,
+    },
+    Ended(Ending),
+}
+
+struct Ending {
+    outcome: Outcome,
+    at: Option<Time>,
+    why: String,
+    held: bool,
+    rollback: Option<Rollback>,
+}
+
+pub enum RunEvent {
+    /// A superseded run can still fail, by an abort: the next one would have finished its work.
+    Ended(Outcome, String),
+    /// Only a person starts the next run.
+    Held,
+    /// Says what befell a run that had ended without a word.
+    Explained(String),
+    RollbackBegan(Rollback),
+    RollbackCounted(Rollback),
+    HealthSeen(Option<i64>),
+    Acted(Acknowledgement),
+    Stage(LegIndex, StageEvent),
+}
+
+pub enum StageEvent {
+    Opened {
+        quota: u32,
+    },
+    /// It has lost all its clusters, and opens again when it has some.
+    Reopened,
+    Approved,
+    /// Some cluster needs something again.
+    Resumed,
+    AppDone,
+    BakeBegan {
+        done_at: Time,
+    },
+    Checked(Vec<CheckStatus>),
+    /// The release may go on. The state says on what grounds.
+    Cleared(StageState, &'static str),
+    Failed(String),
+}
+
+impl Run {
+    pub fn restore(stored: Option<status::Run>, stages: Vec<StageStatus>) -> Self {
+        let has_started = stored.is_some();
+        let mut identity = stored.unwrap_or_default();
+        let life = match identity.outcome {
+            _ if !has_started => Life::NotStarted,
+            None => Life::UnderWay { health_seen: identity.health_seen },
+            Some(outcome) => {
+                let (why, rollback) = (std::mem::take(&mut identity.message), identity.rollback.take());
+                Life::Ended(Ending { outcome, at: identity.ended_at, why, held: identity.held, rollback })
+            }
+        };
+        Self { life, identity, stages: stages.into() }
+    }
+
+    pub fn stored(&self) -> Option<status::Run> {
+        let identity = self.identity.clone();
+        match &self.life {
+            Life::NotStarted => None,
+            &Life::UnderWay { health_seen } => Some(status::Run { health_seen, ..identity }),
+            Life::Ended(Ending { outcome, at, why, held, rollback }) => Some(status::Run {
+                outcome: Some(*outcome),
+                ended_at: *at,
+                message: why.clone(),
+                held: *held,
+                rollback: rollback.clone(),
+                health_seen: None,
+                ..identity
+            }),
+        }
+    }
+
+    pub(super) fn apply(&mut self, event: RunEvent, now: Time) -> Result<(), Illegal> {
+        match (event, &mut self.life) {
+            (RunEvent::Ended(outcome, why), Life::UnderWay { .. })
+            | (
+                RunEvent::Ended(outcome @ Outcome::Failed, why),
+                Life::Ended(Ending { outcome: Outcome::Superseded, .. }),
+            ) => {
+                let rollback = self.rollback().cloned();
+                self.life = Life::Ended(Ending { outcome, at: Some(now), why, held: false, rollback });
+            }
+            (RunEvent::Held, Life::Ended(ending)) => ending.held = true,
+            (RunEvent::Explained(why), Life::Ended(ending)) if ending.why.is_empty() => ending.why = why,
+            (RunEvent::Explained(_), Life::Ended(_)) => {}
+            (RunEvent::RollbackBegan(rollback), Life::Ended(ending))
+            | (RunEvent::RollbackCounted(rollback), Life::Ended(ending @ Ending { rollback: Some(_), .. })) => {
+                ending.rollback = Some(rollback);
+            }
+            (RunEvent::HealthSeen(changed), Life::UnderWay { health_seen }) => *health_seen = changed.max(*health_seen),
+            (RunEvent::Acted(action), Life::UnderWay { .. } | Life::Ended(_)) => {
+                let actions = &mut self.identity.actions;
+                actions.push(action);
+                actions.drain(..actions.len().saturating_sub(ACTIONS_KEPT));
+            }
+            (RunEvent::Stage(leg, event), Life::UnderWay { .. } | Life::Ended(_)) => {
+                return apply_to_stage(self.stages.get_mut(leg).ok_or(Illegal)?, event, now);
+            }
+            _ => return Err(Illegal),
+        }
+        Ok(())
+    }
+
+    fn ending(&self) -> Option<&Ending> {
+        if let Life::Ended(ending) = &self.life { Some(ending) } else { None }
+    }
+
+    pub fn has_started(&self) -> bool {
+        !matches!(self.life, Life::NotStarted)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.life, Life::UnderWay { .. })
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ending().map(|ending| ending.outcome)
+    }
+
+    /// It succeeded, and nobody has taken it back.
+    pub fn stands(&self) -> bool {
+        self.outcome() == Some(Outcome::Succeeded) && self.rollback().is_none()
+    }
+
+    /// It failed, or was rolled back.
+    pub fn is_halted(&self) -> bool {
+        self.outcome() == Some(Outcome::Failed) || self.rollback().is_some()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.held)
+    }
+
+    pub fn ended_at(&self) -> Option<Time> {
+        self.ending()?.at
+    }
+
+    pub fn rollback(&self) -> Option<&Rollback> {
+        self.ending()?.rollback.as_ref()
+    }
+
+    pub fn health_seen(&self) -> Option<i64> {
+        if let Life::UnderWay { health_seen } = self.life { health_seen } else { None }
+    }
+
+    /// 0 before the first run.
+    pub fn number(&self) -> u32 {
+        self.identity.number
+    }
+
+    pub fn started_at(&self) -> Option<Time> {
+        self.has_started().then_some(self.identity.started_at)
+    }
+
+    pub fn is_expedited(&self) -> bool {
+        self.identity.expedited
+    }
+
+    /// The run of the `after` rollout that it follows.
+    pub fn follows(&self) -> Option<u32> {
+        self.identity.follows
+    }
+
+    pub fn stages(&self) -> &TiSlice<LegIndex, StageStatus> {
+        &self.stages
+    }
+}
+
+fn apply_to_stage(stage: &mut StageStatus, event: StageEvent, now: Time) -> Result<(), Illegal> {
+    use StageState::{Baking, Pending, Progressing};
+    match (event, stage.state) {
+        (StageEvent::Opened { quota }, Pending) => {
+            (stage.state, stage.started_at, stage.quota) = (Progressing, Some(now), quota)
+        }
+        (StageEvent::Reopened, _) => (stage.state, stage.quota) = (Pending, 0),
+        (StageEvent::Approved, _) => stage.approved_at = stage.approved_at.or(Some(now)),
+        (StageEvent::Resumed, Baking | StageState::Failed) => stage.state = Progressing,
+        (StageEvent::AppDone, _) => stage.done_at = Some(now),
+        (StageEvent::BakeBegan { done_at }, Progressing | Baking) => {
+            (stage.state, stage.done_at) = (Baking, Some(done_at))
+        }
+        (StageEvent::Checked(checks), _) => stage.checks = checks,
+        (StageEvent::Cleared(state, remark), Pending | Progressing | Baking) => {
+            (stage.state, stage.ended_at, stage.message) = (state, stage.started_at.and(Some(now)), remark.to_owned());
+        }
+        // One that has passed still fails if too many of its clusters do.
+        (StageEvent::Failed(why), _) => {
+            (stage.state, stage.ended_at, stage.message) = (StageState::Failed, Some(now), why)
+        }
+        _ => return Err(Illegal),
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! An app that is deleted and made again is planned for as if it had never been away.
+
+use super::*;
+
+#[test]
+fn a_quota_counts_a_cluster_whose_app_is_away_when_the_stage_opens() {
+    let mut s = Scenario::new(Fleet::of("a b c d"), "stages: [{name: half, maxClusters: 50%, bake: 1h}, {name: rest}]");
+    s.recreate_app("d", "40s").release("v2").run("10m");
+    assert_eq!(s.syncs(), "a=v2 b=v2");
+}
+
+#[test]
+fn a_canary_that_is_made_again_after_its_sync_keeps_its_place() {
+    let stages = "stages: [{name: one, maxClusters: 1, bake: 1h}, {name: rest}]";
+    let requeue = "requeue: {selector: {matchLabels: {drained: 'true'}}}";
+    let mut s = Scenario::new(Fleet::of("a:drained=true b c"), &format!("{{{requeue}, {stages}}}"));
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.syncs() == "b=v2").run("2s");
+    s.recreate_app("b", "2s").label("a", "drained-").run("10m");
+    assert_eq!(s.versions(), "v1 v2 v1");
+}
+
+#[test]
+fn an_app_that_was_away_for_an_edit_of_the_template_tests_the_new_sources() {
+    let stages = "stages: [{name: canary, env: canary}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod"), &format!("{{onNewRelease: Finish, {stages}}}"));
+    let edit = Change::flawed("v2", Flaw::Degraded).only_in("canary-2 prod");
+    s.recreate_app("canary-2", "20s").act(Action::EditTemplate(edit, None)).settle();
+    assert_eq!((s.runs("prod").as_str(), s.status().phase), ("v1", Phase::Failed));
+}
+
+#[test]
+fn an_app_that_is_away_when_a_rollback_begins_returns_too() {
+    for away in ["5s", "50s"] {
+        let mut s = standard("");
+        s.release("v2").settle().recreate_app("canary", away).run("1s").request(Verb::Rollback, "");
+        s.until_phase(Phase::RolledBack);
+        assert_eq!(s.versions(), "v1 v1 v1 v1", "{away}");
+    }
+}
