@@ -56,14 +56,21 @@ pub fn shows_life<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>
     let Some(question) = question_of_life(cx, leg) else {
         return true;
     };
-    let mut silent = asked_for_life(cx, leg);
-    silent.retain(|app| !matches!(app.answer(&question), Answer::Given(_)));
+    let (answered, silent): (Vec<_>, Vec<_>) =
+        asked_for_life(cx, leg).into_iter().partition(|app| matches!(app.answer(&question), Answer::Given(_)));
+    let stale: Vec<_> = answered.into_iter().filter(|app| !app.was_compared_after_its_dry_run()).collect();
+    for app in &stale {
+        out.refresh(app);
+        out.wait(WaitReason::SignOfLife, Some(app.cluster_name()), None, || {
+            format!("the bake is over, and Argo CD has yet to look again at the health of {}", app.title())
+        });
+    }
     for app in silent.iter().filter(|app| may_begin || app.was_asked(&question)) {
         if gates::has_open_window(cx, out, app, Purpose::Release, None) {
             ask_for_life(cx, out, app, app.answer(&question));
         }
     }
-    silent.is_empty()
+    silent.is_empty() && stale.is_empty()
 }
 
 fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, answer: Answer<'_>) {

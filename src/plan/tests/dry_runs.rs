@@ -110,3 +110,12 @@ fn an_app_that_would_be_emptied_is_named_also_once_its_window_has_closed() {
     s.commit(Change::flawed("v2", Flaw::Empties)).run("10m").act(Action::Touch("canary-web".into())).run("1m");
     s.assert_says(Phase::Waiting, "spec.sync.allowEmpty");
 }
+
+#[test]
+fn a_bake_ends_only_once_argo_cd_has_looked_at_the_canary_again() {
+    let mut s = standard("stages: [{name: canary, env: canary, bake: 5m}, {name: prod, env: prod}]");
+    s.release("v2").until_waiting(WaitReason::Bake).run("4m");
+    let before = s.refreshed().matches("canary").count();
+    s.until(|s| s.stages()[0] == StageState::Passed);
+    assert_eq!(s.refreshed().matches("canary").count(), before + 1);
+}

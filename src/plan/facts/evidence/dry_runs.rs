@@ -72,6 +72,11 @@ impl<'a> GovernedApp<'a> {
         }
     }
 
+    /// Argo CD does not compare an app after a dry run, so until then its health may be from before a crash.
+    pub fn was_compared_after_its_dry_run(&self) -> bool {
+        self.was_refreshed_since(self.live.seen.dry_run_since)
+    }
+
     /// From when the dry run for this question shows that the cluster does not answer.
     pub fn is_unreachable_at(&self, question: &Question) -> Option<Time> {
         let asked = self.dry_run_for(question).filter(|asked| asked.blocked.is_none())?;
