@@ -77,6 +77,14 @@ pub fn is_control(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// At most `length` bytes of it.
+pub fn clip(mut text: String, length: usize) -> String {
+    if text.len() > length {
+        text.truncate(text.floor_char_boundary(length.saturating_sub('…'.len_utf8())));
+        text.push('…');
+    }
+    text
+}
 #[cfg(test)]
 mod tests {
     use super::*;

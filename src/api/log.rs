@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::status::Acknowledgement;
+use crate::quote::clip;
 
 const MESSAGE_LENGTH: usize = 400;
 
@@ -34,7 +35,7 @@ pub struct Transition {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum TransitionKind {
     RunStarted,
@@ -43,7 +44,10 @@ pub enum TransitionKind {
     RunSuperseded,
     StagePassed,
     StageEmpty,
+    StageSkipped,
     ClusterFailed,
+    ClusterJoined,
+    AppRemoved,
     RollbackStarted,
     RolledBack,
     RollbackFailed,
@@ -56,18 +60,16 @@ pub enum TransitionKind {
 
 impl Transition {
     /// It gets its number when it is appended to the log.
-    pub(crate) fn new(kind: TransitionKind, run: u32, at: DateTime<Utc>, mut message: String) -> Self {
-        if message.len() > MESSAGE_LENGTH {
-            message.truncate(message.floor_char_boundary(MESSAGE_LENGTH - '…'.len_utf8()));
-            message.push('…');
-        }
+    pub(crate) fn new(kind: TransitionKind, run: u32, at: DateTime<Utc>, message: String) -> Self {
+        let message = clip(message, MESSAGE_LENGTH);
         Self { number: 0, at, kind, run, stage: None, cluster: None, request: None, message }
     }
 }
 
 impl TransitionKind {
     pub(crate) fn is_warning(self) -> bool {
-        use TransitionKind::{RequestAccepted, RolledBack, RunStarted, RunSucceeded, RunSuperseded, StagePassed};
-        !matches!(self, RunStarted | RunSucceeded | RunSuperseded | StagePassed | RolledBack | RequestAccepted)
+        use TransitionKind::*;
+        let is_routine = matches!(self, RunStarted | RunSucceeded | RunSuperseded | StagePassed | ClusterJoined);
+        !is_routine && !matches!(self, RolledBack | RequestAccepted)
     }
 }

@@ -2,35 +2,72 @@
 //!
 //! Stage and cluster names may hold a slash, so an argument is split by trying the names that exist.
 
-use std::collections::BTreeMap;
 use std::fmt;
+
+use super::selector::Labels;
+use super::status::Acknowledgement;
+use super::value::Budget;
+use crate::quote::clip;
+
+/// An answer keeps this much of a request's value, and of each part of its signature.
+pub const VALUE_LENGTH: usize = 400;
+const SIGNATURE_LENGTH: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {
     Pause,
     Abort,
+    Unskip,
+    Skip,
     Undo,
     Rollback,
     Retry,
     Expedite,
     Approve,
+    Promote,
 }
 
 impl Verb {
-    /// In the order in which requests that arrive together are carried out: brakes first.
-    pub const ALL: [Self; 7] =
-        [Self::Pause, Self::Abort, Self::Undo, Self::Rollback, Self::Retry, Self::Expedite, Self::Approve];
+    /// In the order in which requests that arrive together are carried out: brakes first, and a
+    /// skip after an unskip, so that it has the last word.
+    pub const ALL: [Self; 10] = {
+        use Verb::*;
+        [Pause, Abort, Unskip, Skip, Undo, Rollback, Retry, Expedite, Approve, Promote]
+    };
+
+    /// True if it moves a release on, so that an abort or a rollback that waits beside it voids it.
+    pub fn moves_a_release_on(self) -> bool {
+        matches!(self, Self::Retry | Self::Expedite | Self::Approve | Self::Promote)
+    }
 
     pub fn annotation(self) -> &'static str {
         match self {
             Self::Pause => "echelon.dev/pause",
             Self::Abort => "echelon.dev/abort",
+            Self::Unskip => "echelon.dev/unskip",
+            Self::Skip => "echelon.dev/skip",
             Self::Undo => "echelon.dev/undo",
             Self::Rollback => "echelon.dev/rollback",
             Self::Retry => "echelon.dev/retry",
             Self::Expedite => "echelon.dev/expedite",
             Self::Approve => "echelon.dev/approve",
+            Self::Promote => "echelon.dev/promote",
         }
+    }
+
+    pub fn value_in(self, annotations: &Labels) -> Option<&str> {
+        annotations.get(self.annotation()).map(String::as_str)
+    }
+
+    /// The value of a request that has not been answered.
+    pub fn pending_in<'a>(self, annotations: &'a Labels, answers: &[Acknowledgement]) -> Option<&'a str> {
+        let (value, id) = (self.value_in(annotations)?, Signature::read(self.annotation(), annotations).id);
+        let is_its_answer = |answer: &Acknowledgement| {
+            // A pause that the controller has put back has lost its id.
+            let is_same = answer.id == id || (self == Self::Pause && id.is_none());
+            is_same && answer.verb == self.name() && answer.value == clip(value.to_owned(), VALUE_LENGTH)
+        };
+        (!answers.iter().any(is_its_answer)).then_some(value)
     }
 
     pub fn name(self) -> &'static str {
@@ -41,6 +78,10 @@ impl Verb {
 /// `resume` removes the pause, so it has no value; it may leave `-by`, `-reason` and `-id` beside this key.
 pub const RESUME: &str = "echelon.dev/resume";
 
+/// The controller sets this on a rollout that is paused. Whoever lifts the pause leaves it there, and
+/// whatever replaces the whole object takes it too, so the two can be told apart.
+pub const WITNESS: &str = "echelon.dev/witness";
+
 /// Who made a request, and why.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Signature {
@@ -50,10 +91,10 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn read(annotation: &str, annotations: &BTreeMap<String, String>) -> Self {
+    pub fn read(annotation: &str, annotations: &Labels) -> Self {
         let part = |suffix: &str| {
             let value = annotations.get(&format!("{annotation}-{suffix}"));
-            value.filter(|value| !value.is_empty()).cloned()
+            value.filter(|value| !value.is_empty()).map(|value| clip(value.clone(), SIGNATURE_LENGTH))
         };
         Self { by: part("by"), reason: part("reason"), id: part("id") }
     }
@@ -130,11 +171,79 @@ impl fmt::Display for Undo {
     }
 }
 
+/// The argument of `rollback`: `[TO][/max-unavailable/BUDGET][/prune | /no-prune]`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Return {
+    pub to: Option<u32>,
+    pub max_unavailable: Option<Budget>,
+    pub prune: Option<bool>,
+}
+
+impl Return {
+    pub fn parse(argument: &str) -> Option<Self> {
+        let mut words = argument.split('/').filter(|word| !word.is_empty()).peekable();
+        let to = words.next_if(|word| word.parse::<u32>().is_ok()).and_then(|word| word.parse().ok());
+        let mut read = Self { to, ..Self::default() };
+        while let Some(word) = words.next() {
+            match word {
+                "prune" | "no-prune" => read.prune = Some(word == "prune"),
+                "max-unavailable" => {
+                    read.max_unavailable = Some(words.next()?.parse().ok().filter(|it: &Budget| !it.is_zero())?)
+                }
+                _ => return None,
+            }
+        }
+        Some(read)
+    }
+}
+
+impl fmt::Display for Return {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.to.map(|to| to.to_string()),
+            self.max_unavailable.map(|budget| format!("max-unavailable/{budget}")),
+            self.prune.map(|prune| if prune { "prune" } else { "no-prune" }.to_owned()),
+        ];
+        f.write_str(&Vec::from_iter(parts.into_iter().flatten()).join("/"))
+    }
+}
+
+/// The argument of `expedite`: `[from/STAGE][/revision/[REPOSITORY=]REVISION]…`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Expedite {
+    pub from: Option<String>,
+    pub revisions: Vec<String>,
+}
+
+impl Expedite {
+    pub fn parse(argument: &str, is_stage: impl Fn(&str) -> bool) -> Option<Self> {
+        const MARKER: &str = "/revision/";
+        let revisions = |text: &str| text.split(MARKER).skip(1).map(str::to_owned).collect();
+        let Some(rest) = argument.strip_prefix("from/") else {
+            let is_sound = argument.is_empty() || argument.starts_with("revision/");
+            return is_sound.then(|| Self { from: None, revisions: revisions(&format!("/{argument}")) });
+        };
+        let mut ends = rest.match_indices(MARKER).map(|(at, _)| at).chain([rest.len()]).peekable();
+        let first = *ends.peek()?;
+        let (stage, rest) = rest.split_at(ends.find(|&end| is_stage(&rest[..end])).unwrap_or(first));
+        Some(Self { from: Some(stage.to_owned()), revisions: revisions(rest) })
+    }
+}
+
+impl fmt::Display for Expedite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let from = self.from.iter().map(|stage| format!("from/{stage}"));
+        let revisions = self.revisions.iter().map(|revision| format!("revision/{revision}"));
+        f.write_str(&Vec::from_iter(from.chain(revisions)).join("/"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const NAMES: [&str; 4] = ["prod", "canary in EMEA", "a/step/1", "arn:aws:eks:eu-west-1:1:cluster/dry-run"];
+    const NAMES: [&str; 4] =
+        ["prod", "canary in EMEA", "a/step/1/revision/2", "arn:aws:eks:eu-west-1:1:cluster/dry-run"];
 
     #[test]
     fn arguments_survive_a_round_trip_whatever_the_names_hold() {
@@ -148,6 +257,18 @@ mod tests {
                 let undo = Undo { cluster: name.into(), revision, dry_run };
                 assert_eq!(Undo::parse(&undo.to_string(), exists), Some(undo));
             }
+            for from in [None, Some(name.to_owned())] {
+                for revisions in [vec![], vec!["abc".to_owned(), "https://git.test/a/b.git=1.2".to_owned()]] {
+                    let expedite = Expedite { from: from.clone(), revisions };
+                    assert_eq!(Expedite::parse(&expedite.to_string(), exists), Some(expedite));
+                }
+            }
+        }
+        for text in ["", "3", "prune", "3/max-unavailable/100%/no-prune"] {
+            assert_eq!(Return::parse(text).map(|it| it.to_string()).as_deref(), Some(text));
+        }
+        for text in ["x", "3/4", "max-unavailable", "max-unavailable/0"] {
+            assert_eq!(Return::parse(text), None, "{text}");
         }
     }
 
@@ -159,6 +280,7 @@ mod tests {
             let text: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let argument = split_run(&text).map_or(text.as_str(), |(_, argument)| argument);
             assert!(Approval::parse(argument, |name| name == "prod").is_none_or(|read| read.stage == "prod"));
+            assert!(Expedite::parse(&format!("from/{argument}"), |name| name == "prod").is_some());
             assert!(Undo::parse(argument, |name| name == "prod").is_none_or(|read| read.cluster == "prod"));
         }
     }

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::{Acknowledgement, is_default};
+use super::status::{Acknowledgement, TransitionKind, is_default};
 
 /// One release's trip through the stages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,9 @@ pub struct Run {
     /// The first few revisions that the run is pinned to. The roster has them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<Pin>,
+    /// Why it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Trigger>,
     /// When it started.
     pub started_at: DateTime<Utc>,
     /// When it succeeded, failed or was superseded.
@@ -33,15 +36,33 @@ pub struct Run {
     /// True if it skips bakes and echelon's windows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expedited: bool,
+    /// The stage at which it began, if it left earlier ones out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_stage: Option<String>,
+    /// True if it carries revisions that a person named, and not the newest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hotfix: bool,
+    /// If it succeeded without changing any app: the earlier run that brought what they run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<u32>,
     /// The run of the `after` rollout that it follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<u32>,
+    /// The UID of that rollout, since one that is made again numbers its runs from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) follows_uid: Option<String>,
     /// Its rollback, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
     /// The latest things that people did to it, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub actions: Vec<Acknowledgement>,
+    /// What befell its stages and clusters, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Milestone>,
+    /// How many entries the timeline has given up to stay small.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeline_omits: u32,
     /// The latest change of a done app's health that it has accounted for, in seconds on Argo CD's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) health_seen: Option<i64>,
@@ -56,6 +77,30 @@ pub enum Outcome {
     Succeeded,
     Failed,
     Superseded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Trigger {
+    FirstSight,
+    Commit,
+    Chart,
+    TemplateEdit,
+    Request,
+    Repeat,
+}
+
+/// One entry of a run's timeline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Milestone {
+    /// When it happened.
+    pub at: DateTime<Utc>,
+    /// What happened.
+    pub kind: TransitionKind,
+    /// The same in a sentence.
+    pub message: String,
 }
 
 /// The revision that a run fixes for one repository, chart, targetRevision and tagPrefix.
@@ -76,6 +121,9 @@ pub struct Pin {
     pub tag_prefix: String,
     /// The commit, version or digest.
     pub revision: String,
+    /// The revision of the last good release before the run, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 /// The return of apps to their good targets.
@@ -89,6 +137,12 @@ pub struct Rollback {
     /// True if a person asked for it, so that it goes on while the rollout is paused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requested: bool,
+    /// How many of a stage's clusters return at once, if the request said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<String>,
+    /// Whether it prunes, if the request said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune: Option<bool>,
     /// When it started.
     pub started_at: DateTime<Utc>,
     /// When the last app had returned or failed to.
@@ -154,6 +208,9 @@ pub struct StageStatus {
     /// When it was approved for this run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved_at: Option<DateTime<Utc>>,
+    /// When a person ended its bake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promoted_at: Option<DateTime<Utc>>,
     /// Its checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
@@ -166,6 +223,16 @@ impl Run {
     /// It succeeded, and nobody has taken it back.
     pub(crate) fn stands(&self) -> bool {
         self.outcome == Some(Outcome::Succeeded) && self.rollback.is_none()
+    }
+
+    /// It failed, or was rolled back.
+    pub(crate) fn is_halted(&self) -> bool {
+        self.outcome == Some(Outcome::Failed) || self.rollback.is_some()
+    }
+
+    /// Runs that left the fleet on the same release have the same number here.
+    pub(crate) fn release(&self) -> u32 {
+        self.same_as.unwrap_or(self.number)
     }
 }
 
@@ -190,13 +257,14 @@ pub enum StageState {
     Passed,
     Unchanged,
     Empty,
+    Skipped,
     Failed,
 }
 
 impl StageState {
     /// True if the release may go on to the next stage.
     pub(crate) fn is_cleared(self) -> bool {
-        matches!(self, Self::Passed | Self::Unchanged | Self::Empty)
+        matches!(self, Self::Passed | Self::Unchanged | Self::Empty | Self::Skipped)
     }
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::log::{Transition, TransitionKind};
-pub use super::run::{CheckStatus, Outcome, Pin, Rollback, Run, StageState, StageStatus, Verdict};
+pub use super::run::{CheckStatus, Milestone, Outcome, Pin, Rollback, Run, StageState, StageStatus, Trigger, Verdict};
 
 /// The most entries of `status.workloads`.
 pub(crate) const WORKLOADS_LISTED: usize = 24;
@@ -48,6 +48,12 @@ pub struct RolloutStatus {
     /// The stages of the latest run, in order. A split stage has one entry for each value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
+    /// What the fleet runs: the releases on the most clusters, and on how many.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Release>,
+    /// The clusters that `echelon skip` has taken out of this rollout.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skips: Vec<Skip>,
     /// The first few clusters of each kind that need a look.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attention: Vec<Attention>,
@@ -72,12 +78,22 @@ pub struct RolloutStatus {
     /// A run that is owed, and has not started yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_run: Option<NextRun>,
+    /// Since when a request to expedite has waited for Argo CD to tell the newest release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) looking_since: Option<DateTime<Utc>>,
     /// Hash of the spec that the run was planned on, `paused` left out.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) spec_hash: String,
     /// The state of each app of the roster, packed. `echelon status` unpacks it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) packed: String,
+}
+
+impl RolloutStatus {
+    /// The answer to the last request of this verb.
+    pub(crate) fn answer_to(&self, verb: &str) -> Option<&Acknowledgement> {
+        self.requests.iter().find(|answer| answer.verb == verb)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +109,35 @@ pub enum Phase {
     RollingBack,
     RolledBack,
     Terminating,
+}
+
+/// One release that some of the fleet runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Release {
+    /// One for each source. None if it is not known what the apps run, as during a sync.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<String>,
+    /// The clusters that have an app on it.
+    pub clusters: u32,
+}
+
+/// A cluster that a person has taken out of the rollout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Skip {
+    /// The cluster's name.
+    pub cluster: String,
+    /// Who asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why they asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When it was taken out.
+    pub since: DateTime<Utc>,
 }
 
 /// One aspect of the rollout's state.
@@ -127,6 +172,9 @@ pub struct WaitingOn {
     /// The cluster that is waited for, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
+    /// The stage that needs an approval, if that is what is waited for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// When the wait began.
     pub since: DateTime<Utc>,
     /// When it ends by itself, or turns into a failure.
@@ -195,11 +243,13 @@ pub enum Concern {
     Failed,
     RollbackFailed,
     NoGoodTarget,
+    LeftBehind,
     Undone,
     Configuration,
     Unreadable,
     Claimed,
     NoCluster,
+    Removed,
     Unknown,
     Member,
     Drained,
@@ -292,7 +342,7 @@ impl UndoStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Acknowledgement {
-    /// approve, retry, abort, rollback, undo, expedite, pause or resume.
+    /// approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause or resume.
     pub verb: String,
     /// The annotation's value, cut short if it is long.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -327,4 +377,10 @@ pub struct NextRun {
     /// True if it will skip bakes and echelon's windows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expedited: bool,
+    /// The stage at which it will begin, if not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_stage: Option<String>,
+    /// The revisions that a person named. It has the good release's for the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<Pin>,
 }

@@ -28,7 +28,14 @@ pub struct Strategy {
     pub on_new_release: OnNewRelease,
     pub on_failure: OnFailure,
     pub after_rollback: AfterRollback,
+    /// `None` leaves a rollback to each stage's own budgets.
+    pub rollback_budget: Option<Budget>,
+    pub rollback_prunes: bool,
+    /// The position of the latest stage at which an expedited run may begin.
+    pub latest_start: usize,
+    pub any_revision: bool,
     pub drift: Drift,
+    pub reapply_every: Option<TimeDelta>,
     pub history_limit: usize,
     /// Never empty, and no two share a name.
     pub stages: Vec<Stage>,

@@ -138,6 +138,8 @@ fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
         comparison: comparison(&application, &sources, kept_mark, &mut reader),
         health: health(&status.health.status),
         health_changed: status.health.last_transition_time.seconds(),
+        degraded: (status.resources.iter().find(|resource| resource.health.status == "Degraded"))
+            .map(|resource| excerpt(&format!("{}: {}", resource.title(), &*resource.health.message))),
         error: error.map(|error| excerpt(&format!("{}: {}", &*error.kind, &*error.message))),
         refresh_pending: annotated(REFRESH),
         // With `revisionHistoryLimit: 0`, the next request erases the only record of it.

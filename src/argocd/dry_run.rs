@@ -52,6 +52,8 @@ struct LastOperation {
     purpose: Option<Purpose>,
     succeeded: bool,
     changed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    left_behind: Option<String>,
     started: Option<i64>,
     finished: Option<i64>,
     message: String,
@@ -72,6 +74,7 @@ pub fn info(DryRunRequest { app, id, target }: &DryRunRequest) -> Vec<(&'static 
         purpose: operation.purpose,
         succeeded: operation.phase == OperationPhase::Succeeded,
         changed: operation.changed,
+        left_behind: operation.left_behind.clone(),
         started: operation.started,
         finished: operation.finished,
         message: operation.message.clone(),
@@ -131,6 +134,7 @@ fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader:
         target: sources.zip(last.revisions).map(|(sources, revisions)| Target { sources, revisions: revisions.into() }),
         blocked: None,
         changed: last.changed,
+        left_behind: last.left_behind,
         applied: applied
             .map(|(kind, namespace, name, changed)| Applied { object: ObjectRef { kind, namespace, name }, changed })
             .collect(),

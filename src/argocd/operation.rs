@@ -39,6 +39,7 @@ pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Re
             blocked: None,
             changed: false,
             applied: Vec::new(),
+            left_behind: None,
         },
     })
 }
@@ -98,13 +99,34 @@ fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Read
         finished: state.finished_at.seconds().filter(|_| ended),
         message: match phase {
             OperationPhase::Succeeded => String::new(),
+            OperationPhase::Failed => excerpt(&culprit(state).unwrap_or_else(|| state.message.to_string())),
             _ => excerpt(&state.message),
         },
         target: resolved.or_else(|| requested_target(request, spec, reader)),
         blocked: blocked(state),
         changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
+        left_behind: (purpose(&state.operation) == Some(Purpose::Rollback)).then(|| left_behind(state)).flatten(),
     }
+}
+
+/// The first resource that failed to apply, or hook that failed, with Argo CD's words on it.
+fn culprit(state: &OperationState<'_>) -> Option<String> {
+    let has_failed =
+        |it: &&Resource<'_>| it.status == "SyncFailed" || it.hook_phase == "Failed" || it.hook_phase == "Error";
+    let resource = state.sync_result.resources.iter().find(has_failed)?;
+    Some(format!(
+        "{}: {}",
+        resource.title(),
+        &**if resource.message.is_empty() { &state.message } else { &resource.message }
+    ))
+}
+
+fn left_behind(state: &OperationState<'_>) -> Option<String> {
+    let mut left = state.sync_result.resources.iter().filter(|result| result.status == "PruneSkipped");
+    let named: Vec<_> = left.by_ref().take(3).map(Resource::title).collect();
+    let more = Some(left.count()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    (!named.is_empty()).then(|| excerpt(&(named.join(", ") + &more.unwrap_or_default())))
 }
 
 fn requested_target<'a>(sync: &Sync<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Option<Target> {

@@ -86,11 +86,11 @@ fn info(rollout: &str, run: u32, more: impl IntoIterator<Item = (&'static str, S
     entries.map(|(name, value)| json!({"name": name, "value": value})).collect()
 }
 
-fn operation(SyncRequest { app, id, purpose, target, prune, retry }: &SyncRequest) -> Value {
+fn operation(SyncRequest { app, id, purpose, target, prune, runs_hooks, retry }: &SyncRequest) -> Value {
     let policy = sync_policy(app);
     let mut sync = pinned(target, &policy);
     sync["prune"] = json!(prune);
-    sync["syncStrategy"] = json!({"hook": {}});
+    sync["syncStrategy"] = if *runs_hooks { json!({"hook": {}}) } else { json!({"apply": {}}) };
     let own = policy.get("retry").and_then(Value::as_object).cloned();
     let retry = match (retry, own) {
         (Some(retry), _) => json!(retry),

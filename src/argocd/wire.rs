@@ -165,6 +165,7 @@ lenient! {
     }
     Health {
         status: Text<'a>,
+        message: Text<'a>,
         last_transition_time: Text<'a>,
     }
     Condition {
@@ -181,6 +182,8 @@ lenient! {
         message: Text<'a>,
         hook: bool,
         hook_type: Text<'a>,
+        hook_phase: Text<'a>,
+        health: Health<'a>,
         sync_phase: Text<'a>,
         requires_pruning: bool,
     }
@@ -197,6 +200,12 @@ lenient! {
 impl Resource<'_> {
     pub fn identity(&self) -> [&str; 4] {
         [&self.group, &self.kind, &self.namespace, &self.name]
+    }
+
+    /// "Deployment shop/web", or "ClusterRole admin".
+    pub fn title(&self) -> String {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{separator}{}", &*self.kind, &*self.namespace, &*self.name)
     }
 
     pub fn workload(&self) -> Option<crate::model::ObjectRef> {

@@ -59,6 +59,7 @@ impl Inputs {
             projects: &view.projects,
             older_rollouts: &view.older_rollouts,
             upstream: view.upstream.as_ref().map(|upstream| Upstream {
+                uid: upstream.rollout.uid(),
                 status: &upstream.rollout.status,
                 roster: self.upstream_roster.as_deref(),
                 apps: &upstream.apps,

@@ -34,6 +34,8 @@ pub struct App {
     pub health_changed: Option<i64>,
     /// Argo CD's first error condition.
     pub error: Option<String>,
+    /// The first resource that Argo CD calls Degraded, and its words. Since version 3 it rarely stores them.
+    pub degraded: Option<String>,
     /// The refresh annotation is there, whoever set it.
     pub refresh_pending: bool,
     /// The operation that is requested or running, or else the last one. Never a dry run of echelon's.
@@ -130,6 +132,8 @@ pub struct Operation {
     pub changed: bool,
     /// Those of the app's workloads that it has applied so far.
     pub applied: Vec<Applied>,
+    /// For people, of a rollback: the resources that its target lacks, and that it did not prune.
+    pub left_behind: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRollout, Retry};
 use crate::api::status::RolloutStatus;
 
@@ -14,6 +15,8 @@ pub struct Plan {
     pub status: RolloutStatus,
     /// A new roster, if it has changed.
     pub roster: Option<Arc<Roster>>,
+    /// Annotations that the rollout is to get.
+    pub annotations: Labels,
     /// The effects rest on this status. Otherwise a changed status may wait up to a second, and be lost.
     pub store_first: bool,
     /// Whether the rollout must carry [`super::FINALIZER`].
@@ -30,6 +33,8 @@ pub struct Plan {
 
 /// One write of what a rollout remembers. If one fails, the rest of the plan is dropped and the shell plans again.
 pub enum StateWrite {
+    /// Under the rollout's resourceVersion. If it is refused the plan goes on, since no brake may depend on it.
+    Annotations(Labels),
     /// The shell puts the names under which it stores this into `status.run.roster`.
     Roster(Arc<Roster>),
     /// Under the rollout's resourceVersion, unless it is what is stored already.
@@ -49,7 +54,11 @@ impl Plan {
         let can_flip = !(self.finalizer && rollout.metadata.deletion_timestamp.is_some());
         let status = if is_urgent { StateWrite::Status } else { StateWrite::StatusLater };
         let finalizer = (flips && can_flip).then_some(StateWrite::Finalizer(self.finalizer));
-        self.roster.clone().map(StateWrite::Roster).into_iter().chain([status]).chain(finalizer).collect()
+        let annotations = (!self.annotations.is_empty()).then(|| StateWrite::Annotations(self.annotations.clone()));
+        [annotations, self.roster.clone().map(StateWrite::Roster), Some(status), finalizer]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 
@@ -78,6 +87,7 @@ pub struct SyncRequest {
     pub purpose: Purpose,
     pub target: Target,
     pub prune: bool,
+    pub runs_hooks: bool,
     /// `None` means the app's own, or else two retries.
     pub retry: Option<Retry>,
 }

@@ -21,13 +21,20 @@ pub fn append_to_log(log: &mut Vec<Transition>, new: Vec<Transition>) {
     }
     let (last, added) = (log.last().map_or(0, |entry| entry.number), new.len());
     log.extend(new.into_iter().zip(1..).map(|(entry, nth)| Transition { number: last.saturating_add(nth), ..entry }));
-    let mut size = 0;
-    let fits = |entry: &&Transition| {
-        size += serde_json::to_vec(entry).map_or(0, |json| json.len());
-        size <= BYTES
-    };
-    let kept = log.iter().rev().take(ENTRIES).take_while(fits).count().max(added);
+    let kept = count_fitting(log.iter().rev().take(ENTRIES), BYTES).max(added);
     log.drain(..log.len() - kept);
+}
+
+/// How many of the first items take no more than `bytes` as JSON.
+pub fn count_fitting(items: impl Iterator<Item = impl serde::Serialize>, bytes: usize) -> usize {
+    let mut size = 0;
+    let sizes = items.map(|item| serde_json::to_vec(&item).map_or(0, |json| json.len()));
+    sizes
+        .take_while(|own| {
+            size += own;
+            size <= bytes
+        })
+        .count()
 }
 
 /// How far one process has reported one rollout's log.

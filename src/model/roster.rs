@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::spec::RolloutPolicySpec;
+use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
 
 use super::{PinKey, Pins, Placement, Sources, Target, Time};
 
@@ -19,8 +19,19 @@ pub struct Roster {
     pub owner: Option<String>,
     /// The policy as it stood when the run began.
     pub policy: Option<RolloutPolicySpec>,
+    /// The brakes work from this while the spec is invalid, or its policy is missing.
+    pub last_valid: Option<Arc<Written>>,
+    /// Of a hotfix: the newest release when it began, which it went round.
+    pub bypassed: Option<Pins>,
     /// In order of app name. The packed state has one entry for each.
     pub records: Vec<Record>,
+}
+
+/// A spec with its policy.
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Written {
+    pub spec: ProgressiveRolloutSpec,
+    pub policy: Option<RolloutPolicySpec>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +87,8 @@ impl Roster {
             good_stages: self.good_stages.clone(),
             owner: self.owner.clone(),
             policy: self.policy.clone(),
+            last_valid: self.last_valid.clone(),
+            bypassed: self.bypassed.clone(),
             records: Vec::new(),
         }
     }

@@ -43,6 +43,8 @@ pub struct Seen {
     pub witnessed_operation: bool,
     /// It has been Synced at its last operation's target since that ended, so Argo CD has seen the sync's effect.
     pub caught_up: bool,
+    /// It is Missing, and turned so with no commit or edit to explain that.
+    pub went_missing: bool,
 }
 
 impl Seen {
@@ -119,6 +121,9 @@ impl App {
         if !self.refresh_pending {
             seen.refresh_answered = seen.refresh_asked;
         }
+        let was_there = !matches!(previous.health, Health::Missing | Health::Unknown);
+        let is_same_release = !is_edited && after.target.is_some() && after.target == before.target;
+        seen.went_missing = self.health == Health::Missing && (seen.went_missing || (was_there && is_same_release));
 
         if before.status(false) == SyncStatus::Synced && after.status(false) != SyncStatus::Synced {
             seen.synced_until = Some(now);

@@ -1,8 +1,9 @@
 //! Everything that one plan may look at.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
 use crate::api::strategy::Claim;
@@ -44,6 +45,35 @@ pub struct Snapshot<'a> {
     pub obstacles: &'a [Obstacle],
 }
 
+impl<'a> Snapshot<'a> {
+    /// Only a rollout and its fleet, as a command can read them.
+    pub fn bare(rollout: &'a ProgressiveRollout, apps: &'a [Arc<App>], clusters: &'a Clusters) -> Self {
+        static BLANK: LazyLock<(RolloutStatus, HashMap<String, Reading>, CheckLog)> = LazyLock::new(Default::default);
+        let (status, readings, checks) = &*BLANK;
+        Self {
+            rollout,
+            status,
+            roster: None,
+            past_roster: None,
+            policy: None,
+            set: None,
+            apps,
+            clusters,
+            projects: &[],
+            older_rollouts: &[],
+            upstream: None,
+            readings,
+            checks,
+            obstacles: &[],
+        }
+    }
+
+    /// The rollout's.
+    pub fn annotations(&self) -> &'a Labels {
+        kube::ResourceExt::annotations(self.rollout)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AppSet {
     pub rolling_sync: bool,
@@ -57,6 +87,7 @@ pub struct OlderRollout {
 
 #[derive(Clone, Copy)]
 pub struct Upstream<'a> {
+    pub uid: &'a str,
     pub status: &'a RolloutStatus,
     /// The roster of its latest run.
     pub roster: Option<&'a Roster>,

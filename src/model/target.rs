@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{App, Cluster, fingerprint};
+use crate::api::status::Pin;
 
 /// What a release fixes one revision for: all that decides what a `targetRevision` resolves to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,6 +19,18 @@ pub struct PinKey {
 }
 
 pub type Pins = BTreeMap<PinKey, String>;
+
+impl PinKey {
+    pub fn of(pin: &Pin) -> Self {
+        let Pin { repository, chart, target_revision, tag_prefix, .. } = pin.clone();
+        Self { repository, chart, target_revision, tag_prefix }
+    }
+
+    pub fn at(&self, revision: &str) -> Pin {
+        let Self { repository, chart, target_revision, tag_prefix } = self.clone();
+        Pin { repository, chart, target_revision, tag_prefix, revision: revision.to_owned(), from: None }
+    }
+}
 
 /// An app's `source` or `sources`, kept as text since echelon only compares them and hands them back.
 #[derive(Debug)]

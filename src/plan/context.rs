@@ -8,6 +8,7 @@ use super::facts::app::GovernedApp;
 use super::facts::layout::{Group, Leg};
 use super::facts::position::AppIndex;
 use super::state::{Run, State};
+use super::text::shell_word;
 use crate::api::status::{Outcome, StageStatus, UndoStatus};
 use crate::api::strategy::{Stage, Strategy};
 use crate::model::state::Purpose;
@@ -95,6 +96,10 @@ impl<'a> Context<'a> {
         if self.run.is_expedited() { TimeDelta::zero() } else { leg.stage.bake }
     }
 
+    pub fn rollback_prunes(&self) -> bool {
+        self.run.rollback().and_then(|rollback| rollback.prune).unwrap_or(self.strategy.rollback_prunes)
+    }
+
     /// The latest run stands, and no lost roster has put its release in doubt.
     pub fn has_good_release(&self) -> bool {
         self.run.stands() && self.state.release().good_pins.is_some()
@@ -149,6 +154,17 @@ impl<'a> Context<'a> {
 
     pub fn operation_id(&self, app: &GovernedApp<'_>) -> OperationId {
         OperationId { rollout: self.facts.uid.clone(), run: self.run.number(), attempt: app.state.attempt }
+    }
+
+    /// A command of echelon's for this very run. `words` are its verb and then its flags.
+    pub fn command(&self, words: &str) -> String {
+        let (verb, flags) = words.split_at(words.find(' ').unwrap_or(words.len()));
+        format!("echelon {verb} {}{flags} --run {}", self.name(), self.run.number())
+    }
+
+    /// The same for one cluster.
+    pub fn command_for(&self, verb: &str, cluster: &str) -> String {
+        self.command(&format!("{verb} --cluster {}", shell_word(cluster)))
     }
 
     /// A command of Argo CD's for this app. Without the namespace, `argocd` would look for it in its own.

@@ -49,7 +49,7 @@ pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Pl
         status.packed = packed::pack(&states);
     }
     let summary = Summary::waiting(&out, Phase::Terminating, WaitReason::Member, message);
-    Plan { finalizer, ..summary.into_plan(snapshot, status, out, now) }
+    Plan { finalizer, annotations: Default::default(), ..summary.into_plan(snapshot, status, out, now) }
 }
 
 /// True once the app's workloads carry none.

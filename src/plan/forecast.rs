@@ -1,6 +1,6 @@
 //! What the planner would do, for the commands that must know before the controller does it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::facts::evidence::assumed;
@@ -10,7 +10,7 @@ use crate::api::status::{Concern, RolloutStatus};
 use crate::api::strategy::Strategy;
 use crate::model::state::{AppFields, AppState, InCluster, Role, WayBack};
 use crate::model::{
-    App, AppSet, CheckLog, Cluster, Clusters, Destination, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
+    App, AppSet, Cluster, Clusters, Destination, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
 };
 use crate::store::packed;
 
@@ -68,22 +68,8 @@ pub fn next_run(
         settings.stages.iter_mut().flatten().for_each(|stage| stage.clusters = None);
     }
     let roster = Arc::new(roster);
-    let snapshot = Snapshot {
-        rollout: &rollout,
-        status: &status,
-        roster: Some(&roster),
-        past_roster: None,
-        policy: roster.policy.as_ref(),
-        set: Some(AppSet::default()),
-        apps: &apps,
-        clusters: &clusters,
-        projects: &[],
-        older_rollouts: &[],
-        upstream: None,
-        readings: &HashMap::new(),
-        checks: &CheckLog::default(),
-        obstacles: &[],
-    };
+    let (bare, set) = (Snapshot::bare(&rollout, &apps, &clusters), Some(AppSet::default()));
+    let snapshot = Snapshot { status: &status, roster: Some(&roster), policy: roster.policy.as_ref(), set, ..bare };
     let plan = super::plan(&snapshot, now);
     plan.roster.filter(|_| plan.status.run.is_some_and(|run| run.number > latest)).map(|roster| roster.pins.clone())
 }
@@ -202,7 +188,7 @@ mod tests {
     fn a_destination_by_name_is_not_taken_for_a_move() {
         let by_name = || {
             let fleet = Fleet::standard();
-            let names: HashMap<_, _> = fleet.clusters.iter().map(|it| (it.server.clone(), it.name.clone())).collect();
+            let names: BTreeMap<_, _> = fleet.clusters.iter().map(|it| (it.server.clone(), it.name.clone())).collect();
             fleet.each_app(|app| app.destination.name = names[&std::mem::take(&mut app.destination.server)].clone())
         };
         assert_eq!(forecast_and_fact(by_name(), "", |s| s, |s| s), (false, false));

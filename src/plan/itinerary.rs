@@ -2,15 +2,15 @@
 //!
 //! Planning such a run step by step would read the whole fleet for each wave. This reads it once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 use typed_index_collections::{TiSlice, TiVec};
 
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
-use crate::api::status::{Concern, RolloutStatus, WaitReason};
-use crate::model::{App, AppSet, CheckLog, Clusters, Snapshot, Time};
+use crate::api::status::{Concern, WaitReason};
+use crate::model::{App, AppSet, Clusters, Snapshot, Time};
 
 use super::admission::budget::Places;
 use super::facts::app::GovernedApp;
@@ -61,22 +61,7 @@ pub fn itinerary(
     apps: &[Arc<App>],
     clusters: &Clusters,
 ) -> Result<Itinerary, String> {
-    let snapshot = Snapshot {
-        rollout,
-        status: &RolloutStatus::default(),
-        roster: None,
-        past_roster: None,
-        policy,
-        set,
-        apps,
-        clusters,
-        projects: &[],
-        older_rollouts: &[],
-        upstream: None,
-        readings: &HashMap::new(),
-        checks: &CheckLog::default(),
-        obstacles: &[],
-    };
+    let snapshot = Snapshot { policy, set, ..Snapshot::bare(rollout, apps, clusters) };
     let strategy = super::strategy_of(&snapshot)?;
     let mut apps = fleet::gather(&snapshot, &strategy, None, &mut Memo::default()).apps;
     limits::check(&apps)?;

@@ -1,10 +1,7 @@
 //! Every decision, as one pure function: [`plan`].
 //!
-//! ```text
-//! Snapshot ─► facts ─► deciders ─► events ─► state ─► admission ─► effects, status and prose
-//!                         ▲                    │
-//!                         └────────────────────┘ until nothing changes
-//! ```
+//! The deciders read the facts and the state, and return events, which the state applies. That repeats until they have
+//! none, and the report is made from the last round. `ARCHITECTURE.md` has the picture.
 
 mod admission;
 mod context;
@@ -25,24 +22,24 @@ use std::cell::RefCell;
 use chrono::TimeDelta;
 
 use self::context::Context;
-pub use self::decide::roster_wanted;
+pub use self::decide::{check_expedite, roster_wanted, run_to_return_to};
 use self::decision::Decision;
 use self::facts::app::GovernedApp;
 use self::facts::layout::{Group, Leg};
 pub use self::facts::memo::{Memo, strategy_of};
 use self::facts::position::{AppIndex, ClusterIndex, LegIndex};
 use self::facts::windows::Calendar;
-use self::facts::{Facts, fleet, layout, limits};
+use self::facts::{Facts, fleet, layout, limits, pause};
 pub use self::forecast::{Gates, next_run};
 pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::state::{Event, RunEvent, StageEvent, State};
-pub use self::text::shell_word;
-use crate::api::request::Verb;
+pub use self::text::{shell_word, short, unknown};
+use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::model::state::AppEvent;
-use crate::model::{Plan, Snapshot, Time};
+use crate::model::{Obstacle, Plan, Snapshot, Time};
 use crate::store::packed::{self, Unreadable};
 
-/// A plan takes at most this many rounds, and as many again for each leg.
+/// A plan takes at most 64 rounds, and 8 more for each leg.
 const ROUNDS: usize = 64;
 const ROUNDS_FOR_EACH_LEG: usize = 8;
 const AFTER_A_FAULT: TimeDelta = TimeDelta::minutes(1);
@@ -54,12 +51,31 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
 
 /// The same as [`plan`], and faster if `memo` is that of the rollout's last plan.
 pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
-    let states = packed::unpack(&snapshot.status.packed);
     if snapshot.rollout.metadata.deletion_timestamp.is_some() {
-        return deletion::plan(snapshot, states.unwrap_or_default(), now);
+        return deletion::plan(snapshot, packed::unpack(&snapshot.status.packed).unwrap_or_default(), now);
     }
+    try_to_plan(snapshot, memo, now).unwrap_or_else(|why| {
+        plan_the_brakes(snapshot, &why, now).unwrap_or_else(|| report::unusable(snapshot, why, now))
+    })
+}
+
+/// Plans on the last valid spec, stalled: it watches, and obeys a person who stops or takes back the release.
+fn plan_the_brakes(snapshot: &Snapshot<'_>, why: &str, now: Time) -> Option<Plan> {
+    let (valid, written) = (snapshot.roster?.last_valid.as_ref()?, &snapshot.rollout.spec);
+    // The snapshot holds the apps of the set that the spec names now.
+    let set = |spec: &ProgressiveRolloutSpec| spec.source_ref.as_ref().map(|source| source.name.clone());
+    let valid = Some(valid).filter(|valid| set(&valid.spec) == set(written))?;
+    let spec = ProgressiveRolloutSpec { paused: written.paused, ..valid.spec.clone() };
+    let rollout = &ProgressiveRollout { spec, ..snapshot.rollout.clone() };
+    let obstacles = &[Obstacle { message: why.to_owned(), stalls: true }];
+    let snapshot = Snapshot { rollout, policy: valid.policy.as_ref(), obstacles, ..*snapshot };
+    try_to_plan(&snapshot, &mut Memo::default(), now).ok()
+}
+
+fn try_to_plan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Result<Plan, String> {
+    let states = packed::unpack(&snapshot.status.packed);
     if let Err(newer @ Unreadable::Newer) = &states {
-        return report::unusable(snapshot, newer.to_string(), now);
+        return Err(newer.to_string());
     }
     let stored = snapshot.roster.zip(states.ok()).filter(|(roster, states)| roster.records.len() == states.len());
     // An obstacle may be the very reason why the roster is absent, and then it is not lost.
@@ -68,15 +84,11 @@ pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
     let strategy = match (&*resolved, &stall) {
         (Ok(strategy), None) => strategy,
         (Ok(strategy), Some(_)) if stored.is_some() => strategy,
-        (Err(message), None) | (_, Some(message)) => return report::unusable(snapshot, message.clone(), now),
+        (Err(message), None) | (_, Some(message)) => return Err(message.clone()),
     };
     let mut fleet = fleet::gather(snapshot, strategy, stored, memo);
-    let laid_out =
-        limits::check(&fleet.apps).and_then(|()| layout::lay_out(strategy, &mut fleet.apps, snapshot.status));
-    let (legs, stages) = match laid_out {
-        Ok(laid_out) => laid_out,
-        Err(message) => return report::unusable(snapshot, message, now),
-    };
+    limits::check(&fleet.apps)?;
+    let (legs, stages) = layout::lay_out(strategy, &mut fleet.apps, snapshot.status)?;
     let rollout = snapshot.rollout;
     let facts = Facts {
         snapshot,
@@ -84,19 +96,19 @@ pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
         legs,
         now,
         uid: rollout.metadata.uid.as_deref().unwrap_or_default().into(),
-        paused: rollout.spec.paused == Some(true) || decide::value_of(rollout, Verb::Pause).is_some(),
+        paused: rollout.spec.paused == Some(true) || pause::stands(snapshot),
         claimed: std::mem::take(&mut fleet.claimed),
         automated: fleet.apps.iter().filter(|app| app.live.automated && !app.skipped).map(|app| &**app.live).collect(),
         calendar: RefCell::new(Calendar::new(now)),
     };
-    settle(&facts, State::restore(snapshot.status, stages, fleet, stall))
+    Ok(settle(&facts, State::restore(snapshot.status, stages, fleet, stall)))
 }
 
 /// Applies the deciders' events until they have none. The last round's effects are the plan's.
 fn settle<'a>(facts: &Facts<'a>, mut state: State<'a>) -> Plan {
     let mut culprit = None;
     for _ in 0..ROUNDS + ROUNDS_FOR_EACH_LEG * facts.legs.len() {
-        if state.this_plan().has_stale_legs {
+        if state.this_plan().has_stale_facts {
             return interim(facts, &state);
         }
         let (cx, mut decision) = (Context::new(facts, &state), Decision::new(facts.snapshot.status, facts.now));

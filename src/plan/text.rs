@@ -3,14 +3,7 @@
 use chrono::SecondsFormat;
 
 use crate::model::Time;
-
-pub fn clip(mut text: String, length: usize) -> String {
-    if text.len() > length {
-        text.truncate(text.floor_char_boundary(length.saturating_sub('…'.len_utf8())));
-        text.push('…');
-    }
-    text
-}
+pub use crate::quote::clip;
 
 /// What follows the first of `total` things.
 pub fn and_more(total: usize) -> String {
@@ -29,6 +22,15 @@ pub fn to_u32(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
 }
 
+/// A commit as people write it. A version stays whole.
+pub fn short(revision: &str) -> &str {
+    if is_commit(revision) { &revision[..7] } else { revision }
+}
+
+pub fn is_commit(revision: &str) -> bool {
+    matches!(revision.len(), 40 | 64) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// ": text", or nothing.
 pub fn aside(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!(": {text}") }
@@ -38,4 +40,18 @@ pub fn aside(text: &str) -> String {
 pub fn shell_word(name: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
     if name.chars().all(is_plain) { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
+}
+
+/// Refuses a name, with the nearest of those that there are.
+pub fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let mut known = Vec::from_iter(std::collections::BTreeSet::from_iter(known));
+    // An annotation can be as long as the whole object.
+    let name = clip(name.to_owned(), 100);
+    known.sort_by_cached_key(|it| strsim::osa_distance(&name, it));
+    let nearest = if known.is_empty() {
+        "there is none".to_owned()
+    } else {
+        format!("the nearest are: {}", known[..known.len().min(3)].join(", "))
+    };
+    format!("{name:?} is no {what}; {nearest}")
 }

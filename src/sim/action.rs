@@ -20,6 +20,8 @@ use crate::model::{App, Cluster};
 #[derive(Clone, Debug)]
 pub enum Action {
     Commit(Change),
+    /// A commit on top of this revision, on a branch that no app follows.
+    Cut(String, Change),
     /// Reverts the last commit of a branch.
     Revert(String, Hearing),
     /// Drops the last commit of a branch.
@@ -64,6 +66,8 @@ pub enum Action {
     Terminate(String),
     /// Someone edits one of the app's resources in its cluster.
     Drift(String),
+    /// Someone deletes all its resources in its cluster.
+    Wipe(String),
     /// Its workload gains pods, which take so long to be ready.
     Scale(String, TimeDelta),
     /// Someone lifts its workload's pause or partition.
@@ -97,6 +101,8 @@ pub enum Action {
     /// Sets the verb's annotation, with a new id.
     Request(RolloutId, Verb, String),
     Resume(RolloutId),
+    /// Something replaces the whole object, and with it the annotations.
+    ReplaceRollout(RolloutId),
     EditSpec(RolloutId, Box<ProgressiveRolloutSpec>),
     SetPolicy(Option<Box<RolloutPolicySpec>>),
     DeleteRollout(RolloutId),
@@ -151,6 +157,7 @@ impl World {
                 self.git.commit(&change);
                 self.announce(change.branch.as_deref(), change.hearing);
             }
+            Action::Cut(base, change) => self.git.cut(&base, &change)?,
             Action::Revert(branch, hearing) => {
                 self.git.revert(&branch);
                 self.announce(Some(&branch), hearing);
@@ -186,7 +193,15 @@ impl World {
             Action::Refresh(name) => self.ask_refresh(app(&name)?),
             Action::SyncByHand { app: name, partial } => {
                 let id = app(&name).filter(|id| !self.apps[*id].is_occupied())?;
-                let order = Order { id: None, purpose: None, target: None, prune: false, retries: 0, partial };
+                let order = Order {
+                    id: None,
+                    purpose: None,
+                    target: None,
+                    prune: false,
+                    runs_hooks: true,
+                    retries: 0,
+                    partial,
+                };
                 self.request_sync(id, order);
             }
             Action::ConfirmPruning(name) => {
@@ -201,6 +216,11 @@ impl World {
             Action::Drift(name) => {
                 let id = app(&name)?;
                 self.apps[id].live.drifted = true;
+                self.show_argocd(id);
+            }
+            Action::Wipe(name) => {
+                let id = app(&name)?;
+                self.apps[id].live.clear();
                 self.show_argocd(id);
             }
             Action::Scale(name, length) => self.scale(app(&name)?, length)?,
@@ -265,6 +285,7 @@ impl World {
             Action::Resume(id) => self.annotate(id, |annotations, _| {
                 annotations.retain(|key, _| !key.starts_with(Verb::Pause.annotation()));
             }),
+            Action::ReplaceRollout(id) => self.annotate(id, |annotations, _| annotations.clear()),
             Action::EditSpec(id, spec) => self.edit_rollout(id, |stored| {
                 let object = Arc::make_mut(&mut stored.object);
                 object.spec = *spec;

@@ -75,6 +75,7 @@ impl World {
             purpose: Some(request.purpose),
             target: Some(request.target),
             prune: request.prune,
+            runs_hooks: request.runs_hooks,
             retries: request.retry.and_then(|retry| retry.limit).unwrap_or(DEFAULT_RETRIES),
             partial: false,
         };

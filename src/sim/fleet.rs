@@ -93,6 +93,7 @@ impl Fleet {
             health: Health::Unknown,
             health_changed: None,
             error: None,
+            degraded: None,
             refresh_pending: false,
             operation: None,
             dry_run: None,

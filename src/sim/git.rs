@@ -154,6 +154,14 @@ impl Git {
         });
     }
 
+    pub fn cut(&mut self, base: &str, change: &Change) -> Option<()> {
+        let parent = *self.by_revision.get(base)?;
+        let mut tree = self.commits[parent].tree.clone();
+        tree.push(self.register(change));
+        self.add(&change.version, parent, tree);
+        Some(())
+    }
+
     /// Adds a commit that undoes the last one.
     pub fn revert(&mut self, branch: &str) {
         self.move_heads(Some(branch), |git, head| {

@@ -19,6 +19,7 @@ pub struct Order {
     /// `None` takes whatever Git holds when the sync starts, reported or not.
     pub target: Option<Target>,
     pub prune: bool,
+    pub runs_hooks: bool,
     pub retries: i64,
     /// It names some resources only, and the workload is not among them.
     pub partial: bool,
@@ -56,6 +57,7 @@ impl World {
             target: order.target.clone(),
             blocked: None,
             applied: Vec::new(),
+            left_behind: None,
         });
         app.running = Some(Running {
             order,
@@ -172,7 +174,9 @@ impl World {
         if running.order.partial {
             return Some(Ok(()));
         }
-        if running.wave == Wave::PreSync {
+        if running.wave == Wave::PreSync && !running.order.runs_hooks {
+            running.wave = Wave::Apply;
+        } else if running.wave == Wave::PreSync {
             if has(Flaw::PreSyncFails) || (has(Flaw::FailsOnce) && running.tries == 0) {
                 return Some(Err("the PreSync hook failed"));
             }
@@ -183,7 +187,7 @@ impl World {
             }
         }
         let app = &self.apps[id];
-        let hook_fails = has(Flaw::PostSyncFails);
+        let hook_fails = running.order.runs_hooks && has(Flaw::PostSyncFails);
         let unconfirmed =
             running.order.prune && has(Flaw::PruneConfirm) && !app.live.pruned && !running.prune_confirmed;
         if running.wave == Wave::Apply || running.prune_confirmed {

@@ -178,6 +178,7 @@ impl World {
             projects: &surroundings.projects,
             older_rollouts: &older_rollouts,
             upstream: upstream.as_ref().map(|(upstream, apps)| Upstream {
+                uid: upstream.uid(),
                 status: &upstream.status,
                 roster: self.hub.roster_of(&upstream.status).map(Arc::as_ref),
                 apps,
@@ -210,6 +211,15 @@ impl World {
         let mut status = Arc::new(std::mem::take(&mut plan.status));
         for write in writes {
             match write {
+                StateWrite::Annotations(annotations) => {
+                    self.update_rollout(id, |stored| {
+                        Arc::make_mut(&mut stored.object)
+                            .metadata
+                            .annotations
+                            .get_or_insert_default()
+                            .extend(annotations)
+                    })?;
+                }
                 StateWrite::Roster(roster) => {
                     let name = format!("roster-{}", self.hub.next_version());
                     self.write(id, |world| Some(world.hub.rosters.insert(name.clone(), roster)))?;

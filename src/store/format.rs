@@ -14,7 +14,7 @@ use flate2::write::ZlibEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::api::spec::RolloutPolicySpec;
-use crate::model::{PinKey, Pins, Placements, Record, Roster, Sources, Target, Time};
+use crate::model::{PinKey, Pins, Placements, Record, Roster, Sources, Target, Time, Written};
 
 pub const VERSION: u64 = 2;
 /// Room for three versions of the most sources that the planner allows.
@@ -31,6 +31,10 @@ struct Stored {
     #[serde(default)]
     owner: Option<String>,
     policy: Option<RolloutPolicySpec>,
+    #[serde(default)]
+    last_valid: Option<Arc<Written>>,
+    #[serde(default)]
+    bypassed: Option<Vec<(PinKey, String)>>,
     sources: Vec<StoredSources>,
     revisions: Vec<Arc<[String]>>,
     records: Vec<StoredRecord>,
@@ -130,6 +134,8 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
         good_stages: roster.good_stages.clone(),
         owner: roster.owner.clone(),
         policy: roster.policy.clone(),
+        last_valid: roster.last_valid.clone(),
+        bypassed: roster.bypassed.as_ref().map(pairs),
         sources: sources.values,
         revisions: revisions.values,
         records,
@@ -193,6 +199,8 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
         good_stages: stored.good_stages,
         owner: stored.owner,
         policy: stored.policy,
+        last_valid: stored.last_valid,
+        bypassed: stored.bypassed.map(Pins::from_iter),
         records,
     })
 }
@@ -229,6 +237,8 @@ mod tests {
             edited_since_good: true,
             good_stages: Some(vec!["canary".into()]),
             owner: Some("uid".into()),
+            last_valid: Some(Arc::new(Written { spec: Default::default(), policy: None })),
+            bypassed: Some(pins.clone()),
             pins,
             policy: Some(RolloutPolicySpec { history_limit: Some(3), ..RolloutPolicySpec::default() }),
             records: vec![record("a"), Record { deployed: None, good: None, ..record("b") }],

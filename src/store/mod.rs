@@ -5,5 +5,5 @@ pub mod packed;
 mod rollout;
 mod roster;
 
-pub use self::rollout::{Policy, Rollout, read_rollout, set_finalizer, write_status};
+pub use self::rollout::{Policy, Rollout, annotate, read_rollout, set_finalizer, write_status};
 pub use self::roster::{RosterError, delete_rosters, load_roster, named_rosters, save_roster, stored_rosters};

@@ -5,6 +5,7 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
 use crate::api::{decode, foreign};
@@ -135,9 +136,16 @@ pub async fn write_status(hub: &Hub, rollout: &Rollout, status: RolloutStatus) -
 pub async fn set_finalizer(hub: &Hub, rollout: &Rollout, wanted: bool) -> Result<Rollout, HubError> {
     let others = rollout.object.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER);
     let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
-    let patch = Patch::Merge(json!({
-        "metadata": {"resourceVersion": rollout.version.to_string(), "finalizers": finalizers},
-    }));
+    patch_metadata(hub, rollout, "finalizers", json!(finalizers)).await
+}
+
+/// Guarded like [`write_status`], so that it brings back no pause that someone has just lifted.
+pub async fn annotate(hub: &Hub, rollout: &Rollout, annotations: &Labels) -> Result<Rollout, HubError> {
+    patch_metadata(hub, rollout, "annotations", json!(annotations)).await
+}
+
+async fn patch_metadata(hub: &Hub, rollout: &Rollout, field: &str, value: Value) -> Result<Rollout, HubError> {
+    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": rollout.version.to_string(), field: value}}));
     let reply = hub.patch(Kind::ROLLOUT, rollout.namespace(), rollout.name(), &patch).await?;
     Ok(Rollout { status: rollout.status.clone(), ..Rollout::decode(&reply) })
 }

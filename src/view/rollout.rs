@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::foreign::{self, Foreign};
-use crate::api::request::{Signature, Verb};
+use crate::api::request::Verb;
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::api::status::{Concern, Phase, RolloutStatus, Run, StageStatus, WaitReason};
 use crate::api::strategy::Claim;
@@ -112,15 +112,7 @@ impl Rollout {
 
     /// The value of a request of this verb that the controller has yet to answer.
     pub fn unanswered(&self, verb: Verb) -> Option<&str> {
-        let value = self.annotations.get(verb.annotation())?;
-        let id = Signature::read(verb.annotation(), &self.annotations).id;
-        let mut answers = self.status.requests.iter();
-        let answered = answers.any(|answer| {
-            let cut = answer.value.strip_suffix('…');
-            let same = *value == answer.value || cut.is_some_and(|start| value.starts_with(start));
-            answer.verb == verb.name() && answer.id == id && same
-        });
-        (!answered).then_some(value)
+        verb.pending_in(&self.annotations, &self.status.requests)
     }
 
     /// The latest run and those before it, newest first.

@@ -51,7 +51,7 @@ fn refuse_unknown_keys(schema: &mut Value) {
 fn values(field: &mut Field<'_>, parent: &str, name: &str) {
     match (parent, name) {
         (_, "minHealthy" | "maxDegraded" | "bake" | "stepHold") => field.duration(),
-        (_, "progressDeadline" | "interval" | "duration" | "maxDuration") => {
+        (_, "progressDeadline" | "reapplyEvery" | "interval" | "duration" | "maxDuration") => {
             field.duration().rule("self.matches('[1-9]')", "must be longer than zero, such as 30s")
         }
         (_, "maxFailures") => field.budget(),
@@ -68,7 +68,7 @@ fn values(field: &mut Field<'_>, parent: &str, name: &str) {
         (_, "limit") => field.range(limits::RETRIES),
         ("sourceRef", "apiGroup") => field.set("enum", ["argoproj.io", "argoproj.io/v1alpha1"].as_slice()),
         ("sourceRef", "kind") => field.set("enum", ["ApplicationSet"].as_slice()),
-        ("*", "name") => field.line(limits::NAME),
+        ("*", "name") | (_, "firstStage") => field.line(limits::NAME),
         (_, "reason") => field.line(limits::REASON),
         (_, "name" | "rollout") => {
             field.text(253).matching(OBJECT_NAME, "must be an object's name: lower-case letters, digits, '-' and '.'")

@@ -3,6 +3,7 @@
 //! Nothing has a default in the schema: a stored default would override a policy.
 
 mod gates;
+mod incident;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::gates::{Check, PrometheusCheck, SecretRef, WebhookCheck, Window, WindowKind};
+pub use self::incident::{ExpediteSettings, RollbackSettings};
 pub use self::stage::{Applications, Approval, Clusters, OnExhausted, Requeue, Resume, SplitBy, Stage, Workloads};
 use super::status::RolloutStatus;
 
@@ -93,10 +95,20 @@ pub struct RolloutPolicySpec {
     /// commit. Default: Hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_rollback: Option<AfterRollback>,
+    /// How a rollback goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<RollbackSettings>,
+    /// What `echelon expedite` may do beyond skipping bakes and windows. Default: nothing more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expedite: Option<ExpediteSettings>,
     /// When a cluster departs from what was deployed: `Report` says so, `Repair` also syncs it
     /// back, within its stage's budget and windows. Default: Report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
+    /// How often an app that is behind the branch is synced to what it runs again, without hooks.
+    /// Such an app reads OutOfSync whatever it runs, so drift hides there. Default: never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reapply_every: Option<String>,
     /// How many finished runs to remember, from 1 to 50. Default: 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history_limit: Option<i32>,

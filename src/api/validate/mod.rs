@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use self::field::{At, collect};
 use super::spec::{self, Backoff, ProgressiveRolloutSpec, Retry, RolloutPolicySpec};
 use super::strategy::{Claim, Stage, Strategy};
-use super::value;
+use super::value::{self, Budget};
 
 /// The bounds that both the schema and the code enforce.
 pub mod limits {
@@ -128,6 +128,11 @@ fn read_rollout(at: At<'_>, spec: &ProgressiveRolloutSpec) {
 fn read_settings(at: At<'_>, spec: &RolloutPolicySpec) {
     read_retry(at, spec);
     at.key("historyLimit").number::<usize>(spec.history_limit, limits::HISTORY);
+    read_rollback_budget(at, spec);
+    if let Some(name) = spec.expedite.as_ref().and_then(|expedite| expedite.first_stage.as_ref()) {
+        at.key("expedite").key("firstStage").text(name, limits::NAME);
+    }
+    at.key("reapplyEvery").positive_duration(spec.reapply_every.as_deref());
     at.key("minHealthy").duration(spec.min_healthy.as_deref());
     at.key("maxDegraded").duration(spec.max_degraded.as_deref());
     at.key("progressDeadline").positive_duration(spec.progress_deadline.as_deref());
@@ -165,6 +170,20 @@ fn read_retry(at: At<'_>, spec: &RolloutPolicySpec) -> Option<Retry> {
     Some(Retry { limit, backoff })
 }
 
+fn read_rollback_budget(at: At<'_>, spec: &RolloutPolicySpec) -> Option<Budget> {
+    at.key("rollback").key("maxUnavailable").budget(spec.rollback.as_ref()?.max_unavailable.as_ref())
+}
+
+/// The position of `expedite.firstStage`.
+fn read_latest_start(at: At<'_>, spec: &RolloutPolicySpec, stages: &[Stage]) -> Option<usize> {
+    let name = spec.expedite.as_ref()?.first_stage.as_ref()?;
+    let position = stages.iter().position(|stage| stage.name == *name);
+    let names: Vec<_> = stages.iter().map(|stage| stage.name.as_str()).collect();
+    let cure = format!("{name:?} is not a stage; name one of: {}", names.join(", "));
+    at.key("expedite").key("firstStage").require(position.is_some(), cure);
+    position
+}
+
 fn read_merged(at: At<'_>, spec: &ProgressiveRolloutSpec, policy: Option<Policies<'_>>) -> Strategy {
     let mut settings = match policy {
         Some(policy) => merge::settings(&spec.settings, policy.of_run),
@@ -181,17 +200,23 @@ fn read_merged(at: At<'_>, spec: &ProgressiveRolloutSpec, policy: Option<Policie
     // The windows are in the stages' hashes already.
     settings.windows = None;
     let of_stages: Vec<_> = stages.iter().map(|stage| &stage.hash).collect();
+    let prune = settings.sync.as_ref().and_then(|sync| sync.prune).unwrap_or(false);
     Strategy {
         hash: hash(&(&spec.source_ref, &spec.application_selector, &spec.after, &settings, of_stages)),
         claim: read_claim(at, spec),
         after: spec.after.as_ref().map(|after| after.rollout.clone()),
-        prune: settings.sync.as_ref().and_then(|sync| sync.prune).unwrap_or(false),
+        prune,
         allow_empty: settings.sync.as_ref().and_then(|sync| sync.allow_empty).unwrap_or(false),
         retry: read_retry(at, &settings),
         on_new_release: settings.on_new_release.unwrap_or_default(),
         on_failure: settings.on_failure.unwrap_or_default(),
         after_rollback: settings.after_rollback.unwrap_or_default(),
+        rollback_budget: read_rollback_budget(at, &settings),
+        rollback_prunes: settings.rollback.as_ref().and_then(|rollback| rollback.prune).unwrap_or(prune),
+        latest_start: read_latest_start(at, &settings, &stages).unwrap_or(0),
+        any_revision: settings.expedite.as_ref().and_then(|expedite| expedite.any_revision).unwrap_or(false),
         drift: settings.drift.unwrap_or_default(),
+        reapply_every: at.key("reapplyEvery").positive_duration(settings.reapply_every.as_deref()),
         history_limit: (at.key("historyLimit").number(settings.history_limit, limits::HISTORY)).unwrap_or(10),
         stages,
     }

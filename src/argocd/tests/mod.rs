@@ -58,6 +58,7 @@ fn sync_steps(app: App) -> Value {
         app: Arc::new(app),
         purpose: Purpose::Rollback,
         prune: true,
+        runs_hooks: true,
         retry: None,
     };
     match patch::sync(&request) {

@@ -27,6 +27,17 @@ impl Worker {
         self.unstored = None;
         for write in writes {
             match write {
+                StateWrite::Annotations(annotations) => match store::annotate(&shell.hub, &rollout, &annotations).await
+                {
+                    Ok(annotated) => {
+                        rollout = Arc::new(annotated);
+                        shell.cache.fold_rollout(rollout.clone());
+                    }
+                    Err(error) if error.is_refusal() => {
+                        tracing::warn!("only `echelon resume` will lift the pause: {error}")
+                    }
+                    Err(error) => return Err(error),
+                },
                 StateWrite::Roster(roster) => {
                     if let Some(run) = &mut Arc::make_mut(&mut status).run {
                         run.roster = store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;

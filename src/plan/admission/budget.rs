@@ -55,7 +55,10 @@ pub(super) struct Slots {
 impl Slots {
     pub fn of<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, for_rollback: bool) -> Self {
         let busy = if for_rollback { busy_for_a_rollback(cx) } else { busy(cx, leg) };
-        let (sizes, per_domain) = (domain_sizes(cx, leg), leg.stage.max_unavailable_per_domain);
+        let asked = || cx.run.rollback()?.max_unavailable.as_ref()?.parse().ok();
+        let own = for_rollback.then(|| asked().or(cx.strategy.rollback_budget)).flatten();
+        let (sizes, per_domain) =
+            (domain_sizes(cx, leg), leg.stage.max_unavailable_per_domain.filter(|_| own.is_none()));
         let mut domains: Vec<_> = sizes.iter().map(|&size| (limit_of(per_domain, size), 0)).collect();
         if per_domain.is_some() {
             leg.groups
@@ -63,7 +66,8 @@ impl Slots {
                 .filter(|group| busy.contains(&group.cluster_index))
                 .for_each(|group| domains[group.domain].1 += 1);
         }
-        Self { limit: leg.stage.max_unavailable.of(quota(cx, leg)), busy, domains }
+        let limit = own.map_or_else(|| leg.stage.max_unavailable.of(quota(cx, leg)), |own| own.of(leg.groups.len()));
+        Self { limit, busy, domains }
     }
 
     /// A cluster that is in flight already takes over its own slot, unless it has none: with a

@@ -82,8 +82,11 @@ pub fn has_approval(cx: &Context<'_>, out: &mut Decision<'_>, leg: &Leg<'_>) -> 
             let stage = &leg.stage.name;
             let subject =
                 if cx.state.current_leg() == Some(leg.index) { "it".to_owned() } else { format!("stage {stage}") };
-            format!("{subject} needs an approval: echelon approve {} --stage {}", cx.name(), shell_word(stage))
+            format!("{subject} needs an approval: {}", cx.command(&format!("approve --stage {}", shell_word(stage))))
         });
+        if let Some((wait, _)) = out.wait.as_mut().filter(|(wait, _)| wait.reason == WaitReason::Approval) {
+            wait.stage.get_or_insert_with(|| leg.stage.name.clone());
+        }
     }
     is_approved
 }

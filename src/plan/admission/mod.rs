@@ -86,7 +86,8 @@ fn grant(cx: &Context<'_>, out: &mut Decision<'_>, bid: &Bid<'_>) {
             Purpose::Release => out.tell(app, AppEvent::StageChanged(bid.leg.index.stored())),
             Purpose::CatchUp | Purpose::Join => out.tell(app, AppEvent::StageChanged(None)),
             Purpose::Repair => {
-                out.tell(app, AppEvent::RepairsCounted(app.recent_repairs().map_or(1, |it| it.count.saturating_add(1))))
+                let count = app.recent_repairs().map_or(0, |repairs| repairs.count);
+                out.tell(app, AppEvent::RepairsCounted(count.saturating_add(app.needs_repair().into())))
             }
             Purpose::Rollback | Purpose::Earlier => {}
         }

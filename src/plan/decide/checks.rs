@@ -6,9 +6,9 @@ use chrono::TimeDelta;
 
 use super::{flight, stops};
 use crate::api::check::Check;
-use crate::api::status::{CheckStatus, Pin, Verdict, WaitReason};
+use crate::api::status::{CheckStatus, Verdict, WaitReason};
 use crate::model::state::{AppEvent, Cause};
-use crate::model::{Answered, CheckCall, CheckContext, CheckKey, Effect, PinKey, Time, fingerprint};
+use crate::model::{Answered, CheckCall, CheckContext, CheckKey, Effect, Time, fingerprint};
 use crate::plan::report::words;
 use crate::plan::text::clip;
 use crate::plan::{Context, Decision, Event, GovernedApp, Group, Leg, StageEvent};
@@ -176,17 +176,13 @@ fn wait_for_check(out: &mut Decision<'_>, leg: &Leg<'_>, check: &Check, subject:
 fn context<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, subject: Subject<'_>) -> CheckContext {
     let groups = if subject.is_none() { &leg.groups[..] } else { &[] };
     let released = groups.iter().filter(|group| cx.apps_of(group).any(has_release));
-    let pin = |(key, revision): (&PinKey, &String)| {
-        let PinKey { repository, chart, target_revision, tag_prefix } = key.clone();
-        Pin { repository, chart, target_revision, tag_prefix, revision: revision.clone() }
-    };
     CheckContext {
         namespace: cx.snapshot.rollout.metadata.namespace.clone().unwrap_or_default(),
         rollout: cx.name().to_owned(),
         run: cx.run.number(),
         stage: leg.stage.name.clone(),
         split: leg.split.clone(),
-        pins: cx.state.release().pins.iter().map(pin).collect(),
+        pins: cx.state.release().pins.iter().map(|(key, revision)| key.at(revision)).collect(),
         clusters: released.map(|group| group.cluster.name.clone()).collect(),
     }
 }

@@ -101,13 +101,14 @@ pub fn wait_for_recovery(
             )
         }
         _ if is_drained => format!(
-            "was unwell before it was drained: {then} once it is undrained and has stayed well, or is labelled echelon.dev/skip=true"
+            "was unwell before it was drained: {then} once it is undrained and has stayed well, or after {}",
+            cx.command_for("skip", app.cluster_name())
         ),
         (_, Some(ends)) => format!("was unwell after it was done: {then} if it stays well until {}", clock(ends)),
         _ => format!(
-            "owes {} of being unwell: {then} once it has stayed well for long enough; if it keeps relapsing, echelon rollback {}",
+            "owes {} of being unwell: {then} once it has stayed well for long enough; if it keeps relapsing, {}",
             span(TimeDelta::seconds(debt.map_or(0, |debt| debt.milliseconds.div_ceil(1_000).into()))),
-            cx.name()
+            cx.command("rollback")
         ),
     };
     let reason = if is_drained { WaitReason::Drained } else { WaitReason::Health };

@@ -74,7 +74,7 @@ pub fn shows_life<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>
 }
 
 fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, answer: Answer<'_>) {
-    let way_out = format!("; if it cannot succeed, echelon abort {}", cx.name());
+    let way_out = format!("; if it cannot succeed, {}", cx.command("abort"));
     let (reason, detail) = match (answer, app.problem()) {
         (_, Some(problem)) => (WaitReason::Comparison, format!(", and cannot be asked: {problem}")),
         _ if app.is_busy_for_others() => (

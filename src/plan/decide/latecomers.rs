@@ -2,21 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::TimeDelta;
 use smallvec::smallvec;
 
-use super::debts;
 use super::outlook::{self, Outlook};
-use crate::api::spec::Drift;
+use super::{debts, repair};
 use crate::api::status::{Concern, StageState, StageStatus};
 use crate::model::SyncStatus;
 use crate::model::state::{AppEvent, FlightPhase, Purpose, Role, WayBack};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::{budget, gates};
-use crate::plan::facts::app::{LONGEST_BACKOFF, looks_healthy};
+use crate::plan::facts::app::looks_healthy;
 use crate::plan::{AppIndex, ClusterIndex, Context, Decision, GovernedApp, Leg, LegIndex};
-
-const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(30);
 
 type Wanted = BTreeMap<AppIndex, Purpose>;
 
@@ -36,9 +32,14 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             match wanted.get(&app.index) {
                 None => {}
                 Some(Purpose::Repair) => bid_for(cx, out, leg, app, Purpose::Repair),
-                Some(_) if app.state.known.newcomer && are_joins_stopped => out.note(Concern::Joining, Some(app), || {
-                    format!("more than maxFailures clusters have joined and failed: it waits until they recover, or echelon retry {}", cx.name())
-                }),
+                Some(_) if app.state.known.newcomer && are_joins_stopped => {
+                    out.note(Concern::Joining, Some(app), || {
+                        format!(
+                            "more than maxFailures clusters have joined and failed: it waits until they recover, or {}",
+                            cx.command("retry")
+                        )
+                    })
+                }
                 Some(Purpose::CatchUp) if is_in_doubt => {}
                 Some(_) if turns.get(&app.cluster_index).is_some_and(|&first| first < leg.index) => {}
                 Some(&purpose) => bid_for(cx, out, leg, app, purpose),
@@ -55,26 +56,24 @@ fn bid_for<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, app: 
 }
 
 fn find_wanted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Wanted {
-    let repairs = cx.strategy.drift == Drift::Repair;
-    let is_free = |app: &&GovernedApp<'_>| {
-        (repairs || app.state.is_late())
-            && app.is_in_play()
-            && app.state.flight.is_none()
-            && app.state.way_back == WayBack::No
-    };
+    let repairs = repair::is_on(cx);
+    let is_free =
+        |app: &&GovernedApp<'_>| (repairs || app.state.is_late()) && app.is_in_play() && app.state.flight.is_none();
     let (mut is_edited, mut wanted) = (None, Wanted::new());
-    for app in cx.apps.iter().filter(is_free).filter(|app| !app.state.has_failed()) {
+    for app in cx.apps.iter().filter(is_free) {
         let purpose = match (app.last_leg, app.state.role) {
+            (Some(_), _) if app.state.way_back == WayBack::Returned => repair::due(cx, out, app),
+            _ if app.state.way_back != WayBack::No || app.state.has_failed() => None,
             (None, _) => None,
             (_, Role::Untried) => {
                 out.note(Concern::Joining, Some(app), || "it is a new app, so it waits for the next run".to_owned());
                 None
             }
-            (Some(leg), Role::Late) if app.state.is_pending() => {
+            (Some(leg), Role::Late) if app.state.is_pending() && !cx.run.leaves_out(app) => {
                 let is_edited = *is_edited.get_or_insert_with(|| cx.apps.iter().any(GovernedApp::calls_for_a_run));
                 need_of_latecomer(cx, out, &cx.facts.legs[leg], app, is_edited)
             }
-            _ => (repairs && is_repair_due(cx, out, app)).then_some(Purpose::Repair),
+            _ => repair::due(cx, out, app),
         };
         wanted.extend(purpose.filter(|_| !app.drained_somewhere).map(|purpose| (app.index, purpose)));
     }
@@ -127,7 +126,7 @@ fn need_of_latecomer<'a>(
     if !(has_passed || cx.has_good_release()) || is_edited || app.target.is_none() {
         if is_new && is_untouched {
             out.note(Concern::Joining, Some(app), || {
-                let cure = if cx.run.is_under_way() { String::new() } else { format!("; echelon retry {} starts one", cx.name()) };
+                let cure = if cx.run.is_under_way() { String::new() } else { format!("; {} starts one", cx.command("retry")) };
                 format!("it is new, and no successful run has pins for today's sources: it waits for a run to pass its stage{cure}")
             });
         }
@@ -142,16 +141,4 @@ fn need_of_latecomer<'a>(
         _ => {}
     }
     None
-}
-
-fn is_repair_due(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> bool {
-    // Syncing what an unfinished run left behind would give that release another go, in the next run too.
-    let is_left_over = cx.run.is_halted() || (app.state.is_pending() && !cx.run.stands());
-    let is_safe = || app.deployed().is_some() && !(is_left_over && app.is_unproven());
-    let backoff = |count: u32| (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(6))).min(LONGEST_BACKOFF);
-    app.has_drifted()
-        && is_safe()
-        && !app.live.is_busy()
-        && app.problem().is_none()
-        && app.recent_repairs().is_none_or(|repairs| out.reached(repairs.at + backoff(repairs.count)))
 }

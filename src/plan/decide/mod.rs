@@ -5,13 +5,16 @@ mod checks;
 mod choose;
 mod debts;
 mod dry_runs;
+mod expedite;
 mod flight;
 mod follow;
 mod latecomers;
 mod leftovers;
 mod outlook;
+mod overrides;
 mod pins;
 mod recovery;
+mod repair;
 mod requests;
 mod requeue;
 mod rollback;
@@ -25,7 +28,8 @@ mod upstream;
 mod vouching;
 mod watch;
 
-pub use self::requests::{roster_wanted, value_of};
+pub use self::expedite::check_expedite;
+pub use self::rollback::{roster_wanted, run_to_return_to};
 use super::admission;
 use crate::plan::{Context, Decision};
 
@@ -43,7 +47,7 @@ const DECIDERS: [Decider; 19] = [
     follow::follow_flights,
     checks::tally,
     stops::enforce_failure_limits,
-    stops::hold_after_undo,
+    stops::hold_off_the_branch,
     stops::supersede_if_outdated,
     stage::advance,
     rollback::roll_back,

@@ -44,6 +44,15 @@ pub fn need(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> 
         // Its status says nothing until the operation has ended. It waits for that in flight.
         return Outlook::Sync;
     }
+    // Argo CD compares with the branch, which says nothing of a hotfix, or of an expedited run that it has left behind.
+    let is_off_the_branch = cx.run.is_expedited() && !app.state.known.vouches && app.is_compared_ahead();
+    if cx.run.is_hotfix() || (is_off_the_branch && cx.refresh_due(app).is_none()) {
+        return if app.need() == Need::Verify && app.was_synced_to(app.target.as_ref()) {
+            Outlook::Verify
+        } else {
+            Outlook::Sync
+        };
+    }
     if let Some(due) = cx.refresh_due(app) {
         let is_stale = app.status == SyncStatus::Stale && out.reached(app.status_changed_at() + STALE_STATUS);
         out.reached(due);

@@ -10,6 +10,9 @@ use crate::plan::{Context, Decision, Event, GovernedApp, Leg};
 /// Past this many that do not answer, it is Argo CD that is down, and asking more apps helps nobody.
 const SILENT_PROBES: usize = 3;
 
+/// Of many failed apps, a few tell whether a commit is a fix. The rest hear of it by themselves.
+pub const FAILED_APPS_ASKED: usize = 3;
+
 /// How recent an answer must be. `None` takes any refresh of ours.
 pub struct Demand {
     /// When the first app turned OutOfSync. Enough for an app that shows the release itself.
@@ -46,7 +49,7 @@ pub fn at_rest(cx: &Context<'_>) -> Option<Pins> {
     Some(reported(cx)).filter(agree)
 }
 
-fn can_be_asked(app: &GovernedApp<'_>) -> bool {
+pub fn can_be_asked(app: &GovernedApp<'_>) -> bool {
     let is_set_aside = app.skipped || app.state.in_cluster.undone || app.drained_somewhere;
     !is_set_aside && app.problem().is_none() && app.status != SyncStatus::Unknown
 }

@@ -47,7 +47,7 @@ fn catch_up_with_the_fleet<'a>(cx: &Context<'a>, out: &mut Decision<'a>, latest:
     out.emit(Event::RecordsForgotten(pins.clone()));
     out.emit(Event::NextRunChanged(None));
     out.emit(Event::RunBegan { number: latest.saturating_add(1), pins, follows: None, untried: Vec::new() });
-    if cx.run.is_halted() || cx.apps.iter().any(GovernedApp::shows_a_rollback) {
+    if cx.run.is_halted() || cx.run.is_hotfix() || cx.apps.iter().any(GovernedApp::shows_a_rollback) {
         stops::hold(out, format!("{cause}, and a release had failed or was rolled back"));
     } else {
         run_again(cx, out, &cause);
@@ -62,7 +62,7 @@ fn rebuild_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.run.is_under_way() {
         return run_again(cx, out, &cause);
     }
-    if cx.run.is_halted() {
+    if cx.run.is_halted() || cx.run.is_hotfix() {
         out.emit(Event::Run(RunEvent::Held));
     } else if cx.run.stands() && pins::at_rest(cx).is_some() {
         cx.state.covered().for_each(|app| out.tell(app, AppEvent::FoundUnchanged));
@@ -75,6 +75,9 @@ fn rebuild_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 
 /// Ends the run. The next passes every gate anew.
 fn run_again(cx: &Context<'_>, out: &mut Decision<'_>, cause: &str) {
+    if cx.run.is_hotfix() {
+        return stops::hold(out, format!("{cause}, so the hotfix must be asked for again"));
+    }
     out.emit(Event::Run(RunEvent::Ended(Outcome::Superseded, format!("{cause}, so the release bakes again"))));
-    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, expedited: false })));
+    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, ..NextRun::default() })));
 }

@@ -1,63 +1,35 @@
 //! Carries out what people ask through annotations, each once, and answers it.
 
-use super::{rollback, steps, stops, undo};
-use crate::api::request::{Approval, RESUME, Signature, Verb, split_run};
-use crate::api::spec::ProgressiveRollout;
-use crate::api::status::{Acknowledgement, NextRun, Outcome, RolloutStatus};
+use super::{expedite, overrides, rollback, steps, stops, undo};
+use crate::api::request::{Approval, RESUME, Signature, VALUE_LENGTH, Verb, split_run};
+use crate::api::status::{Acknowledgement, NextRun};
 use crate::model::state::{AppEvent, FlightPhase};
 use crate::plan::text::{clip, counted};
 use crate::plan::{Context, Decision, Event, StageEvent};
 
-const VALUE_LENGTH: usize = 400;
-const TEXT_LENGTH: usize = 200;
-
 /// What was done, or why not. `None` if it cannot be said yet, so that the request is looked at again.
-type Answer = Result<Option<String>, String>;
+pub type Answer = Result<Option<String>, String>;
 
-pub fn value_of(rollout: &ProgressiveRollout, verb: Verb) -> Option<&str> {
-    rollout.metadata.annotations.as_ref()?.get(verb.annotation()).map(String::as_str)
-}
-
-/// The roster of an earlier run that a pending rollback returns to.
-pub fn roster_wanted<'a>(rollout: &ProgressiveRollout, status: &'a RolloutStatus) -> Option<&'a [String]> {
-    let (_, argument) = split_run(pending(rollout, &status.requests, Verb::Rollback)?)?;
-    Some(&rollback::run_to_return_to(status, argument).ok()??.roster)
-}
-
-fn signature(rollout: &ProgressiveRollout, annotation: &str) -> Signature {
-    let Signature { by, reason, id } =
-        rollout.metadata.annotations.as_ref().map(|all| Signature::read(annotation, all)).unwrap_or_default();
-    let [by, reason, id] = [by, reason, id].map(|text| text.map(|text| clip(text, TEXT_LENGTH)));
-    Signature { by, reason, id }
-}
-
-fn last_answer<'a>(answers: &'a [Acknowledgement], verb: &str) -> Option<&'a Acknowledgement> {
-    answers.iter().find(|answer| answer.verb == verb)
-}
-
-/// The value of a request that has not been answered.
-fn pending<'a>(rollout: &'a ProgressiveRollout, answers: &[Acknowledgement], verb: Verb) -> Option<&'a str> {
-    let value = value_of(rollout, verb)?;
-    let is_same = |answer: &Acknowledgement| {
-        answer.value == clip(value.to_owned(), VALUE_LENGTH) && answer.id == signature(rollout, verb.annotation()).id
-    };
-    (!last_answer(answers, verb.name()).is_some_and(is_same)).then_some(value)
+fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = (Verb, &'a str)> + Clone + use<'a> {
+    let (annotations, answers) = (cx.snapshot.annotations(), cx.state.requests());
+    Verb::ALL.into_iter().filter_map(move |verb| Some((verb, verb.pending_in(annotations, answers)?)))
 }
 
 /// One request in each round, so that each sees what the one before it did.
 pub fn answer<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (rollout, answers) = (cx.snapshot.rollout, cx.state.requests());
-    for (verb, value) in Verb::ALL.into_iter().filter_map(|verb| Some((verb, pending(rollout, answers, verb)?))) {
+    let (annotations, answers) = (cx.snapshot.annotations(), cx.state.requests());
+    for (verb, value) in pending(cx) {
         if let Some(answer) = carry_out(cx, out, verb, value).transpose() {
-            acknowledge(cx, out, (verb.name(), value), signature(rollout, verb.annotation()), answer);
+            acknowledge(cx, out, (verb.name(), value), Signature::read(verb.annotation(), annotations), answer);
         }
         if !out.events.is_empty() {
             return;
         }
     }
-    let resume = signature(rollout, RESUME);
-    let is_new = resume.id.is_some() && last_answer(answers, "resume").is_none_or(|answer| answer.id != resume.id);
-    if value_of(rollout, Verb::Pause).is_none() && (is_new || last_answer(answers, "pause").is_some()) {
+    let (resume, last) =
+        (Signature::read(RESUME, annotations), |verb| answers.iter().find(|answer| answer.verb == verb));
+    let is_new = resume.id.is_some() && last("resume").is_none_or(|answer| answer.id != resume.id);
+    if (is_new || last("pause").is_some()) && !crate::plan::pause::stands(cx.snapshot) {
         let answer = if cx.facts.paused { "spec.paused still holds it: set that to false" } else { "resumed" };
         // A signature that was there before belongs to an earlier resume.
         let resume = if is_new { resume } else { Signature { id: resume.id, ..Signature::default() } };
@@ -69,22 +41,13 @@ fn acknowledge(
     cx: &Context<'_>,
     out: &mut Decision<'_>,
     (verb, value): (&str, &str),
-    signature: Signature,
+    Signature { by, reason, id }: Signature,
     answer: Result<String, String>,
 ) {
-    let (Signature { by, reason, id }, accepted) = (signature, answer.is_ok());
-    let (value, message) =
-        (clip(value.to_owned(), VALUE_LENGTH), clip(answer.unwrap_or_else(|refusal| refusal), VALUE_LENGTH));
-    out.emit(Event::Answered(Acknowledgement {
-        verb: verb.to_owned(),
-        value,
-        id,
-        by,
-        reason,
-        at: cx.now,
-        accepted,
-        message,
-    }));
+    let (verb, accepted, at) = (verb.to_owned(), answer.is_ok(), cx.now);
+    let [value, message] =
+        [value.to_owned(), answer.unwrap_or_else(|refusal| refusal)].map(|it| clip(it, VALUE_LENGTH));
+    out.emit(Event::Answered(Acknowledgement { verb, value, id, by, reason, at, accepted, message }));
 }
 
 fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &str) -> Answer {
@@ -97,44 +60,64 @@ fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &s
     if run != latest {
         return Err(format!("it is meant for run {run}, and the latest run is {latest}"));
     }
+    // Nothing says which of two waiting requests was made first, so the safer one wins.
+    let is_a_brake = matches!(verb, Verb::Abort | Verb::Rollback);
+    let voided: Vec<_> = pending(cx).filter(|(other, _)| is_a_brake && other.moves_a_release_on()).collect();
+    for &(other, value) in &voided {
+        let refusal = format!("a request for {} was waiting too, and the safer one wins", verb.name());
+        acknowledge(
+            cx,
+            out,
+            (other.name(), value),
+            Signature::read(other.annotation(), cx.snapshot.annotations()),
+            Err(refusal),
+        );
+    }
     match verb {
-        Verb::Retry | Verb::Expedite => ask_for_run(cx, out, verb == Verb::Expedite).map(Some),
+        Verb::Retry => retry(cx, out),
+        Verb::Expedite => expedite::on_request(cx, out, argument),
+        Verb::Skip => overrides::skip(cx, out, argument),
+        Verb::Unskip => overrides::unskip(cx, out, argument),
+        Verb::Abort => abort(cx, out, !voided.is_empty()),
         _ if !cx.run.has_started() => Err("no run has started yet".to_owned()),
-        Verb::Abort => abort(cx, out).map(Some),
         Verb::Rollback => rollback::on_request(cx, out, argument),
         Verb::Undo => undo::on_request(cx, out, argument).map(Some),
+        Verb::Promote => overrides::promote(cx, out, argument),
         Verb::Approve | Verb::Pause => approve(cx, out, argument),
     }
 }
 
-fn ask_for_run(cx: &Context<'_>, out: &mut Decision<'_>, expedited: bool) -> Result<String, String> {
-    let (number, is_owed) = (cx.run.number(), cx.state.next_run().is_some_and(|next| next.requested));
-    if expedited && !is_owed && cx.run.is_held() {
-        return Err(format!("run {number} holds the next one until echelon retry {}", cx.name()));
+fn retry(cx: &Context<'_>, out: &mut Decision<'_>) -> Answer {
+    if cx.run.is_under_way() {
+        return Err(format!("run {} is still under way: let it end, or abort it", cx.run.number()));
     }
-    match (cx.run.is_under_way(), expedited) {
-        (true, false) => return Err(format!("run {number} is still under way: let it end, or abort it")),
-        (true, true) => stops::end_run(out, Outcome::Superseded, "an expedited run was asked for".to_owned()),
-        (false, _) => {}
-    }
-    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, expedited })));
-    let haste = if expedited { ", and skips bakes and echelon's windows" } else { "" };
-    let when = if cx.facts.paused { " once the rollout is resumed" } else { "" };
-    Ok(format!("run {} starts on the newest release{when}{haste}", number.saturating_add(1)))
+    ask_for_run(cx, out, NextRun::default(), "the newest release")
 }
 
-fn abort(cx: &Context<'_>, out: &mut Decision<'_>) -> Result<String, String> {
+pub fn ask_for_run(cx: &Context<'_>, out: &mut Decision<'_>, next: NextRun, release: &str) -> Answer {
+    let haste = if next.expedited { ", and skips bakes and echelon's windows" } else { "" };
+    let when = match () {
+        () if cx.facts.paused => " once the rollout is resumed",
+        () if cx.run.is_rolling_back() => " once the rollback has ended",
+        () => "",
+    };
+    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, ..next })));
+    Ok(Some(format!("run {} starts on {release}{when}{haste}", cx.run.number().saturating_add(1))))
+}
+
+fn abort(cx: &Context<'_>, out: &mut Decision<'_>, has_voided: bool) -> Answer {
     let number = cx.run.number();
-    if !cx.run.is_under_way() && cx.state.next_run().is_none() {
+    if !cx.run.has_started() {
+        return Err("no run has started yet".to_owned());
+    }
+    if !cx.run.is_under_way() && cx.state.next_run().is_none() && !has_voided {
         return Err(format!("run {number} has ended already"));
     }
-    out.emit(Event::NextRunChanged(None));
-    match cx.run.outcome() {
-        _ if cx.run.stands() => return Ok("the run that was asked for is called off".to_owned()),
-        None | Some(Outcome::Superseded) => stops::hold(out, "it was aborted".to_owned()),
-        Some(_) => out.emit(Event::Run(crate::plan::state::RunEvent::Held)),
-    }
-    Ok(format!("run {number} admits nothing more; operations in flight finish"))
+    stops::stop_for_good(cx, out, "it was aborted");
+    Ok(Some(match cx.run.stands() {
+        true => "the run that was asked for is called off".to_owned(),
+        false => format!("run {number} admits nothing more; operations in flight finish"),
+    }))
 }
 
 fn approve<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {

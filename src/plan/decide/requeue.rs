@@ -72,8 +72,9 @@ fn wait_for_drained(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<
         let (name, limit) =
             (app.cluster_name(), requeue.attempts.map(|limit| format!(" of {limit}")).unwrap_or_default());
         format!(
-            "cluster {name} is drained ({}), attempt {count}{limit}: undrain it, or label it echelon.dev/skip=true",
-            requeue.selector
+            "cluster {name} is drained ({}), attempt {count}{limit}: undrain it, or {}",
+            requeue.selector,
+            cx.command_for("skip", name)
         )
     });
 }

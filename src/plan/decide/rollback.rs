@@ -4,39 +4,58 @@ use std::collections::HashSet;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::requests::Answer;
 use super::{arrivals, stops};
-use crate::api::spec::{AfterRollback, OnFailure};
+use crate::api::request::{Return, Verb, split_run};
+use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, StageState, WaitReason};
 use crate::model::Health;
 use crate::model::state::{AppEvent, FlightPhase, Purpose, WayBack};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::{budget, gates};
 use crate::plan::facts::fleet::Absentee;
+use crate::plan::report::words;
 use crate::plan::text::{counted, to_u32};
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
 
-/// `None` stands for the good targets that the latest roster holds.
-pub fn run_to_return_to<'a>(status: &'a RolloutStatus, argument: &str) -> Result<Option<&'a Run>, String> {
-    if !argument.is_empty() {
-        // A rollback passes no gate, so it may only bring a release that has passed them all.
-        let passed = || status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
-        return passed().find(|run| argument.parse() == Ok(run.number)).map(Some).ok_or_else(|| {
-            let known: Vec<_> = passed().map(|run| run.number.to_string()).collect();
-            format!("{argument:?} is not an earlier successful run in the history, which has: {}", known.join(", "))
-        });
+/// The roster of an earlier run that a pending rollback returns to.
+pub fn roster_wanted<'a>(rollout: &ProgressiveRollout, status: &'a RolloutStatus) -> Option<&'a [String]> {
+    let (_, argument) =
+        split_run(Verb::Rollback.pending_in(kube::ResourceExt::annotations(rollout), &status.requests)?)?;
+    Some(&run_to_return_to(status, Return::parse(argument)?.to).ok()??.roster)
+}
+
+/// The run that was named, or else the last whose release differs. `None` stands for the good targets of the latest roster.
+pub fn run_to_return_to(status: &RolloutStatus, named: Option<u32>) -> Result<Option<&Run>, String> {
+    let standing = status.run.as_ref().filter(|run| run.stands()).map(Run::release);
+    // A rollback passes no gate, so it may only bring a release that has passed them all.
+    let mut passed = status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
+    let found = match (named, standing) {
+        (None, None) => return Ok(None),
+        (None, Some(release)) => (passed.find(|run| run.stands() && run.number < release && run.release() != release))
+            .ok_or("the history has no earlier successful run with a different release to return to")?,
+        (Some(named), _) => passed.clone().find(|run| run.number == named).ok_or_else(|| {
+            let known: Vec<_> = passed.map(|run| run.number.to_string()).collect();
+            format!("{named} is not an earlier successful run in the history, which has: {}", known.join(", "))
+        })?,
+    };
+    match Some(found.release()) == standing {
+        true => Err(format!("run {} has the release that the fleet runs now, so nothing would go back", found.number)),
+        false => Ok(Some(found)),
     }
-    if !status.run.as_ref().is_some_and(Run::stands) {
-        return Ok(None);
-    }
-    let found = status.history.iter().find(|run| run.stands());
-    found.map(Some).ok_or_else(|| "the history has no earlier successful run to return to".to_owned())
 }
 
 /// It takes up to three rounds: the run ends, the good targets are set, and then the apps are called back.
-pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Result<Option<String>, String> {
-    let to = run_to_return_to(cx.snapshot.status, argument)?;
+pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {
+    let request = Return::parse(argument).ok_or("write RUN[/TO][/max-unavailable/BUDGET][/prune]")?;
+    let to = run_to_return_to(cx.snapshot.status, request.to)?;
     if let Some(run) = to.filter(|_| cx.snapshot.past_roster.is_none()) {
         return Err(format!("the roster of run {} is lost, so its targets are unknown", run.number));
+    }
+    let has_spread = || !cx.state.absent().is_empty() || cx.apps.iter().any(|app| is_off_good(cx, app));
+    if to.is_none() && cx.run.rollback().is_none() && !has_spread() {
+        stops::stop_for_good(cx, out, "it was stopped for a rollback, before it had changed any app");
+        return Err(words::nothing_to_take_back(cx));
     }
     if cx.run.is_under_way() {
         stops::end_run(out, Outcome::Failed, "it was rolled back on request".to_owned());
@@ -47,10 +66,20 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
         return Ok(None);
     }
     out.emit(Event::NextRunChanged(None));
-    let due = call_back(cx, out, |_| true).into_iter().filter(|app| app.can_return()).count();
-    begin(cx, out, Rollback { to: to.map(|run| run.number), requested: true, ..Rollback::default() });
-    let whither = to.map_or("their good targets".to_owned(), |run| format!("run {}", run.number));
-    Ok(Some(format!("returning {} to {whither}", counted(due, "app"))))
+    let prunes = request.prune.unwrap_or(cx.strategy.rollback_prunes);
+    let is_unfinished = |app: &GovernedApp<'_>| {
+        matches!(app.state.way_back, WayBack::Failed(_)) || (prunes && app.left_behind().is_some())
+    };
+    let due = call_back(cx, out, |app| is_off_good(cx, app) || is_unfinished(app));
+    let to = to.map(|run| run.number).or(cx.run.rollback().and_then(|earlier| earlier.to));
+    let (max_unavailable, prune) = (request.max_unavailable.map(|budget| budget.to_string()), request.prune);
+    begin(cx, out, Rollback { to, requested: true, max_unavailable, prune, ..Rollback::default() });
+    let due = counted(due.into_iter().filter(|app| app.can_return()).count(), "app");
+    Ok(Some(format!("returning {due} {}", words::way_back(cx, to))))
+}
+
+fn is_off_good(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    app.is_off_good_target(cx.state.last_standing().and_then(|(_, ended_at)| ended_at))
 }
 
 fn begin(cx: &Context<'_>, out: &mut Decision<'_>, rollback: Rollback) {
@@ -60,14 +89,13 @@ fn begin(cx: &Context<'_>, out: &mut Decision<'_>, rollback: Rollback) {
     }
 }
 
-/// Calls back those of the named apps that are off their good targets, and returns them.
+/// Calls back the apps that are due, and returns them.
 fn call_back<'a>(
     cx: &Context<'a>,
     out: &mut Decision<'a>,
-    is_named: impl Fn(&GovernedApp<'_>) -> bool,
+    is_due: impl Fn(&GovernedApp<'_>) -> bool,
 ) -> Vec<&'a GovernedApp<'a>> {
-    let good_since = cx.state.last_standing().and_then(|(_, ended_at)| ended_at);
-    let apps: Vec<_> = cx.apps.iter().filter(|app| is_named(app) && app.is_off_good_target(good_since)).collect();
+    let apps: Vec<_> = cx.apps.iter().filter(|app| is_due(app)).collect();
     for app in &apps {
         // One that is only being verified is available, so it waits its turn like any other.
         let is_verified = app.state.flies_for(Purpose::Release) && app.state.attempt == 0;
@@ -103,7 +131,7 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         OnFailure::RollbackAll => true,
     };
     let Some(rollback) = cx.run.rollback() else {
-        if !call_back(cx, out, is_named).is_empty() {
+        if !call_back(cx, out, |app| is_named(app) && is_off_good(cx, app)).is_empty() {
             begin(cx, out, Rollback::default());
         }
         return;
@@ -112,7 +140,9 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     // not say whom the rollback was for, so it takes whatever may have the release.
     let was_away = |app: &GovernedApp<'_>| this_plan.came_back.contains(&app.index) && is_named(app);
     call_back(cx, out, |app| {
-        app.state.way_back == WayBack::No && (has_failed(app) || this_plan.was_rebuilt || was_away(app))
+        app.state.way_back == WayBack::No
+            && (has_failed(app) || this_plan.was_rebuilt || was_away(app))
+            && is_off_good(cx, app)
     });
     let stranded = cx
         .apps
@@ -142,7 +172,11 @@ fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         let (leg, is_flying) = (cx.leg_of(app), app.state.flies_for(Purpose::Rollback));
         if !is_flying && app.is_drained(leg.stage) {
             out.wait(WaitReason::Drained, Some(app.cluster_name()), None, || {
-                format!("{} is drained, and returns when it no longer is", app.title())
+                format!(
+                    "{} is drained, and returns when it no longer is; to go on without it: {}",
+                    app.title(),
+                    cx.command_for("skip", app.cluster_name())
+                )
             });
             continue;
         }

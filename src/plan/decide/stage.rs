@@ -42,13 +42,21 @@ pub fn advance<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     pins::find_witnesses(cx, out, leg);
 }
 
-/// The legs of the first stage. There are several if it is split.
+/// The legs of the stage at which the run begins. There are several if it is split.
 fn first_stage<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Leg<'a>> + Clone + use<'a> {
-    let first = cx.facts.legs[LegIndex::FIRST].stage;
-    cx.facts.legs.iter().take_while(move |leg| std::ptr::eq(leg.stage, first))
+    let named = cx.strategy.stages.iter().find(|stage| Some(&stage.name) == cx.run.first_stage());
+    let first = named.unwrap_or(cx.facts.legs[LegIndex::FIRST].stage);
+    cx.facts.legs.iter().filter(move |leg| std::ptr::eq(leg.stage, first))
 }
 
 fn open<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) {
+    let first = first_stage(cx).next().map(|first| first.index);
+    if Some(leg.index) < first {
+        return out.emit(Event::stage(
+            leg.index,
+            StageEvent::Cleared(StageState::Skipped, "was left out by the expedited run"),
+        ));
+    }
     for app in cx.apps_in(leg) {
         if !app.state.strikes.is_empty() {
             out.tell(app, AppEvent::StrikesCleared);
@@ -64,7 +72,7 @@ fn open<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) {
         return;
     }
     let mut first_apps = first_stage(cx).flat_map(|leg| cx.apps_in(leg));
-    if leg.index != LegIndex::FIRST || first_apps.clone().any(|app| app.is_in_stages()) {
+    if Some(leg.index) != first || first_apps.clone().any(|app| app.is_in_stages()) {
         return out.emit(Event::stage(leg.index, StageEvent::Opened { quota: to_u32(budget::quota(cx, leg)) }));
     }
     // An undo lasts until the next run, so no wait would end.
@@ -74,7 +82,8 @@ fn open<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) {
             stops::fail_stage(cx, out, leg, format!("{} was undone, so nothing would test the release", app.title()));
         }
         None => out.emit(Event::Stalled(format!(
-            "spec.stages[0]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors",
+            "spec.stages[{}]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors",
+            cx.strategy.stages.element_offset(leg.stage).unwrap_or_default(),
             leg.stage.name
         ))),
     }
@@ -158,7 +167,7 @@ fn has_baked<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) -> 
         out.emit(Event::stage(leg.index, StageEvent::BakeBegan { done_at }));
         return false;
     }
-    let end = done_at + cx.bake_of(leg);
+    let end = (done_at + cx.bake_of(leg)).min(status.promoted_at.map_or(Time::MAX_UTC, |at| at.max(done_at)));
     let is_over = out.reached(end);
     if !is_over {
         out.wait(WaitReason::Bake, None, Some(end), || {

@@ -4,23 +4,20 @@ use super::arrivals::{self, EDITS_AT_MOST};
 use super::pins::{self, Demand};
 use super::{stops, upstream};
 use crate::api::status::{Outcome, StageState, WaitReason};
-use crate::model::state::{AppEvent, Progress, Role, WayBack};
+use crate::model::state::{AppEvent, Progress, Role};
 use crate::model::{Pins, SyncStatus, Target};
 use crate::plan::state::Happening;
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent, StageEvent};
 
-/// Of many failed apps, a few tell whether a commit is a fix. The rest hear of it by themselves.
-const FAILED_APPS_ASKED: usize = 3;
-
 /// An edit after a successful run may bring apps into the stages that the run left out.
 pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    if cx.state.spec_hash() == cx.strategy.hash {
-        return;
+    let is_edited = cx.state.spec_hash() != cx.strategy.hash;
+    if is_edited || (cx.run.has_started() && cx.state.release().last_valid.is_none()) {
+        out.emit(Event::SpecSeen);
     }
-    out.emit(Event::SpecSeen);
     let is_left_out =
         |app: &GovernedApp<'_>| app.is_in_play() && app.state.is_pending() && app.status == SyncStatus::OutOfSync;
-    if !cx.state.spec_hash().is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
+    if is_edited && !cx.state.spec_hash().is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
         stops::owe_a_run(cx, out);
     }
 }
@@ -30,9 +27,10 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     let is_requested = cx.state.next_run().is_some_and(|next| next.requested);
-    let is_rolling_back = cx.apps.iter().any(|app| app.state.way_back == WayBack::Due && app.is_in_play());
-    let is_held = lacks_its_failed_apps(cx, out) || cx.run.is_held() || is_rolling_back;
-    if (is_held && !is_requested) || cx.is_undoing() || cx.apps.is_empty() || !out.events.is_empty() {
+    let is_held = lacks_its_failed_apps(cx, out) || cx.run.is_held();
+    // What is due to return still returns, whoever asks for the next run.
+    let is_going_back = cx.run.is_rolling_back() || cx.is_undoing();
+    if (is_held && !is_requested) || is_going_back || cx.apps.is_empty() || !out.events.is_empty() {
         return;
     }
     let triggers: Vec<_> = cx.apps.iter().filter(|app| is_trigger(cx, app)).collect();
@@ -46,7 +44,13 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     // The next run needs a plan of its own: this one has the last run's policy, and has its ending to put into words.
-    if cx.state.this_plan().happenings.iter().any(|happening| !matches!(happening, Happening::Answered(_))) {
+    if cx
+        .state
+        .this_plan()
+        .happenings
+        .iter()
+        .any(|happening| !matches!(happening, Happening::Answered(_) | Happening::AppRemoved { .. }))
+    {
         return out.plan_afresh();
     }
     if cx.is_stalled() || !have_edits_stopped(cx, out) {
@@ -56,11 +60,10 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     if cx.facts.paused {
-        // A rollback on request goes on in a pause, and has waits of its own to name.
-        if !is_rolling_back {
-            out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
-        }
-        return;
+        return out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
+    }
+    if cx.state.next_run().is_some_and(|next| !next.pins.is_empty()) {
+        return begin(cx, out, pins::reported(cx), upstream::followed(cx));
     }
     let owed_since = cx.state.next_run().map(|next| next.since);
     let demand = Demand {
@@ -72,7 +75,9 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     };
     // Under `after`, the pins that superseded a run may not be on offer yet.
     let must_start = is_owed && (follows.is_none() || is_requested || cx.run.outcome() != Some(Outcome::Superseded));
-    let is_new = pins != cx.state.release().pins || !edited.is_empty();
+    let release = cx.state.release();
+    let is_new =
+        release.bypassed.as_ref().map_or(pins != release.pins || !edited.is_empty(), |bypassed| pins != *bypassed);
     if (is_new || must_start) && (is_requested || cx.may_be_fixed()) {
         begin(cx, out, pins, follows);
     } else {
@@ -95,7 +100,7 @@ fn is_trigger(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
         // Once a latecomer has had the release, only a commit can be its fix.
         Progress::Failed(_) => app.state.is_late() && app.deployed() != app.target.as_ref(),
         Progress::Done(_) | Progress::Unchanged => false,
-        _ => app.state.is_late() || cx.has_good_release(),
+        _ => !cx.run.leaves_out(app) && (app.state.is_late() || cx.has_good_release()),
     };
     let is_news = app.status == SyncStatus::OutOfSync && app.reports_another_release();
     is_news && app.is_in_play() && app.last_leg.is_some() && !is_outside() && !app.has_drifted()
@@ -154,7 +159,8 @@ fn lacks_its_failed_apps(cx: &Context<'_>, out: &mut Decision<'_>) -> bool {
 fn look_again<'a>(cx: &Context<'a>, out: &mut Decision<'a>, pins: &Pins, triggers: &[&GovernedApp<'_>]) {
     let disagrees = |app: &GovernedApp<'_>| app.reported() != Target::pinned(&app.live.sources, pins).as_ref();
     let latest = triggers.iter().map(|app| app.comparison_changed_at()).max();
-    let failed = cx.failed_apps().filter(|app| app.is_in_play() && !app.drained_somewhere).take(FAILED_APPS_ASKED);
+    let failed =
+        cx.failed_apps().filter(|app| app.is_in_play() && !app.drained_somewhere).take(pins::FAILED_APPS_ASKED);
     let unheard = failed.filter(|app| disagrees(app) && latest.is_some_and(|latest| !app.was_refreshed_since(latest)));
     unheard.for_each(|app| out.refresh(app));
     if let Some(dissent) = triggers.iter().filter(|app| disagrees(app)).map(|app| app.comparison_changed_at()).max() {

@@ -44,11 +44,22 @@ pub fn fail_stage(cx: &Context<'_>, out: &mut Decision<'_>, leg: &Leg<'_>, cause
 }
 
 /// An undone app stays OutOfSync, so a fix and an unrelated commit look alike, as after a rollback.
-pub fn hold_after_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+/// The same goes for a hotfix, which the branch may lack.
+pub fn hold_off_the_branch<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let has_failed = |app: &GovernedApp<'_>| app.state.in_cluster.undone && app.state.failed_a_stage();
-    let may_hold = cx.run.is_halted() && !cx.run.is_held() && cx.strategy.after_rollback == AfterRollback::Hold;
-    if may_hold && cx.apps.iter().any(has_failed) {
+    let may_hold = !cx.run.is_under_way() && !cx.run.is_held() && cx.strategy.after_rollback == AfterRollback::Hold;
+    if may_hold && (cx.run.is_hotfix() || (cx.run.is_halted() && cx.apps.iter().any(has_failed))) {
         out.emit(Event::Run(RunEvent::Held));
+    }
+}
+
+/// On a person's word. The run that was owed is called off, and only a person starts the next.
+pub fn stop_for_good(cx: &Context<'_>, out: &mut Decision<'_>, why: &str) {
+    out.emit(Event::NextRunChanged(None));
+    match cx.run.outcome() {
+        _ if cx.run.stands() => {}
+        None | Some(Outcome::Superseded) => hold(out, why.to_owned()),
+        Some(_) => out.emit(Event::Run(RunEvent::Held)),
     }
 }
 
@@ -63,12 +74,16 @@ pub fn hold(out: &mut Decision<'_>, why: String) {
 }
 
 pub fn supersede(cx: &Context<'_>, out: &mut Decision<'_>, why: String) {
+    // The next run would carry the very release that the hotfix went round.
+    if cx.run.is_hotfix() {
+        return hold(out, why);
+    }
     end_run(out, Outcome::Superseded, why);
     owe_a_run(cx, out);
 }
 
 pub fn owe_a_run(cx: &Context<'_>, out: &mut Decision<'_>) {
-    if cx.state.next_run().is_none() {
+    if cx.state.next_run().is_none() && !cx.run.is_hotfix() {
         out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, ..NextRun::default() })));
     }
 }
@@ -77,13 +92,13 @@ pub fn supersede_if_outdated<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.is_under_way() {
         return;
     }
-    let restarts = cx.strategy.on_new_release == OnNewRelease::Restart;
+    let restarts = cx.strategy.on_new_release == OnNewRelease::Restart && !cx.run.is_expedited();
     let takes_commits = restarts && (cx.strategy.after.is_none() || upstream::has_news(cx));
     // Once a new app has replaced an old one, the run has nothing left to finish.
-    let takes_new_apps = restarts || !cx.state.absent().is_empty();
+    let takes_new_apps = restarts || (!cx.state.absent().is_empty() && !cx.run.is_hotfix());
     let cause = |app: &GovernedApp<'_>| match () {
         () if app.state.role == Role::Untried => (takes_new_apps && app.calls_for_a_run()).then_some("is new"),
-        () if !app.is_in_stages() || app.last_leg.is_none() => None,
+        () if !app.is_in_stages() || app.last_leg.is_none() || cx.run.leaves_out(app) => None,
         () if has_had_it(app) && app.overwritten_with().is_some() => {
             Some("was synced to another release by someone else")
         }

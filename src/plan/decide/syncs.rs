@@ -7,7 +7,7 @@ use super::outlook::{self, Outlook};
 use super::{dry_runs, steps};
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Purpose, WayBack};
-use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus};
+use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus, Target};
 use crate::plan::admission::gates;
 use crate::plan::{ClusterIndex, Context, Decision, GovernedApp};
 
@@ -147,7 +147,8 @@ fn hindrance<'a>(
 }
 
 fn change_of_rollback(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> Option<FlightResult> {
-    if app.was_synced_in_run(&cx.operation_id(app), app.record.good.as_ref()) {
+    let must_prune = cx.rollback_prunes() && app.left_behind().is_some();
+    if app.was_synced_in_run(&cx.operation_id(app), app.record.good.as_ref()) && !must_prune {
         // It has been returned already, and a skip cut the wait for its health short.
         out.tell(app, AppEvent::SyncOver { has_arrived: true });
     } else if app.went_silent() || app.problem().is_some() {
@@ -193,15 +194,7 @@ fn request(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, flig
         (Some(_), Some(_)) => out.tell(app, AppEvent::ClockStarted { credit: false }),
         (Some(target), None) => {
             if !app.live.is_busy() && !app.live.is_in_a_dry_run() {
-                let (id, prune, retry) = (cx.operation_id(app), cx.strategy.prune, cx.strategy.retry.clone());
-                out.effects.push(Effect::Sync(SyncRequest {
-                    app: app.live.clone(),
-                    id,
-                    purpose,
-                    target,
-                    prune,
-                    retry,
-                }));
+                out.effects.push(Effect::Sync(sync_request(cx, app, purpose, target)));
                 out.wait_in_flight(cx, app, WaitReason::Sync, || "is syncing".to_owned());
             }
             flight::conclude(cx, out, app, FlightResult::Going);
@@ -219,5 +212,18 @@ fn request(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, flig
             }
             out.tell(app, AppEvent::Requeued);
         }
+    }
+}
+
+fn sync_request(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose, target: Target) -> SyncRequest {
+    SyncRequest {
+        app: app.live.clone(),
+        id: cx.operation_id(app),
+        // A rollout that is made again learns of a rollback only from the apps' last operations.
+        purpose: if app.state.way_back == WayBack::Returned { Purpose::Rollback } else { purpose },
+        target,
+        prune: if purpose == Purpose::Rollback { cx.rollback_prunes() } else { cx.strategy.prune },
+        runs_hooks: purpose != Purpose::Repair || app.needs_repair(),
+        retry: cx.strategy.retry.clone(),
     }
 }

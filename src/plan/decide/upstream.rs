@@ -15,11 +15,16 @@ pub fn completed_run(cx: &Context<'_>) -> Option<u32> {
     status.run.iter().chain(&status.history).find(|run| run.stands()).map(|run| run.number)
 }
 
+/// The upstream's run that the latest run follows.
+pub fn followed(cx: &Context<'_>) -> Option<u32> {
+    cx.run.follows(upstream(cx)?.uid)
+}
+
 pub fn has_news(cx: &Context<'_>) -> bool {
     let completed = upstream(cx).and_then(|upstream| upstream.roster?.good_pins.as_ref());
     let differs =
         |(key, revision): (&PinKey, &String)| cx.state.release().pins.get(key).is_some_and(|own| own != revision);
-    completed_run(cx) > cx.run.follows() && completed.is_some_and(|pins| pins.iter().any(differs))
+    completed_run(cx) > followed(cx) && completed.is_some_and(|pins| pins.iter().any(differs))
 }
 
 /// Why `after` cannot work, if it cannot.
@@ -54,7 +59,7 @@ pub fn offered_pins(
         wait(cx, out);
         return None;
     };
-    let followed = cx.run.follows();
+    let followed = followed(cx);
     let offer = |(key, revision): (&PinKey, &String)| {
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
@@ -70,7 +75,7 @@ pub fn offered_pins(
 pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
     if let Some(name) = &cx.strategy.after {
         let owed = cx.state.next_run().filter(|next| !next.requested);
-        let retry = owed.map(|_| format!("; echelon retry {} runs its last one again", cx.name())).unwrap_or_default();
+        let retry = owed.map(|_| format!("; {} runs its last one again", cx.command("retry"))).unwrap_or_default();
         out.wait(WaitReason::Upstream, None, None, || {
             format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")
         });
@@ -82,6 +87,7 @@ fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     let roster = upstream.roster?;
     let users = upstream.apps.iter().filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
     let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
+    let users = users.filter(|(_, record)| upstream.status.skips.iter().all(|skip| skip.cluster != record.cluster));
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has proved it.

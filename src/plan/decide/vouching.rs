@@ -10,7 +10,7 @@ pub fn gap<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Option<String> {
     let release = cx.state.release();
     if cx.facts.legs.last_key() == Some(leg.index) {
         // A successful run's pins are what apps that join are synced to. Those from an upstream have passed there.
-        let unseen = unseen_by(release, cx.apps.iter().filter(|_| cx.run.follows().is_none()));
+        let unseen = unseen_by(release, cx.apps.iter().filter(|_| super::upstream::followed(cx).is_none()));
         let pin = unseen.into_iter().filter(|key| release.is_new(key)).find_map(|key| release.pins.get(key))?;
         return Some(format!("no app has seen {pin}, so none can vouch for it"));
     }

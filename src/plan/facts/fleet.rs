@@ -1,6 +1,7 @@
 //! The apps that a rollout governs, each joined with its cluster, its record and its state.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -46,6 +47,7 @@ pub fn gather<'a>(
     let (roster, mut states) = stored.map_or((None, Vec::new()), |(roster, states)| (Some(roster), states));
     let records = roster.map_or(&[][..], |roster| &roster.records);
     let (mut apps, mut terminating, mut claimed) = (TiVec::with_capacity(snapshot.apps.len()), Vec::new(), Vec::new());
+    let skips: BTreeSet<_> = snapshot.status.skips.iter().map(|skip| &skip.cluster).collect();
     for (live, link) in memo.links(snapshot, strategy, roster) {
         let state = link.record.and_then(|at| states.get_mut(usize::from(at)));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
@@ -60,12 +62,13 @@ pub fn gather<'a>(
         }
         let status = live.comparison.status(strategy.prune);
         let record = link.record.and_then(|at| records.get(usize::from(at)));
+        let cluster =
+            link.cluster_index.and_then(|cluster_index| snapshot.clusters.all().get(usize::from(cluster_index)));
+        let is_taken_out = cluster.is_some_and(|cluster| skips.contains(&cluster.name));
         apps.push(GovernedApp {
             index: apps.next_key(),
             live,
-            cluster: link
-                .cluster_index
-                .and_then(|cluster_index| snapshot.clusters.all().get(usize::from(cluster_index))),
+            cluster,
             cluster_index: link.cluster_index.unwrap_or(ClusterIndex::NONE),
             record_index: link.record,
             enrolled: record.is_some(),
@@ -76,7 +79,7 @@ pub fn gather<'a>(
             target: link.target.clone(),
             sync_mark: link.sync_mark,
             status,
-            skipped: !link.is_claimed || link.is_skipped,
+            skipped: !link.is_claimed || link.is_skipped || is_taken_out,
             selected_by: link.selected_by,
             first_leg: None,
             last_leg: None,

@@ -17,7 +17,7 @@ pub type Resolved = Result<Strategy, String>;
 
 #[derive(Default)]
 pub struct Memo {
-    strategy: Option<(Written, Arc<Resolved>)>,
+    strategy: Option<(Ingredients, Arc<Resolved>)>,
     roster: Option<Arc<Roster>>,
     clusters: Vec<Arc<Cluster>>,
     /// These hold for the three above.
@@ -33,7 +33,7 @@ struct Linked {
 }
 
 /// All that a strategy is made from.
-struct Written {
+struct Ingredients {
     spec: ProgressiveRolloutSpec,
     /// The run's, and the current one.
     policies: Option<(RolloutPolicySpec, RolloutPolicySpec)>,
@@ -43,7 +43,7 @@ impl Memo {
     pub(in crate::plan) fn strategy(&mut self, snapshot: &Snapshot<'_>) -> Arc<Resolved> {
         let (spec, policies) =
             (&snapshot.rollout.spec, self::policies(snapshot).map(|both| (both.of_run, both.current)));
-        let is_current = |written: &Written| {
+        let is_current = |written: &Ingredients| {
             written.spec == *spec && written.policies.as_ref().map(|(of_run, current)| (of_run, current)) == policies
         };
         if self.strategy.take_if(|(written, _)| !is_current(written)).is_some() {
@@ -51,7 +51,7 @@ impl Memo {
         }
         let resolve = || {
             let policies = policies.map(|(of_run, current)| (of_run.clone(), current.clone()));
-            (Written { spec: spec.clone(), policies }, Arc::new(strategy_of(snapshot)))
+            (Ingredients { spec: spec.clone(), policies }, Arc::new(strategy_of(snapshot)))
         };
         self.strategy.get_or_insert_with(resolve).1.clone()
     }

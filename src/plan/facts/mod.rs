@@ -7,6 +7,7 @@ pub mod layout;
 pub mod limits;
 pub mod link;
 pub mod memo;
+pub mod pause;
 pub mod position;
 pub mod windows;
 

@@ -6,6 +6,7 @@ use super::words;
 use crate::api::status::Concern;
 use crate::model::state::{Purpose, Role, WayBack};
 use crate::model::{Health, Leftovers, SyncStatus};
+use crate::plan::text::clip;
 use crate::plan::{Context, Decision, GovernedApp, LegIndex};
 
 pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
@@ -19,6 +20,19 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
         let is_observed = out.observe.contains_key(app.live.name.as_str());
         out.note(kind, Some(app), || explain(cx, app, kind, is_observed));
     }
+    for (app, left) in cx
+        .apps
+        .iter()
+        .filter(|app| app.state.way_back == WayBack::Returned)
+        .filter_map(|app| Some((app, app.left_behind()?)))
+    {
+        out.note(Concern::LeftBehind, Some(app), || {
+            let cure =
+                if cx.rollback_prunes() { "delete it by hand".to_owned() } else { cx.command("rollback --prune") };
+            format!("the good release lacks {left}, which was not pruned: {cure}")
+        });
+    }
+    note_removals(cx, out);
     note_unvouched_pins(cx, out);
     for obstacle in cx.snapshot.obstacles.iter().filter(|obstacle| !obstacle.stalls) {
         out.note(Concern::Configuration, None, || obstacle.message.clone());
@@ -35,6 +49,7 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
 fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
     let state = &app.state;
     let is_idle = state.flight.is_none() && state.way_back == WayBack::No;
+    let may_drift = state.flight.is_none() && matches!(state.way_back, WayBack::No | WayBack::Returned);
     let is_behind = state.is_pending() && (state.passed_over().is_some() || state.is_late());
     Some(match state.way_back {
         WayBack::Failed(_) => Concern::RollbackFailed,
@@ -53,7 +68,12 @@ fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
         _ if is_behind && app.status == SyncStatus::OutOfSync && !(state.known.newcomer && state.attempt == 0) => {
             Concern::Joining
         }
-        _ if state.flies_for(Purpose::Repair) || (is_idle && app.has_drifted()) => Concern::Drifted,
+        _ if (state.flies_for(Purpose::Repair) && state.repairs.is_some_and(|it| it.count > 0))
+            || (may_drift && app.needs_repair()) =>
+        {
+            Concern::Drifted
+        }
+        _ if cx.run.leaves_out(app) && state.is_pending() => Concern::Skipped,
         _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
         _ if is_idle && (app.live.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
             Concern::Unhealthy
@@ -70,7 +90,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
     let failure = || words::failure_with(cx, app, cx.snapshot.readings.get(&app.live.name).filter(|_| is_observed));
     let (destination, is_flying) = (&app.live.destination, app.state.flight.is_some());
     match kind {
-        Concern::Failed if app.state.is_late() || cx.run.stands() => return format!("echelon retry {} syncs it again: {}", cx.name(), failure()),
+        Concern::Failed if app.state.is_late() || cx.run.stands() => return format!("{} syncs it again: {}", cx.command("retry"), failure()),
         Concern::Failed | Concern::RollbackFailed => return failure(),
         Concern::Unreadable | Concern::Unknown => return app.why_unknown(),
         Concern::NoCluster => {
@@ -85,9 +105,15 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         Concern::NoGoodTarget => "not rolled back: its good target has a `ref` source, and its spec now has a single `source`; revert the template",
         // An undone app is OutOfSync at any commit, so its own cannot tell a fix and starts no run.
         Concern::Undone if cx.run.stands() => {
-            return format!("echelon retry {} syncs it again: it was undone, and is left alone until the next run", cx.name());
+            return format!("{} syncs it again: it was undone, and is left alone until the next run", cx.command("retry"));
         }
         Concern::Undone => "it was undone, and is left alone until the next run",
+        Concern::Skipped if !app.skipped => "the expedited run left its stage out: the next run takes it",
+        Concern::Skipped if let Some(skip) = cx.state.skips().iter().find(|skip| skip.cluster == app.cluster_name()) => {
+            let by = skip.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+            let reason = skip.reason.as_ref().map(|reason| format!(" ({})", clip(reason.clone(), 100))).unwrap_or_default();
+            return format!("skipped{by}{reason}: it catches up after {}", cx.command_for("unskip", &skip.cluster));
+        }
         Concern::Skipped => "labelled echelon.dev/skip: it catches up when the label goes",
         Concern::NoStage => "no stage selects it, so it is never synced: widen a stage's selectors",
         Concern::Drained if app.state.is_late() => "drained and left behind: it catches up when it is undrained",
@@ -95,12 +121,23 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         Concern::Joining if is_flying => "catching up with a release that has passed its stage",
         Concern::Joining => "it catches up once a run has passed its last stage, and a slot and the windows allow",
         Concern::Drifted if is_flying => "it has drifted, and is being repaired",
+        Concern::Drifted if !app.has_drifted() => "its resources are missing: sync it by hand, or set spec.drift to Repair",
         Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
         Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",
         Concern::Unhealthy => return format!("it is {:?}", app.live.health),
         _ => "OutOfSync only for resources that await pruning: delete them, or set sync.prune",
     }
     .to_owned()
+}
+
+/// They are listed until a run has succeeded without them.
+fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
+    let succeeded = cx.state.last_standing().and_then(|(_, ended_at)| ended_at);
+    for absentee in cx.state.absent().iter().filter(|it| it.is_terminating || Some(it.gone_since(cx.now)) > succeeded) {
+        out.note(Concern::Removed, None, || {
+            format!("app {} on cluster {} {}", absentee.record.app, absentee.record.cluster, words::REMOVED)
+        });
+    }
 }
 
 /// A new pin that first appears in a later stage reaches it with no canary.

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use super::words;
-use crate::api::status::{Outcome, RolloutStatus, StageState, Transition, TransitionKind as Kind};
-use crate::model::append_to_log;
+use crate::api::status::{Milestone, Outcome, RolloutStatus, StageState, Transition, TransitionKind as Kind};
+use crate::model::{append_to_log, count_fitting};
 use crate::plan::Context;
 use crate::plan::state::Happening;
-use crate::plan::text::{and_more, counted};
+use crate::plan::text::{and_more, clip, counted, to_u32};
 
 /// A thousand clusters that fail at once make no more entries than this.
 const LOGGED_OF_EACH_KIND: usize = 5;
+const TIMELINE_BYTES: usize = 3 * 1024;
 
 pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
     let mut counts = HashMap::new();
@@ -20,8 +21,30 @@ pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
         *count <= LOGGED_OF_EACH_KIND || entry.request.is_some()
     };
     let happenings = cx.state.this_plan().happenings.iter();
-    let transitions = happenings.filter_map(|happening| describe(cx, status, happening)).filter(has_room).collect();
-    append_to_log(&mut status.log, transitions);
+    let (logged, dropped): (Vec<_>, Vec<_>) = happenings.filter_map(|it| describe(cx, status, it)).partition(has_room);
+    if let Some(run) = status.run.as_mut().filter(|_| !logged.is_empty()) {
+        // The run's own fields have its beginning, its end and what people asked for.
+        let is_milestone = |entry: &&Transition| {
+            entry.request.is_none()
+                && !matches!(entry.kind, Kind::RunStarted | Kind::RunSucceeded | Kind::RunFailed | Kind::RunSuperseded)
+        };
+        let milestone =
+            |it: &Transition| Milestone { at: it.at, kind: it.kind, message: clip(it.message.clone(), 250) };
+        run.timeline.extend(logged.iter().filter(is_milestone).map(milestone));
+        let omitted = dropped.iter().filter(is_milestone).count() + thin_out(&mut run.timeline);
+        run.timeline_omits = run.timeline_omits.saturating_add(to_u32(omitted));
+    }
+    append_to_log(&mut status.log, logged);
+}
+
+/// Drops the latest entries of the commonest kind until the rest fit, and returns how many.
+fn thin_out(timeline: &mut Vec<Milestone>) -> usize {
+    let before = timeline.len();
+    while count_fitting(timeline.iter(), TIMELINE_BYTES) < timeline.len() {
+        let alike = |position: &usize| timeline.iter().filter(|other| other.kind == timeline[*position].kind).count();
+        timeline.remove((0..timeline.len()).max_by_key(alike).unwrap_or_default());
+    }
+    before - timeline.len()
 }
 
 fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> Option<Transition> {
@@ -44,12 +67,16 @@ fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> 
         }
         Happening::StageCleared(leg) => {
             // A fleet that is found at rest opens no stage.
-            let stage = status.stages.get(usize::from(*leg)).filter(|stage| stage.started_at.is_some())?;
+            let stage = status
+                .stages
+                .get(usize::from(*leg))
+                .filter(|it| it.started_at.is_some() || it.state == StageState::Skipped)?;
             let (kind, predicate) = match stage.state {
                 StageState::Passed => {
                     (Kind::StagePassed, format!("passed on {}", counted(stage.done as usize, "cluster")))
                 }
                 StageState::Empty => (Kind::StageEmpty, stage.message.clone()),
+                StageState::Skipped => (Kind::StageSkipped, stage.message.clone()),
                 _ => return None,
             };
             Transition { stage: Some(stage.title()), ..new(kind, format!("stage {} {predicate}", stage.title())) }
@@ -59,6 +86,16 @@ fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> 
             let (stage, cluster) = (Some(cx.status_of(cx.leg_of(app)).title()), Some(app.cluster_name().to_owned()));
             Transition { stage, cluster, ..new(Kind::ClusterFailed, words::failure(cx, app)) }
         }
+        Happening::AppJoined(index) => {
+            let app = &cx.apps[*index];
+            let message =
+                format!("{} has {}", app.title(), if app.state.known.newcomer { "joined" } else { "caught up" });
+            Transition { cluster: Some(app.cluster_name().to_owned()), ..new(Kind::ClusterJoined, message) }
+        }
+        Happening::AppRemoved { app, cluster } => Transition {
+            cluster: Some(cluster.clone()),
+            ..new(Kind::AppRemoved, format!("app {app} on cluster {cluster} {}", words::REMOVED))
+        },
         Happening::RollbackStarted { apps } => {
             new(Kind::RollbackStarted, format!("run {}: rolling back {}", cx.run.number(), counted(*apps, "app")))
         }

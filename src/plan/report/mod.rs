@@ -2,6 +2,7 @@
 
 mod concerns;
 mod log;
+mod releases;
 mod summary;
 pub mod words;
 
@@ -38,6 +39,9 @@ pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
         attention: std::mem::take(&mut out.attention),
         attention_totals: out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect(),
         workloads: std::mem::take(&mut out.workloads),
+        releases: releases::count(cx),
+        skips: cx.state.skips().to_vec(),
+        looking_since: cx.state.looking_since(),
         undos: cx.state.undos().to_vec(),
         history: cx.state.history().to_vec(),
         requests: cx.state.requests().to_vec(),

@@ -4,9 +4,13 @@ use super::words;
 use crate::api::status::{
     Concern, Condition, Outcome, Phase, RolloutStatus, Transition, TransitionKind, WaitReason, WaitingOn,
 };
+use crate::model::state::WayBack;
 use crate::model::{Plan, Snapshot, SyncStatus, Time, append_to_log, has_finalizer};
+use crate::plan::facts::pause;
 use crate::plan::text::{and_more, clip, counted};
 use crate::plan::{Context, Decision, GovernedApp};
+
+const MESSAGE_LENGTH: usize = 800;
 
 pub struct Summary {
     pub phase: Phase,
@@ -26,7 +30,8 @@ pub fn unusable(snapshot: &Snapshot<'_>, message: String, now: Time) -> Plan {
 
 impl Summary {
     pub fn waiting(out: &Decision<'_>, phase: Phase, reason: WaitReason, message: String) -> Self {
-        let waiting_on = WaitingOn { reason, cluster: None, since: out.waiting_since(reason, None), until: None };
+        let waiting_on =
+            WaitingOn { reason, cluster: None, stage: None, since: out.waiting_since(reason, None), until: None };
         Self { phase, message, waiting_on: Some(waiting_on) }
     }
 
@@ -43,7 +48,7 @@ impl Summary {
         let stalled = misconfigured || matches!(self.phase, Phase::Failed | Phase::RolledBack);
         let ready = self.phase == Phase::Healthy;
         status.observed_generation = snapshot.rollout.metadata.generation.unwrap_or_default();
-        status.message = clip(self.message, 800);
+        status.message = clip(self.message, MESSAGE_LENGTH);
         if misconfigured && status.message != before.message {
             let run = status.run.as_ref().map_or(0, |run| run.number);
             append_to_log(
@@ -76,6 +81,7 @@ impl Summary {
                 || (status.phase, status.observed_generation) != (before.phase, before.observed_generation),
             status,
             roster: None,
+            annotations: pause::annotations(snapshot),
             finalizer: false,
             effects: out.effects,
             observe: out.observe.into_values().collect(),
@@ -129,7 +135,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
         let cure = if cx.snapshot.rollout.spec.paused == Some(true) {
             "set spec.paused to false".to_owned()
         } else {
-            format!("echelon resume {}", cx.name())
+            cx.command("resume")
         };
         let place = match cx.current_leg() {
             Some(leg) => format!(" in stage {} of run {}", cx.status_of(leg).title(), cx.run.number()),
@@ -191,15 +197,25 @@ fn summarise_wait(cx: &Context<'_>, wait: WaitingOn, detail: String) -> Summary 
 }
 
 fn describe_stop(cx: &Context<'_>) -> String {
-    let retry = format!("echelon retry {}", cx.name());
-    let cure = if cx.run.is_held() {
-        format!("no commit starts a run until {retry}")
+    let (retry, has_newer) = (cx.command("retry"), cx.state.covered().any(GovernedApp::reports_another_release));
+    let unreturned = cx.apps.iter().find(|app| matches!(app.state.way_back, WayBack::Failed(_)));
+    let has_spread = cx.run.rollback().is_none() && cx.apps.iter().any(|app| app.state.attempt > 0);
+    let back = if has_spread { format!("{} takes it back; ", cx.command("rollback")) } else { String::new() };
+    let cure = if let Some(app) = unreturned {
+        format!(
+            "once that is mended, {}; or without Argo CD, {}",
+            cx.command("rollback"),
+            cx.command_for("undo", app.cluster_name())
+        )
+    } else if cx.run.is_held() {
+        let fix = if has_newer { "a newer release has landed, and" } else { "push a fix;" };
+        format!("{back}{fix} no commit starts a run until {retry}")
     } else if cx.may_be_fixed() {
-        format!("push a fix, or {retry}")
+        format!("{back}push a fix, or {retry}")
     } else if cx.apps.iter().all(|app| app.skipped || !app.state.failed_a_stage()) {
-        format!("the failed apps are skipped, so no commit counts as a fix: {retry}")
+        format!("{back}the failed apps are skipped, so no commit counts as a fix: {retry}")
     } else {
-        format!("push a fix that changes the failed app, or {retry}")
+        format!("{back}push a fix that changes the failed app, or {retry}")
     };
     let why = cx.run.stored().map(|run| run.message).unwrap_or_default();
     let failure = match cx.run.outcome() {
@@ -207,7 +223,8 @@ fn describe_stop(cx: &Context<'_>) -> String {
         _ => format!("run {} was taken back", cx.run.number()),
     };
     let rollback = cx.run.rollback().map(|_| format!("; {}", words::rollback(cx))).unwrap_or_default();
-    format!("{failure}{rollback}; {cure}")
+    // The cure must survive the cut.
+    format!("{}; {cure}", clip(failure + &rollback, MESSAGE_LENGTH.saturating_sub(cure.len() + 2)))
 }
 
 fn summarise_rest(cx: &Context<'_>, out: &Decision<'_>) -> Summary {
@@ -235,9 +252,11 @@ fn summarise_rest(cx: &Context<'_>, out: &Decision<'_>) -> Summary {
             first.message
         )
     });
+    let hold = (cx.run.is_held())
+        .then(|| format!("; the branch may lack this hotfix, so no commit starts a run until {}", cx.command("retry")));
     Summary {
         phase: Phase::Healthy,
-        message: format!("run {} succeeded{}", cx.run.number(), remark.unwrap_or_default()),
+        message: format!("run {} succeeded{}{}", cx.run.number(), hold.unwrap_or_default(), remark.unwrap_or_default()),
         waiting_on: None,
     }
 }

@@ -6,8 +6,10 @@ use crate::api::status::{CheckStatus, Verdict};
 use crate::api::value::span;
 use crate::model::state::{Cause, WayBack};
 use crate::model::{Reading, SyncStatus, Workload, WorkloadKind, WorkloadState};
-use crate::plan::text::{and_more, aside, counted};
+use crate::plan::text::{and_more, aside, clip, counted, short};
 use crate::plan::{Context, GovernedApp};
+
+pub const REMOVED: &str = "was deleted or has left the rollout, which no stage holds back";
 
 /// What would send a release round the stages, and the line to remove.
 pub fn bypass(cx: &Context<'_>) -> Option<String> {
@@ -37,8 +39,10 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
     let (limit, trouble) = (span(cx.stage_of(app).progress_deadline), reading.and_then(workload_trouble));
     let predicate = match cause {
         Cause::Sync => format!("failed to sync{}", aside(app.sync_trouble().unwrap_or_default())),
-        Cause::Degraded => "turned Degraded".to_owned(),
-        Cause::Unwell => format!("was done, and then unwell for {limit}: it is {:?}", app.live.health),
+        Cause::Degraded => format!("turned Degraded{}", culprit(cx, app)),
+        Cause::Unwell => {
+            format!("was done, and then unwell for {limit}: it is {:?}{}", app.live.health, culprit(cx, app))
+        }
         Cause::Unreachable => format!("was done, and then its cluster did not answer for {limit}"),
         Cause::Deadline => {
             format!("was not done within {limit}: {}", trouble.unwrap_or_else(|| where_it_stuck(cx, app)))
@@ -58,6 +62,12 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
     format!("{} {predicate}", app.title())
 }
 
+/// The resource that is in bad health, or else the command that shows it.
+fn culprit(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
+    let command = || format!(" ({} shows the resource)", cx.argocd_command("get", app));
+    app.live.degraded.as_deref().map_or_else(command, aside)
+}
+
 pub fn check_failure(status: &CheckStatus) -> String {
     let threshold = status.threshold.as_ref().map(|bounds| format!(", must be {bounds}")).unwrap_or_default();
     format!("check {} failed ({}{threshold})", status.name, status.value)
@@ -73,7 +83,7 @@ fn where_it_stuck(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
         }
         (Some(said), _) => format!("its sync did not finish (is the cluster reachable?){}", aside(said)),
         (_, Some(said)) => format!("its dry run did not succeed (is the cluster reachable?){}", aside(said)),
-        _ => format!("it is {:?}", app.live.health),
+        _ => format!("it is {:?}{}", app.live.health, culprit(cx, app)),
     }
 }
 
@@ -94,10 +104,38 @@ pub fn rollback(cx: &Context<'_>) -> String {
     let failed: BTreeSet<_> = with(|way| matches!(way, WayBack::Failed(_))).map(GovernedApp::cluster_name).collect();
     if !failed.is_empty() {
         let named: Vec<_> = failed.iter().take(3).copied().collect();
-        return format!("the rollback failed on {}{}", named.join(", "), and_more(failed.len() + 1 - named.len()));
+        let cause = with(|way| matches!(way, WayBack::Failed(_))).next().map(|app| failure_with(cx, app, None));
+        let more = and_more(failed.len() + 1 - named.len());
+        return format!("the rollback failed on {}{more}: {}", named.join(", "), clip(cause.unwrap_or_default(), 250));
     }
     let left = with(|way| way == WayBack::NoTarget).count();
     let left =
         if left > 0 { format!(", and left {} with no good target", counted(left, "app")) } else { String::new() };
-    format!("rolled back {}{left}", counted(with(|way| way == WayBack::Returned).count(), "app"))
+    let returned = with(|way| way == WayBack::Returned);
+    let unpruned =
+        returned.clone().find_map(GovernedApp::left_behind).map(|first| format!(", and did not prune {first}"));
+    format!("rolled back {}{left}{}", counted(returned.count(), "app"), unpruned.unwrap_or_default())
+}
+
+/// "from 3f2a1c9 to 88b01d4 (run 4)". `to` is the run that was named or chosen.
+pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
+    let release = cx.state.release();
+    let run = to.or(cx.state.last_standing().map(|(run, _)| run));
+    let whither = run.map_or("their good targets".to_owned(), |run| format!("run {run}"));
+    let good = release.good_pins.iter().flatten();
+    let mut changes = good.filter_map(|(key, good)| Some((release.pins.get(key).filter(|bad| *bad != good)?, good)));
+    match changes.next() {
+        Some((bad, good)) => {
+            format!("from {} to {}{}, as in {whither}", short(bad), short(good), and_more(changes.count() + 1))
+        }
+        None => format!("from run {} to {whither}", cx.run.number()),
+    }
+}
+
+pub fn nothing_to_take_back(cx: &Context<'_>) -> String {
+    let mut standing = cx.state.history().iter().filter(|run| run.stands());
+    let earlier = standing.next().and_then(|good| standing.find(|run| run.number < good.release()));
+    let further = earlier.map(|run| cx.command(&format!("rollback --to {}", run.number)));
+    let further = further.map(|command| format!("; to take back the release before it: {command}")).unwrap_or_default();
+    format!("run {} is stopped, and had changed no app, so nothing goes back{further}", cx.run.number())
 }

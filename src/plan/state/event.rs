@@ -1,7 +1,7 @@
 //! What a decider may ask to have changed, and what is worth telling people of it.
 
 use super::run::{RunEvent, StageEvent};
-use crate::api::status::{Acknowledgement, NextRun, Outcome, UndoStatus};
+use crate::api::status::{Acknowledgement, NextRun, Outcome, Skip, UndoStatus};
 use crate::model::Pins;
 use crate::model::state::AppEvent;
 use crate::plan::facts::position::{AppIndex, LegIndex, RecordIndex};
@@ -50,6 +50,9 @@ pub enum Event {
     /// Nothing can be done until the configuration is mended.
     Stalled(String),
     Answered(Acknowledgement),
+    /// A request to expedite must wait for Argo CD to tell the newest release.
+    LookingBegan,
+    SkipsChanged(Vec<Skip>),
     UndosChanged(Vec<UndoStatus>),
     /// For what the state cannot tell by itself.
     Noted(Happening),
@@ -61,6 +64,8 @@ pub enum Happening {
     RunEnded { run: u32, outcome: Outcome, why: String },
     StageCleared(LegIndex),
     AppFailed(AppIndex),
+    AppJoined(AppIndex),
+    AppRemoved { app: String, cluster: String },
     RollbackStarted { apps: usize },
     RollbackEnded,
     Answered(Acknowledgement),

@@ -1,9 +1,9 @@
 //! What one run hands on to the next: where each app stands, and which of that is good.
 
-use super::{Happening, Run, State};
-use crate::api::status::{self, Outcome, Pin, StageState};
+use super::{Happening, Run, RunEvent, State, history};
+use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger};
 use crate::model::state::{AppEvent, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
-use crate::model::{Health, Pins, Placements, Record, SyncStatus, Target};
+use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
 use crate::plan::facts::evidence::{Aftermath, were_synced_alike};
@@ -13,8 +13,6 @@ use crate::plan::facts::position::AppIndex;
 use crate::plan::text::clip;
 
 const PINS_SHOWN: usize = 8;
-/// The history gives up its oldest runs before it passes this many bytes.
-const HISTORY_SIZE: usize = 20 * 1024;
 
 impl<'a> State<'a> {
     pub(super) fn begin_run(
@@ -33,38 +31,49 @@ impl<'a> State<'a> {
         }
         let is_edited = |app: &GovernedApp<'_>| app.enrolled && (app.is_edited() || app.calls_for_a_run());
         let is_edited = !untried.is_empty() || self.apps.iter().any(is_edited);
+        let next = self.next_run.take().unwrap_or_default();
+        let (hotfix, good) = (!next.pins.is_empty(), self.release.good_pins.clone().unwrap_or_default());
+        let named = next.pins.iter().map(|pin| (PinKey::of(pin), pin.revision.clone()));
+        self.release.bypassed = hotfix.then(|| pins.clone());
+        let pins = if hotfix { good.clone().into_iter().chain(named).collect() } else { pins };
         self.carry_apps_over(facts, &pins, untried)?;
         self.carry_absentees_over(facts)?;
         self.distrust_the_release();
 
-        let shown = |(key, revision): (&crate::model::PinKey, &String)| Pin {
+        let shown = |(key, revision): (&PinKey, &String)| Pin {
             repository: clip(key.repository.clone(), 200),
             chart: clip(key.chart.clone(), 100),
             target_revision: clip(key.target_revision.clone(), 100),
             tag_prefix: clip(key.tag_prefix.clone(), 100),
             revision: clip(revision.clone(), 100),
+            from: good.get(key).filter(|from| *from != revision).map(|from| clip(from.clone(), 100)),
         };
         let run = status::Run {
             number,
             pins: pins.iter().take(PINS_SHOWN).map(shown).collect(),
+            trigger: Some(self.trigger(&next, &pins, is_edited)),
             started_at: facts.now,
-            expedited: self.next_run.take().is_some_and(|next| next.expedited),
+            expedited: next.expedited,
+            first_stage: next.first_stage,
+            hotfix,
             follows,
+            follows_uid: follows.and(facts.snapshot.upstream).map(|upstream| upstream.uid.to_owned()),
             ..status::Run::default()
         };
         let first_pin = run.pins.first().map(|pin| pin.revision.clone()).unwrap_or_default();
         self.this_plan.happenings.push(Happening::RunStarted { run: number, first_pin, pins: pins.len() });
         self.history.splice(..0, self.runs[0].stored());
-        self.trim_history(facts.strategy.history_limit);
+        history::trim(&mut self.history, facts.strategy.history_limit);
         self.runs = vec![Run::restore(Some(run), facts.legs.iter().map(Leg::fresh_status).collect())];
         self.undos.clear();
         self.release.pins = pins;
         self.release.edited_since_good |= is_edited;
+        self.adopt_spec(facts);
         self.release.policy = facts.snapshot.policy.cloned();
         self.release.owner = Some(facts.uid.to_string());
         (self.this_plan.roster_changed, self.this_plan.has_stage_failed, self.this_plan.was_rebuilt) =
             (true, false, false);
-        self.this_plan.has_stale_legs = self.apps.iter().any(|app| app.relabelled);
+        self.this_plan.has_stale_facts = self.apps.iter().any(|app| app.relabelled);
         Ok(())
     }
 
@@ -89,7 +98,7 @@ impl<'a> State<'a> {
         let (has_failed, began) = (self.run().outcome() == Some(Outcome::Failed), self.run().started_at());
         // The good pins with sources that no run has passed are no good target.
         let good_pins = self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good);
-        let mut targets = Targets::default();
+        let (mut targets, is_hotfix) = (Targets::default(), self.release.bypassed.is_some());
         for app in &mut self.apps {
             let failed_in = (has_failed && app.state.failed_a_stage()).then(|| facts.leg_of(app).stage.name.clone());
             let left_over = app.left_over(facts.now);
@@ -110,12 +119,15 @@ impl<'a> State<'a> {
             // An undo writes past Argo CD's history, and may even have brought the release.
             record.deployed.take_if(|_| app.state.in_cluster.undone);
             if app.live.problem.is_none() {
-                record.sources = app.live.sources.clone();
+                // A hotfix leaves out the edits of the template too.
+                let good = record.good.as_ref().filter(|_| is_hotfix);
+                record.sources = good.map_or(&app.live.sources, |good| &good.sources).clone();
                 record.placements = record.placements.filter(|_| keeps_its_cluster).or(Some(placements));
             }
             // A run that leaves a new app out has not tried it.
             let is_untried = app.state.role == Role::Untried || untried.binary_search(&app.index).is_ok();
-            let role = if is_untried && !app.is_covered() { Role::Untried } else { Role::InStages };
+            let is_left_out = if is_hotfix { app.record.good.is_none() } else { is_untried && !app.is_covered() };
+            let role = if is_left_out { Role::Untried } else { Role::InStages };
             // No later plan need see it Synced: the next may be the one that finds it drifted.
             let is_synced = app.status == SyncStatus::Synced;
             app.state
@@ -152,14 +164,21 @@ impl<'a> State<'a> {
         }
     }
 
-    fn trim_history(&mut self, limit: usize) {
-        let mut size = 0;
-        let fits = |run: &&status::Run| {
-            size += serde_json::to_vec(run).map_or(0, |json| json.len());
-            size <= HISTORY_SIZE
-        };
-        let kept = self.history.iter().take(limit).take_while(fits).count();
-        self.history.truncate(kept.max(1));
+    fn trigger(&self, next: &NextRun, pins: &Pins, is_edited: bool) -> Trigger {
+        let is_asked_for = next.requested && self.requests.iter().any(|answer| answer.at == next.since);
+        match pins.iter().find(|(key, revision)| self.release.pins.get(key).is_some_and(|old| old != *revision)) {
+            _ if is_asked_for => Trigger::Request,
+            _ if !self.run().has_started() => Trigger::FirstSight,
+            _ if is_edited => Trigger::TemplateEdit,
+            Some((key, _)) if key.chart.is_empty() => Trigger::Commit,
+            Some(_) => Trigger::Chart,
+            None => Trigger::Repeat,
+        }
+    }
+
+    /// Says of a run that has succeeded whose release the fleet now runs, so that a rollback can find one that differs.
+    pub(super) fn settle_release(&mut self, facts: &Facts<'a>, is_new: bool) -> Result<(), Illegal> {
+        self.runs[0].apply(RunEvent::SameAs(history::good_release(&self.history).filter(|_| !is_new)), facts.now)
     }
 
     /// Where each app stands now is where a later rollback returns it to.
@@ -173,7 +192,8 @@ impl<'a> State<'a> {
                 .newly_synced_to()
                 .is_some_and(|to| ![&app.target, &app.record.deployed].iter().any(|it| it.as_ref() == Some(to)));
             app.update_record(None);
-            let takes_everyone = app.last_leg.is_some_and(|leg| facts.legs[leg].takes_everyone());
+            let takes_everyone =
+                app.last_leg.is_some_and(|leg| facts.legs[leg].takes_everyone()) && !self.runs[0].leaves_out(app);
             let event = match app.state.watch() {
                 Some(&watch) => Some(AppEvent::Watched(Watch { debt: None, done_at: None, ..watch })),
                 None if !app.state.is_pending() => None,

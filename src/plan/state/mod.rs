@@ -4,6 +4,7 @@
 
 mod event;
 mod handover;
+mod history;
 mod records;
 mod run;
 
@@ -17,9 +18,9 @@ use super::facts::Facts;
 use super::facts::app::GovernedApp;
 use super::facts::fleet::{Absentee, Fleet};
 use super::facts::position::{AppIndex, LegIndex};
-use crate::api::status::{self, Acknowledgement, NextRun, Outcome, RolloutStatus, StageStatus, UndoStatus};
-use crate::model::Roster;
+use crate::api::status::{self, Acknowledgement, NextRun, Outcome, RolloutStatus, Skip, StageStatus, UndoStatus};
 use crate::model::state::{AppEvent, Illegal, Purpose, WayBack};
+use crate::model::{Roster, Time};
 
 pub struct State<'a> {
     apps: TiVec<AppIndex, GovernedApp<'a>>,
@@ -31,6 +32,8 @@ pub struct State<'a> {
     /// The roster's pins and policy. Its records are with the apps.
     release: Roster,
     requests: Vec<Acknowledgement>,
+    looking_since: Option<Time>,
+    skips: Vec<Skip>,
     undos: Vec<UndoStatus>,
     spec_hash: String,
     this_plan: ThisPlan,
@@ -54,8 +57,8 @@ pub struct ThisPlan {
     pub returned_to: Option<u32>,
     /// Drained apps that were passed over once more.
     pub passed_over: Vec<AppIndex>,
-    /// A run has begun, and the legs were laid out for the one before.
-    pub has_stale_legs: bool,
+    /// The facts were gathered for an earlier run, or before a cluster was skipped.
+    pub has_stale_facts: bool,
 }
 
 impl<'a> State<'a> {
@@ -68,6 +71,8 @@ impl<'a> State<'a> {
             next_run: status.next_run.clone(),
             release: fleet.roster.map(Roster::without_records).unwrap_or_default(),
             requests: status.requests.clone(),
+            looking_since: status.looking_since,
+            skips: status.skips.clone(),
             undos: status.undos.clone(),
             spec_hash: status.spec_hash.clone(),
             this_plan: ThisPlan {
@@ -85,7 +90,12 @@ impl<'a> State<'a> {
             Event::Absentee(record, event) => {
                 let at =
                     self.absent.binary_search_by_key(&record, |absentee| absentee.record_index).map_err(|_| Illegal)?;
-                return self.absent[at].state.apply(event, facts.now);
+                let Absentee { record, state, .. } = &mut self.absent[at];
+                if event == AppEvent::Vanished {
+                    let (app, cluster) = (record.app.clone(), record.cluster.clone());
+                    self.this_plan.happenings.push(Happening::AppRemoved { app, cluster });
+                }
+                return state.apply(event, facts.now);
             }
             Event::Run(event) => return self.apply_to_run(facts, event),
             Event::RunBegan { number, pins, follows, untried } => {
@@ -97,10 +107,12 @@ impl<'a> State<'a> {
             Event::Recounted(app) => self.recount_namesake(facts, app)?,
             Event::RecordsForgotten(pins) => self.forget_records(facts, pins)?,
             Event::FoundAtRest => self.record_success(facts)?,
-            Event::RosterAdopted => self.adopt_roster(facts),
+            Event::RosterAdopted => self.adopt_roster(facts)?,
             Event::ReturnedTo { run, stands } => self.adopt_as_good(facts, run, stands)?,
             Event::CheckFailed => {}
-            Event::SpecSeen => self.spec_hash.clone_from(&facts.strategy.hash),
+            Event::SpecSeen => self.adopt_spec(facts),
+            Event::LookingBegan => self.looking_since = Some(facts.now),
+            Event::SkipsChanged(skips) => (self.skips, self.this_plan.has_stale_facts) = (skips, true),
             Event::Stalled(why) => self.this_plan.stall = Some(why),
             Event::Answered(answer) => self.record_answer(facts, answer)?,
             Event::UndosChanged(undos) => self.undos = undos,
@@ -112,12 +124,19 @@ impl<'a> State<'a> {
     fn apply_to_app(&mut self, facts: &Facts<'a>, index: AppIndex, event: AppEvent) -> Result<(), Illegal> {
         let app = &mut self.apps[index];
         let (had_debt, is_release) = (app.state.debt().is_some(), app.state.flies_for(Purpose::Release));
+        let is_on_the_side = app.state.flies_for(Purpose::Join) || app.state.flies_for(Purpose::CatchUp);
         app.state.apply(event, facts.now)?;
         self.this_plan.store_first |= !had_debt && app.state.debt().is_some();
         match event {
             AppEvent::Failed(_) => self.this_plan.happenings.push(Happening::AppFailed(index)),
             AppEvent::Present => _ = self.this_plan.came_back.insert(index),
             AppEvent::PassedOver(attempts) if attempts.count > 0 => self.this_plan.passed_over.push(index),
+            AppEvent::Landed { .. } if is_on_the_side => {
+                self.this_plan.happenings.push(Happening::AppJoined(index));
+                if self.runs[0].stands() && app.has_left_a_good_target() {
+                    self.runs[0].apply(RunEvent::SameAs(None), facts.now)?;
+                }
+            }
             AppEvent::Landed { .. } if is_release && app.state.is_done() && self.runs[0].is_under_way() => {
                 // It has no earlier change of health to answer for.
                 self.runs[0].apply(RunEvent::HealthSeen(app.live.health_changed), facts.now)?;
@@ -151,7 +170,13 @@ impl<'a> State<'a> {
         self.runs[0].apply(event, facts.now)?;
         self.this_plan.store_first |= happening.is_some();
         self.this_plan.happenings.extend(happening);
-        if has_succeeded { self.record_success(facts) } else { Ok(()) }
+        if has_succeeded {
+            let is_new =
+                |app: &GovernedApp<'_>| app.has_left_a_good_target() || (app.is_watched() && app.record.good.is_none());
+            self.settle_release(facts, self.apps.iter().any(is_new))?;
+            self.record_success(facts)?;
+        }
+        Ok(())
     }
 
     fn record_answer(&mut self, facts: &Facts<'a>, answer: Acknowledgement) -> Result<(), Illegal> {
@@ -159,6 +184,7 @@ impl<'a> State<'a> {
         self.requests
             .retain(|earlier| earlier.verb != answer.verb && (answer.verb != "resume" || earlier.verb != "pause"));
         self.requests.push(answer.clone());
+        self.looking_since.take_if(|_| answer.verb == "expedite");
         if answer.accepted && self.run().has_started() {
             self.runs[0].apply(RunEvent::Acted(Acknowledgement { id: None, ..answer.clone() }), facts.now)?;
         }
@@ -194,7 +220,7 @@ impl<'a> State<'a> {
     }
 
     /// The number of the latest run that succeeded and was not rolled back, and when it ended.
-    pub fn last_standing(&self) -> Option<(u32, Option<crate::model::Time>)> {
+    pub fn last_standing(&self) -> Option<(u32, Option<Time>)> {
         let earlier = || self.history.iter().find(|run| run.stands()).map(|run| (run.number, run.ended_at));
         self.run().stands().then(|| (self.run().number(), self.run().ended_at())).or_else(earlier)
     }
@@ -209,6 +235,14 @@ impl<'a> State<'a> {
 
     pub fn requests(&self) -> &[Acknowledgement] {
         &self.requests
+    }
+
+    pub fn looking_since(&self) -> Option<Time> {
+        self.looking_since
+    }
+
+    pub fn skips(&self) -> &[Skip] {
+        &self.skips
     }
 
     pub fn undos(&self) -> &[UndoStatus] {

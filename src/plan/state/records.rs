@@ -1,11 +1,12 @@
 //! Changes to the roster between the beginnings of two runs: new apps, namesakes, and a roster that is lost.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::State;
 use crate::api::status::StageState;
 use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
-use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, has_finalizer};
+use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::has_steps;
 use crate::plan::facts::evidence::first_sight;
@@ -94,13 +95,23 @@ impl<'a> State<'a> {
         Ok(())
     }
 
+    pub(super) fn adopt_spec(&mut self, facts: &Facts<'a>) {
+        let (spec, policy) = (facts.snapshot.rollout.spec.clone(), facts.snapshot.policy.cloned());
+        self.spec_hash.clone_from(&facts.strategy.hash);
+        (self.release.last_valid, self.this_plan.roster_changed) = (Some(Arc::new(Written { spec, policy })), true);
+    }
+
     /// Format 1 knew neither where the apps point nor which stages had passed. Both are taken from today's fleet.
-    pub(super) fn adopt_roster(&mut self, facts: &Facts<'a>) {
+    pub(super) fn adopt_roster(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
+        if self.release.owner.is_none() && self.run().stands() {
+            self.settle_release(facts, self.apps.iter().any(|app| app.state.is_done()))?;
+        }
         for app in self.apps.iter_mut().filter(|app| app.record.placements.is_none()) {
             app.record.to_mut().placements = Some(Placements::all(app.placement));
         }
         let tried = facts.legs.iter().filter(|leg| leg.apps().any(|index| self.apps[index].record.proved));
         self.release.good_stages.get_or_insert_with(|| tried.map(|leg| leg.stage.name.clone()).collect());
         (self.release.owner, self.this_plan.roster_changed) = (Some(facts.uid.to_string()), true);
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use typed_index_collections::{TiSlice, TiVec};
 use crate::api::status::{self, Acknowledgement, CheckStatus, Outcome, Rollback, StageState, StageStatus};
 use crate::model::Time;
 use crate::model::state::Illegal;
-use crate::plan::facts::position::LegIndex;
+use crate::plan::{GovernedApp, LegIndex};
 
 const ACTIONS_KEPT: usize = 12;
 
@@ -43,6 +43,8 @@ pub enum RunEvent {
     Held,
     /// Says what befell a run that had ended without a word.
     Explained(String),
+    /// It has left the fleet on the release of that earlier run, or on its own.
+    SameAs(Option<u32>),
     RollbackBegan(Rollback),
     RollbackCounted(Rollback),
     HealthSeen(Option<i64>),
@@ -57,6 +59,7 @@ pub enum StageEvent {
     /// It has lost all its clusters, and opens again when it has some.
     Reopened,
     Approved,
+    Promoted,
     /// Some cluster needs something again.
     Resumed,
     AppDone,
@@ -112,6 +115,7 @@ impl Run {
                 self.life = Life::Ended(Ending { outcome, at: Some(now), why, held: false, rollback });
             }
             (RunEvent::Held, Life::Ended(ending)) => ending.held = true,
+            (RunEvent::SameAs(run), Life::Ended(_)) => self.identity.same_as = run,
             (RunEvent::Explained(why), Life::Ended(ending)) if ending.why.is_empty() => ending.why = why,
             (RunEvent::Explained(_), Life::Ended(_)) => {}
             (RunEvent::RollbackBegan(rollback), Life::Ended(ending))
@@ -158,6 +162,10 @@ impl Run {
         self.outcome() == Some(Outcome::Failed) || self.rollback().is_some()
     }
 
+    pub fn is_rolling_back(&self) -> bool {
+        self.rollback().is_some_and(|rollback| rollback.ended_at.is_none())
+    }
+
     pub fn is_held(&self) -> bool {
         self.ending().is_some_and(|ending| ending.held)
     }
@@ -174,22 +182,35 @@ impl Run {
         if let Life::UnderWay { health_seen } = self.life { health_seen } else { None }
     }
 
+    pub fn started_at(&self) -> Option<Time> {
+        self.has_started().then_some(self.identity.started_at)
+    }
+
     /// 0 before the first run.
     pub fn number(&self) -> u32 {
         self.identity.number
-    }
-
-    pub fn started_at(&self) -> Option<Time> {
-        self.has_started().then_some(self.identity.started_at)
     }
 
     pub fn is_expedited(&self) -> bool {
         self.identity.expedited
     }
 
-    /// The run of the `after` rollout that it follows.
-    pub fn follows(&self) -> Option<u32> {
-        self.identity.follows
+    pub fn is_hotfix(&self) -> bool {
+        self.identity.hotfix
+    }
+
+    pub fn first_stage(&self) -> Option<&String> {
+        self.identity.first_stage.as_ref()
+    }
+
+    /// The run that it follows, if that is one of the rollout with this UID.
+    pub fn follows(&self, uid: &str) -> Option<u32> {
+        self.identity.follows.filter(|_| self.identity.follows_uid.as_ref().is_none_or(|own| own == uid))
+    }
+
+    /// An expedited run began after the last stage that selects the app.
+    pub fn leaves_out(&self, app: &GovernedApp<'_>) -> bool {
+        app.last_leg.is_some_and(|leg| self.stages[leg].state == StageState::Skipped)
     }
 
     pub fn stages(&self) -> &TiSlice<LegIndex, StageStatus> {
@@ -205,6 +226,7 @@ fn apply_to_stage(stage: &mut StageStatus, event: StageEvent, now: Time) -> Resu
         }
         (StageEvent::Reopened, _) => (stage.state, stage.quota) = (Pending, 0),
         (StageEvent::Approved, _) => stage.approved_at = stage.approved_at.or(Some(now)),
+        (StageEvent::Promoted, Progressing | Baking) => stage.promoted_at = stage.promoted_at.or(Some(now)),
         (StageEvent::Resumed, Baking | StageState::Failed) => stage.state = Progressing,
         (StageEvent::AppDone, _) => stage.done_at = Some(now),
         (StageEvent::BakeBegan { done_at }, Progressing | Baking) => {

@@ -9,13 +9,16 @@ mod dry_runs;
 mod edits;
 mod gates;
 mod health;
+mod hotfixes;
 mod latecomers;
 mod leftovers;
 mod new_apps;
 mod overlaps;
+mod overrides;
 mod placement;
 mod recovery;
 mod releases;
+mod repair;
 mod reporting;
 mod requests;
 mod reverts;
@@ -24,6 +27,7 @@ mod settling;
 mod several;
 mod steps;
 mod troubled_rollbacks;
+mod truthful_rollbacks;
 mod undo;
 mod unknown;
 
@@ -49,6 +53,10 @@ fn stepped(kind: WorkloadKind, clusters: &str, settings: &str, stage: &str) -> S
 impl Scenario {
     fn stages(&self) -> Vec<StageState> {
         self.status().stages.iter().map(|stage| stage.state).collect()
+    }
+
+    fn answer(&self) -> &crate::api::status::Acknowledgement {
+        self.status().requests.last().unwrap()
     }
 
     /// The clusters that status lists for this concern.
@@ -78,7 +86,7 @@ impl Scenario {
 
     #[track_caller]
     fn assert_refused(&self, words: &str) {
-        let answer = self.status().requests.last().unwrap();
+        let answer = self.answer();
         assert!(!answer.accepted && answer.message.contains(words), "{answer:?}");
     }
 }

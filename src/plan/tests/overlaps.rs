@@ -58,7 +58,7 @@ fn a_rebuilt_roster_takes_no_release_of_an_unfinished_run_for_a_good_one() {
 fn a_failure_that_the_run_tolerated_says_how_to_sync_it_again() {
     let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all, maxFailures: 1}]");
     s.commit(Change::flawed("v2", Flaw::Degraded).only_in("b")).settle();
-    s.assert_says(Phase::Healthy, "echelon retry web syncs it again");
+    s.assert_says(Phase::Healthy, "echelon retry web --run 2 syncs it again");
 }
 
 #[test]

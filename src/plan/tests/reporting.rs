@@ -36,7 +36,7 @@ fn a_rollback_counts_its_apps_and_takes_them_out_of_the_progress() {
     s.release("v2").settle().request(Verb::Rollback, "").until_runs("prod-2", "v1").run("2s");
     s.assert_says(Phase::RollingBack, "1 of 4 apps returned");
     assert_eq!(s.status().progress.as_deref(), Some("3/4"));
-    assert_eq!(s.status().requests[0].message, "returning 4 apps to run 1");
+    assert_eq!(s.status().requests[0].message, "returning 4 apps from v2 to v1, as in run 1");
     s.settle().assert_says(Phase::RolledBack, "rolled back 4 apps; ");
     let rollback = s.status().run.as_ref().unwrap().rollback.as_ref().unwrap();
     assert_eq!((rollback.to, rollback.total, rollback.started_at), (Some(1), 4, s.status().requests[0].at));

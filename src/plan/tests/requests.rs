@@ -16,15 +16,6 @@ fn an_approval_needs_a_manual_stage_and_a_run_that_has_not_failed() {
 }
 
 #[test]
-fn expedite_lifts_a_hold_only_together_with_retry() {
-    let mut s = standard("stages: [{name: canary, env: canary, bake: 9h}]");
-    s.release("v2").run("1m").request(Verb::Abort, "").run("1m");
-    s.request(Verb::Expedite, "").settle().assert_refused("until echelon retry");
-    s.request(Verb::Pause, "").request(Verb::Retry, "").run("1s").request(Verb::Expedite, "").run("1s");
-    s.resume().settle().assert_says(Phase::Healthy, "run 3");
-}
-
-#[test]
 fn approving_a_step_in_one_cluster_leaves_the_others_waiting() {
     let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "", "maxUnavailable: 2, workloads: {resume: Manual}");
     s.release("v2").run("1m").request(Verb::Approve, "s/step/2/b").run("1s");
@@ -98,4 +89,43 @@ fn a_drained_cluster_uses_up_no_attempts_before_its_stage_is_approved() {
     let mut s =
         Scenario::new(Fleet::of("a:drained=true"), &format!("{{{requeue}, stages: [{{name: s, approval: Manual}}]}}"));
     assert_eq!(s.release("v2").settle().waiting_on(), Some(WaitReason::Approval));
+}
+
+#[test]
+fn of_two_requests_that_wait_together_the_safer_wins() {
+    for (brake, other) in
+        [Verb::Abort, Verb::Rollback].into_iter().flat_map(|it| [(it, Verb::Retry), (it, Verb::Expedite)])
+    {
+        let mut s = standard("stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]");
+        s.release("v2").run("1m").request(Verb::Abort, "").run("1m").release("v3").run("1m");
+        s.act(Action::Crash(span("1m"))).request(other, "").request(brake, "").settle();
+        let answer = |verb: Verb| s.status().answer_to(verb.name()).unwrap();
+        assert!(answer(brake).accepted && answer(other).message.contains("the safer one wins"), "{brake:?} {other:?}");
+        assert_eq!((s.run_number(), s.runs("prod-1").as_str()), (2, "v1"));
+    }
+}
+
+#[test]
+fn the_brakes_work_while_the_spec_is_invalid_or_its_policy_is_gone() {
+    let stages = "stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]";
+    let breaks: [Move; 2] =
+        [|s| s.act(Action::SetPolicy(None)), |s| s.edit_spec("{policyRef: {name: p}, minHealthy: soon}")];
+    for damage in breaks {
+        let mut s = Scenario::unstarted(Fleet::standard(), "policyRef: {name: p}", Default::default());
+        s.act(Action::SetPolicy(Some(Box::new(spec(stages).settings)))).settle().release("v2").run("1m");
+        damage(&mut s).run("2h").request(Verb::Pause, "").run("1s");
+        assert!(s.answer().accepted && s.waiting_on() == Some(WaitReason::Configuration));
+        s.request(Verb::Abort, "").run("1s").request(Verb::Rollback, "").settle();
+        assert_eq!(s.versions(), "v1 v1 v1 v1");
+        assert_eq!(s.status().run.as_ref().unwrap().rollback.as_ref().unwrap().returned, 1);
+    }
+}
+
+#[test]
+fn a_pause_outlasts_the_replacement_of_the_whole_object() {
+    let mut s = standard("");
+    s.request(Verb::Pause, "").run("1s").release("v2").run("1m");
+    s.act(Action::ReplaceRollout(0)).settle().assert_says(Phase::Paused, "echelon resume web --run 1");
+    assert_eq!((s.syncs().as_str(), s.events().last()), ("", Some(&TransitionKind::RequestAccepted)));
+    assert_eq!(s.resume().settle().applied(), ALL_V2);
 }

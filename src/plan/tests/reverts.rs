@@ -49,7 +49,7 @@ fn synced_from_before_a_rollback_does_not_spare_an_app_the_retry() {
     s.settle().request(Verb::Rollback, "").until_runs("prod-1", "v1").request(Verb::Retry, "");
     s.until_waiting(WaitReason::Approval).run("1m").commit(Change::to("v3").touching("prod-1-web")).run("1m");
     s.request(Verb::Approve, "prod").settle();
-    assert_eq!(s.applied(), "canary=v2 prod-1=v2 prod-1=v1 prod-1=v2");
+    assert_eq!(s.applied(), "canary=v2 prod-1=v2 prod-1=v1 canary=v1 canary=v2 prod-1=v2");
 }
 
 #[test]

@@ -298,9 +298,8 @@ impl Trial {
 fn approval(status: &crate::api::status::RolloutStatus) -> Option<String> {
     let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
     let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
-    // For a cluster that catches up, it may be a stage that has passed, and only the message says which.
-    let named = status.message.split_once(" --stage ").map(|(_, word)| word);
-    let open = status.stages.iter().find(|stage| named == Some(&crate::plan::shell_word(&stage.name)));
+    let named = status.waiting_on.as_ref().and_then(|wait| wait.stage.as_ref());
+    let open = status.stages.iter().find(|stage| named == Some(&stage.name));
     let step = waiting.filter(|_| open.is_none()).map(|workload| workload.step);
     let approval = crate::api::request::Approval { stage: open.or(busy)?.name.clone(), step, cluster: None };
     Some(format!("{}/{approval}", status.run.as_ref()?.number))

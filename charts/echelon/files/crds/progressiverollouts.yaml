@@ -145,6 +145,25 @@ spec:
                 - Report
                 - Repair
                 type: string
+              expedite:
+                description: "What `echelon expedite` may do beyond skipping bakes and windows. Default: nothing more."
+                properties:
+                  anyRevision:
+                    description: "`--revision` may name a revision that no run has pinned, such as a fix that was cut from the good release. Default: false."
+                    type: boolean
+                  firstStage:
+                    description: "`--from` may begin the run at this stage or an earlier one. Default: only at the first."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one line, with no space at either end
+                      rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are anyRevision, firstStage
+                  rule: size(dyn(self)) == (has(self.anyRevision)?1:0)+(has(self.firstStage)?1:0)
               historyLimit:
                 description: "How many finished runs to remember, from 1 to 50. Default: 10."
                 format: int32
@@ -208,6 +227,18 @@ spec:
                   rule: size(dyn(self)) == (has(self.name)?1:0)
               progressDeadline:
                 description: "A cluster that is not done this long after it was admitted has failed. Waiting for a person, a window or peers does not count. Default: 10m."
+                maxLength: 32
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'^(0|( *\d+(\.\d+)?
+                    *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                - message: must be longer than zero, such as 30s
+                  rule: self.matches('[1-9]')
+              reapplyEvery:
+                description: "How often an app that is behind the branch is synced to what it runs again, without hooks. Such an app reads OutOfSync whatever it runs, so drift hides there. Default: never."
                 maxLength: 32
                 minLength: 1
                 type: string
@@ -332,6 +363,28 @@ spec:
                   rule: >-
                     size(dyn(self)) ==
                     (has(self.attempts)?1:0)+(has(self.interval)?1:0)+(has(self.onExhausted)?1:0)+(has(self.selector)?1:0)
+              rollback:
+                description: How a rollback goes.
+                properties:
+                  maxUnavailable:
+                    description: "How many of a stage's clusters may return at once, as a count or a percentage. Stages still go latest first. Default: each stage's own budgets."
+                    maximum: 2147483647
+                    minimum: 0
+                    pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: a percentage must be a whole number up to 100%
+                      rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
+                    - message: must be a count from 1, or a percentage from 1% to 100%
+                      rule: self != 0 && self != '0' && self != '0%'
+                  prune:
+                    description: "Delete the resources that the good release lacks. Default: `sync.prune`."
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are maxUnavailable, prune
+                  rule: size(dyn(self)) == (has(self.maxUnavailable)?1:0)+(has(self.prune)?1:0)
               sourceRef:
                 description: >-
                   The ApplicationSet whose Applications this rollout governs, in the rollout's
@@ -1288,11 +1341,12 @@ spec:
             x-kubernetes-validations:
             - message: >-
                 has an unknown or empty key; the keys here are after, afterRollback,
-                applicationSelector, drift, historyLimit, maxDegraded, minHealthy, onFailure, onNewRelease,
-                paused, policyRef, progressDeadline, requeue, sourceRef, stages, sync, windows
+                applicationSelector, drift, expedite, historyLimit, maxDegraded, minHealthy, onFailure,
+                onNewRelease, paused, policyRef, progressDeadline, reapplyEvery, requeue, rollback,
+                sourceRef, stages, sync, windows
               rule: >-
                 size(dyn(self)) ==
-                (has(self.after)?1:0)+(has(self.afterRollback)?1:0)+(has(self.applicationSelector)?1:0)+(has(self.drift)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.paused)?1:0)+(has(self.policyRef)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.requeue)?1:0)+(has(self.sourceRef)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
+                (has(self.after)?1:0)+(has(self.afterRollback)?1:0)+(has(self.applicationSelector)?1:0)+(has(self.drift)?1:0)+(has(self.expedite)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.paused)?1:0)+(has(self.policyRef)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.reapplyEvery)?1:0)+(has(self.requeue)?1:0)+(has(self.rollback)?1:0)+(has(self.sourceRef)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
             - message: give sourceRef, applicationSelector or both, to say which apps to govern
               rule: has(self.sourceRef) || has(self.applicationSelector)
             - message: add at least one stage, or a policyRef
@@ -1322,11 +1376,13 @@ spec:
                       - Failed
                       - RollbackFailed
                       - NoGoodTarget
+                      - LeftBehind
                       - Undone
                       - Configuration
                       - Unreadable
                       - Claimed
                       - NoCluster
+                      - Removed
                       - Unknown
                       - Member
                       - Drained
@@ -1419,7 +1475,9 @@ spec:
                             description: The annotation's value, cut short if it is long.
                             type: string
                           verb:
-                            description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                            description: >-
+                              approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause
+                              or resume.
                             type: string
                         required:
                         - accepted
@@ -1435,11 +1493,17 @@ spec:
                     expedited:
                       description: True if it skips bakes and echelon's windows.
                       type: boolean
+                    firstStage:
+                      description: The stage at which it began, if it left earlier ones out.
+                      type: string
                     follows:
                       description: The run of the `after` rollout that it follows.
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    followsUid:
+                      description: The UID of that rollout, since one that is made again numbers its runs from 1.
+                      type: string
                     healthSeen:
                       description: >-
                         The latest change of a done app's health that it has accounted for, in seconds
@@ -1448,6 +1512,9 @@ spec:
                       type: integer
                     held:
                       description: "True if no commit starts the next run: only `echelon retry` does."
+                      type: boolean
+                    hotfix:
+                      description: True if it carries revisions that a person named, and not the newest.
                       type: boolean
                     message:
                       description: Why it ended so.
@@ -1473,6 +1540,9 @@ spec:
                         properties:
                           chart:
                             description: The Helm chart, if the source is one.
+                            type: string
+                          from:
+                            description: The revision of the last good release before the run, if that is another.
                             type: string
                           repository:
                             description: The repository's URL, without credentials.
@@ -1503,6 +1573,12 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        maxUnavailable:
+                          description: How many of a stage's clusters return at once, if the request said so.
+                          type: string
+                        prune:
+                          description: Whether it prunes, if the request said so.
+                          type: boolean
                         requested:
                           description: True if a person asked for it, so that it goes on while the rollout is paused.
                           type: boolean
@@ -1533,9 +1609,69 @@ spec:
                       items:
                         type: string
                       type: array
+                    sameAs:
+                      description: "If it succeeded without changing any app: the earlier run that brought what they run."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     startedAt:
                       description: When it started.
                       format: date-time
+                      type: string
+                    timeline:
+                      description: What befell its stages and clusters, oldest first.
+                      items:
+                        description: One entry of a run's timeline.
+                        properties:
+                          at:
+                            description: When it happened.
+                            format: date-time
+                            type: string
+                          kind:
+                            description: What happened.
+                            enum:
+                            - RunStarted
+                            - RunSucceeded
+                            - RunFailed
+                            - RunSuperseded
+                            - StagePassed
+                            - StageEmpty
+                            - StageSkipped
+                            - ClusterFailed
+                            - ClusterJoined
+                            - AppRemoved
+                            - RollbackStarted
+                            - RolledBack
+                            - RollbackFailed
+                            - RequestAccepted
+                            - RequestRefused
+                            - RosterRebuilt
+                            - Stalled
+                            - MarksLeft
+                            type: string
+                          message:
+                            description: The same in a sentence.
+                            type: string
+                        required:
+                        - at
+                        - kind
+                        - message
+                        type: object
+                      type: array
+                    timelineOmits:
+                      description: How many entries the timeline has given up to stay small.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    trigger:
+                      description: Why it started.
+                      enum:
+                      - FirstSight
+                      - Commit
+                      - Chart
+                      - TemplateEdit
+                      - Request
+                      - Repeat
                       type: string
                   required:
                   - number
@@ -1565,7 +1701,10 @@ spec:
                       - RunSuperseded
                       - StagePassed
                       - StageEmpty
+                      - StageSkipped
                       - ClusterFailed
+                      - ClusterJoined
+                      - AppRemoved
                       - RollbackStarted
                       - RolledBack
                       - RollbackFailed
@@ -1609,7 +1748,9 @@ spec:
                           description: The annotation's value, cut short if it is long.
                           type: string
                         verb:
-                          description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                          description: >-
+                            approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause
+                            or resume.
                           type: string
                       required:
                       - accepted
@@ -1633,6 +1774,12 @@ spec:
                   - run
                   type: object
                 type: array
+              lookingSince:
+                description: >-
+                  Since when a request to expedite has waited for Argo CD to tell the newest
+                  release.
+                format: date-time
+                type: string
               message:
                 description: What is happening, and what to do about it.
                 type: string
@@ -1642,6 +1789,39 @@ spec:
                   expedited:
                     description: True if it will skip bakes and echelon's windows.
                     type: boolean
+                  firstStage:
+                    description: The stage at which it will begin, if not the first.
+                    type: string
+                  pins:
+                    description: The revisions that a person named. It has the good release's for the rest.
+                    items:
+                      description: >-
+                        The revision that a run fixes for one repository, chart, targetRevision and
+                        tagPrefix.
+                      properties:
+                        chart:
+                          description: The Helm chart, if the source is one.
+                          type: string
+                        from:
+                          description: The revision of the last good release before the run, if that is another.
+                          type: string
+                        repository:
+                          description: The repository's URL, without credentials.
+                          type: string
+                        revision:
+                          description: The commit, version or digest.
+                          type: string
+                        tagPrefix:
+                          description: The source's `tagPrefix`, if it has one.
+                          type: string
+                        targetRevision:
+                          description: The branch, tag or version range that the apps follow.
+                          type: string
+                      required:
+                      - repository
+                      - revision
+                      type: object
+                    type: array
                   requested:
                     description: True if a person asked for it, so that an unfixed failure does not hold it.
                     type: boolean
@@ -1677,6 +1857,27 @@ spec:
                   Clusters that are done or unchanged, out of all that the stages select, such as
                   "3/8".
                 type: string
+              releases:
+                description: "What the fleet runs: the releases on the most clusters, and on how many."
+                items:
+                  description: One release that some of the fleet runs.
+                  properties:
+                    clusters:
+                      description: The clusters that have an app on it.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    revisions:
+                      description: >-
+                        One for each source. None if it is not known what the apps run, as during a
+                        sync.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - clusters
+                  type: object
+                type: array
               requests:
                 description: The last request of each verb, and its answer.
                 items:
@@ -1705,7 +1906,9 @@ spec:
                       description: The annotation's value, cut short if it is long.
                       type: string
                     verb:
-                      description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                      description: >-
+                        approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause
+                        or resume.
                       type: string
                   required:
                   - accepted
@@ -1745,7 +1948,9 @@ spec:
                           description: The annotation's value, cut short if it is long.
                           type: string
                         verb:
-                          description: approve, retry, abort, rollback, undo, expedite, pause or resume.
+                          description: >-
+                            approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause
+                            or resume.
                           type: string
                       required:
                       - accepted
@@ -1761,11 +1966,17 @@ spec:
                   expedited:
                     description: True if it skips bakes and echelon's windows.
                     type: boolean
+                  firstStage:
+                    description: The stage at which it began, if it left earlier ones out.
+                    type: string
                   follows:
                     description: The run of the `after` rollout that it follows.
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  followsUid:
+                    description: The UID of that rollout, since one that is made again numbers its runs from 1.
+                    type: string
                   healthSeen:
                     description: >-
                       The latest change of a done app's health that it has accounted for, in seconds
@@ -1774,6 +1985,9 @@ spec:
                     type: integer
                   held:
                     description: "True if no commit starts the next run: only `echelon retry` does."
+                    type: boolean
+                  hotfix:
+                    description: True if it carries revisions that a person named, and not the newest.
                     type: boolean
                   message:
                     description: Why it ended so.
@@ -1799,6 +2013,9 @@ spec:
                       properties:
                         chart:
                           description: The Helm chart, if the source is one.
+                          type: string
+                        from:
+                          description: The revision of the last good release before the run, if that is another.
                           type: string
                         repository:
                           description: The repository's URL, without credentials.
@@ -1829,6 +2046,12 @@ spec:
                         format: uint32
                         minimum: 0.0
                         type: integer
+                      maxUnavailable:
+                        description: How many of a stage's clusters return at once, if the request said so.
+                        type: string
+                      prune:
+                        description: Whether it prunes, if the request said so.
+                        type: boolean
                       requested:
                         description: True if a person asked for it, so that it goes on while the rollout is paused.
                         type: boolean
@@ -1859,14 +2082,97 @@ spec:
                     items:
                       type: string
                     type: array
+                  sameAs:
+                    description: "If it succeeded without changing any app: the earlier run that brought what they run."
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   startedAt:
                     description: When it started.
                     format: date-time
+                    type: string
+                  timeline:
+                    description: What befell its stages and clusters, oldest first.
+                    items:
+                      description: One entry of a run's timeline.
+                      properties:
+                        at:
+                          description: When it happened.
+                          format: date-time
+                          type: string
+                        kind:
+                          description: What happened.
+                          enum:
+                          - RunStarted
+                          - RunSucceeded
+                          - RunFailed
+                          - RunSuperseded
+                          - StagePassed
+                          - StageEmpty
+                          - StageSkipped
+                          - ClusterFailed
+                          - ClusterJoined
+                          - AppRemoved
+                          - RollbackStarted
+                          - RolledBack
+                          - RollbackFailed
+                          - RequestAccepted
+                          - RequestRefused
+                          - RosterRebuilt
+                          - Stalled
+                          - MarksLeft
+                          type: string
+                        message:
+                          description: The same in a sentence.
+                          type: string
+                      required:
+                      - at
+                      - kind
+                      - message
+                      type: object
+                    type: array
+                  timelineOmits:
+                    description: How many entries the timeline has given up to stay small.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  trigger:
+                    description: Why it started.
+                    enum:
+                    - FirstSight
+                    - Commit
+                    - Chart
+                    - TemplateEdit
+                    - Request
+                    - Repeat
                     type: string
                 required:
                 - number
                 - startedAt
                 type: object
+              skips:
+                description: The clusters that `echelon skip` has taken out of this rollout.
+                items:
+                  description: A cluster that a person has taken out of the rollout.
+                  properties:
+                    by:
+                      description: Who asked.
+                      type: string
+                    cluster:
+                      description: The cluster's name.
+                      type: string
+                    reason:
+                      description: Why they asked.
+                      type: string
+                    since:
+                      description: When it was taken out.
+                      format: date-time
+                      type: string
+                  required:
+                  - cluster
+                  - since
+                  type: object
+                type: array
               specHash:
                 description: Hash of the spec that the run was planned on, `paused` left out.
                 type: string
@@ -1963,6 +2269,10 @@ spec:
                     name:
                       description: The stage's name.
                       type: string
+                    promotedAt:
+                      description: When a person ended its bake.
+                      format: date-time
+                      type: string
                     quota:
                       description: Clusters that it is to carry the release to. Fixed when it opens.
                       format: uint32
@@ -1984,6 +2294,7 @@ spec:
                       - Passed
                       - Unchanged
                       - Empty
+                      - Skipped
                       - Failed
                       type: string
                     unchanged:
@@ -2084,6 +2395,9 @@ spec:
                   since:
                     description: When the wait began.
                     format: date-time
+                    type: string
+                  stage:
+                    description: The stage that needs an approval, if that is what is waited for.
                     type: string
                   until:
                     description: When it ends by itself, or turns into a failure.

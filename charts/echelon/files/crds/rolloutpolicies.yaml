@@ -33,6 +33,25 @@ spec:
                 - Report
                 - Repair
                 type: string
+              expedite:
+                description: "What `echelon expedite` may do beyond skipping bakes and windows. Default: nothing more."
+                properties:
+                  anyRevision:
+                    description: "`--revision` may name a revision that no run has pinned, such as a fix that was cut from the good release. Default: false."
+                    type: boolean
+                  firstStage:
+                    description: "`--from` may begin the run at this stage or an earlier one. Default: only at the first."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one line, with no space at either end
+                      rule: self.matches(r'^[^ \p{Cc}](\P{Cc}*[^ \p{Cc}])?$')
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are anyRevision, firstStage
+                  rule: size(dyn(self)) == (has(self.anyRevision)?1:0)+(has(self.firstStage)?1:0)
               historyLimit:
                 description: "How many finished runs to remember, from 1 to 50. Default: 10."
                 format: int32
@@ -75,6 +94,18 @@ spec:
                 type: string
               progressDeadline:
                 description: "A cluster that is not done this long after it was admitted has failed. Waiting for a person, a window or peers does not count. Default: 10m."
+                maxLength: 32
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration up to 366d, such as 90s, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'^(0|( *\d+(\.\d+)?
+                    *(ns|us|µs|ms|msec|millis|s|sec|secs|second|seconds|m|min|mins|minute|minutes|h|hr|hrs|hour|hours|d|day|days|w|week|weeks))+)$')
+                - message: must be longer than zero, such as 30s
+                  rule: self.matches('[1-9]')
+              reapplyEvery:
+                description: "How often an app that is behind the branch is synced to what it runs again, without hooks. Such an app reads OutOfSync whatever it runs, so drift hides there. Default: never."
                 maxLength: 32
                 minLength: 1
                 type: string
@@ -199,6 +230,28 @@ spec:
                   rule: >-
                     size(dyn(self)) ==
                     (has(self.attempts)?1:0)+(has(self.interval)?1:0)+(has(self.onExhausted)?1:0)+(has(self.selector)?1:0)
+              rollback:
+                description: How a rollback goes.
+                properties:
+                  maxUnavailable:
+                    description: "How many of a stage's clusters may return at once, as a count or a percentage. Stages still go latest first. Default: each stage's own budgets."
+                    maximum: 2147483647
+                    minimum: 0
+                    pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: a percentage must be a whole number up to 100%
+                      rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
+                    - message: must be a count from 1, or a percentage from 1% to 100%
+                      rule: self != 0 && self != '0' && self != '0%'
+                  prune:
+                    description: "Delete the resources that the good release lacks. Default: `sync.prune`."
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: has an unknown or empty key; the keys here are maxUnavailable, prune
+                  rule: size(dyn(self)) == (has(self.maxUnavailable)?1:0)+(has(self.prune)?1:0)
               stages:
                 description: "The stages that a release passes, in order: from 1 to 50. A rollout without `policyRef` must have them."
                 items:
@@ -1121,12 +1174,12 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: >-
-                has an unknown or empty key; the keys here are afterRollback, drift,
-                historyLimit, maxDegraded, minHealthy, onFailure, onNewRelease, progressDeadline, requeue,
-                stages, sync, windows
+                has an unknown or empty key; the keys here are afterRollback, drift, expedite,
+                historyLimit, maxDegraded, minHealthy, onFailure, onNewRelease, progressDeadline,
+                reapplyEvery, requeue, rollback, stages, sync, windows
               rule: >-
                 size(dyn(self)) ==
-                (has(self.afterRollback)?1:0)+(has(self.drift)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.requeue)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
+                (has(self.afterRollback)?1:0)+(has(self.drift)?1:0)+(has(self.expedite)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.reapplyEvery)?1:0)+(has(self.requeue)?1:0)+(has(self.rollback)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
         required:
         - spec
         title: RolloutPolicy

@@ -9,7 +9,6 @@ use crate::model::{Workload, WorkloadState};
 use crate::plan::admission::gates;
 use crate::plan::decide::checks;
 use crate::plan::facts::app::has_steps;
-use crate::plan::text::shell_word;
 use crate::plan::{Context, Decision, GovernedApp, Leg};
 
 /// Only a release's own steps have gates: any other sync goes to something that has passed them.
@@ -56,7 +55,7 @@ fn has_passed_step<'a>(
     }
     if settings.resume == Resume::Manual && flight.approved_step < *step {
         out.wait_in_flight(cx, app, WaitReason::StepApproval, || {
-            let command = format!("echelon approve {} --cluster {}", cx.name(), shell_word(app.cluster_name()));
+            let command = cx.command_for("approve", app.cluster_name());
             format!("has {object} waiting at step {step} of {steps}: {command}")
         });
         return false;

@@ -120,6 +120,11 @@ impl<'a> GovernedApp<'a> {
         self.live.operation.as_ref().is_some_and(|operation| operation.purpose == Some(Purpose::Rollback))
     }
 
+    /// What its sync back has left in its cluster, since it did not prune.
+    pub fn left_behind(&self) -> Option<&'a str> {
+        self.live.operation.as_ref().filter(|_| self.shows_a_rollback())?.left_behind.as_deref()
+    }
+
     pub fn aftermath(&self) -> Aftermath {
         match self.live.operation.as_ref().filter(|operation| operation.phase == OperationPhase::Succeeded) {
             Some(Operation { id: Some(_), .. }) => Aftermath::OurSync,

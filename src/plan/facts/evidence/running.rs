@@ -53,6 +53,12 @@ impl<'a> GovernedApp<'a> {
         !self.record.proved || !is_at_good || self.state.in_cluster.marked || self.has_moved()
     }
 
+    /// The run has brought it something other than the good target that it had.
+    pub fn has_left_a_good_target(&self) -> bool {
+        let has_left = self.deployed() != self.record.good.as_ref() || self.has_moved();
+        self.state.is_done() && self.record.good.is_some() && has_left
+    }
+
     /// Argo CD has compared it with neither its deployed target nor the run's.
     pub fn reports_another_release(&self) -> bool {
         self.reported().is_some_and(|at| Some(at) != self.target.as_ref() && Some(at) != self.deployed())
@@ -68,6 +74,16 @@ impl<'a> GovernedApp<'a> {
             && self.live.comparison.status(false) == SyncStatus::OutOfSync;
         let is_as_deployed = self.state.known.was_synced && !self.live.is_busy() && self.deployed() == Some(reported);
         (rested || is_as_deployed) && !self.would_move()
+    }
+
+    /// It is OutOfSync at a release that it has not had, so it reads so whatever it runs.
+    pub fn is_behind(&self) -> bool {
+        self.status == SyncStatus::OutOfSync && self.reported() != self.deployed() && !self.would_move()
+    }
+
+    /// It has drifted, or is behind the branch and has lost its resources.
+    pub fn needs_repair(&self) -> bool {
+        self.has_drifted() || (self.live.seen.went_missing && self.is_behind())
     }
 
     /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.

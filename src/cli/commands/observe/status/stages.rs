@@ -69,6 +69,7 @@ fn look(stage: &StageStatus, wait: Option<WaitReason>, ended: bool) -> (&str, To
         (StageState::Passed, _) => ("✓", Tone::Good, "Passed"),
         (StageState::Unchanged, _) => ("=", Tone::Faint, "Unchanged"),
         (StageState::Empty, _) => ("=", Tone::Warn, "Empty"),
+        (StageState::Skipped, _) => ("-", Tone::Warn, "Skipped"),
         (StageState::Failed, _) => ("✗", Tone::Bad, "Failed"),
         (StageState::Pending, _) if ended => ("·", Tone::Faint, "Not reached"),
         _ if ended => ("~", Tone::Warn, "Stopped"),

@@ -1,0 +1,54 @@
+//! A person's word over the stages: taking a cluster out of the rollout, and ending a bake.
+
+use super::requests::Answer;
+use crate::api::request::{Signature, Verb};
+use crate::api::status::{Skip, StageState};
+use crate::plan::text::unknown;
+use crate::plan::{Context, Decision, Event, StageEvent};
+
+/// Each has an entry in the status, which must stay small.
+const MAX_SKIPS: usize = 100;
+
+pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
+    let clusters = cx.apps.iter().filter_map(|app| Some(app.cluster?.name.as_str()));
+    if clusters.clone().all(|name| name != cluster) {
+        return Err(unknown("cluster of this rollout", cluster, clusters));
+    }
+    let mut skips: Vec<_> = cx.state.skips().iter().filter(|skip| skip.cluster != cluster).cloned().collect();
+    if skips.len() >= MAX_SKIPS {
+        return Err(format!(
+            "{MAX_SKIPS} clusters are skipped already: unskip one, or label the secrets echelon.dev/skip=true"
+        ));
+    }
+    let Signature { by, reason, .. } = Signature::read(Verb::Skip.annotation(), cx.snapshot.annotations());
+    skips.push(Skip { cluster: cluster.to_owned(), by, reason, since: cx.now });
+    out.emit(Event::SkipsChanged(skips));
+    Ok(Some(format!("cluster {cluster} gets no sync from this rollout until it is unskipped")))
+}
+
+pub fn unskip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
+    let skips = cx.state.skips().iter();
+    if skips.clone().all(|skip| skip.cluster != cluster) {
+        return Err(unknown(
+            "cluster that echelon skip has taken out",
+            cluster,
+            skips.map(|skip| skip.cluster.as_str()),
+        ));
+    }
+    out.emit(Event::SkipsChanged(skips.filter(|skip| skip.cluster != cluster).cloned().collect()));
+    Ok(Some(format!("cluster {cluster} is back in the rollout, and catches up")))
+}
+
+pub fn promote(cx: &Context<'_>, out: &mut Decision<'_>, stage: &str) -> Answer {
+    let stages = cx.strategy.stages.iter().map(|stage| stage.name.as_str());
+    if stages.clone().all(|name| name != stage) {
+        return Err(unknown("stage", stage, stages));
+    }
+    let leg = cx.current_leg().filter(|leg| leg.stage.name == stage && cx.status_of(leg).state != StageState::Pending);
+    let leg = leg.ok_or_else(|| format!("stage {stage} is not under way, so it has no bake to end"))?;
+    if cx.bake_of(leg).is_zero() {
+        return Err(format!("stage {stage} has no bake in this run"));
+    }
+    out.emit(Event::stage(leg.index, StageEvent::Promoted));
+    Ok(Some(format!("the bake of stage {} ends now; its health and checks still count", cx.status_of(leg).title())))
+}

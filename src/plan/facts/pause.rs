@@ -1,0 +1,31 @@
+//! Whether a person has paused the rollout. The pause outlasts a write that replaces all its annotations.
+
+use crate::api::request::{RESUME, Signature, Verb, WITNESS};
+use crate::api::selector::Labels;
+use crate::model::Snapshot;
+
+pub fn stands(snapshot: &Snapshot<'_>) -> bool {
+    Verb::Pause.value_in(snapshot.annotations()).or_else(|| wiped(snapshot)).is_some()
+}
+
+/// The value of a pause whose annotation has gone along with its witness, though nobody has resumed the rollout.
+fn wiped<'a>(snapshot: &Snapshot<'a>) -> Option<&'a str> {
+    let (pause, resume) = (snapshot.status.answer_to("pause")?, Signature::read(RESUME, snapshot.annotations()));
+    let is_resumed = resume.id.is_some() && snapshot.status.answer_to("resume").is_none_or(|it| it.id != resume.id);
+    (!is_resumed && !has_witness(snapshot)).then_some(&pause.value)
+}
+
+fn has_witness(snapshot: &Snapshot<'_>) -> bool {
+    snapshot.annotations().contains_key(WITNESS)
+}
+
+/// What a paused rollout lacks.
+pub fn annotations(snapshot: &Snapshot<'_>) -> Labels {
+    let mut lacking = Labels::new();
+    if stands(snapshot) && !has_witness(snapshot) {
+        let pause = wiped(snapshot).filter(|_| Verb::Pause.value_in(snapshot.annotations()).is_none());
+        lacking.extend(pause.map(|value| (Verb::Pause.annotation().to_owned(), value.to_owned())));
+        lacking.insert(WITNESS.to_owned(), "true".to_owned());
+    }
+    lacking
+}
