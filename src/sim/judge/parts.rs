@@ -174,6 +174,11 @@ impl<'a> Case<'a> {
     pub(super) fn was_reshaped(&self, app: AppId) -> bool {
         let memory = self.of(app);
         let has_arrived = self.this.apps.get(&app).is_none_or(|app| app.arrived_at.is_some());
-        has_arrived || self.is_recent(memory.relabelled_at) || self.world.member_of(app).deleted
+        // Its Application is gone for good, and the watch has yet to show that.
+        let lingers = self.world.apps[app].deleted && self.world.templated(self.name(app)) != Some(app);
+        has_arrived
+            || (lingers && cached(self.world, app).is_some())
+            || self.is_recent(memory.relabelled_at)
+            || self.world.member_of(app).deleted
     }
 }
