@@ -136,7 +136,12 @@ impl Memory {
         };
         let before = self.runs[current].apps.len();
         for id in 0..world.apps.len() {
-            if let Some(seen) = (!self.runs[current].apps.contains_key(&id)).then(|| cached(world, id)).flatten() {
+            let seen = (!self.runs[current].apps.contains_key(&id)).then(|| cached(world, id)).flatten();
+            // The watch of cluster secrets may be behind that of apps.
+            let has_cluster = |seen: &&App| {
+                actor(world).is_some_and(|it| it.cache.surroundings.clusters.find(&seen.destination).is_some())
+            };
+            if let Some(seen) = seen.filter(has_cluster) {
                 self.apps[id].may_join |= arrived_at.is_some() && !self.has_had_cluster_of(world, id);
                 self.runs[current].enrol(world, id, seen, arrived_at);
             }
