@@ -144,7 +144,7 @@ impl<'a> Case<'a> {
             Order,
             "{name} joins on a version that has not passed"
         );
-        let was_empty = standing.zip(part).is_some_and(|(success, part)| success.empty.contains(&part.title));
+        let was_empty = standing.zip(part).is_some_and(|(success, part)| success.empty.contains(&part.stage.name));
         ensure!(is_back || !was_empty, Proof, "{name} joins a stage that has never had a cluster");
         Ok(())
     }

@@ -282,8 +282,9 @@ impl Memory {
             success.good.insert(id, good);
             success.carried.extend(in_run.release.clone().filter(|_| in_run.arrived_at.is_none()));
         }
-        let empty = self.status.stages.iter().filter(|stage| stage.state == StageState::Empty);
-        success.empty = empty.map(|stage| stage.title()).collect();
+        let stages = self.status.stages.chunk_by(|a, b| a.name == b.name);
+        let empty = stages.filter(|parts| parts.iter().all(|part| part.state == StageState::Empty));
+        success.empty = empty.map(|parts| parts[0].name.clone()).collect();
         self.lost_at = self.lost_at.filter(|_| success.good.values().any(|good| good.len() > 1));
         self.standing = Some(self.successes.len());
         self.successes.push(success);
