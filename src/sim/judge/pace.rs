@@ -66,7 +66,9 @@ impl<'a> Case<'a> {
             let history = &self.of(*app).history;
             history.was(self.now - ADMITTED, self.now, |it| it.version.is_some() && (!it.well || it.looks_unwell()))
         };
-        let is_in_flight = |app: &AppId| self.syncs(*app).next_back().is_some_and(|sync| !sync.is_cure);
+        // A release that has left another app of the cluster down is what a rollback cures.
+        let is_its_own_doing = |sync: &Sync| !sync.is_cure && (*ground != Ground::Rollback || sync.ground == *ground);
+        let is_in_flight = |app: &AppId| self.syncs(*app).next_back().is_some_and(is_its_own_doing);
         // A cluster is admitted whole, and its apps may then take turns.
         let is_same_flight = |sync: &Sync| !sync.settled || (sync.ground == *ground && *ground != Ground::Repair);
         let apps = &self.world.member_of(app).apps;
