@@ -29,6 +29,11 @@ impl Case<'_> {
             || self.was_meddled_with(app)
     }
 
+    /// The status names it as failed, or names only some, and something was wrong with it.
+    pub(super) fn may_have_failed(&self, app: AppId) -> bool {
+        self.this.blames(app) || (self.this.blames_more && self.is_at_fault(app))
+    }
+
     pub(super) fn run_has_cause(&self) -> Ruling {
         let was_stopped = [Verb::Abort, Verb::Rollback, Verb::Undo].into_iter().any(|verb| self.was_asked(verb));
         let gives_up =

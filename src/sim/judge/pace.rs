@@ -72,7 +72,7 @@ impl<'a> Case<'a> {
         // A cluster is admitted whole, and its apps may then take turns.
         let is_same_flight = |sync: &Sync| !sync.settled || (sync.ground == *ground && *ground != Ground::Repair);
         let apps = &self.world.member_of(app).apps;
-        let has_failed = self.run.rollback.is_some() && apps.iter().any(|app| self.this.blames(*app));
+        let has_failed = self.run.rollback.is_some() && apps.iter().any(|app| self.may_have_failed(*app));
         has_failed
             || is_down(&app)
             || apps.iter().any(|app| !is_in_flight(app) && is_down(app))

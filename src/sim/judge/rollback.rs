@@ -107,7 +107,7 @@ impl Case<'_> {
             return None;
         }
         let cluster = &self.world.member_of(app).apps;
-        let may_have_failed = |app: &AppId| self.this.blames(*app) || (self.this.blames_more && self.is_at_fault(*app));
+        let may_have_failed = |app: &AppId| self.may_have_failed(*app);
         let was_taken = self.syncs(app).any(|sync| sync.ground.part().is_some());
         match self.strategy.on_failure {
             _ if self.run.outcome != Some(Outcome::Failed) => Some(false),
