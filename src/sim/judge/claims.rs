@@ -7,7 +7,7 @@ use super::memory::id_of;
 use super::runs::PartMemory;
 use super::watch::cached;
 use super::{Case, Judge, Ruling};
-use crate::api::status::{Concern, Outcome, RolloutStatus, Run, StageState, StageStatus};
+use crate::api::status::{Concern, Outcome, RolloutStatus, Run, StageState, StageStatus, TransitionKind};
 use crate::model::{Health, SyncStatus};
 use crate::sim::World;
 use crate::sim::agenda::AppId;
@@ -87,7 +87,13 @@ impl Judge {
         // An app is listed for one concern only, and these come first.
         let hides = |kind| matches!(kind, Concern::RollbackFailed | Concern::NoGoodTarget | Concern::Undone);
         run.blames_more |= status.attention.iter().any(|attention| hides(attention.kind));
-        let named = failed.filter_map(|attention| id_of(world, attention.app.as_ref()?));
+        let logged = status
+            .log
+            .iter()
+            .filter(|it| it.kind == TransitionKind::ClusterFailed && it.run == run.number && it.at >= run.started_at);
+        let logged = logged.filter_map(|entry| entry.message.strip_prefix("app ")?.split(' ').next());
+        let named =
+            failed.filter_map(|attention| attention.app.as_deref()).chain(logged).filter_map(|name| id_of(world, name));
         named.filter(|app| run.apps.get_mut(app).is_some_and(|app| !std::mem::replace(&mut app.blamed, true))).collect()
     }
 }
