@@ -40,12 +40,14 @@ impl Case<'_> {
             self.strategy.stages.iter().any(|stage| stage.requeue.as_ref().is_some_and(|it| it.attempts.is_some()));
         let has_lost_an_app =
             self.this.apps.keys().any(|&app| self.world.apps[app].deleted && self.syncs(app).count() > 0);
+        // State that was lost, or put back, may hide whether that release was ever fixed.
         let has_rolled_back = self.memory.runs.iter().any(|run| !run.rollbacks.is_empty());
+        let has_failed = self.run.held && self.memory.runs.iter().any(|run| run.apps.values().any(|app| app.blamed));
         ensure!(
             was_stopped
                 || has_lost_an_app
                 || self.this.apps.keys().any(|&app| self.is_at_fault(app) || (gives_up && self.was_drained(app)))
-                || (self.memory.at_first_sight && has_rolled_back),
+                || (self.memory.at_first_sight && (has_rolled_back || has_failed)),
             Cause,
             "run {} has failed, and nothing was wrong: {}",
             self.run.number,
