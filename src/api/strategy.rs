@@ -92,9 +92,3 @@ pub struct Workloads {
     /// Empty when CloneSets are not stepped.
     pub clone_set_batches: Vec<Budget>,
 }
-
-impl Strategy {
-    pub fn guards_against_emptying(&self) -> bool {
-        self.prune && !self.allow_empty
-    }
-}

@@ -54,6 +54,8 @@ struct LastOperation {
     changed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     left_behind: Option<String>,
+    #[serde(default)]
+    is_void: bool,
     started: Option<i64>,
     finished: Option<i64>,
     message: String,
@@ -75,6 +77,7 @@ pub fn info(DryRunRequest { app, id, target }: &DryRunRequest) -> Vec<(&'static 
         succeeded: operation.phase == OperationPhase::Succeeded,
         changed: operation.changed,
         left_behind: operation.left_behind.clone(),
+        is_void: operation.is_void,
         started: operation.started,
         finished: operation.finished,
         message: operation.message.clone(),
@@ -135,6 +138,7 @@ fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader:
         blocked: None,
         changed: last.changed,
         left_behind: last.left_behind,
+        is_void: last.is_void,
         applied: applied
             .map(|(kind, namespace, name, changed)| Applied { object: ObjectRef { kind, namespace, name }, changed })
             .collect(),
@@ -158,7 +162,7 @@ fn tells_of_silence(message: &str) -> bool {
 }
 
 /// The dry run does not prune, so it lists what a sync would prune as skipped.
-fn empties(state: &OperationState<'_>) -> bool {
+pub fn empties(state: &OperationState<'_>) -> bool {
     // A namespace that Argo CD creates for the app is listed in the phase before.
     let results = state.sync_result.resources.iter();
     let mut results = results.filter(|result| result.hook_type.is_empty() && result.sync_phase != "PreSync").peekable();

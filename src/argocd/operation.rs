@@ -27,7 +27,7 @@ pub fn latest<'b, 'a>(app: &'b Application<'a>) -> Option<(&'b Request<'a>, Opti
 
 pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Option<Operation> {
     Some(match latest(app)? {
-        (_, Some(state)) => stored(state, spec, reader),
+        (_, Some(state)) => stored(app, state, spec, reader),
         (request, None) => Operation {
             id: id(request),
             purpose: purpose(request),
@@ -39,6 +39,7 @@ pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Re
             blocked: None,
             changed: false,
             applied: Vec::new(),
+            is_void: false,
             left_behind: None,
         },
     })
@@ -79,7 +80,12 @@ pub fn last_sync<'a>(app: &Application<'a>, reader: &mut Reader<'a>) -> Option<F
     })
 }
 
-fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Reader<'a>) -> Operation {
+fn stored<'a>(
+    app: &Application<'a>,
+    state: &OperationState<'a>,
+    spec: &Arc<Sources>,
+    reader: &mut Reader<'a>,
+) -> Operation {
     let (phase, ended) = (phase(state), has_ended(state));
     let results = state.sync_result.resources.iter();
     let applied = results.filter(|result| result.status == "Synced" && !state.operation.sync.dry_run);
@@ -106,6 +112,7 @@ fn stored<'a>(state: &OperationState<'a>, spec: &Arc<Sources>, reader: &mut Read
         blocked: blocked(state),
         changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
+        is_void: is_void(app, state),
         left_behind: (purpose(&state.operation) == Some(Purpose::Rollback)).then(|| left_behind(state)).flatten(),
     }
 }
@@ -120,6 +127,17 @@ fn culprit(state: &OperationState<'_>) -> Option<String> {
         resource.title(),
         &**if resource.message.is_empty() { &state.message } else { &resource.message }
     ))
+}
+
+/// `ApplyOutOfSyncOnly` leaves unchanged resources out of the result, so each workload must be listed as not pruned.
+fn is_void(app: &Application<'_>, state: &OperationState<'_>) -> bool {
+    let is_listed =
+        |own: &Resource<'_>| state.sync_result.resources.iter().any(|result| result.identity() == own.identity());
+    let mut workloads = app.status.resources.iter().filter(|resource| resource.workload().is_some()).peekable();
+    is_full(&state.operation.sync)
+        && super::dry_run::empties(state)
+        && workloads.peek().is_some()
+        && workloads.all(is_listed)
 }
 
 fn left_behind(state: &OperationState<'_>) -> Option<String> {

@@ -132,6 +132,8 @@ pub struct Operation {
     pub changed: bool,
     /// Those of the app's workloads that it has applied so far.
     pub applied: Vec<Applied>,
+    /// Its target has no resources, and it has left the app's workloads as they were.
+    pub is_void: bool,
     /// For people, of a rollback: the resources that its target lacks, and that it did not prune.
     pub left_behind: Option<String>,
 }

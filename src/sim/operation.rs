@@ -57,6 +57,7 @@ impl World {
             target: order.target.clone(),
             blocked: None,
             applied: Vec::new(),
+            is_void: false,
             left_behind: None,
         });
         app.running = Some(Running {
@@ -193,10 +194,13 @@ impl World {
         if running.wave == Wave::Apply || running.prune_confirmed {
             running.wave = Wave::PostSync;
             let changed = self.apply(id, running.manifest, running.order.prune && !unconfirmed);
+            let is_empty = self.has_flaw(id, running.manifest, Flaw::Empties);
+            let is_void = is_empty && self.apps[id].live.workload.is_some();
             let objects = self.apps[id].object.workloads.clone();
-            let applied = objects.iter().map(|object| Applied { object: object.clone(), changed });
+            let applied =
+                objects.iter().filter(|_| !is_empty).map(|object| Applied { object: object.clone(), changed });
             self.edit_operation(id, |operation| {
-                operation.changed |= changed;
+                (operation.changed, operation.is_void) = (operation.changed || changed, is_void);
                 if operation.applied.is_empty() {
                     operation.applied.extend(applied);
                 }

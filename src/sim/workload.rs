@@ -225,7 +225,7 @@ impl Workload {
     /// Raises the partition to hold every pod, also when the claim stands already.
     pub fn claim(&mut self, owner: &Arc<str>, batches: u16) -> bool {
         let free = match &self.claimed_by {
-            Some(claimant) => claimant == owner && self.step > 0,
+            Some(claimant) => claimant != owner || self.step > 0,
             None => self.kind == WorkloadKind::CloneSet,
         };
         if free {

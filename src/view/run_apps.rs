@@ -121,6 +121,7 @@ fn cause(entry: &AppState) -> Option<&'static str> {
         Cause::NotComparable => "NotComparable",
         Cause::Workload => "Workload",
         Cause::Check => "Check",
+        Cause::Emptied => "Emptied",
         Cause::Undone => "Undone",
         Cause::Unwell => "Unwell",
         Cause::Unreachable => "Unreachable",

@@ -65,6 +65,8 @@ pub enum Cause {
     Unwell,
     /// It was done, and then its cluster stopped answering.
     Unreachable,
+    /// What it was synced to has no resources for it, and the old ones were not pruned.
+    Emptied,
 }
 
 /// Its part in a rollback. Stored by position, so a new one goes last.

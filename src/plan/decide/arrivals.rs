@@ -8,6 +8,7 @@ use super::stops;
 use crate::api::status::{StageState, WaitReason};
 use crate::model::state::{AppEvent, Presence, Role};
 use crate::model::{Record, SyncStatus, Time};
+use crate::plan::facts::app::has_steps;
 use crate::plan::facts::fleet::Absentee;
 use crate::plan::text::clock;
 use crate::plan::{AppIndex, Context, Decision, Event, GovernedApp};
@@ -54,12 +55,19 @@ pub fn keep_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         }
     }
     let arrivals = cx.apps.iter().filter(|app| !app.enrolled);
+    // A renamed app has the workloads of the old one, with their marks.
+    let marked: HashSet<_> =
+        cx.state.absent().iter().filter(|it| it.state.in_cluster.marked).map(|it| &*it.record.cluster).collect();
+    let heirs = arrivals
+        .clone()
+        .filter(|app| has_steps(app.live) && !app.state.in_cluster.marked && marked.contains(app.cluster_name()));
+    heirs.for_each(|app| out.tell(app, AppEvent::Marked(true)));
     // They may come with a template edit that has yet to reach the other apps.
     if out.has_come(quiet_at(arrivals.clone())) {
         // They come from the template as it is now, which the stages that this run has passed never had.
-        let is_ahead_of_the_run =
-            cx.run.is_under_way() && cx.state.covered().any(|app| app.enrolled && app.is_edited());
         let untried = untried(cx);
+        let is_ahead_of_the_run =
+            cx.run.is_under_way() && (!untried.is_empty() || cx.state.covered().any(GovernedApp::calls_for_a_run));
         for app in arrivals.map(|app| app.index) {
             out.emit(Event::Enrolled { app, is_untried: is_ahead_of_the_run || untried.binary_search(&app).is_ok() });
         }

@@ -112,7 +112,9 @@ fn request(out: &mut Decision<'_>, app: &GovernedApp<'_>, id: DryRunId, due: Tim
 pub fn hold_if_emptying(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> Option<FlightResult> {
     let Known { vouches, was_synced, contents: known, .. } = app.state.known;
     let answer = match app.compared_contents().unwrap_or(known) {
-        _ if !cx.strategy.guards_against_emptying() => return None,
+        _ if cx.strategy.allow_empty => return None,
+        // Without pruning such a sync harms nothing, and its result tells.
+        Contents::Unknown if !cx.strategy.prune => return None,
         Contents::Unknown => app.answer(&question(cx, ABOUT_CONTENTS)),
         contents => Answer::Given(contents),
     };
@@ -123,7 +125,8 @@ pub fn hold_if_emptying(cx: &Context<'_>, out: &mut Decision<'_>, app: &Governed
         }
         Answer::Given(Contents::Nothing) => {
             out.wait_in_flight(cx, app, WaitReason::Configuration, || {
-                "is not synced, since the release would prune all its resources: restore its manifests, or set spec.sync.allowEmpty to true".to_owned()
+                let harm = if cx.strategy.prune { "would prune all its resources" } else { "has no resources for it" };
+                format!("is not synced, since the release {harm}: restore its manifests, or set spec.sync.allowEmpty to true")
             });
             return Some(FlightResult::Waiting);
         }

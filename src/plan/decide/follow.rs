@@ -33,7 +33,7 @@ pub fn follow_flights<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 fn observe(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> bool {
     let known = app.state.known;
     let (vouches, was_synced) = (app.vouches_now(), known.was_synced || app.status == SyncStatus::Synced);
-    let is_guarded = cx.strategy.guards_against_emptying() && app.state.is_pending();
+    let is_guarded = !cx.strategy.allow_empty && app.state.is_pending();
     let contents = is_guarded.then(|| app.compared_contents()).flatten().unwrap_or(known.contents);
     let is_news = known != Known { vouches, was_synced, contents, ..known };
     if is_news {
@@ -86,6 +86,9 @@ fn follow_sync(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, 
                 out.wait_in_flight(cx, app, WaitReason::Sync, || format!("is syncing{}", aside(running.message)));
             }
             return FlightResult::Going;
+        }
+        SyncProgress::Arrived if app.was_synced_to_nothing() && !cx.strategy.allow_empty => {
+            return FlightResult::Failed(Cause::Emptied);
         }
         SyncProgress::Arrived => AppEvent::SyncOver { has_arrived: true },
         SyncProgress::Replaced => AppEvent::SyncOver { has_arrived: false },

@@ -1,6 +1,6 @@
 //! What an app, or a cluster, still needs in order to have the release.
 
-use crate::model::state::{AppEvent, Progress, Purpose};
+use crate::model::state::{AppEvent, Contents, Progress, Purpose};
 use crate::model::{STALE_STATUS, SyncStatus};
 use crate::plan::facts::evidence::Need;
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
@@ -62,6 +62,8 @@ pub fn need(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> 
     }
     match app.need() {
         Need::Sync => Outlook::Sync,
+        // What it runs is not the release, which has nothing for it.
+        Need::Verify if !cx.strategy.allow_empty && app.state.known.contents == Contents::Nothing => Outlook::Sync,
         Need::Verify => Outlook::Verify,
         Need::Nothing => Outlook::Unchanged,
     }

@@ -2,6 +2,7 @@
 
 use super::{pins, stops};
 use crate::api::status::{NextRun, Outcome};
+use crate::model::SyncStatus;
 use crate::model::state::AppEvent;
 use crate::plan::state::Happening;
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
@@ -62,9 +63,11 @@ fn rebuild_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.run.is_under_way() {
         return run_again(cx, out, &cause);
     }
+    // The branch may hold a change for a skipped app alone, which has passed no stage.
+    let hides_a_change = cx.apps.iter().any(|app| app.last_leg.is_some() && app.status == SyncStatus::OutOfSync);
     if cx.run.is_halted() || cx.run.is_hotfix() {
         out.emit(Event::Run(RunEvent::Held));
-    } else if cx.run.stands() && pins::at_rest(cx).is_some() {
+    } else if cx.run.stands() && pins::at_rest(cx).is_some() && !hides_a_change {
         cx.state.covered().for_each(|app| out.tell(app, AppEvent::FoundUnchanged));
         out.emit(Event::FoundAtRest);
     } else if cx.run.stands() {

@@ -177,7 +177,7 @@ fn change_of_need<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedAp
             });
             return Some(FlightResult::Going);
         }
-        Outlook::Verify => out.tell(app, AppEvent::SyncOver { has_arrived: false }),
+        Outlook::Verify => out.tell(app, AppEvent::SyncOver { has_arrived: app.was_synced_to(app.target.as_ref()) }),
         _ => call_off(cx, out, app),
     }
     Some(FlightResult::Changed)

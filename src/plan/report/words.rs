@@ -53,6 +53,7 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
         }
         Cause::NotComparable => format!("could not be compared within {limit}"),
         Cause::Workload => format!("has a failed in-cluster rollout{}", aside(&trouble.unwrap_or_default())),
+        Cause::Emptied => "was synced to a revision that has no resources for it: restore its manifests, or set spec.sync.allowEmpty to true".to_owned(),
         Cause::Undone => "was undone".to_owned(),
         Cause::Check => {
             let failed = cx.status_of(cx.leg_of(app)).checks.iter().find(|check| check.verdict == Verdict::Fail);

@@ -2,7 +2,7 @@
 
 use super::{Happening, Run, RunEvent, State, history};
 use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger};
-use crate::model::state::{AppEvent, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
+use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
 use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
@@ -38,7 +38,7 @@ impl<'a> State<'a> {
         let pins = if hotfix { good.clone().into_iter().chain(named).collect() } else { pins };
         self.carry_apps_over(facts, &pins, untried)?;
         self.carry_absentees_over(facts)?;
-        self.distrust_the_release();
+        self.apps.iter_mut().for_each(GovernedApp::distrust_the_release);
 
         let shown = |(key, revision): (&PinKey, &String)| Pin {
             repository: clip(key.repository.clone(), 200),
@@ -155,15 +155,6 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    /// An app that was merely found on the run's release cannot be rolled back to it.
-    pub(super) fn distrust_the_release(&mut self) {
-        for app in self.apps.iter_mut().filter(|app| !app.record.proved) {
-            if app.record.good.is_some() && app.record.good == app.target && !app.would_move() {
-                app.record.to_mut().good = None;
-            }
-        }
-    }
-
     fn trigger(&self, next: &NextRun, pins: &Pins, is_edited: bool) -> Trigger {
         let is_asked_for = next.requested && self.requests.iter().any(|answer| answer.at == next.since);
         match pins.iter().find(|(key, revision)| self.release.pins.get(key).is_some_and(|old| old != *revision)) {
@@ -186,7 +177,8 @@ impl<'a> State<'a> {
         for app in self.apps.iter_mut().filter(|app| app.enrolled) {
             // A repair that lands later brings the target that was deployed, which must still read as good then.
             let stays = app.newly_synced_to().is_none() && !app.state.flies_for(Purpose::Repair);
-            let found = app.target.clone().filter(|_| app.state.known.vouches && stays);
+            let is_void = app.compared_contents().unwrap_or(app.state.known.contents) == Contents::Nothing;
+            let found = app.target.clone().filter(|_| app.state.known.vouches && stays && !is_void);
             // Someone has synced it past the release since the run looked at it.
             let is_elsewhere = app
                 .newly_synced_to()
@@ -272,6 +264,13 @@ impl GovernedApp<'_> {
             (record.good, record.proved, placements.good) = (caught_up, true, placements.deployed);
         }
         (record.deployed, record.placements, record.sync_mark) = (deployed, Some(placements), self.sync_mark);
+    }
+
+    /// An app that was merely found on the run's release cannot be rolled back to it.
+    pub(super) fn distrust_the_release(&mut self) {
+        if !self.record.proved && self.record.good.is_some() && self.record.good == self.target && !self.would_move() {
+            self.record.to_mut().good = None;
+        }
     }
 
     pub(super) fn fall_back_on_deployed(&mut self) {

@@ -8,7 +8,7 @@ use crate::api::status::StageState;
 use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
 use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
 use crate::plan::facts::Facts;
-use crate::plan::facts::app::has_steps;
+use crate::plan::facts::app::{GovernedApp, has_steps};
 use crate::plan::facts::evidence::first_sight;
 use crate::plan::facts::link::uid_mark;
 use crate::plan::facts::position::AppIndex;
@@ -28,6 +28,7 @@ impl<'a> State<'a> {
         // One that was labelled out of the rollout and back in must not use an id twice.
         let own = app.last_own().filter(|id| id.rollout == facts.uid && id.run == run.number());
         self.this_plan.roster_changed = true;
+        app.distrust_the_release();
         app.state.apply(AppEvent::Enrolled { role, attempt: own.map_or(0, |id| id.attempt) }, facts.now)
     }
 
@@ -56,7 +57,7 @@ impl<'a> State<'a> {
             let placements = app.placements();
             let record = app.record.to_mut();
             (record.deployed, record.placements) = (None, Some(placements));
-        } else if app.status == SyncStatus::Synced && app.newly_synced_to().is_none() {
+        } else if app.status == SyncStatus::Synced && app.newly_synced_to().is_none() && !app.live.comparison.empties {
             // Someone may have synced it by hand, which only the lost history knew.
             app.record.to_mut().deployed = app.reported().cloned();
         }
@@ -90,7 +91,7 @@ impl<'a> State<'a> {
         }
         self.release = Roster { pins, owner: Some(facts.uid.to_string()), ..Roster::default() };
         self.absent.clear();
-        self.distrust_the_release();
+        self.apps.iter_mut().for_each(GovernedApp::distrust_the_release);
         (self.this_plan.roster_changed, self.this_plan.lacks_roster, self.this_plan.was_rebuilt) = (true, false, true);
         Ok(())
     }

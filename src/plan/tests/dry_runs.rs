@@ -119,3 +119,18 @@ fn a_bake_ends_only_once_argo_cd_has_looked_at_the_canary_again() {
     s.until(|s| s.stages()[0] == StageState::Passed);
     assert_eq!(s.refreshed().matches("canary").count(), before + 1);
 }
+
+#[test]
+fn without_pruning_a_release_that_has_no_resources_never_becomes_the_way_back() {
+    let mut s = standard("onFailure: RollbackAll");
+    s.commit(Change::flawed("v2", Flaw::Empties)).run("1m").request(Verb::Retry, "").settle();
+    assert_eq!(s.commit(Change::flawed("v3", Flaw::Degraded)).settle().versions(), "v1 v1 v1 v1");
+}
+
+#[test]
+fn without_pruning_a_release_that_has_no_resources_approves_no_step_of_the_one_before() {
+    let mut s = stepped(WorkloadKind::ArgoRollout, "a", "", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").edit_destination("elsewhere").commit(Change::flawed("v3", Flaw::Empties)).settle();
+    s.assert_says(Phase::Waiting, "the release has no resources for it");
+    assert_eq!(s.driven(), "");
+}

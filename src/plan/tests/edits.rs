@@ -98,5 +98,5 @@ fn after_the_roster_is_lost_a_cluster_that_was_left_behind_catches_up_and_no_oth
     s.label("prod-1", "echelon.dev/skip=true").release("v2").settle().act(Action::LoseRosters).settle();
     assert_eq!(s.status().progress.as_deref(), Some("3/3"));
     s.label("prod-1", "echelon.dev/skip-").settle();
-    assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod-2=v2 prod-3=v2 prod-1=v2", 2));
+    assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod-2=v2 prod-3=v2 prod-1=v2", 3));
 }

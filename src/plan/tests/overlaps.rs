@@ -169,3 +169,22 @@ fn a_claim_that_a_rebuilt_roster_missed_is_found_again() {
     s.until_waiting(WaitReason::StepApproval).edit_spec("stages: [{name: all}]").settle();
     assert!(s.driven().ends_with("one=Release"), "{}", s.driven());
 }
+
+#[test]
+fn a_sync_that_a_brief_skip_has_outlasted_still_counts() {
+    let mut s = standard("onNewRelease: Finish");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).run("10s").label("canary", "echelon.dev/skip=true").run("5s");
+    s.label("canary", "echelon.dev/skip-").release("v3").settle();
+    assert!(!s.events().contains(&TransitionKind::ClusterFailed), "{}", s.status().message);
+}
+
+#[test]
+fn a_sync_by_hand_that_applied_and_failed_has_proved_nothing() {
+    let mut s = Scenario::new(Fleet::of("canary"), "stages: [{name: all, bake: 9h}]");
+    s.request(Verb::Pause, "").commit(Change::flawed("v2", Flaw::PostSyncFails)).sync_by_hand("canary").run("5m");
+    s.commit(Change::unrelated())
+        .resume()
+        .request(Verb::Retry, "")
+        .settle()
+        .assert_says(Phase::Failed, "failed to sync");
+}

@@ -113,3 +113,10 @@ fn a_status_from_before_the_canary_turned_unwell_does_not_end_its_bake() {
     s.release("v2").until_waiting(WaitReason::Bake).run("5s").back_up().scale("canary", "30m");
     assert_eq!(s.run("3m").restore().run("20s").stages()[0], StageState::Baking);
 }
+
+#[test]
+fn a_lost_roster_lets_no_change_for_a_skipped_cluster_pass_for_good() {
+    let mut s = standard("stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]");
+    s.label("prod-1", "echelon.dev/skip=true").commit(Change::to("v2").touching("prod-1-web")).settle();
+    assert_eq!(s.act(Action::LoseRosters).act(Action::Crash(span("1s"))).settle().run_number(), 2);
+}

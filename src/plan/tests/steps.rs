@@ -201,3 +201,11 @@ fn a_step_that_waits_for_a_person_says_so_also_while_its_window_is_closed() {
     assert_eq!(s.waiting_on(), Some(WaitReason::StepApproval));
     assert_eq!(s.request(Verb::Approve, "s/step/1").run("1m").waiting_on(), Some(WaitReason::Window));
 }
+
+#[test]
+fn a_claim_that_an_earlier_rollout_has_left_is_taken_over() {
+    let mut s = stepped(WorkloadKind::CloneSet, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
+    s.edit_workload("a", |workload| _ = workload.claim(&"an-earlier-uid".into(), 2));
+    s.release("v2").settle().assert_says(Phase::Healthy, "run 2 succeeded");
+    assert_eq!(s.versions(), "v2");
+}

@@ -227,7 +227,7 @@ impl Chaos {
     fn rename_apps(&mut self, world: &World) -> Action {
         let change = self.random.bool().then(|| Change { apps: None, ..self.change(world) });
         if let Some(change) = &change {
-            self.template.image.clone_from(&change.version);
+            (self.template.image, self.template.own_image) = (change.version.clone(), None);
         }
         self.template.suffix.push('x');
         Action::RenameApps(Renaming { suffix: "x".to_owned(), change, cascade: self.random.one_in(3) })
@@ -241,6 +241,7 @@ impl Chaos {
         }
         self.template.components.push(COMPONENT);
         let change = self.random.bool().then(|| Change { apps: None, ..self.change(world) });
+        self.template.own_image = change.as_ref().map(|change| change.version.clone());
         Some(Action::AddComponent(COMPONENT.to_owned(), change))
     }
 
@@ -252,7 +253,7 @@ impl Chaos {
         if self.random.one_in(6) {
             self.template.layout = self.random.pick(&[Layout::Chart, Layout::Branch("main".to_owned())]);
         }
-        self.template.image.clone_from(&change.version);
+        (self.template.image, self.template.own_image) = (change.version.clone(), None);
         Action::EditTemplate(change, Some(self.template.layout.clone()))
     }
 }

@@ -33,6 +33,8 @@ pub struct Template {
     pub kind: WorkloadKind,
     pub layout: Layout,
     pub image: String,
+    /// The version of the component that was added last, until an edit of the template gives all the same.
+    pub own_image: Option<String>,
     /// What renaming has added to each name.
     pub suffix: String,
     /// `None` gives each component its own.
@@ -47,14 +49,16 @@ impl Template {
             kind: random.pick(&[Deployment, Deployment, Deployment, Deployment, KruiseRollout, ArgoRollout, CloneSet]),
             layout: if random.one_in(5) { Layout::Chart } else { Layout::Branch("main".to_owned()) },
             image: FIRST.to_owned(),
+            own_image: None,
             suffix: String::new(),
             namespace: None,
         }
     }
 
     pub fn apps(&self, cluster: &Cluster) -> Vec<App> {
-        let sources = self.layout.sources(&self.image);
         let app = |component: &&str| {
+            let own = self.own_image.as_ref().filter(|_| self.components.last() == Some(component));
+            let sources = self.layout.sources(own.unwrap_or(&self.image));
             let mut app = Fleet::app("web", cluster, component, &sources);
             app.name += &self.suffix;
             app.destination.namespace = self.namespace.unwrap_or(component).to_owned();

@@ -68,24 +68,23 @@ impl Kind for CloneSet {
         edit.set(&strategy(set, "partition"), next.unwrap_or(last)).write()
     }
 
-    /// A second claim holds every pod again, for the next template, and keeps the first one's stash.
+    /// A second claim holds every pod again, for the next template, and keeps the first one's stash,
+    /// even if that was an earlier rollout's.
     ///
     /// It also pauses the set until the first batch. Argo CD's health script fails on a running set
     /// whose partition holds every pod, and Argo CD then refuses to sync the app.
     fn claim(&self, subject: &Subject) -> Result<Option<Write>, String> {
         let set = &subject.own;
         let mut edit = set.edit().set(&strategy(set, "partition"), HOLD_ALL);
-        if !set.is_true(&strategy(set, "paused")) {
+        let is_inherited =
+            set.annotation(CLAIMED_BY).is_some() && set.annotation(SUSPENDED_BY) == set.annotation(CLAIMED_BY);
+        if !set.is_true(&strategy(set, "paused")) || is_inherited {
             edit = edit.set(&strategy(set, "paused"), true);
             edit = edit.annotate(SUSPENDED_BY, Some(&subject.rollout));
         }
         match set.annotation(CLAIMED_BY) {
             Some(uid) if uid == subject.rollout => Ok(edit.write()),
-            Some(uid) => Err(format!(
-                "{} is claimed by the rollout with UID {uid:?}: if that is gone, remove the \
-                 annotation {CLAIMED_BY}",
-                set.id
-            )),
+            Some(_) => Ok(edit.annotate(CLAIMED_BY, Some(&subject.rollout)).write()),
             None => Ok(edit
                 .annotate(CLAIMED_BY, Some(&subject.rollout))
                 .annotate(STASHED_PARTITION, Some(&partition(set).to_string()))

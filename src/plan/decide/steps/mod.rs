@@ -98,6 +98,10 @@ fn step<'a>(
     let fails_at = workload.since.max(app.operated_at()) + cx.stage_of(app).max_degraded;
     let verb = match workload.state {
         WorkloadState::Stale => None,
+        // An app has one rollout at a time, so the claim is an earlier one's.
+        _ if workload.claimed_by.is_some() && !is_ours(cx, &workload.claimed_by) && cx.may_act(flight.purpose) => {
+            Some(WorkloadVerb::Claim)
+        }
         state
             if is_ours(cx, &workload.claimed_by)
                 && (state == WorkloadState::Done || !holding::is_batched(cx, app, flight)) =>

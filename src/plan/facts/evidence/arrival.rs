@@ -75,7 +75,7 @@ impl GovernedApp<'_> {
         let recovered_late = seen.health_since > seen.operation_since;
         let proof_may_come = !flight.began_synced && self.reported() == destination;
         let healthy_since = match steps {
-            Steps::Done { since: done, misread: true } => Some(done),
+            Steps::Done { since: done, misread: true } => Some(done.max(seen.operation_since)),
             _ if is_replaced || !compared || !(app.health == Health::Healthy || idle) => None,
             Steps::Done { since: done, .. } => Some(since.max(done)),
             Steps::NotDriven => Some(since),

@@ -8,17 +8,20 @@ use crate::plan::facts::app::{GovernedApp, looks_healthy};
 use crate::plan::facts::link::uid_mark;
 
 /// It may be rolled back to what it runs, if it is Healthy there and echelon did not release that to it.
-/// A release that echelon brought may be one that never passed.
+/// A release that echelon brought may be one that never passed, and health from before an edit may be that of another namespace.
 pub fn first_sight(app: &App, status: SyncStatus, placement: Placement) -> Record {
-    let synced = app.comparison.target.clone().filter(|_| status == SyncStatus::Synced);
-    let deployed = synced.or_else(|| app.last_sync.as_ref().map(|sync| sync.target.clone()));
+    let synced = app.comparison.target.clone().filter(|_| status == SyncStatus::Synced && !app.comparison.empties);
+    let is_void = app.operation.as_ref().is_some_and(|operation| operation.is_void);
+    let deployed = synced.or_else(|| app.last_sync.as_ref().filter(|_| !is_void).map(|sync| sync.target.clone()));
     Record {
         app: app.name.clone(),
         uid: uid_mark(app),
         cluster: String::new(),
         region: String::new(),
         sources: app.sources.clone(),
-        good: deployed.clone().filter(|_| looks_healthy(app) && released_by(app).is_none()),
+        good: deployed
+            .clone()
+            .filter(|_| looks_healthy(app) && released_by(app).is_none() && status != SyncStatus::Stale),
         deployed,
         sync_mark: app.sync_mark(),
         proved: false,

@@ -38,7 +38,12 @@ impl GovernedApp<'_> {
     /// To be asked of an app that no operation is running on, and whose comparison tells of this release.
     pub fn need(&self) -> Need {
         let unfinished = self.unfinished_by_hand();
-        let is_proved = !self.is_unproven() && (unfinished.is_none() || looks_healthy(self.live));
+        let has_strayed = |operation: &Operation| {
+            !looks_healthy(self.live)
+                || (!operation.applied.is_empty() && operation.target.is_some() && operation.target != self.record.good)
+        };
+        // Once the run has synced it, it bakes like any other, even if it is back on its good target.
+        let is_proved = !self.is_unproven() && !unfinished.is_some_and(has_strayed) && !self.state.known.placed;
         let has_failed = unfinished.is_some_and(|operation| operation.phase == OperationPhase::Failed);
         match self.holding() {
             Holding::SyncedByOthers => Need::Verify,
@@ -58,12 +63,14 @@ impl GovernedApp<'_> {
         match self.status {
             // A comparison may not show an edit of the namespace's metadata for a while.
             _ if self.would_move() => Holding::Lacking,
+            _ if self.was_synced_to_nothing() => Holding::InPart,
             _ if arrived && self.newly_synced_to().is_some() => Holding::SyncedByOthers,
             // Its run may have been superseded before it could count the failure.
             _ if self.record.failed_in.is_some() || self.failed_for_us() => Holding::InPart,
             _ if was_cut_short || self.state.known.lost_sync => Holding::InPart,
             SyncStatus::Synced if arrived || self.state.known.vouches || self.reported() == target => Holding::AtPin,
-            SyncStatus::Synced => Holding::Elsewhere,
+            // Without pruning, any app reads Synced at a commit that has no resources for it.
+            SyncStatus::Synced if !self.live.comparison.empties => Holding::Elsewhere,
             _ if self.has_rested_at_pin() => Holding::RestedAtPin,
             _ => Holding::Lacking,
         }

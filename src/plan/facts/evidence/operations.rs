@@ -101,6 +101,11 @@ impl<'a> GovernedApp<'a> {
         id.is_some_and(|id| id.rollout == run.rollout && id.run == run.run) && self.was_synced_to(target)
     }
 
+    /// Its last sync applied nothing, so it still runs what it ran before, whatever its history says.
+    pub fn was_synced_to_nothing(&self) -> bool {
+        self.live.operation.as_ref().is_some_and(|operation| operation.is_void)
+    }
+
     /// Its last operation is echelon's, and failed: it may have applied a part.
     pub fn failed_for_us(&self) -> bool {
         self.live.operation.as_ref().is_some_and(|op| op.id.is_some() && op.phase == OperationPhase::Failed)

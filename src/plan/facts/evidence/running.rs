@@ -27,7 +27,8 @@ impl<'a> GovernedApp<'a> {
 
     /// What it runs. `None` if nobody knows, as after a sync that failed half-way.
     pub fn deployed(&self) -> Option<&Target> {
-        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| !self.state.known.unsettled)
+        let is_known = !self.state.known.unsettled && !self.was_synced_to_nothing();
+        self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| is_known)
     }
 
     /// Its record's, brought up to date with this run's sync.

@@ -77,7 +77,7 @@ fn states() {
 }
 
 #[test]
-fn a_claim_holds_every_pod_and_takes_nothing_from_anyone() {
+fn a_claim_holds_every_pod_and_keeps_the_first_stash() {
     let hold = |rest| sets(json!("100%"), claims_pause(true, rest));
     for (rule, partition, change, write) in [
         ("stashes a count", json!(3), marks(None, None), hold(marks(Some(US), Some("3")))),
@@ -88,8 +88,8 @@ fn a_claim_holds_every_pod_and_takes_nothing_from_anyone() {
         assert_eq!(claimed(partition, 5, change).on(Claim), write, "{rule}");
     }
     let taken = claimed(json!("50%"), 5, marks(Some("other"), Some("3")));
-    let refusal = taken.write_for(&taken.seen().template, &Claim).unwrap_err();
-    assert!(refusal.contains("CloneSet shop/web is claimed by"), "{refusal}");
+    let annotations = &taken.on(Claim)["metadata"]["annotations"];
+    assert_eq!(*annotations, json!({"echelon.dev/claimed-by": "our-uid", "echelon.dev/suspended-by": "our-uid"}));
     for verb in [Approve { step: 2 }, Release, Disown] {
         assert_eq!(taken.on(verb), Value::Null);
     }
