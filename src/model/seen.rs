@@ -5,7 +5,7 @@
 
 use chrono::TimeDelta;
 
-use super::{App, Health, OperationId, SyncStatus, Target, Time};
+use super::{App, Health, OperationId, OperationPhase, SyncStatus, Target, Time};
 
 /// How long a status may still describe the time before a sync.
 pub const STALE_STATUS: TimeDelta = TimeDelta::seconds(30);
@@ -43,7 +43,7 @@ pub struct Seen {
     pub witnessed_operation: bool,
     /// It has been Synced at its last operation's target since that ended, so Argo CD has seen the sync's effect.
     pub caught_up: bool,
-    /// It is Missing, and turned so with no commit or edit to explain that.
+    /// It is Missing, and turned so with no commit or edit to explain that. No sync has succeeded since.
     pub went_missing: bool,
 }
 
@@ -140,6 +140,7 @@ impl App {
             seen.operation_since = now;
             seen.witnessed_operation = true;
             (seen.rested_at, seen.caught_up) = (None, false);
+            seen.went_missing &= self.operation.as_ref().is_none_or(|op| op.phase != OperationPhase::Succeeded);
             let same = previous.is_busy()
                 && self.operation.as_ref().map(|op| &op.id) == previous.operation.as_ref().map(|op| &op.id);
             seen.disturbed &= same;

@@ -2,7 +2,7 @@
 
 use super::{pins, stops};
 use crate::api::status::{NextRun, Outcome};
-use crate::model::SyncStatus;
+use crate::model::Target;
 use crate::model::state::AppEvent;
 use crate::plan::state::Happening;
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
@@ -64,10 +64,14 @@ fn rebuild_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return run_again(cx, out, &cause);
     }
     // The branch may hold a change for a skipped app alone, which has passed no stage.
-    let hides_a_change = cx.apps.iter().any(|app| app.last_leg.is_some() && app.status == SyncStatus::OutOfSync);
+    let is_at = |pins| {
+        cx.apps
+            .iter()
+            .all(|app| app.last_leg.is_none() || app.is_synced_at(Target::pinned(&app.live.sources, &pins).as_ref()))
+    };
     if cx.run.is_halted() || cx.run.is_hotfix() {
         out.emit(Event::Run(RunEvent::Held));
-    } else if cx.run.stands() && pins::at_rest(cx).is_some() && !hides_a_change {
+    } else if cx.run.stands() && pins::at_rest(cx).is_some_and(is_at) {
         cx.state.covered().for_each(|app| out.tell(app, AppEvent::FoundUnchanged));
         out.emit(Event::FoundAtRest);
     } else if cx.run.stands() {

@@ -121,6 +121,8 @@ fn record_fleet_at_rest<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> bool {
     let Some(pins) = pins::at_rest(cx) else {
         return false;
     };
+    // There is nothing to expedite.
+    out.emit(Event::NextRunChanged(None));
     begin(cx, out, pins, upstream::completed_run(cx));
     cx.state.covered().for_each(|app| out.tell(app, AppEvent::FoundUnchanged));
     for leg in &cx.facts.legs {

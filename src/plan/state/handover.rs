@@ -99,6 +99,7 @@ impl<'a> State<'a> {
         // The good pins with sources that no run has passed are no good target.
         let good_pins = self.release.good_pins.as_ref().filter(|_| !self.release.edited_since_good);
         let (mut targets, is_hotfix) = (Targets::default(), self.release.bypassed.is_some());
+        let has_edits = good_pins.is_none() || self.apps.iter().any(GovernedApp::calls_for_a_run);
         for app in &mut self.apps {
             let failed_in = (has_failed && app.state.failed_a_stage()).then(|| facts.leg_of(app).stage.name.clone());
             let left_over = app.left_over(facts.now);
@@ -126,7 +127,11 @@ impl<'a> State<'a> {
             }
             // A run that leaves a new app out has not tried it.
             let is_untried = app.state.role == Role::Untried || untried.binary_search(&app.index).is_ok();
-            let is_left_out = if is_hotfix { app.record.good.is_none() } else { is_untried && !app.is_covered() };
+            let is_left_out = if is_hotfix {
+                app.record.good.is_none() && (is_untried || has_edits)
+            } else {
+                is_untried && !app.is_covered()
+            };
             let role = if is_left_out { Role::Untried } else { Role::InStages };
             // No later plan need see it Synced: the next may be the one that finds it drifted.
             let is_synced = app.status == SyncStatus::Synced;

@@ -26,6 +26,7 @@ impl Judge {
             }
             blamed.into_iter().try_for_each(|app| case.has_cause(app))?;
             case.rule_on_claims(same)?;
+            case.tells_the_truth(&before, same.is_some())?;
             self.memory.at_first_sight &= same.is_some();
         }
         self.memory.note_outcome(world, same.and_then(|same| same.run.as_ref()?.outcome));

@@ -7,6 +7,7 @@ use super::parts::Part;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::spec::WindowKind;
+use crate::api::strategy::Stage;
 use crate::api::window::{Moment, When, Window, Zone};
 use crate::model::Time;
 use crate::sim::agenda::AppId;
@@ -58,10 +59,28 @@ impl Case<'_> {
 
     pub(super) fn is_paused(&self) -> bool {
         let mut known = self.controller.reconcilers.iter().map(|reconciler| &reconciler.known.object);
-        known.next().is_some_and(|rollout| {
-            let mut annotations = rollout.metadata.annotations.iter();
-            rollout.spec.paused == Some(true) || annotations.any(|all| all.contains_key(Verb::Pause.annotation()))
-        })
+        self.memory.has_wiped_pause
+            || known.next().is_some_and(|rollout| {
+                let mut annotations = rollout.metadata.annotations.iter();
+                rollout.spec.paused == Some(true) || annotations.any(|all| all.contains_key(Verb::Pause.annotation()))
+            })
+    }
+
+    /// How many stages the run leaves out, at a person's request.
+    pub(super) fn left_out(&self) -> usize {
+        let is_named = |name: &String| {
+            let mut asked =
+                [self.this.previous, self.run.number].into_iter().flat_map(|run| self.asked(Verb::Expedite, run));
+            self.run.first_stage.as_ref() == Some(name)
+                && asked.any(|it| it.argument.starts_with(&format!("from/{name}")))
+        };
+        self.strategy.stages.iter().position(|stage| is_named(&stage.name)).unwrap_or(0)
+    }
+
+    /// An expedited run has none, and a person may end it.
+    pub(super) fn bake_of(&self, stage: &Stage) -> TimeDelta {
+        let is_promoted = self.asked(Verb::Promote, self.run.number).any(|request| request.argument == stage.name);
+        if self.is_expedited() || is_promoted { TimeDelta::zero() } else { stage.bake }
     }
 
     pub(super) fn is_expedited(&self) -> bool {

@@ -84,7 +84,8 @@ impl<'a> Case<'a> {
         if memory.may_join || self.was_left_behind(app) {
             grounds.push((Ground::Join, last));
         }
-        if self.strategy.drift == Drift::Repair && memory.history.has_run(|had| had == version) {
+        let repairs = self.strategy.drift == Drift::Repair || self.strategy.reapply_every.is_some();
+        if repairs && memory.history.has_run(|had| had == version) {
             grounds.push((Ground::Repair, last));
         }
         let in_run = self.this.apps.get(&app);
@@ -158,7 +159,7 @@ impl<'a> Case<'a> {
         let was_meddled_with = memory.has_drifted && memory.meddled_at.is_some();
         let is_new = memory.syncs.last().is_none_or(|sync| sync.version != *version) && !runs_it;
         ensure!(
-            (runs_it && has_drifted)
+            (runs_it && (has_drifted || (self.strategy.reapply_every.is_some() && self.is_proved(app, version))))
                 || was_meddled_with
                 || self.allow(Allowance::Unseen, (!is_new || self.is_proved(app, version)) && was_veiled()),
             Order,

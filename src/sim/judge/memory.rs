@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::grounds::Ground;
 use super::history::{History, Version};
 use super::runs::{RunMemory, Success};
-use crate::api::request::{Verb, split_run};
+use crate::api::request::{Signature, Verb, split_run};
 use crate::api::spec::RolloutPolicySpec;
 use crate::api::status::{Outcome, RolloutStatus, StageState};
 use crate::api::strategy::Strategy;
@@ -40,11 +40,15 @@ pub struct Memory {
     pub lost_at: Option<Time>,
     /// No run has begun since the world did, or since that loss.
     pub at_first_sight: bool,
+    /// The annotation of a pause that had been answered was wiped, and nobody has resumed the rollout since.
+    pub has_wiped_pause: bool,
+    pub was_paused: bool,
 }
 
 pub struct Request {
     pub at: Time,
     pub uid: String,
+    pub id: Option<String>,
     pub verb: Verb,
     pub run: u32,
     pub argument: String,
@@ -118,6 +122,11 @@ impl Memory {
     /// Makes this the status that the controller acts on, and returns the one before it.
     pub fn take_status(&mut self, world: &World, status: &Arc<RolloutStatus>) -> Arc<RolloutStatus> {
         let before = std::mem::replace(&mut self.status, status.clone());
+        let skips = before.skips.iter().chain(&status.skips).filter(|_| before.skips != status.skips);
+        for app in skips.filter_map(|skip| world.cluster_ids.get(&skip.cluster)).flat_map(|id| &world.members[*id].apps)
+        {
+            self.apps[*app].skipped_at = Some(world.now());
+        }
         self.current = status.run.as_ref().and_then(|run| self.runs.iter().rposition(|known| known.is(run)));
         let Some(run) = &status.run else {
             return before;
@@ -196,10 +205,16 @@ impl Memory {
                 let request = |(run, argument): (u32, &str)| Request {
                     at: now,
                     uid,
+                    id: Signature::read(
+                        verb.annotation(),
+                        kube::ResourceExt::annotations(&*world.hub.rollouts[0].object),
+                    )
+                    .id,
                     verb: *verb,
                     run,
                     argument: argument.to_owned(),
                 };
+                self.was_paused |= *verb == Verb::Pause;
                 self.requests.extend(split_run(value).map(request));
             }
             Action::LabelCluster { cluster, key, .. } => {
@@ -221,6 +236,13 @@ impl Memory {
                     memory.meddle(now);
                 }
             }),
+            Action::Wipe(app) => self.edit(world, app, |memory| memory.meddle(now)),
+            Action::ReplaceRollout(_) => {
+                self.has_wiped_pause |= self.was_paused && self.status.answer_to("pause").is_some()
+            }
+            Action::Resume(_) | Action::RecreateRollout(..) | Action::Restore(_) => {
+                (self.has_wiped_pause, self.was_paused) = (false, false)
+            }
             Action::Freeze(minutes) => self.freeze = Some((now, TimeDelta::minutes(*minutes))),
             Action::DenySyncs(_) => self.freeze = None,
             Action::LoseRosters => self.lose_state(world),

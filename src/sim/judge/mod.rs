@@ -22,6 +22,7 @@ mod rest;
 mod rollback;
 mod runs;
 mod steps;
+mod truth;
 mod watch;
 
 use std::fmt;
@@ -51,6 +52,7 @@ pub enum Invariant {
     Steps,
     Rollback,
     Gates,
+    Truth,
     Converges,
 }
 

@@ -165,7 +165,7 @@ impl<'a> Case<'a> {
         let accepted = |verb: Verb| before.actions.iter().any(|action| action.accepted && action.verb == verb.name());
         let rolled_back = before.rollback.as_ref().is_some_and(|rollback| rollback.total > 0);
         let held = (accepted(Verb::Abort) && before.outcome == Some(Outcome::Failed))
-            || (rolled_back && self.strategy.after_rollback == AfterRollback::Hold);
+            || ((rolled_back || before.hotfix) && self.strategy.after_rollback == AfterRollback::Hold);
         let mut asked = [Verb::Retry, Verb::Expedite].into_iter().flat_map(|verb| self.asked(verb, before.number));
         ensure!(
             !held || self.run.held || asked.next().is_some(),

@@ -8,6 +8,7 @@ use super::memory::Sync;
 use super::parts::{Part, Place, UNSEEN};
 use super::watch::cached;
 use super::{Case, Ruling, ensure};
+use crate::api::request::{Return, Verb};
 use crate::api::status::Outcome;
 use crate::model::OperationId;
 use crate::sim::agenda::AppId;
@@ -140,6 +141,10 @@ impl<'a> Case<'a> {
         let others: Vec<_> = others.collect();
         let names: Vec<_> = others.iter().map(|other| &other.cluster.name).collect();
         let slots = part.stage.max_unavailable.of(part.quota());
+        let asked =
+            self.asked(Verb::Rollback, self.run.number).filter_map(|it| Return::parse(&it.argument)?.max_unavailable);
+        let own = asked.chain(self.strategy.rollback_budget).filter(|_| *ground == Ground::Rollback);
+        let slots = own.map(|budget| budget.of(self.most_quota(part).max(part.places.len()))).fold(slots, usize::max);
         // Without a sync in this run, any stage that selects it may be the one that took it.
         let is_own = |other: &&Part<'_>| {
             other.title == part.title

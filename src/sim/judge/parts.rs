@@ -53,7 +53,8 @@ impl<'a> Part<'a> {
 
 impl<'a> Case<'a> {
     pub(super) fn parts(&self) -> Vec<Part<'a>> {
-        let stages = self.strategy.stages.iter();
+        // What the run left out still has its budget for a rollback.
+        let stages = self.strategy.stages.iter().skip(if self.run.rollback.is_none() { self.left_out() } else { 0 });
         stages.flat_map(|stage| self.parts_of(stage)).collect()
     }
 
@@ -147,10 +148,12 @@ impl<'a> Case<'a> {
 
     pub(super) fn is_skipped(&self, app: AppId) -> bool {
         let clusters = &self.controller.cache.surroundings.clusters;
-        cached(self.world, app).is_some_and(|app| {
-            let cluster = clusters.find(&app.destination);
-            app.labels.contains_key(SKIP_LABEL) || cluster.is_some_and(|(_, it)| it.labels.contains_key(SKIP_LABEL))
-        })
+        let own = &self.world.member_of(app).secret.name;
+        self.memory.status.skips.iter().any(|skip| skip.cluster == *own)
+            || cached(self.world, app).is_some_and(|app| {
+                let cluster = clusters.find(&app.destination);
+                app.labels.contains_key(SKIP_LABEL) || cluster.is_some_and(|(_, it)| it.labels.contains_key(SKIP_LABEL))
+            })
     }
 
     pub(super) fn was_skipped(&self, app: AppId) -> bool {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
-
 use super::allowance::Allowance;
 use super::history::{MOMENT, State, Version};
 use super::parts::{Part, Place};
@@ -207,7 +205,7 @@ impl<'a> Case<'a> {
             let detail = format!("{name} has not run the release well");
             return Err(Violation { invariant: Invariant::Order, detail });
         };
-        let bake = if self.is_expedited() { TimeDelta::zero() } else { stage.bake };
+        let bake = self.bake_of(stage);
         let baked = (well_at + stage.min_healthy).max(self.run.started_at) + bake;
         ensure!(baked <= self.now, Proof, "{name} has not baked");
         ensure!(history.has_repaid(bake, baked, self.now, unwell), Proof, "{name} was unwell as its bake ended");

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Judge, Ruling, ensure};
+use crate::api::request::Verb;
 use crate::api::status::{Concern, Phase, WaitReason};
 use crate::model::Effect;
 use crate::plan::Memo;
@@ -10,7 +11,7 @@ use crate::sim::World;
 
 impl Judge {
     /// Long after anything but a person could move it, the run has ended or names that person's part.
-    pub fn has_spoken(&self) -> Ruling {
+    pub fn has_spoken(&self, world: &World) -> Ruling {
         let status = &self.memory.status;
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
         let lasting = reason.is_some_and(|reason| {
@@ -26,6 +27,15 @@ impl Judge {
             "it stays {:?}, waiting on {reason:?}: {}",
             status.phase,
             status.message
+        );
+        // A request to expedite may wait for a comparison, and an approval of a step for a cluster's answer.
+        let annotations = kube::ResourceExt::annotations(&*world.hub.rollouts[0].object);
+        let mut verbs = Verb::ALL.into_iter().filter(|verb| !matches!(verb, Verb::Expedite | Verb::Approve));
+        let lost = verbs.find(|verb| verb.pending_in(annotations, &status.requests).is_some());
+        ensure!(
+            lost.is_none() || reason == Some(WaitReason::Configuration),
+            Truth,
+            "nobody answers the request {lost:?}"
         );
         ensure!(!status.message.is_empty(), NeverSilent, "the status has no message");
         Ok(())

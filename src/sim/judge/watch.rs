@@ -64,7 +64,7 @@ impl Memory {
         let same_policy = self.resolved.1.as_ref().map(Arc::as_ptr) == policy.as_ref().map(Arc::as_ptr);
         if is_another || !same_policy || self.resolved.0 != generation {
             let policies = policy.as_deref().map(|current| Policies { of_run: current, current });
-            self.strategy = validate::resolve(&known.object.spec, policies).ok();
+            self.strategy = validate::resolve(&known.object.spec, policies).ok().or(self.strategy.take());
             self.resolved = (generation, policy.clone());
         }
         Some(())

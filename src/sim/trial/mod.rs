@@ -2,6 +2,7 @@
 
 mod chaos;
 mod draw;
+mod on_call;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use serde_json::json;
 
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
+use self::on_call::OnCall;
 use super::judge::{Judge, Ruling, Tally, Violation, ensure};
 use super::workload::Workload;
 use super::{Action, Change, Reach, World};
@@ -104,6 +106,7 @@ struct Trial {
     world: World,
     judge: Judge,
     chaos: Chaos,
+    on_call: Option<OnCall>,
     steps: u32,
 }
 
@@ -121,8 +124,9 @@ impl Trial {
             spec["policyRef"] = json!({"name": "standard"});
             world.act(Action::SetPolicy(Some(Box::default())));
         }
+        let on_call = OnCall::draw(seed, &mut spec);
         world.add_rollout("web", serde_json::from_value(spec.clone()).unwrap_or_default());
-        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), steps: 0 }
+        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), on_call, steps: 0 }
     }
 
     fn play(&mut self) -> Ruling {
@@ -150,6 +154,8 @@ impl Trial {
             let answer = self.answer().filter(|_| self.chaos.random.bool());
             let action = answer.or_else(|| self.chaos.next(&self.world));
             self.act(action)?;
+            let requests = self.on_call.as_mut().map(|on_call| on_call.next(&self.chaos, &self.world));
+            self.act(requests.unwrap_or_default())?;
         }
         let aftermath = self.chaos.random.pick(&[0, 60, 600]);
         self.wait(TimeDelta::seconds(aftermath))
@@ -171,7 +177,7 @@ impl Trial {
             self.act(self.revivals())?;
             self.wait(LONG_ENOUGH)?;
         }
-        self.judge.has_spoken()
+        self.judge.has_spoken(&self.world)
     }
 
     /// A rollout that is deleted leaves its unfinished releases held in their clusters, for people to let go.
@@ -208,6 +214,7 @@ impl Trial {
         if self.chaos.kinds.iter().any(|kind| matches!(kind, Kind::Template | Kind::NewApps)) {
             cures.push(Action::EditTemplate(good.clone(), Some(self.chaos.template.layout.clone())));
         }
+        cures.extend(self.on_call.as_ref().and_then(|_| OnCall::stand_down(&mut self.chaos)));
         cures.push(Action::Commit(good));
         self.act(cures)?;
         for _ in 0..MAX_REQUESTS {
@@ -244,7 +251,11 @@ impl Trial {
             }
             Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
             Some(_) if status.message.contains("echelon abort") => request(Verb::Abort, String::new()),
+            _ if let Some(skip) = status.skips.first() => request(Verb::Unskip, format!("/{}", skip.cluster)),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),
+            None if status.run.as_ref().is_some_and(|run| run.hotfix || run.first_stage.is_some()) => {
+                request(Verb::Retry, String::new())
+            }
             None if status.attention.iter().any(|it| it.message.starts_with("echelon retry")) => {
                 request(Verb::Retry, String::new())
             }

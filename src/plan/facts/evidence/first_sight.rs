@@ -35,7 +35,8 @@ pub fn first_sight(app: &App, status: SyncStatus, placement: Placement) -> Recor
 /// The app's last operation, if echelon asked for it and it may have brought what no run has passed.
 fn released_by(app: &App) -> Option<&OperationId> {
     let operation = app.operation.as_ref()?;
-    let is_safe = matches!(operation.purpose, Some(Purpose::Rollback | Purpose::Join));
+    let is_safe = matches!(operation.purpose, Some(Purpose::Rollback | Purpose::Join))
+        && operation.phase == OperationPhase::Succeeded;
     operation.id.as_ref().filter(|_| !is_safe)
 }
 
