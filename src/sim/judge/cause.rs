@@ -26,6 +26,7 @@ impl Case<'_> {
             // The rest of the deadline may go on `minHealthy`, on late watches and on an outage of the controller.
             || memory.history.total(since, self.now, |state| state.troubled) >= deadline / 2
             || checks.any(|(_, call, verdict)| *verdict != Verdict::Pass && covers(call, cluster))
+            || self.syncs(app).any(|sync| self.is_void(app, sync.version.manifest))
             || self.was_meddled_with(app)
     }
 
