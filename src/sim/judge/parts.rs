@@ -96,10 +96,12 @@ impl<'a> Case<'a> {
         let counts = |place: &&Place<'_>| {
             place.apps.iter().any(|app| cached(self.world, *app).is_some() && self.excuse(*app).is_none())
         };
-        let counted = part.places.iter().filter(counts).count();
+        let mut domains = BTreeMap::new();
+        part.places.iter().filter(counts).for_each(|place| *domains.entry(part.domain(place)).or_insert(0) += 1);
+        let capped = |&size: &usize| part.stage.max_clusters_per_domain.map_or(size, |cap| cap.of(size).min(size));
         let limits = PartMemory {
             clusters: part.places.iter().map(|place| place.id).collect(),
-            least_quota: part.stage.max_clusters.of(counted).min(counted),
+            least_quota: part.stage.max_clusters.of(domains.values().sum()).min(domains.values().map(capped).sum()),
             most_quota: part.quota(),
             most_slots: part.stage.max_unavailable.of(self.most_quota(part)),
         };

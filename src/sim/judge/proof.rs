@@ -69,7 +69,8 @@ impl<'a> Case<'a> {
         let departed = known.into_iter().flat_map(|known| &known.clusters).filter(|cluster| !present(cluster));
         excuses.extend(departed.map(|_| Allowance::Reshaped));
         // The quota is fixed when the stage opens, unless it takes every cluster.
-        let takes_all = part.stage.max_clusters.of(usize::from(u16::MAX)) == usize::from(u16::MAX);
+        let takes_all = part.stage.max_clusters.of(usize::from(u16::MAX)) == usize::from(u16::MAX)
+            && part.stage.max_clusters_per_domain.is_none();
         let quota = known.filter(|_| !takes_all).map_or(part.quota(), |known| known.least_quota);
         let needed = quota.min(available);
         let tolerated = if self.has_worked_somewhere() { self.tolerated(part) } else { 0 };
