@@ -19,10 +19,16 @@ impl Case<'_> {
             "{name} is returned to {label}, which is not its good version"
         );
         let memory = self.of(app);
+        // A new rollout cannot see where an app was before an edit. Its stage has brought that edit to its cluster.
+        let has_been_reached = || {
+            let mut syncs = self.world.member_of(app).apps.iter().flat_map(|app| self.syncs(*app));
+            syncs.any(|sync| sync.ground.part().is_some() && sync.version.namespace == version.namespace)
+        };
         ensure!(
             memory.history.has_run(|had| had.namespace == version.namespace)
                 || memory.syncs.iter().any(|sync| sync.version.namespace == version.namespace)
-                || self.is_proved(app, version),
+                || self.is_proved(app, version)
+                || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && has_been_reached()),
             Order,
             "a rollback takes {name} to the namespace {}, which has not reached it",
             version.namespace
