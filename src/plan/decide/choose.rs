@@ -51,7 +51,8 @@ impl Choice<'_> {
     }
 
     pub fn has_syncs(&self) -> bool {
-        !self.awaited.is_empty() || self.chosen.iter().any(|(_, outlook)| *outlook == Outlook::Sync)
+        !self.awaited.is_empty()
+            || self.chosen.iter().any(|(_, outlook)| matches!(outlook, Outlook::Sync | Outlook::Repairing))
     }
 }
 
@@ -150,11 +151,17 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
     for &(group, outlook) in &choice.chosen {
         let claim = match outlook {
             Outlook::Verify => Claim::Verify,
-            Outlook::NotCompared => {
-                let name = &group.cluster.name;
-                out.wait(WaitReason::Refresh, Some(name), None, || {
-                    format!("waiting for Argo CD to compare cluster {name} with the release")
-                });
+            Outlook::NotCompared | Outlook::Repairing => {
+                let (name, is_repair) = (&group.cluster.name, outlook == Outlook::Repairing);
+                out.wait(
+                    if is_repair { WaitReason::OtherOperation } else { WaitReason::Refresh },
+                    Some(name),
+                    None,
+                    || match is_repair {
+                        true => format!("waiting for a repair on cluster {name} to end"),
+                        false => format!("waiting for Argo CD to compare cluster {name} with the release"),
+                    },
+                );
                 Claim::Turn
             }
             _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group)) => Claim::Slot,

@@ -13,6 +13,8 @@ pub enum Outlook {
     /// It has the release from elsewhere, and must only prove healthy on it.
     Verify,
     Sync,
+    /// It needs a sync, after the repair that is in flight.
+    Repairing,
     /// Argo CD has yet to compare it with the release.
     NotCompared,
     /// Argo CD cannot compare it.
@@ -31,6 +33,7 @@ pub fn of_app(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -
         (_, None) => need(cx, out, app),
         // While an earlier request may land, nobody knows what it runs.
         (_, Some(Purpose::Earlier)) if !app.awaits_its_request() => need(cx, out, app),
+        (_, Some(Purpose::Repair)) if app.is_behind() => Outlook::Repairing,
         (_, Some(_)) => Outlook::NotCompared,
     }
 }

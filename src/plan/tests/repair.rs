@@ -35,6 +35,8 @@ fn an_app_that_is_behind_is_reapplied_at_the_interval_and_one_that_is_not_never(
     s.release("v2").run("15m").act(Action::Drift("prod-2-web".into())).run("10m");
     assert!(!s.world.apps[s.world.app_ids["prod-2-web"]].live.drifted);
     assert_eq!((s.syncs().matches("prod-2").count(), s.runs("prod-2").as_str()), (2, "v1"));
+    let syncs = s.syncs().len();
+    assert_eq!(s.until(|s| s.syncs().len() > syncs).run("2s").waiting_on(), Some(WaitReason::Approval));
     assert_eq!(s.request(Verb::Approve, "prod").run("9m").versions(), "v2 v2 v2 v2");
 }
 
