@@ -43,9 +43,15 @@ impl Case<'_> {
             self.this.apps.keys().any(|&app| self.world.apps[app].deleted && self.syncs(app).count() > 0);
         // State that was lost, or put back, may hide whether that release was ever fixed.
         let has_rolled_back = self.memory.runs.iter().any(|run| !run.rollbacks.is_empty());
-        let has_failed = self.run.held && self.memory.runs.iter().any(|run| run.apps.values().any(|app| app.blamed));
+        let has_failed = self.run.held
+            && (self.memory.status.history.iter().any(|run| run.hotfix)
+                || self.memory.runs.iter().any(|run| run.apps.values().any(|app| app.blamed)));
+        // What would supersede an ordinary run stops a hotfix, since the next run would carry the branch.
+        let was_disturbed =
+            self.memory.lost_at.is_some() || self.this.apps.keys().any(|&app| self.was_meddled_with(app));
         ensure!(
             was_stopped
+                || (self.run.hotfix && was_disturbed)
                 || has_lost_an_app
                 || self.this.apps.keys().any(|&app| self.is_at_fault(app) || (gives_up && self.was_drained(app)))
                 || (self.memory.at_first_sight && (has_rolled_back || has_failed)),

@@ -238,7 +238,7 @@ impl Memory {
             }),
             Action::Wipe(app) => self.edit(world, app, |memory| memory.meddle(now)),
             Action::ReplaceRollout(_) => {
-                self.has_wiped_pause |= self.was_paused && self.status.answer_to("pause").is_some()
+                self.has_wiped_pause |= self.was_paused && world.hub.rollouts[0].status.answer_to("pause").is_some()
             }
             Action::Resume(_) | Action::RecreateRollout(..) | Action::Restore(_) => {
                 (self.has_wiped_pause, self.was_paused) = (false, false)

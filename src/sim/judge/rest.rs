@@ -87,7 +87,7 @@ impl Judge {
             ensure!(!covered, Converges, "{name} is left behind: {:?}", app.live.workload);
             left_out += 1;
         }
-        let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining];
+        let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining, Concern::Drifted];
         let said = status.attention.iter().any(|attention| reported.contains(&attention.kind));
         ensure!(left_out == 0 || said, NeverSilent, "{left_out} apps are left behind, and the status does not say so");
         ensure!(!world.hub.rollouts[0].has_finalizer() || left_out > 0, Converges, "the finalizer stays");
