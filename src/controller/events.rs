@@ -10,8 +10,6 @@ use crate::model::fingerprint;
 use crate::store::Rollout;
 
 const BACKLOG: usize = 1024;
-/// The API server's limit.
-const NOTE_LENGTH: usize = 1024;
 
 pub struct Events {
     queue: mpsc::Sender<(String, Value)>,
@@ -57,7 +55,7 @@ impl Events {
             "type": if event.kind.is_warning() { "Warning" } else { "Normal" },
             "reason": reason,
             "action": "Plan",
-            "note": message.get(..message.floor_char_boundary(NOTE_LENGTH)),
+            "note": message,
             "regarding": regarding,
         });
         if self.queue.try_send((rollout.namespace().to_owned(), object)).is_err() {

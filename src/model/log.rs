@@ -45,12 +45,9 @@ pub struct LogCursor {
 }
 
 impl LogCursor {
-    pub fn is_new(&self) -> bool {
-        self.reported.is_none()
-    }
-
-    /// The entries of a stored log that have yet to be reported.
-    pub fn advance<'a>(&mut self, log: &'a [Transition], now: Time) -> &'a [Transition] {
+    /// The entries of a stored log that have yet to be reported, and whether the process before may have reported them.
+    pub fn advance<'a>(&mut self, log: &'a [Transition], now: Time) -> (&'a [Transition], bool) {
+        let may_repeat = self.reported.is_none();
         let is_old = |entry: &Transition| match self.reported {
             Some((number, at)) => entry.number <= number && entry.at <= at,
             None => entry.at < now - REPEATED_FOR,
@@ -59,7 +56,7 @@ impl LogCursor {
         let (newest, last) =
             (news.last().map(|entry| (entry.number, entry.at)), log.last().map(|entry| (entry.number, entry.at)));
         self.reported = newest.or(self.reported).or(last).or(Some((0, Time::MIN_UTC)));
-        news
+        (news, may_repeat)
     }
 }
 
@@ -95,19 +92,19 @@ mod tests {
         append(&mut log, 2, 0);
         let backup = log.clone();
         append(&mut log, 1, 9);
-        assert_eq!(numbers(cursor.advance(&log, at(10))), [3]);
-        assert!(cursor.advance(&log, at(10)).is_empty() && cursor.advance(&backup, at(11)).is_empty());
+        assert_eq!(numbers(cursor.advance(&log, at(10)).0), [3]);
+        assert!(cursor.advance(&log, at(10)).0.is_empty() && cursor.advance(&backup, at(11)).0.is_empty());
         log = backup;
         append(&mut log, 1, 12);
-        assert_eq!(numbers(cursor.advance(&log, at(12))), [3]);
+        assert_eq!(numbers(cursor.advance(&log, at(12)).0), [3]);
     }
 
     #[test]
     fn a_process_that_has_seen_the_log_reports_a_new_entry_however_late_it_learns_of_it() {
         let (mut log, mut cursor) = (Vec::new(), LogCursor::default());
         append(&mut log, 1, 0);
-        assert!(cursor.advance(&log, at(10)).is_empty());
+        assert!(cursor.advance(&log, at(10)).0.is_empty());
         append(&mut log, 1, 11);
-        assert_eq!(numbers(cursor.advance(&log, at(60))), [2]);
+        assert_eq!(numbers(cursor.advance(&log, at(60)).0), [2]);
     }
 }

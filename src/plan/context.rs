@@ -30,7 +30,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(facts: &'a Facts<'a>, state: &'a State<'a>) -> Self {
-        let (apps, run) = (state.apps(), state.run());
+        let (apps, run) = (&state.apps, state.run());
         let missed_pins = |app: &GovernedApp<'_>| app.state.is_unchanged() && !app.state.known.vouches;
         let pins_may_be_reverted = run.is_under_way() && apps.iter().any(missed_pins);
         Self {
@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_stalled(&self) -> bool {
-        self.state.this_plan().stall.is_some()
+        self.state.this_plan.stall.is_some()
     }
 
     /// A rollback that a person asks for must wait neither for a resume nor for a check's Secret.
@@ -102,7 +102,7 @@ impl<'a> Context<'a> {
 
     /// The latest run stands, and no lost roster has put its release in doubt.
     pub fn has_good_release(&self) -> bool {
-        self.run.stands() && self.state.release().good_pins.is_some()
+        self.run.stands() && self.state.release.good_pins.is_some()
     }
 
     /// The apps that failed the latest run, if it has failed.
@@ -118,7 +118,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_undoing(&self) -> bool {
-        self.state.undos().iter().any(UndoStatus::is_under_way)
+        self.state.undos.iter().any(UndoStatus::is_under_way)
             || self.apps.iter().any(|app| app.state.in_cluster.owes_undo)
     }
 
@@ -145,7 +145,7 @@ impl<'a> Context<'a> {
     pub fn destination(&self, app: &GovernedApp<'_>, purpose: Purpose) -> Option<Target> {
         match purpose {
             Purpose::Release | Purpose::CatchUp => app.target.clone(),
-            Purpose::Join => Target::pinned(&app.record.sources, self.state.release().good_pins.as_ref()?),
+            Purpose::Join => Target::pinned(&app.record.sources, self.state.release.good_pins.as_ref()?),
             Purpose::Repair => app.deployed().cloned(),
             Purpose::Rollback => app.record.good.clone(),
             Purpose::Earlier => None,

@@ -108,7 +108,7 @@ fn try_to_plan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Result<Pl
 fn settle<'a>(facts: &Facts<'a>, mut state: State<'a>) -> Plan {
     let mut culprit = None;
     for _ in 0..ROUNDS + ROUNDS_FOR_EACH_LEG * facts.legs.len() {
-        if state.this_plan().has_stale_facts {
+        if state.this_plan.has_stale_facts {
             return interim(facts, &state);
         }
         let (cx, mut decision) = (Context::new(facts, &state), Decision::new(facts.snapshot.status, facts.now));
@@ -139,8 +139,7 @@ fn interim<'a>(facts: &Facts<'a>, state: &State<'a>) -> Plan {
 
 /// Nothing of this plan is kept or acted on.
 fn own_fault(facts: &Facts<'_>, state: &State<'_>, culprit: Option<(AppIndex, AppEvent)>) -> Plan {
-    let about =
-        culprit.map(|(app, event)| format!(" ({event:?} of {})", state.apps()[app].title())).unwrap_or_default();
+    let about = culprit.map(|(app, event)| format!(" ({event:?} of {})", state.apps[app].title())).unwrap_or_default();
     let message = format!(
         "echelon cannot decide what to do next{about}, which is a fault of its own: please report it, with this status"
     );

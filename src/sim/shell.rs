@@ -251,7 +251,7 @@ impl World {
     fn report_log(&mut self, id: RolloutId) -> Option<()> {
         let now = self.agenda.now;
         let Reconciler { known, reported, .. } = self.reconciler(id)?;
-        let news = reported.advance(&known.status.log, now).to_vec();
+        let news = reported.advance(&known.status.log, now).0.to_vec();
         news.into_iter().for_each(|event| self.record(Fact::Event { rollout: id, event: Box::new(event) }));
         Some(())
     }

@@ -89,8 +89,8 @@ impl Worker {
         if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
             self.shell.metrics.observe(rollout.namespace(), rollout.name(), &rollout.status);
             // A restart must cost an idle rollout no write, so what may be a repeat goes only to the log.
-            let may_repeat = self.reported.is_new();
-            for transition in self.reported.advance(&rollout.status.log, self.shell.cache.clock.now()) {
+            let (news, may_repeat) = self.reported.advance(&rollout.status.log, self.shell.cache.clock.now());
+            for transition in news {
                 if may_repeat {
                     crate::controller::events::log(transition);
                 } else {

@@ -29,7 +29,7 @@ pub fn keep_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.has_started() {
         return;
     }
-    for absentee in cx.state.absent() {
+    for absentee in &cx.state.absent {
         match (absentee.state.presence, absentee.is_terminating) {
             (Presence::Gone(_), true) => out.emit(Event::Absentee(absentee.record_index, AppEvent::Present)),
             (_, true) if absentee.state.flight.is_some() => {
@@ -57,7 +57,7 @@ pub fn keep_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let arrivals = cx.apps.iter().filter(|app| !app.enrolled);
     // A renamed app has the workloads of the old one, with their marks.
     let marked: HashSet<_> =
-        cx.state.absent().iter().filter(|it| it.state.in_cluster.marked).map(|it| &*it.record.cluster).collect();
+        cx.state.absent.iter().filter(|it| it.state.in_cluster.marked).map(|it| &*it.record.cluster).collect();
     let heirs = arrivals
         .clone()
         .filter(|app| has_steps(app.live) && !app.state.in_cluster.marked && marked.contains(app.cluster_name()));
@@ -94,8 +94,7 @@ fn note_missed_turn(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<
 pub fn untried(cx: &Context<'_>) -> Vec<AppIndex> {
     let is_established = |record: &&Record| record.joined.is_none_or(|joined| joined + NEW_FOR <= cx.now);
     let present = cx.apps.iter().filter(|app| app.enrolled).map(|app| &*app.record);
-    let known =
-        present.clone().chain(cx.state.absent().iter().map(|absentee| &*absentee.record)).filter(is_established);
+    let known = present.clone().chain(cx.state.absent.iter().map(|absentee| &*absentee.record)).filter(is_established);
     let known: HashSet<_> = known.filter_map(|record| Some(record.placements?.fixed.cluster)).collect();
     // With none of the earlier apps left, nothing would show that the template was edited too.
     let is_replaced = present.clone().next().is_none();
@@ -106,7 +105,7 @@ pub fn untried(cx: &Context<'_>) -> Vec<AppIndex> {
 
 /// True while an app that `matters` has only just been deleted, and may be about to come back.
 pub fn awaits_a_return(cx: &Context<'_>, out: &mut Decision<'_>, matters: impl Fn(&Absentee<'_>) -> bool) -> bool {
-    let absent = cx.state.absent().iter().filter(|absentee| matters(absentee));
+    let absent = cx.state.absent.iter().filter(|absentee| matters(absentee));
     let Some(absentee) = absent.max_by_key(|absentee| (absentee.is_terminating, absentee.awaited_until(cx.now))) else {
         return false;
     };
@@ -128,7 +127,7 @@ pub fn awaits_a_return(cx: &Context<'_>, out: &mut Decision<'_>, matters: impl F
 
 /// The same for the apps that vanished from a cluster that stays. One that went with its cluster is not made again.
 pub fn awaits_a_remake(cx: &Context<'_>, out: &mut Decision<'_>, matters: impl Fn(&Absentee<'_>) -> bool) -> bool {
-    let homes: HashSet<_> = cx.state.absent().iter().filter(|it| matters(it)).map(|it| &it.record.cluster).collect();
+    let homes: HashSet<_> = cx.state.absent.iter().filter(|it| matters(it)).map(|it| &it.record.cluster).collect();
     !homes.is_empty()
         && cx.snapshot.clusters.all().iter().any(|it| homes.contains(&it.name))
         && awaits_a_return(cx, out, matters)

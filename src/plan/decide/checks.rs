@@ -182,7 +182,7 @@ fn context<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, subject: Subject<'_>) -> Chec
         run: cx.run.number(),
         stage: leg.stage.name.clone(),
         split: leg.split.clone(),
-        pins: cx.state.release().pins.iter().map(|(key, revision)| key.at(revision)).collect(),
+        pins: cx.state.release.pins.iter().map(|(key, revision)| key.at(revision)).collect(),
         clusters: released.map(|group| group.cluster.name.clone()).collect(),
     }
 }

@@ -15,7 +15,7 @@ use crate::plan::{Context, Decision, Event, GovernedApp};
 pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {
     let request = Expedite::parse(argument, |name| cx.strategy.stages.iter().any(|stage| stage.name == name))
         .ok_or("write RUN[/from/STAGE][/revision/[REPOSITORY=]REVISION]")?;
-    let next = check_expedite(cx.strategy, cx.snapshot.status, cx.state.release().good_pins.as_ref(), &request)?;
+    let next = check_expedite(cx.strategy, cx.snapshot.status, cx.state.release.good_pins.as_ref(), &request)?;
     if next.pins.is_empty() && !is_newest_untainted(cx, out)? {
         return Ok(None);
     }
@@ -37,11 +37,11 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
 
 /// Refuses the newest release if it is one that failed or was rolled back. False until Argo CD has said which it is.
 fn is_newest_untainted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Result<bool, String> {
-    let is_retried = cx.state.next_run().is_some_and(|next| next.requested && !next.expedited);
+    let is_retried = cx.state.next_run.as_ref().is_some_and(|next| next.requested && !next.expedited);
     if is_retried || !(cx.run.is_halted() || cx.run.is_hotfix()) {
         return Ok(true);
     }
-    let Some(since) = cx.state.looking_since() else {
+    let Some(since) = cx.state.looking_since else {
         out.emit(Event::LookingBegan);
         return Ok(false);
     };

@@ -18,7 +18,7 @@ type Wanted = BTreeMap<AppIndex, Purpose>;
 
 pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let wanted = find_wanted(cx, out);
-    if wanted.is_empty() || cx.only_watches() || cx.state.next_run().is_some() {
+    if wanted.is_empty() || cx.only_watches() || cx.state.next_run.is_some() {
         return;
     }
     let turns = turns(cx, &wanted);
@@ -106,7 +106,7 @@ fn need_of_latecomer<'a>(
     app: &GovernedApp<'a>,
     is_edited: bool,
 ) -> Option<Purpose> {
-    let (release, stage, is_new) = (cx.state.release(), &leg.stage.name, app.state.known.newcomer);
+    let (release, stage, is_new) = (&cx.state.release, &leg.stage.name, app.state.known.newcomer);
     let has_passed = cx.run.is_under_way() && cx.status_of(leg).state.is_cleared();
     let is_tried = |status: &StageStatus| {
         status.name == *stage && matches!(status.state, StageState::Passed | StageState::Unchanged)

@@ -14,7 +14,7 @@ pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
     if clusters.clone().all(|name| name != cluster) {
         return Err(unknown("cluster of this rollout", cluster, clusters));
     }
-    let mut skips: Vec<_> = cx.state.skips().iter().filter(|skip| skip.cluster != cluster).cloned().collect();
+    let mut skips: Vec<_> = cx.state.skips.iter().filter(|skip| skip.cluster != cluster).cloned().collect();
     if skips.len() >= MAX_SKIPS {
         return Err(format!(
             "{MAX_SKIPS} clusters are skipped already: unskip one, or label the secrets echelon.dev/skip=true"
@@ -27,7 +27,7 @@ pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
 }
 
 pub fn unskip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
-    let skips = cx.state.skips().iter();
+    let skips = cx.state.skips.iter();
     if skips.clone().all(|skip| skip.cluster != cluster) {
         return Err(unknown(
             "cluster that echelon skip has taken out",

@@ -11,10 +11,10 @@ pub fn distrust_old_state<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.has_started() {
         return;
     }
-    let owner = cx.state.release().owner.as_deref();
+    let owner = cx.state.release.owner.as_deref();
     if let Some(latest) = run_ahead_of_the_state(cx, owner) {
         catch_up_with_the_fleet(cx, out, latest);
-    } else if cx.state.this_plan().lacks_roster {
+    } else if cx.state.this_plan.lacks_roster {
         rebuild_roster(cx, out);
     } else if owner != Some(&cx.facts.uid) {
         out.emit(Event::RosterAdopted);

@@ -11,13 +11,13 @@ use crate::plan::{Context, Decision, Event, StageEvent};
 pub type Answer = Result<Option<String>, String>;
 
 fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = (Verb, &'a str)> + Clone + use<'a> {
-    let (annotations, answers) = (cx.snapshot.annotations(), cx.state.requests());
+    let (annotations, answers) = (cx.snapshot.annotations(), &cx.state.requests);
     Verb::ALL.into_iter().filter_map(move |verb| Some((verb, verb.pending_in(annotations, answers)?)))
 }
 
 /// One request in each round, so that each sees what the one before it did.
 pub fn answer<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (annotations, answers) = (cx.snapshot.annotations(), cx.state.requests());
+    let (annotations, answers) = (cx.snapshot.annotations(), &cx.state.requests);
     for (verb, value) in pending(cx) {
         if let Some(answer) = carry_out(cx, out, verb, value).transpose() {
             acknowledge(cx, out, (verb.name(), value), Signature::read(verb.annotation(), annotations), answer);
@@ -110,7 +110,7 @@ fn abort(cx: &Context<'_>, out: &mut Decision<'_>, has_voided: bool) -> Answer {
     if !cx.run.has_started() {
         return Err("no run has started yet".to_owned());
     }
-    if !cx.run.is_under_way() && cx.state.next_run().is_none() && !has_voided {
+    if !cx.run.is_under_way() && cx.state.next_run.is_none() && !has_voided {
         return Err(format!("run {number} has ended already"));
     }
     stops::stop_for_good(cx, out, "it was aborted");

@@ -116,7 +116,7 @@ pub fn tidy_up<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             out.effects.push(Effect::MarkRequeue { app: app.live.clone(), attempt: None });
         }
     }
-    for app in cx.state.this_plan().passed_over.iter().map(|&index| &cx.apps[index]) {
+    for app in cx.state.this_plan.passed_over.iter().map(|&index| &cx.apps[index]) {
         let mark = |Attempts { count, at }| Effect::MarkRequeue { app: app.live.clone(), attempt: Some((count, at)) };
         out.effects.extend(app.state.passed_over().map(mark));
     }

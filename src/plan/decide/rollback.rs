@@ -52,7 +52,7 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
     if let Some(run) = to.filter(|_| cx.snapshot.past_roster.is_none()) {
         return Err(format!("the roster of run {} is lost, so its targets are unknown", run.number));
     }
-    let has_spread = || !cx.state.absent().is_empty() || cx.apps.iter().any(|app| is_off_good(cx, app));
+    let has_spread = || !cx.state.absent.is_empty() || cx.apps.iter().any(|app| is_off_good(cx, app));
     if to.is_none() && cx.run.rollback().is_none() && !has_spread() {
         stops::stop_for_good(cx, out, "it was stopped for a rollback, before it had changed any app");
         return Err(words::nothing_to_take_back(cx));
@@ -61,7 +61,7 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
         stops::end_run(out, Outcome::Failed, "it was rolled back on request".to_owned());
         return Ok(None);
     }
-    if let Some(run) = to.filter(|run| cx.state.this_plan().returned_to != Some(run.number)) {
+    if let Some(run) = to.filter(|run| cx.state.this_plan.returned_to != Some(run.number)) {
         out.emit(Event::ReturnedTo { run: run.number, stands: run.stands() });
         return Ok(None);
     }
@@ -111,7 +111,7 @@ fn call_back<'a>(
 }
 
 pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (policy, this_plan) = (cx.strategy.on_failure, cx.state.this_plan());
+    let (policy, this_plan) = (cx.strategy.on_failure, &cx.state.this_plan);
     if cx.run.rollback().is_none() && !this_plan.has_stage_failed {
         return;
     }

@@ -130,7 +130,7 @@ fn conclude<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choi
         return first_stage(cx).for_each(|leg| out.emit(Event::stage(leg.index, StageEvent::Reopened)));
     }
     if is_hollow
-        && cx.state.absent().iter().any(|absentee| absentee.leg() == Some(leg.index) && absentee.state.attempt > 0)
+        && cx.state.absent.iter().any(|absentee| absentee.leg() == Some(leg.index) && absentee.state.attempt > 0)
     {
         let title = cx.status_of(leg).title();
         return stops::hold(

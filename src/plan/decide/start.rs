@@ -11,13 +11,13 @@ use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent, StageEvent};
 
 /// An edit after a successful run may bring apps into the stages that the run left out.
 pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let is_edited = cx.state.spec_hash() != cx.strategy.hash;
-    if is_edited || (cx.run.has_started() && cx.state.release().last_valid.is_none()) {
+    let is_edited = cx.state.spec_hash != cx.strategy.hash;
+    if is_edited || (cx.run.has_started() && cx.state.release.last_valid.is_none()) {
         out.emit(Event::SpecSeen);
     }
     let is_left_out =
         |app: &GovernedApp<'_>| app.is_in_play() && app.state.is_pending() && app.status == SyncStatus::OutOfSync;
-    if is_edited && !cx.state.spec_hash().is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
+    if is_edited && !cx.state.spec_hash.is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
         stops::owe_a_run(cx, out);
     }
 }
@@ -26,7 +26,7 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.run.is_under_way() {
         return;
     }
-    let is_requested = cx.state.next_run().is_some_and(|next| next.requested);
+    let is_requested = cx.state.next_run.as_ref().is_some_and(|next| next.requested);
     let is_held = lacks_its_failed_apps(cx, out) || cx.run.is_held();
     // What is due to return still returns, whoever asks for the next run.
     let is_going_back = cx.run.is_rolling_back() || cx.is_undoing();
@@ -39,14 +39,14 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let is_news = |app: &&GovernedApp<'_>| {
         cx.run.stands() || app.state.role == Role::Untried || (!app.skipped && app.is_redirected() && app.would_move())
     };
-    let is_owed = !cx.run.has_started() || cx.state.next_run().is_some();
+    let is_owed = !cx.run.has_started() || cx.state.next_run.is_some();
     if triggers.is_empty() && !is_owed && !upstream::has_news(cx) && !edited.iter().any(is_news) {
         return;
     }
     // The next run needs a plan of its own: this one has the last run's policy, and has its ending to put into words.
     if cx
         .state
-        .this_plan()
+        .this_plan
         .happenings
         .iter()
         .any(|happening| !matches!(happening, Happening::Answered(_) | Happening::AppRemoved { .. }))
@@ -62,10 +62,10 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.facts.paused {
         return out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
     }
-    if cx.state.next_run().is_some_and(|next| !next.pins.is_empty()) {
+    if cx.state.next_run.as_ref().is_some_and(|next| !next.pins.is_empty()) {
         return begin(cx, out, pins::reported(cx), upstream::followed(cx));
     }
-    let owed_since = cx.state.next_run().map(|next| next.since);
+    let owed_since = cx.state.next_run.as_ref().map(|next| next.since);
     let demand = Demand {
         noticed: owed_since.or(triggers.iter().map(|app| app.status_changed_at()).min()),
         reported: owed_since.or(triggers.iter().map(|app| app.comparison_changed_at()).min()),
@@ -75,7 +75,7 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     };
     // Under `after`, the pins that superseded a run may not be on offer yet.
     let must_start = is_owed && (follows.is_none() || is_requested || cx.run.outcome() != Some(Outcome::Superseded));
-    let release = cx.state.release();
+    let release = &cx.state.release;
     let is_new =
         release.bypassed.as_ref().map_or(pins != release.pins || !edited.is_empty(), |bypassed| pins != *bypassed);
     if (is_new || must_start) && (is_requested || cx.may_be_fixed()) {
@@ -150,7 +150,7 @@ fn inherit_rollback<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> bool {
 fn lacks_its_failed_apps(cx: &Context<'_>, out: &mut Decision<'_>) -> bool {
     let is_open = cx.run.outcome() == Some(Outcome::Failed) && !cx.run.is_held();
     let are_gone =
-        is_open && cx.state.absent().iter().any(|it| it.state.failed_a_stage()) && cx.failed_apps().next().is_none();
+        is_open && cx.state.absent.iter().any(|it| it.state.failed_a_stage()) && cx.failed_apps().next().is_none();
     if are_gone && !arrivals::awaits_a_return(cx, out, |absentee| absentee.state.failed_a_stage()) {
         out.emit(Event::Run(RunEvent::Held));
     }

@@ -23,7 +23,7 @@ pub fn on_request(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> R
     let Undo { cluster, revision, dry_run } = Undo::parse(argument, is_cluster).ok_or_else(|| {
         format!("{argument:?} names no cluster of this rollout; write RUN/CLUSTER[/revision/N][/dry-run]")
     })?;
-    if cx.state.undos().iter().any(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way()) {
+    if cx.state.undos.iter().any(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way()) {
         return Err(format!("an undo is under way in cluster {cluster}: wait for it to end"));
     }
     let apps =
@@ -39,7 +39,7 @@ pub fn on_request(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> R
     let stays = |undo: &&UndoStatus| {
         undo.cluster != cluster || (!undo.dry_run && (dry_run || (undo.state == UndoState::Done && revision.is_none())))
     };
-    out.emit(Event::UndosChanged(cx.state.undos().iter().filter(stays).cloned().chain(queued).collect()));
+    out.emit(Event::UndosChanged(cx.state.undos.iter().filter(stays).cloned().chain(queued).collect()));
     Ok(answer)
 }
 
@@ -58,7 +58,7 @@ fn leave_alone(cx: &Context<'_>, out: &mut Decision<'_>, one: &GovernedApp<'_>) 
 }
 
 pub fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (before, mut undos) = (cx.state.undos(), Vec::new());
+    let (before, mut undos) = (&cx.state.undos, Vec::new());
     for undo in before {
         let found = cx.apps.binary_search_by(|app| app.live.name.cmp(&undo.app)).map(|index| &cx.apps[index]);
         match (undo.state, found) {
@@ -84,7 +84,7 @@ pub fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         surplus -= usize::from(goes);
         !goes
     });
-    if undos != before {
+    if undos != *before {
         out.emit(Event::UndosChanged(undos));
     }
 }
@@ -108,7 +108,7 @@ fn pin_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>,
     let is_repeat = |workload: &Workload| {
         let is_same = |done: &&UndoStatus| done.app == undo.app && done.object == workload.object.to_string();
         undo.revision.is_none()
-            && cx.state.undos().iter().filter(is_same).any(|done| done.state == UndoState::Done && !done.dry_run)
+            && cx.state.undos.iter().filter(is_same).any(|done| done.state == UndoState::Done && !done.dry_run)
     };
     let chosen: Vec<_> = reading.workloads.iter().filter(was_changed).collect();
     if chosen.is_empty() {

@@ -23,7 +23,7 @@ pub fn followed(cx: &Context<'_>) -> Option<u32> {
 pub fn has_news(cx: &Context<'_>) -> bool {
     let completed = upstream(cx).and_then(|upstream| upstream.roster?.good_pins.as_ref());
     let differs =
-        |(key, revision): (&PinKey, &String)| cx.state.release().pins.get(key).is_some_and(|own| own != revision);
+        |(key, revision): (&PinKey, &String)| cx.state.release.pins.get(key).is_some_and(|own| own != revision);
     completed_run(cx) > followed(cx) && completed.is_some_and(|pins| pins.iter().any(differs))
 }
 
@@ -64,9 +64,9 @@ pub fn offered_pins(
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
             let mut reported = triggers.iter().filter_map(|app| app.reported()?.revision_of(key));
-            cx.state.next_run().is_some() || followed.is_none() || reported.any(|revision| revision == *head)
+            cx.state.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
         };
-        let kept = cx.state.release().pins.get(key).filter(|_| Some(run) <= followed);
+        let kept = cx.state.release.pins.get(key).filter(|_| Some(run) <= followed);
         (key.clone(), rests_at(upstream, key).filter(is_wanted).or(kept).unwrap_or(revision).clone())
     };
     Some((completed.iter().map(offer).collect(), followed.max(Some(run))))
@@ -74,7 +74,7 @@ pub fn offered_pins(
 
 pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
     if let Some(name) = &cx.strategy.after {
-        let owed = cx.state.next_run().filter(|next| !next.requested);
+        let owed = cx.state.next_run.as_ref().filter(|next| !next.requested);
         let retry = owed.map(|_| format!("; {} runs its last one again", cx.command("retry"))).unwrap_or_default();
         out.wait(WaitReason::Upstream, None, None, || {
             format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")

@@ -7,7 +7,7 @@ use crate::plan::{Context, GovernedApp, Leg};
 
 /// A leg whose apps never saw a pin cannot let it through to a later one that still needs it. Says which pin.
 pub fn gap<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Option<String> {
-    let release = cx.state.release();
+    let release = &cx.state.release;
     if cx.facts.legs.last_key() == Some(leg.index) {
         // A successful run's pins are what apps that join are synced to. Those from an upstream have passed there.
         let unseen = unseen_by(release, cx.apps.iter().filter(|_| super::upstream::followed(cx).is_none()));

@@ -45,7 +45,7 @@ fn keep_watch(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, w
         // Dropping a time that no rule needs any more is not worth a write of its own.
         done_at: watch
             .done_at
-            .filter(|&done_at| !cx.state.this_plan().store_first || cx.now <= done_at + stage.max_degraded),
+            .filter(|&done_at| !cx.state.this_plan.store_first || cx.now <= done_at + stage.max_degraded),
     };
     if next != watch {
         return out.tell(app, AppEvent::Watched(next));

@@ -109,7 +109,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         }
         Concern::Undone => "it was undone, and is left alone until the next run",
         Concern::Skipped if !app.skipped => "the expedited run left its stage out: the next run takes it",
-        Concern::Skipped if let Some(skip) = cx.state.skips().iter().find(|skip| skip.cluster == app.cluster_name()) => {
+        Concern::Skipped if let Some(skip) = cx.state.skips.iter().find(|skip| skip.cluster == app.cluster_name()) => {
             let by = skip.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
             let reason = skip.reason.as_ref().map(|reason| format!(" ({})", clip(reason.clone(), 100))).unwrap_or_default();
             return format!("skipped{by}{reason}: it catches up after {}", cx.command_for("unskip", &skip.cluster));
@@ -133,7 +133,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
 /// They are listed until a run has succeeded without them.
 fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
     let succeeded = cx.state.last_standing().and_then(|(_, ended_at)| ended_at);
-    for absentee in cx.state.absent().iter().filter(|it| it.is_terminating || Some(it.gone_since(cx.now)) > succeeded) {
+    for absentee in cx.state.absent.iter().filter(|it| it.is_terminating || Some(it.gone_since(cx.now)) > succeeded) {
         out.note(Concern::Removed, None, || {
             format!("app {} on cluster {} {}", absentee.record.app, absentee.record.cluster, words::REMOVED)
         });
@@ -142,7 +142,7 @@ fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
 
 /// A new pin that first appears in a later stage reaches it with no canary.
 fn note_unvouched_pins(cx: &Context<'_>, out: &mut Decision<'_>) {
-    let (release, legs) = (cx.state.release(), &cx.facts.legs);
+    let (release, legs) = (&cx.state.release, &cx.facts.legs);
     if !cx.run.is_under_way() || release.pins.len() < 2 {
         return;
     }

@@ -20,7 +20,7 @@ pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
         *count += 1;
         *count <= LOGGED_OF_EACH_KIND || entry.request.is_some()
     };
-    let happenings = cx.state.this_plan().happenings.iter();
+    let happenings = cx.state.this_plan.happenings.iter();
     let (logged, dropped): (Vec<_>, Vec<_>) = happenings.filter_map(|it| describe(cx, status, it)).partition(has_room);
     if let Some(run) = status.run.as_mut().filter(|_| !logged.is_empty()) {
         // The run's own fields have its beginning, its end and what people asked for.

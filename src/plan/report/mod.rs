@@ -40,20 +40,20 @@ pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
         attention_totals: out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect(),
         workloads: std::mem::take(&mut out.workloads),
         releases: releases::count(cx),
-        skips: cx.state.skips().to_vec(),
-        looking_since: cx.state.looking_since(),
-        undos: cx.state.undos().to_vec(),
-        history: cx.state.history().to_vec(),
-        requests: cx.state.requests().to_vec(),
-        next_run: cx.state.next_run().cloned(),
-        spec_hash: cx.state.spec_hash().to_owned(),
+        skips: cx.state.skips.clone(),
+        looking_since: cx.state.looking_since,
+        undos: cx.state.undos.clone(),
+        history: cx.state.history.clone(),
+        requests: cx.state.requests.clone(),
+        next_run: cx.state.next_run.clone(),
+        spec_hash: cx.state.spec_hash.clone(),
         log: cx.snapshot.status.log.clone(),
         stages,
         packed,
         ..RolloutStatus::default()
     };
     log::write(cx, &mut status);
-    out.store_first |= cx.state.this_plan().store_first;
+    out.store_first |= cx.state.this_plan.store_first;
     let in_flight = cx
         .apps
         .iter()
@@ -76,7 +76,7 @@ fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> StageStatus {
     if status.state == StageState::Pending {
         return StageStatus { matched: clusters(&|app| !app.skipped), ..status };
     }
-    if status.state.is_cleared() && !cx.state.this_plan().happenings.iter().any(is_news) {
+    if status.state.is_cleared() && !cx.state.this_plan.happenings.iter().any(is_news) {
         return StageStatus {
             failed: status.failed.max(if cx.run.is_under_way() { clusters(&has_failed) } else { 0 }),
             ..status
@@ -122,8 +122,8 @@ fn store_apps(cx: &Context<'_>) -> (String, Option<Arc<Roster>>) {
     if !cx.run.has_started() {
         return (String::new(), None);
     }
-    let (present, absent) = (cx.apps.iter().filter(|app| app.enrolled), cx.state.absent().iter());
-    if !cx.state.this_plan().roster_changed {
+    let (present, absent) = (cx.apps.iter().filter(|app| app.enrolled), cx.state.absent.iter());
+    if !cx.state.this_plan.roster_changed {
         // Both are in the roster's order, and between them they fill it.
         let mut absent = absent.peekable();
         let mut states: Vec<&AppState> = Vec::with_capacity(cx.apps.len());
@@ -153,5 +153,5 @@ fn store_apps(cx: &Context<'_>) -> (String, Option<Arc<Roster>>) {
     stored.sort_by(|(a, _), (b, _)| a.app.cmp(&b.app));
     stored.dedup_by(|(a, _), (b, _)| a.app == b.app);
     let (records, states): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
-    (packed::pack(states), Some(Arc::new(Roster { records, ..cx.state.release().without_records() })))
+    (packed::pack(states), Some(Arc::new(Roster { records, ..cx.state.release.without_records() })))
 }

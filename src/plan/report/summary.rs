@@ -96,7 +96,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
     let waiting = |phase, reason, message| Summary::waiting(out, phase, reason, message);
     let rollback = cx.run.rollback();
     let is_asked_back = rollback.is_some_and(|rollback| rollback.requested && rollback.ended_at.is_none());
-    if let Some(stall) = cx.state.this_plan().stall.as_ref().filter(|_| !is_asked_back) {
+    if let Some(stall) = cx.state.this_plan.stall.as_ref().filter(|_| !is_asked_back) {
         return waiting(Phase::Waiting, WaitReason::Configuration, stall.clone());
     }
     if cx.apps.is_empty() {
@@ -115,7 +115,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
         );
         return Summary { phase: Phase::RollingBack, message, waiting_on };
     }
-    let is_stopped = cx.run.is_halted() && cx.state.next_run().is_none();
+    let is_stopped = cx.run.is_halted() && cx.state.next_run.is_none();
     if is_stopped && (!cx.facts.paused || rollback.is_none_or(|rollback| rollback.ended_at.is_some())) {
         let phase =
             if rollback.is_some_and(|rollback| rollback.failed == 0 && (rollback.returned > 0 || rollback.requested)) {
@@ -151,7 +151,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
     }
     match wait.filter(|(wait, _)| !(cx.run.stands() && wait.reason == WaitReason::EarlierRun)) {
         Some((wait, detail)) => summarise_wait(cx, wait, detail),
-        None if cx.run.stands() && cx.state.next_run().is_none() => summarise_rest(cx, out),
+        None if cx.run.stands() && cx.state.next_run.is_none() => summarise_rest(cx, out),
         None => Summary { phase: Phase::Progressing, message: format!("{}moving on", place(cx)), waiting_on: None },
     }
 }

@@ -120,7 +120,7 @@ pub fn rollback(cx: &Context<'_>) -> String {
 
 /// "from 3f2a1c9 to 88b01d4 (run 4)". `to` is the run that was named or chosen.
 pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
-    let release = cx.state.release();
+    let release = &cx.state.release;
     let run = to.or(cx.state.last_standing().map(|(run, _)| run));
     let whither = run.map_or("their good targets".to_owned(), |run| format!("run {run}"));
     let good = release.good_pins.iter().flatten();
@@ -134,7 +134,7 @@ pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
 }
 
 pub fn nothing_to_take_back(cx: &Context<'_>) -> String {
-    let mut standing = cx.state.history().iter().filter(|run| run.stands());
+    let mut standing = cx.state.history.iter().filter(|run| run.stands());
     let earlier = standing.next().and_then(|good| standing.find(|run| run.number < good.release()));
     let further = earlier.map(|run| cx.command(&format!("rollback --to {}", run.number)));
     let further = further.map(|command| format!("; to take back the release before it: {command}")).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What one run hands on to the next: where each app stands, and which of that is good.
 
-use super::{Happening, Run, RunEvent, State, history};
+use super::{Happening, Parts, Run, RunEvent, history};
 use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger};
 use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
 use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target};
@@ -14,7 +14,7 @@ use crate::plan::text::clip;
 
 const PINS_SHOWN: usize = 8;
 
-impl<'a> State<'a> {
+impl<'a> Parts<'a> {
     pub(super) fn begin_run(
         &mut self,
         facts: &Facts<'a>,

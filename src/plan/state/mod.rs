@@ -9,8 +9,9 @@ mod records;
 mod run;
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 
-use typed_index_collections::{TiSlice, TiVec};
+use typed_index_collections::TiVec;
 
 pub use self::event::{Event, Happening};
 pub use self::run::{Run, RunEvent, StageEvent};
@@ -22,21 +23,32 @@ use crate::api::status::{self, Acknowledgement, NextRun, Outcome, RolloutStatus,
 use crate::model::state::{AppEvent, Illegal, Purpose, WayBack};
 use crate::model::{Roster, Time};
 
-pub struct State<'a> {
-    apps: TiVec<AppIndex, GovernedApp<'a>>,
-    absent: Vec<Absentee<'a>>,
+pub struct State<'a>(Parts<'a>);
+
+impl<'a> Deref for State<'a> {
+    type Target = Parts<'a>;
+
+    fn deref(&self) -> &Parts<'a> {
+        &self.0
+    }
+}
+
+/// The parts of a [`State`].
+pub struct Parts<'a> {
+    pub apps: TiVec<AppIndex, GovernedApp<'a>>,
+    pub absent: Vec<Absentee<'a>>,
     /// The runs that have stages, newest first. For now that is only the latest.
     runs: Vec<Run>,
-    history: Vec<status::Run>,
-    next_run: Option<NextRun>,
+    pub history: Vec<status::Run>,
+    pub next_run: Option<NextRun>,
     /// The roster's pins and policy. Its records are with the apps.
-    release: Roster,
-    requests: Vec<Acknowledgement>,
-    looking_since: Option<Time>,
-    skips: Vec<Skip>,
-    undos: Vec<UndoStatus>,
-    spec_hash: String,
-    this_plan: ThisPlan,
+    pub release: Roster,
+    pub requests: Vec<Acknowledgement>,
+    pub looking_since: Option<Time>,
+    pub skips: Vec<Skip>,
+    pub undos: Vec<UndoStatus>,
+    pub spec_hash: String,
+    pub this_plan: ThisPlan,
 }
 
 /// What is known only within one plan.
@@ -63,7 +75,7 @@ pub struct ThisPlan {
 
 impl<'a> State<'a> {
     pub fn restore(status: &RolloutStatus, stages: Vec<StageStatus>, fleet: Fleet<'a>, stall: Option<String>) -> Self {
-        Self {
+        Self(Parts {
             apps: fleet.apps,
             absent: fleet.absent,
             runs: vec![Run::restore(status.run.clone(), stages)],
@@ -80,10 +92,16 @@ impl<'a> State<'a> {
                 stall,
                 ..ThisPlan::default()
             },
-        }
+        })
     }
 
     pub fn apply(&mut self, facts: &Facts<'a>, event: Event) -> Result<(), Illegal> {
+        self.0.apply(facts, event)
+    }
+}
+
+impl<'a> Parts<'a> {
+    fn apply(&mut self, facts: &Facts<'a>, event: Event) -> Result<(), Illegal> {
         self.this_plan.store_first |= event.must_be_stored_first();
         match event {
             Event::App(index, event) => return self.apply_to_app(facts, index, event),
@@ -192,17 +210,9 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    pub fn apps(&self) -> &TiSlice<AppIndex, GovernedApp<'a>> {
-        &self.apps
-    }
-
     /// The apps that some stage selects, and that are not skipped.
     pub fn covered(&self) -> impl Iterator<Item = &GovernedApp<'a>> + Clone {
         self.apps.iter().filter(|app| app.is_covered())
-    }
-
-    pub fn absent(&self) -> &[Absentee<'a>] {
-        &self.absent
     }
 
     /// The latest run.
@@ -215,45 +225,9 @@ impl<'a> State<'a> {
         self.run().stages().position(|stage| !stage.state.is_cleared()).filter(|_| self.run().is_under_way())
     }
 
-    pub fn history(&self) -> &[status::Run] {
-        &self.history
-    }
-
     /// The number of the latest run that succeeded and was not rolled back, and when it ended.
     pub fn last_standing(&self) -> Option<(u32, Option<Time>)> {
         let earlier = || self.history.iter().find(|run| run.stands()).map(|run| (run.number, run.ended_at));
         self.run().stands().then(|| (self.run().number(), self.run().ended_at())).or_else(earlier)
-    }
-
-    pub fn next_run(&self) -> Option<&NextRun> {
-        self.next_run.as_ref()
-    }
-
-    pub fn release(&self) -> &Roster {
-        &self.release
-    }
-
-    pub fn requests(&self) -> &[Acknowledgement] {
-        &self.requests
-    }
-
-    pub fn looking_since(&self) -> Option<Time> {
-        self.looking_since
-    }
-
-    pub fn skips(&self) -> &[Skip] {
-        &self.skips
-    }
-
-    pub fn undos(&self) -> &[UndoStatus] {
-        &self.undos
-    }
-
-    pub fn spec_hash(&self) -> &str {
-        &self.spec_hash
-    }
-
-    pub fn this_plan(&self) -> &ThisPlan {
-        &self.this_plan
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::State;
+use super::Parts;
 use crate::api::status::StageState;
 use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
 use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
@@ -13,7 +13,7 @@ use crate::plan::facts::evidence::first_sight;
 use crate::plan::facts::link::uid_mark;
 use crate::plan::facts::position::AppIndex;
 
-impl<'a> State<'a> {
+impl<'a> Parts<'a> {
     pub(super) fn enrol(&mut self, facts: &Facts<'a>, index: AppIndex, is_untried: bool) -> Result<(), Illegal> {
         let run = &self.runs[0];
         let has_opened = !run.is_under_way() || run.stages().iter().any(|stage| stage.state != StageState::Pending);
