@@ -26,7 +26,7 @@ impl Case<'_> {
             // The rest of the deadline may go on `minHealthy`, on late watches and on an outage of the controller.
             || memory.history.total(since, self.now, |state| state.troubled) >= deadline / 2
             || checks.any(|(_, call, verdict)| *verdict != Verdict::Pass && covers(call, cluster))
-            || self.syncs(app).any(|sync| self.is_void(app, sync.version.manifest))
+            || (!self.strategy.allow_empty && self.syncs(app).any(|sync| self.is_void(app, sync.version.manifest)))
             || self.was_meddled_with(app)
     }
 
@@ -47,8 +47,9 @@ impl Case<'_> {
             && (self.memory.status.history.iter().any(|run| run.hotfix)
                 || self.memory.runs.iter().any(|run| run.apps.values().any(|app| app.blamed)));
         // What would supersede an ordinary run stops a hotfix, since the next run would carry the branch.
-        let was_disturbed =
-            self.memory.lost_at.is_some() || self.this.apps.keys().any(|&app| self.was_meddled_with(app));
+        let was_disturbed = self.is_recent(self.memory.lost_at)
+            || self.memory.at_first_sight
+            || self.this.apps.keys().any(|&app| self.was_meddled_with(app));
         ensure!(
             was_stopped
                 || (self.run.hotfix && was_disturbed)

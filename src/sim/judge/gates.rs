@@ -2,12 +2,12 @@
 
 use chrono::TimeDelta;
 
+use super::claims::find;
 use super::grounds::Ground;
 use super::parts::Part;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::spec::WindowKind;
-use crate::api::strategy::Stage;
 use crate::api::window::{Moment, When, Window, Zone};
 use crate::model::Time;
 use crate::sim::agenda::AppId;
@@ -78,8 +78,9 @@ impl Case<'_> {
     }
 
     /// An expedited run has none, and a person may end it.
-    pub(super) fn bake_of(&self, stage: &Stage) -> TimeDelta {
-        let is_promoted = self.asked(Verb::Promote, self.run.number).any(|request| request.argument == stage.name);
+    pub(super) fn bake_of(&self, Part { stage, title, .. }: &Part<'_>) -> TimeDelta {
+        let is_promoted = self.asked(Verb::Promote, self.run.number).any(|request| request.argument == stage.name)
+            && find(&self.memory.status, title).is_some_and(|part| part.promoted_at.is_some());
         if self.is_expedited() || is_promoted { TimeDelta::zero() } else { stage.bake }
     }
 

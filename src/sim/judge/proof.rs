@@ -206,7 +206,7 @@ impl<'a> Case<'a> {
             let detail = format!("{name} has not run the release well");
             return Err(Violation { invariant: Invariant::Order, detail });
         };
-        let bake = self.bake_of(stage);
+        let bake = self.bake_of(part);
         let baked = (well_at + stage.min_healthy).max(self.run.started_at) + bake;
         ensure!(baked <= self.now, Proof, "{name} has not baked");
         ensure!(history.has_repaid(bake, baked, self.now, unwell), Proof, "{name} was unwell as its bake ended");

@@ -28,12 +28,12 @@ impl Judge {
             status.phase,
             status.message
         );
-        // A request to expedite may wait for a comparison, and an approval of a step for a cluster's answer.
+        // An approval of a step may wait for a cluster's answer. With no roster there is no valid spec to fall back on.
         let annotations = kube::ResourceExt::annotations(&*world.hub.rollouts[0].object);
-        let mut verbs = Verb::ALL.into_iter().filter(|verb| !matches!(verb, Verb::Expedite | Verb::Approve));
+        let mut verbs = Verb::ALL.into_iter().filter(|verb| *verb != Verb::Approve);
         let lost = verbs.find(|verb| verb.pending_in(annotations, &status.requests).is_some());
         ensure!(
-            lost.is_none() || reason == Some(WaitReason::Configuration),
+            lost.is_none() || (reason == Some(WaitReason::Configuration) && world.hub.roster_of(status).is_none()),
             Truth,
             "nobody answers the request {lost:?}"
         );
@@ -87,7 +87,7 @@ impl Judge {
             ensure!(!covered, Converges, "{name} is left behind: {:?}", app.live.workload);
             left_out += 1;
         }
-        let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining, Concern::Drifted];
+        let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining];
         let said = status.attention.iter().any(|attention| reported.contains(&attention.kind));
         ensure!(left_out == 0 || said, NeverSilent, "{left_out} apps are left behind, and the status does not say so");
         ensure!(!world.hub.rollouts[0].has_finalizer() || left_out > 0, Converges, "the finalizer stays");
