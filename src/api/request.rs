@@ -7,10 +7,10 @@ use std::fmt;
 use super::selector::Labels;
 use super::status::Acknowledgement;
 use super::value::Budget;
-use crate::quote::clip;
+use crate::quote::{clip, scrub};
 
 /// An answer keeps this much of a request's value, and of each part of its signature.
-pub const VALUE_LENGTH: usize = 400;
+const VALUE_LENGTH: usize = 400;
 const SIGNATURE_LENGTH: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +65,7 @@ impl Verb {
         let is_its_answer = |answer: &Acknowledgement| {
             // A pause that the controller has put back has lost its id.
             let is_same = answer.id == id || (self == Self::Pause && id.is_none());
-            is_same && answer.verb == self.name() && answer.value == clip(value.to_owned(), VALUE_LENGTH)
+            is_same && answer.verb == self.name() && answer.value == as_stored(value)
         };
         (!answers.iter().any(is_its_answer)).then_some(value)
     }
@@ -98,6 +98,11 @@ impl Signature {
         };
         Self { by: part("by"), reason: part("reason"), id: part("id") }
     }
+}
+
+/// A request's value as its answer has it. A repository's URL in it may hold credentials.
+pub fn as_stored(value: &str) -> String {
+    clip(scrub(value), VALUE_LENGTH)
 }
 
 /// Splits `7/prod` into the run and the argument, which may be empty.

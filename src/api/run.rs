@@ -236,6 +236,19 @@ impl Run {
     }
 }
 
+/// Of these runs, newest first, those whose releases led to the fleet's good one. A rollback to an earlier run takes back all in between.
+pub(crate) fn good_runs<'a>(runs: impl IntoIterator<Item = &'a Run>) -> impl Iterator<Item = &'a Run> {
+    let mut returned_to = None;
+    runs.into_iter().filter(move |run| {
+        if returned_to.is_some_and(|to| run.number > to) {
+            return false;
+        }
+        let is_good = run.stands() || returned_to == Some(run.number);
+        returned_to = run.rollback.as_ref().and_then(|rollback| rollback.to);
+        is_good
+    })
+}
+
 impl StageStatus {
     /// The name, with the value of a split stage: `prod (eu-west-1)`.
     pub(crate) fn title(&self) -> String {

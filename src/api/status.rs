@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::log::{Transition, TransitionKind};
+pub(crate) use super::run::good_runs;
 pub use super::run::{CheckStatus, Milestone, Outcome, Pin, Rollback, Run, StageState, StageStatus, Trigger, Verdict};
 
 /// The most entries of `status.workloads`.
@@ -90,6 +91,11 @@ pub struct RolloutStatus {
 }
 
 impl RolloutStatus {
+    /// The latest run and those before it, newest first.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
+        self.run.iter().chain(&self.history)
+    }
+
     /// The answer to the last request of this verb.
     pub(crate) fn answer_to(&self, verb: &str) -> Option<&Acknowledgement> {
         self.requests.iter().find(|answer| answer.verb == verb)

@@ -53,6 +53,8 @@ pub struct Record {
     pub good: Option<Target>,
     /// A successful run has left it at `good`. Otherwise it was merely found Healthy there.
     pub proved: bool,
+    /// How many successful runs in a row have gone by without it.
+    pub missed: u8,
     /// `None` in format 1.
     pub placements: Option<Placements>,
     /// When it came with a cluster that was new to the rollout.

@@ -66,6 +66,8 @@ struct StoredRecord {
     #[serde(default)]
     proved: Option<bool>,
     #[serde(default)]
+    missed: u8,
+    #[serde(default)]
     placements: Option<Placements>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     joined: Option<Time>,
@@ -119,6 +121,7 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
             sync_mark: record.sync_mark,
             good,
             proved: Some(record.proved),
+            missed: record.missed,
             placements: record.placements,
             joined: record.joined,
             failed_in: record.failed_in.clone(),
@@ -185,6 +188,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             proved: record
                 .proved
                 .unwrap_or_else(|| target(record.good).flatten().is_some_and(|good| was_proved(&good))),
+            missed: record.missed,
             placements: record.placements,
             joined: record.joined.filter(|time| (0..1 << 38).contains(&time.timestamp())),
             failed_in: record.failed_in,
@@ -226,6 +230,7 @@ mod tests {
             sync_mark: u64::MAX,
             good: Some(target("old", "a1")),
             proved: true,
+            missed: 1,
             placements: Some(Placements::all(crate::model::Placement { cluster: 1, namespace: 2 })),
             joined: Time::from_timestamp(1_800_000_000, 0),
             failed_in: Some("canary".into()),

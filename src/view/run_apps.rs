@@ -164,6 +164,7 @@ impl RunApps {
                 joined: None,
                 failed_in: None,
                 never_synced: false,
+                missed: 0,
             };
             (record, entry(state))
         };

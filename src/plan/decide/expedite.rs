@@ -2,21 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
+
 use super::pins::{self, Demand};
 use super::requests::{self, Answer};
 use super::stops;
 use crate::api::request::Expedite;
 use crate::api::status::{NextRun, Outcome, Pin, RolloutStatus, Run};
 use crate::api::strategy::Strategy;
-use crate::model::{PinKey, Pins};
+use crate::model::{PinKey, Pins, SyncStatus};
 use crate::plan::text::{is_commit, short, unknown};
 use crate::plan::{Context, Decision, Event, GovernedApp};
+use crate::quote::scrub;
+
+/// A request that waited for longer might surprise whoever made it.
+const PATIENCE: TimeDelta = TimeDelta::minutes(2);
 
 pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {
     let request = Expedite::parse(argument, |name| cx.strategy.stages.iter().any(|stage| stage.name == name))
         .ok_or("write RUN[/from/STAGE][/revision/[REPOSITORY=]REVISION]")?;
+    if let Some(stall) = &cx.state.this_plan.stall {
+        return Err(format!("no run can start: {stall}"));
+    }
     let next = check_expedite(cx.strategy, cx.snapshot.status, cx.state.release.good_pins.as_ref(), &request)?;
-    if next.pins.is_empty() && !is_newest_untainted(cx, out)? {
+    if next.pins.is_empty() && !is_newest_untainted(cx, out, &next)? {
         return Ok(None);
     }
     let moved = cx.state.covered().find(|app| app.would_move() || app.has_moved());
@@ -36,32 +45,43 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
 }
 
 /// Refuses the newest release if it is one that failed or was rolled back. False until Argo CD has said which it is.
-fn is_newest_untainted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Result<bool, String> {
+fn is_newest_untainted<'a>(cx: &Context<'a>, out: &mut Decision<'a>, next: &NextRun) -> Result<bool, String> {
+    // A person who has asked for a retry may hurry it, but only through the first stage.
     let is_retried = cx.state.next_run.as_ref().is_some_and(|next| next.requested && !next.expedited);
-    if is_retried || !(cx.run.is_halted() || cx.run.is_hotfix()) {
+    if next.first_stage.is_none() && (is_retried || !(cx.run.is_halted() || cx.run.is_hotfix())) {
         return Ok(true);
     }
     let Some(since) = cx.state.looking_since else {
-        out.emit(Event::LookingBegan);
+        out.emit(Event::Looking(true));
         return Ok(false);
     };
+    if out.reached(since + PATIENCE) {
+        return Err(format!("the newest release could not be found out: echelon status {} says why", cx.name()));
+    }
     let Some((pins, _)) = pins::resolve(cx, out, &Demand { noticed: Some(since), reported: Some(since) }, &[]) else {
         return Ok(false);
     };
     // Whether the newest commit changes what failed shows only once the failed apps have heard of it.
-    let failed = cx.failed_apps().filter(|app| pins::can_be_asked(app)).take(pins::FAILED_APPS_ASKED);
+    let first =
+        cx.facts.legs.iter().find(|leg| Some(&leg.stage.name) == next.first_stage.as_ref()).map(|leg| leg.index);
+    let has_failed =
+        |app: &&GovernedApp<'_>| (app.state.failed_a_stage() && cx.run.is_halted()) || app.record.failed_in.is_some();
+    let failed: Vec<_> =
+        cx.apps.iter().filter(has_failed).filter(|app| pins::can_be_asked(app) && app.last_leg >= first).collect();
+    let asked = failed.iter().take(pins::FAILED_APPS_ASKED);
     let unheard: Vec<_> =
-        failed.filter(|app| !app.was_refreshed_since(since) && !out.has_come(app.falls_silent_at())).collect();
+        asked.filter(|app| !app.was_refreshed_since(since) && !out.has_come(app.falls_silent_at())).collect();
     unheard.iter().for_each(|app| out.refresh(app));
     let is_edited = !cx.run.is_hotfix() && cx.apps.iter().any(GovernedApp::calls_for_a_run);
-    let culprit = match tainted_by(cx.snapshot.status, &pins).filter(|_| !is_edited) {
+    let fault = match tainted_by(cx.snapshot.status, &pins).filter(|_| !is_edited) {
         _ if !unheard.is_empty() => return Ok(false),
-        None if cx.run.is_hotfix() || cx.may_be_fixed() => return Ok(true),
-        culprit => culprit.unwrap_or(cx.run.number()),
+        Some(run) => format!("is still the one that run {run} failed on or took back"),
+        None if failed.is_empty() || failed.iter().any(|app| app.status != SyncStatus::Synced) => return Ok(true),
+        None => format!("leaves {} as it was when it failed", failed[0].title()),
     };
+    let retry = cx.command("retry");
     Err(format!(
-        "the newest release is still the one that run {culprit} failed on or took back: push a fix, name one with --revision, or {} to pass it through every gate",
-        cx.command("retry")
+        "the newest release {fault}: push a fix, name one with --revision, or {retry} to pass it through every gate"
     ))
 }
 
@@ -69,7 +89,8 @@ fn is_newest_untainted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Result<b
 fn tainted_by(status: &RolloutStatus, pins: &Pins) -> Option<u32> {
     let is_on_them =
         |run: &&Run| run.pins.iter().all(|pin| pins.get(&PinKey::of(pin)).is_none_or(|it| *it == pin.revision));
-    let last = status.run.iter().chain(&status.history).filter(is_on_them).find(|run| run.stands() || run.is_halted());
+    // A hotfix proves its own sources, and not those of the template.
+    let last = status.runs().filter(is_on_them).find(|run| (run.stands() && !run.hotfix) || run.is_halted());
     last.filter(|run| run.is_halted()).map(|run| run.number)
 }
 
@@ -98,13 +119,15 @@ pub fn check_expedite(
     }
     let mut pins = good.ok_or("--revision builds on the last good release, and no run has succeeded yet")?.clone();
     for word in &request.revisions {
-        let (keys, revision) = keys_named(&pins, word)?;
-        let known = status.run.iter().chain(&status.history).flat_map(|run| &run.pins);
-        let known = known.filter(|pin| keys.contains(&PinKey::of(pin)) && !pin.revision.ends_with('…'));
-        let revision = whole_revision(strategy, &keys, revision, known)?;
-        next.pins.retain(|pin| !keys.contains(&PinKey::of(pin)));
-        next.pins.extend(keys.iter().map(|key| key.at(&revision)));
-        pins.extend(keys.into_iter().map(|key| (key, revision.clone())));
+        let (key, revision) = key_named(&pins, word)?;
+        let known = status
+            .runs()
+            .flat_map(|run| &run.pins)
+            .filter(|pin| PinKey::of(pin) == key && !pin.revision.ends_with('…'));
+        let revision = whole_revision(strategy, &key, revision, known)?;
+        next.pins.retain(|pin| PinKey::of(pin) != key);
+        next.pins.push(key.at(&revision));
+        pins.insert(key, revision);
     }
     match tainted_by(status, &pins).filter(|_| Some(&pins) != good) {
         Some(run) => Err(format!("that is the release that run {run} failed on or took back: name another")),
@@ -112,28 +135,30 @@ pub fn check_expedite(
     }
 }
 
-/// The pins that `REVISION` or `REPOSITORY=REVISION` is for, and the revision. A chart also goes by its name.
-fn keys_named<'w>(pins: &Pins, word: &'w str) -> Result<(Vec<PinKey>, &'w str), String> {
-    let (source, revision) = word.rsplit_once('=').map_or((None, word), |(source, revision)| (Some(source), revision));
+/// The pin that `[REPOSITORY[#BRANCH]=]REVISION` is for, and the revision. A chart also goes by its name.
+fn key_named<'w>(pins: &Pins, word: &'w str) -> Result<(PinKey, &'w str), String> {
+    let (source, revision) = word.rsplit_once('=').unwrap_or(("", word));
+    let (source, branch) = source.rsplit_once('#').map_or((source, None), |(source, branch)| (source, Some(branch)));
+    let source = scrub(source);
     let is_meant = |key: &&PinKey| {
-        source.is_none_or(|source| source == key.repository || (source == key.chart && !source.is_empty()))
+        (source.is_empty() || source == key.repository || source == key.chart)
+            && branch.is_none_or(|it| it == key.target_revision)
     };
-    let keys: Vec<_> = pins.keys().filter(is_meant).cloned().collect();
-    let names = pins.keys().map(|key| if key.chart.is_empty() { key.repository.as_str() } else { &key.chart });
-    match BTreeSet::from_iter(keys.iter().map(|key| (&key.repository, &key.chart))).len() {
-        0 => Err(unknown("repository or chart of the good release", source.unwrap_or_default(), names)),
-        1 => Ok((keys, revision)),
-        _ => Err(format!(
-            "write REPOSITORY=REVISION, with one of: {}",
-            Vec::from_iter(BTreeSet::from_iter(names)).join(", ")
-        )),
+    let name = |key: &PinKey| {
+        format!("{}#{}", if key.chart.is_empty() { &key.repository } else { &key.chart }, key.target_revision)
+    };
+    let names: Vec<_> = pins.keys().map(name).collect();
+    match Vec::from_iter(pins.keys().filter(is_meant))[..] {
+        [] => Err(unknown("repository or chart of the good release", &source, names.iter().map(String::as_str))),
+        [key] => Ok((key.clone(), revision)),
+        _ => Err(format!("the release has several pins, so write PIN=REVISION with one of: {}", names.join(", "))),
     }
 }
 
 /// echelon cannot resolve a name, and a branch would not stay pinned. So it takes what a run has pinned, or an exact revision.
 fn whole_revision<'a>(
     strategy: &Strategy,
-    keys: &[PinKey],
+    key: &PinKey,
     revision: &str,
     known: impl Iterator<Item = &'a Pin> + Clone,
 ) -> Result<String, String> {
@@ -155,7 +180,7 @@ fn whole_revision<'a>(
         && revision.split('.').all(|part| !part.is_empty() && !part.eq_ignore_ascii_case("x"))
         && revision.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-+".contains(&byte));
     let is_digest = revision.strip_prefix("sha256:").is_some_and(is_commit);
-    match keys.iter().all(|key| key.chart.is_empty()) {
+    match key.chart.is_empty() {
         true if is_commit(revision) || is_digest => Ok(revision.to_ascii_lowercase()),
         true => {
             Err("--revision must be a whole commit hash, as `git rev-parse` prints it, or an image's digest".to_owned())

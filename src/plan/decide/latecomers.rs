@@ -17,8 +17,12 @@ use crate::plan::{AppIndex, ClusterIndex, Context, Decision, GovernedApp, Leg, L
 type Wanted = BTreeMap<AppIndex, Purpose>;
 
 pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let wanted = find_wanted(cx, out);
-    if wanted.is_empty() || cx.only_watches() || cx.state.next_run.is_some() {
+    let mut wanted = find_wanted(cx, out);
+    // The run that is owed is about to bring each app more, unless it waits for another rollout.
+    wanted.retain(|_, purpose| {
+        cx.state.next_run.is_none() || (*purpose == Purpose::Repair && cx.strategy.after.is_some())
+    });
+    if wanted.is_empty() || cx.only_watches() {
         return;
     }
     let turns = turns(cx, &wanted);
@@ -123,7 +127,9 @@ fn need_of_latecomer<'a>(
     if ((is_new && !cx.run.stands()) || cx.run.is_halted()) && is_untouched && may_join && lacks_good() {
         return Some(Purpose::Join);
     }
-    if !(has_passed || cx.has_good_release()) || is_edited || app.target.is_none() {
+    // A hotfix has left the edits out, so only an app that came after it has them.
+    if !(has_passed || cx.has_good_release()) || (is_edited && (is_new || !cx.run.is_hotfix())) || app.target.is_none()
+    {
         if is_new && is_untouched {
             out.note(Concern::Joining, Some(app), || {
                 let cure = if cx.run.is_under_way() { String::new() } else { format!("; {} starts one", cx.command("retry")) };

@@ -3,11 +3,12 @@
 use super::requests::Answer;
 use crate::api::request::{Signature, Verb};
 use crate::api::status::{Skip, StageState};
+use crate::model::count_fitting;
 use crate::plan::text::unknown;
 use crate::plan::{Context, Decision, Event, StageEvent};
 
 /// Each has an entry in the status, which must stay small.
-const MAX_SKIPS: usize = 100;
+const SKIPS_BYTES: usize = 12 * 1024;
 
 pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
     let clusters = cx.apps.iter().filter_map(|app| Some(app.cluster?.name.as_str()));
@@ -15,13 +16,14 @@ pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
         return Err(unknown("cluster of this rollout", cluster, clusters));
     }
     let mut skips: Vec<_> = cx.state.skips.iter().filter(|skip| skip.cluster != cluster).cloned().collect();
-    if skips.len() >= MAX_SKIPS {
-        return Err(format!(
-            "{MAX_SKIPS} clusters are skipped already: unskip one, or label the secrets echelon.dev/skip=true"
-        ));
-    }
     let Signature { by, reason, .. } = Signature::read(Verb::Skip.annotation(), cx.snapshot.annotations());
     skips.push(Skip { cluster: cluster.to_owned(), by, reason, since: cx.now });
+    if count_fitting(skips.iter(), SKIPS_BYTES) < skips.len() {
+        return Err(
+            "the status has no room for another skip: unskip a cluster, or label the secrets echelon.dev/skip=true"
+                .to_owned(),
+        );
+    }
     out.emit(Event::SkipsChanged(skips));
     Ok(Some(format!("cluster {cluster} gets no sync from this rollout until it is unskipped")))
 }

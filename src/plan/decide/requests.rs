@@ -1,10 +1,10 @@
 //! Carries out what people ask through annotations, each once, and answers it.
 
 use super::{expedite, overrides, rollback, steps, stops, undo};
-use crate::api::request::{Approval, RESUME, Signature, VALUE_LENGTH, Verb, split_run};
+use crate::api::request::{Approval, RESUME, Signature, Verb, as_stored, split_run};
 use crate::api::status::{Acknowledgement, NextRun};
 use crate::model::state::{AppEvent, FlightPhase};
-use crate::plan::text::{clip, counted};
+use crate::plan::text::counted;
 use crate::plan::{Context, Decision, Event, StageEvent};
 
 /// What was done, or why not. `None` if it cannot be said yet, so that the request is looked at again.
@@ -18,6 +18,9 @@ fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = (Verb, &'a str)> + Clon
 /// One request in each round, so that each sees what the one before it did.
 pub fn answer<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let (annotations, answers) = (cx.snapshot.annotations(), &cx.state.requests);
+    if cx.state.looking_since.is_some() && pending(cx).all(|(verb, _)| verb != Verb::Expedite) {
+        return out.emit(Event::Looking(false));
+    }
     for (verb, value) in pending(cx) {
         if let Some(answer) = carry_out(cx, out, verb, value).transpose() {
             acknowledge(cx, out, (verb.name(), value), Signature::read(verb.annotation(), annotations), answer);
@@ -45,8 +48,7 @@ fn acknowledge(
     answer: Result<String, String>,
 ) {
     let (verb, accepted, at) = (verb.to_owned(), answer.is_ok(), cx.now);
-    let [value, message] =
-        [value.to_owned(), answer.unwrap_or_else(|refusal| refusal)].map(|it| clip(it, VALUE_LENGTH));
+    let [value, message] = [value, &answer.unwrap_or_else(|refusal| refusal)].map(as_stored);
     out.emit(Event::Answered(Acknowledgement { verb, value, id, by, reason, at, accepted, message }));
 }
 

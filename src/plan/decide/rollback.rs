@@ -8,9 +8,9 @@ use super::requests::Answer;
 use super::{arrivals, stops};
 use crate::api::request::{Return, Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
-use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, StageState, WaitReason};
-use crate::model::Health;
+use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, StageState, WaitReason, good_runs};
 use crate::model::state::{AppEvent, FlightPhase, Purpose, WayBack};
+use crate::model::{Health, Roster};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::{budget, gates};
 use crate::plan::facts::fleet::Absentee;
@@ -29,10 +29,11 @@ pub fn roster_wanted<'a>(rollout: &ProgressiveRollout, status: &'a RolloutStatus
 pub fn run_to_return_to(status: &RolloutStatus, named: Option<u32>) -> Result<Option<&Run>, String> {
     let standing = status.run.as_ref().filter(|run| run.stands()).map(Run::release);
     // A rollback passes no gate, so it may only bring a release that has passed them all.
-    let mut passed = status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
+    let passed = status.history.iter().filter(|run| run.outcome == Some(Outcome::Succeeded));
     let found = match (named, standing) {
         (None, None) => return Ok(None),
-        (None, Some(release)) => (passed.find(|run| run.stands() && run.number < release && run.release() != release))
+        (None, Some(release)) => good_runs(status.runs())
+            .find(|run| run.number < release && run.release() != release)
             .ok_or("the history has no earlier successful run with a different release to return to")?,
         (Some(named), _) => passed.clone().find(|run| run.number == named).ok_or_else(|| {
             let known: Vec<_> = passed.map(|run| run.number.to_string()).collect();
@@ -51,6 +52,13 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
     let to = run_to_return_to(cx.snapshot.status, request.to)?;
     if let Some(run) = to.filter(|_| cx.snapshot.past_roster.is_none()) {
         return Err(format!("the roster of run {} is lost, so its targets are unknown", run.number));
+    }
+    // The history of an older echelon does not say which runs changed nothing.
+    let is_as_then = |past: &Roster| {
+        cx.apps.iter().all(|app| past.position(&app.live.name).is_some_and(|at| app.stands_as(&past.records[at])))
+    };
+    if let Some(run) = to.filter(|_| cx.run.stands() && cx.snapshot.past_roster.is_some_and(is_as_then)) {
+        return Err(format!("every app runs what it ran in run {}: name an earlier one with --to", run.number));
     }
     let has_spread = || !cx.state.absent.is_empty() || cx.apps.iter().any(|app| is_off_good(cx, app));
     if to.is_none() && cx.run.rollback().is_none() && !has_spread() {
@@ -74,7 +82,7 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
     let to = to.map(|run| run.number).or(cx.run.rollback().and_then(|earlier| earlier.to));
     let (max_unavailable, prune) = (request.max_unavailable.map(|budget| budget.to_string()), request.prune);
     begin(cx, out, Rollback { to, requested: true, max_unavailable, prune, ..Rollback::default() });
-    let due = counted(due.into_iter().filter(|app| app.can_return()).count(), "app");
+    let due = counted(due.into_iter().filter(|app| app.can_return() && app.is_in_play()).count(), "app");
     Ok(Some(format!("returning {due} {}", words::way_back(cx, to))))
 }
 

@@ -23,7 +23,8 @@ pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    if cx.run.is_under_way() {
+    // A request to expedite is about to be answered, and an ordinary run would make it stale.
+    if cx.run.is_under_way() || cx.state.looking_since.is_some() {
         return;
     }
     let is_requested = cx.state.next_run.as_ref().is_some_and(|next| next.requested);
@@ -76,8 +77,10 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     // Under `after`, the pins that superseded a run may not be on offer yet.
     let must_start = is_owed && (follows.is_none() || is_requested || cx.run.outcome() != Some(Outcome::Superseded));
     let release = &cx.state.release;
-    let is_new =
-        release.bypassed.as_ref().map_or(pins != release.pins || !edited.is_empty(), |bypassed| pins != *bypassed);
+    let is_new = release
+        .bypassed
+        .as_ref()
+        .map_or(pins != release.pins || !edited.is_empty(), |bypassed| pins != *bypassed && pins != release.pins);
     if (is_new || must_start) && (is_requested || cx.may_be_fixed()) {
         begin(cx, out, pins, follows);
     } else {

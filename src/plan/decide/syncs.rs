@@ -216,13 +216,14 @@ fn request(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, flig
 }
 
 fn sync_request(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose, target: Target) -> SyncRequest {
+    let is_back = purpose == Purpose::Rollback || app.state.way_back == WayBack::Returned;
     SyncRequest {
         app: app.live.clone(),
         id: cx.operation_id(app),
         // A rollout that is made again learns of a rollback only from the apps' last operations.
-        purpose: if app.state.way_back == WayBack::Returned { Purpose::Rollback } else { purpose },
+        purpose: if is_back { Purpose::Rollback } else { purpose },
         target,
-        prune: if purpose == Purpose::Rollback { cx.rollback_prunes() } else { cx.strategy.prune },
+        prune: if is_back { cx.rollback_prunes() } else { cx.strategy.prune },
         runs_hooks: purpose != Purpose::Repair || app.needs_repair(),
         retry: cx.strategy.retry.clone(),
     }

@@ -94,5 +94,8 @@ fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
         app.comparison.target.as_ref().filter(|_| is_synced && is_as_recorded(app, record))?.revision_of(key)
     });
     let first = revisions.next()??;
-    (upstream.status.phase == Phase::Healthy && revisions.all(|revision| revision == Some(first))).then_some(first)
+    // An app that an expedited run left out may be Synced at a release that failed.
+    let is_whole = upstream.status.run.as_ref().is_none_or(|run| !run.hotfix && run.first_stage.is_none());
+    (upstream.status.phase == Phase::Healthy && is_whole && revisions.all(|revision| revision == Some(first)))
+        .then_some(first)
 }

@@ -49,7 +49,7 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
 fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
     let state = &app.state;
     let is_idle = state.flight.is_none() && state.way_back == WayBack::No;
-    let may_drift = state.flight.is_none() && matches!(state.way_back, WayBack::No | WayBack::Returned);
+    let is_missing = app.live.health == Health::Missing && app.is_behind() && app.deployed().is_some();
     let is_behind = state.is_pending() && (state.passed_over().is_some() || state.is_late());
     Some(match state.way_back {
         WayBack::Failed(_) => Concern::RollbackFailed,
@@ -69,12 +69,13 @@ fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
             Concern::Joining
         }
         _ if (state.flies_for(Purpose::Repair) && state.repairs.is_some_and(|it| it.count > 0))
-            || (may_drift && app.needs_repair()) =>
+            || (is_idle && app.has_drifted()) =>
         {
             Concern::Drifted
         }
         _ if cx.run.leaves_out(app) && state.is_pending() => Concern::Skipped,
         _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
+        _ if state.flight.is_none() && is_missing => Concern::Unhealthy,
         _ if is_idle && (app.live.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
             Concern::Unhealthy
         }
@@ -121,9 +122,9 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         Concern::Joining if is_flying => "catching up with a release that has passed its stage",
         Concern::Joining => "it catches up once a run has passed its last stage, and a slot and the windows allow",
         Concern::Drifted if is_flying => "it has drifted, and is being repaired",
-        Concern::Drifted if !app.has_drifted() => "its resources are missing: sync it by hand, or set spec.drift to Repair",
         Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
         Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",
+        Concern::Unhealthy if app.live.health == Health::Missing && app.is_behind() => "it is Missing, and waits for a release: if its resources were deleted, sync it by hand to what it ran",
         Concern::Unhealthy => return format!("it is {:?}", app.live.health),
         _ => "OutOfSync only for resources that await pruning: delete them, or set sync.prune",
     }

@@ -115,14 +115,16 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
         );
         return Summary { phase: Phase::RollingBack, message, waiting_on };
     }
+    let has_left_any = || cx.apps.iter().any(|app| matches!(app.state.way_back, WayBack::NoTarget | WayBack::Due));
     let is_stopped = cx.run.is_halted() && cx.state.next_run.is_none();
     if is_stopped && (!cx.facts.paused || rollback.is_none_or(|rollback| rollback.ended_at.is_some())) {
-        let phase =
-            if rollback.is_some_and(|rollback| rollback.failed == 0 && (rollback.returned > 0 || rollback.requested)) {
-                Phase::RolledBack
-            } else {
-                Phase::Failed
-            };
+        let phase = if rollback.is_some_and(|rollback| {
+            rollback.failed == 0 && (rollback.returned > 0 || (rollback.requested && !has_left_any()))
+        }) {
+            Phase::RolledBack
+        } else {
+            Phase::Failed
+        };
         let silence = wait.filter(|(wait, _)| wait.reason == WaitReason::Refresh && out.is_argo_silent);
         let remark = match silence {
             _ if cx.facts.paused => "; it is also paused, and starts nothing until it is resumed".to_owned(),
@@ -252,11 +254,16 @@ fn summarise_rest(cx: &Context<'_>, out: &Decision<'_>) -> Summary {
             first.message
         )
     });
-    let hold = (cx.run.is_held())
-        .then(|| format!("; the branch may lack this hotfix, so no commit starts a run until {}", cx.command("retry")));
+    let hold = match (cx.run.is_held(), cx.run.is_hotfix()) {
+        (true, _) => {
+            format!("; the branch may lack this hotfix, so no commit starts a run until {}", cx.command("retry"))
+        }
+        (_, true) => format!("; it went round the branch, which waits for its next commit or {}", cx.command("retry")),
+        _ => String::new(),
+    };
     Summary {
         phase: Phase::Healthy,
-        message: format!("run {} succeeded{}{}", cx.run.number(), hold.unwrap_or_default(), remark.unwrap_or_default()),
+        message: format!("run {} succeeded{}{}", cx.run.number(), hold, remark.unwrap_or_default()),
         waiting_on: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::status::{CheckStatus, Verdict};
+use crate::api::status::{CheckStatus, Verdict, good_runs};
 use crate::api::value::span;
 use crate::model::state::{Cause, WayBack};
 use crate::model::{Reading, SyncStatus, Workload, WorkloadKind, WorkloadState};
@@ -112,6 +112,8 @@ pub fn rollback(cx: &Context<'_>) -> String {
     let left = with(|way| way == WayBack::NoTarget).count();
     let left =
         if left > 0 { format!(", and left {} with no good target", counted(left, "app")) } else { String::new() };
+    let skipped = with(|way| way == WayBack::Due).count();
+    let left = if skipped > 0 { format!("{left}, and left {} skipped", counted(skipped, "app")) } else { left };
     let returned = with(|way| way == WayBack::Returned);
     let unpruned =
         returned.clone().find_map(GovernedApp::left_behind).map(|first| format!(", and did not prune {first}"));
@@ -134,7 +136,7 @@ pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
 }
 
 pub fn nothing_to_take_back(cx: &Context<'_>) -> String {
-    let mut standing = cx.state.history.iter().filter(|run| run.stands());
+    let mut standing = good_runs(&cx.state.history);
     let earlier = standing.next().and_then(|good| standing.find(|run| run.number < good.release()));
     let further = earlier.map(|run| cx.command(&format!("rollback --to {}", run.number)));
     let further = further.map(|command| format!("; to take back the release before it: {command}")).unwrap_or_default();

@@ -50,8 +50,8 @@ pub enum Event {
     /// Nothing can be done until the configuration is mended.
     Stalled(String),
     Answered(Acknowledgement),
-    /// A request to expedite must wait for Argo CD to tell the newest release.
-    LookingBegan,
+    /// Whether a request to expedite waits for Argo CD to tell the newest release.
+    Looking(bool),
     SkipsChanged(Vec<Skip>),
     UndosChanged(Vec<UndoStatus>),
     /// For what the state cannot tell by itself.

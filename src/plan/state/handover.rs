@@ -1,7 +1,7 @@
 //! What one run hands on to the next: where each app stands, and which of that is good.
 
 use super::{Happening, Parts, Run, RunEvent, history};
-use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger};
+use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger, good_runs};
 use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
 use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target};
 use crate::plan::facts::Facts;
@@ -174,7 +174,8 @@ impl<'a> Parts<'a> {
 
     /// Says of a run that has succeeded whose release the fleet now runs, so that a rollback can find one that differs.
     pub(super) fn settle_release(&mut self, facts: &Facts<'a>, is_new: bool) -> Result<(), Illegal> {
-        self.runs[0].apply(RunEvent::SameAs(history::good_release(&self.history).filter(|_| !is_new)), facts.now)
+        let same_as = good_runs(&self.history).next().filter(|_| !is_new).map(status::Run::release);
+        self.runs[0].apply(RunEvent::SameAs(same_as), facts.now)
     }
 
     /// Where each app stands now is where a later rollback returns it to.
@@ -207,6 +208,7 @@ impl<'a> Parts<'a> {
             let (is_carried, placements) = (app.state.is_through() && !is_elsewhere, app.placements());
             let record = app.record.to_mut();
             record.deployed = found.or(record.deployed.take());
+            record.missed = if is_carried { 0 } else { record.missed.saturating_add(1) };
             if is_carried || is_fallback {
                 record.proved |= is_carried && record.deployed.is_some();
                 record.good = record.deployed.clone().or(record.good.take());
@@ -266,7 +268,7 @@ impl GovernedApp<'_> {
         let is_well = !self.state.has_failed() && looks_healthy(self.live);
         let record = self.record.to_mut();
         if caught_up.is_some() && caught_up == deployed && is_well {
-            (record.good, record.proved, placements.good) = (caught_up, true, placements.deployed);
+            (record.good, record.proved, record.missed, placements.good) = (caught_up, true, 0, placements.deployed);
         }
         (record.deployed, record.placements, record.sync_mark) = (deployed, Some(placements), self.sync_mark);
     }

@@ -19,7 +19,9 @@ use super::facts::Facts;
 use super::facts::app::GovernedApp;
 use super::facts::fleet::{Absentee, Fleet};
 use super::facts::position::{AppIndex, LegIndex};
-use crate::api::status::{self, Acknowledgement, NextRun, Outcome, RolloutStatus, Skip, StageStatus, UndoStatus};
+use crate::api::status::{
+    self, Acknowledgement, NextRun, Outcome, RolloutStatus, Skip, StageStatus, UndoStatus, good_runs,
+};
 use crate::model::state::{AppEvent, Illegal, Purpose, WayBack};
 use crate::model::{Roster, Time};
 
@@ -129,7 +131,7 @@ impl<'a> Parts<'a> {
             Event::ReturnedTo { run, stands } => self.adopt_as_good(facts, run, stands)?,
             Event::CheckFailed => {}
             Event::SpecSeen => self.adopt_spec(facts),
-            Event::LookingBegan => self.looking_since = Some(facts.now),
+            Event::Looking(waits) => self.looking_since = waits.then_some(facts.now),
             Event::SkipsChanged(skips) => (self.skips, self.this_plan.has_stale_facts) = (skips, true),
             Event::Stalled(why) => self.this_plan.stall = Some(why),
             Event::Answered(answer) => self.record_answer(facts, answer)?,
@@ -151,7 +153,8 @@ impl<'a> Parts<'a> {
             AppEvent::PassedOver(attempts) if attempts.count > 0 => self.this_plan.passed_over.push(index),
             AppEvent::Landed { .. } if is_on_the_side => {
                 self.this_plan.happenings.push(Happening::AppJoined(index));
-                if self.runs[0].stands() && app.has_left_a_good_target() {
+                // Only this run has gone by without it, so only this run's release can have changed it.
+                if self.runs[0].stands() && app.has_left_a_good_target() && app.record.missed == 1 {
                     self.runs[0].apply(RunEvent::SameAs(None), facts.now)?;
                 }
             }
@@ -189,9 +192,14 @@ impl<'a> Parts<'a> {
         self.this_plan.store_first |= happening.is_some();
         self.this_plan.happenings.extend(happening);
         if has_succeeded {
-            let is_new =
-                |app: &GovernedApp<'_>| app.has_left_a_good_target() || (app.is_watched() && app.record.good.is_none());
-            self.settle_release(facts, self.apps.iter().any(is_new))?;
+            // An app that had missed the last release may have changed only by catching up with that.
+            let is_changed = |app: &GovernedApp<'_>| {
+                app.record.missed == 0
+                    && (app.has_left_a_good_target() || (app.is_watched() && app.record.good.is_none()))
+            };
+            let may_differ =
+                self.release.good_pins.as_ref() != Some(&self.release.pins) || self.release.edited_since_good;
+            self.settle_release(facts, may_differ && self.apps.iter().any(is_changed))?;
             self.record_success(facts)?;
         }
         Ok(())
@@ -227,7 +235,7 @@ impl<'a> Parts<'a> {
 
     /// The number of the latest run that succeeded and was not rolled back, and when it ended.
     pub fn last_standing(&self) -> Option<(u32, Option<Time>)> {
-        let earlier = || self.history.iter().find(|run| run.stands()).map(|run| (run.number, run.ended_at));
+        let earlier = || good_runs(&self.history).next().map(|run| (run.number, run.ended_at));
         self.run().stands().then(|| (self.run().number(), self.run().ended_at())).or_else(earlier)
     }
 }

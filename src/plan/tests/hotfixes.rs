@@ -70,7 +70,10 @@ fn a_held_rollout_takes_an_expedited_fix_and_never_the_release_that_failed() {
 #[test]
 fn a_commit_that_leaves_the_failed_app_as_it_is_is_no_fix_to_expedite() {
     let mut s = broken_canary("drift: Report");
-    s.commit(Change::unrelated()).request(Verb::Expedite, "").settle().assert_refused("still the one that run 2");
+    s.commit(Change::unrelated())
+        .request(Verb::Expedite, "")
+        .settle()
+        .assert_refused("leaves app canary-web on cluster canary as it was");
 }
 
 #[test]
@@ -82,4 +85,30 @@ fn a_hotfix_that_loses_its_roster_stops_and_starts_no_run_on_the_branch() {
         .settle()
         .assert_says(Phase::Failed, "must be asked for again");
     assert_eq!(s.runs("prod-3"), "v1");
+}
+
+#[test]
+fn a_retry_does_not_let_the_failed_release_go_round_the_stage_that_it_failed() {
+    let mut s = broken_canary(FREE);
+    s.request(Verb::Retry, "").run("5s").request(Verb::Expedite, "from/prod").settle();
+    s.assert_refused("still the one that run 2 failed on");
+    assert_eq!(s.runs("prod-1"), "v1");
+}
+
+#[test]
+fn a_fix_for_a_later_stage_alone_goes_round_a_broken_one() {
+    let mut s = standard(&format!("{{{STAGES}, {FREE}}}"));
+    s.commit(Change::flawed("v2", Flaw::Degraded).touching("canary-web")).settle();
+    s.commit(Change::to("v3").touching("prod-1-web prod-2-web prod-3-web"))
+        .request(Verb::Expedite, "from/prod")
+        .settle();
+    assert_eq!(s.versions(), "v2 v3 v3 v3");
+}
+
+#[test]
+fn a_repository_may_be_named_with_its_credentials_and_they_are_stored_nowhere() {
+    let mut s = broken_canary(FREE);
+    let repository = s.status().run.as_ref().unwrap().pins[0].repository.replace("://", "://ci:s3cret@");
+    assert_eq!(s.request(Verb::Expedite, &format!("revision/{repository}={FIX}")).settle().runs("prod-1"), FIX);
+    assert!(!format!("{:?}", s.status()).contains("s3cret"));
 }

@@ -10,7 +10,7 @@ fn a_roster_that_is_lost_in_a_rollback_leaves_no_cluster_on_the_release_unnamed(
     let left: Vec<_> = ["a", "b", "c"].into_iter().filter(|cluster| s.runs(cluster) == "v2").collect();
     assert!(!left.is_empty());
     assert_eq!(s.listed(Concern::NoGoodTarget), left);
-    s.assert_says(Phase::RolledBack, "with no good target");
+    s.assert_says(Phase::Failed, "with no good target");
 }
 
 #[test]

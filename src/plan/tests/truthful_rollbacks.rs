@@ -100,3 +100,20 @@ fn apps_that_are_removed_are_named_until_a_run_has_succeeded_without_them() {
         .assert_says(Phase::Healthy, "app prod-2-web on cluster prod-2 was deleted");
     assert!(s.release("v2").settle().status().attention.is_empty());
 }
+
+#[test]
+fn a_rollback_never_goes_to_a_release_that_an_earlier_one_has_passed_over() {
+    let mut s = standard("");
+    s.release("v2").settle().release("v3").settle().request(Verb::Rollback, "1").settle();
+    s.release("v4").request(Verb::Retry, "").settle().request(Verb::Rollback, "").settle();
+    assert_eq!(s.versions(), ALL_V1);
+}
+
+#[test]
+fn a_run_in_which_a_cluster_only_catches_up_is_no_other_release() {
+    let mut s = standard("");
+    s.request(Verb::Skip, "prod-2").run("1s").release("v2").settle().request(Verb::Pause, "").run("1s");
+    s.request(Verb::Unskip, "prod-2").commit(Change::unrelated()).request(Verb::Retry, "").run("1s").resume().settle();
+    assert_eq!((s.run_number(), s.runs("prod-2").as_str()), (3, "v2"));
+    assert_eq!(s.request(Verb::Rollback, "").settle().versions(), ALL_V1);
+}

@@ -25,6 +25,7 @@ pub fn first_sight(app: &App, status: SyncStatus, placement: Placement) -> Recor
         deployed,
         sync_mark: app.sync_mark(),
         proved: false,
+        missed: 0,
         placements: Some(Placements::all(placement)),
         joined: None,
         failed_in: None,

@@ -1,7 +1,7 @@
 //! What an app runs, and whether a successful run has proved it.
 
 use crate::model::state::{Cause, Progress};
-use crate::model::{OperationPhase, Placements, SyncStatus, Target, Time};
+use crate::model::{OperationPhase, Placements, Record, SyncStatus, Target, Time};
 use crate::plan::facts::app::GovernedApp;
 
 impl<'a> GovernedApp<'a> {
@@ -52,6 +52,12 @@ impl<'a> GovernedApp<'a> {
     pub fn is_unproven(&self) -> bool {
         let is_at_good = self.record.good.is_some() && self.deployed() == self.record.good.as_ref();
         !self.record.proved || !is_at_good || self.state.in_cluster.marked || self.has_moved()
+    }
+
+    /// It runs the good target of this record, in the same place.
+    pub fn stands_as(&self, then: &Record) -> bool {
+        let is_in_place = then.placements.is_none_or(|then| then.fixed.agrees_with(self.placements().deployed));
+        is_in_place && then.good.is_some() && self.deployed() == then.good.as_ref()
     }
 
     /// The run has brought it something other than the good target that it had.

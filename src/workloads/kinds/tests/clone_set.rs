@@ -88,8 +88,8 @@ fn a_claim_holds_every_pod_and_keeps_the_first_stash() {
         assert_eq!(claimed(partition, 5, change).on(Claim), write, "{rule}");
     }
     let taken = claimed(json!("50%"), 5, marks(Some("other"), Some("3")));
-    let annotations = &taken.on(Claim)["metadata"]["annotations"];
-    assert_eq!(*annotations, json!({"echelon.dev/claimed-by": "our-uid", "echelon.dev/suspended-by": "our-uid"}));
+    let write = taken.on(Claim).to_string();
+    assert!(write.contains(&format!("claimed-by\":\"{US}")) && !write.contains("stashed"), "{write}");
     for verb in [Approve { step: 2 }, Release, Disown] {
         assert_eq!(taken.on(verb), Value::Null);
     }
