@@ -77,6 +77,8 @@ pub struct AppMemory {
     pub sync_failed_at: Option<Time>,
     /// Someone has changed its resources, and no sync of echelon's has succeeded since.
     pub has_drifted: bool,
+    /// Someone has deleted its resources, and no sync has succeeded since.
+    pub is_wiped: bool,
     /// It was undone, and no sync has succeeded since.
     pub is_undone: bool,
     /// When it was last synced by hand, undone or emptied, or a sync of it applied what it did not pin.
@@ -163,6 +165,7 @@ impl Memory {
                     memory.answered_at = Some(now);
                     (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
                     memory.has_drifted &= id.is_none();
+                    memory.is_wiped &= world.apps[*app].live.workload.is_none();
                 }
                 if !succeeded && id.is_some() {
                     (memory.sync_failed, memory.sync_failed_at) = (true, Some(now));
@@ -231,12 +234,15 @@ impl Memory {
             Action::Drift(app) | Action::Mutate(app, _) => self.edit(world, app, |memory| memory.has_drifted = true),
             Action::RecreateApp { app, cascade, .. } => self.edit(world, app, |memory| {
                 memory.forgotten_at = Some(now);
-                if *cascade {
+                if *cascade || memory.is_wiped {
                     memory.may_join = true;
                     memory.meddle(now);
                 }
             }),
-            Action::Wipe(app) => self.edit(world, app, |memory| memory.meddle(now)),
+            Action::Wipe(app) => self.edit(world, app, |memory| {
+                memory.meddle(now);
+                memory.is_wiped = true;
+            }),
             Action::ReplaceRollout(_) => {
                 self.has_wiped_pause |= self.was_paused && world.hub.rollouts[0].status.answer_to("pause").is_some()
             }

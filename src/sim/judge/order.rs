@@ -3,7 +3,7 @@
 use super::allowance::Allowance;
 use super::claims::is_cleared;
 use super::grounds::Ground;
-use super::parts::{Part, Place};
+use super::parts::{Part, Place, UNSEEN};
 use super::watch::cached;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
@@ -80,7 +80,10 @@ impl<'a> Case<'a> {
         // A stage may tolerate the failure of all its clusters, if the release has worked in an earlier one.
         let has_tried = part.apps().any(|app| self.this.blames(app)) && self.has_worked_somewhere();
         let is_unseen = |app| self.this.apps.get(&app).is_some_and(|app| app.read_synced_unseen);
-        let excuse = part.apps().find_map(|app| self.excuse(app).or(is_unseen(app).then_some(Allowance::Unseen)));
+        let is_wiped_unseen = |app| self.of(app).is_wiped && self.of(app).meddled_at > Some(self.now - UNSEEN);
+        let excuse = part
+            .apps()
+            .find_map(|app| self.excuse(app).or((is_unseen(app) || is_wiped_unseen(app)).then_some(Allowance::Unseen)));
         ensure!(
             has_tried || excuse.is_some_and(|excuse| self.allow(excuse, true)),
             Order,

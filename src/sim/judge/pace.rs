@@ -65,7 +65,9 @@ impl<'a> Case<'a> {
     pub(super) fn needs_cure(&self, app: AppId, ground: &Ground) -> bool {
         let is_down = |app: &AppId| {
             let history = &self.of(*app).history;
-            history.was(self.now - ADMITTED, self.now, |it| it.version.is_some() && (!it.well || it.looks_unwell()))
+            self.of(*app).is_wiped
+                || history
+                    .was(self.now - ADMITTED, self.now, |it| it.version.is_some() && (!it.well || it.looks_unwell()))
         };
         // A release that has left another app of the cluster down is what a rollback cures.
         let is_its_own_doing = |sync: &Sync| !sync.is_cure && (*ground != Ground::Rollback || sync.ground == *ground);
