@@ -43,9 +43,8 @@ impl Case<'_> {
             self.this.apps.keys().any(|&app| self.world.apps[app].deleted && self.syncs(app).count() > 0);
         // State that was lost, or put back, may hide whether that release was ever fixed.
         let has_rolled_back = self.memory.runs.iter().any(|run| !run.rollbacks.is_empty());
-        let has_failed = self.run.held
-            && (self.memory.status.history.iter().any(|run| run.hotfix)
-                || self.memory.runs.iter().any(|run| run.apps.values().any(|app| app.blamed)));
+        let has_failed =
+            self.run.held && self.memory.status.history.first().is_some_and(|run| run.is_halted() || run.hotfix);
         // What would supersede an ordinary run stops a hotfix, since the next run would carry the branch.
         let was_disturbed = self.is_recent(self.memory.lost_at)
             || self.memory.at_first_sight

@@ -181,7 +181,9 @@ impl<'a> Case<'a> {
         let has_arrived = self.this.apps.get(&app).is_none_or(|app| app.arrived_at.is_some());
         // Its Application is gone for good, and the watch has yet to show that.
         let lingers = self.world.apps[app].deleted && self.world.templated(self.name(app)) != Some(app);
+        // A hotfix leaves out an app that the good release lacks.
         has_arrived
+            || (self.run.hotfix && memory.may_join)
             || (lingers && cached(self.world, app).is_some())
             || self.is_recent(memory.relabelled_at)
             || self.world.member_of(app).deleted
