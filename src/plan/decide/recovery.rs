@@ -29,10 +29,14 @@ pub fn distrust_old_state<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 fn run_ahead_of_the_state(cx: &Context<'_>, owner: Option<&str>) -> Option<u32> {
     let run = cx.run.number();
     let ahead = |app: &GovernedApp<'_>| {
-        let id = app
-            .last_own()
-            .filter(|id| id.run > run || (id.run == run && app.enrolled && id.attempt > app.state.attempt))?;
-        (id.rollout == cx.facts.uid || Some(&*id.rollout) == owner).then_some(id.run)
+        let id = app.last_own()?;
+        let is_later = id.run > run || (id.run == run && app.enrolled && id.attempt > app.state.attempt);
+        // A backup of an earlier rollout knows nothing of what this one has done.
+        let is_ahead = match (id.rollout == cx.facts.uid, owner) {
+            (true, Some(owner)) if *owner != *cx.facts.uid => true,
+            (is_own, _) => is_later && (is_own || Some(&*id.rollout) == owner),
+        };
+        is_ahead.then_some(id.run.max(run))
     };
     cx.apps.iter().filter_map(ahead).max()
 }

@@ -152,6 +152,11 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             && (has_failed(app) || this_plan.was_rebuilt || was_away(app))
             && is_off_good(cx, app)
     });
+    // One that was left for an edit of its destination returns once that is reverted.
+    call_back(cx, out, |app| {
+        let is_in_place = || app.placement.agrees_with(app.placements().good) && !app.shows_a_rollback();
+        app.state.way_back == WayBack::NoTarget && app.can_return() && is_in_place() && is_off_good(cx, app)
+    });
     let stranded = cx
         .apps
         .iter()

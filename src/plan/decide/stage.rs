@@ -82,9 +82,10 @@ fn open<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) {
             stops::fail_stage(cx, out, leg, format!("{} was undone, so nothing would test the release", app.title()));
         }
         None => out.emit(Event::Stalled(format!(
-            "spec.stages[{}]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors",
+            "spec.stages[{}]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors{}",
             cx.strategy.stages.element_offset(leg.stage).unwrap_or_default(),
-            leg.stage.name
+            leg.stage.name,
+            cx.run.first_stage().map(|_| format!(", or {}", cx.command("abort"))).unwrap_or_default()
         ))),
     }
 }

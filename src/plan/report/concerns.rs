@@ -73,6 +73,7 @@ fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
         {
             Concern::Drifted
         }
+        _ if cx.run.leaves_out(app) && app.live.health == Health::Degraded => Concern::Unhealthy,
         _ if cx.run.leaves_out(app) && state.is_pending() => Concern::Skipped,
         _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
         _ if state.flight.is_none() && is_missing => Concern::Unhealthy,
@@ -109,7 +110,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
             return format!("{} syncs it again: it was undone, and is left alone until the next run", cx.command("retry"));
         }
         Concern::Undone => "it was undone, and is left alone until the next run",
-        Concern::Skipped if !app.skipped => "the expedited run left its stage out: the next run takes it",
+        Concern::Skipped if !app.skipped => "the expedited run left its stage out, so it keeps what it ran until another run starts",
         Concern::Skipped if let Some(skip) = cx.state.skips.iter().find(|skip| skip.cluster == app.cluster_name()) => {
             let by = skip.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
             let reason = skip.reason.as_ref().map(|reason| format!(" ({})", clip(reason.clone(), 100))).unwrap_or_default();

@@ -57,3 +57,11 @@ fn a_release_that_only_prunes_is_not_taken_for_drift_after_an_edit_of_the_destin
     s.edit_destination("shop").run("1m").edit_destination("web").run("5m");
     assert_eq!(s.syncs(), "");
 }
+
+#[test]
+fn an_app_that_a_rollback_left_for_its_destination_returns_once_the_edit_is_reverted() {
+    let mut s = standard("");
+    s.release("v2").settle().request(Verb::Pause, "").edit_destination("elsewhere").run("1m");
+    assert_eq!(s.request(Verb::Rollback, "").settle().listed(Concern::NoGoodTarget).len(), 4);
+    assert_eq!(s.edit_destination("web").settle().versions(), "v1 v1 v1 v1");
+}
