@@ -40,7 +40,7 @@ pub fn reported(cx: &Context<'_>) -> Pins {
 
 /// The pins at which the whole fleet is Synced and Healthy, if it is.
 pub fn at_rest(cx: &Context<'_>) -> Option<Pins> {
-    if cx.state.covered().next().is_none() || !cx.state.covered().all(GovernedApp::is_at_rest) {
+    if cx.state.covered().next().is_none() || !cx.state.covered().all(|app| app.is_at_rest(cx.now)) {
         return None;
     }
     // An app that reports an older commit may yet turn out to be changed by the newer one.

@@ -232,7 +232,10 @@ impl<'a> Parts<'a> {
     /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
     pub(super) fn adopt_as_good(&mut self, facts: &Facts<'a>, run: u32, stands: bool) -> Result<(), Illegal> {
         let past = facts.snapshot.past_roster.ok_or(Illegal)?;
-        let then = |record: &Record| past.position(&record.app).and_then(|at| past.records.get(at));
+        // That run's roster also took in the new apps that came after it, and waited for the next.
+        let was_untried =
+            |then: &Record| past.owner.is_some() && !then.proved && then.missed == 0 && then.joined.is_none();
+        let then = |record: &Record| past.records.get(past.position(&record.app)?).filter(|then| !was_untried(then));
         let was_edited = self.covered().any(|app| {
             then(&app.record).map_or(app.record.joined.is_none(), |record| {
                 let is_moved = record.placements.is_some_and(|then| !then.fixed.agrees_with(app.placements().fixed));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::model::state::Purpose;
-use crate::model::{App, OperationId, OperationPhase, Placement, Placements, Record, SyncStatus};
+use crate::model::{App, OperationId, OperationPhase, Placement, Placements, Record, STALE_STATUS, SyncStatus, Time};
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
 use crate::plan::facts::link::uid_mark;
 
@@ -65,7 +65,13 @@ impl GovernedApp<'_> {
     }
 
     /// Synced and Healthy, with no operation running and none of echelon's that failed.
-    pub fn is_at_rest(&self) -> bool {
-        self.is_synced_at(self.reported()) && looks_healthy(self.live) && !self.live.is_busy() && !self.failed_for_us()
+    pub fn is_at_rest(&self, now: Time) -> bool {
+        // Synced may be from before a sync to something else that has only just ended.
+        let is_fresh = self.live.seen.witnessed_operation && now < self.operated_at() + STALE_STATUS;
+        (!is_fresh || self.was_synced_to(self.reported()))
+            && self.is_synced_at(self.reported())
+            && looks_healthy(self.live)
+            && !self.live.is_busy()
+            && !self.failed_for_us()
     }
 }
