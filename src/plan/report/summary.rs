@@ -208,7 +208,7 @@ fn describe_stop(cx: &Context<'_>) -> String {
             cx.command_for("undo", app.cluster_name())
         )
     } else if cx.run.is_held() {
-        let fix = if has_newer { "a newer release has landed, and" } else { "push a fix;" };
+        let fix = if has_newer { words::NEWER_RELEASE } else { "push a fix;" };
         format!("{back}{fix} no commit starts a run until {retry}")
     } else if cx.may_be_fixed() {
         format!("{back}push a fix, or {retry}")
