@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::running::Running;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ClusterReport {
     pub name: String,
@@ -13,6 +15,9 @@ pub struct ClusterReport {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
+    /// Empty unless the Applications were read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub apps: Vec<Running>,
 }
 
 /// In order of how much attention each needs. A cluster shows the state of its app that needs most.
@@ -22,6 +27,7 @@ pub enum ClusterState {
     Done,
     Pending,
     RolledBack,
+    Skipped,
     Deferred,
     InFlight,
     RollingBack,
@@ -36,6 +42,7 @@ impl ClusterState {
             Self::Done => "done",
             Self::Pending => "pending",
             Self::RolledBack => "rolled back",
+            Self::Skipped => "skipped",
             Self::Deferred => "passed over",
             Self::InFlight => "in flight",
             Self::RollingBack => "rolling back",

@@ -7,10 +7,14 @@ mod clusters;
 #[cfg(test)]
 pub mod fixtures;
 mod invocation;
+pub mod links;
 mod list;
+mod next_steps;
 mod report;
 mod rollout;
 mod run_apps;
+mod running;
+pub mod timeline;
 pub mod wording;
 
 pub use self::clusters::{ClusterReport, ClusterState};
@@ -19,3 +23,4 @@ pub use self::list::{Category, List};
 pub use self::report::{Report, Summary};
 pub use self::rollout::{RawRollout, Rollout};
 pub use self::run_apps::RunApps;
+pub use self::running::Running;

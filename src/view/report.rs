@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::clusters::ClusterReport;
+use super::clusters::{ClusterReport, ClusterState};
 use super::invocation::Invocation;
+use super::links::LinkedRun;
 use super::rollout::Rollout;
 use super::run_apps::RunApps;
-use crate::api::status::{
-    Attention, Outcome, Phase, Run, StageStatus, UndoStatus, WaitReason, WaitingOn, WorkloadStatus,
-};
+use super::running::Running;
+use super::{next_steps, timeline};
+use crate::api::status::{Attention, Phase, Release, Run, Skip, StageStatus, UndoStatus, WaitingOn, WorkloadStatus};
 
 /// All that a list shows.
 #[derive(Clone, Debug, Serialize)]
@@ -30,9 +31,15 @@ pub struct Summary {
     pub stage: Option<String>,
     pub progress: Option<String>,
     pub waiting_on: Option<WaitingOn>,
-    /// The commands that would end the wait.
+    /// The commands that would end the wait, the one that fits best first.
     pub commands: Vec<String>,
+    #[serde(serialize_with = "with_links")]
     pub run: Option<Run>,
+    /// Why the run started, in words.
+    #[serde(skip)]
+    pub cause: Option<String>,
+    pub releases: Vec<Release>,
+    pub skips: Vec<Skip>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -68,8 +75,11 @@ impl Summary {
             stage: status.stage.clone(),
             progress: status.progress.clone(),
             waiting_on: status.waiting_on.clone(),
-            commands: commands(rollout, invocation),
+            commands: next_steps::commands(rollout, invocation),
             run: status.run.clone(),
+            cause: status.run.as_ref().and_then(|run| timeline::cause(rollout, run)),
+            releases: status.releases.clone(),
+            skips: status.skips.clone(),
         }
     }
 }
@@ -77,42 +87,37 @@ impl Summary {
 impl Report {
     pub fn new(rollout: &Rollout, run_apps: &Result<RunApps>, invocation: &Invocation) -> Self {
         let status = &rollout.status;
-        let clusters = run_apps.as_ref().map(|it| it.clusters(&status.stages));
+        let mut clusters = run_apps.as_ref().map(|it| it.clusters(&status.stages)).unwrap_or_default();
+        for cluster in &mut clusters {
+            let is_unreached = matches!(cluster.state, ClusterState::Pending | ClusterState::Deferred);
+            if is_unreached && status.skips.iter().any(|skip| skip.cluster == cluster.name) {
+                cluster.state = ClusterState::Skipped;
+            }
+        }
         Self {
             summary: Summary::new(rollout, invocation),
             stages: status.stages.clone(),
             clusters_error: run_apps.as_ref().err().map(|error| format!("{error:#}")),
-            clusters: clusters.unwrap_or_default(),
+            clusters,
             workloads: status.workloads.clone(),
             undos: status.undos.clone(),
             attention: status.attention.clone(),
             attention_totals: status.attention_totals.clone(),
         }
     }
-}
 
-fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
-    let status = &rollout.status;
-    let command = |verb, arguments: &[&str]| invocation.command(verb, rollout, arguments);
-    let reason = rollout.wait_reason();
-    let failed = status.run.as_ref();
-    let failed = failed.filter(|run| run.outcome == Some(Outcome::Failed));
-    let mut commands = Vec::new();
-    if rollout.is_paused_by_request() {
-        commands.push(command("resume", &[]));
-    }
-    match (reason, rollout.current_stage()) {
-        (Some(WaitReason::Approval), Some(stage)) => {
-            commands.push(command("approve", &["--stage", &stage.name]));
-        }
-        (Some(WaitReason::StepApproval), _) => commands.push(command("approve", &[])),
-        _ if reason == Some(WaitReason::Retry) || status.phase == Phase::Failed => {
-            commands.push(command("retry", &[]));
-            if failed.is_some_and(|run| run.rollback.is_none()) {
-                commands.push(command("rollback", &[]));
+    /// Gives each cluster its apps. Those that the run does not know belong to no cluster here.
+    pub fn add_apps(&mut self, apps: Vec<Running>, run_apps: &RunApps) {
+        for app in apps {
+            let name = run_apps.cluster_of(&app.app).unwrap_or_default();
+            let position = self.clusters.binary_search_by(|cluster| cluster.name.as_str().cmp(name));
+            if let Some(cluster) = position.ok().and_then(|position| self.clusters.get_mut(position)) {
+                cluster.apps.push(app);
             }
         }
-        _ => {}
     }
-    commands
+}
+
+fn with_links<S: Serializer>(run: &Option<Run>, serializer: S) -> Result<S::Ok, S::Error> {
+    run.as_ref().map(LinkedRun).serialize(serializer)
 }

@@ -174,6 +174,19 @@ impl Rollout {
         stages.find(|stage| !stage.state.is_cleared())
     }
 
+    /// The stage whose approval is waited for. It may have passed already, and have a cluster to catch up.
+    pub fn stage_to_approve(&self) -> Option<&str> {
+        let wait = self.status.waiting_on.as_ref().filter(|wait| wait.reason == WaitReason::Approval)?;
+        // An older controller does not name it.
+        wait.stage.as_deref().or(self.current_stage().map(|stage| stage.name.as_str()))
+    }
+
+    /// True if the run began at a later stage than this one.
+    pub fn left_out(&self, run: &Run, stage: &str) -> bool {
+        let mut before = self.status.stages.iter().take_while(|part| Some(&part.name) != run.first_stage.as_ref());
+        run.first_stage.is_some() && before.any(|part| part.name == stage)
+    }
+
     /// Refuses a name that is no stage's, and lists those that are.
     pub fn require_stage(&self, name: &str) -> Result<()> {
         let stages = self.status.stages.iter().map(|stage| stage.name.as_str());

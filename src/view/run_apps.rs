@@ -83,8 +83,13 @@ impl RunApps {
             state: state(entry),
             stage: entry.stage.and_then(|position| Some(stages.get(usize::from(position))?.title())),
             cause: cause(entry),
+            apps: Vec::new(),
         };
         worst.into_values().map(report).collect()
+    }
+
+    pub fn cluster_of(&self, app: &str) -> Option<&str> {
+        Some(&self.roster.records.get(self.roster.position(app)?)?.cluster)
     }
 
     /// The roster remembers deleted apps for a while. They are left out here unless they failed.

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use crate::api::status::Run;
+use crate::api::status::{Acknowledgement, Run};
 use crate::model::Time;
 
 /// Seven digits of a commit, twelve of a digest, and all of a version.
@@ -24,6 +24,36 @@ pub fn is_hex(text: &str) -> bool {
 pub fn revisions(run: &Run) -> String {
     let revisions: Vec<_> = run.pins.iter().map(|pin| short(&pin.revision)).collect();
     some_of(&revisions, 3)
+}
+
+/// The same for the revisions of one app's sources.
+pub fn shortened(revisions: &[String]) -> String {
+    some_of(&Vec::from_iter(revisions.iter().map(|revision| short(revision))), 3)
+}
+
+/// What sets a run apart from an ordinary one: `, hotfix, from stage prod`.
+pub fn manner(run: &Run) -> String {
+    let mut text = String::from(match (run.hotfix, run.expedited) {
+        (true, _) => ", hotfix",
+        (false, true) => ", expedited",
+        (false, false) => "",
+    });
+    text.extend(run.first_stage.iter().map(|stage| format!(", from stage {stage}")));
+    text
+}
+
+/// `approve prod, by oncall: "dashboards are clean"`.
+pub fn request(request: &Acknowledgement) -> String {
+    let mut text = request.verb.clone();
+    text.extend(request.value.split_once('/').map(|(_, argument)| format!(" {argument}")));
+    text += &signature(request.by.as_deref(), request.reason.as_deref());
+    text.extend((!request.accepted).then(|| format!(" (refused: {})", request.message)));
+    text
+}
+
+/// `, by oncall: "dashboards are clean"`, as far as it is known.
+pub fn signature(by: Option<&str>, reason: Option<&str>) -> String {
+    by.map(|by| format!(", by {by}")).into_iter().chain(reason.map(|why| format!(": \"{why}\""))).collect()
 }
 
 /// `run 7 (3f2a1bc)`.

@@ -77,7 +77,7 @@ fn a_run_is_paused_aborted_retried_and_rolled_back() {
         assert_ends(&cli("detach").await?, 3, &fleet.app_name("prod-1"));
         let status = parsed(cli("status -o json").await?)?;
         assert_eq!((&status["phase"], &status["needsPerson"]), (&json!("Paused"), &json!(true)));
-        assert_eq!(status["commands"], json!([format!("echelon resume {}", fleet.name)]));
+        assert_eq!(status["commands"], json!([format!("echelon resume {} --run 2", fleet.name)]));
         let cells = items(&status, "/clusters").iter();
         let cells = Vec::from_iter(cells.map(|it| (text(it, "/name"), text(it, "/state"))));
         assert_eq!(cells, [(&*canary, "InFlight"), (&*prod, "Pending")]);

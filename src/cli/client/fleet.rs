@@ -10,10 +10,10 @@ use crate::api::status::Run;
 use crate::hub::{HubError, Kind};
 use crate::model::{App, Clusters, Roster};
 use crate::store::RosterError;
-use crate::view::{Rollout, RunApps};
+use crate::view::{Rollout, RunApps, Running};
 use crate::{argocd, store};
 
-const USUAL_ARGOCD_NAMESPACE: &str = "argocd";
+pub const USUAL_ARGOCD_NAMESPACE: &str = "argocd";
 
 /// Where each app stands in the latest run.
 pub async fn run_apps(session: &Session, rollout: &Rollout) -> Result<RunApps> {
@@ -51,19 +51,40 @@ async fn roster(session: &Session, rollout: &Rollout, run: &Run) -> Result<Roste
 
 /// The Applications that the rollout asks for, in order of name.
 pub async fn apps(session: &Session, rollout: &Rollout) -> Result<Vec<App>> {
+    apps_among(session, rollout, |_| {}).await
+}
+
+/// The same. `each` sees every Application of the namespace, the rollout's or not.
+pub async fn apps_among(session: &Session, rollout: &Rollout, mut each: impl FnMut(&str)) -> Result<Vec<App>> {
     let claim = rollout.claim()?;
     let mut apps = Vec::new();
     let keep = |json: &str| {
+        each(json);
         let app = argocd::app(json, argocd::SimilarApps::default());
         if app.is_claimed_by(&claim) && !app.deleting {
             apps.push(app);
         }
     };
-    let hub = session.hub();
-    let listed = hub.list(Kind::APPLICATION, &rollout.namespace, keep).await;
-    listed.map_err(with_cure)?;
+    list(session, Kind::APPLICATION, &rollout.namespace, keep).await?;
     apps.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(apps)
+}
+
+/// What the run's apps have been synced to, in order of name. It needs no valid spec.
+pub async fn running(session: &Session, rollout: &Rollout, run_apps: &RunApps) -> Result<Vec<Running>> {
+    let mut apps = Vec::new();
+    let keep = |json: &str| {
+        let app = argocd::app(json, argocd::SimilarApps::default());
+        apps.extend(run_apps.cluster_of(&app.name).map(|_| Running::new(&app, json)));
+    };
+    list(session, Kind::APPLICATION, &rollout.namespace, keep).await?;
+    apps.sort_by(|a, b| a.app.cmp(&b.app));
+    Ok(apps)
+}
+
+/// Fails with [`Forbidden`] if the user may not list them.
+pub async fn list(session: &Session, kind: Kind, namespace: &str, each: impl FnMut(&str)) -> Result<()> {
+    session.hub().list(kind, namespace, each).await.map(drop).map_err(with_cure)
 }
 
 /// Argo CD's clusters, from the rollout's namespace or else from the usual one.

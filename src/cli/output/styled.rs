@@ -2,20 +2,21 @@
 
 use super::line::{Line, Tone};
 use crate::api::status::{Outcome, Phase, Pin, Run};
+use crate::quote::scrub;
 use crate::view::wording::short;
 use crate::view::{ClusterState, Summary};
 
-/// `3f2a1bc  git.example.com/shop.git (main)`.
+/// `9c41d07 → 3f2a1bc  git.example.com/shop.git (main)`.
 pub fn pin(pin: &Pin) -> Line {
-    let repository = pin.repository.trim_start_matches("https://");
-    let mut source = format!("  {repository}");
+    let mut source = format!("  {}", scrub(&pin.repository).trim_start_matches("https://"));
     if !pin.chart.is_empty() {
         source += &format!(" chart {}", pin.chart);
     }
     if !pin.target_revision.is_empty() && pin.target_revision != pin.revision {
         source += &format!(" ({}{})", pin.tag_prefix, pin.target_revision);
     }
-    Line::from(short(&pin.revision)).and_toned(Tone::Faint, source)
+    let from = pin.from.as_ref().map(|from| format!("{} → ", short(from)));
+    Line::from(from.unwrap_or_default()).and(short(&pin.revision)).and_toned(Tone::Faint, source)
 }
 
 pub fn phase(summary: &Summary) -> Line {
@@ -50,6 +51,7 @@ pub fn cells(state: ClusterState, count: usize) -> Line {
         ClusterState::Done => ("✓", Tone::Good),
         ClusterState::Pending => ("·", Tone::Faint),
         ClusterState::RolledBack => ("←", Tone::Warn),
+        ClusterState::Skipped => ("-", Tone::Warn),
         ClusterState::Deferred => ("~", Tone::Warn),
         ClusterState::InFlight => ("●", Tone::Busy),
         ClusterState::RollingBack => ("«", Tone::Busy),

@@ -1,4 +1,4 @@
-//! `echelon history`: each run, how it ended, and who did what to it.
+//! `echelon history`: each run, how it ended and who did what to it, or the timeline of one.
 
 use std::process::ExitCode;
 
@@ -6,81 +6,121 @@ use anyhow::Result;
 use chrono::Utc;
 use serde::Serialize;
 
-use crate::api::status::{Acknowledgement, Outcome, Run};
+use crate::api::status::{Outcome, Run};
 use crate::cli::args::{RolloutName, examples};
 use crate::cli::client::{Connection, rollouts};
 use crate::cli::output::{FormatFlag, Line, Page, Tone, styled};
 use crate::model::Time;
-use crate::view::Rollout;
+use crate::view::links::{self, LinkedRun};
 use crate::view::wording::{self, span};
+use crate::view::{Rollout, timeline};
 
-/// Show a rollout's runs, and who approved, paused or rolled back each, and why
+/// Show a rollout's runs: why each started, what it changed, and who did what to it
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Find the run to return to", "history web")]))]
+#[command(after_help = examples(&[
+    ("Find the run to return to", "history web"),
+    ("See what happened in one run", "history web --run 7"),
+]))]
 pub struct Args {
     #[command(flatten)]
     rollout: RolloutName,
+    /// Show the timeline of this run: its stages, failures, skips, joins and requests
+    #[arg(long, value_name = "N")]
+    run: Option<u32>,
     #[command(flatten)]
     format: FormatFlag,
 }
 
 #[derive(Serialize)]
 struct History<'a> {
+    #[serde(skip)]
+    rollout: &'a Rollout,
     namespace: &'a str,
     name: &'a str,
-    runs: Vec<&'a Run>,
+    runs: Vec<LinkedRun<'a>>,
+    /// Of the one run that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeline: Option<Vec<timeline::Entry>>,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let rollout = rollouts::get(&connection.open().await?, &args.rollout.name).await?;
-    let draw = |history: &History, page: &mut Page| history.draw(Utc::now(), page);
-    args.format.show(&History::of(&rollout), draw)?;
+    let history = match args.run {
+        Some(number) => History::of_run(&rollout, number)?,
+        None => History::of(&rollout),
+    };
+    args.format.show(&history, |history, page| history.draw(Utc::now(), page))?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl<'a> History<'a> {
     fn of(rollout: &'a Rollout) -> Self {
-        Self { namespace: &rollout.namespace, name: &rollout.name, runs: rollout.runs().collect() }
+        let runs = rollout.runs().map(LinkedRun).collect();
+        Self { rollout, namespace: &rollout.namespace, name: &rollout.name, runs, timeline: None }
+    }
+
+    fn of_run(rollout: &'a Rollout, number: u32) -> Result<Self> {
+        let run = timeline::find_run(rollout, number)?;
+        Ok(Self { runs: vec![LinkedRun(run)], timeline: Some(timeline::of(rollout, run)), ..Self::of(rollout) })
     }
 
     fn draw(&self, now: Time, page: &mut Page) {
         if self.runs.is_empty() {
             page.text(format!("{} has had no run yet.", self.name));
         }
-        for run in &self.runs {
-            let took = span(run.ended_at.unwrap_or(now) - run.started_at);
-            let mut facts = format!("  {}, {took}", wording::time(run.started_at));
-            facts.extend(run.expedited.then_some(", expedited"));
-            let returned_to = run.rollback.as_ref().and_then(|back| back.to);
-            facts.extend(returned_to.map(|to| format!(", back to run {to}")));
-            let title = Line::toned(Tone::Strong, format!("Run {}  ", run.number));
-            page.gap();
-            page.text(title.and(styled::outcome(run)).and(facts));
-            for pin in &run.pins {
-                page.hanging("  ", styled::pin(pin));
+        for LinkedRun(run) in &self.runs {
+            heading(run, now, page);
+            match &self.timeline {
+                Some(entries) => draw_timeline(run, entries, page),
+                None => self.summarise(run, page),
             }
-            if !run.message.is_empty() && run.outcome != Some(Outcome::Succeeded) {
-                page.hanging("  ", &run.message);
-            }
-            for action in &run.actions {
-                let time = format!("  {}  ", wording::time(action.at));
-                page.hanging(Line::toned(Tone::Faint, time), describe(action));
-            }
+        }
+    }
+
+    fn summarise(&self, run: &Run, page: &mut Page) {
+        if let Some(cause) = timeline::cause(self.rollout, run) {
+            page.hanging("  ", format!("Started by {cause}"));
+        }
+        if !run.message.is_empty() && run.outcome != Some(Outcome::Succeeded) {
+            page.hanging("  ", &run.message);
+        }
+        for action in &run.actions {
+            dated(action.at, !action.accepted, &wording::request(action), page);
         }
     }
 }
 
-/// `approve prod, by oncall: "dashboards are clean"`.
-fn describe(action: &Acknowledgement) -> Line {
-    let argument = action.value.split_once('/').map(|(_, argument)| argument);
-    let mut text: String = argument.iter().map(|it| format!(" {it}")).collect();
-    text.extend(action.by.iter().map(|by| format!(", by {by}")));
-    text.extend(action.reason.iter().map(|why| format!(": \"{why}\"")));
-    let line = Line::toned(Tone::Strong, &action.verb).and(text);
-    match action.accepted {
-        true => line,
-        false => line.and_toned(Tone::Warn, format!(" (refused: {})", action.message)),
+fn heading(run: &Run, now: Time, page: &mut Page) {
+    let took = span(run.ended_at.unwrap_or(now) - run.started_at);
+    let mut facts = format!("  {}, {took}{}", wording::time(run.started_at), wording::manner(run));
+    facts.extend(run.same_as.map(|earlier| format!(", changed nothing since run {earlier}")));
+    let returned_to = run.rollback.as_ref().and_then(|back| back.to);
+    facts.extend(returned_to.map(|to| format!(", back to run {to}")));
+    let title = Line::toned(Tone::Strong, format!("Run {}  ", run.number));
+    page.gap();
+    page.text(title.and(styled::outcome(run)).and(facts));
+    for pin in &run.pins {
+        page.hanging("  ", styled::pin(pin));
+        if let Some(link) = links::compare(pin) {
+            page.line(format!("  {link}"));
+        }
     }
+}
+
+fn draw_timeline(run: &Run, entries: &[timeline::Entry], page: &mut Page) {
+    page.gap();
+    for entry in entries {
+        dated(entry.at, entry.kind.is_warning(), &entry.message, page);
+    }
+    if run.timeline_omits > 0 {
+        let omitted = wording::count(run.timeline_omits as usize, "more event");
+        page.hanging("  ", Line::toned(Tone::Faint, format!("and {omitted}, for which the status had no room")));
+    }
+}
+
+fn dated(at: Time, is_warning: bool, text: &str, page: &mut Page) {
+    let time = Line::toned(Tone::Faint, format!("  {}  ", wording::time(at)));
+    page.hanging(time, Line::toned(if is_warning { Tone::Warn } else { Tone::Plain }, text));
 }
 
 #[cfg(test)]
@@ -89,7 +129,7 @@ mod tests {
 
     use super::*;
     use crate::cli::fixtures::drawn;
-    use crate::view::fixtures::{at, rollout, run};
+    use crate::view::fixtures::{at, commit, rollout, run};
 
     #[test]
     fn history_says_who_did_what_and_why() {
@@ -114,5 +154,48 @@ mod tests {
             ],
         }));
         insta::assert_snapshot!(drawn(|page| History::of(&rollout).draw(at(0), page)));
+    }
+
+    fn incident() -> Rollout {
+        let asked = |verb: &str, value: &str, second| json!({"verb": verb, "value": value, "by": "oncall", "reason": "INC-7", "at": at(second), "accepted": true, "message": ""});
+        let happened = |kind: &str, second, message: &str| json!({"kind": kind, "at": at(second), "message": message});
+        let pin = json!({"repository": "git@github.com:acme/shop.git", "revision": commit(9), "from": commit(1)});
+        rollout(json!({
+            "run": run(9, &[json!({
+                "trigger": "Request", "hotfix": true, "expedited": true, "firstStage": "prod", "pins": [pin],
+                "outcome": "Failed", "endedAt": at(-100), "message": "eu-2 is Degraded",
+                "rollback": {"startedAt": at(-100), "endedAt": at(-40)},
+                "actions": [asked("skip", "9/eu-3", -400)],
+                "timeline": [
+                    happened("StageSkipped", -600, "stage canary was left out"),
+                    happened("ClusterJoined", -300, "eu-4 has joined"),
+                    happened("ClusterFailed", -100, "eu-2 is Degraded"),
+                    happened("RollbackStarted", -100, "rolling back 2 apps"),
+                    happened("RolledBack", -40, "2 apps have returned"),
+                ],
+                "timelineOmits": 2,
+            })]),
+            "history": [run(8, &[json!({"actions": [asked("expedite", "8", -601)]})]), run(7, &[]), run(1, &[])],
+        }))
+    }
+
+    #[test]
+    fn a_timeline_has_the_stages_failures_and_requests_in_order() {
+        let rollout = incident();
+        let history = History::of_run(&rollout, 9).unwrap();
+        insta::assert_snapshot!(drawn(|page| history.draw(at(0), page)));
+        let json = json!(history);
+        assert_eq!(json["timeline"][2]["kind"], "RequestAccepted");
+        assert_eq!(
+            json["runs"][0]["pins"][0]["compare"],
+            "https://github.com/acme/shop/compare/1f2a1bc00000...9f2a1bc00000"
+        );
+    }
+
+    #[test]
+    fn an_unknown_run_is_refused_with_the_nearest() {
+        let refusal = |number| History::of_run(&incident(), number).err().unwrap().to_string();
+        assert_eq!(refusal(2), "web has no run 2 in its history; the nearest are: 1, 7, 8");
+        assert!(refusal(90).ends_with("9, 8, 7"));
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{cells, stages};
-use crate::api::status::{Attention, Concern, Run, UndoState, WaitingOn};
+use crate::api::status::{Attention, Concern, Release, Run, UndoState, WaitingOn};
 use crate::cli::output::{Line, Page, Table, Tone, styled};
 use crate::model::Time;
-use crate::view::wording::{self, count, span, thousands};
-use crate::view::{Report, Summary};
+use crate::view::wording::{self, count, shortened, span, thousands};
+use crate::view::{Report, Summary, links};
 
 /// How many rows each part may take.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub fn draw_within(report: &Report, now: Time, rows: usize, page: &mut Page) {
 }
 
 pub fn draw(report: &Report, now: Time, detail: Detail, page: &mut Page) {
-    headline(&report.summary, now, page);
+    headline(&report.summary, now, detail.listed, page);
     page.gap();
     stages::draw(report, now, detail.stages, page);
     page.gap();
@@ -54,7 +54,7 @@ fn label(text: &str) -> Line {
     Line::toned(Tone::Faint, text).padded(10)
 }
 
-fn headline(summary: &Summary, now: Time, page: &mut Page) {
+fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     let name = Line::toned(Tone::Strong, &summary.name).and("  ");
     let mut title = name.and(styled::phase(summary));
     if let Some(progress) = &summary.progress {
@@ -74,7 +74,18 @@ fn headline(summary: &Summary, now: Time, page: &mut Page) {
     for (position, pin) in pins.enumerate() {
         let name = if position == 0 { "Release" } else { "" };
         page.line(label(name).and(styled::pin(pin)).cut(page.width()));
+        // A link that is cut or wrapped leads nowhere.
+        if let Some(link) = links::compare(pin) {
+            page.line(label("").and(link));
+        }
     }
+    if let Some(cause) = &summary.cause {
+        page.hanging(label("Cause"), cause);
+    }
+    if !summary.releases.is_empty() {
+        page.hanging(label("Running"), Vec::from_iter(summary.releases.iter().map(release)).join("; "));
+    }
+    skips(summary, now, most, page);
     if let Some(back) = summary.run.as_ref().and_then(|run| run.rollback.as_ref()) {
         let apps = count(back.total as usize, "app");
         let mut text = format!("{} of {apps} returned", thousands(back.returned as usize));
@@ -91,18 +102,34 @@ fn headline(summary: &Summary, now: Time, page: &mut Page) {
     }
 }
 
+fn release(release: &Release) -> String {
+    let name = if release.revisions.is_empty() { "not known".to_owned() } else { shortened(&release.revisions) };
+    format!("{name} on {}", count(release.clusters as usize, "cluster"))
+}
+
+fn skips(summary: &Summary, now: Time, most: usize, page: &mut Page) {
+    for (position, skip) in summary.skips.iter().enumerate().take(most) {
+        let signature = wording::signature(skip.by.as_deref(), skip.reason.as_deref());
+        let text = format!("{}, for {}{signature}", skip.cluster, span(now - skip.since));
+        page.hanging(label(if position == 0 { "Skipped" } else { "" }), text);
+    }
+    if summary.skips.len() > most {
+        page.hanging(label(""), more(summary.skips.len() - most));
+    }
+}
+
 fn age(run: &Run, now: Time) -> String {
-    let number = run.number;
-    let expedited = if run.expedited { ", expedited" } else { "" };
+    let (number, manner) = (run.number, wording::manner(run));
     match run.ended_at {
-        Some(end) => format!("run {number}{expedited}, ended {} ago", span(now - end)),
-        None => format!("run {number}{expedited}, for {}", span(now - run.started_at)),
+        Some(end) => format!("run {number}{manner}, ended {} ago", span(now - end)),
+        None => format!("run {number}{manner}, for {}", span(now - run.started_at)),
     }
 }
 
 /// A near end is a countdown. A far one is a time, to set an alarm by.
 fn waiting(wait: &WaitingOn, now: Time) -> String {
     let mut text = format!("{:?}", wait.reason);
+    text.extend(wait.stage.iter().map(|name| format!(" of stage {name}")));
     text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
     text += &format!(", for {} so far", span(now - wait.since));
     text.extend(wait.until.map(|until| match until - now {

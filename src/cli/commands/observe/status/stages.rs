@@ -17,6 +17,9 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
     let first = first.min(stages.len().saturating_sub(most));
     let summary = &report.summary;
     let reason = summary.waiting_on.as_ref().map(|wait| wait.reason);
+    // A stage that has passed needs an approval when it has a cluster to catch up.
+    let named = summary.waiting_on.as_ref().and_then(|wait| wait.stage.as_ref());
+    let waits_elsewhere = named.is_some() && named != current.and_then(|it| stages.get(it)).map(|it| &it.name);
     let ended = summary.run.as_ref().and_then(|run| run.ended_at);
     let bar_width = bar_width(stages, page.width());
 
@@ -25,7 +28,7 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
     checks.group(Line::toned(Tone::Strong, "Checks"));
     for (position, stage) in stages.iter().enumerate().skip(first).take(most) {
         let is_current = Some(position) == current;
-        let (symbol, tone, state) = look(stage, reason.filter(|_| is_current), ended.is_some());
+        let (symbol, tone, state) = look(stage, reason.filter(|_| is_current && !waits_elsewhere), ended.is_some());
         let took = stage.started_at.filter(|_| stage.state != StageState::Empty);
         let took = took.map(|start| span(stage.ended_at.or(ended).unwrap_or(now) - start));
         table.row([
@@ -34,7 +37,7 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
             tally(stage).into(),
             Line::toned(tone, state),
             Line::toned(Tone::Faint, took.unwrap_or_default()),
-            notes(stage).into(),
+            notes(stage, waits_elsewhere && named == Some(&stage.name)).into(),
         ]);
         // Of the stages that have passed, only the last one's checks are still news.
         let is_recent = position + 2 > current.unwrap_or(stages.len());
@@ -102,7 +105,7 @@ fn bar(stage: &StageStatus, width: usize) -> Line {
     parts.fold(Line::default(), |bar, ((symbol, tone), cells)| bar.and_toned(tone, symbol.repeat(cells)))
 }
 
-fn notes(stage: &StageStatus) -> String {
+fn notes(stage: &StageStatus, needs_approval: bool) -> String {
     let counts = [
         (stage.failed, "failed"),
         (stage.in_flight, "in flight"),
@@ -115,6 +118,8 @@ fn notes(stage: &StageStatus) -> String {
     if stage.approved_at.is_some() && !stage.state.is_cleared() {
         notes.push("approved".to_owned());
     }
+    notes.extend(needs_approval.then(|| "needs approval to catch up".to_owned()));
+    notes.extend(stage.promoted_at.map(|_| "promoted".to_owned()));
     // The cause of a failure is in the headline already.
     if !stage.message.is_empty() && stage.state != StageState::Failed {
         notes.push(stage.message.clone());

@@ -1,12 +1,12 @@
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
-use super::list;
 use super::picture::{self, Detail};
+use super::{list, wide};
 use crate::cli::fixtures::drawn;
 use crate::cli::output::Page;
-use crate::view::fixtures::{at, invocation, rollout, run};
-use crate::view::{List, Report, Rollout, RunApps};
+use crate::view::fixtures::{at, commit, invocation, rollout, run};
+use crate::view::{List, Report, Rollout, RunApps, Running};
 
 /// A report on clusters given as name, region and the symbol of their state.
 fn report(status: Value, clusters: impl Iterator<Item = (String, String, char)>) -> Report {
@@ -112,16 +112,19 @@ fn the_json_keeps_its_shape() {
 #[test]
 fn without_the_roster_the_rest_is_shown_and_no_text_is_obeyed() {
     let evil = "\x1b]0;owned\x07\x1b[2J\r";
+    let pin = json!({"repository": format!("https://ci:s3cret@github.com/a/{evil}"), "revision": evil, "from": evil});
     let rollout = rollout(json!({
-        "phase": "Failed", "message": format!("{evil}It failed."), "run": run(7, &[]),
+        "phase": "Failed", "message": format!("{evil}It failed."), "run": run(7, &[json!({"outcome": "Failed", "pins": [pin]})]),
         "stages": [{"name": format!("{evil}canary")}],
+        "releases": [{"revisions": [evil], "clusters": 1}],
+        "skips": [{"cluster": "eu-1", "by": evil, "reason": evil, "since": at(0)}],
     }));
     let run_apps: Result<RunApps> = Err(anyhow!("you may not get controllerrevisions"));
     let text = picture(&Report::new(&rollout, &run_apps, &invocation()));
     for part in ["It failed.", "canary", "echelon retry web", "you may not get"] {
         assert!(text.contains(part), "{text}");
     }
-    assert!(text.chars().all(|c| c == '\n' || !c.is_control()), "{text:?}");
+    assert!(text.chars().all(|c| c == '\n' || !c.is_control()) && !text.contains("s3cret"), "{text:?}");
 }
 
 #[test]
@@ -142,4 +145,38 @@ fn a_list_puts_those_that_need_a_person_first() {
     ];
     let list = List::new(&rollouts, &invocation());
     insta::assert_snapshot!(drawn(|page| list::draw(&list, true, at(0), page)));
+}
+
+#[test]
+fn a_hotfix_shows_what_changed_what_runs_where_and_what_was_left_out() {
+    let pin = json!({"repository": "https://github.com/acme/shop.git", "revision": commit(7), "from": commit(5)});
+    let hotfix =
+        json!({"trigger": "Request", "hotfix": true, "expedited": true, "firstStage": "canary", "pins": [pin]});
+    let rollout = rollout(json!({
+        "phase": "Waiting", "progress": "1/3", "message": "Stage canary needs an approval.",
+        "waitingOn": {"reason": "Approval", "stage": "canary", "since": at(-20)},
+        "run": run(7, &[hotfix]),
+        "releases": [{"revisions": [commit(5)], "clusters": 2}, {"revisions": [commit(7)], "clusters": 1}],
+        "skips": [{"cluster": "eu-3", "by": "oncall", "reason": "its disks are full", "since": at(-7200)}],
+        "stages": [
+            {"name": "dev", "state": "Skipped"},
+            {"name": "canary", "state": "Passed", "quota": 1, "done": 1, "promotedAt": at(-90)},
+            {"name": "prod", "state": "Progressing", "quota": 1},
+        ],
+    }));
+    let clusters = [("eu-1", '✓'), ("eu-2", '·'), ("eu-3", '·')].into_iter();
+    let run_apps = RunApps::example(clusters.map(|(name, state)| (name.into(), "eu".into(), state)));
+    let mut report = Report::new(&rollout, &run_apps, &invocation());
+    let running = |app: &str, run, second| Running {
+        app: app.into(),
+        revisions: vec![commit(run)],
+        since: Some(at(second)),
+        health: "Healthy".into(),
+        unfinished: None,
+    };
+    report.add_apps(vec![running("eu-1-web", 7, -300), running("eu-3-web", 5, -90_000)], &run_apps.unwrap());
+    insta::assert_snapshot!(drawn(|page| {
+        picture::draw(&report, at(0), Detail::FULL, page);
+        wide::draw(&report.clusters, at(0), page);
+    }));
 }
