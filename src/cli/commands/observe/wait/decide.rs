@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 
-use super::answer::{Answer, failure};
+use super::answer::{Answer, ending, failure};
+use super::edits;
+use super::later::of_later_runs;
 use super::no_run::of_no_run;
-use super::observation::Observation;
+use super::observation::{Observation, is_synced_and_healthy};
 use super::state::Wait;
 use crate::api::status::{Outcome, Run};
+use crate::cli::exit::Exit;
 use crate::view::Rollout;
-use crate::view::wording::some_of;
+use crate::view::wording::{self, some_of};
 
 pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
     let Observation { rollout, run_apps, apps, .. } = *observation;
@@ -19,26 +22,36 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
     if let (Some(stage), false) = (&wait.stage, rollout.status.stages.is_empty()) {
         rollout.require_stage(stage)?;
     }
-    if let (Some(revision), Some(apps)) = (&wait.revision, apps) {
-        wait.sightings.note(revision, apps);
+    let carrier = wait.carrier(rollout, run_apps);
+    if let (Some(revision), Some(_)) = (wait.revision.clone(), apps) {
+        wait.sightings.note(&revision, observation, carrier);
+        edits::note(wait, observation, &revision);
     }
-    let answer = match (wait.carrier(rollout, run_apps), &wait.revision) {
+    let answer = match (carrier, &wait.revision) {
+        _ if let Some(first) = wait.successor => of_later_runs(wait, observation, first),
         (Some(run), _) if run.number >= wait.first_live_run => of_live_run(wait, rollout, run),
         (Some(run), _) if run.number == wait.first_live_run - 1 => of_ended_run(wait, observation, run),
         (earlier, Some(revision)) => of_no_run(wait, observation, revision, earlier),
         (_, None) => None,
     };
+    if let (Some(Answer::Ended(ending)), Some(revision)) = (&answer, &wait.revision)
+        && ending.outcome == Exit::Done
+    {
+        let run = rollout.runs().find(|run| Some(run.number) == ending.run);
+        if let Some(progress) = edits::awaited(wait, observation, revision, run) {
+            return Ok(Answer::Pending(progress));
+        }
+    }
     Ok(answer.unwrap_or_else(|| Answer::Pending(rollout.status.message.clone())))
 }
 
 /// A run that was under way during the wait, so its outcome is the answer.
 fn of_live_run(wait: &Wait, rollout: &Rollout, run: &Run) -> Option<Answer> {
     let is_latest = run.number == rollout.run_number();
-    if run.rollback.is_none() && is_latest && wait.has_passed_stage(rollout) {
-        return Some(Answer::Ended(wait.success(run)));
+    if wait.has_arrived(rollout, run) && (wait.revision.is_some() || !run.hotfix) {
+        return Some(Answer::Ended(wait.success(rollout, run)));
     }
     match run.outcome? {
-        Outcome::Succeeded if run.rollback.is_none() => Some(Answer::Ended(wait.success(run))),
         // The next run may carry the same revision, as after an edit of the template.
         Outcome::Superseded if is_latest && wait.revision.is_some() && rollout.is_run_announced() => None,
         _ => Some(Answer::Ended(failure(run))),
@@ -50,7 +63,7 @@ fn of_ended_run(wait: &Wait, observation: &Observation, run: &Run) -> Option<Ans
     let rollout = observation.rollout;
     let is_latest = run.number == rollout.run_number();
     let succeeded = run.outcome == Some(Outcome::Succeeded);
-    let is_passed = run.rollback.is_none() && (succeeded || is_latest && wait.has_passed_stage(rollout));
+    let is_passed = wait.has_arrived(rollout, run);
     // A coming run matters only if it is for the same revision, and the apps show whether it is.
     let apps_decide = succeeded && wait.revision.is_some() && observation.apps.is_some();
     if rollout.is_run_requested() || rollout.is_run_announced() && !apps_decide {
@@ -60,6 +73,9 @@ fn of_ended_run(wait: &Wait, observation: &Observation, run: &Run) -> Option<Ans
         let is_fixed = wait.revision.is_none() && observation.expects_a_run(None);
         return (!is_fixed).then(|| Answer::Unless(failure(run), observation.patience()));
     }
+    if run.hotfix {
+        return of_ended_hotfix(wait, observation, run);
+    }
     let unsynced = observation.unsynced(wait.revision.as_ref());
     if is_latest && !unsynced.is_empty() {
         let progress = format!("not Synced, and no run has begun: {}", some_of(&unsynced, 3));
@@ -68,9 +84,23 @@ fn of_ended_run(wait: &Wait, observation: &Observation, run: &Run) -> Option<Ans
     if is_latest && observation.expects_a_run(wait.revision.as_ref()) {
         return Some(Answer::Pending("a new or edited app needs a run, which has not begun".to_owned()));
     }
-    let mut ending = wait.success(run);
-    if wait.revision.is_none() && wait.run_at_start != Some(run.number) {
+    let mut ending = wait.success(rollout, run);
+    if ending.outcome == Exit::Done && wait.revision.is_none() && wait.run_at_start != Some(run.number) {
         ending.message += " before this wait began; for a commit that Argo CD has yet to see, pass --revision";
     }
     Some(Answer::Ended(ending))
+}
+
+/// A hotfix answers for its own revision. It answers for the newest release only if the apps show that they are the same.
+fn of_ended_hotfix(wait: &Wait, observation: &Observation, run: &Run) -> Option<Answer> {
+    let is_newest = observation.apps.is_some_and(|apps| apps.iter().all(is_synced_and_healthy));
+    if wait.revision.is_some() || is_newest {
+        return Some(Answer::Ended(wait.success(observation.rollout, run)));
+    }
+    let message = format!(
+        "{} was a hotfix, and the newest release is not out; to wait for the hotfix, pass its --revision",
+        wording::run(run)
+    );
+    let failed = ending(Exit::Failed, run, message);
+    (!observation.expects_a_run(None)).then(|| Answer::Unless(failed, observation.patience()))
 }

@@ -2,6 +2,10 @@
 
 mod answer;
 mod decide;
+mod editors;
+mod edits;
+mod later;
+mod lookup;
 mod no_run;
 mod observation;
 mod revision;
@@ -20,11 +24,12 @@ use tokio::time::{Instant, timeout};
 
 use self::answer::{Answer, Ending};
 use self::decide::decide;
+use self::lookup::Lookup;
 use self::observation::Observation;
 use self::revision::Revision;
 use self::state::Wait;
 use crate::cli::args::{self, RolloutName, examples};
-use crate::cli::client::fleet::{self, Forbidden, RosterCache};
+use crate::cli::client::fleet::RosterCache;
 use crate::cli::client::{Connection, RolloutWatch, Session, Update, rollouts};
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, FormatFlag, Line, Page, Tone};
@@ -39,6 +44,7 @@ const REST_FACTOR: u32 = 10;
 #[command(after_help = examples(&[
     ("After a push, wait for that commit", "wait web --revision \"$(git rev-parse HEAD)\" --timeout 2h"),
     ("Wait only until it has passed the canary", "wait web --revision 3f2a1bc --stage canary"),
+    ("On a busy branch, accept a later commit", "wait web --revision 3f2a1bc --or-later"),
 ]))]
 pub struct Args {
     #[command(flatten)]
@@ -49,6 +55,9 @@ pub struct Args {
     /// Only until this stage has passed
     #[arg(long, value_name = "NAME")]
     stage: Option<String>,
+    /// If a newer release takes its place, wait for that one instead of exiting with 4
+    #[arg(long)]
+    or_later: bool,
     /// Give up after this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     timeout: Option<Duration>,
@@ -71,7 +80,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         wait: Wait::new(&rollout, args.revision, args.stage),
         watch: RolloutWatch::new(&session, &rollout),
         rosters: RosterCache::default(),
-        may_list_apps: true,
+        lookup: Lookup::default(),
+        or_later: args.or_later,
         said: String::new(),
         rollout,
         session,
@@ -105,13 +115,24 @@ struct Waiter {
     watch: RolloutWatch,
     rosters: RosterCache,
     wait: Wait,
-    may_list_apps: bool,
+    lookup: Lookup,
+    or_later: bool,
     /// The last line of progress.
     said: String,
 }
 
 impl Waiter {
-    async fn finish(&mut self, mut answer: Answer) -> Result<Ending> {
+    async fn finish(&mut self, first: Answer) -> Result<Ending> {
+        let ending = self.until_ended(first).await?;
+        if !(self.or_later && self.wait.follow(&ending)) {
+            return Ok(ending);
+        }
+        self.say(format!("{}; following the run that takes its place", ending.message));
+        let next = self.look().await?;
+        self.until_ended(next).await
+    }
+
+    async fn until_ended(&mut self, mut answer: Answer) -> Result<Ending> {
         let (mut since, mut rest) = (Instant::now(), BETWEEN_LOOKS);
         loop {
             match &answer {
@@ -142,28 +163,24 @@ impl Waiter {
     async fn look(&mut self) -> Result<Answer> {
         self.rollout.readable_status()?;
         let mut rollout = self.rollout.clone();
-        let mut apps = None;
+        let mut read = None;
         let mut run_apps = self.rosters.run_apps(&self.session, &rollout).await.ok();
-        if self.may_list_apps && self.wait.needs_apps(&rollout, run_apps.as_ref()) {
+        if !self.lookup.lacks_apps && self.wait.needs_apps(&rollout, run_apps.as_ref()) {
             // The status is read after the apps, so that it knows of any run that has synced them.
             let both = async {
-                let apps = fleet::apps(&self.session, &rollout).await?;
-                anyhow::Ok((apps, rollouts::get(&self.session, &rollout.name).await?))
+                let read = self.lookup.read(&self.session, &rollout, self.wait.revision.is_some()).await?;
+                anyhow::Ok((read, rollouts::get(&self.session, &rollout.name).await?))
             };
             match both.await {
-                Ok((listed, fresh)) => (apps, rollout) = (Some(listed), fresh),
-                Err(error) if error.is::<Forbidden>() => {
-                    self.may_list_apps = false;
-                    let warning =
-                        format!("only runs are watched, so a revision that changes no app is not noticed: {error}");
-                    output::remark(Line::toned(Tone::Warn, "warning: ").and(warning));
-                }
+                Ok(both) => (read, rollout) = both,
                 Err(error) => return Ok(Answer::Pending(format!("{error:#}"))),
             }
             run_apps = self.rosters.run_apps(&self.session, &rollout).await.ok();
         }
-        let (run_apps, apps) = (run_apps.as_ref(), apps.as_deref());
-        decide(&mut self.wait, &Observation { rollout: &rollout, run_apps, apps, now: Utc::now() })
+        let (apps, editors) = read.as_ref().map(|(apps, editors)| (apps.as_slice(), editors)).unzip();
+        let observation =
+            Observation { rollout: &rollout, run_apps: run_apps.as_ref(), apps, editors, now: Utc::now() };
+        decide(&mut self.wait, &observation)
     }
 
     fn say(&mut self, progress: String) {

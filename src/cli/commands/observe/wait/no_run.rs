@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::answer::{Answer, Ending, ending};
-use super::observation::{Observation, is_synced};
+use super::observation::{Observation, is_synced, is_synced_and_healthy};
 use super::revision::Revision;
 use super::state::Wait;
-use crate::api::status::{Outcome, Phase, Run};
+use crate::api::status::{Outcome, Phase, Run, Trigger};
 use crate::cli::exit::Exit;
 use crate::model::{App, Health};
 use crate::view::wording::{self, some_of};
@@ -22,8 +22,9 @@ pub fn of_no_run(wait: &Wait, observation: &Observation, revision: &Revision, ea
         return None;
     }
     // The push came before the wait, so a run that looked up the branch later has this commit or a newer one.
-    let is_overtaken = latest.number >= wait.first_later_run && revision.is_commit() && latest.follows.is_none();
-    let is_head = observation.all_apps().any(|app| revision.is_reported_by(app));
+    let looked_it_up = latest.follows.is_none() && !latest.hotfix;
+    let is_overtaken = latest.number >= wait.first_later_run && revision.is_commit() && looked_it_up;
+    let is_head = observation.all_apps().chain(observation.parents()).any(|app| revision.is_reported_by(app));
     if is_overtaken && !is_head {
         let message = format!("no run carried {revision}, and {successor} has begun since");
         let superseded = ending(Exit::Superseded, latest, message);
@@ -48,11 +49,15 @@ fn of_seen_revision(wait: &Wait, observation: &Observation, revision: &Revision,
     let status = &observation.rollout.status;
     let succeeded = latest.outcome == Some(Outcome::Succeeded);
     let is_passed = latest.rollback.is_none() && (succeeded || wait.has_passed_stage(observation.rollout));
+    let is_left_out = wait.stage.as_ref().is_some_and(|stage| observation.rollout.left_out(latest, stage));
     let is_halted = !is_passed && (latest.outcome == Some(Outcome::Failed) || latest.rollback.is_some());
     if (!is_passed && !is_halted) || observation.expects_a_run(None) {
         return None;
     }
-    let counts = |app: &&App| wait.sightings.could_change(app) && (is_halted || observation.is_reached(app));
+    // Such a run has left apps as they were, and that they have not been reached does not excuse them.
+    let went_round = latest.hotfix || is_left_out || (succeeded && latest.first_stage.is_some());
+    let counts =
+        |app: &&App| wait.sightings.could_change(app) && (is_halted || went_round || observation.is_reached(app));
     let apps: Vec<_> = observation.all_apps().filter(counts).collect();
     let unheard = apps.iter().filter(|app| !wait.sightings.has_heard(revision, app));
     let unheard: Vec<_> = unheard.map(|app| &app.name).collect();
@@ -62,11 +67,12 @@ fn of_seen_revision(wait: &Wait, observation: &Observation, revision: &Revision,
     }
     // After a rollback, a revert changes no app and is what the fleet runs.
     let is_restored = status.phase == Phase::RolledBack && apps.iter().all(|app| app.health == Health::Healthy);
-    if (is_passed || is_restored) && !apps.is_empty() && apps.iter().all(|app| is_synced(app)) {
+    let has_it = if went_round { is_synced_and_healthy } else { is_synced };
+    if (is_passed || is_restored) && !apps.is_empty() && apps.iter().all(|app| has_it(app)) {
         return Some(Answer::Ended(at_rest(wait, &apps, revision, latest)));
     }
     let message = format!("{revision} starts no run: {}", status.message);
-    is_halted.then(|| Answer::Unless(ending(Exit::Failed, latest, message), observation.patience()))
+    (is_halted || went_round).then(|| Answer::Unless(ending(Exit::Failed, latest, message), observation.patience()))
 }
 
 /// Every app is Synced, at the revision or at a later one.
@@ -74,6 +80,10 @@ fn at_rest(wait: &Wait, apps: &[&App], revision: &Revision, latest: &Run) -> End
     let nothing_ran = latest.number < wait.first_live_run;
     let (outcome, message) = match nothing_ran && apps.iter().any(|app| wait.sightings.would_have_changed(app)) {
         true => (Exit::Superseded, format!("{revision} was reverted before any run carried it")),
+        false if wait.sightings.is_parents && latest.trigger == Some(Trigger::TemplateEdit) => (
+            Exit::Done,
+            format!("{revision} needs no further run: the apps have every edit, as of {}", wording::run(latest)),
+        ),
         false => (Exit::Done, format!("{revision} needs no run: it changes no app")),
     };
     Ending { outcome, run: None, message }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::editors::Editors;
 use super::revision::Revision;
 use crate::api::status::Concern;
-use crate::model::{App, SyncStatus, Time};
+use crate::model::{App, Health, SyncStatus, Time};
 use crate::view::{Rollout, RunApps};
 
 pub struct Observation<'a> {
@@ -13,12 +14,18 @@ pub struct Observation<'a> {
     pub run_apps: Option<&'a RunApps>,
     /// Read before the rollout was. `None` if they were not needed, or may not be read.
     pub apps: Option<&'a [App]>,
+    /// Read with the apps.
+    pub editors: Option<&'a Editors>,
     pub now: Time,
 }
 
 impl<'a> Observation<'a> {
     pub fn all_apps(&self) -> impl Iterator<Item = &'a App> {
         self.apps.into_iter().flatten()
+    }
+
+    pub fn parents(&self) -> impl Iterator<Item = &'a App> {
+        self.editors.into_iter().flat_map(|editors| &editors.parents).map(|parent| &parent.app)
     }
 
     /// False for an app that the latest run has left out: it is drained, skipped or in no stage.
@@ -57,4 +64,9 @@ impl<'a> Observation<'a> {
 
 pub fn is_synced(app: &App) -> bool {
     app.comparison.status(false) == SyncStatus::Synced
+}
+
+/// An app that a run went round may be Synced on the very release that failed there.
+pub fn is_synced_and_healthy(app: &App) -> bool {
+    is_synced(app) && app.health == Health::Healthy
 }

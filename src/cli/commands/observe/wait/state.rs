@@ -19,6 +19,8 @@ pub struct Wait {
     /// The last answer of [`Self::carrier`]. Once a run is history, its roster no longer shows all its pins.
     carrier: Option<u32>,
     pub sightings: Sightings,
+    /// With `--or-later`, once the release has given way: the first run that may stand in for it.
+    pub successor: Option<u32>,
 }
 
 impl Wait {
@@ -34,13 +36,26 @@ impl Wait {
             run_at_start: is_live.then_some(rollout.run_number()),
             carrier: None,
             sightings: Sightings::default(),
+            successor: None,
         }
     }
 
     /// False while a run's own progress is all that matters.
     pub fn needs_apps(&mut self, rollout: &Rollout, run_apps: Option<&RunApps>) -> bool {
         let carrier = self.carrier(rollout, run_apps);
-        carrier.is_none_or(|run| run.number < self.first_live_run)
+        // Parents are judged from the first sight of the revision, and again before any success.
+        let needs_parents =
+            |run| self.revision.is_some() && (self.sightings.since.is_none() || self.has_arrived(rollout, run));
+        self.successor.is_some() || carrier.is_none_or(|run| run.number < self.first_live_run || needs_parents(run))
+    }
+
+    /// Goes on to the run that has taken the place of the release. False if this ending has no such run.
+    pub fn follow(&mut self, ending: &Ending) -> bool {
+        let run = ending.run.filter(|_| ending.outcome == Exit::Superseded && self.successor.is_none());
+        // The ending names the run that gave way or, if none carried the release, the one that overtook it.
+        let first = run.map(|run| run.saturating_add(u32::from(Some(run) == self.carrier)));
+        self.successor = self.successor.or(first);
+        first.is_some()
     }
 
     /// The newest run that carries what is waited for.
@@ -52,6 +67,11 @@ impl Wait {
             && self.revision.is_none()
         {
             self.first_live_run = run.number.saturating_add(1);
+        }
+        // Nor is a hotfix the newest release, so its success is judged in the same way.
+        let is_hotfix = |run: &Run| run.number == self.first_live_run && run.hotfix && run.stands();
+        if self.revision.is_none() && rollout.runs().any(is_hotfix) {
+            self.first_live_run = self.first_live_run.saturating_add(1);
         }
         let carries = |run: &&Run| match &self.revision {
             Some(revision) => {
@@ -73,11 +93,23 @@ impl Wait {
         self.stage.as_ref().is_some_and(|stage| rollout.has_passed(stage))
     }
 
-    pub fn success(&self, run: &Run) -> Ending {
-        let message = match &self.stage {
-            Some(stage) => format!("{} has passed stage {stage}", wording::run(run)),
-            None => format!("{} succeeded", wording::run(run)),
+    /// True if the run has come as far as is waited for, and nobody has taken it back.
+    pub fn has_arrived(&self, rollout: &Rollout, run: &Run) -> bool {
+        let is_latest = run.number == rollout.run_number();
+        run.stands() || (run.rollback.is_none() && is_latest && self.has_passed_stage(rollout))
+    }
+
+    /// The ending for a run that has arrived. It is no success if the run went round the stage that is waited for.
+    pub fn success(&self, rollout: &Rollout, run: &Run) -> Ending {
+        let name = wording::run(run);
+        let (outcome, message) = match (&self.stage, &run.first_stage) {
+            (Some(stage), _) if rollout.left_out(run, stage) => {
+                (Exit::Failed, format!("{name} left stage {stage} out"))
+            }
+            (Some(stage), _) => (Exit::Done, format!("{name} has passed stage {stage}")),
+            (None, Some(first)) => (Exit::Done, format!("{name} succeeded, without the stages before {first}")),
+            (None, None) => (Exit::Done, format!("{name} succeeded")),
         };
-        ending(Exit::Done, run, message)
+        ending(outcome, run, message)
     }
 }

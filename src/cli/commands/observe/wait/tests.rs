@@ -2,11 +2,12 @@ use serde_json::{Value, json};
 
 use super::answer::Answer;
 use super::decide::decide;
+use super::editors::{self, Editors, Survey};
 use super::observation::Observation;
 use super::revision::Revision;
 use super::state::Wait;
 use crate::argocd;
-use crate::model::App;
+use crate::model::{App, Health};
 use crate::view::Rollout;
 use crate::view::fixtures::{at, commit, rollout, run};
 
@@ -18,13 +19,17 @@ fn runs(runs: &[(u32, &str)]) -> Rollout {
             "UnderWay" => json!({}),
             "TakenBack" => json!({"outcome": "Succeeded", "rollback": back}),
             "RolledBack" => json!({"outcome": "Failed", "rollback": back}),
+            "Hotfix" => json!({"outcome": "Succeeded", "hotfix": true, "held": true, "firstStage": "prod"}),
+            "HotfixUnderWay" => json!({"hotfix": true, "firstStage": "prod"}),
             outcome => json!({"outcome": outcome}),
         };
         run(*number, &[fields])
     };
     let all: Vec<Value> = runs.iter().map(one).collect();
     let phase = if runs[0].1 == "RolledBack" { "RolledBack" } else { "Progressing" };
-    rollout(json!({"phase": phase, "run": all[0], "history": all[1..]}))
+    let dev = if runs[0].1.starts_with("Hotfix") { "Skipped" } else { "Pending" };
+    let stages = json!([{"name": "dev", "state": dev}, {"name": "prod"}]);
+    rollout(json!({"phase": phase, "run": all[0], "history": all[1..], "stages": stages}))
 }
 
 fn owing(mut rollout: Rollout) -> Rollout {
@@ -54,17 +59,27 @@ type Look = (Rollout, Vec<App>);
 
 /// The answer on each look in turn. The wait begins at the first.
 fn answers(revision: Option<u32>, stage: Option<&str>, looks: &[Look]) -> String {
+    let mut wait = begin(&looks[0].0, revision, stage);
+    Vec::from_iter(looks.iter().map(|look| word(answer(&mut wait, look, None, 0)))).join(" ")
+}
+
+fn begin(rollout: &Rollout, revision: Option<u32>, stage: Option<&str>) -> Wait {
     let revision = revision.map(|number| commit(number)[..7].parse().unwrap());
-    let mut wait = Wait::new(&looks[0].0, revision, stage.map(str::to_owned));
-    let look = |(rollout, apps): &Look| {
-        let apps = wait.needs_apps(rollout, None).then_some(apps.as_slice());
-        match decide(&mut wait, &Observation { rollout, run_apps: None, apps, now: at(0) }).unwrap() {
-            Answer::Pending(_) => "waits".to_owned(),
-            Answer::Unless(ending, _) => format!("{:?}?", ending.outcome),
-            Answer::Ended(ending) => format!("{:?}", ending.outcome),
-        }
-    };
-    looks.iter().map(look).collect::<Vec<_>>().join(" ")
+    Wait::new(rollout, revision, stage.map(str::to_owned))
+}
+
+fn answer(wait: &mut Wait, (rollout, apps): &Look, editors: Option<&Editors>, second: i64) -> Answer {
+    let apps = wait.needs_apps(rollout, None).then_some(apps.as_slice());
+    let editors = editors.filter(|_| apps.is_some());
+    decide(wait, &Observation { rollout, run_apps: None, apps, editors, now: at(second) }).unwrap()
+}
+
+fn word(answer: Answer) -> String {
+    match answer {
+        Answer::Pending(_) => "waits".to_owned(),
+        Answer::Unless(ending, _) => format!("{:?}?", ending.outcome),
+        Answer::Ended(ending) => format!("{:?}", ending.outcome),
+    }
 }
 
 #[test]
@@ -191,4 +206,170 @@ fn only_a_commit_may_be_cut_short() {
     assert!(matches("1.2.3", "1.2.3"));
     assert!(!matches("1.2.3", "1.2.30"));
     assert!(!matches("2027010", "20270104"));
+}
+
+#[test]
+fn a_hotfix_answers_only_for_itself_and_the_stages_that_it_took() {
+    let fixed = || runs(&[(3, "Hotfix"), (2, "Failed"), (1, "Succeeded")]);
+    let fixing = || runs(&[(3, "HotfixUnderWay"), (2, "Failed"), (1, "Succeeded")]);
+    // Dev has the branch's head, and production has the fix.
+    let split = |head| apps(&[("Synced", head), ("OutOfSync", head)]);
+    let sick = || Vec::from_iter(apps(&[("Synced", 2)]).into_iter().map(|app| App { health: Health::Degraded, ..app }));
+    let cases = [
+        ("its own revision", Some(3), None, vec![(fixing(), split(2)), (fixed(), split(2))], "waits Done"),
+        ("a stage that it left out", Some(3), Some("dev"), vec![(fixing(), split(2))], "Failed"),
+        ("the same, once it has ended", Some(3), Some("dev"), vec![(fixed(), split(2))], "Failed"),
+        ("the release that it went round", Some(2), None, vec![(fixed(), split(2))], "Failed?"),
+        ("the same, Synced where it failed", Some(2), None, vec![(fixed(), sick())], "Failed?"),
+        ("a commit that the hold keeps back", Some(9), None, vec![(fixed(), split(9))], "Failed?"),
+        ("the newest release", None, None, vec![(fixing(), split(2)), (fixed(), split(2))], "waits Failed?"),
+        ("the fix has been merged", None, None, vec![(fixed(), apps(&[("Synced", 9)]))], "Done"),
+    ];
+    for (rule, revision, stage, looks, want) in cases {
+        assert_eq!(answers(revision, stage, &looks), want, "{rule}");
+    }
+}
+
+#[test]
+fn or_later_takes_the_answer_of_the_run_that_replaces_it() {
+    let cases: [(&str, &[(u32, &str)], &str); 6] = [
+        ("it is under way", &[(3, "UnderWay")], "waits"),
+        ("it succeeds", &[(3, "Succeeded")], "Done"),
+        ("it fails", &[(3, "Failed")], "Failed"),
+        ("it gives way too", &[(4, "Succeeded"), (3, "Superseded")], "Done"),
+        ("another has begun since it succeeded", &[(4, "UnderWay"), (3, "Succeeded")], "Done"),
+        ("it is a hotfix", &[(3, "Hotfix")], "Superseded"),
+    ];
+    for (rule, later, want) in cases {
+        let mut wait = begin(&runs(&[(2, "UnderWay")]), Some(2), None);
+        let look = (runs(&[later, &[(2, "Superseded"), (1, "Succeeded")]].concat()), apps(&[("Synced", 3)]));
+        let Answer::Ended(ending) = answer(&mut wait, &look, None, 0) else { panic!("{rule}") };
+        assert!(wait.follow(&ending) && !wait.follow(&ending), "{rule}");
+        assert_eq!(word(answer(&mut wait, &look, None, 0)), want, "{rule}");
+    }
+}
+
+/// A parent on this branch, last compared at `second` with a run's commit, that manages one object in this state.
+fn parent(
+    repository: &str,
+    branch: &str,
+    (number, second): (u32, i64),
+    (kind, name, status): (&str, &str, &str),
+) -> String {
+    let source = json!({"repoURL": format!("https://git.example.com/{repository}"), "targetRevision": branch});
+    let child = json!({"group": "argoproj.io", "kind": kind, "namespace": "argocd", "name": name, "status": status});
+    let sync = json!({"status": status, "revision": commit(number), "comparedTo": {"source": source}});
+    let metadata = json!({"name": format!("{repository}-parent"), "namespace": "argocd"});
+    let status = json!({"sync": sync, "resources": [child], "reconciledAt": at(second)});
+    json!({"metadata": metadata, "spec": {"source": source}, "status": status}).to_string()
+}
+
+/// As [`answers`], with the parents of each look, and a minute between two.
+fn answers_below(revision: u32, looks: Vec<(Rollout, Vec<App>, Vec<String>)>) -> String {
+    let mut wait = begin(&looks[0].0, Some(revision), None);
+    let look = |((rollout, apps, parents), minute): ((_, Vec<App>, Vec<String>), i64)| {
+        let mut survey = Survey::default();
+        parents.iter().for_each(|json| survey.add(json));
+        let editors = survey.editors("argocd", &apps, Some(Vec::new()));
+        word(answer(&mut wait, &(rollout, apps), Some(&editors), minute * 60))
+    };
+    Vec::from_iter(looks.into_iter().zip(0..).map(look)).join(" ")
+}
+
+#[test]
+fn nothing_is_green_while_a_parent_may_still_edit_the_apps() {
+    let idle = || runs(&[(1, "Succeeded")]);
+    let second = |outcome| runs(&[(2, outcome), (1, "Succeeded")]);
+    let on = |number| apps(&[("Synced", number)]);
+    let above = |branch, seen, status| vec![parent("shop", branch, seen, ("Application", "app-0", status))];
+    let main = |number, status| above("main", (number, 0), status);
+    let config = |number, status| vec![parent("config", "main", (number, 0), ("Application", "app-0", status))];
+    let top = |number, status| parent("shop", "main", (number, 0), ("Application", "config-parent", status));
+    let cases = [
+        (
+            "the parent hears last, and its edit fails",
+            2,
+            vec![
+                (idle(), on(2), main(1, "Synced")),
+                (idle(), on(2), main(2, "OutOfSync")),
+                (second("Failed"), on(2), main(2, "Synced")),
+            ],
+            "waits waits Failed",
+        ),
+        (
+            "it edits nothing",
+            2,
+            vec![(idle(), on(2), main(1, "Synced")), (idle(), on(2), main(2, "Synced"))],
+            "waits Done",
+        ),
+        (
+            "a run has carried the rest of the commit",
+            2,
+            vec![
+                (second("UnderWay"), on(2), main(1, "Synced")),
+                (second("Succeeded"), on(2), main(1, "Synced")),
+                (second("Succeeded"), apps(&[("OutOfSync", 2)]), main(2, "Synced")),
+            ],
+            "waits waits waits",
+        ),
+        ("both have moved on", 2, vec![(second("Succeeded"), on(3), main(3, "Synced"))], "Done"),
+        ("it follows another branch", 2, vec![(idle(), on(2), above("live", (1, 0), "OutOfSync"))], "Done"),
+        (
+            "HEAD turns out to be another branch",
+            2,
+            vec![(idle(), on(2), above("HEAD", (1, 0), "Synced")), (idle(), on(2), above("HEAD", (1, 50), "Synced"))],
+            "waits Done",
+        ),
+        (
+            "it manages other apps",
+            2,
+            vec![(idle(), on(2), vec![parent("shop", "main", (1, 0), ("Application", "other", "Synced"))])],
+            "Done",
+        ),
+        (
+            "the parent's parent hears last",
+            2,
+            vec![
+                (idle(), on(2), [config(7, "Synced"), vec![top(1, "Synced")]].concat()),
+                (idle(), on(2), [config(7, "OutOfSync"), vec![top(2, "Synced")]].concat()),
+                (idle(), on(2), [config(7, "Synced"), vec![top(2, "Synced")]].concat()),
+            ],
+            "waits waits Done",
+        ),
+        (
+            "only the parent reads that repository",
+            9,
+            vec![
+                (idle(), on(1), config(9, "OutOfSync")),
+                (second("UnderWay"), on(1), config(9, "Synced")),
+                (second("Succeeded"), on(1), config(9, "Synced")),
+            ],
+            "waits waits Done",
+        ),
+    ];
+    for (rule, revision, looks, want) in cases {
+        assert_eq!(answers_below(revision, looks), want, "{rule}");
+    }
+}
+
+#[test]
+fn a_git_generator_gets_the_time_to_read_the_commit() {
+    let generating = |repository: &str| {
+        let git = json!({"git": {"repoURL": repository, "revision": "HEAD", "requeueAfterSeconds": 60}});
+        Some(editors::generators(
+            &json!({"spec": {"generators": [{"matrix": {"generators": [{"clusters": {}}, git]}}]}}),
+        ))
+    };
+    let cases = [
+        ("it reads the repository", generating("git@git.example.com:shop"), "waits waits Done Done"),
+        ("it reads another", generating("https://git.example.com/config"), "Done Done Done Done"),
+        ("the set may not be read", None, "waits waits waits Done"),
+    ];
+    for (rule, generators, want) in cases {
+        let of_a_set = apps(&[("Synced", 9)]).into_iter().map(|app| App { set: Some("web".into()), ..app });
+        let look = (runs(&[(1, "Succeeded")]), of_a_set.collect());
+        let (mut wait, editors) = (begin(&look.0, Some(9), None), Editors { generators, ..Editors::default() });
+        let got = [0, 69, 70, 190].map(|second| word(answer(&mut wait, &look, Some(&editors), second)));
+        assert_eq!(got.join(" "), want, "{rule}");
+    }
 }
