@@ -50,6 +50,17 @@ impl Document {
         format!("{}:{}: {error}", self.file, self.line_of(&error.path))
     }
 
+    /// Where an error of this rollout, merged with its policy, can be fixed, and its path there.
+    pub fn blame<'a>(&'a self, policy: Option<&'a Self>, error: FieldError) -> (&'a Self, FieldError) {
+        let Some(policy) = policy else { return (self, error) };
+        if let Some(path) = error.path.strip_prefix(&format!("RolloutPolicy {}: ", policy.name())) {
+            return (policy, FieldError { path: path.to_owned(), message: error.message });
+        }
+        let key = error.path.split(['.', '[']).nth(1).unwrap_or_default();
+        let is_inherited = self.value["spec"][key].is_null() && !policy.value["spec"][key].is_null();
+        (if is_inherited { policy } else { self }, error)
+    }
+
     fn text(&self, pointer: &str) -> &str {
         self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }

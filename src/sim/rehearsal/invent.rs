@@ -27,10 +27,12 @@ pub fn labels_for(selector: &Selector, turn: usize) -> Labels {
 /// `cluster-1` and so on, the first ones for the first stage. Each distinct selector but the last
 /// gets a tenth of the clusters, and the last gets the rest.
 pub fn fleet(strategy: &Strategy, size: usize, regions: usize) -> Fleet {
-    let selectors = distinct(strategy, |stage| &stage.clusters);
+    let by_apps = is_divided_by_apps(strategy);
+    let divider: fn(&Stage) -> &Selector = if by_apps { |stage| &stage.applications } else { |stage| &stage.clusters };
+    let selectors = distinct(strategy, divider);
     let share = (size / selectors.len().max(10)).max(1);
     let shares = selectors.iter().flat_map(|selector| {
-        let spreads = |stage: &Stage| stage.clusters == **selector && stage.topology_key.is_some();
+        let spreads = |stage: &Stage| divider(stage) == *selector && stage.topology_key.is_some();
         let fewest = if strategy.stages.iter().any(spreads) { regions.min(size / selectors.len()) } else { 1 };
         std::iter::repeat_n(selector, share.max(fewest))
     });
@@ -38,11 +40,19 @@ pub fn fleet(strategy: &Strategy, size: usize, regions: usize) -> Fleet {
     let clusters = (0..size).zip(shares.chain(selectors.last().into_iter().cycle())).map(|(turn, selector)| {
         let mut cluster = Fleet::cluster(&format!("cluster-{:0width$}", turn + 1), Labels::new());
         place(&mut cluster, strategy, names.get(turn % regions.max(1)).map_or("", String::as_str));
-        cluster.labels.extend(labels_for(selector, turn));
-        cluster
+        let of_all = strategy.stages.first().map(|stage| &stage.clusters).filter(|_| by_apps);
+        cluster.labels.extend(labels_for(of_all.unwrap_or(selector), turn));
+        (cluster, by_apps.then_some(*selector))
     });
     let clusters: Vec<_> = clusters.collect();
-    Fleet { apps: apps(strategy, &clusters), clusters, projects: Vec::new() }
+    let apps = apps(strategy, &clusters);
+    Fleet { apps, clusters: clusters.into_iter().map(|(cluster, _)| cluster).collect(), projects: Vec::new() }
+}
+
+/// True if only their selectors of apps tell the stages apart, as with steps that were imported from RollingSync.
+/// Those mostly stand for environments, so each gets clusters of its own.
+pub fn is_divided_by_apps(strategy: &Strategy) -> bool {
+    distinct(strategy, |stage| &stage.clusters).len() == 1 && distinct(strategy, |stage| &stage.applications).len() > 1
 }
 
 fn distinct<'a>(strategy: &'a Strategy, of: impl Fn(&'a Stage) -> &'a Selector) -> Vec<&'a Selector> {
@@ -78,8 +88,8 @@ fn place(cluster: &mut Cluster, strategy: &Strategy, region: &str) {
     }
 }
 
-/// A cluster has one app for each selector of apps that a stage of its own uses.
-fn apps(strategy: &Strategy, clusters: &[Cluster]) -> Vec<App> {
+/// A cluster has one app for each selector of apps that a stage of its own uses, or just for the one beside it.
+fn apps(strategy: &Strategy, clusters: &[(Cluster, Option<&Selector>)]) -> Vec<App> {
     let sources = Layout::Branch("main".to_owned()).sources(FIRST);
     let set = strategy.claim.set.as_deref().unwrap_or_default();
     let mut apps = Vec::new();
@@ -89,8 +99,11 @@ fn apps(strategy: &Strategy, clusters: &[Cluster]) -> Vec<App> {
         let (labels, component) = (Arc::new(labels), format!("app-{}", number + 1));
         let stages: Vec<_> = strategy.stages.iter().filter(|stage| stage.applications == *selector).collect();
         let workloads = Fleet::workloads(workload_kind(&stages), &component);
-        let holds = |cluster: &&Cluster| stages.iter().any(|stage| stage.clusters.matches(&cluster.labels));
-        apps.extend(clusters.iter().filter(holds).map(|cluster| App {
+        let holds = |(cluster, only): &&(Cluster, Option<&Selector>)| {
+            only.is_none_or(|only| only == selector)
+                && stages.iter().any(|stage| stage.clusters.matches(&cluster.labels))
+        };
+        apps.extend(clusters.iter().filter(holds).map(|(cluster, _)| App {
             labels: labels.clone(),
             workloads: workloads.clone(),
             ..Fleet::app(set, cluster, &component, &sources)

@@ -14,9 +14,13 @@ pub fn on_stages(document: &Document, stages: &[Stage]) -> Vec<Finding> {
     let mut warn = |index: usize, field: &str, message: String| {
         findings.push(document.warning(&format!("spec.stages[{index}]{field}"), message));
     };
-    if let Some((index, left_out)) = remainder(stages) {
-        let cure = "end with a stage that has no selector and no limit on its clusters";
-        warn(index, "", format!("no stage takes the remainder: {left_out} get no release; {cure}"));
+    if let Some(index) = remainder(stages) {
+        let cure = "add a stage that selects them too, and has no limit on its clusters";
+        warn(
+            index,
+            "",
+            format!("no stage takes the remainder: clusters beyond this stage's quota get no release; {cure}"),
+        );
     }
     let drains = stages.iter().any(|stage| stage.requeue.is_some());
     for (index, stage) in stages.iter().enumerate() {
@@ -37,8 +41,9 @@ pub fn on_stages(document: &Document, stages: &[Stage]) -> Vec<Finding> {
     findings
 }
 
-/// The stage to point at, and what no stage is sure to reach.
-fn remainder(stages: &[Stage]) -> Option<(usize, &'static str)> {
+/// The last stage whose quota leaves clusters that no other stage is sure to take. That a cluster matches no
+/// selector cannot be told from the files: `echelon plan` and the status list those.
+fn remainder(stages: &[Stage]) -> Option<usize> {
     let takes_all_it_selects = |stage: &&Stage| {
         let whole = Budget::Percent(100);
         stage.max_clusters == whole && stage.max_clusters_per_domain.is_none_or(|it| it == whole)
@@ -49,13 +54,26 @@ fn remainder(stages: &[Stage]) -> Option<(usize, &'static str)> {
         let mut whole = stages.iter().filter(takes_all_it_selects);
         whole.any(|it| includes(&it.clusters, clusters) && includes(&it.applications, apps))
     };
-    if covered(&Selector::default(), &Selector::default()) {
-        return None;
-    }
-    Some(match stages.iter().rposition(|it| !covered(&it.clusters, &it.applications)) {
-        Some(index) => (index, "clusters beyond this stage's quota"),
-        None => (stages.len().checked_sub(1)?, "clusters and apps that match no selector"),
-    })
+    stages.iter().rposition(|it| !covered(&it.clusters, &it.applications))
+}
+
+/// A set whose generators can be narrowed by a selector or a path, and whose apps take their workloads with them.
+pub fn on_removal(set: &Document) -> Option<Finding> {
+    let spec = &set.value["spec"];
+    let mut finalizers = spec["template"]["metadata"]["finalizers"].as_array().into_iter().flatten();
+    let cascades = spec["syncPolicy"]["preserveResourcesOnDeletion"] != true
+        || finalizers
+            .any(|it| it.as_str().is_some_and(|name| name.starts_with("resources-finalizer.argocd.argoproj.io")));
+    let deletes = !matches!(spec["syncPolicy"]["applicationsSync"].as_str(), Some("create-only" | "create-update"));
+    let mut texts = Vec::new();
+    gather_texts(&spec["generators"], "spec.generators".to_owned(), &mut texts);
+    let narrowing = texts.iter().filter(|(path, _)| !path.contains(".template.")).find_map(|(path, _)| {
+        let mut keys = [".selector.match", ".git.directories", ".git.files"].into_iter();
+        keys.find_map(|key| path.get(..path.find(key)? + key.trim_end_matches(".match").len()))
+    })?;
+    let message = "removal is not staged: narrowing this deletes the apps and their workloads from all those clusters at \
+        once; to keep the workloads, set syncPolicy.preserveResourcesOnDeletion, with no resources finalizer in the template";
+    (cascades && deletes).then(|| set.warning(narrowing, message))
 }
 
 pub fn on_set(set: &Document) -> Vec<Finding> {

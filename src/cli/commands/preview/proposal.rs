@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::api::decode;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
@@ -30,6 +30,8 @@ pub struct Proposal {
     pub rollout: ProgressiveRollout,
     pub policy: Option<RolloutPolicySpec>,
     document: Document,
+    /// `None` if the policy is not in the files.
+    policy_document: Option<Document>,
 }
 
 impl Manifests {
@@ -59,14 +61,15 @@ impl Proposal {
             }
             _ => bail!("the files hold no ProgressiveRollout"),
         };
-        let spec = decode::rollout(&document.value["spec"]).map_err(|errors| refusal(&document, &errors))?;
+        let spec = decode::rollout(&document.value["spec"]).map_err(|errors| refusal(&document, None, errors))?;
         let wanted = spec.policy_ref.as_ref().map(|policy| policy.name.as_str());
-        let policy = wanted.and_then(|name| catalog.find(&document, "RolloutPolicy", name));
-        let policy =
-            policy.map(|policy| decode::policy(&policy.value["spec"]).map_err(|errors| refusal(&policy, &errors)));
+        let policy_document = wanted.and_then(|name| catalog.find(&document, "RolloutPolicy", name));
+        let read =
+            |policy: &Document| decode::policy(&policy.value["spec"]).map_err(|errors| refusal(policy, None, errors));
+        let policy = policy_document.as_ref().map(read);
         let mut rollout = ProgressiveRollout::new(document.name(), spec);
         rollout.metadata.namespace = document.namespace().map(str::to_owned);
-        Ok(Self { rollout, policy: policy.transpose()?, document })
+        Ok(Self { rollout, policy: policy.transpose()?, document, policy_document })
     }
 
     pub fn name(&self) -> &str {
@@ -84,11 +87,13 @@ impl Proposal {
             bail!("RolloutPolicy {name} was not found: give its file with another -f");
         }
         let policies = self.policy.as_ref().map(|policy| Policies { of_run: policy, current: policy });
-        validate::resolve(&self.rollout.spec, policies).map_err(|errors| refusal(&self.document, &errors))
+        validate::resolve(&self.rollout.spec, policies)
+            .map_err(|errors| refusal(&self.document, self.policy_document.as_ref(), errors))
     }
 
     /// An error if the rollout would govern nothing.
     pub fn itinerary(&self, strategy: &Strategy, fleet: &Fleet) -> Result<Itinerary> {
+        ensure!(!fleet.apps.is_empty(), "the rollout's namespace has no Applications: name theirs with -n");
         let set = strategy.claim.set.as_ref();
         let known = set.and_then(|name| fleet.sets.get(name)).copied();
         let itinerary = plan::itinerary(&self.rollout, self.policy.as_ref(), known, &fleet.apps, &fleet.clusters)
@@ -108,6 +113,7 @@ impl Proposal {
     pub fn read_fleet(&self, path: &Path) -> Result<Fleet> {
         let (mut apps, mut clusters, mut sets, mut projects) =
             (Vec::<Arc<_>>::new(), Vec::new(), BTreeMap::new(), Vec::new());
+        let mut elsewhere = None;
         files::read_fleet(path, |document| {
             let json = || document.value.to_string();
             let is_near = are_near(&document, &self.document);
@@ -115,6 +121,7 @@ impl Proposal {
                 ("argoproj.io", "Application") if is_near => {
                     apps.push(Arc::new(argocd::app(&json(), argocd::SimilarApps::default())))
                 }
+                ("argoproj.io", "Application") => elsewhere = document.namespace().map(str::to_owned),
                 ("argoproj.io", "ApplicationSet") if is_near => {
                     sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
                 }
@@ -125,6 +132,17 @@ impl Proposal {
                 _ => {}
             }
         })?;
+        let file = path.display();
+        match elsewhere {
+            _ if !apps.is_empty() => {}
+            Some(theirs) => bail!(
+                "{file} has no Applications in the rollout's namespace, {}, and has some in {theirs}",
+                self.document.namespace().unwrap_or_default()
+            ),
+            None => bail!(
+                "{file} has no Applications: write it with `kubectl -n argocd get secrets,applications,applicationsets -o yaml`"
+            ),
+        }
         apps.sort_by(|a, b| a.name.cmp(&b.name));
         apps.dedup_by(|a, b| a.name == b.name);
         Ok(Fleet { apps, clusters: Clusters::new(clusters), sets, projects: argocd::projects(projects.iter(), &[]) })
@@ -136,8 +154,9 @@ fn are_near(a: &Document, b: &Document) -> bool {
     a.namespace().zip(b.namespace()).is_none_or(|(a, b)| a == b)
 }
 
-fn refusal(document: &Document, errors: &[FieldError]) -> anyhow::Error {
-    let first = errors.first().map(|error| document.locate(error)).unwrap_or_default();
+fn refusal(document: &Document, policy: Option<&Document>, errors: Vec<FieldError>) -> anyhow::Error {
+    let first = errors.first().map(|error| document.blame(policy, error.clone()));
+    let first = first.map(|(document, error)| document.locate(&error)).unwrap_or_default();
     match errors.len() {
         0 | 1 => anyhow!("{first}"),
         all => anyhow!("{first} (`echelon validate` lists all {all} errors)"),

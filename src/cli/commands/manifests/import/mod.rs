@@ -1,6 +1,7 @@
 //! `echelon import`: a rollout from another tool's manifest.
 
 mod draft;
+mod retries;
 mod rolling_sync;
 mod skyscanner;
 #[cfg(test)]
@@ -114,7 +115,7 @@ fn convert(catalog: &Catalog, findings: &mut Vec<Finding>) -> Vec<Manifest> {
             _ => catalog.find(document, "ApplicationSet", name),
         };
         match set {
-            Some(set) => findings.extend(advice::on_set(&set)),
+            Some(set) => findings.extend(advice::on_set(&set).into_iter().chain(retries::cut_short(&set, &spec))),
             None => findings.push(document.warning(
                 "spec",
                 format!("ApplicationSet {name} is not among the files; if it has automated sync, remove that"),

@@ -124,3 +124,19 @@ fn a_slip_in_a_selector_never_selects_everything() {
         assert!(specs.is_empty() && said.contains(want) && said.contains(": error: "), "{text}\n{said}");
     }
 }
+
+#[test]
+fn retries_that_outlast_the_deadline_are_pointed_out() {
+    let cases = [
+        ("{limit: 5}", ""),
+        ("{limit: 7}", "wait 11m10s or more in all, and the cluster fails at its deadline of 10m"),
+        ("{limit: 3, backoff: {duration: '120', maxDuration: 10m}}", "wait 22m or more"),
+        ("{limit: -1}", "go on for ever"),
+    ];
+    for (retry, want) in cases {
+        let (specs, said) = import(&set("[{}]").replace("syncPolicy: {", &format!("syncPolicy: {{retry: {retry}, ")));
+        let warning = said.lines().find(|line| line.contains("syncPolicy.retry: these retries"));
+        assert_eq!(warning.is_some(), !want.is_empty(), "{retry}: {said}");
+        assert!(specs.len() == 1 && said.contains(want), "{retry}: {said}");
+    }
+}

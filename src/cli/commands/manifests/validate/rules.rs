@@ -26,6 +26,9 @@ pub fn check(document: &Document, catalog: &Catalog) -> Vec<Finding> {
     if errors.is_empty() && document.kind() == ROLLOUT {
         findings.extend(in_context(document, catalog));
     }
+    if errors.is_empty() && document.kind() == POLICY {
+        findings.extend(first_stage(document, catalog));
+    }
     findings.extend(errors.into_iter().map(|error| document.error(&error.path, error.message)));
     findings
 }
@@ -67,6 +70,7 @@ fn in_context(rollout: &Document, catalog: &Catalog) -> Vec<Finding> {
     let source = spec.source_ref.as_ref();
     let set = source.and_then(|source| catalog.find(rollout, "ApplicationSet", &source.name));
     findings.extend(set.iter().flat_map(advice::on_set));
+    findings.extend(set.iter().filter_map(advice::on_removal));
 
     let policy = spec.policy_ref.as_ref().map(|it| catalog.find(rollout, POLICY, &it.name));
     let settings = match &policy {
@@ -83,15 +87,30 @@ fn in_context(rollout: &Document, catalog: &Catalog) -> Vec<Finding> {
         }
     };
     let policies = settings.as_ref().map(|it| Policies { of_run: it, current: it });
-    let stages_in = policy.flatten().filter(|_| spec.settings.stages.is_none());
+    let policy = policy.flatten();
+    let stages_in = policy.as_ref().filter(|_| spec.settings.stages.is_none());
     match validate::resolve(&spec, policies) {
-        Ok(strategy) => findings.extend(advice::on_stages(stages_in.as_ref().unwrap_or(rollout), &strategy.stages)),
+        Ok(strategy) => findings.extend(advice::on_stages(stages_in.unwrap_or(rollout), &strategy.stages)),
         Err(errors) => {
-            let located = |FieldError { path, message }| rollout.error(&path, message);
+            let located = |error| {
+                let (document, FieldError { path, message }) = rollout.blame(policy.as_ref(), error);
+                document.error(&path, message)
+            };
             findings.extend(errors.into_iter().map(located));
         }
     }
     findings
+}
+
+/// A policy's `expedite.firstStage` that is none of its own stages. Where a rollout among the files uses the policy,
+/// that rollout is checked instead, since it may bring its own stages.
+fn first_stage(policy: &Document, catalog: &Catalog) -> Option<Finding> {
+    let spec = &policy.value["spec"];
+    let (name, stages) = (spec["expedite"]["firstStage"].as_str()?, spec["stages"].as_array()?);
+    let names: Vec<_> = stages.iter().filter_map(|stage| stage["name"].as_str()).collect();
+    let is_used = || catalog.documents().any(|it| it.value["spec"]["policyRef"]["name"] == policy.name());
+    let message = format!("{name:?} is not one of this policy's stages, which are: {}", names.join(", "));
+    (!names.contains(&name) && !is_used()).then(|| policy.warning("spec.expedite.firstStage", message))
 }
 
 fn cycle(rollout: &Document, catalog: &Catalog) -> Option<Finding> {

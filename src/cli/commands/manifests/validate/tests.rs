@@ -55,6 +55,9 @@ windows: []
 #[test]
 fn what_is_legal_but_likely_wrong_gets_a_warning() {
     let prod = "clusters: {selector: {matchLabels: {env: prod}}}";
+    let dev = prod.replace("prod", "dev");
+    let selecting = "generators: [{matrix: {generators: [{clusters: {selector: {matchLabels: {env: prod}}}}]}}]";
+    let finalizer = "template: {metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}}";
     let requeue = "requeue: {selector: {matchLabels: {drained: 'true'}}}";
     let branch = "template: {spec: {source: {targetRevision: '{{ .branch }}'}}}";
     let cases = [
@@ -63,9 +66,21 @@ fn what_is_legal_but_likely_wrong_gets_a_warning() {
             rollout("web", &format!("stages: [{{name: a, maxClusters: 1}}, {{name: b, {prod}}}]")),
             "stages[0]: no stage takes the remainder: clusters beyond",
         ),
+        (rollout("web", &format!("stages: [{{name: a, maxClusters: 1, {prod}}}, {{name: b, {prod}}}]")), ""),
+        (rollout("web", &format!("stages: [{{name: a, {dev}}}, {{name: b, {prod}}}]")), ""),
+        (with_set(selecting), "spec.generators[0].matrix.generators[0].clusters.selector: removal is not staged"),
+        (with_set("generators: [{git: {directories: [{path: '*'}]}}]"), "git.directories: removal is not staged"),
+        (with_set("generators: [{clusters: {}}]"), ""),
+        (with_set(&format!("{selecting}, syncPolicy: {{preserveResourcesOnDeletion: true}}")), ""),
+        (with_set(&format!("{selecting}, syncPolicy: {{applicationsSync: create-update}}")), ""),
         (
-            rollout("web", &format!("stages: [{{name: a, maxClusters: 1, {prod}}}, {{name: b, {prod}}}]")),
-            "stages[1]: no stage takes the remainder: clusters and apps",
+            with_set(&format!("{selecting}, syncPolicy: {{preserveResourcesOnDeletion: true}}, {finalizer}")),
+            "removal is not staged",
+        ),
+        (
+            with_policy("expedite: {firstStage: b}, stages: [{name: a}]")
+                .replace("policyRef: {name: p}", "stages: [{name: a}]"),
+            "not one of this policy's stages",
         ),
         (rollout("web", &format!("stages: [{{name: a, {requeue}}}, {{name: b}}]")), "stages[1]: has no requeue"),
         (rollout("web", &format!("{requeue}, stages: [{{name: a, {requeue}}}, {{name: b}}]")), ""),
@@ -108,6 +123,14 @@ fn what_the_controller_would_refuse_is_an_error() {
         (after("a", "b") + &after("b", "a"), "a cycle (a after b after a)"),
         (with_policy("drift: Repair"), "add stages here or to RolloutPolicy p"),
         (with_policy("stages: []"), "RolloutPolicy/p: spec.stages: add at least one"),
+        (
+            rollout("web", "stages: [{name: a}],\n expedite: {\n firstStage: b}"),
+            "f:4: error: ProgressiveRollout/web: spec.expedite.firstStage: \"b\" is not a stage; name one of: a",
+        ),
+        (
+            with_policy("stages: [{name: a}],\n expedite: {firstStage: b}"),
+            "f:5: error: RolloutPolicy/p: spec.expedite.firstStage",
+        ),
         (valid.replace("v1alpha1", "v1"), "must be echelon.dev/v1alpha1"),
         (valid.replace("echelon.dev", "echelon.io"), "must be echelon.dev/v1alpha1"),
         (valid.replace("ProgressiveRollout", "Rollout"), "must be ProgressiveRollout"),

@@ -106,3 +106,14 @@ fn bad_input_is_named_with_its_cure() {
         assert!(error.contains(want), "{error}");
     }
 }
+
+#[test]
+fn a_fleet_without_applications_is_not_blamed_on_the_rollout() {
+    let [secret, mut app] = objects("eu-1", json!({"env": "prod"}));
+    let error = |text: &str, items: &[Value]| plan(text, items).err().unwrap().to_string();
+    let said = error(&manifest(SPEC), &[secret]);
+    assert!(said.contains("has no Applications: write it with") && !said.contains("sourceRef"), "{said}");
+    app["metadata"]["namespace"] = "argocd".into();
+    let said = error(&manifest(SPEC).replace("metadata: {", "metadata: {namespace: shop, "), &[app]);
+    assert!(said.ends_with("in the rollout's namespace, shop, and has some in argocd"), "{said}");
+}

@@ -74,6 +74,10 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, start: Time) -> Result<Re
     notes.extend(
         strategy.after.iter().map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
     );
+    if flags.fleet.is_none() && rehearsal::invent::is_divided_by_apps(&strategy) {
+        notes
+            .push("each stage's apps are put on clusters of their own; if they share clusters, use --fleet".to_owned());
+    }
     Ok(Report {
         rollout: proposal.name().to_owned(),
         clusters: itinerary.clusters,

@@ -86,3 +86,26 @@ fn a_name_that_cannot_fail_or_be_drained_is_refused() {
     let undrainable = simulate("\n  stages: [{name: all}]", 2, &[], &["cluster-1"]);
     assert!(error(undrainable).contains("needs a `requeue`"));
 }
+
+#[test]
+fn steps_that_select_apps_get_clusters_of_their_own() {
+    let step = |env| {
+        format!("{{name: {env}, maxUnavailable: 100%, applications: {{selector: {{matchLabels: {{env: {env}}}}}}}}}")
+    };
+    let report =
+        simulate(&format!("\n  stages: [{}]", ["dev", "qa", "prod"].map(step).join(", ")), 12, &[], &[]).unwrap();
+    assert_eq!((report.clusters, report.apps, report.reached, report.bad_release_reaches), (12, 12, 12, 1));
+    assert!(report.notes.iter().any(|note| note.contains("use --fleet")));
+}
+
+#[test]
+fn an_error_in_a_policy_is_shown_at_the_policys_line() {
+    let policy =
+        "\n  policyRef: {name: p}\n---\nkind: RolloutPolicy\nmetadata: {name: p}\nspec:\n  stages: [{name: a}]\n  ";
+    for (line, field) in
+        [("minHealthy: soon", "spec.minHealthy"), ("expedite: {firstStage: b}", "spec.expedite.firstStage")]
+    {
+        let error = simulate(&format!("{policy}{line}"), 2, &[], &[]).err().unwrap().to_string();
+        assert!(error.starts_with(&format!("f:12: {field}: ")), "{error}");
+    }
+}
