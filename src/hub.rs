@@ -43,6 +43,7 @@ impl Kind {
     pub const PROJECT: Self = Self::new("argoproj.io", "v1alpha1", "appprojects");
     pub const REVISION: Self = Self::new("apps", "v1", "controllerrevisions");
     pub const EVENT: Self = Self::new("events.k8s.io", "v1", "events");
+    pub const LEASE: Self = Self::new("coordination.k8s.io", "v1", "leases");
     pub const CLUSTER_SECRET: Self = Self {
         selector: Some(&("labelSelector", "argocd.argoproj.io/secret-type=cluster")),
         ..Self::new("", "v1", "secrets")

@@ -126,6 +126,11 @@ impl Election {
         }
     }
 
+    /// Where the Leases of all shards are.
+    pub fn namespace(&self) -> &str {
+        self.leases.namespace().unwrap_or_default()
+    }
+
     /// Returns once this replica leads.
     pub async fn win(&mut self) {
         tracing::info!(lease = self.name, identity = self.candidate.identity, "standing by");

@@ -20,6 +20,7 @@ mod permissions;
 mod retry;
 mod rosters;
 mod shard;
+mod strays;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -184,8 +185,10 @@ async fn term(
         match work.await {}
     };
     election.win().await;
+    let namespace = election.namespace().to_owned();
     tokio::select! {
         lost = election.hold() => lost,
+        never = strays::watch(shell, &namespace), if *shard == Shard::default() => match never {},
         never = work => match never {},
     }
 }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 pub struct Shard(String);
 
 impl Shard {
-    const LABEL: &str = "echelon.dev/shard";
+    pub const LABEL: &str = "echelon.dev/shard";
     const DEFAULT: &str = "default";
 
     pub fn name(&self) -> &str {
@@ -16,13 +16,20 @@ impl Shard {
     }
 
     /// A rollout without the label belongs to the default shard.
+    pub fn named_by(labels: &BTreeMap<String, String>) -> &str {
+        labels.get(Self::LABEL).filter(|label| !label.is_empty()).map_or(Self::DEFAULT, String::as_str)
+    }
+
     pub fn owns(&self, labels: &BTreeMap<String, String>) -> bool {
-        let label = labels.get(Self::LABEL).filter(|label| !label.is_empty());
-        label.map_or(Self::DEFAULT, String::as_str) == self.0
+        Self::named_by(labels) == self.0
     }
 
     pub fn lease_name(&self) -> String {
-        format!("echelon-{}", self.0)
+        Self::lease_of(&self.0)
+    }
+
+    pub fn lease_of(name: &str) -> String {
+        format!("echelon-{name}")
     }
 }
 

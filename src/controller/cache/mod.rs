@@ -224,6 +224,13 @@ impl Cache {
         identified.collect()
     }
 
+    /// Of every shard.
+    pub fn all_rollouts(&self) -> Vec<Arc<Rollout>> {
+        let state = self.state();
+        let all = state.namespaces.values().flat_map(|namespace| namespace.rollouts.values());
+        all.map(|entry| entry.rollout.clone()).collect()
+    }
+
     fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {
         self.state().namespaces.get(namespace)?.apps.get(name).cloned()
     }
