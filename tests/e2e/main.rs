@@ -33,6 +33,8 @@ mod upgrades;
 mod workloads;
 mod writes;
 
+mod watching;
+
 /// What nearly every test needs.
 mod prelude {
     pub use anyhow::Result;
