@@ -88,6 +88,12 @@ impl RunApps {
         worst.into_values().map(report).collect()
     }
 
+    /// True if the app's sources are no longer those that the run fixed for it.
+    pub fn is_edited(&self, app: &App) -> bool {
+        let record = self.roster.position(&app.name).and_then(|position| self.roster.records.get(position));
+        record.is_some_and(|record| record.sources != app.sources)
+    }
+
     pub fn cluster_of(&self, app: &str) -> Option<&str> {
         Some(&self.roster.records.get(self.roster.position(app)?)?.cluster)
     }

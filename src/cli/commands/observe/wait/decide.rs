@@ -34,14 +34,19 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
         (earlier, Some(revision)) => of_no_run(wait, observation, revision, earlier),
         (_, None) => None,
     };
-    if let (Some(Answer::Ended(ending)), Some(revision)) = (&answer, &wait.revision)
-        && ending.outcome == Exit::Done
-    {
-        let run = rollout.runs().find(|run| Some(run.number) == ending.run);
-        if let Some(progress) = edits::awaited(wait, observation, revision, run) {
-            return Ok(Answer::Pending(progress));
+    let answer = match (answer, &wait.revision) {
+        (Some(Answer::Ended(ending)), Some(revision)) if ending.outcome == Exit::Done => {
+            let run = rollout.runs().find(|run| Some(run.number) == ending.run);
+            match edits::awaited(wait, observation, revision, run) {
+                Some(progress) => Some(Answer::Pending(progress)),
+                None if let Some(first) = run.and_then(|run| edits::later_run(wait, observation, run)) => {
+                    of_later_runs(wait, observation, first)
+                }
+                None => Some(Answer::Ended(ending)),
+            }
         }
-    }
+        (answer, _) => answer,
+    };
     Ok(answer.unwrap_or_else(|| Answer::Pending(rollout.status.message.clone())))
 }
 

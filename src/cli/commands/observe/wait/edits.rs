@@ -6,7 +6,7 @@ use super::editors::{Editors, Generator, Parent, USUAL_INTERVAL};
 use super::observation::Observation;
 use super::revision::Revision;
 use super::state::Wait;
-use crate::api::status::Run;
+use crate::api::status::{Run, Trigger};
 use crate::model::{PinKey, SyncStatus, Time};
 use crate::view::links::is_same_repository;
 use crate::view::wording::{self, is_hex, some_of};
@@ -55,7 +55,19 @@ pub fn awaited(wait: &Wait, observation: &Observation, revision: &Revision, run:
     if !unsynced.is_empty() {
         return Some(format!("not Synced, and no run has begun: {}", some_of(&unsynced, 3)));
     }
-    observation.expects_a_run(Some(revision)).then(|| "an edited app needs a run, which has not begun".to_owned())
+    // If the branch has moved on meanwhile, that run takes the edit at a later commit.
+    let is_edited = observation.run_apps.is_some_and(|it| observation.all_apps().any(|app| it.is_edited(app)));
+    let is_coming = observation.expects_a_run(Some(revision).filter(|_| !is_edited));
+    is_coming.then(|| "an edited app needs a run, which has not begun".to_owned())
+}
+
+/// The first run after `run` that an edit started, if the edit may be the revision's. It has the last word.
+pub fn later_run(wait: &Wait, observation: &Observation, run: &Run) -> Option<u32> {
+    let editors = observation.editors.filter(|_| !run.hotfix)?;
+    let may_edit = editors.parents.iter().any(|parent| follows(wait, parent))
+        || editors.generators.iter().flatten().any(|generator| may_read(wait, generator));
+    let is_later_edit = |it: &&Run| may_edit && it.number > run.number && it.trigger == Some(Trigger::TemplateEdit);
+    observation.rollout.runs().filter(is_later_edit).map(|it| it.number).min()
 }
 
 fn generating(who: &str, revision: &Revision, end: Time) -> String {

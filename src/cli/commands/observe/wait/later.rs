@@ -1,4 +1,4 @@
-//! `--or-later`: the answer of the runs that came after the one that gave way.
+//! The answer of later runs: for `--or-later`, and for an edit that the revision made after its own run.
 
 use super::answer::{Answer, ending, failure};
 use super::observation::Observation;

@@ -6,6 +6,7 @@ use super::editors::{self, Editors, Survey};
 use super::observation::Observation;
 use super::revision::Revision;
 use super::state::Wait;
+use crate::api::status::Trigger;
 use crate::argocd;
 use crate::model::{App, Health};
 use crate::view::Rollout;
@@ -232,7 +233,8 @@ fn a_hotfix_answers_only_for_itself_and_the_stages_that_it_took() {
 
 #[test]
 fn or_later_takes_the_answer_of_the_run_that_replaces_it() {
-    let cases: [(&str, &[(u32, &str)], &str); 6] = [
+    type Runs = &'static [(u32, &'static str)];
+    let cases: [(&str, Runs, &str); 6] = [
         ("it is under way", &[(3, "UnderWay")], "waits"),
         ("it succeeds", &[(3, "Succeeded")], "Done"),
         ("it fails", &[(3, "Failed")], "Failed"),
@@ -281,6 +283,11 @@ fn nothing_is_green_while_a_parent_may_still_edit_the_apps() {
     let idle = || runs(&[(1, "Succeeded")]);
     let second = |outcome| runs(&[(2, outcome), (1, "Succeeded")]);
     let on = |number| apps(&[("Synced", number)]);
+    let edited = |outcome| {
+        let mut rollout = runs(&[(3, outcome), (2, "Succeeded")]);
+        rollout.status.run.as_mut().unwrap().trigger = Some(Trigger::TemplateEdit);
+        rollout
+    };
     let above = |branch, seen, status| vec![parent("shop", branch, seen, ("Application", "app-0", status))];
     let main = |number, status| above("main", (number, 0), status);
     let config = |number, status| vec![parent("config", "main", (number, 0), ("Application", "app-0", status))];
@@ -311,6 +318,16 @@ fn nothing_is_green_while_a_parent_may_still_edit_the_apps() {
                 (second("Succeeded"), apps(&[("OutOfSync", 2)]), main(2, "Synced")),
             ],
             "waits waits waits",
+        ),
+        (
+            "its edit travels with the next commit, and fails",
+            2,
+            vec![
+                (second("Succeeded"), on(2), main(1, "Synced")),
+                (edited("UnderWay"), on(3), main(3, "Synced")),
+                (edited("Failed"), on(3), main(3, "Synced")),
+            ],
+            "waits waits Failed",
         ),
         ("both have moved on", 2, vec![(second("Succeeded"), on(3), main(3, "Synced"))], "Done"),
         ("it follows another branch", 2, vec![(idle(), on(2), above("live", (1, 0), "OutOfSync"))], "Done"),
