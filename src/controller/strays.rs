@@ -56,16 +56,19 @@ pub async fn watch(shell: &Shell, namespace: &str) -> Infallible {
     loop {
         let before = std::mem::take(&mut known);
         let mut by_shard: BTreeMap<String, Vec<Arc<Rollout>>> = BTreeMap::new();
-        for rollout in shell.cache.all_rollouts() {
+        for (rollout, has_moved) in shell.cache.all_rollouts() {
             known.insert(rollout.uid().to_owned(), rollout.clone());
             if !Shard::default().owns(rollout.object.labels()) {
-                by_shard.entry(Shard::named_by(rollout.object.labels()).to_owned()).or_default().push(rollout);
+                let shard = Shard::named_by(rollout.object.labels()).to_owned();
+                let is_native = !has_moved && is_younger(&rollout, began);
+                let has_written = was_written(&rollout, before.get(rollout.uid()), &shard, is_native);
+                pulses.entry(shard.clone()).or_default().has_written |= has_written;
+                by_shard.entry(shard).or_default().push(rollout);
             }
         }
         pulses.retain(|shard, _| by_shard.contains_key(shard));
         for (shard, rollouts) in by_shard {
             let pulse = pulses.entry(shard.clone()).or_default();
-            pulse.has_written |= rollouts.iter().any(|it| was_written(it, before.get(it.uid()), &shard, began));
             if !pulse.is_due(Instant::now()) {
                 continue;
             }
@@ -93,15 +96,16 @@ pub async fn watch(shell: &Shell, namespace: &str) -> Infallible {
     }
 }
 
-/// True if the status has changed while the rollout was in this shard.
-fn was_written(rollout: &Rollout, before: Option<&Arc<Rollout>>, shard: &str, began: Time) -> bool {
+fn is_younger(rollout: &Rollout, than: Time) -> bool {
+    rollout.object.creation_timestamp().is_some_and(|at| at.0.as_second() > than.timestamp())
+}
+
+/// True if the status has changed while the rollout was in this shard. `is_native` if it is known to have been made there.
+fn was_written(rollout: &Rollout, before: Option<&Arc<Rollout>>, shard: &str, is_native: bool) -> bool {
     match before {
         Some(before) if before.version >= rollout.version => false,
         Some(before) => Shard::named_by(before.object.labels()) == shard && before.status != rollout.status,
-        None => {
-            let is_new = rollout.object.creation_timestamp().is_some_and(|at| at.0.as_second() > began.timestamp());
-            is_new && rollout.status != RolloutStatus::default()
-        }
+        None => is_native && rollout.status != RolloutStatus::default(),
     }
 }
 

@@ -224,11 +224,11 @@ impl Cache {
         identified.collect()
     }
 
-    /// Of every shard.
-    pub fn all_rollouts(&self) -> Vec<Arc<Rollout>> {
+    /// Of every shard, each with whether it has been seen in another.
+    pub fn all_rollouts(&self) -> Vec<(Arc<Rollout>, bool)> {
         let state = self.state();
         let all = state.namespaces.values().flat_map(|namespace| namespace.rollouts.values());
-        all.map(|entry| entry.rollout.clone()).collect()
+        all.map(|entry| (entry.rollout.clone(), entry.has_moved)).collect()
     }
 
     fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {

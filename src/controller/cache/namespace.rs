@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use kube::ResourceExt;
+
 use super::{Touch, Urgency, set};
 use crate::api::strategy::Claim;
 use crate::api::validate;
+use crate::controller::shard::Shard;
 use crate::model::{App, AppSet, Health, OperationPhase, Roster, Time};
 use crate::store::{Policy, Rollout};
 
@@ -29,6 +32,8 @@ pub struct Entry {
     pub claim: Option<Claim>,
     pub roster: Option<Arc<Roster>>,
     pub touch: Touch,
+    /// It has been seen in another shard than its present one.
+    pub has_moved: bool,
 }
 
 impl Entry {
@@ -137,6 +142,10 @@ impl Namespace {
             claim: validate::claim(&rollout.object.spec),
             roster: same.and_then(|same| same.roster.clone()),
             touch: same.map(|same| same.touch.clone()).unwrap_or_default(),
+            has_moved: same.is_some_and(|same| {
+                same.has_moved
+                    || Shard::named_by(same.rollout.object.labels()) != Shard::named_by(rollout.object.labels())
+            }),
             rollout,
         };
         if touch {
