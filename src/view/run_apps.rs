@@ -83,8 +83,19 @@ impl RunApps {
             state: state(entry),
             stage: entry.stage.and_then(|position| Some(stages.get(usize::from(position))?.title())),
             cause: cause(entry),
+            apps: Vec::new(),
         };
         worst.into_values().map(report).collect()
+    }
+
+    /// True if the app's sources are no longer those that the run fixed for it.
+    pub fn is_edited(&self, app: &App) -> bool {
+        let record = self.roster.position(&app.name).and_then(|position| self.roster.records.get(position));
+        record.is_some_and(|record| record.sources != app.sources)
+    }
+
+    pub fn cluster_of(&self, app: &str) -> Option<&str> {
+        Some(&self.roster.records.get(self.roster.position(app)?)?.cluster)
     }
 
     /// The roster remembers deleted apps for a while. They are left out here unless they failed.
