@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use kube::Api;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
@@ -18,7 +18,11 @@ pub(super) fn api(session: &Session, namespace: Option<&str>) -> Api<RawRollout>
 }
 
 pub async fn get(session: &Session, name: &str) -> Result<Rollout> {
-    let api = api(session, Some(&session.namespace));
+    get_raw(session, &session.namespace, name).await.map(Rollout::from)
+}
+
+async fn get_raw(session: &Session, namespace: &str, name: &str) -> Result<RawRollout> {
+    let api = api(session, Some(namespace));
     let found = async {
         match api.get(name).await {
             // The answer names a missing object, and does not name a missing kind.
@@ -27,10 +31,9 @@ pub async fn get(session: &Session, name: &str) -> Result<Rollout> {
         }
     };
     match session.call(&format!("read rollout {name}"), found).await? {
-        Some(raw) => Ok(raw.into()),
+        Some(raw) => Ok(raw),
         None => bail!(
-            "no rollout {name} in namespace {}: `echelon status -A` lists them, and -n picks the namespace",
-            session.namespace
+            "no rollout {name} in namespace {namespace}: `echelon status -A` lists them, and -n picks the namespace"
         ),
     }
 }
@@ -73,16 +76,32 @@ impl Selection {
     }
 }
 
-/// Sets annotations, or removes those that are `None`. The UID keeps them off a new rollout of the same name.
-pub async fn annotate(
-    session: &Session,
-    rollout: &Rollout,
-    annotations: &BTreeMap<String, Option<String>>,
-) -> Result<()> {
-    let patch = json!({"metadata": {"uid": rollout.uid, "annotations": annotations}});
-    let (patch, params) = (Patch::Merge(patch), PatchParams::default());
-    let api = api(session, Some(&rollout.namespace));
-    let call = api.patch_metadata(&rollout.name, &params, &patch);
-    let doing = format!("annotate rollout {}", rollout.name);
-    session.call(&doing, call).await.map(drop)
+/// One version of a rollout. A write to it lands only if there is no newer one.
+pub struct Version {
+    pub rollout: Rollout,
+    resource_version: String,
+}
+
+impl Version {
+    /// Fails if another rollout has taken its name.
+    pub async fn newest(session: &Session, rollout: &Rollout) -> Result<Self> {
+        let raw = get_raw(session, &rollout.namespace, &rollout.name).await?;
+        let resource_version = raw.metadata.resource_version.clone().unwrap_or_default();
+        let newest = Rollout::from(raw);
+        ensure!(newest.uid == rollout.uid, "rollout {} has been deleted and made again", rollout.name);
+        Ok(Self { rollout: newest, resource_version })
+    }
+
+    /// Sets annotations, or removes those that are `None`. False if somebody else has written first.
+    pub async fn annotate(&self, session: &Session, annotations: &BTreeMap<String, Option<String>>) -> Result<bool> {
+        let patch = json!({"metadata": {"resourceVersion": self.resource_version, "annotations": annotations}});
+        let (name, api) = (&self.rollout.name, api(session, Some(&self.rollout.namespace)));
+        let landed = async {
+            match api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
+                Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+                other => other.map(|_| true),
+            }
+        };
+        session.call(&format!("annotate rollout {name}"), landed).await
+    }
 }

@@ -9,7 +9,7 @@ use crate::cli::args::completion::VARIABLE;
 use crate::cli::args::examples;
 use crate::cli::output;
 
-/// Print the script that completes commands, flags and rollout names in a shell
+/// Print the script that completes commands, flags, and the names of rollouts, stages and clusters
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Turn it on for bash", "completions bash > ~/.local/share/bash-completion/completions/echelon"),

@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use self::act::pause::{self, Switch};
-use self::act::{abort, approve, expedite, retry, rollback, undo};
+use self::act::{abort, approve, expedite, promote, retry, rollback, skip, undo};
 #[cfg(any(test, fuzzing))]
 pub use self::manifests::import::round_trip as import_round_trip;
 use self::manifests::{import, validate};
@@ -30,6 +30,7 @@ pub enum Command {
     Wait(wait::Args),
     History(history::Args),
     Approve(approve::Args),
+    Promote(promote::Args),
     /// Start no more syncs or in-cluster steps, until `resume`
     #[command(after_help = examples(&[
         ("Hold one release", "pause web --reason 'errors in eu-west-1'"),
@@ -48,6 +49,8 @@ pub enum Command {
     Rollback(rollback::Args),
     Undo(undo::Args),
     Expedite(expedite::Args),
+    Skip(skip::SkipArgs),
+    Unskip(skip::UnskipArgs),
     Detach(detach::Args),
     Validate(validate::Args),
     Import(import::Args),
@@ -74,6 +77,9 @@ impl Command {
             Self::Rollback(args) => rollback::run(args, connection).await,
             Self::Undo(args) => undo::run(args, connection).await,
             Self::Expedite(args) => expedite::run(args, connection).await,
+            Self::Promote(args) => promote::run(args, connection).await,
+            Self::Skip(args) => skip::skip(args, connection).await,
+            Self::Unskip(args) => skip::unskip(args, connection).await,
             Self::Detach(args) => detach::run(args, connection).await,
             Self::Pause(args) => pause::run(Switch::Pause, args, connection).await,
             Self::Resume(args) => pause::run(Switch::Resume, args, connection).await,

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::clusters;
-use super::request::{self, Request, RequestFlags};
+use super::flags::RequestFlags;
+use super::request::{self, Request};
 use crate::api::request::Verb;
 use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::{Connection, rollouts};
+use crate::cli::client::Connection;
 use crate::cli::output;
 use crate::view::wording;
 
@@ -26,17 +27,19 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
-    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
+    let is_asked_for = [Verb::Retry, Verb::Expedite].into_iter().any(|verb| rollout.unanswered(verb).is_some());
     let run = match rollout.run_under_way() {
-        Err(_) if rollout.status.next_run.is_some() => "the next run".to_owned(),
+        Err(_) if is_asked_for || rollout.status.next_run.is_some() => "the next run".to_owned(),
         run => wording::run(run?),
     };
     let mut intent = output::page();
     intent.text(format!(
-        "This aborts {run} of {}. Syncs in flight finish, nothing is rolled back, and only `echelon retry` starts another run.",
+        "This aborts {run} of {}. Syncs in flight finish, nothing is rolled back, and no commit starts a run until {}.",
         rollout.name,
+        request::suggestion(&session, &rollout, "retry", &[]),
     ));
-    let request = Request::new(Verb::Abort, &rollout, None);
+    let request = Request::new(Verb::Abort, &rollout, "");
     let accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
     let mut page = output::page();
     clusters::describe(&session, &accepted.rollout, &mut page).await;

@@ -5,12 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::request::{self, Request, RequestFlags};
+use super::flags::RequestFlags;
+use super::names;
+use super::request::{self, Request};
+use super::settings::{self, Stored};
 use crate::api::request::{Approval, Verb};
 use crate::api::status::{StageStatus, WORKLOADS_LISTED, WaitReason, WorkloadStatus};
-use crate::api::validate::{Policies, resolve};
-use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::{Connection, Session, fleet, rollouts};
+use crate::api::strategy::Stage;
+use crate::cli::args::{RolloutName, completion, examples};
+use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::output::{self, Line, Page, Table, styled};
 use crate::model::is_skipped;
 use crate::view::Rollout;
@@ -20,17 +23,17 @@ use crate::view::wording::{self, count, some_of, thousands};
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("See what waits, and approve it", "approve web"),
-    ("Approve this stage and no other, from a script", "approve web --stage prod --yes"),
+    ("Approve this stage and no other, from a script", "approve web --stage prod --run 7 --yes"),
     ("Approve the waiting step in one cluster", "approve web --cluster eu-1"),
 ]))]
 pub struct Args {
     #[command(flatten)]
     rollout: RolloutName,
     /// The stage [default: the one that waits]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", add = completion::stages())]
     stage: Option<String>,
     /// Only the in-cluster step that waits in this cluster
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", add = completion::clusters())]
     cluster: Option<String>,
     #[command(flatten)]
     flags: RequestFlags,
@@ -38,16 +41,24 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
-    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let approval = choose(&rollout, args.stage.as_deref(), args.cluster.as_deref())?;
     let mut intent = output::page();
     if approval.step.is_some() {
         draw_steps(&rollout, &approval, &mut intent)?;
     } else {
-        let scope = scope(&session, &rollout, &approval.stage).await.ok();
+        let stored = Stored::read(&session, &rollout).await;
+        let strategy = settings::strategy(&session, &rollout, stored.as_ref()).await;
+        let scope = match strategy.iter().flat_map(|it| &it.stages).find(|it| it.name == approval.stage) {
+            Some(stage) => {
+                ensure!(stage.needs_approval, "stage {} has no `approval: Manual`, so it needs none", stage.name);
+                scope(&session, &rollout, stored.as_ref(), stage).await.ok()
+            }
+            None => None,
+        };
         draw_stage(&rollout, &approval.stage, scope.as_ref(), &mut intent)?;
     }
-    let request = Request::new(Verb::Approve, &rollout, Some(approval.to_string()));
+    let request = Request::new(Verb::Approve, &rollout, approval);
     request::make(&session, &rollout, request, intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -60,11 +71,14 @@ fn waiting_steps<'a>(rollout: &'a Rollout, cluster: Option<&'a str>) -> impl Ite
 /// A stage that is named is approved even before it waits. Otherwise only what waits now is.
 fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Result<Approval> {
     let (name, status) = (&rollout.name, &rollout.status);
-    // A cluster that catches up may wait at a step after its run has succeeded.
-    if waiting_steps(rollout, None).next().is_none() {
+    let gate = status.waiting_on.as_ref().filter(|wait| wait.reason == WaitReason::Approval);
+    // A cluster that catches up may wait, at a stage or a step, after its run has succeeded.
+    let is_catching_up =
+        rollout.latest_run()?.stands() && (gate.is_some() || waiting_steps(rollout, None).next().is_some());
+    if !is_catching_up {
         rollout.run_under_way()?;
     }
-    stage.map(|stage| rollout.require_stage(stage)).transpose()?;
+    stage.map(|stage| names::require_stage(rollout, stage)).transpose()?;
     let current = rollout.current_stage().or(status.stages.last());
     let current = current.map(|stage| stage.name.as_str());
     let means_a_step = stage.is_none() || stage == current || cluster.is_some();
@@ -79,10 +93,12 @@ fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Resu
         ensure!(!waiting.is_empty(), "no in-cluster step of {name} waits for approval");
         bail!("no step waits for approval in {cluster:?}, only in {}", some_of(&waiting, 10));
     }
-    let reason = rollout.wait_reason();
-    let waits = step.is_some() || reason == Some(WaitReason::Approval);
+    let waiting = match step {
+        Some(_) => current,
+        None => gate.and_then(|wait| wait.stage.as_deref().or(current)),
+    };
     let stage = stage
-        .or(current.filter(|_| waits))
+        .or(waiting)
         .with_context(|| format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"))?;
     Ok(Approval { stage: stage.to_owned(), step, cluster: cluster.map(str::to_owned) })
 }
@@ -91,36 +107,49 @@ fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Resu
 struct StageScope {
     /// The clusters that it selects and the run has yet to reach.
     clusters: Vec<String>,
-    /// How many of them it takes, and how many at a time. A split stage has these for each part.
+    /// The apps that it would take, were they not skipped.
+    skipped: Vec<String>,
+    /// How many of the clusters it takes, and how many at a time. A split stage has these for each part.
     pace: Option<(usize, usize)>,
 }
 
-async fn scope(session: &Session, rollout: &Rollout, stage: &str) -> Result<StageScope> {
-    let (run_apps, apps, clusters) = tokio::try_join!(
-        fleet::run_apps(session, rollout),
-        fleet::apps(session, rollout),
-        fleet::clusters(session, rollout),
-    )?;
-    let policy = run_apps.policy();
-    let policies = policy.map(|of_run| Policies { of_run, current: of_run });
-    let strategy = resolve(&rollout.decoded_spec()?, policies).ok();
-    let mut stages = strategy.into_iter().flat_map(|strategy| strategy.stages);
-    let stage = stages.find(|it| it.name == stage).context("the spec has changed")?;
+impl StageScope {
+    fn reach(&self) -> String {
+        let (taken, at_once) = self.pace.unzip();
+        let taken = taken.unwrap_or(self.clusters.len());
+        let pace = match at_once.filter(|_| taken > 1) {
+            None => String::new(),
+            Some(at_once) if at_once >= taken => ", all at once".to_owned(),
+            Some(at_once) => format!(", {} at a time", thousands(at_once)),
+        };
+        match taken {
+            0 => "no cluster for now".to_owned(),
+            _ => format!("up to {}{pace}, of: {}", count(taken, "cluster"), some_of(&self.clusters, 20)),
+        }
+    }
+}
 
-    let (mut selected, mut pending) = (BTreeSet::new(), BTreeSet::new());
+async fn scope(session: &Session, rollout: &Rollout, stored: Option<&Stored>, stage: &Stage) -> Result<StageScope> {
+    let run_apps = &stored.context("the roster cannot be read")?.apps;
+    let (apps, clusters) = tokio::try_join!(fleet::apps(session, rollout), fleet::clusters(session, rollout))?;
+    let (mut selected, mut pending, mut skipped) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for app in apps.iter().filter(|app| stage.applications.matches(&app.labels)) {
-        let Some((_, cluster)) = clusters.find(&app.destination) else {
+        let Some((_, cluster)) = clusters.find(&app.destination).filter(|(_, it)| stage.clusters.matches(&it.labels))
+        else {
             continue;
         };
-        if stage.clusters.matches(&cluster.labels) && !is_skipped(&app.labels) && !is_skipped(&cluster.labels) {
+        let is_taken_out = rollout.status.skips.iter().any(|skip| skip.cluster == cluster.name);
+        if is_taken_out || is_skipped(&app.labels) || is_skipped(&cluster.labels) {
+            skipped.push(app.name.clone());
+        } else {
             selected.insert(&cluster.name);
             pending.extend(run_apps.is_pending(&app.name).then_some(&cluster.name));
         }
     }
-    ensure!(!pending.is_empty(), "Argo CD's clusters are somewhere else");
+    ensure!(!selected.is_empty() || !skipped.is_empty(), "Argo CD's clusters are somewhere else");
     let quota = stage.max_clusters.of(selected.len());
-    let pace = (quota.min(pending.len()), stage.max_unavailable.of(quota));
-    Ok(StageScope { clusters: pending.into_iter().cloned().collect(), pace: stage.split_by.is_none().then_some(pace) })
+    let pace = stage.split_by.is_none().then(|| (quota.min(pending.len()), stage.max_unavailable.of(quota)));
+    Ok(StageScope { clusters: pending.into_iter().cloned().collect(), skipped, pace })
 }
 
 fn draw_stage(rollout: &Rollout, stage: &str, scope: Option<&StageScope>, page: &mut Page) -> Result<()> {
@@ -135,15 +164,13 @@ fn draw_stage(rollout: &Rollout, stage: &str, scope: Option<&StageScope>, page: 
     }
     let parts = stages.iter().filter(|it| it.name == stage);
     let text = match scope {
-        Some(StageScope { clusters, pace }) => {
-            let (taken, at_once) = pace.unzip();
-            let mut text = format!("up to {}", count(taken.unwrap_or(clusters.len()), "cluster"));
-            text.extend(at_once.map(|it| format!(", {} at a time", thousands(it))));
-            format!("{text}, of: {}", some_of(clusters, 20))
-        }
+        Some(scope) => scope.reach(),
         None => format!("up to {}", count(parts.map(|it| it.matched as usize).sum(), "cluster")),
     };
     page.hanging("  Reaches  ", text);
+    if let Some(scope) = scope.filter(|scope| !scope.skipped.is_empty()) {
+        page.hanging("  Skips    ", some_of(&scope.skipped, 20));
+    }
     Ok(())
 }
 
@@ -181,6 +208,15 @@ mod tests {
     use crate::view::fixtures::{self, at, rollout};
 
     #[test]
+    fn the_pace_never_exceeds_the_clusters() {
+        let reach =
+            |pace| StageScope { clusters: vec!["a".into(), "b".into(), "c".into()], skipped: Vec::new(), pace }.reach();
+        assert_eq!(reach(Some((3, 4))), "up to 3 clusters, all at once, of: a, b, c");
+        assert_eq!(reach(Some((3, 2))), "up to 3 clusters, 2 at a time, of: a, b, c");
+        assert_eq!(reach(Some((1, 1))), "up to 1 cluster, of: a, b, c");
+    }
+
+    #[test]
     fn only_what_waits_or_is_named_is_approved() {
         let waiting = |reason: &str, steps: &[(&str, u16)]| {
             let step = |(cluster, step): &(&str, u16)| json!({"cluster": cluster, "object": "", "state": "Waiting", "step": step, "needsApproval": true});
@@ -194,12 +230,22 @@ mod tests {
         let (gate, baking) = (waiting("Approval", &[]), waiting("Bake", &[]));
         let steps = waiting("StepApproval", &[("a", 1), ("b", 2)]);
         let wide = waiting("StepApproval", &[("a", 1); WORKLOADS_LISTED]);
+        let ended = |outcome: &str| {
+            rollout(json!({
+                "run": fixtures::run(7, &[json!({"outcome": outcome})]),
+                "waitingOn": {"reason": "Approval", "stage": "canary", "since": at(0)},
+                "stages": [{"name": "canary", "state": "Passed"}, {"name": "eu", "state": "Passed"}],
+            }))
+        };
+        let (late, failed) = (ended("Succeeded"), ended("Failed"));
         let cases = [
             ("a cluster that a full list leaves out", &wide, None, Some("c"), Ok("eu/step/1/c")),
             ("the stage that waits", &gate, None, None, Ok("eu")),
             ("a later stage, by name", &gate, Some("us"), None, Ok("us")),
             ("never a stage that does not wait", &baking, None, None, Err("nothing in web waits")),
-            ("a misspelt stage", &gate, Some("ue"), None, Err(r#"no stage "ue""#)),
+            ("a misspelt stage", &gate, Some("ue"), None, Err("the nearest are: eu, us")),
+            ("the stage of a cluster that catches up", &late, None, None, Ok("canary")),
+            ("nothing of a run that has failed", &failed, None, None, Err("run 7 has ended")),
             ("every step that waits", &steps, None, None, Ok("eu/step/2")),
             ("one cluster's own step", &steps, None, Some("a"), Ok("eu/step/1/a")),
             ("a later stage is no step", &steps, Some("us"), None, Ok("us")),

@@ -6,11 +6,12 @@ use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 use futures::StreamExt;
 
-use super::clusters;
-use super::request::{self, Request, RequestFlags};
+use super::flags::RequestFlags;
+use super::request::{self, Request};
+use super::{clusters, delivery};
 use crate::api::request::Verb;
 use crate::cli::args::completion;
-use crate::cli::client::{Connection, Selection, Session, object_name, rollouts};
+use crate::cli::client::{Connection, Selection, Session, object_name};
 use crate::cli::output::{self, Line, Tone};
 use crate::view::Rollout;
 use crate::view::wording::{count, some_of};
@@ -20,6 +21,7 @@ const AT_ONCE: usize = 64;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("which").args(["name", "all", "selector"]).required(true).multiple(true))]
+#[command(mut_arg("run", |run| run.conflicts_with_all(["all", "selector", "all_namespaces"])))]
 pub struct Args {
     /// The rollout
     #[arg(value_parser = object_name, add = completion::rollout_names())]
@@ -40,32 +42,37 @@ pub enum Switch {
 }
 
 impl Switch {
-    fn request(self, rollout: &Rollout) -> Request {
+    fn request(self, flags: &RequestFlags) -> Request {
         match self {
-            Self::Pause => Request::new(Verb::Pause, rollout, None),
-            Self::Resume => Request::Resume,
+            Self::Pause => Request::lasting(Verb::Pause, flags.run, ""),
+            Self::Resume => Request::resume(flags.run),
         }
     }
 
-    fn intent(self, whom: &str) -> String {
+    fn intent(self, whom: &str, until: &str) -> String {
         match self {
             Self::Pause => format!(
-                "This pauses {whom}. Syncs in flight finish; no other sync or in-cluster step starts until `echelon resume`."
+                "This pauses {whom}. Syncs in flight finish; no other sync or in-cluster step starts until {until}."
             ),
             Self::Resume => format!("This resumes {whom}."),
         }
     }
 
-    /// A second pause would only replace the record of who made the first, and why.
     fn changes(self, rollout: &Rollout) -> bool {
-        rollout.is_paused_by_request() == (self == Self::Resume)
+        let is_annotated = Verb::Pause.value_in(&rollout.annotations).is_some();
+        match self {
+            // A second pause would only replace the record of who made the first, and why.
+            Self::Pause => !is_annotated,
+            // A pause outlasts a write that wipes its annotation, and the status has it until it is lifted.
+            Self::Resume => is_annotated || rollout.status.answer_to(Verb::Pause.name()).is_some(),
+        }
     }
 }
 
 pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollouts = match &args.name {
-        Some(name) => vec![rollouts::get(&session, name).await?],
+        Some(name) => vec![args.flags.target(&session, name).await?],
         None => args.selection.list(&session).await?,
     };
     ensure!(!rollouts.is_empty(), "no rollouts {}", args.selection.describe(&session));
@@ -98,8 +105,8 @@ pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<
 
 async fn one(session: &Session, switch: Switch, rollout: &Rollout, flags: &RequestFlags) -> Result<()> {
     let mut intent = output::page();
-    intent.text(switch.intent(&rollout.name));
-    let accepted = request::make(session, rollout, switch.request(rollout), intent, flags).await?;
+    intent.text(switch.intent(&rollout.name, &request::suggestion(session, rollout, "resume", &[])));
+    let accepted = request::make(session, rollout, switch.request(flags), intent, flags).await?;
     let mut page = output::page();
     if accepted.rollout.run_under_way().is_ok() {
         clusters::describe(session, &accepted.rollout, &mut page).await;
@@ -117,12 +124,12 @@ async fn many(
     let names: Vec<_> = rollouts.iter().map(|it| name(it)).collect();
     let whom = format!("{}: {}", count(names.len(), "rollout"), some_of(&names, 20));
     let mut intent = output::page();
-    intent.text(switch.intent(&whom));
+    intent.text(switch.intent(&whom, "they are resumed"));
     output::confirm(&intent, flags.yes)?;
 
     // All are stored before any answer is awaited, or a silent controller would delay the rest.
-    let by = request::whoami(session).await;
-    let store = async |it: &&Rollout| request::store(session, it, switch.request(it), by.clone(), flags).await;
+    let by = delivery::whoami(session).await;
+    let store = async |it: &&Rollout| delivery::store(session, it, switch.request(flags), by.clone(), flags).await;
     let stored = futures::stream::iter(rollouts).map(store).buffered(AT_ONCE);
     let stored: Vec<_> = stored.collect().await;
     let answers = futures::stream::iter(stored).map(async |sent| sent?.answer().await);
@@ -139,4 +146,20 @@ async fn many(
         bail!("{failures} of {} did not confirm it", count(names.len(), "rollout"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::view::fixtures::{at, rollout};
+
+    #[test]
+    fn a_pause_whose_annotation_was_wiped_can_be_lifted() {
+        let answered =
+            |verb| rollout(json!({"requests": [{"verb": verb, "at": at(0), "accepted": true, "message": ""}]}));
+        assert!(Switch::Resume.changes(&answered("pause")));
+        assert!(!Switch::Resume.changes(&answered("resume")));
+    }
 }

@@ -3,108 +3,101 @@
 //! The controller carries a request out, so the only permission that acting takes is to patch the rollout.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::Api;
-use kube::api::PostParams;
-use tokio::time::{Instant, timeout_at};
+use anyhow::{Result, bail};
 
-use crate::api::request::{RESUME, Signature, Verb};
-use crate::api::status::Acknowledgement;
-use crate::cli::args;
-use crate::cli::client::{RolloutWatch, Session, rollouts};
-use crate::cli::exit::{Exit, ExitError};
+use super::answer::Accepted;
+use super::delivery;
+use super::flags::{RequestFlags, require_run};
+use crate::api::request::{RESUME, Signature, Undo, VALUE_LENGTH, Verb, split_run};
+use crate::cli::client::Session;
 use crate::cli::output::{self, Line, Page, Tone};
+use crate::plan::shell_word;
+use crate::quote::clip;
 use crate::view::Rollout;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-const ONE_LOOK: Duration = Duration::from_secs(2);
-/// The status cuts a longer reason short.
-const LONGEST_REASON: usize = 200;
-
-/// The flags of every command that acts.
-#[derive(Clone, Debug, clap::Args)]
-pub struct RequestFlags {
-    /// Why, for the history and the audit log
-    #[arg(long, value_name = "TEXT", value_parser = reason)]
-    pub reason: Option<String>,
-    /// Do not ask
-    #[arg(short, long)]
-    pub yes: bool,
-    /// How long to wait [default: 30s for the answer, no limit for a rollback or an undo to end]
-    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
-    pub timeout: Option<Duration>,
-}
-
-fn reason(text: &str) -> Result<String, String> {
-    match text.trim() {
-        "" => Err("it is empty".to_owned()),
-        text if text.len() > LONGEST_REASON => Err(format!("keep it to {LONGEST_REASON} bytes")),
-        text => Ok(text.to_owned()),
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
-    /// With the annotation's value.
-    Set(Verb, String),
-    Resume,
+pub struct Request {
+    /// `None` is a resume, which removes the pause.
+    verb: Option<Verb>,
+    argument: String,
+    /// The run that must still be the latest when the request is stored.
+    run: Option<u32>,
+    /// The cluster whose undo must have ended by then.
+    after_undo_in: Option<String>,
 }
 
 impl Request {
-    /// It names the run that the user was shown, so the controller refuses it if another has begun.
-    pub fn new(verb: Verb, rollout: &Rollout, argument: Option<String>) -> Self {
-        let mut value = rollout.run_number().to_string();
-        value.extend(argument.map(|argument| format!("/{argument}")));
-        Self::Set(verb, value)
+    /// It names the run that the user was shown, so it is refused if another has begun.
+    pub fn new(verb: Verb, rollout: &Rollout, argument: impl ToString) -> Self {
+        Self::lasting(verb, Some(rollout.run_number()), argument)
     }
 
-    fn annotation(&self) -> &'static str {
-        match self {
-            Self::Set(verb, _) => verb.annotation(),
-            Self::Resume => RESUME,
+    /// One that outlasts the run, so that only `--run` ties it to one.
+    pub fn lasting(verb: Verb, run: Option<u32>, argument: impl ToString) -> Self {
+        Self { verb: Some(verb), argument: argument.to_string(), run, after_undo_in: None }
+    }
+
+    pub fn resume(run: Option<u32>) -> Self {
+        Self { verb: None, argument: String::new(), run, after_undo_in: None }
+    }
+
+    /// The controller refuses a dry run while an undo is under way in its cluster, so that one waits.
+    pub fn undo(rollout: &Rollout, undo: &Undo) -> Self {
+        Self { after_undo_in: undo.dry_run.then(|| undo.cluster.clone()), ..Self::new(Verb::Undo, rollout, undo) }
+    }
+
+    pub fn annotation(&self) -> &'static str {
+        self.verb.map_or(RESUME, Verb::annotation)
+    }
+
+    /// Refuses it if its run is over, or if a brake that would void it waits for the controller.
+    pub fn check(&self, rollout: &Rollout) -> Result<()> {
+        self.run.map_or(Ok(()), |run| require_run(rollout, run))?;
+        let waits = |brake: &Verb| {
+            rollout.unanswered(*brake).and_then(split_run).is_some_and(|(run, _)| run == rollout.run_number())
+        };
+        match [Verb::Abort, Verb::Rollback].into_iter().find(waits) {
+            Some(brake) if self.verb.is_some_and(Verb::moves_a_release_on) => bail!(
+                "a request for {} has no answer yet, and the safer one wins, so nothing was changed",
+                brake.name()
+            ),
+            _ => Ok(()),
         }
     }
 
+    /// What storing it now would overwrite or disturb.
+    pub fn obstacle(&self, rollout: &Rollout) -> Option<String> {
+        let verb = self.verb?;
+        if let Some(value) = rollout.unanswered(verb) {
+            let value = shell_word(&clip(value.to_owned(), VALUE_LENGTH));
+            return Some(format!("the answer to an earlier request ({}={value})", verb.annotation()));
+        }
+        let cluster = self.after_undo_in.as_ref()?;
+        let is_busy = rollout.status.undos.iter().any(|it| it.cluster == *cluster && !it.dry_run && it.is_under_way());
+        is_busy.then(|| format!("the end of the undo in {cluster}"))
+    }
+
     /// A part that the signature lacks is removed, or the last request's would be taken for it.
-    fn annotations(&self, signature: &Signature) -> BTreeMap<String, Option<String>> {
+    pub fn annotations(&self, run: u32, signature: &Signature) -> BTreeMap<String, Option<String>> {
         let signed = |key: &str, Signature { by, reason, id }: Signature| {
             let parts = [("by", by), ("reason", reason), ("id", id)];
             parts.map(|(part, value)| (format!("{key}-{part}"), value))
         };
         let mut annotations = BTreeMap::from(signed(self.annotation(), signature.clone()));
-        let (verb, value) = match self {
-            Self::Set(verb, value) => (*verb, Some(value.clone())),
-            Self::Resume => (Verb::Pause, None),
-        };
+        let value = self.verb.map(|_| match self.argument.as_str() {
+            "" => run.to_string(),
+            argument => format!("{run}/{argument}"),
+        });
+        let verb = self.verb.unwrap_or(Verb::Pause);
         annotations.insert(verb.annotation().to_owned(), value);
         // Pause and resume each clear the other's signature.
         if verb == Verb::Pause {
-            let other = if *self == Self::Resume { verb.annotation() } else { RESUME };
+            let other = if self.verb.is_none() { verb.annotation() } else { RESUME };
             annotations.extend(signed(other, Signature::default()));
         }
         annotations
     }
-}
-
-/// A request that is stored on its rollout.
-pub struct Sent {
-    annotation: &'static str,
-    id: Option<String>,
-    at: Instant,
-    timeout: Option<Duration>,
-    watch: RolloutWatch,
-}
-
-/// A request that the controller has accepted.
-pub struct Accepted {
-    /// As it was when it held the answer.
-    pub rollout: Rollout,
-    pub message: String,
-    watch: RolloutWatch,
-    deadline: Option<Instant>,
 }
 
 /// Confirms a request, sends it, and prints the answer. A refusal is an error.
@@ -112,106 +105,21 @@ pub async fn make(
     session: &Session,
     rollout: &Rollout,
     request: Request,
-    mut intent: Page,
+    intent: Page,
     flags: &RequestFlags,
 ) -> Result<Accepted> {
-    if let Request::Set(verb, _) = request
-        && let Some(value) = rollout.unanswered(verb)
-    {
-        let warning = format!("It replaces a request that has no answer yet: {} {value}", verb.name());
-        intent.text(Line::toned(Tone::Warn, warning));
-    }
+    request.check(rollout)?;
     output::confirm(&intent, flags.yes)?;
-    let sent = store(session, rollout, request, whoami(session).await, flags).await?;
+    let sent = delivery::store(session, rollout, request, delivery::whoami(session).await, flags).await?;
     let accepted = sent.answer().await?;
     output::say(Line::toned(Tone::Good, "✓ ").and(&accepted.message))?;
     Ok(accepted)
 }
 
-/// The user's name, as the API server knows it. If it will not say, the request is sent without a name.
-pub async fn whoami(session: &Session) -> Option<String> {
-    let api = Api::<SelfSubjectReview>::all(session.client.clone());
-    let (params, question) = (PostParams::default(), SelfSubjectReview::default());
-    let review = session.call("ask who you are", api.create(&params, &question));
-    review.await.ok()?.status?.user_info?.username
-}
-
-pub async fn store(
-    session: &Session,
-    rollout: &Rollout,
-    request: Request,
-    by: Option<String>,
-    flags: &RequestFlags,
-) -> Result<Sent> {
-    let signature = Signature { by, reason: flags.reason.clone(), id: Some(format!("{:016x}", fastrand::u64(..))) };
-    rollouts::annotate(session, rollout, &request.annotations(&signature)).await?;
-    Ok(Sent {
-        annotation: request.annotation(),
-        id: signature.id,
-        at: Instant::now(),
-        timeout: flags.timeout,
-        watch: RolloutWatch::new(session, rollout),
-    })
-}
-
-impl Sent {
-    pub async fn answer(mut self) -> Result<Accepted> {
-        let limit = self.timeout.unwrap_or(ANSWER_WITHIN);
-        // When many rollouts are paused at once, the deadline may have passed before this one's turn.
-        let deadline = (self.at + limit).max(Instant::now() + limit.min(ONE_LOOK));
-        let Ok(answer) = timeout_at(deadline, self.acknowledgement()).await else {
-            let problem = format!(
-                "the controller has not answered in {}: check that it is running, and that `echelon status` reports no invalid spec. The request is stored, and is carried out once both hold",
-                humantime::format_duration(limit),
-            );
-            bail!(ExitError(Exit::TimedOut, problem));
-        };
-        let (rollout, answer) = answer?;
-        ensure!(answer.accepted, "the controller refused: {}", answer.message);
-        Ok(Accepted {
-            rollout,
-            message: answer.message,
-            watch: self.watch,
-            deadline: self.timeout.map(|limit| self.at + limit),
-        })
-    }
-
-    async fn acknowledgement(&mut self) -> Result<(Rollout, Acknowledgement)> {
-        loop {
-            let rollout = self.watch.changed().await;
-            let rollout = rollout.context("the request is stored, but its answer is unknown")?;
-            let mut answers = rollout.readable_status().context("the request is stored")?.requests.iter();
-            if let Some(answer) = answers.find(|answer| answer.id == self.id).cloned() {
-                return Ok((rollout, answer));
-            }
-            ensure!(
-                Signature::read(self.annotation, &rollout.annotations).id == self.id,
-                "another request replaced this one before it was answered: see `echelon history {}`",
-                rollout.name
-            );
-        }
-    }
-}
-
-impl Accepted {
-    /// Follows the rollout until `look` has its result. `what` completes "… is still under way".
-    pub async fn until<T>(&mut self, what: &str, mut look: impl FnMut(&Rollout) -> Result<Option<T>>) -> Result<T> {
-        loop {
-            if let Some(result) = look(&self.rollout)? {
-                return Ok(result);
-            }
-            let changed = match self.deadline {
-                Some(deadline) => timeout_at(deadline, self.watch.changed()).await,
-                None => Ok(self.watch.changed().await),
-            };
-            let Ok(rollout) = changed else {
-                let name = &self.rollout.name;
-                let problem = format!("{what} is still under way: `echelon status {name} --watch` follows it");
-                bail!(ExitError(Exit::TimedOut, problem));
-            };
-            self.rollout = rollout?;
-        }
-    }
+/// A command for the user to copy, which is refused once another run has begun.
+pub fn suggestion(session: &Session, rollout: &Rollout, verb: &str, arguments: &[&str]) -> String {
+    let run = rollout.run_number().to_string();
+    format!("`{}`", session.invocation.command(verb, rollout, &[arguments, &["--run", &run]].concat()))
 }
 
 #[cfg(test)]
@@ -219,20 +127,29 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::view::fixtures::{self, at, rollout};
+
+    fn on_run_7(annotations: &[(Verb, &str)]) -> Rollout {
+        let annotations = annotations.iter().map(|(verb, value)| (verb.annotation().to_owned(), (*value).to_owned()));
+        let undo = json!({"cluster": "a", "app": "a-web", "state": "Writing", "since": at(0)});
+        Rollout {
+            annotations: annotations.collect(),
+            ..rollout(json!({"run": fixtures::run(7, &[]), "undos": [undo]}))
+        }
+    }
 
     #[test]
     fn a_request_leaves_nothing_of_the_one_before() {
         let signature = Signature { id: Some("new".into()), ..Signature::default() };
-        let retry = Request::Set(Verb::Retry, "7".into());
         assert_eq!(
-            json!(retry.annotations(&signature)),
+            json!(Request::lasting(Verb::Retry, None, "").annotations(7, &signature)),
             json!({
                 "echelon.dev/retry": "7", "echelon.dev/retry-id": "new",
                 "echelon.dev/retry-by": null, "echelon.dev/retry-reason": null,
             })
         );
         assert_eq!(
-            json!(Request::Resume.annotations(&signature)),
+            json!(Request::resume(None).annotations(7, &signature)),
             json!({
                 "echelon.dev/pause": null, "echelon.dev/pause-id": null,
                 "echelon.dev/pause-by": null, "echelon.dev/pause-reason": null,
@@ -240,5 +157,24 @@ mod tests {
                 "echelon.dev/resume-by": null, "echelon.dev/resume-reason": null,
             })
         );
+    }
+
+    #[test]
+    fn a_request_is_refused_for_another_run_and_beside_a_brake_that_would_void_it() {
+        let is_refused = |verb, run, waiting: &[_]| Request::lasting(verb, run, "").check(&on_run_7(waiting)).is_err();
+        assert!(is_refused(Verb::Pause, Some(6), &[]) && !is_refused(Verb::Pause, None, &[]));
+        assert!(is_refused(Verb::Approve, Some(7), &[(Verb::Abort, "7")]));
+        assert!(!is_refused(Verb::Approve, Some(7), &[(Verb::Abort, "6")]));
+        assert!(!is_refused(Verb::Rollback, Some(7), &[(Verb::Abort, "7"), (Verb::Retry, "7")]));
+    }
+
+    #[test]
+    fn a_request_waits_for_one_of_its_verb_and_a_dry_run_for_the_undo_of_its_cluster() {
+        let waits = |cluster: &str, dry_run, waiting: &[_]| {
+            let (rollout, undo) = (on_run_7(waiting), Undo { cluster: cluster.into(), revision: None, dry_run });
+            Request::undo(&rollout, &undo).obstacle(&rollout).is_some()
+        };
+        assert!(waits("b", false, &[(Verb::Undo, "7/c")]) && !waits("b", false, &[(Verb::Retry, "7")]));
+        assert!(waits("a", true, &[]) && !waits("b", true, &[]));
     }
 }

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::clusters;
-use super::request::{self, Request, RequestFlags};
+use super::flags::RequestFlags;
+use super::request::{self, Request};
 use crate::api::request::Verb;
 use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::{Connection, rollouts};
+use crate::cli::client::Connection;
 use crate::cli::output;
 use crate::view::wording;
 
@@ -26,12 +27,13 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
-    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let (name, run) = (&rollout.name, rollout.latest_run()?);
     ensure!(
         run.outcome.is_some(),
-        "{name} has nothing to retry: run {} is under way, and `echelon abort {name}` would end it",
-        run.number
+        "{name} has nothing to retry: run {} is under way, and {} would end it",
+        run.number,
+        request::suggestion(&session, &rollout, "abort", &[]),
     );
     let mut intent = output::page();
     intent.text(format!(
@@ -39,7 +41,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         wording::run(run)
     ));
     clusters::describe(&session, &rollout, &mut intent).await;
-    let request = Request::new(Verb::Retry, &rollout, None);
+    if run.rollback.as_ref().is_some_and(|back| back.ended_at.is_none()) {
+        intent.text("The rollback finishes first.");
+    }
+    let request = Request::new(Verb::Retry, &rollout, "");
     request::make(&session, &rollout, request, intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -2,88 +2,175 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 
+use super::answer::Accepted;
 use super::clusters;
-use super::request::{self, Request, RequestFlags};
-use crate::api::request::Verb;
-use crate::api::status::{Concern, Rollback};
-use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::{Connection, rollouts};
+use super::flags::RequestFlags;
+use super::request::{self, Request};
+use super::settings::Stored;
+use crate::api::request::{Return, Verb};
+use crate::api::status::{Attention, Concern, Rollback};
+use crate::api::value::Budget;
+use crate::cli::args::{RolloutName, completion, examples};
+use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::exit::{Exit, ExitError};
-use crate::cli::output;
-use crate::view::Rollout;
-use crate::view::wording::{self, count, thousands};
+use crate::cli::output::{self, Page};
+use crate::model::Pins;
+use crate::plan::{run_to_return_to, short};
+use crate::view::wording::{self, count, some_of, thousands};
+use crate::view::{ClusterState, Rollout};
 
-/// Return the fleet to its last good release, or to an earlier run's
+/// Return the fleet to the last good release that differs, or to an earlier run's
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Take back the latest release", "rollback web --reason 'errors after the release'"),
+    ("A whole stage at a time, and delete what the release added", "rollback web --max-unavailable 100% --prune"),
     ("Return to a run from `echelon history`", "rollback web --to 41"),
 ]))]
 pub struct Args {
     #[command(flatten)]
     rollout: RolloutName,
-    /// The run to return to [default: the last good release before the latest run]
-    #[arg(long, value_name = "RUN")]
+    /// The run to return to [default: the last good release that differs]
+    #[arg(long, value_name = "RUN", add = completion::successful_runs())]
     to: Option<u32>,
+    /// How many of a stage's clusters return at once, such as 5 or 100% [default: spec.rollback.maxUnavailable]
+    #[arg(long, value_name = "BUDGET", value_parser = budget)]
+    max_unavailable: Option<Budget>,
+    /// Delete the resources that the good release lacks [default: spec.rollback.prune]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    prune: Option<bool>,
     #[command(flatten)]
     flags: RequestFlags,
 }
 
+fn budget(text: &str) -> Result<Budget> {
+    let budget: Budget = text.parse()?;
+    ensure!(!budget.is_zero(), "no cluster would ever return");
+    Ok(budget)
+}
+
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
-    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
+    let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune };
+    let stored = Stored::read(&session, &rollout).await;
     let mut intent = output::page();
-    intent.text(intention(&rollout, args.to)?);
+    intent.text(intention(&rollout, way, stored.as_ref().and_then(Stored::good_pins))?);
     clusters::describe(&session, &rollout, &mut intent).await;
-    let request = Request::new(Verb::Rollback, &rollout, args.to.map(|to| to.to_string()));
+    let request = Request::new(Verb::Rollback, &rollout, way);
     let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
 
-    let mut reported = 0;
-    let follow = |now: &Rollout| {
-        let back = rollback_of(now, rollout.run_number())?;
+    let (back, last) = follow(&mut accepted, rollout.run_number()).await?;
+    let mut page = output::page();
+    page.text(progress(&back));
+    let mut skipped = Vec::new();
+    if last == accepted.rollout {
+        clusters::describe(&session, &last, &mut page).await;
+        skipped = still_due(&session, &last).await;
+    }
+    let are_all_back = draw_what_is_left(&last, &skipped, &mut page) && back.failed == 0;
+    output::print(&page)?;
+    if !are_all_back {
+        let problem = format!("some apps have not returned: see `echelon status {}`", rollout.name);
+        bail!(ExitError(Exit::Failed, problem));
+    }
+    // One that ends in the plan in which it began had nothing to do.
+    ensure!(
+        back.total > 0 && back.ended_at != Some(back.started_at),
+        "nothing went back, since no app differs from that release: --to names an earlier run from `echelon history {}`",
+        rollout.name
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Refuses a rollback that has no other release to go to. `good` are the pins of the last good release.
+fn intention(rollout: &Rollout, way: Return, good: Option<&Pins>) -> Result<String> {
+    let (name, latest) = (&rollout.name, rollout.latest_run()?);
+    let target = match (run_to_return_to(&rollout.status, way.to).map_err(Error::msg)?, good) {
+        (Some(run), _) => wording::run(run),
+        (None, Some(pins)) if !pins.is_empty() => {
+            let revisions: Vec<_> = pins.values().map(|revision| short(revision)).collect();
+            format!("its last good release ({})", some_of(&revisions, 3))
+        }
+        (None, _) => "its last good release".to_owned(),
+    };
+    let pace = way.max_unavailable.map(|budget| format!(", {budget} of a stage at a time")).unwrap_or_default();
+    let pruning = match way.prune {
+        Some(true) => " It deletes the resources which that release lacks.",
+        Some(false) => " It deletes no resource.",
+        None => "",
+    };
+    Ok(format!(
+        "This takes {name} from {} back to {target}: failed clusters at once, the rest latest stage first{pace}.{pruning} Where they stand now:",
+        wording::run(latest)
+    ))
+}
+
+/// The rollback once it has ended, and the last version of the rollout that was about its run.
+/// A retry that waited for it may begin the next run in the same write.
+async fn follow(accepted: &mut Accepted, run: u32) -> Result<(Rollback, Rollout)> {
+    let (mut reported, mut last) = (0, accepted.rollout.clone());
+    let look = |now: &Rollout| {
+        let back = rollback_of(now, run)?;
+        if now.run_number() == run {
+            last.clone_from(now);
+        }
         if back.ended_at.is_none() && back.returned > reported {
             reported = back.returned;
             output::remark(progress(back));
         }
         Ok(back.ended_at.map(|_| back.clone()))
     };
-    let back = accepted.until("the rollback", follow).await?;
-    let mut page = output::page();
-    page.text(progress(&back));
-    clusters::describe(&session, &accepted.rollout, &mut page).await;
-    let mut left = accepted.rollout.status.attention.clone();
-    left.retain(|it| matches!(it.kind, Concern::RollbackFailed | Concern::NoGoodTarget));
-    for item in &left {
-        let subject = item.cluster.as_ref().or(item.app.as_ref());
-        let subject = subject.map_or("", String::as_str);
-        page.hanging(format!("  {subject}: "), &item.message);
-    }
-    output::print(&page)?;
-    if back.failed > 0 || !left.is_empty() {
-        let problem = format!("some apps have not returned: see `echelon status {}`", rollout.name);
-        bail!(ExitError(Exit::Failed, problem));
-    }
-    Ok(ExitCode::SUCCESS)
+    let back = accepted.until("the rollback", look).await?;
+    Ok((back, last))
 }
 
-fn intention(rollout: &Rollout, to: Option<u32>) -> Result<String> {
-    let (name, latest) = (&rollout.name, rollout.latest_run()?);
-    let target = match to {
-        None => "its last good release".to_owned(),
-        Some(to) => {
-            let run = rollout.runs().find(|run| run.number == to);
-            let run = run
-                .ok_or_else(|| anyhow!("{name} has no run {to}: `echelon history {name}` lists those that it keeps"))?;
-            ensure!(to != latest.number, "run {to} is the latest: name an earlier one, or leave out --to");
-            wording::run(run)
+/// The clusters that an ended rollback has not waited for, as it does not for one that is skipped.
+/// For a user who may not read the roster, any skipped cluster may be one.
+async fn still_due(session: &Session, rollout: &Rollout) -> Vec<String> {
+    match fleet::run_apps(session, rollout).await {
+        Ok(run_apps) => {
+            let clusters = run_apps.clusters(&[]).into_iter();
+            clusters.filter(|it| it.state == ClusterState::RollingBack).map(|it| it.name).collect()
         }
+        Err(_) => listed(rollout, Concern::Skipped).filter_map(|item| item.cluster.clone()).collect(),
+    }
+}
+
+fn listed(rollout: &Rollout, kind: Concern) -> impl Iterator<Item = &Attention> {
+    rollout.status.attention.iter().filter(move |item| item.kind == kind)
+}
+
+/// Lists the apps that have not returned, and the resources that were not pruned. True if all apps have returned.
+fn draw_what_is_left(rollout: &Rollout, still_due: &[String], page: &mut Page) -> bool {
+    let draw = |item: &Attention, page: &mut Page| {
+        let subject = item.app.as_ref().or(item.cluster.as_ref());
+        page.hanging(format!("  {}: ", subject.map_or("", String::as_str)), &item.message);
     };
-    Ok(format!(
-        "This takes {name} from {} back to {target}: failed clusters at once, the rest latest stage first. Where they stand now:",
-        wording::run(latest)
-    ))
+    let mut are_all_back = still_due.is_empty();
+    for (kind, heading) in [
+        (Concern::RollbackFailed, "Failed to return:"),
+        (Concern::NoGoodTarget, "Not returned:"),
+        (Concern::LeftBehind, "Left behind:"),
+    ] {
+        let items: Vec<_> = listed(rollout, kind).collect();
+        if items.is_empty() {
+            continue;
+        }
+        are_all_back &= kind == Concern::LeftBehind;
+        page.text(heading);
+        items.iter().for_each(|item| draw(item, page));
+        if let more @ 1.. = rollout.total_of(kind).saturating_sub(items.len()) {
+            page.text(format!("  and {}", count(more, "more app")));
+        }
+    }
+    if !still_due.is_empty() {
+        page.text(format!("Passed over, and not returned: {}", some_of(still_due, 20)));
+        let is_due = |item: &&Attention| item.cluster.as_ref().is_some_and(|cluster| still_due.contains(cluster));
+        listed(rollout, Concern::Skipped).filter(is_due).for_each(|item| draw(item, page));
+    }
+    are_all_back
 }
 
 fn rollback_of(rollout: &Rollout, number: u32) -> Result<&Rollback> {

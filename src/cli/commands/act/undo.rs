@@ -4,15 +4,17 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 
-use super::request::{self, Request, RequestFlags};
-use crate::api::request::{Undo, Verb};
+use super::flags::RequestFlags;
+use super::names;
+use super::request::{self, Request};
+use crate::api::request::Undo;
 use crate::api::status::{UndoState, UndoStatus};
-use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::{Connection, fleet, rollouts};
+use crate::cli::args::{RolloutName, completion, examples};
+use crate::cli::client::Connection;
 use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Line, Page, Table, Tone};
 use crate::view::Rollout;
-use crate::view::wording::{count, some_of};
+use crate::view::wording::count;
 
 /// Return one cluster's workloads to their previous revision, without Git or Argo CD
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     rollout: RolloutName,
     /// The cluster, by its name in Argo CD
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", add = completion::clusters())]
     cluster: String,
     /// The workload's revision, from `kubectl rollout history` [default: the previous one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
@@ -38,29 +40,18 @@ pub struct Args {
 
 pub async fn run(mut args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
-    let rollout = rollouts::get(&session, &args.rollout.name).await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
     rollout.latest_run()?;
     let undo = Undo {
         cluster: args.cluster,
         revision: args.to_revision.filter(|revision| *revision != 0),
         dry_run: args.dry_run,
     };
-    // Without the roster, the controller is left to check the name.
-    if let Ok(run_apps) = fleet::run_apps(&session, &rollout).await {
-        let clusters = run_apps.clusters(&[]);
-        let names: Vec<_> = clusters.into_iter().map(|it| it.name).collect();
-        ensure!(
-            names.contains(&undo.cluster),
-            "{} has no cluster {:?}: its clusters are {}",
-            rollout.name,
-            undo.cluster,
-            some_of(&names, 10)
-        );
-    }
+    names::require_cluster(&session, &rollout, &undo.cluster).await?;
     let mut intent = output::page();
     intent.text(intention(&rollout.name, &undo));
     args.flags.yes |= undo.dry_run;
-    let request = Request::new(Verb::Undo, &rollout, Some(undo.to_string()));
+    let request = Request::undo(&rollout, &undo);
     let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
 
     let undos = accepted.until("the undo", |it| ended(it, &undo)).await?;

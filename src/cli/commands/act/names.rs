@@ -1,0 +1,26 @@
+//! Refuses a stage or a cluster that the rollout does not have, with the nearest ones that it does.
+
+use anyhow::{Result, ensure};
+
+use crate::cli::client::{Session, fleet};
+use crate::plan::unknown;
+use crate::view::Rollout;
+
+pub fn require<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
+    ensure!(known.clone().any(|it| it == name), unknown(what, name, known));
+    Ok(())
+}
+
+pub fn require_stage(rollout: &Rollout, name: &str) -> Result<()> {
+    let stages = rollout.status.stages.iter().map(|stage| stage.name.as_str());
+    require(&format!("stage of {}", rollout.name), name, stages)
+}
+
+/// Before the first run, or for a user who may not read the roster, the controller is left to check the name.
+pub async fn require_cluster(session: &Session, rollout: &Rollout, name: &str) -> Result<()> {
+    let (Some(_), Ok(run_apps)) = (&rollout.status.run, fleet::run_apps(session, rollout).await) else {
+        return Ok(());
+    };
+    let clusters = run_apps.clusters(&[]);
+    require(&format!("cluster of {}", rollout.name), name, clusters.iter().map(|cluster| cluster.name.as_str()))
+}

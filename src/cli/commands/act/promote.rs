@@ -1,0 +1,50 @@
+//! `echelon promote`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::flags::RequestFlags;
+use super::names;
+use super::request::{self, Request};
+use crate::api::request::Verb;
+use crate::api::status::StageState;
+use crate::cli::args::{RolloutName, completion, examples};
+use crate::cli::client::Connection;
+use crate::cli::output;
+use crate::view::wording;
+
+/// End a stage's bake now, for this run. Its health and checks still count
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("The canary has shown enough", "promote web --stage canary --reason 'the graphs are flat'"),
+]))]
+pub struct Args {
+    #[command(flatten)]
+    rollout: RolloutName,
+    /// The stage that is under way
+    #[arg(long, value_name = "NAME", add = completion::stages())]
+    stage: String,
+    #[command(flatten)]
+    flags: RequestFlags,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
+    let session = connection.open().await?;
+    let rollout = args.flags.target(&session, &args.rollout.name).await?;
+    let (run, stage) = (wording::run(rollout.run_under_way()?), &args.stage);
+    names::require_stage(&rollout, stage)?;
+    let open = rollout.current_stage().filter(|it| it.state != StageState::Pending);
+    ensure!(
+        open.is_some_and(|open| open.name == *stage),
+        "stage {stage} is not under way, so it has no bake to end{}",
+        open.map(|open| format!("; stage {} is", open.name)).unwrap_or_default()
+    );
+    let mut intent = output::page();
+    intent.text(format!(
+        "This ends the bake of stage {stage} for {run} of {}. Its health and checks still count.",
+        rollout.name
+    ));
+    request::make(&session, &rollout, Request::new(Verb::Promote, &rollout, stage), intent, &args.flags).await?;
+    Ok(ExitCode::SUCCESS)
+}
