@@ -44,6 +44,9 @@ rbac:
   # Subjects, as in a RoleBinding: {kind: Group, name: oncall}
   viewers: []
   approvers: []
+  # Approvers of some rollouts only. `namespace` is optional, and argocdNamespace by default.
+  # - {name: shop, rollouts: [web, checkout], approvers: [{kind: Group, name: shop}]}
+  teams: []
   # Namespaces of this very cluster in which a stage's `workloads`, or `undo`, may act.
   # Other clusters are reached with the credentials in their Argo CD secrets.
   workloadNamespaces: []
@@ -53,7 +56,7 @@ admissionPolicy:
   enabled: true
   # Also refuse a request that has no VERB-by.
   requireSignature: false
-  # What an approver may ask for. The others are retry, abort, rollback, undo and expedite.
+  # What an approver may ask for. The others are retry, abort, rollback, undo, expedite, promote, skip and unskip.
   approverRequests: [approve, pause, resume]
 
 metrics:

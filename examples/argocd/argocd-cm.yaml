@@ -40,31 +40,48 @@ data:
       local status = obj.status or {}
       local run = status.run
       local reason = (status.waitingOn or {}).reason
-      local paused = (obj.metadata.annotations or {})["echelon.dev/pause"] ~= nil
+      local notes = obj.metadata.annotations or {}
+      local paused = notes["echelon.dev/pause"] ~= nil
       local rollingBack = status.phase == "RollingBack"
       local asked = reason == "Approval"
       for _, workload in ipairs(status.workloads or {}) do
         asked = asked or (reason == "StepApproval" and workload.needsApproval)
       end
+      -- A click would overwrite a request of the same verb that has no answer yet.
+      local function unanswered(verb)
+        local value, id = notes["echelon.dev/" .. verb], notes["echelon.dev/" .. verb .. "-id"]
+        for _, answer in ipairs(status.requests or {}) do
+          if answer.verb == verb and (answer.id or "") == (id or "") and (answer.value or "") == value then
+            return false
+          end
+        end
+        return value ~= nil
+      end
+      local underWay = run ~= nil and run.outcome == nil
+      -- A bake that names a cluster is the hold of an in-cluster step, which promote does not end.
+      local baking = underWay and reason == "Bake" and status.waitingOn.cluster == nil
       return {
-        approve = {disabled = not asked},
+        approve = {disabled = not asked or unanswered("approve")},
+        promote = {disabled = not baking or unanswered("promote")},
         pause = {disabled = paused},
         resume = {disabled = not paused},
-        retry = {disabled = run == nil or rollingBack or not (run.outcome == "Failed" or run.held)},
-        abort = {disabled = run == nil or run.outcome ~= nil},
-        rollback = {disabled = run == nil or rollingBack or status.phase == "RolledBack"},
+        retry = {disabled = run == nil or rollingBack or not (run.outcome == "Failed" or run.held) or unanswered("retry")},
+        abort = {disabled = not underWay or unanswered("abort")},
+        rollback = {disabled = run == nil or rollingBack or status.phase == "RolledBack" or unanswered("rollback")},
       }
     definitions:
       - name: approve
         action.lua: |
           local status = obj.status
-          local stage
+          local stage = status.waitingOn.stage
+          local cleared = {Passed = true, Unchanged = true, Empty = true, Skipped = true}
           for _, candidate in ipairs(status.stages) do
-            local cleared = candidate.state == "Passed" or candidate.state == "Unchanged" or candidate.state == "Empty"
-            if stage == nil and not cleared then
+            if stage == nil and not cleared[candidate.state or ""] then
               stage = candidate.name
             end
           end
+          -- A cluster that catches up may wait at a step after every stage has passed.
+          stage = stage or status.stages[#status.stages].name
           local request = status.run.number .. "/" .. stage
           if status.waitingOn.reason == "StepApproval" then
             -- The earliest step that waits, so that one click never approves two.
@@ -81,6 +98,21 @@ data:
           notes["echelon.dev/approve-by"] = "system:serviceaccount:argocd:argocd-server"
           notes["echelon.dev/approve-id"] = obj.metadata.resourceVersion
           notes["echelon.dev/approve-reason"] = "Argo CD action"
+          obj.metadata.annotations = notes
+          return obj
+      - name: promote
+        action.lua: |
+          local stage
+          for _, candidate in ipairs(obj.status.stages) do
+            if stage == nil and (candidate.state == "Baking" or candidate.state == "Progressing") then
+              stage = candidate.name
+            end
+          end
+          local notes = obj.metadata.annotations or {}
+          notes["echelon.dev/promote"] = obj.status.run.number .. "/" .. stage
+          notes["echelon.dev/promote-by"] = "system:serviceaccount:argocd:argocd-server"
+          notes["echelon.dev/promote-id"] = obj.metadata.resourceVersion
+          notes["echelon.dev/promote-reason"] = "Argo CD action"
           obj.metadata.annotations = notes
           return obj
       - name: pause

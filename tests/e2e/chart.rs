@@ -50,6 +50,11 @@ fn a_misspelt_or_ill_typed_value_is_refused_with_its_path() {
             (json!({"resources": {"request": {"cpu": 1}}}), ["/resources", "'request'"]),
             (json!({"shards": ["Team A"]}), ["/shards/0", "pattern"]),
             (json!({"rbac": {"viewers": ["oncall"]}}), ["/rbac/viewers/0", "object"]),
+            (json!({"rbac": {"teams": [{"name": "shop", "rollouts": []}]}}), ["/rbac/teams/0/rollouts", "minItems"]),
+            (
+                json!({"rbac": {"teams": [{"name": "shop", "namespace": "elsewhere", "rollouts": ["web"]}]}}),
+                ["team shop", "applicationNamespaces"],
+            ),
             (json!({"serviceAccount": {"create": false}}), ["serviceAccount.name", "needed"]),
             (
                 json!({"admissionPolicy": {"enabled": false}, "rbac": {"approvers": [{"kind": "Group", "name": "oncall"}]}}),

@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use serde_json::Value;
 use testbed::chart::Release;
+use testbed::json_api::ROLLOUT;
 use testbed::manifests::{self, merged};
 use testbed::wait::eventually;
 use testbed::{Hub, Output};
@@ -24,7 +25,9 @@ async fn prepare(test: &Test, name: &str, policy: Value) -> Result<()> {
     let requests = notes(json!({"approve": "1/prod", "approve-by": "oncall", "pause": "1", "pause-by": "oncall"}));
     hub.api.create(&merged(rollout, &requests)).await?;
     let users = |names: &[&str]| names.iter().map(|name| json!({"kind": "User", "name": name})).collect::<Value>();
-    let rbac = json!({"approvers": users(&["oncall", "deputy"]), "viewers": users(&["developer"])});
+    let team = |name, rollout| json!({"name": name, "rollouts": [rollout], "approvers": users(&[name])});
+    let teams = [team("owner", "web"), team("neighbour", "search")];
+    let rbac = json!({"approvers": users(&["oncall", "deputy"]), "viewers": users(&["developer"]), "teams": teams});
     Release::install(hub, name, json!({"argocdNamespace": name, "rbac": rbac, "admissionPolicy": policy})).await?;
     eventually("the policy is in force", || async {
         let answer = patch(hub, name, "deputy", &json!({"spec": {"paused": true}})).await?;
@@ -81,7 +84,15 @@ fn a_request_bears_its_authors_name_and_an_approver_can_change_nothing_else() {
             ("deputy", resume("oncall"), NOT_YOURS),
             ("admin", notes(json!({"pause": null})), ALLOWED),
             ("admin", stages.clone(), ALLOWED),
-            ("deputy", merged(stages, &approve("deputy".into())), ONLY_APPROVE),
+            ("deputy", merged(stages.clone(), &approve("deputy".into())), ONLY_APPROVE),
+            ("owner", approve("owner".into()), ALLOWED),
+            ("owner", stages, ONLY_APPROVE),
+            ("neighbour", approve("neighbour".into()), "cannot patch"),
+            ("admin", notes(json!({"skip": "1/eu-1", "skip-by": "oncall"})), NOT_YOURS),
+            ("admin", notes(json!({"unskip": "1/eu-1", "unskip-by": "oncall"})), NOT_YOURS),
+            ("admin", notes(json!({"promote": "1/prod", "promote-by": "oncall"})), NOT_YOURS),
+            ("deputy", notes(json!({"promote": "1/prod", "promote-by": "deputy"})), ONLY_APPROVE),
+            ("deputy", notes(json!({"witness": "true"})), ONLY_APPROVE),
             ("deputy", notes(json!({"expedite": "1", "expedite-by": "deputy"})), ONLY_APPROVE),
             ("deputy", json!({"metadata": {"labels": {"echelon.dev/shard": "none"}}}), ONLY_APPROVE),
             ("deputy", json!({"metadata": {"finalizers": ["example.invalid/hold"]}}), ONLY_APPROVE),
@@ -97,14 +108,26 @@ fn a_request_bears_its_authors_name_and_an_approver_can_change_nothing_else() {
 #[test]
 fn the_policy_can_demand_a_signature_and_choose_an_approvers_requests() {
     shared(async |test| {
-        prepare(test, "strict", json!({"requireSignature": true, "approverRequests": ["pause", "abort"]})).await?;
+        prepare(test, "strict", json!({"requireSignature": true, "approverRequests": ["pause", "abort", "skip"]}))
+            .await?;
+        let controller = testbed::chart::user("strict");
         let cases = [
             ("admin", notes(json!({"abort": "1"})), NOT_YOURS),
             ("admin", notes(json!({"approve-by": null})), NOT_YOURS),
             ("deputy", notes(json!({"abort": "1", "abort-by": "deputy"})), ALLOWED),
             ("deputy", notes(json!({"pause": null, "pause-by": null})), "may only pause, abort"),
+            ("deputy", notes(json!({"skip": "1/eu-1", "skip-by": "deputy"})), ALLOWED),
+            ("deputy", notes(json!({"unskip": "1/eu-1", "unskip-by": "deputy"})), "may only pause, abort, skip"),
+            (&controller, notes(json!({"witness": "true"})), ALLOWED),
+            (&controller, notes(json!({"abort": "1"})), NOT_YOURS),
         ];
-        assert_answers(test, "strict", &cases).await
+        assert_answers(test, "strict", &cases).await?;
+
+        let wipe = notes(json!({"pause": null, "pause-by": null}));
+        test.bed.hub.api.patch(ROLLOUT, "strict", "web", &wipe).await?;
+        let put_back = notes(json!({"pause": "1", "witness": "true"}));
+        assert_answers(test, "strict", &[(&controller, put_back.clone(), ALLOWED), ("admin", put_back, NOT_YOURS)])
+            .await
     });
 }
 

@@ -49,6 +49,12 @@ async fn action(test: &Test, rollout: &Value, name: &str) -> Result<Value> {
     Ok(json!(annotations))
 }
 
+async fn enabled_buttons(test: &Test, rollout: &Value) -> Result<String> {
+    let table = overrides(test, "list-actions", rollout, &[]).await?;
+    let enabled = table.lines().filter_map(|row| Some(row.trim().strip_suffix("false")?.trim()));
+    Ok(enabled.collect::<Vec<_>>().join(" "))
+}
+
 fn rollout(status: Value) -> Value {
     // An empty object is what Lua is apt to hand back as a list.
     let spec = json!({"stages": [{"name": "prod", "clusters": {"selector": {}}}]});
@@ -69,7 +75,8 @@ fn every_phase_has_its_health_and_its_buttons() {
             (stalled, "Degraded", "pause"),
             (ended("Healthy", "Succeeded"), "Healthy", "pause rollback"),
             (phase("Progressing"), "Progressing", "abort pause rollback"),
-            (waiting("Bake"), "Progressing", "abort pause rollback"),
+            (waiting("Bake"), "Progressing", "abort pause promote rollback"),
+            (merged(waiting("Bake"), &json!({"waitingOn": {"cluster": "a"}})), "Progressing", "abort pause rollback"),
             (waiting("Approval"), "Suspended", "abort approve pause rollback"),
             (phase("Paused"), "Suspended", "abort resume rollback"),
             (ended("Failed", "Failed"), "Degraded", "pause retry rollback"),
@@ -83,10 +90,13 @@ fn every_phase_has_its_health_and_its_buttons() {
             }
             let printed = overrides(test, "health", &rollout, &[]).await?;
             assert_eq!(printed.trim(), format!("STATUS: {health}\nMESSAGE: the message"), "{status}");
-            let table = overrides(test, "list-actions", &rollout, &[]).await?;
-            let enabled = table.lines().filter_map(|row| Some(row.trim().strip_suffix("false")?.trim()));
-            assert_eq!(enabled.collect::<Vec<_>>().join(" "), buttons, "{status}");
+            assert_eq!(enabled_buttons(test, &rollout).await?, buttons, "{status}");
         }
+        let mut asked = rollout(waiting("Approval"));
+        asked["metadata"]["annotations"] = json!({"echelon.dev/rollback": "7/3", "echelon.dev/approve": "6/prod"});
+        asked["status"]["requests"] = json!([{"verb": "approve", "value": "6/prod"}]);
+        assert_eq!(enabled_buttons(test, &asked).await?, "abort approve pause", "a rollback has no answer yet");
+
         let stale = rollout(json!({"phase": "Healthy", "observedGeneration": 1}));
         for unread in [merged(stale.clone(), &json!({"status": null})), stale] {
             assert!(overrides(test, "health", &unread, &[]).await?.contains("STATUS: Progressing"));
@@ -101,7 +111,7 @@ fn an_approval_names_the_open_stage_and_the_earliest_waiting_step() {
     shared(async |test| {
         let rollout = rollout(json!({
             "waitingOn": {"reason": "StepApproval"},
-            "stages": [{"name": "canary", "state": "Passed"}, {"name": "prod EU", "state": "Progressing"}, {"name": "rest"}],
+            "stages": [{"name": "dev", "state": "Skipped"}, {"name": "canary", "state": "Passed"}, {"name": "prod EU", "state": "Progressing"}, {"name": "rest"}],
             "workloads": [{"step": 3, "needsApproval": true}, {"step": 2, "needsApproval": true}, {"step": 1}],
         }));
         let expected = json!({
@@ -111,6 +121,8 @@ fn an_approval_names_the_open_stage_and_the_earliest_waiting_step() {
             "echelon.dev/approve-reason": "Argo CD action",
         });
         assert_eq!(action(test, &rollout, "approve").await?, expected);
+        let catching_up = merged(rollout, &json!({"status": {"waitingOn": {"reason": "Approval", "stage": "canary"}}}));
+        assert_eq!(action(test, &catching_up, "approve").await?["echelon.dev/approve"], "7/canary");
         Ok(())
     });
 }
@@ -129,7 +141,8 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
     shared(async |test| {
         test.echelon().await?;
         let hub = &test.bed.hub;
-        let stages = json!({"stages": [stage("canary", json!({})), stage("prod", json!({"approval": "Manual"}))]});
+        let stages =
+            json!({"stages": [stage("canary", json!({})), stage("prod", json!({"approval": "Manual", "bake": "1h"}))]});
         let fleet = test.fleet_without_rollout(FleetSpec::small().rollout(stages)).await?;
         let git = testbed::GitRepo::create(&hub.sandbox, "rollouts").await?;
         git.write("rollout.json", fleet.rollout_manifest())?;
@@ -170,6 +183,8 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
         until_asked().await?;
         fleet.record().await?.assert_untouched(&["prod-1"]);
         click(test, &fleet, "approve").await?;
+        fleet.until("prod bakes", |seen| seen.waits_for() == "Bake").await?;
+        click(test, &fleet, "promote").await?;
         fleet.until_released("v2").await?.assert_sequence("v2", &["canary", "prod-1"]);
         until_reads("Healthy", "Healthy").await?;
         click(test, &fleet, "rollback").await?;

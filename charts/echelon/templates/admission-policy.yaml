@@ -30,10 +30,17 @@ spec:
     # The requests that this write makes or alters, by annotation. Withdrawing one needs no signature.
     - name: made
       expression: >-
-        ['approve', 'pause', 'resume', 'retry', 'abort', 'rollback', 'undo', 'expedite']
+        ['approve', 'pause', 'resume', 'retry', 'abort', 'rollback', 'undo', 'expedite', 'promote', 'skip', 'unskip']
         .map(verb, 'echelon.dev/' + verb)
         .filter(key, ['', '-by', '-reason', '-id'].exists(part, (key + part) in variables.changed &&
         ((key + part) in variables.now || key in variables.now)))
+    - name: controller
+      expression: {{ printf "system:serviceaccount:%s:%s" $.Release.Namespace (include "echelon.serviceAccount" $) | toJson | quote }}
+    # The controller puts back a pause that was wiped. That is no new request, and the status still says whose it is.
+    - name: restoresPause
+      expression: >-
+        request.userInfo.username == variables.controller &&
+        variables.changed.all(key, key in ['echelon.dev/pause', 'echelon.dev/witness'])
     - name: missigned
       expression: >-
         variables.made.filter(key, (key + '-by') in variables.now
@@ -57,7 +64,7 @@ spec:
         dyn(object.metadata).?finalizers == dyn(oldObject.metadata).?finalizers &&
         dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
   validations:
-    - expression: size(variables.missigned) == 0
+    - expression: size(variables.missigned) == 0 || variables.restoresPause
       reason: Forbidden
       messageExpression: >-
         'a request must be signed with your own name: set the annotation ' +
