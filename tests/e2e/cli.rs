@@ -11,14 +11,14 @@ use crate::gates::until_waiting;
 use crate::prelude::*;
 
 /// `echelon VERB ROLLOUT ARGUMENTS…`, from `VERB ARGUMENTS…`.
-async fn on(test: &Test, fleet: &Fleet, line: &str) -> Result<Output> {
+pub async fn on(test: &Test, fleet: &Fleet, line: &str) -> Result<Output> {
     let mut words: Vec<_> = line.split(' ').collect();
     words.insert(1, &fleet.name);
     test.echelon().await?.cli(&words).await
 }
 
 #[track_caller]
-fn assert_ends(output: &Output, code: i32, words: &str) {
+pub fn assert_ends(output: &Output, code: i32, words: &str) {
     let all = format!("{} {}", output.stdout, output.stderr);
     let unwrapped = Vec::from_iter(all.split_whitespace()).join(" ");
     assert!(output.code == Some(code) && unwrapped.contains(words), "wanted {code} and {words:?}: {output:#?}");
@@ -92,7 +92,11 @@ fn a_run_is_paused_aborted_retried_and_rolled_back() {
         cli("retry").await?.success()?;
         assert_ends(&cli(&format!("wait --revision {v2}")).await?, 0, "run 3");
 
-        assert_ends(&cli("rollback --to 9").await?, 1, "no run 9");
+        assert_ends(
+            &cli("rollback --to 9").await?,
+            1,
+            "9 is not an earlier successful run in the history, which has: 1",
+        );
         assert_ends(&cli("rollback --to 1").await?, 0, &format!("2 rolled back: {canary}, {prod}"));
         let seen = fleet.record().await?;
         assert!(seen.runs("canary", "v1") && seen.runs("prod-1", "v1"));
@@ -118,7 +122,7 @@ fn undo_reports_what_it_changes_and_only_a_dry_run_changes_nothing() {
         fleet.release("v2").await?;
         fleet.until_released("v2").await?;
 
-        assert_ends(&undo("x").await?, 1, &format!("its clusters are {canary}"));
+        assert_ends(&undo("x").await?, 1, &format!("the nearest are: {canary}"));
         assert_ends(&undo(" --dry-run").await?, 0, "Deployment");
         assert_ends(&undo(" --to-revision 9").await?, 3, "revision 9");
         assert_eq!(version().await?, "v2");

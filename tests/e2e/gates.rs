@@ -58,7 +58,7 @@ fn an_approval_opens_one_stage_of_one_run() {
         fleet.until_runs("canary", "v3").await?;
         until_waiting(&fleet, "Approval").await?.assert_never_ran("v3", &["prod-1", "prod-2"]);
         let misspelt = echelon.cli(&["approve", &fleet.name, "--stage", "prdo"]).await?;
-        assert!(misspelt.failure()?.contains(r#"its stages are ["canary", "prod"]"#));
+        assert!(misspelt.failure()?.contains("the nearest are: prod, canary"));
         let approved = echelon.cli(&["approve", &fleet.name]).await?;
         for shown in ["run 3", &commit[..7], "canary: Passed", &fleet.full_name("prod-2")] {
             assert!(approved.stderr.contains(shown), "{approved:#?}");

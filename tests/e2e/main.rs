@@ -19,6 +19,7 @@ mod logging;
 mod manifests;
 mod members;
 mod metrics;
+mod on_call;
 mod plan;
 mod proof;
 mod releases;

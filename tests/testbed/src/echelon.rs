@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
+use crate::json_api::{items, text};
 use crate::{Hub, Output, Process, Sandbox, User, free_port, run};
 
 /// One `echelon controller`, and the command line of the same binary.
@@ -95,5 +97,29 @@ impl Echelon {
     /// Runs [`Self::command`] to its end.
     pub async fn cli(&self, args: &[&str]) -> Result<Output> {
         run(self.command(args), "").await
+    }
+
+    /// The command of this verb that `echelon status` suggests now, up to and with its `--run N`.
+    pub async fn suggestion(&self, rollout: &str, verb: &str) -> Result<String> {
+        let report: Value = serde_json::from_str(&self.cli(&["status", rollout, "-o", "json"]).await?.success()?)?;
+        let commands = items(&report, "/commands").iter().filter_map(Value::as_str);
+        let concerns = items(&report, "/attention").iter().map(|item| text(item, "/message"));
+        let command_in = |sentence: &str| {
+            let rest = &sentence[sentence.find(&format!("echelon {verb} {rollout} "))?..];
+            let (words, run) =
+                rest.split_once(" --run ").filter(|(words, _)| words.matches("echelon ").count() == 1)?;
+            Some(format!("{words} --run {}", run.split(|c: char| !c.is_ascii_digit()).next()?))
+        };
+        let found = commands.chain([text(&report, "/message")]).chain(concerns).find_map(command_in);
+        found.with_context(|| format!("status suggests no {verb} with --run: {report:#}"))
+    }
+
+    /// Runs a line as if the hub's administrator had pasted it into a shell.
+    pub async fn paste(&self, line: &str) -> Result<Output> {
+        let folder = self.binary.parent().context("the binary has no folder")?;
+        let mut shell = self.sandbox.command("sh");
+        shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH")?));
+        shell.env("KUBECONFIG", &self.admin_kubeconfig).args(["-c", line]);
+        run(shell, "").await
     }
 }
