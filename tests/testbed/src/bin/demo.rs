@@ -1,18 +1,18 @@
-//! What `scripts/demo` runs: three releases across eight clusters, on the real Argo CD.
+//! What `scripts/demo` runs: good and bad releases across eight clusters, on the real Argo CD.
 
 use std::collections::HashSet;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::json_api::parse_yaml;
 use testbed::{Bed, Echelon, Fate, Fleet, FleetSpec, Record, missing_programs};
 
 const ROLLOUT: &str = include_str!("../../../../examples/demo.yaml");
 const CLUSTERS: [&str; 8] = ["ap-1", "ap-2", "eu-1", "eu-2", "eu-3", "us-1", "us-2", "us-3"];
 const DRAINED: &str = "eu-3";
-/// In the second stage, so that the last release has come some way when it fails.
+/// In the second stage, so that a release has come some way when it fails.
 const FRAGILE: &str = "us-1";
 
 /// Carries good and bad releases across a fleet on this machine.
@@ -40,7 +40,7 @@ async fn main() -> Result<()> {
         return Err(error);
     }
     if args.keep {
-        demo.explain_access();
+        demo.explain_access(&demo.fleet.record().await?.rollout()["status"]["run"]["number"]);
         tokio::signal::ctrl_c().await?;
     }
     println!("\nStopping the fleet and removing its files.");
@@ -73,7 +73,10 @@ impl Demo {
         self.act("1. A good release crosses the fleet", self.good_release()).await?;
         self.act("2. A bad release stops at the canary", self.bad_release()).await?;
         self.act("3. A revert is a release like any other", self.revert()).await?;
-        self.act("4. With onFailure: RollbackAll, a release that fails later is taken back", self.rollback()).await
+        self.act("4. An incident: a release fails in production, and status says where", self.incident()).await?;
+        self.act("5. It is rolled back, with the command that status suggests", self.take_back()).await?;
+        self.act("6. The fix is pushed, and shipped in the same way", self.ship_the_fix()).await?;
+        self.act("7. With onFailure: RollbackAll, a release that fails later is taken back", self.rollback()).await
     }
 
     async fn good_release(&self) -> Result<()> {
@@ -101,11 +104,35 @@ impl Demo {
         fleet.until_released("v2").await.map(drop)
     }
 
+    async fn incident(&self) -> Result<()> {
+        self.fleet.set_fate(FRAGILE, "v4", Fate::Fails).await?;
+        self.fleet.release("v4").await?;
+        self.fleet.until_phase("Failed").await.map(drop)
+    }
+
+    async fn take_back(&self) -> Result<()> {
+        self.do_as_suggested("rollback").await?;
+        self.fleet.until_phase("RolledBack").await.map(drop)
+    }
+
+    async fn ship_the_fix(&self) -> Result<()> {
+        self.fleet.release("v5").await?;
+        self.do_as_suggested("retry").await?;
+        self.fleet.until_released("v5").await.map(drop)
+    }
+
+    async fn do_as_suggested(&self, verb: &str) -> Result<()> {
+        let line = self.echelon.suggestion(&self.fleet.name, verb).await?;
+        println!("$ {line}");
+        print!("{}", self.echelon.paste(&line).await?.success()?);
+        Ok(())
+    }
+
     async fn rollback(&self) -> Result<()> {
         let fleet = &self.fleet;
         fleet.edit_rollout(json!({"onFailure": "RollbackAll"})).await?;
-        fleet.set_fate(FRAGILE, "v4", Fate::Fails).await?;
-        fleet.release("v4").await?;
+        fleet.set_fate(FRAGILE, "v6", Fate::Fails).await?;
+        fleet.release("v6").await?;
         fleet.until_phase("RolledBack").await.map(drop)
     }
 
@@ -132,7 +159,7 @@ impl Demo {
         Ok(())
     }
 
-    fn explain_access(&self) {
+    fn explain_access(&self, run: &Value) {
         let bed = &self.fleet.bed;
         let program = self.echelon.command(&[]).get_program().display().to_string();
         let repo = self.fleet.git.url().replace("file://", "");
@@ -146,7 +173,7 @@ impl Demo {
         println!("  kubectl --kubeconfig {} get deployments -A -o wide", bed.member.admin_kubeconfig.display());
         println!("\nThe last release is still in Git, so the rollout holds. To release again, commit another");
         println!("image tag in {repo} (one that contains \"bad\" fails), then:\n");
-        println!("  {program} retry shop");
+        println!("  {program} retry shop --run {}", run);
     }
 }
 
