@@ -8,10 +8,12 @@ mod memory_server;
 mod objects;
 mod plot;
 mod report;
+mod rollback;
 mod scale;
 mod usage;
 mod world;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -68,6 +70,14 @@ pub enum Shape {
         #[arg(long, default_value_t = 100)]
         clusters: usize,
     },
+    /// `echelon rollback --max-unavailable 100%` of three stages, beside the same of three clusters
+    Rollback {
+        #[arg(long, default_value_t = 100)]
+        clusters: usize,
+        /// How often each size is measured
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
+    },
     /// Memory, tasks and metric series over many runs
     Soak {
         #[arg(long, default_value_t = 1000)]
@@ -91,6 +101,7 @@ impl Shape {
             Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
             Self::Members { clusters } => members::members(binary, clusters).await?,
+            Self::Rollback { clusters, rounds } => rollback::rollback(binary, clusters, rounds.get()).await?,
             Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,
         };
         Ok(table.to_string())
