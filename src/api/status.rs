@@ -52,6 +52,9 @@ pub struct RolloutStatus {
     /// What the fleet runs: the releases on the most clusters, and on how many.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<Release>,
+    /// True if a failure holds the rollout, and a newer release than the one that failed has landed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newer_release: bool,
     /// The clusters that `echelon skip` has taken out of this rollout.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skips: Vec<Skip>,

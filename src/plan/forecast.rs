@@ -10,7 +10,7 @@ use crate::api::status::{Concern, RolloutStatus};
 use crate::api::strategy::Strategy;
 use crate::model::state::{AppFields, AppState, InCluster, Role, WayBack};
 use crate::model::{
-    App, AppSet, Cluster, Clusters, Destination, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
+    App, AppSet, Cluster, Clusters, Destination, Health, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
 };
 use crate::store::packed;
 
@@ -129,7 +129,9 @@ fn stand_ins(
     let out_of_sync =
         kept.iter_mut().filter(has_cluster).filter(|app| app.comparison.status(false) == SyncStatus::OutOfSync);
     let out_of_sync: Vec<_> = out_of_sync.collect();
-    if out_of_sync.len() <= total(Concern::Drifted) {
+    // That count also has the apps that are Missing behind a release.
+    let missing = out_of_sync.iter().filter(|app| app.health == Health::Missing).count();
+    if out_of_sync.len() + missing <= total(Concern::Drifted) {
         out_of_sync.into_iter().for_each(assumed::drifted);
     }
     (kept.into_iter().map(Arc::new).collect(), Clusters::new(clusters.into_values().map(Arc::new)))

@@ -32,7 +32,6 @@ use self::facts::windows::Calendar;
 use self::facts::{Facts, fleet, layout, limits, pause};
 pub use self::forecast::{Gates, next_run};
 pub use self::itinerary::{Itinerary, Passage, itinerary};
-pub use self::report::words::NEWER_RELEASE;
 use self::state::{Event, RunEvent, StageEvent, State};
 pub use self::text::{shell_word, short, unknown};
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};

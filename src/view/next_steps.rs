@@ -3,7 +3,6 @@
 use super::invocation::Invocation;
 use super::rollout::Rollout;
 use crate::api::status::{Outcome, Phase, Run, WaitReason};
-use crate::plan::NEWER_RELEASE;
 
 /// Each names the run, so that it is refused if it is pasted after another has begun.
 pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
@@ -28,7 +27,7 @@ pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
 
 /// Until a newer release has landed, `retry` would send out the one that failed again.
 fn after_a_stop(rollout: &Rollout, run: &Run) -> &'static [&'static str] {
-    let has_newer = run.held && rollout.status.message.contains(NEWER_RELEASE);
+    let has_newer = rollout.status.newer_release;
     match &run.rollback {
         Some(rollback) if rollback.failed > 0 => &["rollback", "retry"],
         None if run.outcome == Some(Outcome::Failed) => match has_newer {
@@ -51,15 +50,15 @@ mod tests {
     fn retry_comes_first_only_once_a_newer_release_has_landed() {
         let back = |failed: u32| json!({"startedAt": at(0), "endedAt": at(0), "failed": failed});
         let cases = [
-            ("it failed", json!({}), "", "rollback retry"),
-            ("it was aborted, and is fixed", json!({"held": true}), NEWER_RELEASE, "retry rollback"),
-            ("it was rolled back", json!({"held": true, "rollback": back(0)}), "", "history retry"),
-            ("it was rolled back, and is fixed", json!({"held": true, "rollback": back(0)}), NEWER_RELEASE, "retry"),
-            ("its rollback failed", json!({"held": true, "rollback": back(1)}), "", "rollback retry"),
+            ("it failed", json!({}), false, "rollback retry"),
+            ("it was aborted, and is fixed", json!({"held": true}), true, "retry rollback"),
+            ("it was rolled back", json!({"held": true, "rollback": back(0)}), false, "history retry"),
+            ("it was rolled back, and is fixed", json!({"held": true, "rollback": back(0)}), true, "retry"),
+            ("its rollback failed", json!({"held": true, "rollback": back(1)}), false, "rollback retry"),
         ];
-        for (rule, fields, message, verbs) in cases {
+        for (rule, fields, has_newer, verbs) in cases {
             let rollout = rollout(json!({
-                "message": message, "waitingOn": {"reason": "Retry", "since": at(0)},
+                "newerRelease": has_newer, "waitingOn": {"reason": "Retry", "since": at(0)},
                 "run": run(7, &[json!({"outcome": "Failed"}), fields]),
             }));
             let want = Vec::from_iter(verbs.split(' ').map(|verb| format!("echelon {verb} web --run 7")));

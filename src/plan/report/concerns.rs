@@ -76,7 +76,7 @@ fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
         _ if cx.run.leaves_out(app) && app.live.health == Health::Degraded => Concern::Unhealthy,
         _ if cx.run.leaves_out(app) && state.is_pending() => Concern::Skipped,
         _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
-        _ if state.flight.is_none() && is_missing => Concern::Unhealthy,
+        _ if state.flight.is_none() && is_missing => Concern::Drifted,
         _ if is_idle && (app.live.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
             Concern::Unhealthy
         }
@@ -123,9 +123,9 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         Concern::Joining if is_flying => "catching up with a release that has passed its stage",
         Concern::Joining => "it catches up once a run has passed its last stage, and a slot and the windows allow",
         Concern::Drifted if is_flying => "it has drifted, and is being repaired",
+        Concern::Drifted if !app.has_drifted() => "its resources are missing, and it waits for a release: sync it by hand to what it ran",
         Concern::Drifted => "it has drifted from what was deployed; the next commit syncs it",
         Concern::BeyondQuota => "beyond the quota of every stage that selects it: add a stage that takes the rest",
-        Concern::Unhealthy if app.live.health == Health::Missing && app.is_behind() => "it is Missing, and waits for a release: if its resources were deleted, sync it by hand to what it ran",
         Concern::Unhealthy => return format!("it is {:?}", app.live.health),
         _ => "OutOfSync only for resources that await pruning: delete them, or set sync.prune",
     }

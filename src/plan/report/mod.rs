@@ -39,6 +39,7 @@ pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
         attention: std::mem::take(&mut out.attention),
         attention_totals: out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect(),
         workloads: std::mem::take(&mut out.workloads),
+        newer_release: summary::has_newer_release(cx),
         releases: releases::count(cx),
         skips: cx.state.skips.clone(),
         looking_since: cx.state.looking_since,

@@ -198,8 +198,12 @@ fn summarise_wait(cx: &Context<'_>, wait: WaitingOn, detail: String) -> Summary 
     Summary { phase, message: format!("{}{detail}", place(cx)), waiting_on: Some(wait) }
 }
 
+pub fn has_newer_release(cx: &Context<'_>) -> bool {
+    cx.run.is_halted() && cx.run.is_held() && cx.state.covered().any(GovernedApp::reports_another_release)
+}
+
 fn describe_stop(cx: &Context<'_>) -> String {
-    let (retry, has_newer) = (cx.command("retry"), cx.state.covered().any(GovernedApp::reports_another_release));
+    let (retry, has_newer) = (cx.command("retry"), has_newer_release(cx));
     let unreturned = cx.apps.iter().find(|app| matches!(app.state.way_back, WayBack::Failed(_)));
     let has_spread = cx.run.rollback().is_none() && cx.apps.iter().any(|app| app.state.attempt > 0);
     let back = if has_spread { format!("{} takes it back; ", cx.command("rollback")) } else { String::new() };
@@ -210,7 +214,7 @@ fn describe_stop(cx: &Context<'_>) -> String {
             cx.command_for("undo", app.cluster_name())
         )
     } else if cx.run.is_held() {
-        let fix = if has_newer { words::NEWER_RELEASE } else { "push a fix;" };
+        let fix = if has_newer { "a newer release has landed, and" } else { "push a fix;" };
         format!("{back}{fix} no commit starts a run until {retry}")
     } else if cx.may_be_fixed() {
         format!("{back}push a fix, or {retry}")

@@ -10,8 +10,6 @@ use crate::plan::text::{and_more, aside, clip, counted, short};
 use crate::plan::{Context, GovernedApp};
 
 pub const REMOVED: &str = "was deleted or has left the rollout, which no stage holds back";
-/// `echelon status` offers `retry` first when the message of a held rollout has these words.
-pub const NEWER_RELEASE: &str = "a newer release has landed, and";
 
 /// What would send a release round the stages, and the line to remove.
 pub fn bypass(cx: &Context<'_>) -> Option<String> {

@@ -17,7 +17,7 @@ fn an_app_that_loses_its_resources_behind_a_release_gets_back_what_it_ran() {
         let mut s = standard(&format!("{{{STAGES}, drift: Repair}}"));
         assert_eq!(past(&mut s).settle().act(wipe("prod-2")).run("20s").runs("prod-2"), "v1");
         let mut s = standard(STAGES);
-        assert_eq!(past(&mut s).settle().act(wipe("prod-2")).settle().listed(Concern::Unhealthy), ["prod-2"]);
+        assert_eq!(past(&mut s).settle().act(wipe("prod-2")).settle().listed(Concern::Drifted), ["prod-2"]);
     }
 }
 

@@ -1783,6 +1783,11 @@ spec:
               message:
                 description: What is happening, and what to do about it.
                 type: string
+              newerRelease:
+                description: >-
+                  True if a failure holds the rollout, and a newer release than the one that
+                  failed has landed.
+                type: boolean
               nextRun:
                 description: A run that is owed, and has not started yet.
                 properties:

@@ -42,7 +42,9 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let expedite = Expedite { from: args.from, revisions: args.revision };
+    // A URL that is copied from an Application may hold credentials, and the annotation is for all to read.
+    let expedite =
+        Expedite { from: args.from, revisions: args.revision.iter().map(|it| crate::quote::scrub(it)).collect() };
     let pins = check(&session, &rollout, &expedite).await?;
     let mut intent = output::page();
     draw(&rollout, &expedite, &pins, &mut intent);

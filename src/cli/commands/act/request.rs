@@ -9,11 +9,10 @@ use anyhow::{Result, bail};
 use super::answer::Accepted;
 use super::delivery;
 use super::flags::{RequestFlags, require_run};
-use crate::api::request::{RESUME, Signature, Undo, VALUE_LENGTH, Verb, split_run};
+use crate::api::request::{RESUME, Signature, Undo, Verb, as_stored, split_run};
 use crate::cli::client::Session;
 use crate::cli::output::{self, Line, Page, Tone};
 use crate::plan::shell_word;
-use crate::quote::clip;
 use crate::view::Rollout;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +69,7 @@ impl Request {
     pub fn obstacle(&self, rollout: &Rollout) -> Option<String> {
         let verb = self.verb?;
         if let Some(value) = rollout.unanswered(verb) {
-            let value = shell_word(&clip(value.to_owned(), VALUE_LENGTH));
+            let value = shell_word(&as_stored(value));
             return Some(format!("the answer to an earlier request ({}={value})", verb.annotation()));
         }
         let cluster = self.after_undo_in.as_ref()?;
