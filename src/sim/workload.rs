@@ -257,12 +257,14 @@ impl Workload {
     }
 
     /// It is held, and no mark says by whom.
-    pub fn is_abandoned(&self) -> bool {
-        self.left_paused || (self.batches.is_some() && self.claimed_by.is_none())
+    pub fn is_abandoned(&self, rollout: &str) -> bool {
+        self.left_paused
+            || self.suspended_by.as_deref().is_some_and(|by| by != rollout)
+            || (self.batches.is_some() && self.claimed_by.is_none())
     }
 
     pub fn unpause(&mut self) {
-        self.left_paused = false;
+        (self.left_paused, self.suspended_by) = (false, None);
         self.release();
     }
 

@@ -16,7 +16,6 @@ use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
 use self::on_call::OnCall;
 use super::judge::{Judge, Ruling, Tally, Violation, ensure};
-use super::workload::Workload;
 use super::{Action, Change, Reach, World};
 use crate::api::request::Verb;
 use crate::api::status::{Phase, WaitReason};
@@ -183,8 +182,13 @@ impl Trial {
     /// A rollout that is deleted leaves its unfinished releases held in their clusters, for people to let go.
     fn unpausing(&self) -> Vec<Action> {
         let apps = self.world.app_ids.iter();
-        let held =
-            apps.filter(|(_, id)| self.world.apps[**id].live.workload.as_ref().is_some_and(Workload::is_abandoned));
+        let held = apps.filter(|(_, id)| {
+            self.world.apps[**id]
+                .live
+                .workload
+                .as_ref()
+                .is_some_and(|it| it.is_abandoned(self.world.hub.rollouts[0].uid()))
+        });
         held.map(|(name, _)| Action::Unpause(name.clone())).collect()
     }
 
