@@ -7,7 +7,7 @@ use std::fmt;
 use super::selector::Labels;
 use super::status::Acknowledgement;
 use super::value::Budget;
-use crate::quote::{clip, is_control, scrub};
+use crate::quote::{clip, scrub};
 
 /// An answer keeps this much of a request's value, and of each part of its signature.
 const VALUE_LENGTH: usize = 400;
@@ -94,7 +94,7 @@ impl Signature {
     pub fn read(annotation: &str, annotations: &Labels) -> Self {
         let part = |suffix: &str| {
             let value = annotations.get(&format!("{annotation}-{suffix}"));
-            value.filter(|value| !value.is_empty()).map(|value| clip(value.replace(is_control, " "), SIGNATURE_LENGTH))
+            value.filter(|value| !value.is_empty()).map(|value| clip(value.clone(), SIGNATURE_LENGTH))
         };
         Self { by: part("by"), reason: part("reason"), id: part("id") }
     }
