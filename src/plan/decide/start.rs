@@ -64,7 +64,12 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
     }
     if cx.state.next_run.as_ref().is_some_and(|next| !next.pins.is_empty()) {
-        return begin(cx, out, pins::reported(cx), upstream::followed(cx));
+        return match cx.state.release.good_pins {
+            Some(_) => begin(cx, out, pins::reported(cx), upstream::followed(cx)),
+            None => {
+                stops::stop_for_good(cx, out, "the good release that the hotfix builds on was lost with the roster")
+            }
+        };
     }
     let owed_since = cx.state.next_run.as_ref().map(|next| next.since);
     let demand = Demand {

@@ -84,7 +84,7 @@ fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts 
 fn is_called_off(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose) -> bool {
     let would_stray = match purpose {
         Purpose::Rollback => !app.can_return(),
-        Purpose::Repair => app.would_move(),
+        Purpose::Repair => app.would_move() || !(app.needs_repair() || cx.strategy.reapply_every.is_some()),
         _ => app.is_redirected(),
     };
     !cx.is_wanted(purpose)

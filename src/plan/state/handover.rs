@@ -232,9 +232,11 @@ impl<'a> Parts<'a> {
     /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
     pub(super) fn adopt_as_good(&mut self, facts: &Facts<'a>, run: u32, stands: bool) -> Result<(), Illegal> {
         let past = facts.snapshot.past_roster.ok_or(Illegal)?;
-        // That run's roster also took in the new apps that came after it, and waited for the next.
-        let was_untried =
-            |then: &Record| past.owner.is_some() && !then.proved && then.missed == 0 && then.joined.is_none();
+        // That run's roster also took in the apps that came after it, perhaps from an edited template.
+        let is_whole = past.owner.is_some() && past.records.iter().any(|then| then.proved);
+        let was_untried = |then: &Record| is_whole && !then.proved && then.missed == 0;
+        // A roster that was rebuilt has the pins that the apps reported, which may never have passed.
+        let pins = if stands { past.good_pins.as_ref() } else { Some(&past.pins) };
         let then = |record: &Record| past.records.get(past.position(&record.app)?).filter(|then| !was_untried(then));
         let was_edited = self.covered().any(|app| {
             then(&app.record).map_or(app.record.joined.is_none(), |record| {
@@ -249,13 +251,13 @@ impl<'a> Parts<'a> {
             let stood = then.filter(|then| stands && then.good.is_some());
             // An app that has joined since would have had the same sources then, unless the template has changed.
             let sources = then.map(|then| &then.sources).or((!was_edited).then_some(&record.sources));
-            record.good = stood.map_or_else(|| Target::pinned(sources?, &past.pins), |then| then.good.clone());
+            record.good = stood.map_or_else(|| Target::pinned(sources?, pins?), |then| then.good.clone());
             record.proved = record.good.is_some() && stood.is_none_or(|then| then.proved);
             let good = then.and_then(|then| then.placements).map(|then| then.fixed);
             record.placements = placements.map(|now| Placements { good: good.unwrap_or(now.good), ..now });
             state.apply(AppEvent::WayBackReset(WayBack::No), facts.now)?;
         }
-        self.release.good_pins = Some(past.pins.clone());
+        self.release.good_pins = pins.cloned();
         self.release.good_stages = past.good_stages.clone().or(self.release.good_stages.take());
         self.release.edited_since_good = was_edited;
         (self.this_plan.roster_changed, self.this_plan.returned_to) = (true, Some(run));

@@ -117,3 +117,15 @@ fn a_run_in_which_a_cluster_only_catches_up_is_no_other_release() {
     assert_eq!((s.run_number(), s.runs("prod-2").as_str()), (3, "v2"));
     assert_eq!(s.request(Verb::Rollback, "").settle().versions(), ALL_V1);
 }
+
+#[test]
+fn a_renamed_app_does_not_return_to_an_earlier_run_with_the_sources_of_a_later_template() {
+    let mut s = standard("");
+    s.request(Verb::Pause, "")
+        .act(Action::EditTemplate(Change::to("v2"), None))
+        .run("1s")
+        .rename_apps("x", None)
+        .run("1m");
+    s.resume().settle().request(Verb::Rollback, "").settle();
+    assert_eq!(s.listed(Concern::NoGoodTarget).len(), 4);
+}

@@ -1,6 +1,6 @@
 //! What an app runs, and whether a successful run has proved it.
 
-use crate::model::state::{Cause, Progress};
+use crate::model::state::{Cause, Progress, WayBack};
 use crate::model::{OperationPhase, Placements, Record, SyncStatus, Target, Time};
 use crate::plan::facts::app::GovernedApp;
 
@@ -90,7 +90,8 @@ impl<'a> GovernedApp<'a> {
 
     /// It has drifted, or is behind the branch and has lost its resources.
     pub fn needs_repair(&self) -> bool {
-        self.has_drifted() || (self.live.seen.went_missing && self.is_behind())
+        // One that was rolled back turns OutOfSync at the release that it had been Synced at.
+        (self.has_drifted() && self.state.way_back == WayBack::No) || (self.live.seen.went_missing && self.is_behind())
     }
 
     /// Its sync hung until the deadline, and Argo CD cannot compare it, for another cause than a commit that does not render.
