@@ -89,8 +89,9 @@ impl Report {
         let status = &rollout.status;
         let mut clusters = run_apps.as_ref().map(|it| it.clusters(&status.stages)).unwrap_or_default();
         for cluster in &mut clusters {
-            let is_unreached = matches!(cluster.state, ClusterState::Pending | ClusterState::Deferred);
-            if is_unreached && status.skips.iter().any(|skip| skip.cluster == cluster.name) {
+            let awaits_a_sync =
+                matches!(cluster.state, ClusterState::Pending | ClusterState::Deferred | ClusterState::RollingBack);
+            if awaits_a_sync && status.skips.iter().any(|skip| skip.cluster == cluster.name) {
                 cluster.state = ClusterState::Skipped;
             }
         }

@@ -156,7 +156,8 @@ impl RunApps {
             };
             let flight =
                 (state == '●').then(|| Flight::new(Purpose::Release, FlightPhase::Syncing, Health::Healthy, at(0)));
-            AppState::restore(AppFields { progress, flight, ..AppFields::default() })
+            let way_back = if state == '«' { WayBack::Due } else { WayBack::No };
+            AppState::restore(AppFields { progress, flight, way_back, ..AppFields::default() })
         }
 
         let sources = Arc::new(Sources::new("[]".into(), false, false, Vec::new()));

@@ -180,3 +180,11 @@ fn a_hotfix_shows_what_changed_what_runs_where_and_what_was_left_out() {
         wide::draw(&report.clusters, at(0), page);
     }));
 }
+
+#[test]
+fn a_skipped_cluster_that_has_yet_to_return_is_not_said_to_be_rolling_back() {
+    let status = json!({"phase": "Failed", "skips": [{"cluster": "eu-2", "since": at(-60)}]});
+    let report = report(status, ["eu-1", "eu-2"].into_iter().map(|name| (name.into(), "eu".into(), '«')));
+    let states: Vec<_> = report.clusters.iter().map(|cluster| cluster.state.words()).collect();
+    assert_eq!(states, ["rolling back", "skipped"]);
+}
