@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
-use super::clusters::{ClusterReport, ClusterState};
+use super::clusters::ClusterReport;
 use super::invocation::Invocation;
 use super::links::LinkedRun;
 use super::rollout::Rollout;
@@ -87,14 +87,7 @@ impl Summary {
 impl Report {
     pub fn new(rollout: &Rollout, run_apps: &Result<RunApps>, invocation: &Invocation) -> Self {
         let status = &rollout.status;
-        let mut clusters = run_apps.as_ref().map(|it| it.clusters(&status.stages)).unwrap_or_default();
-        for cluster in &mut clusters {
-            let awaits_a_sync =
-                matches!(cluster.state, ClusterState::Pending | ClusterState::Deferred | ClusterState::RollingBack);
-            if awaits_a_sync && status.skips.iter().any(|skip| skip.cluster == cluster.name) {
-                cluster.state = ClusterState::Skipped;
-            }
-        }
+        let clusters = run_apps.as_ref().map(|it| it.clusters(status)).unwrap_or_default();
         Self {
             summary: Summary::new(rollout, invocation),
             stages: status.stages.clone(),

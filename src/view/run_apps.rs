@@ -1,7 +1,7 @@
 //! Where each app stands in the latest run. This is the one file outside the controller that reads
 //! the packed status and the roster's records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::clusters::{ClusterReport, ClusterState};
 use super::rollout::Rollout;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
-use crate::api::status::{RolloutStatus, StageStatus};
+use crate::api::status::RolloutStatus;
 use crate::model::state::{AppState, Cause, Presence, Progress, WayBack};
 use crate::model::{App, Pins, Record, Roster, Time};
 use crate::plan;
@@ -68,8 +68,23 @@ impl RunApps {
         plan::next_run(object, &rollout.status, &self.roster, apps, now)
     }
 
-    /// In order of name. `stages` are those of the status.
-    pub fn clusters(&self, stages: &[StageStatus]) -> Vec<ClusterReport> {
+    pub fn cluster_names(&self) -> BTreeSet<&str> {
+        self.clusters_where(|_| true)
+    }
+
+    /// Those that a rollback has yet to return, whether or not they are skipped.
+    pub fn clusters_due_back(&self) -> BTreeSet<&str> {
+        self.clusters_where(|entry| state(entry) == ClusterState::RollingBack)
+    }
+
+    fn clusters_where(&self, has: impl Fn(&AppState) -> bool) -> BTreeSet<&str> {
+        let found = self.all().filter(|(record, entry)| !record.cluster.is_empty() && has(entry));
+        found.map(|(record, _)| record.cluster.as_str()).collect()
+    }
+
+    /// In order of name.
+    pub fn clusters(&self, status: &RolloutStatus) -> Vec<ClusterReport> {
+        let is_skipped = |record: &Record| status.skips.iter().any(|skip| skip.cluster == record.cluster);
         let mut worst: BTreeMap<&str, (&Record, &AppState)> = BTreeMap::new();
         for (record, entry) in self.all().filter(|(it, _)| !it.cluster.is_empty()) {
             let known = worst.entry(&record.cluster).or_insert((record, entry));
@@ -80,8 +95,13 @@ impl RunApps {
         let report = |(record, entry): (&Record, &AppState)| ClusterReport {
             name: record.cluster.clone(),
             region: record.region.clone(),
-            state: state(entry),
-            stage: entry.stage.and_then(|position| Some(stages.get(usize::from(position))?.title())),
+            state: match state(entry) {
+                ClusterState::Pending | ClusterState::Deferred | ClusterState::RollingBack if is_skipped(record) => {
+                    ClusterState::Skipped
+                }
+                state => state,
+            },
+            stage: entry.stage.and_then(|position| Some(status.stages.get(usize::from(position))?.title())),
             cause: cause(entry),
             apps: Vec::new(),
         };

@@ -46,7 +46,7 @@ pub fn stages() -> ArgValueCandidates {
 pub fn clusters() -> ArgValueCandidates {
     from_the_cluster(async |session, line| {
         let run_apps = fleet::run_apps(session, &named_rollout(session, line).await?).await?;
-        Ok(run_apps.clusters(&[]).into_iter().map(|cluster| CompletionCandidate::new(cluster.name)).collect())
+        Ok(run_apps.cluster_names().into_iter().map(CompletionCandidate::new).collect())
     })
 }
 

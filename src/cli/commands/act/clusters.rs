@@ -14,7 +14,7 @@ pub async fn describe(session: &Session, rollout: &Rollout, page: &mut Page) {
         return;
     };
     let mut by_state: BTreeMap<ClusterState, Vec<String>> = BTreeMap::new();
-    for cluster in run_apps.clusters(&rollout.status.stages) {
+    for cluster in run_apps.clusters(&rollout.status) {
         by_state.entry(cluster.state).or_default().push(cluster.name);
     }
     for (state, names) in by_state.into_iter().rev() {

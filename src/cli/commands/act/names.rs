@@ -21,6 +21,5 @@ pub async fn require_cluster(session: &Session, rollout: &Rollout, name: &str) -
     let (Some(_), Ok(run_apps)) = (&rollout.status.run, fleet::run_apps(session, rollout).await) else {
         return Ok(());
     };
-    let clusters = run_apps.clusters(&[]);
-    require(&format!("cluster of {}", rollout.name), name, clusters.iter().map(|cluster| cluster.name.as_str()))
+    require(&format!("cluster of {}", rollout.name), name, run_apps.cluster_names().iter().copied())
 }

@@ -18,8 +18,8 @@ use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Page};
 use crate::model::Pins;
 use crate::plan::{run_to_return_to, short};
+use crate::view::Rollout;
 use crate::view::wording::{self, count, some_of, thousands};
-use crate::view::{ClusterState, Rollout};
 
 /// Return the fleet to the last good release that differs, or to an earlier run's
 #[derive(clap::Args)]
@@ -130,10 +130,7 @@ async fn follow(accepted: &mut Accepted, run: u32) -> Result<(Rollback, Rollout)
 /// For a user who may not read the roster, any skipped cluster may be one.
 async fn still_due(session: &Session, rollout: &Rollout) -> Vec<String> {
     match fleet::run_apps(session, rollout).await {
-        Ok(run_apps) => {
-            let clusters = run_apps.clusters(&[]).into_iter();
-            clusters.filter(|it| it.state == ClusterState::RollingBack).map(|it| it.name).collect()
-        }
+        Ok(run_apps) => run_apps.clusters_due_back().into_iter().map(str::to_owned).collect(),
         Err(_) => listed(rollout, Concern::Skipped).filter_map(|item| item.cluster.clone()).collect(),
     }
 }
