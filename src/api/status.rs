@@ -99,6 +99,11 @@ impl RolloutStatus {
         self.run.iter().chain(&self.history)
     }
 
+    /// True if `echelon skip` has taken this cluster out.
+    pub(crate) fn has_skipped(&self, cluster: &str) -> bool {
+        self.skips.iter().any(|skip| skip.cluster == cluster)
+    }
+
     /// The answer to the last request of this verb.
     pub(crate) fn answer_to(&self, verb: &str) -> Option<&Acknowledgement> {
         self.requests.iter().find(|answer| answer.verb == verb)

@@ -24,6 +24,12 @@ impl Invocation {
         let words: Vec<_> = words.map(quoted).collect();
         format!("{} {}", self.program, words.join(" "))
     }
+
+    /// The same for the latest run, so that it is refused if it is pasted after another has begun.
+    pub fn command_for_run(&self, verb: &str, rollout: &Rollout, arguments: &[&str]) -> String {
+        let run = rollout.run_number().to_string();
+        self.command(verb, rollout, &[arguments, &["--run", &run]].concat())
+    }
 }
 
 /// A stage's name is free text, and must stay one word when it is pasted into a shell.

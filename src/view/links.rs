@@ -3,8 +3,8 @@
 
 use serde::{Serialize, Serializer};
 
-use super::wording::is_hex;
 use crate::api::status::{Pin, Run};
+use crate::plan::is_commit;
 
 /// Short enough to keep a link on one line, and long enough for the largest repositories.
 const DIGITS: usize = 12;
@@ -41,7 +41,7 @@ pub fn is_same_repository(a: &str, b: &str) -> bool {
 }
 
 fn commit(revision: &str) -> Option<&str> {
-    revision.get(..DIGITS).filter(|_| matches!(revision.len(), 40 | 64) && is_hex(revision))
+    revision.get(..DIGITS).filter(|_| is_commit(revision))
 }
 
 fn without_suffix(path: &str) -> &str {

@@ -6,9 +6,8 @@ use crate::api::status::{Outcome, Phase, Run, WaitReason};
 
 /// Each names the run, so that it is refused if it is pasted after another has begun.
 pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
-    let (status, number) = (&rollout.status, rollout.run_number().to_string());
-    let command =
-        |verb: &str, arguments: &[&str]| invocation.command(verb, rollout, &[arguments, &["--run", &number]].concat());
+    let status = &rollout.status;
+    let command = |verb: &str, arguments: &[&str]| invocation.command_for_run(verb, rollout, arguments);
     let mut commands = Vec::new();
     if rollout.is_paused_by_request() {
         commands.push(command("resume", &[]));

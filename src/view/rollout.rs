@@ -117,7 +117,7 @@ impl Rollout {
 
     /// The latest run and those before it, newest first.
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.status.run.iter().chain(&self.status.history)
+        self.status.runs()
     }
 
     /// 0 before the first run.

@@ -11,7 +11,7 @@ use super::rollout::Rollout;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
 use crate::model::state::{AppState, Cause, Presence, Progress, WayBack};
-use crate::model::{App, Pins, Record, Roster, Time};
+use crate::model::{App, Pins, Record, Roster, Time, Written};
 use crate::plan;
 use crate::store::packed;
 
@@ -44,6 +44,16 @@ impl RunApps {
     /// Every revision that the run is pinned to. The status lists only the first few.
     pub fn revisions(&self) -> impl Iterator<Item = &String> {
         self.roster.pins.values()
+    }
+
+    /// The pins of the last good release.
+    pub fn good_pins(&self) -> Option<&Pins> {
+        self.roster.good_pins.as_ref()
+    }
+
+    /// The last spec, with its policy, that the controller found valid.
+    pub fn last_valid(&self) -> Option<&Written> {
+        self.roster.last_valid.as_deref()
     }
 
     /// The policy as it stood when the run began.
@@ -84,7 +94,7 @@ impl RunApps {
 
     /// In order of name.
     pub fn clusters(&self, status: &RolloutStatus) -> Vec<ClusterReport> {
-        let is_skipped = |record: &Record| status.skips.iter().any(|skip| skip.cluster == record.cluster);
+        let is_skipped = |record: &Record| status.has_skipped(&record.cluster);
         let mut worst: BTreeMap<&str, (&Record, &AppState)> = BTreeMap::new();
         for (record, entry) in self.all().filter(|(it, _)| !it.cluster.is_empty()) {
             let known = worst.entry(&record.cluster).or_insert((record, entry));

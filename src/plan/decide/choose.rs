@@ -151,17 +151,18 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
     for &(group, outlook) in &choice.chosen {
         let claim = match outlook {
             Outlook::Verify => Claim::Verify,
-            Outlook::NotCompared | Outlook::Repairing => {
-                let (name, is_repair) = (&group.cluster.name, outlook == Outlook::Repairing);
-                out.wait(
-                    if is_repair { WaitReason::OtherOperation } else { WaitReason::Refresh },
-                    Some(name),
-                    None,
-                    || match is_repair {
-                        true => format!("waiting for a repair on cluster {name} to end"),
-                        false => format!("waiting for Argo CD to compare cluster {name} with the release"),
-                    },
-                );
+            Outlook::Repairing => {
+                let name = &group.cluster.name;
+                out.wait(WaitReason::OtherOperation, Some(name), None, || {
+                    format!("waiting for a repair on cluster {name} to end")
+                });
+                Claim::Turn
+            }
+            Outlook::NotCompared => {
+                let name = &group.cluster.name;
+                out.wait(WaitReason::Refresh, Some(name), None, || {
+                    format!("waiting for Argo CD to compare cluster {name} with the release")
+                });
                 Claim::Turn
             }
             _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group)) => Claim::Slot,

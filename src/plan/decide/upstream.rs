@@ -87,7 +87,7 @@ fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     let roster = upstream.roster?;
     let users = upstream.apps.iter().filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
     let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
-    let users = users.filter(|(_, record)| upstream.status.skips.iter().all(|skip| skip.cluster != record.cluster));
+    let users = users.filter(|(_, record)| !upstream.status.has_skipped(&record.cluster));
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has proved it.

@@ -10,11 +10,12 @@ const BYTES: usize = 20 * 1024;
 pub fn trim(history: &mut Vec<Run>, limit: usize) {
     let fitting = |history: &[Run]| count_fitting(history.iter().take(limit), BYTES);
     for position in (0..history.len()).rev() {
-        if fitting(history) < history.len().min(limit) {
-            let run = &mut history[position];
-            run.timeline_omits = run.timeline_omits.saturating_add(std::mem::take(&mut run.timeline).len() as u32);
-            run.actions.drain(..run.actions.len().saturating_sub(2));
+        if fitting(history) == history.len().min(limit) {
+            break;
         }
+        let run = &mut history[position];
+        run.timeline_omits = run.timeline_omits.saturating_add(std::mem::take(&mut run.timeline).len() as u32);
+        run.actions.drain(..run.actions.len().saturating_sub(2));
     }
     let mut standing = good_runs(&*history);
     let last = standing.next();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::flags::RequestFlags;
 use super::names;
 use super::request::{self, Request};
-use super::settings::{self, Stored};
+use super::settings;
 use crate::api::request::{Approval, Verb};
 use crate::api::status::{StageStatus, WORKLOADS_LISTED, WaitReason, WorkloadStatus};
 use crate::api::strategy::Stage;
@@ -16,8 +16,8 @@ use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::output::{self, Line, Page, Table, styled};
 use crate::model::is_skipped;
-use crate::view::Rollout;
 use crate::view::wording::{self, count, some_of, thousands};
+use crate::view::{Rollout, RunApps};
 
 /// Let the run into the stage that waits, or its in-cluster rollouts past their step
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     if approval.step.is_some() {
         draw_steps(&rollout, &approval, &mut intent)?;
     } else {
-        let stored = Stored::read(&session, &rollout).await;
+        let stored = settings::stored(&session, &rollout).await;
         let strategy = settings::strategy(&session, &rollout, stored.as_ref()).await;
         let scope = match strategy.iter().flat_map(|it| &it.stages).find(|it| it.name == approval.stage) {
             Some(stage) => {
@@ -129,8 +129,8 @@ impl StageScope {
     }
 }
 
-async fn scope(session: &Session, rollout: &Rollout, stored: Option<&Stored>, stage: &Stage) -> Result<StageScope> {
-    let run_apps = &stored.context("the roster cannot be read")?.apps;
+async fn scope(session: &Session, rollout: &Rollout, stored: Option<&RunApps>, stage: &Stage) -> Result<StageScope> {
+    let run_apps = stored.context("the roster cannot be read")?;
     let (apps, clusters) = tokio::try_join!(fleet::apps(session, rollout), fleet::clusters(session, rollout))?;
     let (mut selected, mut pending, mut skipped) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for app in apps.iter().filter(|app| stage.applications.matches(&app.labels)) {
@@ -138,8 +138,7 @@ async fn scope(session: &Session, rollout: &Rollout, stored: Option<&Stored>, st
         else {
             continue;
         };
-        let is_taken_out = rollout.status.skips.iter().any(|skip| skip.cluster == cluster.name);
-        if is_taken_out || is_skipped(&app.labels) || is_skipped(&cluster.labels) {
+        if rollout.status.has_skipped(&cluster.name) || is_skipped(&app.labels) || is_skipped(&cluster.labels) {
             skipped.push(app.name.clone());
         } else {
             selected.insert(&cluster.name);

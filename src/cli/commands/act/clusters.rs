@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 use crate::cli::client::{Session, fleet};
 use crate::cli::output::{Line, Page, styled};
 use crate::view::wording::{some_of, thousands};
-use crate::view::{ClusterState, Rollout};
+use crate::view::{ClusterState, Rollout, RunApps};
 
 /// Adds a line for each state that has clusters, naming the first few. Adds nothing for a user who
 /// may not read the roster.
 pub async fn describe(session: &Session, rollout: &Rollout, page: &mut Page) {
-    let Ok(run_apps) = fleet::run_apps(session, rollout).await else {
-        return;
-    };
+    if let Ok(run_apps) = fleet::run_apps(session, rollout).await {
+        draw(&run_apps, rollout, page);
+    }
+}
+
+/// The same for a caller that has read the roster.
+pub fn draw(run_apps: &RunApps, rollout: &Rollout, page: &mut Page) {
     let mut by_state: BTreeMap<ClusterState, Vec<String>> = BTreeMap::new();
     for cluster in run_apps.clusters(&rollout.status) {
         by_state.entry(cluster.state).or_default().push(cluster.name);

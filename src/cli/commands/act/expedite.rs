@@ -7,14 +7,14 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::flags::RequestFlags;
 use super::request::{self, Request};
-use super::settings::{self, Stored};
+use super::settings;
 use crate::api::request::{Expedite, Verb};
 use crate::api::status::Pin;
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::{Connection, Session};
 use crate::cli::output::{self, Page, styled};
 use crate::plan::check_expedite;
-use crate::view::{Rollout, wording};
+use crate::view::{Rollout, RunApps, wording};
 
 /// Start a run that skips bakes and echelon's windows, for an urgent fix
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
 
 /// The pins that the request names. Whatever the user may not read is left for the controller to check.
 async fn check(session: &Session, rollout: &Rollout, expedite: &Expedite) -> Result<Vec<Pin>> {
-    let (status, stored) = (rollout.readable_status()?, Stored::read(session, rollout).await);
+    let (status, stored) = (rollout.readable_status()?, settings::stored(session, rollout).await);
     let is_stage = |name: &str| expedite.from.as_deref() == Some(name);
     ensure!(
         Expedite::parse(&expedite.to_string(), is_stage).as_ref() == Some(expedite),
@@ -68,7 +68,7 @@ async fn check(session: &Session, rollout: &Rollout, expedite: &Expedite) -> Res
     if stored.is_none() && status.run.is_some() {
         known.revisions.clear();
     }
-    let next = check_expedite(&strategy, status, stored.as_ref().and_then(Stored::good_pins), &known);
+    let next = check_expedite(&strategy, status, stored.as_ref().and_then(RunApps::good_pins), &known);
     Ok(next.map_err(Error::msg)?.pins)
 }
 

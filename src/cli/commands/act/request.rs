@@ -117,8 +117,7 @@ pub async fn make(
 
 /// A command for the user to copy, which is refused once another run has begun.
 pub fn suggestion(session: &Session, rollout: &Rollout, verb: &str, arguments: &[&str]) -> String {
-    let run = rollout.run_number().to_string();
-    format!("`{}`", session.invocation.command(verb, rollout, &[arguments, &["--run", &run]].concat()))
+    format!("`{}`", session.invocation.command_for_run(verb, rollout, arguments))
 }
 
 #[cfg(test)]

@@ -8,18 +8,18 @@ use super::answer::Accepted;
 use super::clusters;
 use super::flags::RequestFlags;
 use super::request::{self, Request};
-use super::settings::Stored;
+use super::settings;
 use crate::api::request::{Return, Verb};
 use crate::api::status::{Attention, Concern, Rollback};
 use crate::api::value::Budget;
 use crate::cli::args::{RolloutName, completion, examples};
-use crate::cli::client::{Connection, Session, fleet};
+use crate::cli::client::{Connection, fleet};
 use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Page};
 use crate::model::Pins;
 use crate::plan::{run_to_return_to, short};
-use crate::view::Rollout;
 use crate::view::wording::{self, count, some_of, thousands};
+use crate::view::{Rollout, RunApps};
 
 /// Return the fleet to the last good release that differs, or to an earlier run's
 #[derive(clap::Args)]
@@ -54,10 +54,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune };
-    let stored = Stored::read(&session, &rollout).await;
+    let stored = settings::stored(&session, &rollout).await;
     let mut intent = output::page();
-    intent.text(intention(&rollout, way, stored.as_ref().and_then(Stored::good_pins))?);
-    clusters::describe(&session, &rollout, &mut intent).await;
+    intent.text(intention(&rollout, way, stored.as_ref().and_then(RunApps::good_pins))?);
+    if let Some(run_apps) = &stored {
+        clusters::draw(run_apps, &rollout, &mut intent);
+    }
     let request = Request::new(Verb::Rollback, &rollout, way);
     let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
 
@@ -66,8 +68,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     page.text(progress(&back));
     let mut skipped = Vec::new();
     if last == accepted.rollout {
-        clusters::describe(&session, &last, &mut page).await;
-        skipped = still_due(&session, &last).await;
+        let run_apps = fleet::run_apps(&session, &last).await.ok();
+        if let Some(run_apps) = &run_apps {
+            clusters::draw(run_apps, &last, &mut page);
+        }
+        skipped = still_due(&last, run_apps.as_ref());
     }
     let are_all_back = draw_what_is_left(&last, &skipped, &mut page) && back.failed == 0;
     output::print(&page)?;
@@ -128,10 +133,10 @@ async fn follow(accepted: &mut Accepted, run: u32) -> Result<(Rollback, Rollout)
 
 /// The clusters that an ended rollback has not waited for, as it does not for one that is skipped.
 /// For a user who may not read the roster, any skipped cluster may be one.
-async fn still_due(session: &Session, rollout: &Rollout) -> Vec<String> {
-    match fleet::run_apps(session, rollout).await {
-        Ok(run_apps) => run_apps.clusters_due_back().into_iter().map(str::to_owned).collect(),
-        Err(_) => listed(rollout, Concern::Skipped).filter_map(|item| item.cluster.clone()).collect(),
+fn still_due(rollout: &Rollout, run_apps: Option<&RunApps>) -> Vec<String> {
+    match run_apps {
+        Some(run_apps) => run_apps.clusters_due_back().into_iter().map(str::to_owned).collect(),
+        None => listed(rollout, Concern::Skipped).filter_map(|item| item.cluster.clone()).collect(),
     }
 }
 

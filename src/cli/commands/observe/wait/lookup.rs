@@ -34,7 +34,12 @@ impl Lookup {
             let loss = "a parent Application in Argo CD's namespace is not noticed";
             self.lacks_argocds_apps = allowed(listed, loss)?.is_none();
         }
-        let listed = fleet::apps_among(session, rollout, |json| survey.add(json)).await;
+        let note = |json: &str| {
+            if with_editors {
+                survey.add(json);
+            }
+        };
+        let listed = fleet::apps_among(session, rollout, note).await;
         let loss = "only runs are watched, so neither a revision that changes no app nor a parent's edit is noticed";
         let Some(apps) = allowed(listed, loss)? else {
             self.lacks_apps = true;

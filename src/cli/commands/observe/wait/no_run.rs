@@ -48,9 +48,9 @@ pub fn of_no_run(wait: &Wait, observation: &Observation, revision: &Revision, ea
 fn of_seen_revision(wait: &Wait, observation: &Observation, revision: &Revision, latest: &Run) -> Option<Answer> {
     let status = &observation.rollout.status;
     let succeeded = latest.outcome == Some(Outcome::Succeeded);
-    let is_passed = latest.rollback.is_none() && (succeeded || wait.has_passed_stage(observation.rollout));
+    let is_passed = wait.has_arrived(observation.rollout, latest);
     let is_left_out = wait.stage.as_ref().is_some_and(|stage| observation.rollout.left_out(latest, stage));
-    let is_halted = !is_passed && (latest.outcome == Some(Outcome::Failed) || latest.rollback.is_some());
+    let is_halted = !is_passed && latest.is_halted();
     if (!is_passed && !is_halted) || observation.expects_a_run(None) {
         return None;
     }
