@@ -12,6 +12,8 @@ mod argocd;
 #[cfg(feature = "trials")]
 pub mod bench;
 mod cache;
+#[allow(dead_code)]
+mod doubles;
 mod dry_run;
 mod effects;
 #[cfg(any(test, feature = "trials"))]
