@@ -56,6 +56,7 @@ pub enum TransitionKind {
     RosterRebuilt,
     Stalled,
     MarksLeft,
+    LeftHeld,
 }
 
 impl Transition {

@@ -145,6 +145,26 @@ impl fmt::Display for Approval {
     }
 }
 
+/// The argument of `promote`: `STAGE[/full]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Promotion {
+    pub stage: String,
+    pub full: bool,
+}
+
+impl Promotion {
+    pub fn parse(argument: &str, is_stage: impl Fn(&str) -> bool) -> Self {
+        let stage = argument.strip_suffix("/full").filter(|_| !is_stage(argument));
+        Self { stage: stage.unwrap_or(argument).to_owned(), full: stage.is_some() }
+    }
+}
+
+impl fmt::Display for Promotion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.stage, if self.full { "/full" } else { "" })
+    }
+}
+
 /// The argument of `undo`: `CLUSTER[/revision/N][/dry-run]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undo {

@@ -211,6 +211,9 @@ pub struct StageStatus {
     /// When a person ended its bake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promoted_at: Option<DateTime<Utc>>,
+    /// True if a person has also waived the in-cluster steps that remained.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promoted_in_full: bool,
     /// Its checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,

@@ -64,7 +64,7 @@ pub struct RolloutStatus {
     /// How many there are of each kind, listed in `attention` or not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attention_totals: BTreeMap<String, u32>,
-    /// The first few in-cluster rollouts of the clusters in flight, waiting ones first.
+    /// The first few in-cluster rollouts of the clusters that are in flight or part-way, waiting ones first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<WorkloadStatus>,
     /// Workloads that were undone in this run, or are about to be.
@@ -205,6 +205,7 @@ pub enum WaitReason {
     Resume,
     Retry,
     Approval,
+    InCluster,
     StepApproval,
     PruneConfirmation,
     Member,
@@ -266,6 +267,8 @@ pub enum Concern {
     Removed,
     Unknown,
     Member,
+    StepsSkipped,
+    PartWay,
     Drained,
     Skipped,
     Joining,
@@ -275,9 +278,10 @@ pub enum Concern {
     Unhealthy,
     AwaitingPrune,
     Unvouched,
+    NothingToStep,
 }
 
-/// An in-cluster rollout of a cluster in flight.
+/// An in-cluster rollout of a cluster that is in flight, or was left part-way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -286,7 +290,7 @@ pub struct WorkloadStatus {
     pub cluster: String,
     /// Its kind, namespace and name.
     pub object: String,
-    /// Stale, Moving, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.
+    /// Stale, Moving, Analysing, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.
     pub state: String,
     /// The step that it is at, from 1.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -297,6 +301,40 @@ pub struct WorkloadStatus {
     /// True if it waits for `echelon approve`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_approval: bool,
+    /// Its pods by version, the present template's first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodsStatus>,
+    /// The percentage of the traffic, or else of the pods, that its step gives the present template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<u8>,
+    /// When the timed pause or the `stepHold` that it waits out is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause_ends: Option<DateTime<Utc>>,
+    /// Its analyses, and how each stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub analysis: Option<String>,
+    /// Why it has failed or needs a person, mostly in its controller's words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// True if it went past a pause whose gates had not opened.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped: bool,
+}
+
+/// The pods of a workload that run one version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PodsStatus {
+    /// The images of their containers.
+    pub images: String,
+    /// How many there are.
+    pub count: u32,
+    /// How many of them are ready.
+    pub ready: u32,
+    /// True if they run the workload's present template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub new: bool,
 }
 
 /// The undo of one workload. Its target is stored before the write, so a repeat cannot toggle.

@@ -89,6 +89,12 @@ pub struct Workloads {
     pub resume: Resume,
     pub step_hold: TimeDelta,
     pub lockstep: bool,
-    /// Empty when CloneSets are not stepped.
-    pub clone_set_batches: Vec<Budget>,
+    pub batches: Batches,
+}
+
+/// The stage's two lists of batches. Each kind of workload says which it takes, and an empty one means no steps.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batches {
+    pub general: Vec<Budget>,
+    pub of_clone_sets: Vec<Budget>,
 }

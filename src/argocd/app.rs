@@ -13,8 +13,8 @@ use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, dry_run, is_true, op
 use crate::api::selector::Labels;
 use crate::hub::{self, Identity};
 use crate::model::{
-    App, AppSet, Comparison, Destination, FullSync, Health, Leftovers, Operation, OperationPhase, Seen, Sources,
-    SyncStatus, fingerprint,
+    App, AppSet, AtAStep, Comparison, Destination, FullSync, Health, Leftovers, ObjectRef, Operation, OperationPhase,
+    Seen, Sources, SyncStatus, fingerprint,
 };
 use crate::quote::excerpt;
 
@@ -108,6 +108,7 @@ fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
         .iter()
         .find(|owner| owner.kind == "ApplicationSet" && owner.api_version.starts_with("argoproj.io/"));
     let workloads: Vec<_> = status.resources.iter().filter_map(Resource::workload).collect();
+    let before_a_wave = before_a_wave(&status.resources);
     let error = status.conditions.iter().find(|condition| condition.kind.ends_with("Error"));
     let annotated = |key: &str| metadata.annotations.contains_key(key);
     let history = operation::last_sync(&application, &mut reader);
@@ -147,10 +148,18 @@ fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
         operation,
         dry_run,
         workloads: shared(workloads.as_slice(), previous.map(|app| &app.workloads)),
+        before_a_wave: shared(before_a_wave.as_slice(), previous.map(|app| &app.before_a_wave)),
         has_requeue_marks: annotated(ATTEMPTS) || annotated(REQUEUED_AT),
         sources,
         seen: Seen::default(),
     }
+}
+
+fn before_a_wave(resources: &[Resource<'_>]) -> Vec<ObjectRef> {
+    let synced = resources.iter().filter(|resource| !resource.hook && !resource.requires_pruning);
+    let last_wave = synced.clone().map(|resource| resource.sync_wave).max();
+    let early = synced.filter(|resource| Some(resource.sync_wave) < last_wave).filter_map(Resource::workload);
+    early.filter(|object| object.kind.reads_at_a_step == AtAStep::Healthy).collect()
 }
 
 fn full_sync(operation: &Operation) -> Option<FullSync> {

@@ -56,6 +56,8 @@ struct LastOperation {
     left_behind: Option<String>,
     #[serde(default)]
     is_void: bool,
+    #[serde(default)]
+    ran_a_post_sync_hook: bool,
     started: Option<i64>,
     finished: Option<i64>,
     message: String,
@@ -78,6 +80,7 @@ pub fn info(DryRunRequest { app, id, target }: &DryRunRequest) -> Vec<(&'static 
         changed: operation.changed,
         left_behind: operation.left_behind.clone(),
         is_void: operation.is_void,
+        ran_a_post_sync_hook: operation.ran_a_post_sync_hook,
         started: operation.started,
         finished: operation.finished,
         message: operation.message.clone(),
@@ -139,6 +142,8 @@ fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader:
         changed: last.changed,
         left_behind: last.left_behind,
         is_void: last.is_void,
+        has_stumbled: false,
+        ran_a_post_sync_hook: last.ran_a_post_sync_hook,
         applied: applied
             .map(|(kind, namespace, name, changed)| Applied { object: ObjectRef { kind, namespace, name }, changed })
             .collect(),

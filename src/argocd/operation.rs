@@ -40,6 +40,8 @@ pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Re
             changed: false,
             applied: Vec::new(),
             is_void: false,
+            has_stumbled: false,
+            ran_a_post_sync_hook: false,
             left_behind: None,
         },
     })
@@ -113,6 +115,8 @@ fn stored<'a>(
         changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
         is_void: is_void(app, state),
+        has_stumbled: !ended && (!state.finished_at.is_empty() || culprit(state).is_some()),
+        ran_a_post_sync_hook: state.sync_result.resources.iter().any(|result| result.hook_type == "PostSync"),
         left_behind: (purpose(&state.operation) == Some(Purpose::Rollback)).then(|| left_behind(state)).flatten(),
     }
 }

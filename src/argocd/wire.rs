@@ -184,6 +184,7 @@ lenient! {
         hook_type: Text<'a>,
         hook_phase: Text<'a>,
         health: Health<'a>,
+        sync_wave: i64,
         sync_phase: Text<'a>,
         requires_pruning: bool,
     }
@@ -209,7 +210,7 @@ impl Resource<'_> {
     }
 
     pub fn workload(&self) -> Option<crate::model::ObjectRef> {
-        let kind = crate::model::WorkloadKind::of(&self.group, &self.kind)?;
+        let kind = crate::workloads::kinds::of(&self.group, &self.kind)?;
         (!self.hook && self.hook_type.is_empty()).then(|| crate::model::ObjectRef {
             kind,
             namespace: self.namespace.to_string(),

@@ -43,8 +43,10 @@ pub struct App {
     /// A dry run of echelon's that came after `operation`.
     pub dry_run: Option<DryRun>,
     pub last_sync: Option<FullSync>,
-    /// Its Deployments, CloneSets and Rollouts, hooks left out.
+    /// Its resources that have pods or step them, hooks left out.
     pub workloads: Arc<[ObjectRef]>,
+    /// Those of them that Argo CD would call Healthy at a step, and after which it has a later wave to sync.
+    pub before_a_wave: Arc<[ObjectRef]>,
     /// It carries one of the requeue annotations.
     pub has_requeue_marks: bool,
     pub seen: Seen,
@@ -134,6 +136,9 @@ pub struct Operation {
     pub applied: Vec<Applied>,
     /// Its target has no resources, and it has left the app's workloads as they were.
     pub is_void: bool,
+    /// It has not ended, and something has failed, so that Argo CD tries again or is about to give up.
+    pub has_stumbled: bool,
+    pub ran_a_post_sync_hook: bool,
     /// For people, of a rollback: the resources that its target lacks, and that it did not prune.
     pub left_behind: Option<String>,
 }
@@ -186,6 +191,12 @@ impl Operation {
 impl App {
     pub fn is_claimed_by(&self, claim: &Claim) -> bool {
         claim.set.as_deref().is_none_or(|set| self.set.as_deref() == Some(set)) && claim.selector.matches(&self.labels)
+    }
+
+    pub fn has_sync_option(&self, option: &str) -> bool {
+        let policy: serde_json::Value =
+            self.sync_policy.as_deref().and_then(|json| json.parse().ok()).unwrap_or_default();
+        policy["syncOptions"].as_array().is_some_and(|options| options.iter().any(|it| it == option))
     }
 
     pub fn is_busy(&self) -> bool {

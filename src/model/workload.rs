@@ -1,74 +1,39 @@
 //! In-cluster rollouts, in terms that fit every kind.
 
-use std::fmt;
+use std::sync::Arc;
 
-use crate::api::value::Budget;
+use chrono::TimeDelta;
 
-use super::Time;
+use crate::api::strategy::Batches;
 
-/// A dry run stores these by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-pub enum WorkloadKind {
-    KruiseRollout,
-    ArgoRollout,
-    CloneSet,
-    Deployment,
-    /// Never driven itself, but a Kruise Rollout may drive one.
-    StatefulSet,
-    DaemonSet,
-}
-
-impl WorkloadKind {
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
-        match (group, kind) {
-            ("rollouts.kruise.io", "Rollout") => Some(Self::KruiseRollout),
-            ("argoproj.io", "Rollout") => Some(Self::ArgoRollout),
-            ("apps.kruise.io", "CloneSet") => Some(Self::CloneSet),
-            ("apps", "Deployment") => Some(Self::Deployment),
-            ("apps" | "apps.kruise.io", "StatefulSet") => Some(Self::StatefulSet),
-            ("apps" | "apps.kruise.io", "DaemonSet") => Some(Self::DaemonSet),
-            _ => None,
-        }
-    }
-
-    /// True if it can wait at a step.
-    pub fn has_steps(self) -> bool {
-        matches!(self, Self::KruiseRollout | Self::ArgoRollout | Self::CloneSet)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectRef {
-    pub kind: WorkloadKind,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}/{}", self.kind, self.namespace, self.name)
-    }
-}
+use super::{ObjectRef, Time};
 
 /// Asks for an app's workloads to be observed, for as long as each plan repeats it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observe {
     pub app: String,
+    /// The name of the cluster of an app that has left the rollout. Any other is found by its destination.
+    pub left_in: Option<String>,
+    pub objects: Arc<[ObjectRef]>,
     /// A reading that began before this is of no use.
     pub fresh_after: Time,
-    pub batches: Vec<Budget>,
-    /// Also read each workload's revisions, for an undo.
-    pub revisions: bool,
+    pub batches: Batches,
 }
 
 /// What a member cluster said of one app's workloads.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
     /// All of it is at least this recent.
     pub read_at: Time,
+    /// No write is asked for, and this was read after the last one had ended.
+    pub is_quiet: bool,
     /// A workload that another drives is listed under that one alone. Those that the app does not
     /// own, that opt out, or that do not exist are left out, and have a note.
     pub workloads: Vec<Workload>,
+    /// Those that are left out, and still carry a mark of the rollout that asks.
+    pub strays: Vec<Workload>,
+    /// Those that do not exist.
+    pub missing: Vec<ObjectRef>,
     pub notes: Vec<String>,
     /// The cluster could not be read, so `workloads` is not the whole. Names the object and the cure.
     pub read_error: Option<String>,
@@ -83,39 +48,109 @@ pub struct Workload {
     pub template_holder: ObjectRef,
     /// The identity of that template. Every write checks that it is still the one decided on.
     pub template: String,
-    pub state: WorkloadState,
-    /// When `state`, `step` or `template` was last seen to change.
+    pub progress: Progress,
+    /// When its state, step or template was last seen to change.
     pub since: Time,
-    /// From 1. A claimed CloneSet waits at 0 for its first batch.
-    pub step: u16,
-    pub steps: u16,
-    /// Its own words, when it has failed or needs a person.
-    pub message: String,
+    pub pods: Census,
     /// The UID of the rollout that suspended it, while that suspension stands.
     pub suspended_by: Option<String>,
-    /// The UID of the rollout that claimed this CloneSet.
+    /// The UID of the rollout that takes it through batches.
     pub claimed_by: Option<String>,
-    /// Argo CD will not call it Healthy in this state, even if it is.
-    pub misread_by_argo: bool,
-    /// Filled on request. Newest first.
+    /// Someone has lifted a suspension of the rollout that asks, and its mark is still there.
+    pub has_a_lapsed_mark: bool,
+    /// [`WorkloadVerb::Mend`] has something to write.
+    pub needs_mending: bool,
+    /// [`WorkloadVerb::Finish`] has something to write.
+    pub can_be_finished: bool,
+    /// Newest first.
     pub revisions: Vec<Revision>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How far a workload has come with its present template.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub state: WorkloadState,
+    /// From 1. A claimed workload waits at 0 for its first batch.
+    pub step: u16,
+    pub steps: u16,
+    /// The steps at which it pauses, in order.
+    pub pauses: Vec<u16>,
+    /// Set while it waits at a pause that has a length.
+    pub timed: Option<TimedPause>,
+    /// The percentage of the traffic, or else of the pods, that its step gives the template.
+    pub weight: Option<u8>,
+    /// Its analyses, and how each stands.
+    pub analysis: Option<String>,
+    /// Its own words, or echelon's, when it has failed or needs a person.
+    pub message: String,
+    /// The command with which a person lets it go on.
+    pub way_on: Option<String>,
+    /// Its controller has aborted the release, which is still in its spec.
+    pub has_given_up: bool,
+    /// It is ending a release, and would let a new template reach every pod past the steps.
+    pub is_closing: bool,
+    /// Why a sync would undo a claim of it, and the cure.
+    pub refusal: Option<Refusal>,
+    /// Pods of other templates may linger without traffic.
+    pub routes_traffic: bool,
+    /// Argo CD will not call it Healthy in this state, even if it is.
+    pub misread_by_argo: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WorkloadState {
-    /// Its status is still about an earlier template.
+    /// Its status is still about an earlier spec.
+    #[default]
     Stale,
     Moving,
-    /// At a step that only an approval ends.
+    /// Its pods stand still while its controller measures them.
+    Analysing,
+    /// At a pause.
     Waiting,
-    /// Paused, by echelon or by someone else, before its release has finished.
+    /// Suspended, by echelon or by someone else, before its release has finished.
     Held,
     NeedsPerson,
-    /// Every pod runs `template` and is available, paused or not.
+    /// Every pod that gets traffic runs its template and is available, suspended or not.
     Done,
     /// It gave its last release up, and its pods are back on the stable template.
     RolledBack,
     Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TimedPause {
+    pub length: TimeDelta,
+    /// echelon has moved its start, so it no longer ends by itself.
+    pub is_held: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub message: String,
+    /// The manifest states a field, which Argo CD can be told to leave alone.
+    pub can_be_ignored: bool,
+}
+
+/// A workload's pods. Those that are terminating or have ended are left out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Census {
+    /// The present template's first, if it has any.
+    pub versions: Vec<Pods>,
+    /// Its replicas.
+    pub wanted: u32,
+    /// How many pods of the present template there should be by now.
+    pub expected: u32,
+    /// When one of those last became ready or ceased to be, in seconds on the member's clock.
+    pub changed: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pods {
+    pub images: String,
+    /// They run the workload's present template.
+    pub is_new: bool,
+    pub count: u32,
+    pub ready: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -123,8 +158,10 @@ pub struct Revision {
     pub number: i64,
     /// As [`Workload::template`].
     pub template: String,
-    /// This is where an undo goes when no revision is named. At most one is.
+    /// This is where an undo goes when nothing better is known. At most one is.
     pub previous: bool,
+    /// It was first made after the present template was, so the workload has been taken back from it.
+    pub was_left: bool,
     /// For people: its images.
     pub images: String,
 }
@@ -141,21 +178,92 @@ pub struct WorkloadAction {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WorkloadVerb {
-    /// Ends the wait at this step, and at no other.
+    /// Ends the pause at this step, and at no other, if its new pods are ready.
     Approve {
         step: u16,
     },
+    /// Skips every step that remains, if its new pods are ready.
+    SkipSteps,
+    /// Keeps the timed pause that it is at from ending by itself.
+    HoldPause,
     Suspend,
     /// Lifts echelon's own suspension, and approves nothing.
     Resume,
-    /// Holds a CloneSet's pods, so that a new template reaches none of them.
+    /// Lifts its controller's abort, so that its steps begin again.
+    Retry,
+    /// Holds its pods, so that a new template reaches none of them.
     Claim,
-    /// Gives a CloneSet back, with the partition that it had.
+    /// Gives a claimed workload back, with the partition that it had.
     Release,
-    /// Removes echelon's marks and leaves the partition and the suspension.
+    /// Removes echelon's annotations, and leaves whatever holds the workload.
     Disown,
-    /// Brings back this [`Revision::template`], then unpauses. An Argo Rollout under way is aborted instead.
+    /// Makes an earlier write take effect, or clears what is left of one. It approves nothing.
+    Mend,
+    /// Brings back this [`Revision::template`].
     Undo {
         to: String,
     },
+    /// The template is the good one: lifts whatever keeps it from a pod, be it a step, a pause or an abort.
+    Finish,
+}
+
+impl Workload {
+    pub fn state(&self) -> WorkloadState {
+        self.progress.state
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.state(), WorkloadState::Done | WorkloadState::RolledBack)
+    }
+
+    /// It has steps of its own, or batches.
+    pub fn is_stepped(&self) -> bool {
+        self.object.kind.has_own_steps || self.progress.steps > 0 || self.claimed_by.is_some()
+    }
+
+    /// Every pod that gets traffic runs its template and is ready.
+    pub fn is_whole(&self) -> bool {
+        let are_all_there = self.pods.of_template().ready >= self.pods.wanted && !self.pods.are_lacking();
+        self.is_finished() && are_all_there && (self.progress.routes_traffic || !self.pods.has_old())
+    }
+
+    /// A release of it has begun and not ended. One that is only being scaled has no old pods.
+    pub fn is_part_way(&self) -> bool {
+        let stands =
+            matches!(self.state(), WorkloadState::Waiting | WorkloadState::Analysing | WorkloadState::NeedsPerson);
+        self.is_stepped() && !self.is_finished() && (stands || self.pods.has_old())
+    }
+
+    pub fn has_a_held_pause(&self) -> bool {
+        self.progress.timed.is_some_and(|pause| pause.is_held)
+    }
+
+    /// It has an annotation of this rollout's.
+    pub fn is_marked_by(&self, uid: &str) -> bool {
+        [&self.claimed_by, &self.suspended_by].iter().any(|mark| mark.as_deref() == Some(uid))
+    }
+}
+
+/// Pods, and how many of them are ready.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub count: u32,
+    pub ready: u32,
+}
+
+impl Census {
+    pub fn of_template(&self) -> Tally {
+        let new = self.versions.iter().filter(|pods| pods.is_new);
+        new.fold(Tally::default(), |sum, pods| Tally { count: sum.count + pods.count, ready: sum.ready + pods.ready })
+    }
+
+    pub fn has_old(&self) -> bool {
+        self.versions.iter().any(|pods| !pods.is_new)
+    }
+
+    /// A pod of the present template is missing or not ready.
+    pub fn are_lacking(&self) -> bool {
+        let Tally { count, ready } = self.of_template();
+        ready < count.max(self.expected)
+    }
 }

@@ -13,7 +13,7 @@ use super::state::Event;
 use super::text::clip;
 use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::state::{AppEvent, FlightPhase, Purpose};
-use crate::model::{CheckKey, Effect, Observe, Time};
+use crate::model::{CheckKey, Effect, Observe, Time, WorkloadKind};
 
 const LISTED_OF_EACH_KIND: u32 = 5;
 const REFRESHES_AT_ONCE: usize = 256;
@@ -40,8 +40,8 @@ pub struct Decision<'a> {
     pub attention: Vec<Attention>,
     pub totals: BTreeMap<Concern, u32>,
     pub workloads: Vec<WorkloadStatus>,
-    /// Whether a leg's wave has reached a step, worked out once for all its clusters.
-    pub waves: BTreeMap<(LegIndex, u16), bool>,
+    /// Whether a leg's wave has reached a step of the workload of this kind and name, worked out once for all its clusters.
+    pub waves: BTreeMap<(LegIndex, WorkloadKind, String, u16), bool>,
 }
 
 impl<'a> Decision<'a> {
@@ -55,6 +55,11 @@ impl<'a> Decision<'a> {
 
     pub fn tell(&mut self, app: &GovernedApp<'_>, event: AppEvent) {
         self.events.push(Event::App(app.index, event));
+    }
+
+    /// True if the latest event is about this app.
+    pub fn has_told(&self, app: &GovernedApp<'_>) -> bool {
+        matches!(self.events.last(), Some(Event::App(index, _)) if *index == app.index)
     }
 
     /// True once `time` has come. Until then it sets the alarm, so no timer can be forgotten.

@@ -119,7 +119,7 @@ fn settle<'a>(facts: &Facts<'a>, mut state: State<'a>) -> Plan {
         let events = std::mem::take(&mut decision.events);
         drop(decision);
         for event in events {
-            culprit = if let Event::App(app, event) = event { Some((app, event)) } else { None };
+            culprit = if let Event::App(app, event) = &event { Some((*app, event.clone())) } else { None };
             if state.apply(facts, event).is_err() {
                 return own_fault(facts, &state, culprit);
             }

@@ -2,6 +2,7 @@
 
 pub mod format;
 pub mod packed;
+mod packed_workloads;
 mod rollout;
 mod roster;
 

@@ -1,7 +1,7 @@
 //! The apps' states as `status.packed`, one for each record of the roster.
 //!
-//! Format 2 is `2:` and, in postcard and base64, the entries followed by their proofs, or `2z:` if they
-//! are also deflated. Format 1 is the same without the proofs. Postcard goes by position: any change
+//! Format 2 is `2:` and, in postcard and base64, the entries, their proofs and, if any app has them, the records of
+//! their workloads, or `2z:` if they are also deflated. Format 1 has the entries alone. Postcard goes by position: any change
 //! to the types here, other than a variant added last, is a new format.
 
 use std::io::{Read, Write};
@@ -13,6 +13,7 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
 
+use super::packed_workloads::{self, StoredWorkloads};
 use crate::model::Time;
 use crate::model::state::{
     AppFields, AppState, Attempts, Cause, Contents, Debt, Excuse, Flight, FlightPhase, InCluster, Known, Presence,
@@ -23,8 +24,10 @@ use crate::model::state::{
 const WORTH_DEFLATING: usize = 1024;
 const MAX_UNPACKED: u64 = 16 << 20;
 
-type Milliseconds = i64;
+pub(super) type Milliseconds = i64;
 type Seconds = i64;
+/// When it opened, its trend and since when, what was owed then, whether it is early, and when its spell began.
+pub(super) type StoredDebt = (Milliseconds, Trend, Milliseconds, u32, bool, Option<i64>);
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -68,8 +71,7 @@ struct StoredFlight {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Proof {
-    /// When it opened, its trend and since when, what was owed then, whether it is early, and when its spell began.
-    debt: Option<(Milliseconds, Trend, Milliseconds, u32, bool, Option<i64>)>,
+    debt: Option<StoredDebt>,
     done_at: Option<Seconds>,
     faltered: bool,
     excuse: Excuse,
@@ -91,9 +93,14 @@ pub enum Unreadable {
 }
 
 pub fn pack<'a>(states: impl IntoIterator<Item = &'a AppState>) -> String {
-    let stored: (Vec<_>, Vec<_>) = states.into_iter().map(store).unzip();
-    // Neither writer can fail: both write to memory.
-    let plain = postcard::to_allocvec(&stored).unwrap_or_default();
+    let mut workloads = Vec::new();
+    let states = states.into_iter().inspect(|state| workloads.push(packed_workloads::store(state)));
+    let stored: (Vec<_>, Vec<_>) = states.map(store).unzip();
+    // No writer can fail: each writes to memory.
+    let mut plain = postcard::to_allocvec(&stored).unwrap_or_default();
+    if workloads.iter().any(Option::is_some) {
+        plain = postcard::to_extend(&workloads, plain).unwrap_or_default();
+    }
     if plain.len() < WORTH_DEFLATING {
         return format!("2:{}", BASE64.encode(plain));
     }
@@ -119,17 +126,23 @@ pub fn unpack(packed: &str) -> Result<Vec<AppState>, Unreadable> {
         _ => return Err(Unreadable::Damaged),
     };
     let (entries, rest): (Vec<Entry>, _) = postcard::take_from_bytes(&plain).map_err(|_| Unreadable::Damaged)?;
-    let proofs: Vec<Proof> = match format.starts_with('1') {
+    let (proofs, rest): (Vec<Proof>, _) = match format.starts_with('1') {
         // Format 1 did not say with which health an app was done, and Suspended was enough for some.
-        true => vec![Proof { excuse: Excuse::Suspended, ..Proof::default() }; entries.len()],
-        false => postcard::from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
+        true => (vec![Proof { excuse: Excuse::Suspended, ..Proof::default() }; entries.len()], &[][..]),
+        false => postcard::take_from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
     };
-    if proofs.len() != entries.len() {
+    let workloads: Vec<Option<Box<StoredWorkloads>>> = match rest {
+        [] => Vec::new(),
+        _ => postcard::from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
+    };
+    if proofs.len() != entries.len() || (!rest.is_empty() && workloads.len() != entries.len()) {
         return Err(Unreadable::Damaged);
     }
-    let mut states = Vec::with_capacity(entries.len());
+    let (mut states, mut workloads) = (Vec::with_capacity(entries.len()), workloads.into_iter());
     for (entry, proof) in entries.into_iter().zip(proofs) {
-        states.push(restore(entry, proof)?);
+        let mut fields = restore(entry, proof)?;
+        workloads.next().flatten().map(|stored| packed_workloads::restore(*stored, &mut fields)).transpose()?;
+        states.push(AppState::restore(fields));
     }
     Ok(states)
 }
@@ -137,7 +150,7 @@ pub fn unpack(packed: &str) -> Result<Vec<AppState>, Unreadable> {
 fn store(state: &AppState) -> (Entry, Proof) {
     let attempts = |Attempts { count, at }| (count, at.timestamp_millis());
     let Known { newcomer, vouches, was_synced, unsettled, lost_sync, placed, bystander, contents } = state.known;
-    let InCluster { marked, undone, one_step_from_good, owes_undo } = state.in_cluster;
+    let InCluster { marked, undone, one_step_from_good, owes_undo, part_way: _ } = state.in_cluster;
     let Watch { debt, done_at, faltered, excuse } = state.watch().copied().unwrap_or_default();
     let entry = Entry {
         standing: match state.progress {
@@ -171,9 +184,7 @@ fn store(state: &AppState) -> (Entry, Proof) {
         owes_undo,
     };
     let proof = Proof {
-        debt: debt.map(|Debt { opened, trend, since, milliseconds, early, spell_began }| {
-            (opened.timestamp_millis(), trend, since.timestamp_millis(), milliseconds, early, spell_began)
-        }),
+        debt: debt.map(store_debt),
         done_at: done_at.map(|time| time.timestamp()),
         faltered,
         excuse,
@@ -188,14 +199,11 @@ fn store(state: &AppState) -> (Entry, Proof) {
     (entry, proof)
 }
 
-fn restore(entry: Entry, proof: Proof) -> Result<AppState, Unreadable> {
+fn restore(entry: Entry, proof: Proof) -> Result<AppFields, Unreadable> {
     let Entry { newcomer, vouches, was_synced, unsettled, marked, undone, one_step_from_good, owes_undo, .. } = entry;
     let Proof { faltered, excuse, bystander, placed, contents, lost_sync, .. } = proof;
     let attempts = |(count, at)| Ok(Attempts { count, at: time(at)? });
     let seconds = |seconds: Seconds| time(seconds.saturating_mul(1_000));
-    let debt = |(opened, trend, since, milliseconds, early, spell_began)| {
-        Ok(Debt { opened: time(opened)?, trend, since: time(since)?, milliseconds, early, spell_began })
-    };
     let flight = |StoredFlight { purpose, phase, since, clock_stopped, approved_step, flags }| {
         let [began_synced, began_suspended, began_degraded, turned_synced] = flags;
         let (since, clock_stopped) = (time(since)?, clock_stopped.map(time).transpose()?);
@@ -211,14 +219,15 @@ fn restore(entry: Entry, proof: Proof) -> Result<AppState, Unreadable> {
             turned_synced,
         })
     };
-    Ok(AppState::restore(AppFields {
+    Ok(AppFields {
         progress: match entry.standing {
             Standing::Pending => {
                 entry.passed_over.map(attempts).transpose()?.map_or(Progress::Pending, Progress::PassedOver)
             }
             Standing::Unchanged => Progress::Unchanged,
             Standing::Done => {
-                let (debt, done_at) = (proof.debt.map(debt).transpose()?, proof.done_at.map(seconds).transpose()?);
+                let (debt, done_at) =
+                    (proof.debt.map(restore_debt).transpose()?, proof.done_at.map(seconds).transpose()?);
                 Progress::Done(Watch { debt, done_at, faltered, excuse })
             }
             Standing::Failed(cause) => Progress::Failed(cause),
@@ -240,12 +249,23 @@ fn restore(entry: Entry, proof: Proof) -> Result<AppState, Unreadable> {
         repairs: entry.repairs.map(attempts).transpose()?,
         strikes: entry.strikes,
         known: Known { newcomer, vouches, was_synced, unsettled, lost_sync, placed, bystander, contents },
-        in_cluster: InCluster { marked, undone, one_step_from_good, owes_undo },
-    }))
+        in_cluster: InCluster { marked, undone, one_step_from_good, owes_undo, part_way: false },
+        workloads: Vec::new(),
+        marked_among: None,
+    })
+}
+
+pub(super) fn store_debt(Debt { opened, trend, since, milliseconds, early, spell_began }: Debt) -> StoredDebt {
+    (opened.timestamp_millis(), trend, since.timestamp_millis(), milliseconds, early, spell_began)
+}
+
+pub(super) fn restore_debt(stored: StoredDebt) -> Result<Debt, Unreadable> {
+    let (opened, trend, since, milliseconds, early, spell_began) = stored;
+    Ok(Debt { opened: time(opened)?, trend, since: time(since)?, milliseconds, early, spell_began })
 }
 
 /// Adding a duration to a time near the end of chrono's range would panic.
-fn time(milliseconds: Milliseconds) -> Result<Time, Unreadable> {
+pub(super) fn time(milliseconds: Milliseconds) -> Result<Time, Unreadable> {
     Time::from_timestamp_millis(milliseconds)
         .filter(|time| (0..1 << 38).contains(&time.timestamp()))
         .ok_or(Unreadable::Damaged)

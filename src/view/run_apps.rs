@@ -163,6 +163,7 @@ fn cause(entry: &AppState) -> Option<&'static str> {
         Cause::Workload => "Workload",
         Cause::Check => "Check",
         Cause::Emptied => "Emptied",
+        Cause::NoPods => "NoPods",
         Cause::Undone => "Undone",
         Cause::Unwell => "Unwell",
         Cause::Unreachable => "Unreachable",

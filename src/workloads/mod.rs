@@ -5,10 +5,11 @@
 
 mod follow;
 mod history;
-mod kinds;
+pub mod kinds;
 mod member;
 mod object;
 mod ownership;
+mod pods;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -19,9 +20,11 @@ use std::sync::Arc;
 use crate::model::{App, Clusters, Observe, Reading, WorkloadAction};
 
 use self::follow::{Follower, Orders, Wake};
+pub use self::member::Failure;
 use self::member::Pool;
-use self::ownership::Owner;
-use self::survey::Question;
+pub use self::object::Write;
+pub use self::ownership::Owner;
+pub use self::survey::{Question, Selector, Shelf, Source, Survey};
 
 pub struct Settings {
     /// Where the cluster secrets are.
@@ -114,9 +117,8 @@ impl Observer {
         Question {
             owner: Owner::new(&app.name, &self.namespace, self.pool.argocd_namespace()),
             rollout: self.uid.clone(),
-            objects: app.workloads.clone(),
+            objects: observe.objects.clone(),
             batches: observe.batches.clone(),
-            revisions: observe.revisions,
         }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Members run many versions of these kinds, so no field is required: an absent one is empty or 0.
 
+use std::sync::Arc;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
@@ -15,9 +17,8 @@ pub fn escape(text: &str) -> String {
 
 /// The URL path of a kind's objects in a namespace.
 pub fn collection_path(api_version: &str, kind: &str, namespace: &str) -> String {
-    let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let [group, version, namespace, kind] = [group, version, namespace, &kind.to_lowercase()].map(escape);
-    format!("/apis/{group}/{version}/namespaces/{namespace}/{kind}s")
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    format!("/{root}/{api_version}/namespaces/{}/{}s", escape(namespace), kind.to_lowercase())
 }
 
 /// Lenient reading by JSON pointer.
@@ -68,16 +69,20 @@ fn entry<'a>(map: &'a Value, key: &str) -> Option<&'a str> {
 
 impl Fields for Value {
     fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
+        // No pointer here has an escape, and `Value::pointer` would copy each key to look for one.
+        pointer.split('/').skip(1).fold(self, |value, key| match (value, key.parse::<usize>()) {
+            (Value::Array(_), Ok(index)) => &value[index],
+            _ => &value[key],
+        })
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Object {
     pub id: ObjectRef,
-    /// Where it was read from.
-    pub path: String,
-    pub json: Value,
+    /// The one in which it was read.
+    pub api_version: &'static str,
+    pub json: Arc<Value>,
 }
 
 impl Fields for Object {
@@ -108,7 +113,7 @@ impl Object {
     }
 
     pub fn edit(&self) -> Edit<'_> {
-        Edit { object: self, wanted: self.json.clone() }
+        Edit { object: self, patch: Value::Null }
     }
 }
 
@@ -116,15 +121,25 @@ impl Object {
 #[derive(Debug, PartialEq)]
 pub struct Write {
     pub object: ObjectRef,
-    pub path: String,
+    pub api_version: &'static str,
+    /// It goes to the status subresource.
+    pub is_status: bool,
     pub patch: Value,
 }
 
-/// An object as it should become.
+impl Write {
+    pub fn path(&self) -> String {
+        let ObjectRef { kind, namespace, name } = &self.object;
+        let subresource = if self.is_status { "/status" } else { "" };
+        format!("{}/{}{subresource}", collection_path(self.api_version, kind.kind, namespace), escape(name))
+    }
+}
+
+/// Changes to an object. Each field may be set once.
 #[must_use]
 pub struct Edit<'a> {
     object: &'a Object,
-    wanted: Value,
+    patch: Value,
 }
 
 impl Edit<'_> {
@@ -140,7 +155,7 @@ impl Edit<'_> {
 
     /// Turns a flag off if it is on, and does not add it otherwise.
     pub fn clear(self, pointer: &str) -> Self {
-        match self.wanted.is_true(pointer) {
+        match self.object.is_true(pointer) {
             true => self.set(pointer, false),
             false => self,
         }
@@ -148,22 +163,25 @@ impl Edit<'_> {
 
     /// `None` if nothing would change.
     pub fn write(self) -> Option<Write> {
-        self.write_to("")
+        self.write_to(false)
     }
 
     pub fn write_status(self) -> Option<Write> {
-        self.write_to("/status")
+        self.write_to(true)
     }
 
-    fn write_to(self, subresource: &str) -> Option<Write> {
-        let mut patch = difference(&self.object.json, &self.wanted)?;
-        let version = self.object.text("/metadata/resourceVersion");
-        put(&mut patch, &["metadata", "resourceVersion"], json!(version));
-        Some(Write { object: self.object.id.clone(), path: format!("{}{subresource}", self.object.path), patch })
+    fn write_to(self, is_status: bool) -> Option<Write> {
+        let Self { object, mut patch } = self;
+        patch.as_object()?;
+        put(&mut patch, &["metadata", "resourceVersion"], json!(object.text("/metadata/resourceVersion")));
+        Some(Write { object: object.id.clone(), api_version: object.api_version, is_status, patch })
     }
 
     fn set_keys(mut self, keys: &[&str], value: Value) -> Self {
-        put(&mut self.wanted, keys, value);
+        let old = keys.iter().fold(&*self.object.json, |old, key| &old[key]);
+        if let Some(change) = difference(old, &value) {
+            put(&mut self.patch, keys, change);
+        }
         self
     }
 }
@@ -173,12 +191,10 @@ fn put(target: &mut Value, keys: &[&str], value: Value) {
         *target = value;
         return;
     };
-    if !target.is_object() && !value.is_null() {
+    if !target.is_object() {
         *target = Map::new().into();
     }
-    if let Value::Object(fields) = target {
-        put(fields.entry(*key).or_insert(Value::Null), rest, value);
-    }
+    put(&mut target[key], rest, value);
 }
 
 /// The merge patch from `old` to `new`. It names each field that goes, or that field would stay.

@@ -1,15 +1,20 @@
-//! One look at an app's workloads: fetches them, and pairs each with the object that it drives.
+//! One look at an app's workloads, each with the object that it drives, its revisions and its pods.
+//!
+//! It is pure: the objects come from a [`Shelf`], which the controller fills from watches and the
+//! simulation from its models.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::api::value::Budget;
-use crate::model::{ObjectRef, Time, Workload, WorkloadAction, WorkloadKind, WorkloadVerb};
+use serde_json::Value;
 
-use super::history;
-use super::kinds::{self, Kind, Reference, Subject};
-use super::member::{Failure, Member};
-use super::object::{Object, Write, collection_path, escape};
+use crate::api::strategy::Batches;
+use crate::model::{ObjectRef, Reading, Time, Workload, WorkloadAction};
+
+use super::history::Past;
+use super::kinds::{self, Reference, Subject};
+use super::member::Failure;
+use super::object::{Fields, Object, Write, collection_path, escape};
 use super::ownership::Owner;
 
 /// All that a reading depends on, apart from the cluster.
@@ -20,149 +25,238 @@ pub struct Question {
     pub rollout: String,
     /// What the Application lists.
     pub objects: Arc<[ObjectRef]>,
-    pub batches: Vec<Budget>,
-    pub revisions: bool,
+    pub batches: Batches,
+}
+
+/// Some objects of one kind in one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Source {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub namespace: String,
+    pub selector: Selector,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Selector {
+    Name(String),
+    /// As in a URL, before it is escaped.
+    Labels(String),
+}
+
+pub trait Shelf {
+    /// `None` if it has not been fetched. Each object has its `apiVersion` and `kind`.
+    fn list(&self, source: &Source) -> Option<Result<Vec<Arc<Value>>, Failure>>;
 }
 
 #[derive(Default)]
 pub struct Survey {
     subjects: Vec<Subject>,
-    pub notes: Vec<String>,
+    strays: Vec<Subject>,
+    missing: Vec<ObjectRef>,
+    notes: Vec<String>,
+    /// Something could not be read, so nothing can be said of the app.
+    error: Option<String>,
+    /// Everything that it asked the shelf for.
+    pub sources: Vec<Source>,
+    /// The shelf lacks some of those. With them, it may ask for more.
+    pub is_partial: bool,
 }
 
 /// Why an object is not in the survey.
 enum Omission {
+    Unfetched,
     /// It is not echelon's to drive.
     Note(String),
-    /// It could not be read, so nothing can be said of the app.
+    Missing(String),
+    /// Another object stands for it.
+    Silent,
     Error(String),
 }
 
+impl Source {
+    /// The URL path that lists it, with a query.
+    pub fn path(&self) -> String {
+        let query = match &self.selector {
+            Selector::Name(name) => format!("fieldSelector={}", escape(&format!("metadata.name={name}"))),
+            Selector::Labels(labels) => format!("labelSelector={}", escape(labels)),
+        };
+        format!("{}?{query}", collection_path(self.api_version, self.kind, &self.namespace))
+    }
+
+    /// Drops what no survey reads, since a workload may have thousands of pods.
+    pub fn trim(&self, object: &mut Value) {
+        let mut keep = |pointer, keys: &[&str]| {
+            if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+                fields.retain(|key, _| keys.contains(&key.as_str()));
+            }
+        };
+        if self.kind == POD {
+            keep("/metadata", &["name", "uid", "resourceVersion", "labels", "ownerReferences", "deletionTimestamp"]);
+            keep("/status", &["phase", "conditions"]);
+            let image = |container: &Value| serde_json::json!({"image": container["image"]});
+            let containers = Vec::from_iter(object.items("/spec/containers").iter().map(image));
+            object.as_object_mut().map(|pod| pod.insert("spec".into(), serde_json::json!({"containers": containers})));
+        } else if !matches!(self.selector, Selector::Name(_)) {
+            object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+        }
+    }
+}
+
+const POD: &str = "Pod";
+
 impl Survey {
-    pub async fn take(member: &Member, question: &Question) -> Result<Self, String> {
-        let mut surveyor = Surveyor { member, question, driven: HashSet::new() };
-        let mut survey = Self::default();
+    pub fn take(question: &Question, shelf: &impl Shelf) -> Self {
+        let mut surveyor = Surveyor { shelf, question, driven: HashSet::new(), survey: Self::default() };
         // In this order, a kind that drives others comes before them.
-        let mut objects = question.objects.to_vec();
+        let mut objects = Vec::from_iter(question.objects.iter());
         objects.sort();
-        for id in &objects {
-            let Some(kind) = kinds::of(id.kind).filter(|_| !surveyor.driven.contains(id)) else {
-                continue;
-            };
-            match surveyor.subject(kind, id).await {
-                Ok(subject) => survey.subjects.push(subject),
+        for id in objects {
+            let subject = surveyor.subject(id);
+            let survey = &mut surveyor.survey;
+            match subject {
+                Ok((subject, None)) => survey.subjects.push(subject),
+                Ok((subject, Some(note))) => {
+                    survey.notes.extend(Some(note).filter(|note| !note.is_empty()));
+                    survey.strays.push(subject);
+                }
+                Err(Omission::Unfetched) => survey.is_partial = true,
+                Err(Omission::Silent) => {}
                 Err(Omission::Note(note)) => survey.notes.push(note),
-                Err(Omission::Error(problem)) => return Err(problem),
+                Err(Omission::Missing(note)) => {
+                    survey.missing.push(id.clone());
+                    survey.notes.push(note);
+                }
+                Err(Omission::Error(problem)) => _ = survey.error.get_or_insert(problem),
             }
         }
-        Ok(survey)
+        surveyor.survey
     }
 
-    pub fn workloads(&self, now: Time) -> Vec<Workload> {
-        let subjects = self.subjects.iter();
-        subjects.map(|subject| subject.workload(now)).collect()
-    }
-
-    /// Removes the mark of each suspension that someone else has lifted, which would otherwise make
-    /// their next one pass for echelon's.
-    pub fn lapsed_suspensions(&self, app: &str) -> Vec<WorkloadAction> {
-        let lapsed = self.subjects.iter().filter(|subject| subject.has_lapsed_suspension());
-        let resume = |subject: &Subject| WorkloadAction {
-            app: app.to_owned(),
-            object: subject.own.id.clone(),
-            template: subject.kind.template(subject),
-            verb: WorkloadVerb::Resume,
+    /// The caller says when it was read and how the writes stand. `known` is from its last reading that worked.
+    pub fn reading(&self, now: Time, known: &[Workload]) -> Reading {
+        if self.error.is_some() {
+            return Reading { read_error: self.error.clone(), ..Reading::default() };
+        }
+        let describe = |subject: &Subject| {
+            let new = subject.workload(now);
+            let place = |it: &Workload| (it.state(), it.progress.step);
+            let is_same =
+                |old: &&Workload| (&old.object, &old.template, place(old)) == (&new.object, &new.template, place(&new));
+            Workload { since: known.iter().find(is_same).map_or(now, |old| old.since), ..new }
         };
-        lapsed.map(resume).collect()
+        Reading {
+            workloads: self.subjects.iter().map(describe).collect(),
+            strays: self.strays.iter().map(|stray| stray.workload(Time::UNIX_EPOCH)).collect(),
+            missing: self.missing.clone(),
+            notes: self.notes.clone(),
+            ..Reading::default()
+        }
     }
 
     pub fn write_for(&self, action: &WorkloadAction) -> Result<Option<Write>, String> {
-        let mut subjects = self.subjects.iter();
+        let mut subjects =
+            self.subjects.iter().chain(&self.strays).filter(|_| self.error.is_none() && !self.is_partial);
         let subject = subjects.find(|subject| subject.own.id == action.object);
         subject.map_or(Ok(None), |subject| subject.write_for(&action.template, &action.verb))
     }
 }
 
-struct Surveyor<'a> {
-    member: &'a Member,
+struct Surveyor<'a, S> {
+    shelf: &'a S,
     question: &'a Question,
     /// Objects that belong under another, even if that one is left alone.
     driven: HashSet<ObjectRef>,
+    survey: Survey,
 }
 
-impl Surveyor<'_> {
-    async fn subject(&mut self, kind: &'static dyn Kind, id: &ObjectRef) -> Result<Subject, Omission> {
-        let owner = &self.question.owner;
-        let own = self.fetch(id, kind.name(), kind.api_versions()).await?;
-        if let Some(note) = kind.stands_aside(&own) {
-            return Err(Omission::Note(note));
-        }
-        let referred = match kind.reference(&own) {
-            Some(reference) => Some(self.referred(id, &reference).await?),
+impl<S: Shelf> Surveyor<'_, S> {
+    /// With a reason, which may be empty, if it is to be left alone but for its marks.
+    fn subject(&mut self, id: &ObjectRef) -> Result<(Subject, Option<String>), Omission> {
+        let (Question { owner, rollout, batches, .. }, kind) = (self.question, kinds::behaviour(id.kind));
+        let own = self.fetch(id)?;
+        let is_driven = self.driven.contains(id);
+        let mut aside = if is_driven { Some(String::new()) } else { kinds::stands_aside(&own) };
+        let referred = match kind.reference(&own).filter(|_| aside.is_none()) {
+            Some(reference) => Some(self.referred(id, &reference)?),
             None => None,
         };
-        for object in [&own].into_iter().chain(&referred) {
-            owner.may_drive(object).map_err(Omission::Note)?;
+        aside = aside.or_else(|| [&own].into_iter().chain(&referred).find_map(|object| owner.may_drive(object).err()));
+        match aside {
+            _ if kinds::is_marked_by(&own, rollout) => {}
+            Some(_) if is_driven => return Err(Omission::Silent),
+            Some(note) => return Err(Omission::Note(note)),
+            None => {}
         }
-        let mut subject = Subject {
+        let mut subject = Subject::new(own, referred, batches, rollout);
+        let (keeper, history_kind) = (subject.keeper(), subject.keeper_kind().history_kind());
+        let source = |api_version, kind| Source {
+            api_version,
             kind,
-            own,
-            referred,
-            history: Vec::new(),
-            batches: self.question.batches.clone(),
-            rollout: self.question.rollout.clone(),
+            namespace: keeper.id.namespace.clone(),
+            selector: Selector::Labels(selector(&subject)),
         };
-        if self.question.revisions {
-            let keeper = kind.history_keeper(&subject);
-            let list = self.member.get(&history::list_path(keeper)).await;
-            let list =
-                list.map_err(|failure| Omission::Error(format!("cannot list the revisions of {id}: {failure}")))?;
-            subject.history = history::read(keeper, &list);
-        }
-        Ok(subject)
+        let what = |objects| format!("the {objects} of {id}");
+        let history = self.list(source("apps/v1", history_kind), || what("revisions"));
+        let pods = self.list(source("v1", POD), || what("pods"));
+        subject.learn(history?.unwrap_or_default().into_iter().map(Past), pods?.unwrap_or_default());
+        Ok((subject, aside))
     }
 
-    async fn referred(&mut self, driver: &ObjectRef, reference: &Reference) -> Result<Object, Omission> {
+    fn referred(&mut self, driver: &ObjectRef, reference: &Reference) -> Result<Object, Omission> {
         let Reference { api_version, kind, name } = reference;
         let (group, _) = api_version.split_once('/').unwrap_or_default();
-        let id = WorkloadKind::of(group, kind).map(|kind| ObjectRef {
-            kind,
-            namespace: driver.namespace.clone(),
-            name: name.clone(),
-        });
-        let Some(id) = id.filter(|id| self.question.objects.contains(id)) else {
+        let at = |kind| ObjectRef { kind, namespace: driver.namespace.clone(), name: name.clone() };
+        let Some(id) = kinds::of(group, kind).map(at).filter(|id| self.question.objects.contains(id)) else {
             return Err(Omission::Note(format!(
                 "{driver} is left alone, since {kind:?} {name:?} is no workload of Application {}: \
                  keep both in one Application, or step it yourself",
                 self.question.owner.app
             )));
         };
-        let object = self.fetch(&id, kind, &[api_version]).await;
-        // A claim that is older than the driver must still be seen through, and released.
-        if !object.as_ref().is_ok_and(kinds::is_claimed) {
-            self.driven.insert(id);
+        let object = self.fetch(&id)?;
+        // A claim that is older than the driver must be seen through, and released, before the driver can do anything.
+        if kinds::is_claimed(&object) {
+            return Err(Omission::Silent);
         }
-        object
+        self.driven.insert(id);
+        Ok(object)
     }
 
-    /// In the first of `api_versions` that the cluster serves.
-    async fn fetch(&self, id: &ObjectRef, kind: &str, api_versions: &[&str]) -> Result<Object, Omission> {
-        for api_version in api_versions {
-            let collection = collection_path(api_version, kind, &id.namespace);
-            let path = format!("{collection}/{}", escape(&id.name));
-            return match self.member.get(&path).await {
-                Ok(json) => Ok(Object { id: id.clone(), path, json }),
-                Err(Failure::NotServed) => continue,
-                Err(Failure::NotFound) => Err(Omission::Note(format!(
-                    "{id} does not exist: a sync of {} creates it",
-                    self.question.owner.app
-                ))),
-                Err(failure) => Err(Omission::Error(format!("cannot read {id}: {failure}"))),
-            };
+    /// In the first of its versions that the cluster serves.
+    fn fetch(&mut self, id: &ObjectRef) -> Result<Object, Omission> {
+        for &api_version in id.kind.api_versions {
+            let (namespace, selector) = (id.namespace.clone(), Selector::Name(id.name.clone()));
+            let source = Source { api_version, kind: id.kind.kind, namespace, selector };
+            if let Some(mut found) = self.list(source, || id.to_string())? {
+                let app = &self.question.owner.app;
+                let missing = || Omission::Missing(format!("{id} does not exist: a sync of {app} creates it"));
+                return Ok(Object { id: id.clone(), api_version, json: found.pop().ok_or_else(missing)? });
+            }
         }
-        Err(Omission::Note(format!(
+        Err(Omission::Missing(format!(
             "{id} cannot exist, since {} is not served: install its CRD and its controller",
-            api_versions.join(" or ")
+            id.kind.api_versions.join(" or ")
         )))
     }
+
+    /// `None` if the cluster does not serve it.
+    fn list(&mut self, source: Source, what: impl FnOnce() -> String) -> Result<Option<Vec<Arc<Value>>>, Omission> {
+        let listed = self.shelf.list(&source);
+        if !self.survey.sources.contains(&source) {
+            self.survey.sources.push(source);
+        }
+        match listed.ok_or(Omission::Unfetched)? {
+            Ok(objects) => Ok(Some(objects)),
+            Err(Failure::NotServed) => Ok(None),
+            Err(failure) => Err(Omission::Error(format!("cannot read {}: {failure}", what()))),
+        }
+    }
+}
+
+/// It may match more than the workload's own, which owner references then tell apart.
+fn selector(subject: &Subject) -> String {
+    let labels = [subject.keeper(), subject.holder()].map(|object| object.at("/spec/selector/matchLabels").as_object());
+    let labels = labels.into_iter().flatten().next().into_iter().flatten();
+    Vec::from_iter(labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))).join(",")
 }

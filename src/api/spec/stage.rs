@@ -35,7 +35,7 @@ pub struct Stage {
     /// `Manual` holds the stage's first sync until `echelon approve`. Default: None.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
-    /// Step the Kruise Rollouts, Argo Rollouts and CloneSets inside each cluster. Default: echelon
+    /// Step the Kruise Rollouts, Argo Rollouts, CloneSets and StatefulSets inside each cluster. Default: echelon
     /// contacts no member cluster, except for `echelon undo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Workloads>,
@@ -142,15 +142,18 @@ pub struct Workloads {
     /// Who approves each step: echelon (`Auto`) or `echelon approve` (`Manual`). Default: Auto.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resume: Option<Resume>,
-    /// How long a step must hold before it is approved. Default: 0s.
+    /// How long a step must hold, with its new pods ready, before it is approved. Default: 0s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_hold: Option<String>,
     /// Admit clusters in whole waves, and hold each step until the wave has passed the one before.
     /// Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lockstep: Option<bool>,
-    /// How many of a CloneSet's pods are updated after each batch, as counts or percentages, such
-    /// as [1, 25%, 100%]. Default: CloneSets are not stepped.
+    /// How many pods of a CloneSet or a StatefulSet are updated after each batch, as counts or
+    /// percentages, such as [1, 25%, 100%]. Default: neither is stepped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batches: Option<Vec<IntOrString>>,
+    /// The same for CloneSets alone. Default: `batches`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clone_set_batches: Option<Vec<IntOrString>>,
 }

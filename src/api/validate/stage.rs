@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::field::At;
 use super::{gates, limits};
 use crate::api::spec::{self, Approval};
-use crate::api::strategy::{Requeue, SplitBy, Stage, Workloads};
+use crate::api::strategy::{Batches, Requeue, SplitBy, Stage, Workloads};
 use crate::api::value::Budget;
 
 /// Reads a stage into which the rollout's values have been copied where it has none of its own.
@@ -70,12 +70,16 @@ pub fn requeue(at: At<'_>, spec: &spec::Requeue) -> Requeue {
 }
 
 fn workloads(at: At<'_>, spec: &spec::Workloads) -> Workloads {
-    let batches = spec.clone_set_batches.as_deref();
+    let batches = |key, list: &Option<Vec<_>>| {
+        at.key(key).list(list.as_deref(), limits::BATCHES, |at, batch| at.budget(Some(batch)))
+    };
     Workloads {
         resume: spec.resume.unwrap_or_default(),
         step_hold: at.key("stepHold").duration(spec.step_hold.as_deref()).unwrap_or_default(),
         lockstep: spec.lockstep.unwrap_or(false),
-        clone_set_batches: (at.key("cloneSetBatches"))
-            .list(batches, limits::BATCHES, |at, batch| at.budget(Some(batch))),
+        batches: Batches {
+            general: batches("batches", &spec.batches),
+            of_clone_sets: batches("cloneSetBatches", &spec.clone_set_batches),
+        },
     }
 }

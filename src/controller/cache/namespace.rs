@@ -70,7 +70,7 @@ impl Entry {
         let operation = after.operation.as_ref();
         let is_synced_by_run = after.seen.last_own.as_ref().is_some_and(|own| Some(own.run) == run);
         let has_failed = operation.is_some_and(|operation| operation.phase == OperationPhase::Failed);
-        let has_steps = after.workloads.iter().any(|object| object.kind.has_steps());
+        let has_steps = after.workloads.iter().any(|object| object.kind.suspends_at_steps());
         let has_outcome = has_failed || (!after.is_busy() && (after.health != Health::Progressing || has_steps));
         let has_answered = before.is_in_a_dry_run() && !after.is_in_a_dry_run();
         if (is_synced_by_run && has_outcome)

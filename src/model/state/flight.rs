@@ -13,7 +13,7 @@ pub struct Flight {
     pub since: Time,
     /// Since when the deadline's clock has stood still.
     pub clock_stopped: Option<Time>,
-    /// The in-cluster step up to which a person has approved.
+    /// The in-cluster step up to which a person had approved, in a state from before workloads had records.
     pub approved_step: u16,
     /// It was Synced when its sync was requested, so being Synced afterwards proves nothing.
     pub began_synced: bool,

@@ -3,15 +3,18 @@
 mod flight;
 mod transitions;
 mod watch;
+mod workload;
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::flight::{Flight, FlightPhase, Purpose};
 pub use self::transitions::{AppEvent, Illegal};
 pub use self::watch::{Debt, Excuse, Trend, Watch};
-use super::Time;
+pub use self::workload::{Good, Print, Stand, WorkloadRecord};
+use super::{ObjectRef, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppState(AppFields);
@@ -35,6 +38,9 @@ pub struct AppFields {
     pub strikes: Vec<u8>,
     pub known: Known,
     pub in_cluster: InCluster,
+    pub workloads: Vec<WorkloadRecord>,
+    /// The workloads that it listed when it was marked, so that the marks are found even if it leaves the rollout.
+    pub marked_among: Option<Arc<[ObjectRef]>>,
 }
 
 /// How far it has come with the run's release.
@@ -51,7 +57,7 @@ pub enum Progress {
 }
 
 /// Stored by position, so a new one goes last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     Sync,
     Degraded,
@@ -67,6 +73,8 @@ pub enum Cause {
     Unreachable,
     /// What it was synced to has no resources for it, and the old ones were not pruned.
     Emptied,
+    /// It had pods, and the release has left it nothing that would run any.
+    NoPods,
 }
 
 /// Its part in a rollback. Stored by position, so a new one goes last.
@@ -135,6 +143,8 @@ pub enum Contents {
 pub struct InCluster {
     /// They may carry echelon's marks.
     pub marked: bool,
+    /// One of them may have begun a release and not finished it.
+    pub part_way: bool,
     /// Someone undid its cluster. Nothing more is asked of it in this run.
     pub undone: bool,
     /// One release changed each of them, so their previous revisions are its good ones.
@@ -223,6 +233,11 @@ impl AppFields {
     /// It is in flight for the run's release, and has not failed.
     pub fn is_getting_the_release(&self) -> bool {
         self.is_pending() && self.flies_for(Purpose::Release)
+    }
+
+    /// Its workloads are followed whether or not it has a flight.
+    pub fn has_unfinished_workloads(&self) -> bool {
+        self.in_cluster.marked || self.in_cluster.part_way
     }
 
     pub fn is_in_phase(&self, phase: FlightPhase) -> bool {

@@ -2,16 +2,18 @@
 //!
 //! `ARCHITECTURE.md` has the table of these transitions.
 
+use std::sync::Arc;
+
 use chrono::{DurationRound, TimeDelta};
 
 use super::FlightPhase::{Ending, Queued, Settling, Syncing};
 use super::{
     AppFields, AppState, Attempts, Cause, Contents, Excuse, Flight, FlightPhase, InCluster, Known, Presence, Progress,
-    Purpose, Role, Watch, WayBack,
+    Purpose, Role, Watch, WayBack, WorkloadRecord,
 };
-use crate::model::Time;
+use crate::model::{ObjectRef, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum AppEvent {
     // Its Application, and its place in the stages.
     Enrolled {
@@ -38,7 +40,17 @@ pub enum AppEvent {
     },
     /// It is known again what it runs: its sync was never sent, or another has succeeded.
     Settled,
-    Marked(bool),
+
+    // Its workloads.
+    /// Some of these may be about to get a mark.
+    Marked(Arc<[ObjectRef]>),
+    Unmarked,
+    Recorded {
+        workloads: Vec<WorkloadRecord>,
+        part_way: bool,
+    },
+    /// It has no pods, so it proves nothing.
+    FoundEmpty,
 
     // Its progress.
     FoundUnchanged,
@@ -72,7 +84,6 @@ pub enum AppEvent {
     ClockStarted {
         credit: bool,
     },
-    StepApproved(u16),
     /// It is healthy on what it was synced to. A `false` says that this proves less than was hoped:
     /// the release turned out not to change it, or the rollback could not move it back.
     Landed {
@@ -141,7 +152,13 @@ impl AppState {
                 app.known = Known { vouches, was_synced, contents, ..app.known };
             }
             (E::Settled, ..) => app.known.unsettled = false,
-            (E::Marked(marked), ..) => app.in_cluster.marked = marked,
+
+            (E::Marked(among), ..) => (app.in_cluster.marked, app.marked_among) = (true, Some(among)),
+            (E::Unmarked, ..) => (app.in_cluster.marked, app.marked_among) = (false, None),
+            (E::Recorded { workloads, part_way }, ..) => {
+                (app.workloads, app.in_cluster.part_way) = (workloads, part_way)
+            }
+            (E::FoundEmpty, ..) => app.known.bystander = true,
 
             (E::FoundUnchanged, Progress::Pending | Progress::PassedOver(_), _) => app.progress = Progress::Unchanged,
             (E::PassedOver(attempts), Progress::Pending | Progress::PassedOver(_), _) => {
@@ -165,6 +182,9 @@ impl AppState {
             (E::Admitted { flight, is_bystander }, progress, _) => {
                 app.attempt = app.attempt.saturating_add(u32::from(flight.phase == Queued));
                 (app.flight, app.known.bystander) = (Some(flight), is_bystander);
+                if flight.purpose != Purpose::Earlier {
+                    app.workloads.retain_mut(WorkloadRecord::take_off);
+                }
                 if let Progress::PassedOver(_) = progress {
                     app.progress = Progress::Pending;
                 }
@@ -176,6 +196,7 @@ impl AppState {
                 app.known.unsettled |= purpose != Purpose::Repair;
                 app.known.placed |= purpose.carries_the_release() || purpose == Purpose::Join;
                 app.known.bystander = false;
+                app.in_cluster.part_way |= !app.workloads.is_empty();
             }
             (E::SyncSeen, _, Some(flight)) if flight.phase != Ending => {
                 app.flight = Some(Flight { phase: Syncing, ..flight });
@@ -190,7 +211,6 @@ impl AppState {
             }
             (E::ClockStarted { credit: true }, _, Some(flight)) => app.flight = Some(flight.with_clock_running(now)),
             (E::ClockStarted { .. }, _, Some(flight)) => app.flight = Some(Flight { clock_stopped: None, ..flight }),
-            (E::StepApproved(approved_step), _, Some(flight)) => app.flight = Some(Flight { approved_step, ..flight }),
             (E::Landed { excuse, in_full }, _, Some(Flight { phase: Settling, purpose, .. })) => {
                 app.land(purpose, excuse, in_full, now);
             }
@@ -220,17 +240,17 @@ impl AppState {
                     role,
                     presence: app.presence,
                     known: Known { unsettled, lost_sync, was_synced: is_synced, ..Known::default() },
-                    in_cluster: InCluster { marked: app.in_cluster.marked, ..InCluster::default() },
-                    ..AppFields::default()
+                    in_cluster: app.in_cluster.lasting(),
+                    ..app.with_only_its_workloads()
                 };
             }
             (E::Rebuilt { marked, unsettled, attempt }, ..) => {
-                let in_cluster = InCluster { marked: marked || app.in_cluster.marked, ..InCluster::default() };
+                let in_cluster = InCluster { marked: marked || app.in_cluster.marked, ..app.in_cluster.lasting() };
                 *app = AppFields {
                     attempt,
                     known: Known { unsettled, ..Known::default() },
                     in_cluster,
-                    ..AppFields::default()
+                    ..app.with_only_its_workloads()
                 };
             }
             _ => return Err(Illegal),
@@ -239,7 +259,18 @@ impl AppState {
     }
 }
 
+impl InCluster {
+    /// What is true of the cluster, whichever run it is.
+    fn lasting(self) -> Self {
+        Self { marked: self.marked, part_way: self.part_way, ..Self::default() }
+    }
+}
+
 impl AppFields {
+    fn with_only_its_workloads(&self) -> Self {
+        Self { workloads: self.workloads.clone(), marked_among: self.marked_among.clone(), ..Self::default() }
+    }
+
     fn remake(&mut self, now: Time) {
         self.presence = Presence::Remade;
         self.known.lost_sync |= self.known.unsettled;
@@ -283,7 +314,8 @@ impl AppFields {
     }
 
     fn land(&mut self, purpose: Purpose, excuse: Excuse, in_full: bool, now: Time) {
-        self.flight = None;
+        (self.flight, self.in_cluster.part_way) = (None, false);
+        self.workloads.iter_mut().for_each(|record| *record = record.at_rest());
         let watch = Watch { done_at: Some(whole_second(now)), excuse, ..Watch::default() };
         match (purpose, in_full) {
             (Purpose::Release, false) => self.progress = Progress::Unchanged,
@@ -312,12 +344,12 @@ mod tests {
         let admitted = AppEvent::Admitted { flight: queued, is_bystander: false };
         let landed = AppEvent::Landed { excuse: Excuse::None, in_full: true };
         let cases = [
-            ("nothing lands that does not fly", vec![], landed),
-            ("or whose sync is not over", vec![admitted], landed),
+            ("nothing lands that does not fly", vec![], landed.clone()),
+            ("or whose sync is not over", vec![admitted.clone()], landed),
             ("a failure is final", vec![AppEvent::Failed(Cause::Sync)], AppEvent::FoundUnchanged),
             (
                 "a sync is requested once",
-                vec![admitted, AppEvent::SyncSeen],
+                vec![admitted.clone(), AppEvent::SyncSeen],
                 AppEvent::Requested { before: 0, is_synced: false },
             ),
             (

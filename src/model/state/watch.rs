@@ -21,7 +21,7 @@ pub enum Excuse {
     None,
     /// As with a suspended CronJob, or a CloneSet that Argo CD misreads.
     Suspended,
-    /// As with a Kruise Rollout that has gone back to its stable version.
+    /// As with a workload that Argo CD misreads so.
     Progressing,
 }
 

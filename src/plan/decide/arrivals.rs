@@ -8,7 +8,7 @@ use super::stops;
 use crate::api::status::{StageState, WaitReason};
 use crate::model::state::{AppEvent, Presence, Role};
 use crate::model::{Record, SyncStatus, Time};
-use crate::plan::facts::app::has_steps;
+use crate::plan::facts::app::can_wait;
 use crate::plan::facts::fleet::Absentee;
 use crate::plan::text::clock;
 use crate::plan::{AppIndex, Context, Decision, Event, GovernedApp};
@@ -60,8 +60,8 @@ pub fn keep_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         cx.state.absent.iter().filter(|it| it.state.in_cluster.marked).map(|it| &*it.record.cluster).collect();
     let heirs = arrivals
         .clone()
-        .filter(|app| has_steps(app.live) && !app.state.in_cluster.marked && marked.contains(app.cluster_name()));
-    heirs.for_each(|app| out.tell(app, AppEvent::Marked(true)));
+        .filter(|app| can_wait(app.live) && !app.state.in_cluster.marked && marked.contains(app.cluster_name()));
+    heirs.for_each(|app| out.tell(app, AppEvent::Marked(app.live.workloads.clone())));
     // They may come with a template edit that has yet to reach the other apps.
     if out.has_come(quiet_at(arrivals.clone())) {
         // They come from the template as it is now, which the stages that this run has passed never had.

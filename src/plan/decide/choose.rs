@@ -10,7 +10,6 @@ use crate::model::state::{AppEvent, FlightPhase, Progress, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::budget::{self, Places};
-use crate::plan::facts::app::has_steps;
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
 
 /// Clusters whose turn is near are refreshed ahead, so that a free slot never waits for Argo CD.
@@ -24,6 +23,7 @@ pub type Candidate<'a> = (&'a Group<'a>, Outlook);
 struct Precedence {
     failed_before: bool,
     has_place: bool,
+    is_part_way: bool,
     may_have_it: bool,
 }
 
@@ -74,7 +74,11 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
                 let has_place = has_begun(cx, leg, group) || (failed_before && outlook != Outlook::Drained);
                 let may_have_it = outlook == Outlook::Verify
                     || (outlook == Outlook::NotCompared && cx.apps_of(group).any(GovernedApp::is_unproven));
-                open.push((Precedence { failed_before, has_place, may_have_it }, group, outlook));
+                open.push((
+                    Precedence { failed_before, has_place, is_part_way: is_part_way(cx, group), may_have_it },
+                    group,
+                    outlook,
+                ));
                 if has_place {
                     places.fill(group);
                 }
@@ -136,11 +140,17 @@ fn failed_before<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) -> b
     cx.in_stages(group).any(|app| app.state.is_pending() && app.record.failed_in.as_ref().is_some_and(is_here))
 }
 
+/// It serves part of an earlier release, so it has nothing to gain by waiting for another cluster to try this one.
+fn is_part_way<'a>(cx: &Context<'a>, group: &'a Group<'a>) -> bool {
+    cx.in_stages(group).any(|app| app.state.is_pending() && app.state.in_cluster.part_way)
+}
+
 fn has_steps_ahead<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) -> bool {
     cx.apps_of(group).filter(|app| app.state.is_pending()).any(|app| {
         // Until it reads Synced, its health may be from before its sync.
         let is_through = app.live.health == Health::Healthy && app.status == SyncStatus::Synced;
-        app.state.in_cluster.marked || (leg.stage.workloads.is_some() && has_steps(app.live) && !is_through)
+        let may_wait = !is_through || app.may_wait_as_healthy(leg.stage);
+        app.state.has_unfinished_workloads() || (app.is_stepped_by(leg.stage) && may_wait)
     })
 }
 
@@ -165,12 +175,14 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
                 });
                 Claim::Turn
             }
-            _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group)) => Claim::Slot,
+            _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group) || is_part_way(cx, group)) => {
+                Claim::Slot
+            }
             _ => continue,
         };
         let is_alone = group.apps.len() == 1
             && leg.stage.workloads.is_none()
-            && !cx.apps_of(group).any(|app| app.state.in_cluster.marked);
+            && !cx.apps_of(group).any(|app| app.state.has_unfinished_workloads());
         let phase = |app| match if is_alone { outlook } else { outlook::of_app(cx, out, app) } {
             Outlook::Verify => Some((app, FlightPhase::Settling)),
             Outlook::Sync | Outlook::NotCompared => Some((app, FlightPhase::Queued)),

@@ -7,7 +7,7 @@ use crate::api::value::span;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Known, Purpose};
 use crate::model::{Health, SyncStatus, Time};
 use crate::plan::facts::evidence::{Arrival, Steps, SyncProgress};
-use crate::plan::text::{aside, clock};
+use crate::plan::text::clock;
 use crate::plan::{Context, Decision, GovernedApp};
 
 pub fn follow_flights<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
@@ -60,8 +60,9 @@ fn follow<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &'a GovernedApp<'a>
         _ if flight.is_requested() => return,
         _ if cannot_arrive && is_settling => return out.tell(app, AppEvent::GivenUp(None)),
         _ if cannot_arrive => of_the_sync,
-        _ => match steps::drive_all(cx, out, app, flight) {
-            Steps::Failed => FlightResult::Failed(Cause::Workload),
+        _ => match steps::drive(cx, out, app, flight) {
+            Steps::Failed(cause) => FlightResult::Failed(cause),
+            Steps::Changed => FlightResult::Changed,
             Steps::Parked if is_settling => return out.tell(app, AppEvent::GivenUp(None)),
             Steps::Gated => FlightResult::Waiting,
             steps if is_settling => await_health(cx, out, app, flight, steps),
@@ -83,7 +84,9 @@ fn follow_sync(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, 
             }
             // Whatever has stopped the clock, such as a drain, is what it waits for.
             if flight.clock_stopped.is_none() {
-                out.wait_in_flight(cx, app, WaitReason::Sync, || format!("is syncing{}", aside(running.message)));
+                out.wait_in_flight(cx, app, WaitReason::Sync, || {
+                    format!("is syncing{}", app.with_cure(running.message))
+                });
             }
             return FlightResult::Going;
         }
@@ -134,7 +137,7 @@ fn describe_health(cx: &Context<'_>, app: &GovernedApp<'_>, done_at: Option<Time
         (_, Health::Suspended) if stage.workloads.is_none() => {
             "is Suspended: resume it in the cluster, or give the stage `workloads` so that echelon steps it".to_owned()
         }
-        (_, Health::Degraded) if !app.has_clone_set() => {
+        (_, Health::Degraded) if !app.reads_degraded_while_updating() => {
             format!("is Degraded, and fails if that lasts {}", span(stage.max_degraded))
         }
         (_, health) => format!("is synced and {health:?}; waiting for it to be Healthy"),

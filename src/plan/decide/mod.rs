@@ -30,6 +30,7 @@ mod watch;
 
 pub use self::expedite::check_expedite;
 pub use self::rollback::{roster_wanted, run_to_return_to};
+pub use self::steps::letting_go;
 use super::admission;
 use crate::plan::{Context, Decision};
 
@@ -37,7 +38,7 @@ type Decider = for<'a> fn(&Context<'a>, &mut Decision<'a>);
 
 /// In order of priority: each is asked only when none before it has an event. So nothing is
 /// admitted until every failure has been counted, and a brake is answered before anything moves.
-const DECIDERS: [Decider; 19] = [
+const DECIDERS: [Decider; 20] = [
     recovery::distrust_old_state,
     stops::find_bypass,
     start::notice_edit,
@@ -56,6 +57,7 @@ const DECIDERS: [Decider; 19] = [
     admission::admit,
     undo::carry_out,
     syncs::request_syncs,
+    steps::tend,
     requeue::tidy_up,
 ];
 

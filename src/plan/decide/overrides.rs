@@ -1,7 +1,7 @@
 //! A person's word over the stages: taking a cluster out of the rollout, and ending a bake.
 
 use super::requests::Answer;
-use crate::api::request::{Signature, Verb};
+use crate::api::request::{Promotion, Signature, Verb};
 use crate::api::status::{Skip, StageState};
 use crate::model::count_fitting;
 use crate::plan::text::unknown;
@@ -41,16 +41,24 @@ pub fn unskip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer
     Ok(Some(format!("cluster {cluster} is back in the rollout, and catches up")))
 }
 
-pub fn promote(cx: &Context<'_>, out: &mut Decision<'_>, stage: &str) -> Answer {
+pub fn promote(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> Answer {
     let stages = cx.strategy.stages.iter().map(|stage| stage.name.as_str());
+    let Promotion { stage, full } = Promotion::parse(argument, |name| stages.clone().any(|stage| stage == name));
+    let stage = stage.as_str();
     if stages.clone().all(|name| name != stage) {
         return Err(unknown("stage", stage, stages));
     }
     let leg = cx.current_leg().filter(|leg| leg.stage.name == stage && cx.status_of(leg).state != StageState::Pending);
     let leg = leg.ok_or_else(|| format!("stage {stage} is not under way, so it has no bake to end"))?;
-    if cx.bake_of(leg).is_zero() {
+    let (has_steps, title) = (leg.stage.workloads.is_some(), cx.status_of(leg).title());
+    if cx.bake_of(leg).is_zero() && !has_steps {
         return Err(format!("stage {stage} has no bake in this run"));
     }
-    out.emit(Event::stage(leg.index, StageEvent::Promoted));
-    Ok(Some(format!("the bake of stage {} ends now; its health and checks still count", cx.status_of(leg).title())))
+    out.emit(Event::stage(leg.index, StageEvent::Promoted { in_full: full && has_steps }));
+    let steps = match (has_steps, full) {
+        (false, _) => "",
+        (true, false) => ", and so do its stepHold and timed pauses",
+        (true, true) => ", and its in-cluster steps are skipped",
+    };
+    Ok(Some(format!("the bake of stage {title} ends now{steps}; its health and checks still count")))
 }

@@ -40,7 +40,9 @@ pub fn reported(cx: &Context<'_>) -> Pins {
 
 /// The pins at which the whole fleet is Synced and Healthy, if it is.
 pub fn at_rest(cx: &Context<'_>) -> Option<Pins> {
-    if cx.state.covered().next().is_none() || !cx.state.covered().all(|app| app.is_at_rest(cx.now)) {
+    // Argo CD calls some workloads Healthy half-way through their batches, so only their cluster can tell.
+    let is_at_rest = |app: &GovernedApp<'_>| app.is_at_rest(cx.now) && !app.may_wait_as_healthy(cx.stage_of(app));
+    if cx.state.covered().next().is_none() || !cx.state.covered().all(is_at_rest) {
         return None;
     }
     // An app that reports an older commit may yet turn out to be changed by the newer one.

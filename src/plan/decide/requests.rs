@@ -3,8 +3,6 @@
 use super::{expedite, overrides, rollback, steps, stops, undo};
 use crate::api::request::{Approval, RESUME, Signature, Verb, as_stored, split_run};
 use crate::api::status::{Acknowledgement, NextRun};
-use crate::model::state::{AppEvent, FlightPhase};
-use crate::plan::text::counted;
 use crate::plan::{Context, Decision, Event, StageEvent};
 
 /// What was done, or why not. `None` if it cannot be said yet, so that the request is looked at again.
@@ -132,7 +130,7 @@ fn approve<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answ
         return Err(format!("run {} has ended", cx.run.number()));
     }
     if let Some(step) = approval.step {
-        return approve_step(cx, out, &approval, step);
+        return steps::approve(cx, out, &approval, step);
     }
     if !stages.iter().any(|stage| stage.name == approval.stage && stage.needs_approval) {
         return Err(format!("stage {} has no `approval: Manual`", approval.stage));
@@ -140,30 +138,4 @@ fn approve<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answ
     let legs = cx.facts.legs.iter().filter(|leg| leg.stage.name == approval.stage);
     legs.for_each(|leg| out.emit(Event::stage(leg.index, StageEvent::Approved)));
     Ok(Some(format!("stage {} is approved for run {}", approval.stage, cx.run.number())))
-}
-
-/// Lets through what the clusters show to be waiting. After a restart, that has to be read first.
-fn approve_step<'a>(cx: &Context<'a>, out: &mut Decision<'a>, approval: &Approval, step: u16) -> Answer {
-    let mut approved = Vec::new();
-    for app in cx.apps.iter().filter(|app| app.state.is_getting_the_release() && app.is_in_play()) {
-        let is_meant = cx.stage_of(app).name == approval.stage
-            && approval.cluster.as_deref().is_none_or(|name| name == app.cluster_name());
-        let is_stepping =
-            |phase| matches!(phase, FlightPhase::Syncing | FlightPhase::Settling) && steps::is_driven(cx, app);
-        let Some(flight) = app.state.flight.filter(|flight| is_meant && is_stepping(flight.phase)) else {
-            continue;
-        };
-        let Some(reading) = cx.snapshot.readings.get(&app.live.name) else {
-            return Ok(None);
-        };
-        let waiting = reading.workloads.iter().filter(|workload| steps::waits_for_approval(cx, app, flight, workload));
-        approved.extend(
-            waiting.map(|workload| workload.step).filter(|waiting| *waiting <= step).max().map(|step| (app, step)),
-        );
-    }
-    if approved.is_empty() {
-        return Err(format!("nothing there waits at step {step}: echelon status {} shows what does", cx.name()));
-    }
-    approved.iter().for_each(|&(app, step)| out.tell(app, AppEvent::StepApproved(step)));
-    Ok(Some(format!("step {step} is approved for {}", counted(approved.len(), "app"))))
 }

@@ -143,7 +143,7 @@ fn hindrance<'a>(
         out.wait_in_flight(cx, app, WaitReason::Sync, || "waits for a dry run to end".to_owned());
         return Some(FlightResult::Going);
     }
-    (!steps::claim_clone_sets(cx, out, app, flight)).then_some(FlightResult::Going)
+    steps::prepare(cx, out, app, flight)
 }
 
 fn change_of_rollback(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> Option<FlightResult> {

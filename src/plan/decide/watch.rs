@@ -25,7 +25,7 @@ pub fn watch_done_apps<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 /// `is_unreachable` says that its cluster has failed to show a sign of life.
 fn keep_watch(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, watch: Watch, is_unreachable: bool) {
     let (stage, health) = (cx.stage_of(app), app.live.health);
-    if !app.skipped && health == Health::Degraded && !app.has_clone_set() {
+    if !app.skipped && health == Health::Degraded && !app.reads_degraded_while_updating() {
         return flight::fail(cx, out, app, Cause::Degraded);
     }
     if !app.skipped && app.was_taken_back() {
@@ -37,11 +37,7 @@ fn keep_watch(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, w
         debt,
         faltered: watch.faltered || debt.is_some(),
         // Progressing may only have been the last of its update.
-        excuse: if health == Health::Progressing || app.may_rest_as_progressing() {
-            watch.excuse
-        } else {
-            watch.excuse.min(Excuse::Suspended)
-        },
+        excuse: if health == Health::Progressing { watch.excuse } else { watch.excuse.min(Excuse::Suspended) },
         // Dropping a time that no rule needs any more is not worth a write of its own.
         done_at: watch
             .done_at

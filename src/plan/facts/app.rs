@@ -6,8 +6,12 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::api::strategy::Stage;
-use crate::model::state::{AppState, Attempts, Flight, FlightPhase, Purpose, Role, WayBack};
-use crate::model::{App, Cluster, Health, Placement, Placements, Record, SyncStatus, Target, Time, WorkloadKind};
+use crate::model::state::{AppState, Attempts, Flight, FlightPhase, Print, Purpose, Role, WayBack};
+use crate::model::{
+    App, AtAStep, Cluster, Health, ObjectRef, Placement, Placements, Record, SyncStatus, Target, Time, WorkloadKind,
+};
+
+use crate::plan::text::aside;
 
 use super::link::StageSet;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
@@ -79,19 +83,42 @@ impl<'a> GovernedApp<'a> {
         self.live.problem.as_deref().or(self.cluster.and_then(|cluster| cluster.problem.as_deref()))
     }
 
-    pub fn has_clone_set(&self) -> bool {
-        self.live.workloads.iter().any(|object| object.kind == WorkloadKind::CloneSet)
+    pub fn reads_degraded_while_updating(&self) -> bool {
+        self.live.workloads.iter().any(|object| object.kind.reads_degraded_while_updating)
     }
 
-    /// A Kruise Rollout that has gone back reads Suspended for a moment longer, and then Progressing for ever.
-    pub fn may_rest_as_progressing(&self) -> bool {
-        self.live.health == Health::Suspended
-            && self.live.workloads.iter().any(|object| object.kind == WorkloadKind::KruiseRollout)
+    /// The kinds of those of its workloads that the stage takes through steps.
+    fn kinds_stepped_by(&self, stage: &Stage) -> impl Iterator<Item = WorkloadKind> {
+        let kinds = self.live.workloads.iter().map(|object| object.kind);
+        kinds.filter(|kind| {
+            stage.workloads.as_ref().is_some_and(|it| kind.has_own_steps || !(kind.batches)(&it.batches).is_empty())
+        })
+    }
+
+    pub fn is_stepped_by(&self, stage: &Stage) -> bool {
+        self.kinds_stepped_by(stage).next().is_some()
+    }
+
+    /// Argo CD's Healthy does not say that it is through the stage's steps.
+    pub fn may_wait_as_healthy(&self, stage: &Stage) -> bool {
+        self.kinds_stepped_by(stage).any(|kind| kind.reads_at_a_step == AtAStep::Healthy)
     }
 
     /// An operation that waits behind a step which nobody will approve would wait for ever.
     pub fn waits_at_a_step(&self) -> bool {
-        self.live.health == Health::Suspended && has_steps(self.live)
+        (self.live.health == Health::Suspended && has_steps(self.live))
+            || (self.state.in_cluster.part_way && self.state.workloads.iter().any(|record| record.pause().is_some()))
+    }
+
+    pub fn print_of(&self, object: &ObjectRef) -> Print {
+        Print::of_object(object, &self.live.destination.namespace)
+    }
+
+    /// An error of Argo CD's as an aside, with the cure if it is the doing of one of its workloads.
+    pub fn with_cure(&self, error: &str) -> String {
+        let cure = self.live.workloads.iter().find_map(|object| (object.kind.cure_for)(error));
+        // Before the error, which is long, and cut short where the message ends.
+        cure.map(|cure| format!(" ({cure})")).unwrap_or_default() + &aside(error)
     }
 
     /// Its sources or its placement are not those that the run fixed for it.
@@ -165,7 +192,7 @@ impl<'a> GovernedApp<'a> {
     pub fn why_unknown(&self) -> String {
         match (self.problem(), &self.live.error) {
             (Some(problem), _) => problem.to_owned(),
-            (None, Some(error)) => format!("Argo CD says: {error}"),
+            (None, Some(error)) => format!("Argo CD says{}", self.with_cure(error)),
             _ if self.live.refresh_pending => {
                 "Argo CD has not answered a refresh: check its application controller".to_owned()
             }
@@ -180,6 +207,11 @@ pub fn looks_healthy(app: &App) -> bool {
     app.health == Health::Healthy || (app.health == Health::Suspended && !has_steps(app))
 }
 
+/// Argo CD's Suspended may mean that it waits at a step.
 pub fn has_steps(app: &App) -> bool {
-    app.workloads.iter().any(|object| object.kind.has_steps())
+    app.workloads.iter().any(|object| object.kind.suspends_at_steps())
+}
+
+pub fn can_wait(app: &App) -> bool {
+    app.workloads.iter().any(|object| object.kind.can_wait())
 }

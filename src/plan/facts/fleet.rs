@@ -113,6 +113,9 @@ impl Absentee<'_> {
     }
 
     pub fn is_remembered(&self, now: Time) -> bool {
-        self.state.has_failed() || self.record.failed_in.is_some() || now < self.gone_since(now) + REMEMBERED_FOR
+        self.state.has_failed()
+            || self.state.in_cluster.marked
+            || self.record.failed_in.is_some()
+            || now < self.gone_since(now) + REMEMBERED_FOR
     }
 }

@@ -32,6 +32,16 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
             format!("the good release lacks {left}, which was not pruned: {cure}")
         });
     }
+    let is_plain = |app: &&GovernedApp<'_>| {
+        let stage = cx.stage_of(app);
+        stage.workloads.is_some() && app.is_covered() && app.status != SyncStatus::Stale && !app.is_stepped_by(stage)
+    };
+    for app in cx.apps.iter().filter(|_| cx.run.is_under_way()).filter(is_plain) {
+        out.note(Concern::NothingToStep, Some(app), || {
+            "it has no Rollout, and no workload that the stage's batches cover, so `workloads` steps nothing in it"
+                .to_owned()
+        });
+    }
     note_removals(cx, out);
     note_unvouched_pins(cx, out);
     for obstacle in cx.snapshot.obstacles.iter().filter(|obstacle| !obstacle.stalls) {

@@ -112,6 +112,8 @@ fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> 
             let message = format!("{}{who}{why}{outcome}: {}", asked.trim_end(), answer.message);
             Transition { request: Some(answer.clone()), ..new(kind, message) }
         }
+        Happening::LeftHeld(message) => new(Kind::LeftHeld, message.clone()),
+        Happening::MarksLeft(place) => new(Kind::MarksLeft, words::marks_left(place)),
         Happening::RosterRebuilt(why) => new(Kind::RosterRebuilt, why.clone()),
     })
 }

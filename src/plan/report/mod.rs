@@ -62,7 +62,8 @@ pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
         .map(|app| app.cluster_index)
         .collect::<BTreeSet<_>>()
         .len();
-    let finalizer = cx.apps.iter().any(|app| app.state.in_cluster.marked);
+    let mut states = cx.apps.iter().map(|app| &app.state).chain(cx.state.absent.iter().map(|it| &it.state));
+    let finalizer = states.any(|state| state.in_cluster.marked);
     Plan { roster, finalizer, in_flight, ..summary.into_plan(cx.snapshot, status, out, cx.now) }
 }
 

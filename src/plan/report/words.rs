@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::api::status::{CheckStatus, Verdict, good_runs};
 use crate::api::value::span;
-use crate::model::state::{Cause, WayBack};
-use crate::model::{Reading, SyncStatus, Workload, WorkloadKind, WorkloadState};
+use crate::model::state::{Cause, Print, WayBack};
+use crate::model::{Reading, SyncStatus, Workload, WorkloadState};
 use crate::plan::text::{and_more, aside, clip, counted, short};
 use crate::plan::{Context, GovernedApp};
 
@@ -36,9 +36,10 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
     let Some(cause) = app.state.failure() else {
         return app.title();
     };
-    let (limit, trouble) = (span(cx.stage_of(app).progress_deadline), reading.and_then(workload_trouble));
+    let (limit, trouble) =
+        (span(cx.stage_of(app).progress_deadline), reading.and_then(|reading| workload_trouble(app, reading)));
     let predicate = match cause {
-        Cause::Sync => format!("failed to sync{}", aside(app.sync_trouble().unwrap_or_default())),
+        Cause::Sync => format!("failed to sync{}", app.with_cure(app.sync_trouble().unwrap_or_default())),
         Cause::Degraded => format!("turned Degraded{}", culprit(cx, app)),
         Cause::Unwell => {
             format!("was done, and then unwell for {limit}: it is {:?}{}", app.live.health, culprit(cx, app))
@@ -54,6 +55,7 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
         Cause::NotComparable => format!("could not be compared within {limit}"),
         Cause::Workload => format!("has a failed in-cluster rollout{}", aside(&trouble.unwrap_or_default())),
         Cause::Emptied => "was synced to a revision that has no resources for it: restore its manifests, or set spec.sync.allowEmpty to true".to_owned(),
+        Cause::NoPods => "had pods, and the release has left it none: give its workload replicas, or set spec.sync.allowEmpty to true".to_owned(),
         Cause::Undone => "was undone".to_owned(),
         Cause::Check => {
             let failed = cx.status_of(cx.leg_of(app)).checks.iter().find(|check| check.verdict == Verdict::Fail);
@@ -84,20 +86,53 @@ fn where_it_stuck(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
         }
         (Some(said), _) => format!("its sync did not finish (is the cluster reachable?){}", aside(said)),
         (_, Some(said)) => format!("its dry run did not succeed (is the cluster reachable?){}", aside(said)),
-        _ => format!("it is {:?}{}", app.live.health, culprit(cx, app)),
+        _ => {
+            let hint = app.live.workloads.iter().find_map(|object| object.kind.when_stuck);
+            let hint = hint.filter(|_| app.state.way_back != WayBack::No).map(|hint| format!("; {hint}"));
+            format!("it is {:?}{}{}", app.live.health, culprit(cx, app), hint.unwrap_or_default())
+        }
     }
 }
 
-fn workload_trouble(reading: &Reading) -> Option<String> {
-    let stuck = |Workload { object, state, step, steps, message, .. }: &Workload| match (object.kind, state) {
-        (WorkloadKind::ArgoRollout, WorkloadState::RolledBack) => format!(
-            "{object} is aborted at step {step} of {steps}, and stays so until its template changes, or: kubectl argo rollouts retry rollout {} -n {}",
-            object.name, object.namespace
-        ),
-        _ => format!("{object} is {state:?} at step {step} of {steps}{}", aside(message)),
+fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> {
+    let is_foreign = |workload: &Workload| {
+        let record = app.state.workloads.iter().find(|record| record.key == app.print_of(&workload.template_holder));
+        record.is_some_and(|it| {
+            !it.awaits_release && it.release.is_some_and(|it| it != Print::of_template(&workload.template))
+        })
     };
-    let unfinished = || reading.workloads.iter().find(|workload| workload.state != WorkloadState::Done).map(stuck);
-    reading.read_error.clone().or(reading.write_error.clone()).or_else(unfinished)
+    let stuck = |workload: &Workload| {
+        let (Workload { object, progress, pods, .. }, new) = (workload, workload.pods.of_template());
+        let place = if progress.steps > 0 {
+            format!(" at step {} of {}", progress.step, progress.steps)
+        } else {
+            String::new()
+        };
+        let how = match progress.state {
+            _ if is_foreign(workload) => "has a template that its sync did not bring".to_owned(),
+            _ if progress.has_given_up => "is aborted".to_owned(),
+            WorkloadState::Failed => format!("is Failed{place}"),
+            _ if pods.are_lacking() => {
+                format!("has {} of {} new pods ready{place}", new.ready, new.count.max(pods.expected))
+            }
+            state => format!("is {state:?}{place}"),
+        };
+        format!("{object} {how}{}", aside(&progress.message))
+    };
+    let gravity = |it: &&Workload| {
+        (
+            is_foreign(it) || it.progress.has_given_up || it.state() == WorkloadState::Failed,
+            it.pods.are_lacking(),
+            !it.is_finished(),
+        )
+    };
+    let worst =
+        || reading.workloads.iter().rev().max_by_key(gravity).filter(|it| gravity(it) != Default::default()).map(stuck);
+    reading.read_error.clone().or(reading.write_error.clone()).or_else(worst)
+}
+
+pub fn marks_left(place: &str) -> String {
+    format!("{place} did not answer: remove the echelon.dev annotations from its workloads by hand")
 }
 
 pub fn rollback(cx: &Context<'_>) -> String {

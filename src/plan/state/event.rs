@@ -60,16 +60,32 @@ pub enum Event {
 
 /// An entry for the rollout's log. It is put into words last, from the final state.
 pub enum Happening {
-    RunStarted { run: u32, first_pin: String, pins: usize },
-    RunEnded { run: u32, outcome: Outcome, why: String },
+    RunStarted {
+        run: u32,
+        first_pin: String,
+        pins: usize,
+    },
+    RunEnded {
+        run: u32,
+        outcome: Outcome,
+        why: String,
+    },
     StageCleared(LegIndex),
     AppFailed(AppIndex),
     AppJoined(AppIndex),
-    AppRemoved { app: String, cluster: String },
-    RollbackStarted { apps: usize },
+    AppRemoved {
+        app: String,
+        cluster: String,
+    },
+    RollbackStarted {
+        apps: usize,
+    },
     RollbackEnded,
     Answered(Acknowledgement),
     RosterRebuilt(String),
+    LeftHeld(String),
+    /// In this place.
+    MarksLeft(String),
 }
 
 impl Event {
@@ -90,6 +106,7 @@ impl Event {
                     | E::RollbackFailed { .. }
                     | E::Struck(_)
                     | E::Aborted
+                    | E::Marked(_)
             ),
             Self::Run(RunEvent::Stage(_, event)) => {
                 !matches!(event, StageEvent::AppDone | StageEvent::Resumed | StageEvent::Checked(_))

@@ -203,6 +203,7 @@ impl<'a> Parts<'a> {
             // What the run left out has proved nothing, and is good only for want of anything better.
             let is_fallback = app.state.is_pending()
                 && looks_healthy(app.live)
+                && !app.state.has_unfinished_workloads()
                 && !app.record.proved
                 && app.healthy_release().is_none();
             let (is_carried, placements) = (app.state.is_through() && !is_elsewhere, app.placements());
@@ -216,7 +217,7 @@ impl<'a> Parts<'a> {
                 record.failed_in = None;
             }
         }
-        self.absent.retain(|absentee| facts.now < absentee.awaited_until(facts.now));
+        self.absent.retain(|it| it.state.in_cluster.marked || facts.now < it.awaited_until(facts.now));
         let tried = self
             .run()
             .stages()
@@ -270,7 +271,7 @@ impl GovernedApp<'_> {
     fn update_record(&mut self, good_pins: Option<&Pins>) {
         let (deployed, mut placements) = (self.deployed().cloned(), self.placements());
         let caught_up = good_pins.and_then(|pins| Target::pinned(&self.record.sources, pins));
-        let is_well = !self.state.has_failed() && looks_healthy(self.live);
+        let is_well = !self.state.has_failed() && looks_healthy(self.live) && !self.state.in_cluster.part_way;
         let record = self.record.to_mut();
         if caught_up.is_some() && caught_up == deployed && is_well {
             (record.good, record.proved, record.missed, placements.good) = (caught_up, true, 0, placements.deployed);

@@ -22,7 +22,7 @@ use super::facts::position::{AppIndex, LegIndex};
 use crate::api::status::{
     self, Acknowledgement, NextRun, Outcome, RolloutStatus, Skip, StageStatus, UndoStatus, good_runs,
 };
-use crate::model::state::{AppEvent, Illegal, Purpose, WayBack};
+use crate::model::state::{AppEvent, Illegal, Purpose, WayBack, WorkloadRecord};
 use crate::model::{Roster, Time};
 
 pub struct State<'a>(Parts<'a>);
@@ -145,7 +145,13 @@ impl<'a> Parts<'a> {
         let app = &mut self.apps[index];
         let (had_debt, is_release) = (app.state.debt().is_some(), app.state.flies_for(Purpose::Release));
         let is_on_the_side = app.state.flies_for(Purpose::Join) || app.state.flies_for(Purpose::CatchUp);
-        app.state.apply(event, facts.now)?;
+        // An approval, a template or a debt must outlive a crash. When a pod last changed need not.
+        let gist =
+            |record: &WorkloadRecord| (record.release, record.allowed, record.debt.is_some(), record.has_skipped);
+        if let AppEvent::Recorded { workloads, .. } = &event {
+            self.this_plan.store_first |= !workloads.iter().map(gist).eq(app.state.workloads.iter().map(gist));
+        }
+        app.state.apply(event.clone(), facts.now)?;
         self.this_plan.store_first |= !had_debt && app.state.debt().is_some();
         match event {
             AppEvent::Failed(_) => self.this_plan.happenings.push(Happening::AppFailed(index)),

@@ -8,7 +8,7 @@ use crate::api::status::StageState;
 use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
 use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
 use crate::plan::facts::Facts;
-use crate::plan::facts::app::{GovernedApp, has_steps};
+use crate::plan::facts::app::{GovernedApp, can_wait};
 use crate::plan::facts::evidence::first_sight;
 use crate::plan::facts::link::uid_mark;
 use crate::plan::facts::position::AppIndex;
@@ -80,8 +80,10 @@ impl<'a> Parts<'a> {
             if app.healthy_release().is_some_and(has_passed) {
                 app.fall_back_on_deployed();
             }
-            // A claim comes just before a sync, and shows in the health only later.
-            let marked = has_marks && has_steps(app.live) && (app.live.health != Health::Healthy || app.live.is_busy());
+            // A claim comes just before a sync, and shows in the health only later, if at all.
+            let may_be_claimed = app.live.workloads.iter().any(|it| it.kind.can_wait() && !it.kind.has_own_steps);
+            let may_be_held = can_wait(app.live) && (app.live.health != Health::Healthy || app.live.is_busy());
+            let marked = has_marks && (may_be_claimed || may_be_held);
             // Attempts count on from the last one that Argo CD shows, so that no id is used twice.
             let attempt = app.last_own().filter(|id| id.run == run).map_or(0, |id| id.attempt);
             app.state.apply(AppEvent::Rebuilt { marked, unsettled: app.is_left_half_way(), attempt }, facts.now)?;

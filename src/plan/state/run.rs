@@ -59,7 +59,9 @@ pub enum StageEvent {
     /// It has lost all its clusters, and opens again when it has some.
     Reopened,
     Approved,
-    Promoted,
+    Promoted {
+        in_full: bool,
+    },
     /// Some cluster needs something again.
     Resumed,
     AppDone,
@@ -226,7 +228,10 @@ fn apply_to_stage(stage: &mut StageStatus, event: StageEvent, now: Time) -> Resu
         }
         (StageEvent::Reopened, _) => (stage.state, stage.quota) = (Pending, 0),
         (StageEvent::Approved, _) => stage.approved_at = stage.approved_at.or(Some(now)),
-        (StageEvent::Promoted, Progressing | Baking) => stage.promoted_at = stage.promoted_at.or(Some(now)),
+        (StageEvent::Promoted { in_full }, Progressing | Baking) => {
+            stage.promoted_at = stage.promoted_at.or(Some(now));
+            stage.promoted_in_full |= in_full;
+        }
         (StageEvent::Resumed, Baking | StageState::Failed) => stage.state = Progressing,
         (StageEvent::AppDone, _) => stage.done_at = Some(now),
         (StageEvent::BakeBegan { done_at }, Progressing | Baking) => {

@@ -1,7 +1,7 @@
 use super::*;
 
 fn paused_at_a_step(clusters: &str) -> Scenario {
-    let mut s = stepped(WorkloadKind::KruiseRollout, clusters, "", "maxUnavailable: 9, workloads: {resume: Manual}");
+    let mut s = stepped(kinds::KRUISE_ROLLOUT, clusters, "", "maxUnavailable: 9, workloads: {resume: Manual}");
     s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Pause, "").run("1m");
     s
 }
@@ -25,10 +25,10 @@ fn a_cluster_that_does_not_answer_holds_a_deletion_for_ten_minutes() {
 #[test]
 fn a_workload_that_has_no_release_under_way_is_let_go_unless_a_sync_may_bring_one() {
     let cases = [
-        (WorkloadKind::CloneSet, false, "a=Claim a=Release"),
-        (WorkloadKind::CloneSet, true, "a=Claim a=Disown"),
-        (WorkloadKind::KruiseRollout, false, "a=Suspend a=Resume"),
-        (WorkloadKind::KruiseRollout, true, "a=Suspend a=Disown"),
+        (kinds::CLONE_SET, false, "a=Claim a=Release"),
+        (kinds::CLONE_SET, true, "a=Claim a=Disown"),
+        (kinds::KRUISE_ROLLOUT, false, "a=Suspend a=Resume"),
+        (kinds::KRUISE_ROLLOUT, true, "a=Suspend a=Disown"),
     ];
     for (kind, still_syncs, want) in cases {
         let mut s = stepped(kind, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");

@@ -36,6 +36,7 @@ use crate::api::status::TransitionKind;
 use crate::api::status::{Concern, Phase, StageState, WaitReason};
 use crate::model::{App, Health, Time, WorkloadKind};
 use crate::sim::scenario::*;
+use crate::workloads::kinds;
 
 const ALL_V2: &str = "canary=v2 prod-1=v2 prod-2=v2 prod-3=v2";
 

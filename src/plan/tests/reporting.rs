@@ -86,7 +86,7 @@ fn a_missed_deadline_says_where_the_app_stuck() {
         release(&mut s).run("5s").assert_waits_for_about("40s");
         s.until_phase(Phase::Failed).assert_says(Phase::Failed, &format!("was not done within 45s: {words}"));
     }
-    let mut s = stepped(WorkloadKind::KruiseRollout, "a", "", "workloads: {}");
+    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", "workloads: {}");
     s.commit(Change::flawed("v2", Flaw::NeverReady)).until_phase(Phase::Failed);
     s.assert_says(Phase::Failed, "KruiseRollout web/web is Moving at step 1 of 2");
 }

@@ -6,7 +6,7 @@ use crate::plan::Memo;
 
 /// An app whose Argo Rollout `web` has reached this wait, with the sync applied.
 fn waiting_for(reason: WaitReason, stage: &str) -> Scenario {
-    let mut s = stepped(WorkloadKind::ArgoRollout, "a", "", stage);
+    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "", stage);
     s.release("v2").until_waiting(reason);
     s
 }
@@ -53,7 +53,7 @@ fn one_failed_workload_fails_the_app_and_no_step_of_the_other_is_approved() {
 
 #[test]
 fn a_tolerated_failure_of_one_workload_approves_no_step_of_the_other() {
-    let mut s = stepped(WorkloadKind::ArgoRollout, "a b", "", "maxFailures: 1, workloads: {stepHold: 1m}");
+    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b", "", "maxFailures: 1, workloads: {stepHold: 1m}");
     s.release("v2").until_waiting(WaitReason::Bake);
     let plan = s.plan_with_twin("61s", |twin| twin.state = WorkloadState::RolledBack);
     assert_eq!((plan.status.phase, approved(&plan)), (Phase::Progressing, vec![]));
@@ -81,14 +81,14 @@ fn where_argo_cds_health_is_set_aside_a_deployment_answers_for_itself() {
         let mut s = waiting_for(WaitReason::Health, "minHealthy: 50s, workloads: {}");
         let reconciler = &mut s.world.controller.as_mut().unwrap().reconcilers[0];
         reconciler.readings.get_mut("a-web").unwrap().workloads[0].misread_by_argo = true;
-        let plan = s.plan_with_twin("1m", |twin| (twin.object.kind, twin.state) = (WorkloadKind::Deployment, state));
+        let plan = s.plan_with_twin("1m", |twin| (twin.object.kind, twin.state) = (kinds::DEPLOYMENT, state));
         assert_eq!(plan.status.phase, phase, "{state:?}");
     }
 }
 
 #[test]
 fn a_wave_goes_on_when_its_last_peer_returns_to_the_queue() {
-    let fleet = Fleet::of("one").with_apps("db web").with_workload(WorkloadKind::KruiseRollout);
+    let fleet = Fleet::of("one").with_apps("db web").with_workload(kinds::KRUISE_ROLLOUT);
     let stage = "{name: s, applications: {maxParallel: 1}, workloads: {lockstep: true, resume: Manual}}";
     let slow = Timing { compare: 3_000..=3_000, ..Timing::default() };
     let mut s = Scenario::unstarted(fleet, &format!("stages: [{stage}]"), slow);

@@ -7,10 +7,10 @@ fn undo_states(s: &Scenario) -> Vec<UndoState> {
 
 #[test]
 fn an_undo_is_done_when_the_workload_is_back_whatever_its_kind() {
-    for kind in [WorkloadKind::KruiseRollout, WorkloadKind::ArgoRollout, WorkloadKind::CloneSet] {
+    for kind in [kinds::KRUISE_ROLLOUT, kinds::ARGO_ROLLOUT, kinds::CLONE_SET] {
         let mut s = stepped(kind, "a b", "", "workloads: {resume: Manual, cloneSetBatches: [1, 100%]}");
         s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Undo, "a").run("3s");
-        if kind != WorkloadKind::CloneSet {
+        if kind != kinds::CLONE_SET {
             assert_eq!(undo_states(&s), [UndoState::Writing], "{kind:?}");
         }
         s.settle().assert_says(Phase::Failed, "was undone");
@@ -52,7 +52,7 @@ fn an_undo_of_an_app_that_is_deleted_fails_and_holds_no_run() {
 #[test]
 fn a_sync_back_that_fails_is_made_up_for_by_an_undo_where_the_stage_has_workloads() {
     for (stage, want) in [("workloads: {}", "v2"), ("", "v3")] {
-        let mut s = stepped(WorkloadKind::Deployment, "a", "", &format!("bake: 30m, {stage}"));
+        let mut s = stepped(kinds::DEPLOYMENT, "a", "", &format!("bake: 30m, {stage}"));
         s.release("v2").settle().release("v3").until_waiting(WaitReason::Bake);
         // Both commits are dropped, and Argo CD's cache forgets them, so the good pin can no longer be synced.
         s.request(Verb::Pause, "").run("1s");

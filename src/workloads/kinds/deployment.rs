@@ -1,12 +1,15 @@
-//! A Deployment. It has no steps, so echelon only ever undoes one.
+//! A Deployment. It has no steps, so echelon only reads it and undoes it.
 
 use serde_json::{Map, Value};
 
-use crate::model::WorkloadState;
-use crate::workloads::history::{Past, TEMPLATE};
-use crate::workloads::object::{Fields, Object, Write};
+use crate::model::{Nature, Progress, WorkloadKind, WorkloadState};
+use crate::workloads::history::{Past, REPLICA_SET, TEMPLATE};
+use crate::workloads::object::{Edit, Fields, Object, Write};
 
-use super::{Kind, Progress, Subject, kruise_rollout};
+use super::{Kind, Subject, missed_deadline};
+
+pub const DEPLOYMENT: WorkloadKind =
+    WorkloadKind(&Nature { name: "Deployment", kind: "Deployment", api_versions: &["apps/v1"], ..Nature::PLAIN });
 
 const PAUSED: &str = "/spec/paused";
 const ANNOTATIONS: &str = "/metadata/annotations";
@@ -25,23 +28,11 @@ const KEPT: [&str; 6] = [
 pub struct Deployment;
 
 impl Kind for Deployment {
-    fn name(&self) -> &'static str {
-        "Deployment"
-    }
-
-    fn api_versions(&self) -> &'static [&'static str] {
-        &["apps/v1"]
-    }
-
-    fn stands_aside(&self, deployment: &Object) -> Option<String> {
-        kruise_rollout::note_on_control(deployment)
-    }
-
     fn progress(&self, Subject { own, .. }: &Subject) -> Progress {
         let (paused, failure) = (own.is_true(PAUSED), missed_deadline(own));
         let state = if !own.is_observed() {
             WorkloadState::Stale
-        } else if has_converged(own) {
+        } else if self.has_converged(own) {
             WorkloadState::Done
         } else if paused {
             WorkloadState::Held
@@ -51,29 +42,36 @@ impl Kind for Deployment {
             WorkloadState::Moving
         };
         let failure = failure.filter(|_| state == WorkloadState::Failed);
-        Progress { state, step: 0, steps: 0, message: failure.unwrap_or_default().to_owned(), misread_by_argo: paused }
+        let message = failure.unwrap_or_default().to_owned();
+        Progress { state, message, misread_by_argo: self.is_misread(own), ..Progress::default() }
     }
 
     /// One patch, since unpausing first would ship the bad template.
     fn restore(&self, Subject { own, .. }: &Subject, past: &Past) -> Option<Write> {
         let kept = annotations(own.at(ANNOTATIONS), true);
-        let annotations: Map<_, _> = kept.chain(annotations(&past.annotations, false)).collect();
-        let edit = own.edit().set(TEMPLATE, past.template.clone());
+        let annotations: Map<_, _> = kept.chain(annotations(past.at(ANNOTATIONS), false)).collect();
+        let edit = own.edit().set(TEMPLATE, past.bare_template());
         edit.set(ANNOTATIONS, annotations).clear(PAUSED).write()
+    }
+
+    fn finish(&self, Subject { own, .. }: &Subject) -> Option<Write> {
+        self.unhold(own).write().filter(|_| !self.has_converged(own))
+    }
+
+    fn history_kind(&self) -> &'static str {
+        REPLICA_SET
+    }
+
+    fn is_misread(&self, deployment: &Object) -> bool {
+        deployment.is_true(PAUSED)
+    }
+
+    fn unhold<'a>(&self, deployment: &'a Object) -> Edit<'a> {
+        deployment.edit().clear(PAUSED)
     }
 }
 
 fn annotations(all: &Value, kept: bool) -> impl Iterator<Item = (String, Value)> {
     let all = all.as_object().cloned().unwrap_or_default().into_iter();
     all.filter(move |(key, _)| KEPT.iter().any(|start| key.starts_with(start)) == kept)
-}
-
-pub fn has_converged(deployment: &Object) -> bool {
-    deployment.counts_all(&["replicas", "updatedReplicas", "availableReplicas"])
-}
-
-/// Its controller's words. A CloneSet has the same condition.
-pub fn missed_deadline(workload: &Object) -> Option<&str> {
-    let progressing = workload.condition("Progressing");
-    (progressing.text("/reason") == "ProgressDeadlineExceeded").then(|| progressing.text("/message"))
 }

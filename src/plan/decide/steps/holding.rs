@@ -1,62 +1,89 @@
-//! Keeping workloads still: claiming CloneSets before a sync, and suspending rollouts.
+//! The goal of a release that may not go on: its workloads stay where they are, and can still scale.
 
 use chrono::TimeDelta;
 
-use super::reading::{act_on, is_driven, is_finished, is_ours, read, read_whole};
+use super::reading::{act_on, is_driven, is_ours, read};
+use super::records::Tracked;
+use super::{Scene, forward, gates, showing};
 use crate::api::status::WaitReason;
-use crate::model::state::{Flight, Purpose};
-use crate::model::{Workload, WorkloadKind, WorkloadState, WorkloadVerb};
+use crate::model::state::Flight;
+use crate::model::{Workload, WorkloadState, WorkloadVerb};
+use crate::plan::facts::evidence::Steps;
 use crate::plan::{Context, Decision, GovernedApp};
 
-/// How long a failed cluster that does not answer keeps its slot while echelon tries to suspend it.
+/// How long a failed cluster that does not answer keeps its slot while echelon tries to hold it.
 const PARKING_PATIENCE: TimeDelta = TimeDelta::seconds(60);
 
-/// True if this flight takes the app's CloneSets through batches.
-pub fn is_batched(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Flight) -> bool {
-    let settings = cx.stage_of(app).workloads.as_ref();
-    flight.purpose == Purpose::Release && settings.is_some_and(|settings| !settings.clone_set_batches.is_empty())
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grip {
+    /// echelon approves nothing, and keeps the gates that were asked for.
+    Gates,
+    /// Nothing may move.
+    Everything,
 }
 
-/// True once every CloneSet that the stage steps is held, so that the sync reaches none of its pods.
-pub fn claim_clone_sets<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, flight: Flight) -> bool {
-    if !is_batched(cx, app, flight) || !app.has_clone_set() {
-        return true;
+pub fn hold<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked<'_>, grip: Grip) -> Steps {
+    let (&Scene { cx, app, flight, .. }, workload) = (scene, tracked.workload);
+    if !workload.is_stepped() {
+        return Steps::NotDriven;
     }
-    let Some(reading) = read_whole(cx, out, app, flight.since) else {
-        return false;
+    let is_through = workload.is_finished() && !workload.progress.has_given_up && tracked.gate().is_none();
+    // One that looks finished while the sync still runs may be about to get its new template.
+    if is_through && tracked.has_the_release() && (scene.is_settling() || grip == Grip::Gates) {
+        return forward::advance(scene, out, tracked);
+    }
+    let (is_wanted, is_drained) = (cx.is_wanted(flight.purpose), app.is_drained(cx.stage_of(app)));
+    if is_drained {
+        out.wait_in_flight(cx, app, WaitReason::Drained, || {
+            format!("is drained, and keeps {}", showing::place(workload))
+        });
+    }
+    let is_still = match grip {
+        Grip::Everything => keep_still(cx, out, app, workload),
+        Grip::Gates if gates::are_asked_of(cx, app, flight) => hold_its_pause(out, app, workload),
+        Grip::Gates => true,
     };
-    let mut is_ready = true;
-    for workload in reading.workloads.iter().filter(|workload| workload.object.kind == WorkloadKind::CloneSet) {
-        // One left part-way by an earlier run is claimed again, or the sync would skip its first batches.
-        if !is_ours(cx, &workload.claimed_by) || workload.step > 0 {
-            is_ready = false;
-            act_on(out, app, workload, WorkloadVerb::Claim);
-            out.wait_in_flight(cx, app, WaitReason::Step, || format!("waits until {} is claimed", workload.object));
-        }
+    match is_wanted {
+        true => Steps::Gated,
+        false if is_still => Steps::Parked,
+        false => Steps::Moving,
     }
-    is_ready
 }
 
-/// True once the workload will not move by itself.
-pub fn suspend(out: &mut Decision<'_>, app: &GovernedApp<'_>, workload: &Workload) -> bool {
-    // Nothing but echelon lowers a CloneSet's partition.
-    let is_still = workload.object.kind == WorkloadKind::CloneSet
-        || workload.suspended_by.is_some()
-        || workload.state == WorkloadState::Held;
-    if !is_still {
-        act_on(out, app, workload, WorkloadVerb::Suspend);
+/// True unless it is at a pause that will end by itself.
+pub fn hold_its_pause(out: &mut Decision<'_>, app: &GovernedApp<'_>, workload: &Workload) -> bool {
+    let runs_out = workload.progress.timed.is_some() && !workload.has_a_held_pause();
+    if runs_out {
+        act_on(out, app, workload, WorkloadVerb::HoldPause);
     }
-    is_still
+    !runs_out
 }
 
-/// Suspends a failed app's unfinished rollouts, whose timed steps would go on. True when that is over.
+/// True once the workload will not move by itself. A suspension may keep it from scaling, so that is only for between pauses.
+fn keep_still(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, workload: &Workload) -> bool {
+    let verb = match workload.state() {
+        // Nothing but echelon lowers a partition.
+        _ if !workload.object.kind.has_own_steps => None,
+        // Its abort holds it, and a suspension would only keep its bad pods.
+        _ if workload.progress.has_given_up => is_ours(cx, &workload.suspended_by).then_some(WorkloadVerb::Resume),
+        WorkloadState::Waiting => return hold_its_pause(out, app, workload),
+        _ if workload.suspended_by.is_some() || workload.progress.is_closing => None,
+        WorkloadState::Held | WorkloadState::NeedsPerson => None,
+        // It may only be scaling at a pause.
+        WorkloadState::Stale => return false,
+        _ => Some(WorkloadVerb::Suspend),
+    };
+    verb.map(|verb| act_on(out, app, workload, verb)).is_none()
+}
+
+/// Holds a failed app's unfinished rollouts, whose timed steps would go on. True when that is over.
 pub fn park<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, flight: Flight) -> bool {
     if !is_driven(cx, app) || cx.is_stalled() || out.reached(flight.since + PARKING_PATIENCE) {
         return true;
     }
-    let Some(reading) = read(cx, out, app, flight.since, false).filter(|reading| reading.read_error.is_none()) else {
+    let Some(reading) = read(cx, out, app, flight.since).filter(|reading| reading.read_error.is_none()) else {
         return false;
     };
-    let moving = reading.workloads.iter().filter(|workload| workload.object.kind.has_steps() && !is_finished(workload));
-    moving.filter(|workload| !suspend(out, app, workload)).count() == 0
+    let unfinished = reading.workloads.iter().filter(|workload| !workload.is_finished());
+    unfinished.filter(|workload| !keep_still(cx, out, app, workload)).count() == 0
 }

@@ -1,138 +1,179 @@
-//! In-cluster rollouts: approving their steps, holding them, and telling when they are done.
+//! In-cluster rollouts. Each app has one goal, and one decision moves all its workloads toward it.
+//!
+//! [`records`] first brings what is stored of each workload up to date with the reading. The goals
+//! then decide on those records, never on what a workload merely looks like.
 
+mod back;
+mod before;
+mod forward;
 mod gates;
 mod holding;
+mod idle;
+pub mod letting_go;
 mod reading;
+mod records;
+mod showing;
 
-pub use self::holding::{claim_clone_sets, park};
-pub use self::reading::{act_on, is_driven, is_finished, read, waits_for_approval};
-use self::reading::{has_applied, is_ours};
-use crate::api::spec::Resume;
-use crate::api::status::{WaitReason, WorkloadStatus};
-use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
-use crate::model::{SyncStatus, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
+pub use self::back::hasten;
+pub use self::before::prepare;
+pub use self::gates::approve;
+use self::holding::Grip;
+pub use self::holding::park;
+pub use self::idle::tend;
+pub use self::reading::{act_on, is_driven, read};
+use self::records::Tracked;
+use crate::api::status::WaitReason;
+use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Print, Purpose};
+use crate::model::{Reading, Workload, WorkloadState};
 use crate::plan::facts::evidence::Steps;
 use crate::plan::text::aside;
 use crate::plan::{Context, Decision, GovernedApp};
 
-pub fn drive_all<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, flight: Flight) -> Steps {
+/// The fourth, letting go, is for what has left the rollout, and so has no flight.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Forward,
+    Hold(Grip),
+    Back,
+}
+
+/// An app in flight, with all that is known of its workloads.
+struct Scene<'s, 'a> {
+    cx: &'s Context<'a>,
+    app: &'s GovernedApp<'a>,
+    flight: Flight,
+    reading: &'a Reading,
+    workloads: Vec<Tracked<'a>>,
+}
+
+pub fn drive<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, flight: Flight) -> Steps {
     if !is_driven(cx, app) {
         return Steps::NotDriven;
     }
     let Some(reading) = reading::read_whole(cx, out, app, app.operated_at()) else {
         return Steps::Moving;
     };
-    let is_manual = cx.stage_of(app).workloads.as_ref().is_some_and(|settings| settings.resume == Resume::Manual);
-    let mut steps = Steps::NotDriven;
-    for workload in reading.workloads.iter().filter(|workload| workload.object.kind.has_steps()) {
-        out.workloads.push(WorkloadStatus {
-            cluster: app.cluster_name().to_owned(),
-            object: workload.object.to_string(),
-            state: format!("{:?}", workload.state),
-            step: workload.step,
-            steps: workload.steps,
-            needs_approval: is_manual && cx.run.is_under_way() && waits_for_approval(cx, app, flight, workload),
-        });
-        steps = steps.and(drive(cx, out, app, flight, workload));
-    }
-    let is_over = flight.phase == FlightPhase::Settling && matches!(steps, Steps::Done { .. } | Steps::NotDriven);
-    let has_mark = |workload: &Workload| is_ours(cx, &workload.claimed_by) || is_ours(cx, &workload.suspended_by);
-    // A rebuilt roster may not know of a mark.
-    let is_marked = reading.workloads.iter().any(has_mark) || (app.state.in_cluster.marked && !is_over);
-    if is_marked != app.state.in_cluster.marked {
-        out.tell(app, AppEvent::Marked(is_marked));
-        // Whether it has proved anything depends on the mark, so that is for the next round to say.
-        return Steps::Moving;
-    }
-    // Where Argo CD's health is set aside, the plain workloads must answer for themselves.
-    match (steps, reading.workloads.iter().find(|workload| !is_finished(workload))) {
-        (Steps::Done { misread: true, .. }, Some(workload)) => wait_for_workload(cx, out, app, workload),
-        _ => steps,
-    }
-}
-
-/// The order of the returns is the order of priority: nothing moves while something says stop.
-fn drive<'a>(
-    cx: &Context<'a>,
-    out: &mut Decision<'a>,
-    app: &GovernedApp<'a>,
-    flight: Flight,
-    workload: &Workload,
-) -> Steps {
-    let (is_wanted, is_settling) = (cx.is_wanted(flight.purpose), flight.phase == FlightPhase::Settling);
-    let stopped = if is_wanted { Steps::Gated } else { Steps::Parked };
-    let finished = is_finished(workload);
-    if app.is_drained(cx.stage_of(app)) || (cx.is_stalled() && !cx.may_act(flight.purpose)) {
-        if finished {
-            return Steps::done(workload);
-        }
-        out.wait_in_flight(cx, app, WaitReason::Drained, || {
-            format!("is drained, so {} is left at step {}", workload.object, workload.step)
-        });
-        return stopped;
-    }
-    let must_hold = (cx.facts.paused && flight.purpose != Purpose::Rollback)
-        || (flight.purpose.carries_the_release() && cx.run.is_halted());
-    // One that looks finished while the sync still runs may be about to get its new template.
-    if must_hold && !(finished && is_settling) {
-        return if holding::suspend(out, app, workload) || is_wanted { stopped } else { Steps::Moving };
-    }
-    if !has_applied(cx, app, flight, workload) {
-        if is_settling && !app.live.is_busy() {
-            out.wait_in_flight(cx, app, WaitReason::OtherOperation, || {
-                format!("was synced by someone else since, so no step of {} is approved", workload.object)
-            });
-        }
-        return Steps::Moving;
-    }
-    if finished || (is_wanted && cx.may_act(flight.purpose)) { step(cx, out, app, flight, workload) } else { stopped }
-}
-
-fn step<'a>(
-    cx: &Context<'a>,
-    out: &mut Decision<'a>,
-    app: &GovernedApp<'a>,
-    flight: Flight,
-    workload: &Workload,
-) -> Steps {
-    let fails_at = workload.since.max(app.operated_at()) + cx.stage_of(app).max_degraded;
-    let verb = match workload.state {
-        WorkloadState::Stale => None,
-        // An app has one rollout at a time, so the claim is an earlier one's.
-        _ if workload.claimed_by.is_some() && !is_ours(cx, &workload.claimed_by) && cx.may_act(flight.purpose) => {
-            Some(WorkloadVerb::Claim)
-        }
-        state
-            if is_ours(cx, &workload.claimed_by)
-                && (state == WorkloadState::Done || !holding::is_batched(cx, app, flight)) =>
-        {
-            Some(WorkloadVerb::Release)
-        }
-        _ if is_ours(cx, &workload.suspended_by) => Some(WorkloadVerb::Resume),
-        WorkloadState::Done => return Steps::done(workload),
-        WorkloadState::RolledBack if flight.purpose == Purpose::Rollback => return Steps::done(workload),
-        // An abort leaves the release in the spec. Kruise is rolled back by the template, which Argo CD would see.
-        WorkloadState::RolledBack if workload.object.kind == WorkloadKind::ArgoRollout => return Steps::Failed,
-        WorkloadState::RolledBack if app.status == SyncStatus::Synced => return Steps::done(workload),
-        WorkloadState::Failed if out.reached(fails_at) => return Steps::Failed,
-        WorkloadState::Held | WorkloadState::NeedsPerson => {
-            out.wait_in_flight(cx, app, WaitReason::StepApproval, || {
-                format!("waits for a person to resume {} in the cluster{}", workload.object, aside(&workload.message))
-            });
-            return Steps::Gated;
-        }
-        WorkloadState::Waiting if !gates::may_approve(cx, out, app, flight, workload) => return Steps::Gated,
-        WorkloadState::Waiting => Some(WorkloadVerb::Approve { step: workload.step }),
-        _ => None,
+    let Some(workloads) = records::track(cx, out, app, Some(flight), reading) else {
+        return Steps::Changed;
     };
-    verb.into_iter().for_each(|verb| act_on(out, app, workload, verb));
-    wait_for_workload(cx, out, app, workload)
+    let (scene, effects) = (Scene { cx, app, flight, reading, workloads }, out.effects.len());
+    showing::show(cx, out, app, Some(flight), &scene.workloads);
+    if let Some(cause) = scene.failure(out) {
+        return Steps::Failed(cause);
+    }
+    let (goal, mut steps) = (goal(cx, app, flight), Steps::NotDriven);
+    for tracked in &scene.workloads {
+        steps = steps.and(match goal {
+            Goal::Forward => forward::advance(&scene, out, tracked),
+            Goal::Hold(grip) => holding::hold(&scene, out, tracked, grip),
+            Goal::Back => back::bring_back(&scene, out, tracked),
+        });
+    }
+    letting_go::free(out, &app.live.name, &cx.facts.uid, &reading.strays, app.live.is_busy());
+    if out.effects.len() == effects && idle::note_marks(cx, out, app, reading) {
+        return Steps::Changed;
+    }
+    scene.conclude(out, steps)
 }
 
-fn wait_for_workload(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, workload: &Workload) -> Steps {
-    let Workload { object, step, steps, .. } = workload;
-    out.wait_in_flight(cx, app, WaitReason::Step, || {
-        format!("has {object} at step {step} of {steps}{}", aside(&workload.message))
-    });
-    Steps::Moving
+fn goal(cx: &Context<'_>, app: &GovernedApp<'_>, Flight { purpose, .. }: Flight) -> Goal {
+    let is_out_of_reach = app.is_drained(cx.stage_of(app)) || (cx.is_stalled() && !cx.may_act(purpose));
+    let is_stopped =
+        (cx.facts.paused && purpose != Purpose::Rollback) || (purpose.carries_the_release() && cx.run.is_halted());
+    match purpose {
+        _ if is_stopped && !is_out_of_reach => Goal::Hold(Grip::Everything),
+        _ if is_out_of_reach || !cx.is_wanted(purpose) || !cx.may_act(purpose) => Goal::Hold(Grip::Gates),
+        Purpose::Rollback => Goal::Back,
+        _ => Goal::Forward,
+    }
+}
+
+impl<'a> Scene<'_, 'a> {
+    fn is_settling(&self) -> bool {
+        self.flight.phase == FlightPhase::Settling
+    }
+
+    /// What fails the app whatever its goal, and whatever it waits for.
+    fn failure(&self, out: &mut Decision<'a>) -> Option<Cause> {
+        let (stage, is_back) = (self.cx.stage_of(self.app), self.flight.purpose == Purpose::Rollback);
+        let mut has_failed = |tracked: &Tracked<'_>| {
+            let Tracked { workload, record, .. } = tracked;
+            let account = self.app.account_of(record.debt, stage, self.cx.now);
+            account.turning_points().for_each(|time| _ = out.reached(time));
+            let is_degraded = workload.state() == WorkloadState::Failed && !(is_back && workload.can_be_finished);
+            let degraded_at = is_degraded.then(|| workload.since.max(self.app.operated_at()) + stage.max_degraded);
+            let is_aborted = workload.progress.has_given_up && !record.may_retry && !is_back;
+            is_aborted || out.has_come(degraded_at) || out.has_come(account.fails_at(false))
+        };
+        let mut released = self.workloads.iter().filter(|tracked| tracked.has_the_release());
+        released.any(&mut has_failed).then_some(Cause::Workload).or(self.has_lost_its_pods().then_some(Cause::NoPods))
+    }
+
+    fn wants_no_pods(&self) -> bool {
+        self.workloads.iter().all(|tracked| tracked.workload.pods.wanted == 0)
+    }
+
+    /// What had the pods is gone, and nothing has taken its place. One that was scaled to zero is still there.
+    fn has_lost_its_pods(&self) -> bool {
+        let (live, missing) = (self.app.live, &self.reading.missing);
+        let there = live.workloads.iter().filter(|object| !missing.contains(object));
+        let is_gone = |had: Print| there.clone().all(|object| self.app.print_of(object) != had);
+        self.is_settling()
+            && self.flight.purpose.carries_the_release()
+            && !self.cx.strategy.allow_empty
+            && self.wants_no_pods()
+            && self.app.state.workloads.iter().filter_map(|record| record.had_pods).any(is_gone)
+    }
+
+    /// What the workloads together make of the app.
+    fn conclude(&self, out: &mut Decision<'a>, steps: Steps) -> Steps {
+        let Steps::Done { misread, .. } = steps else {
+            return if steps == Steps::Pending { Steps::Moving } else { steps };
+        };
+        // Where Argo CD's health is set aside, the plain workloads must answer for themselves.
+        let mut workloads = self.workloads.iter().map(|tracked| tracked.workload);
+        if let Some(workload) = workloads.find(|it| misread && (!it.is_finished() || it.pods.are_lacking())) {
+            return self.wait_for(out, workload);
+        }
+        if self.app.state.in_cluster.marked {
+            let message = || "waits until its cluster shows that echelon's marks are gone".to_owned();
+            out.wait_in_flight(self.cx, self.app, WaitReason::Step, message);
+            return Steps::Moving;
+        }
+        let proves_nothing = self.is_settling() && self.flight.purpose == Purpose::Release && self.wants_no_pods();
+        if proves_nothing && !self.app.state.known.bystander {
+            out.tell(self.app, AppEvent::FoundEmpty);
+            return Steps::Changed;
+        }
+        steps
+    }
+
+    fn wait_for(&self, out: &mut Decision<'a>, workload: &Workload) -> Steps {
+        out.wait_in_flight(self.cx, self.app, WaitReason::Step, || {
+            format!("has {}{}", showing::place(workload), aside(&workload.progress.message))
+        });
+        Steps::Moving
+    }
+
+    /// `None` if the workload is known to have the template that this flight brings. Otherwise no step is its to approve.
+    fn await_the_release(&self, out: &mut Decision<'a>, tracked: &Tracked<'_>) -> Option<Steps> {
+        let (Self { cx, app, .. }, object) = (self, &tracked.workload.object);
+        if !tracked.is_applied {
+            if self.is_settling() && !app.live.is_busy() {
+                out.wait_in_flight(cx, app, WaitReason::OtherOperation, || {
+                    format!("was synced by someone else since, so no step of {object} is approved")
+                });
+            }
+            return Some(Steps::Pending);
+        }
+        if tracked.workload.state() == WorkloadState::Stale {
+            return Some(self.wait_for(out, tracked.workload));
+        }
+        (!tracked.has_the_release()).then(|| {
+            out.wait_in_flight(cx, app, WaitReason::Health, || {
+                format!("has a template in {object} that its sync did not bring, so no step is approved: put it back")
+            });
+            Steps::Moving
+        })
+    }
 }

@@ -3,8 +3,7 @@
 use chrono::TimeDelta;
 
 use crate::api::strategy::Stage;
-use crate::model::state::Excuse;
-use crate::model::state::Flight;
+use crate::model::state::{Cause, Excuse, Flight};
 use crate::model::{Health, STALE_STATUS, SyncStatus, Target, Time, Workload};
 use crate::plan::facts::app::{GovernedApp, has_steps};
 
@@ -23,17 +22,21 @@ pub enum Steps {
         misread: bool,
         since: Time,
     },
+    /// It is not done, and yet keeps no deadline running for an app that waits: the sync has not reached it, or it is being scaled.
+    Pending,
     /// Its run has ended, and it will move no further.
     Parked,
     /// It waits for a person, its checks or its peers.
     Gated,
     Moving,
-    Failed,
+    /// An event has changed what is stored of it, so the next round looks again.
+    Changed,
+    Failed(Cause),
 }
 
 impl Steps {
     pub fn done(workload: &Workload) -> Self {
-        Self::Done { misread: workload.misread_by_argo, since: workload.since }
+        Self::Done { misread: workload.progress.misread_by_argo, since: workload.since }
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -62,7 +65,7 @@ impl GovernedApp<'_> {
         let since = seen.health_since.max(seen.operation_since);
         let misread = matches!(steps, Steps::Done { misread: true, .. });
         let inherited = if flight.began_degraded { INHERITED_DEGRADED } else { TimeDelta::zero() };
-        let is_degraded = app.health == Health::Degraded && !self.has_clone_set() && !misread;
+        let is_degraded = app.health == Health::Degraded && !self.reads_degraded_while_updating() && !misread;
         // Another operation replaced ours unseen, so only Synced tells that the release is there.
         let is_replaced = self.state.known.unsettled && self.status != SyncStatus::Synced;
 
@@ -98,9 +101,7 @@ impl GovernedApp<'_> {
             replaced_at: is_replaced.then(|| seen.operation_since + STALE_STATUS),
             done_at,
             excuse: match () {
-                () if misread && (app.health == Health::Progressing || self.may_rest_as_progressing()) => {
-                    Excuse::Progressing
-                }
+                () if misread && app.health == Health::Progressing => Excuse::Progressing,
                 () if misread || idle => Excuse::Suspended,
                 () => Excuse::None,
             },

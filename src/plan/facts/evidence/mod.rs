@@ -17,7 +17,7 @@ mod vouching;
 mod wellness;
 
 pub use self::arrival::{Arrival, NEXT_COMPARISON, Steps};
-pub use self::debt::Account;
+pub use self::debt::{Account, Vitals};
 pub use self::dry_runs::{Answer, Question};
 pub use self::first_sight::{first_sight, is_as_recorded, were_synced_alike};
 pub use self::need::Need;

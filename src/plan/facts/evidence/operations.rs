@@ -1,7 +1,7 @@
 //! What an app's operations show: how far a sync has come, and what it has applied.
 
 use crate::model::state::{Flight, FlightPhase, Purpose};
-use crate::model::{Blocked, ObjectRef, Operation, OperationId, OperationPhase, SyncStatus, Target, WorkloadKind};
+use crate::model::{Blocked, ObjectRef, Operation, OperationId, OperationPhase, SyncStatus, Target};
 use crate::plan::facts::app::GovernedApp;
 
 /// An operation of echelon's that has not ended.
@@ -144,6 +144,25 @@ impl<'a> GovernedApp<'a> {
         operation.map(|operation| operation.message.as_str())
     }
 
+    /// Its operation still runs, and a part of it has failed.
+    pub fn has_sync_stumbled(&self) -> bool {
+        self.live.operation.as_ref().is_some_and(|operation| operation.has_stumbled)
+    }
+
+    /// Only the last sync tells of an app's hooks.
+    pub fn ran_a_post_sync_hook(&self) -> bool {
+        self.live.operation.as_ref().is_some_and(|operation| operation.ran_a_post_sync_hook)
+    }
+
+    /// Its cluster has its good target, and no sync has brought a part of anything else.
+    pub fn rests_on_good(&self) -> bool {
+        let has_strayed = |op: &Operation| op.phase != OperationPhase::Succeeded && op.target != self.record.good;
+        self.record.good.is_some()
+            && self.deployed() == self.record.good.as_ref()
+            && !self.state.known.unsettled
+            && !self.live.operation.as_ref().is_some_and(has_strayed)
+    }
+
     pub fn is_busy_for_others(&self) -> bool {
         self.live.operation.as_ref().is_some_and(|operation| operation.id.is_none() && !operation.has_ended())
     }
@@ -156,7 +175,7 @@ impl<'a> GovernedApp<'a> {
 
     /// One release changed each of its workloads, so their previous revisions are its good ones.
     pub fn is_one_step_from_good(&self) -> bool {
-        let mut templates = self.live.workloads.iter().filter(|object| object.kind != WorkloadKind::KruiseRollout);
+        let mut templates = self.live.workloads.iter().filter(|object| object.kind.holds_a_template);
         self.record.deployed == self.record.good
             && self.state.attempt == 1
             && templates.all(|object| self.was_workload_changed(object) == Some(true))

@@ -2,7 +2,7 @@
 
 use super::debt::{Account, Vitals};
 use crate::api::strategy::Stage;
-use crate::model::state::{Excuse, Presence, Trend};
+use crate::model::state::{Debt, Excuse, Presence, Trend};
 use crate::model::{Health, Time};
 use crate::plan::facts::app::{GovernedApp, has_steps};
 
@@ -25,7 +25,12 @@ impl GovernedApp<'_> {
     }
 
     pub fn account<'s>(&self, stage: &'s Stage, now: Time) -> Account<'s> {
-        Account { debt: self.state.debt(), stage, watched_since: self.live.seen.unbroken_since, now }
+        self.account_of(self.state.debt(), stage, now)
+    }
+
+    /// The same for the debt of one of its workloads.
+    pub fn account_of<'s>(&self, debt: Option<Debt>, stage: &'s Stage, now: Time) -> Account<'s> {
+        Account { debt, stage, watched_since: self.live.seen.unbroken_since, now }
     }
 
     /// `last_change` is the latest change of health that the run has accounted for, on Argo CD's clock.

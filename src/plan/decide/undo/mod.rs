@@ -1,18 +1,21 @@
 //! Undoing workloads in their cluster, with neither Git nor Argo CD.
 
+mod destination;
+
 use chrono::TimeDelta;
 
-use super::steps::{self, is_finished};
+use super::steps;
 use crate::api::request::Undo;
 use crate::api::status::{UndoState, UndoStatus};
-use crate::model::state::{AppEvent, Cause};
-use crate::model::{Reading, Workload, WorkloadKind, WorkloadState, WorkloadVerb};
-use crate::plan::text::{clip, counted};
+use crate::model::state::{AppEvent, Cause, Print, WorkloadRecord};
+use crate::model::{Reading, Revision, Workload, WorkloadState, WorkloadVerb};
+use crate::plan::text::{aside, clip, counted};
 use crate::plan::{Context, Decision, Event, GovernedApp};
 
 /// How long a sync that is being terminated may hold the undo up.
 const OPERATION_PATIENCE: TimeDelta = TimeDelta::seconds(15);
 const PATIENCE: TimeDelta = TimeDelta::seconds(60);
+const STALE_PATIENCE: TimeDelta = TimeDelta::seconds(5);
 /// Each has an entry in the status, which must stay small.
 const UNDER_WAY_AT_ONCE: usize = 10;
 const KEPT: usize = 20;
@@ -23,22 +26,25 @@ pub fn on_request(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> R
     let Undo { cluster, revision, dry_run } = Undo::parse(argument, is_cluster).ok_or_else(|| {
         format!("{argument:?} names no cluster of this rollout; write RUN/CLUSTER[/revision/N][/dry-run]")
     })?;
-    if cx.state.undos.iter().any(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way()) {
-        return Err(format!("an undo is under way in cluster {cluster}: wait for it to end"));
+    let mut under_way =
+        cx.state.undos.iter().filter(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way());
+    match under_way.next() {
+        Some(undo) if undo.revision == revision && !dry_run => {
+            return Ok(format!("an undo is under way in cluster {cluster}, and goes on"));
+        }
+        Some(_) => return Err(format!("an undo is under way in cluster {cluster}: wait for it to end")),
+        None => {}
     }
     let apps =
         cx.apps.iter().filter(|app| app.enrolled && app.cluster_name() == cluster && !app.live.workloads.is_empty());
     let queued: Vec<_> =
         apps.map(|app| queued(cx, app, UndoStatus { revision, dry_run, ..UndoStatus::default() })).collect();
     if queued.is_empty() {
-        return Err(format!("no app of cluster {cluster} lists a Deployment, CloneSet or Rollout"));
+        return Err(format!("no app of cluster {cluster} lists a workload"));
     }
     let verb = if dry_run { "looking at what an undo would change in" } else { "undoing" };
     let answer = format!("{verb} {} on cluster {cluster}", counted(queued.len(), "app"));
-    // Going to "the previous revision" twice would bring the bad one back, so what was done is remembered.
-    let stays = |undo: &&UndoStatus| {
-        undo.cluster != cluster || (!undo.dry_run && (dry_run || (undo.state == UndoState::Done && revision.is_none())))
-    };
+    let stays = |undo: &&UndoStatus| undo.cluster != cluster || (dry_run && !undo.dry_run);
     out.emit(Event::UndosChanged(cx.state.undos.iter().filter(stays).cloned().chain(queued).collect()));
     Ok(answer)
 }
@@ -96,95 +102,105 @@ fn pin_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>,
         out.terminate(app);
         return vec![undo.clone()];
     }
-    let reading = steps::read(cx, out, app, undo.since, true);
+    let reading = steps::read(cx, out, app, undo.since);
     let Some(reading) = reading.filter(|reading| reading.read_error.is_none()) else {
-        return vec![give_up_or_wait(out, undo, reading)];
+        return vec![give_up_or_wait(out, app, undo, reading)];
     };
-    let was_changed = |workload: &&Workload| match undo.for_rollback {
-        _ if !is_finished(workload) => true,
-        true => app.state.in_cluster.one_step_from_good,
-        false => reading.workloads.len() == 1 || app.was_workload_changed(&workload.template_holder) != Some(false),
-    };
-    let is_repeat = |workload: &Workload| {
-        let is_same = |done: &&UndoStatus| done.app == undo.app && done.object == workload.object.to_string();
-        undo.revision.is_none()
-            && cx.state.undos.iter().filter(is_same).any(|done| done.state == UndoState::Done && !done.dry_run)
-    };
-    let chosen: Vec<_> = reading.workloads.iter().filter(was_changed).collect();
+    // Until its controller has caught up, a workload may not say which template it has.
+    let is_stale = |workload: &Workload| workload.state() == WorkloadState::Stale;
+    if reading.workloads.iter().any(is_stale) && !out.reached(undo.since + STALE_PATIENCE) {
+        return vec![undo.clone()];
+    }
+    let chosen = reading.workloads.iter().zip(destination::of_each(app, undo, &reading.workloads));
+    let chosen = Vec::from_iter(chosen.filter_map(|(workload, destination)| Some((workload, destination?))));
     if chosen.is_empty() {
         let why = reading.notes.first().map_or("none of its workloads is known to have changed", String::as_str);
         return vec![ended(undo, UndoState::Failed, format!("nothing was undone: {why}"))];
     }
-    let pinned: Vec<_> =
-        chosen.into_iter().filter(|workload| !is_repeat(workload)).map(|workload| pin(undo, workload)).collect();
-    if !undo.for_rollback && !undo.dry_run && pinned.iter().any(|undo| undo.state != UndoState::Failed) {
-        leave_alone(cx, out, app);
+    let going = Vec::from_iter(chosen.iter().filter_map(|(workload, to)| Some((*workload, *to.as_ref().ok()?))));
+    if !undo.dry_run && !going.is_empty() {
+        remember(out, app, &going);
+        if !undo.for_rollback
+            && going.iter().any(|(workload, to)| to.template != workload.template || !workload.is_whole())
+        {
+            leave_alone(cx, out, app);
+        }
     }
-    pinned
+    chosen.into_iter().map(|(workload, destination)| pin(undo, workload, destination)).collect()
 }
 
-fn write_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, undo: &UndoStatus) -> UndoStatus {
-    let reading = steps::read(cx, out, app, undo.since, true);
-    let workloads = reading.map_or(&[][..], |reading| &reading.workloads);
-    let Some(workload) = workloads.iter().find(|workload| workload.object.to_string() == undo.object) else {
-        return give_up_or_wait(out, undo, reading);
-    };
-    let is_restored = workload.template == undo.to;
-    // A stepped workload takes several writes, since it may replay its steps on the way back.
-    let is_back = match workload.object.kind {
-        WorkloadKind::ArgoRollout if workload.state == WorkloadState::RolledBack => true,
-        kind if kind.has_steps() => is_restored && is_finished(workload),
-        _ => is_restored && !matches!(workload.state, WorkloadState::Held | WorkloadState::Stale),
-    };
-    if is_back {
-        return UndoStatus { state: UndoState::Done, ..undo.clone() };
+/// Looking for the previous revision a second time would find the bad one.
+fn remember(out: &mut Decision<'_>, app: &GovernedApp<'_>, going: &[(&Workload, &Revision)]) {
+    let mut workloads = app.state.workloads.clone();
+    for (workload, revision) in going {
+        let (key, undone_to) = (app.print_of(&workload.template_holder), Some(Print::of_template(&revision.template)));
+        match workloads.iter_mut().find(|record| record.key == key) {
+            Some(record) => record.undone_to = undone_to,
+            None => workloads.push(WorkloadRecord { key, undone_to, ..WorkloadRecord::default() }),
+        }
     }
-    if workload.template != undo.from && workload.template != undo.to {
-        return ended(undo, UndoState::Failed, "its template changed meanwhile, so it was left alone".to_owned());
-    }
-    let pinned = Workload { template: undo.from.clone(), ..workload.clone() };
-    steps::act_on(out, app, &pinned, WorkloadVerb::Undo { to: undo.to.clone() });
-    let is_on_its_way = is_restored || workload.state == WorkloadState::Moving;
-    if is_on_its_way && !out.reached(undo.since + cx.stage_of(app).progress_deadline) {
-        return undo.clone();
-    }
-    give_up_or_wait(out, undo, reading)
+    out.tell(app, AppEvent::Recorded { workloads, part_way: app.state.in_cluster.part_way });
 }
 
-fn give_up_or_wait(out: &mut Decision<'_>, undo: &UndoStatus, reading: Option<&Reading>) -> UndoStatus {
-    let error = reading.and_then(|reading| reading.read_error.as_ref().or(reading.write_error.as_ref()));
-    if !out.reached(undo.since + if error.is_some() { OPERATION_PATIENCE } else { PATIENCE }) {
-        return undo.clone();
-    }
-    let why =
-        error.map_or("the cluster did not confirm it in time: look at the workload, and ask again", String::as_str);
-    ended(undo, UndoState::Failed, why.to_owned())
-}
-
-fn pin(undo: &UndoStatus, workload: &Workload) -> UndoStatus {
+fn pin(undo: &UndoStatus, workload: &Workload, destination: Result<&Revision, String>) -> UndoStatus {
     let undo = UndoStatus { object: workload.object.to_string(), from: workload.template.clone(), ..undo.clone() };
-    let mut revisions = workload.revisions.iter();
-    let Some(revision) =
-        revisions.find(|revision| undo.revision.map_or(revision.previous, |number| number == revision.number))
-    else {
-        let known: Vec<_> = workload.revisions.iter().map(|revision| revision.number.to_string()).collect();
-        let wanted = undo.revision.map_or("previous revision".to_owned(), |number| format!("revision {number}"));
-        let cure = if known.is_empty() {
-            "it keeps no revisions".to_owned()
-        } else {
-            format!("name one of {}", known.join(", "))
-        };
-        return ended(&undo, UndoState::Failed, format!("it has no {wanted}: {cure}"));
+    let revision = match destination {
+        Ok(revision) => revision,
+        Err(why) => return ended(&undo, UndoState::Failed, why),
     };
     let whither = format!("revision {} ({})", revision.number, revision.images);
     let undo = UndoStatus { to: revision.template.clone(), ..undo };
-    if revision.template == workload.template && is_finished(workload) {
+    if revision.template == workload.template && workload.is_whole() && !workload.can_be_finished {
         ended(&undo, UndoState::Done, format!("already at {whither}"))
     } else if undo.dry_run {
         ended(&undo, UndoState::Done, format!("would go back to {whither}"))
     } else {
         ended(&undo, UndoState::Writing, format!("back to {whither}"))
     }
+}
+
+fn write_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, undo: &UndoStatus) -> UndoStatus {
+    let deadline = (undo.since + cx.stage_of(app).progress_deadline).max(app.watched_since() + PATIENCE);
+    let reading = steps::read(cx, out, app, undo.since);
+    let workloads = reading.map_or(&[][..], |reading| &reading.workloads);
+    let Some(workload) = workloads.iter().find(|workload| workload.object.to_string() == undo.object) else {
+        // A cluster that drops out half-way may come back, and its pods still need to be seen through.
+        let may_return = reading.is_none_or(|reading| reading.read_error.is_some()) && !out.reached(deadline);
+        return if may_return { undo.clone() } else { give_up_or_wait(out, app, undo, reading) };
+    };
+    if workload.template == undo.to {
+        if steps::hasten(out, app, workload) && workload.is_whole() && !workload.progress.has_given_up {
+            return UndoStatus { state: UndoState::Done, ..undo.clone() };
+        }
+    } else if workload.template == undo.from {
+        steps::act_on(out, app, workload, WorkloadVerb::Undo { to: undo.to.clone() });
+    } else {
+        return ended(undo, UndoState::Failed, "its template changed meanwhile, so it was left alone".to_owned());
+    }
+    if workload.template != undo.to || reading.is_some_and(|reading| reading.write_error.is_some()) {
+        return give_up_or_wait(out, app, undo, reading);
+    }
+    if !out.reached(deadline) {
+        return undo.clone();
+    }
+    let (ready, wanted) = (workload.pods.of_template().ready, workload.pods.wanted);
+    let why = format!("its template is back, but only {ready} of {wanted} pods run it and are ready");
+    ended(undo, UndoState::Failed, why + &aside(&workload.progress.message))
+}
+
+fn give_up_or_wait(
+    out: &mut Decision<'_>,
+    app: &GovernedApp<'_>,
+    undo: &UndoStatus,
+    reading: Option<&Reading>,
+) -> UndoStatus {
+    let error = reading.and_then(|reading| reading.read_error.as_ref().or(reading.write_error.as_ref()));
+    if !out.reached(undo.since.max(app.watched_since()) + if error.is_some() { OPERATION_PATIENCE } else { PATIENCE }) {
+        return undo.clone();
+    }
+    let why =
+        error.map_or("the cluster did not confirm it in time: look at the workload, and ask again", String::as_str);
+    ended(undo, UndoState::Failed, why.to_owned())
 }
 
 fn ended(undo: &UndoStatus, state: UndoState, message: String) -> UndoStatus {
