@@ -50,6 +50,9 @@ rbac:
   # Namespaces of this very cluster in which a stage's `workloads`, or `undo`, may act.
   # Other clusters are reached with the credentials in their Argo CD secrets.
   workloadNamespaces: []
+  # If Argo CD impersonates: the service accounts of this very cluster that your AppProjects name, by namespace.
+  # shop: [deployer]
+  impersonate: {}
 
 # Needs Kubernetes 1.30. Without it there is no approver role, and anyone may sign with any name.
 admissionPolicy:

@@ -10,6 +10,7 @@ use crate::model::Cluster;
 
 /// Annotations are read for a time zone. Longer ones are often a tool's copy of the whole secret.
 const LONGEST_ANNOTATION: usize = 64;
+const AGENT_NAME: &str = "argocd-agent.argoproj-labs.io/agent-name";
 
 pub fn cluster(json: &str) -> Cluster {
     let secret: Value = serde_json::from_str(json).unwrap_or_default();
@@ -18,13 +19,20 @@ pub fn cluster(json: &str) -> Cluster {
     annotations.retain(|_, value| value.len() <= LONGEST_ANNOTATION);
     let server = entry(&secret, "server").unwrap_or_default().trim_end_matches('/').to_owned();
     let config = entry(&secret, "config");
+    let labels = strings(secret.pointer("/metadata/labels"));
     let problem = if server.is_empty() {
         Some("has no server; set that key to the cluster's URL")
     } else if config.is_some_and(|config| !matches!(serde_json::from_str(&config), Ok(Value::Object(_) | Value::Null)))
     {
         Some("has a config that is not a JSON object, so Argo CD ignores it; correct that key")
+    } else if labels.contains_key(AGENT_NAME) || server.contains("?agentName=") {
+        // Its skip-reconcile annotation must stay, or two controllers would sync the agent's apps.
+        Some("belongs to argocd-agent, which echelon does not support; leave its apps out of the rollout")
     } else if annotations.get(SKIP_RECONCILE).is_some_and(|value| is_true(value)) {
-        Some("is ignored by Argo CD; remove its annotation argocd.argoproj.io/skip-reconcile")
+        Some(
+            "is ignored by Argo CD; remove its annotation argocd.argoproj.io/skip-reconcile, \
+             unless another controller syncs that cluster",
+        )
     } else {
         None
     };
@@ -32,7 +40,7 @@ pub fn cluster(json: &str) -> Cluster {
         name: entry(&secret, "name").unwrap_or_else(|| secret_name.to_owned()),
         secret: secret_name.to_owned(),
         server,
-        labels: strings(secret.pointer("/metadata/labels")),
+        labels,
         annotations,
         problem: problem.map(|problem| format!("cluster secret {secret_name} {problem}")),
     }

@@ -37,7 +37,7 @@ impl Fleet {
             }),
         )?;
         let settings = hub.list(Kind::SETTINGS, argocd_namespace, |json| {
-            globals = super::global_projects(json);
+            globals = super::settings(json).global_projects;
         });
         if let Err(error) = settings.await
             && !error.is_forbidden()

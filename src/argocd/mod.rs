@@ -2,6 +2,7 @@
 //!
 //! Each decoder takes one object's JSON and never fails: what is wrong becomes its `problem`.
 
+mod access;
 mod app;
 mod cluster;
 mod dry_run;
@@ -9,15 +10,18 @@ mod fleet;
 mod operation;
 pub mod patch;
 mod project;
+mod settings;
 mod sources;
 #[cfg(test)]
 mod tests;
 mod wire;
 
+pub use self::access::{Access, Writer};
 pub use self::app::{Application, SimilarApps, app, app_set};
 pub use self::cluster::cluster;
 pub use self::fleet::Fleet;
-pub use self::project::{AppProject, GlobalProject, global_projects, project, projects};
+pub use self::project::{AppProject, project, projects};
+pub use self::settings::{Settings, Tracking, TrackingMethod, settings};
 
 const REFRESH: &str = "argocd.argoproj.io/refresh";
 const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";

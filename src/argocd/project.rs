@@ -1,4 +1,4 @@
-//! AppProjects, for their sync windows.
+//! AppProjects, for their sync windows and service accounts.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::cluster::strings;
+use super::settings::GlobalProject;
 use crate::api::selector::{Labels, Selector};
-use crate::api::spec::LabelSelector;
 use crate::model::{Project, ProjectWindow};
 
 /// A project by itself, before it inherits from the global ones.
@@ -16,15 +16,15 @@ pub struct AppProject {
     name: String,
     labels: Labels,
     windows: Vec<ProjectWindow>,
+    pub(super) accounts: Vec<ServiceAccount>,
 }
 
-/// An entry of `globalProjects` in argocd-cm: the projects that it selects inherit from the one it names.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct GlobalProject {
-    project_name: String,
-    #[serde(default)]
-    label_selector: LabelSelector,
+/// An entry of `destinationServiceAccounts`. The server and the namespace are patterns.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct ServiceAccount {
+    pub server: String,
+    pub namespace: String,
+    pub name: String,
 }
 
 pub fn project(json: &str) -> AppProject {
@@ -40,33 +40,42 @@ pub fn project(json: &str) -> AppProject {
         }
         ProjectWindow::deserialize(window).unwrap_or_else(|_| unreadable())
     });
+    let accounts = project.pointer("/spec/destinationServiceAccounts").and_then(Value::as_array);
+    let accounts = accounts.into_iter().flatten().map(|account| {
+        let text = |key| account.get(key).and_then(Value::as_str).unwrap_or("").to_owned();
+        ServiceAccount { server: text("server"), namespace: text("namespace"), name: text("defaultServiceAccount") }
+    });
     AppProject {
         name: project.pointer("/metadata/name").and_then(Value::as_str).unwrap_or("").to_owned(),
         labels: strings(project.pointer("/metadata/labels")),
         windows: windows.collect(),
+        accounts: accounts.collect(),
     }
 }
 
-/// Reads argocd-cm. As for Argo CD, a setting that does not parse means no global project.
-pub fn global_projects(json: &str) -> Vec<GlobalProject> {
-    let settings: Value = serde_json::from_str(json).unwrap_or_default();
-    let yaml = settings.pointer("/data/globalProjects").and_then(Value::as_str);
-    yaml.and_then(|yaml| serde_saphyr::from_str(yaml).ok()).unwrap_or_default()
-}
-
-/// The projects that have sync windows, their own or inherited, in order of name.
-pub fn projects<'a>(all: impl Iterator<Item = &'a AppProject> + Clone, globals: &[GlobalProject]) -> Vec<Arc<Project>> {
+/// Each project's name, with the project itself and then the global ones that it inherits from.
+pub(super) fn lineages<'a>(
+    all: impl Iterator<Item = &'a AppProject> + Clone,
+    globals: &[GlobalProject],
+) -> impl Iterator<Item = (&'a str, Vec<&'a AppProject>)> {
     let globals = globals.iter().filter_map(|global| {
         let parent = all.clone().find(|project| project.name == global.project_name)?;
         Some((parent, Selector::from(&global.label_selector)))
     });
     let globals: Vec<_> = globals.collect();
-    let merged = all.map(|project| {
+    all.map(move |project| {
         let parents = globals
             .iter()
             .filter(|(parent, selector)| parent.name != project.name && selector.matches(&project.labels));
-        let inherited = parents.flat_map(|(parent, _)| &parent.windows);
-        Project { name: project.name.clone(), windows: project.windows.iter().chain(inherited).cloned().collect() }
+        (project.name.as_str(), [project].into_iter().chain(parents.map(|(parent, _)| *parent)).collect())
+    })
+}
+
+/// The projects that have sync windows, their own or inherited, in order of name.
+pub fn projects<'a>(all: impl Iterator<Item = &'a AppProject> + Clone, globals: &[GlobalProject]) -> Vec<Arc<Project>> {
+    let merged = lineages(all, globals).map(|(name, lineage)| Project {
+        name: name.to_owned(),
+        windows: lineage.iter().flat_map(|project| project.windows.clone()).collect(),
     });
     let mut merged: Vec<_> = merged.filter(|project| !project.windows.is_empty()).map(Arc::new).collect();
     merged.sort_by(|a, b| a.name.cmp(&b.name));

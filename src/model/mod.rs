@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod dry_run;
 mod effect;
+pub mod glob;
 mod log;
 mod roster;
 mod seen;

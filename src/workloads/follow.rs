@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::argocd::Writer;
 use crate::model::{Reading, Time, Workload, WorkloadAction};
 
 use super::member::{Failure, Member};
@@ -30,6 +31,7 @@ pub struct Orders {
     pub fresh_after: Time,
     /// Argo CD watches the member, so news of the app is a hint that a workload has changed.
     pub app_version: u64,
+    pub writer: Writer,
     pub actions: Vec<WorkloadAction>,
 }
 
@@ -187,7 +189,12 @@ impl Task {
         let Some(write) = survey.write_for(action)? else {
             return Ok(false);
         };
-        match member.patch(&write.path, &write.patch).await {
+        let account = match self.orders.borrow().writer.clone() {
+            Writer::Cluster => None,
+            Writer::Account(account) => Some(account),
+            Writer::Nobody(why) => return Err(format!("cannot write to {}: {why}", write.object)),
+        };
+        match member.patch(&write.path, &write.patch, account.as_deref()).await {
             Ok(()) => tracing::info!(
                 cluster = member.name(),
                 app = action.app,

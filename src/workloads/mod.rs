@@ -16,6 +16,7 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::argocd::{Access, Writer};
 use crate::model::{App, Clusters, Observe, Reading, WorkloadAction};
 
 use self::follow::{Follower, Orders, Wake};
@@ -72,7 +73,14 @@ impl Observer {
 
     /// Replaces all that earlier plans asked for, so an action that is not repeated is withdrawn.
     /// `apps` are in order of name.
-    pub fn update(&mut self, observe: &[Observe], actions: &[WorkloadAction], apps: &[Arc<App>], clusters: &Clusters) {
+    pub fn update(
+        &mut self,
+        observe: &[Observe],
+        actions: &[WorkloadAction],
+        apps: &[Arc<App>],
+        clusters: &Clusters,
+        access: &Access,
+    ) {
         let mut actions_of: HashMap<&str, Vec<_>> = HashMap::new();
         for action in actions {
             let own = actions_of.entry(&action.app).or_default();
@@ -87,10 +95,11 @@ impl Observer {
             };
             let cluster = clusters.find(&app.destination);
             let member = cluster.map(|(_, cluster)| self.pool.member(cluster));
-            let question = self.question(observe, app);
+            let question = self.question(observe, app, access);
             let orders = Orders {
                 fresh_after: observe.fresh_after,
                 app_version: app.version,
+                writer: cluster.map_or(Writer::Cluster, |(_, to)| access.writer(Some(app), &self.namespace, to)),
                 actions: actions_of.remove(app.name.as_str()).unwrap_or_default(),
             };
             // The answer to another question would pass for a fresh one, so it must go.
@@ -110,9 +119,9 @@ impl Observer {
         self.followers.values().for_each(Follower::call_off);
     }
 
-    fn question(&self, observe: &Observe, app: &App) -> Question {
+    fn question(&self, observe: &Observe, app: &App, access: &Access) -> Question {
         Question {
-            owner: Owner::new(&app.name, &self.namespace, self.pool.argocd_namespace()),
+            owner: Owner::new(&app.name, &self.namespace, self.pool.argocd_namespace()).tracked(&access.tracking),
             rollout: self.uid.clone(),
             objects: app.workloads.clone(),
             batches: observe.batches.clone(),

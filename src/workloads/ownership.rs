@@ -1,10 +1,10 @@
 //! Which objects echelon may touch: only those that carry their Application's own mark.
 
 use super::object::{Fields, Object};
+use crate::argocd::{Tracking, TrackingMethod};
 
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
-/// The key that Argo CD's Helm chart configures, then the default one, which Helm charts set too.
-const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
+const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 const SKIP_RESUME: [&str; 2] = ["echelon.dev/skip-resume", "controller.core.oam.dev/skip-resume"];
 
 /// An Application, as its marks name it.
@@ -12,9 +12,11 @@ const SKIP_RESUME: [&str; 2] = ["echelon.dev/skip-resume", "controller.core.oam.
 pub struct Owner {
     pub app: String,
     instance: String,
+    tracking: Tracking,
 }
 
 impl Owner {
+    /// Under an argocd-cm that says nothing of tracking.
     pub fn new(app: &str, namespace: &str, argocd_namespace: &str) -> Self {
         Self {
             app: app.to_owned(),
@@ -22,13 +24,30 @@ impl Owner {
                 true => app.to_owned(),
                 false => format!("{namespace}_{app}"),
             },
+            tracking: Tracking::default(),
         }
+    }
+
+    pub fn tracked(self, tracking: &Tracking) -> Self {
+        Self { tracking: tracking.clone(), ..self }
     }
 
     /// The error says why the object is left alone, and what would change that.
     pub fn may_drive(&self, object: &Object) -> Result<(), String> {
         let (id, app) = (&object.id, &self.app);
-        match tracked_by(object) {
+        let by_label = match self.tracking.method {
+            TrackingMethod::Unset => object.annotation(TRACKING_ID).is_none(),
+            method => method == TrackingMethod::Label,
+        };
+        let instance = if by_label { object.label(&self.tracking.label) } else { annotated_instance(object) };
+        let ours = self.tracking.installation.as_deref();
+        match instance {
+            Some(_) if !by_label && ours.is_some() && object.annotation(INSTALLATION_ID) != ours => {
+                return Err(format!(
+                    "{id} lacks this Argo CD's installationID, and is left alone: \
+                     sync {app} to adopt it, unless another Argo CD manages it"
+                ));
+            }
             Some(instance) if instance == self.instance => {}
             Some(other) => {
                 return Err(format!(
@@ -49,11 +68,50 @@ impl Owner {
 }
 
 /// The annotation is `APP:GROUP/KIND:NAMESPACE/NAME`. One that names another object was copied.
-fn tracked_by(object: &Object) -> Option<&str> {
-    let Some(mark) = object.annotation(TRACKING_ID) else {
-        return TRACKING_LABELS.iter().find_map(|key| object.label(key));
-    };
+fn annotated_instance(object: &Object) -> Option<&str> {
+    let mark = object.annotation(TRACKING_ID)?;
     let (group, _) = object.text("/apiVersion").split_once('/')?;
     let (kind, id) = (object.text("/kind"), &object.id);
     mark.strip_suffix(&format!(":{group}/{kind}:{}/{}", id.namespace, id.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::{ObjectRef, WorkloadKind};
+
+    #[test]
+    fn an_object_is_the_apps_own_by_the_mark_that_argocd_cm_names() {
+        let (method, key) = ("application.resourceTrackingMethod", "application.instanceLabelKey");
+        let (helm, own) = ("app.kubernetes.io/instance", "shop.test/app");
+        let [web, other] = ["web", "other"].map(|app| format!("{app}:apps/Deployment:shop/web"));
+        let (none, eu) = (json!({}), json!({"installationID": "eu"}));
+        let cases = [
+            ("the default label", &none, json!({helm: "web"}), json!({}), ""),
+            ("the annotation before it", &none, json!({helm: "web"}), json!({TRACKING_ID: other}), "belongs to"),
+            ("a label of one's own", &json!({key: own}), json!({own: "web", helm: "chart"}), json!({}), ""),
+            ("and then no other", &json!({key: own}), json!({helm: "web"}), json!({}), "no tracking mark"),
+            ("labels alone", &json!({method: "label"}), json!({helm: "web"}), json!({TRACKING_ID: other}), ""),
+            ("annotations alone", &json!({method: "annotation+label"}), json!({helm: "web"}), json!({}), "no tracking"),
+            ("this installation", &eu, json!({}), json!({TRACKING_ID: web, INSTALLATION_ID: "eu"}), ""),
+            ("another", &eu, json!({}), json!({TRACKING_ID: web, INSTALLATION_ID: "us"}), "installationID"),
+            ("or none", &eu, json!({}), json!({TRACKING_ID: web}), "installationID"),
+        ];
+        for (rule, data, labels, annotations, want) in cases {
+            let metadata = json!({"labels": labels, "annotations": annotations});
+            let object = Object {
+                id: ObjectRef { kind: WorkloadKind::Deployment, namespace: "shop".into(), name: "web".into() },
+                path: String::new(),
+                json: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}),
+            };
+            let tracking = crate::argocd::settings(&json!({"data": data}).to_string()).tracking;
+            let note = Owner::new("web", "argocd", "argocd").tracked(&tracking).may_drive(&object).err();
+            assert!(
+                note.as_ref().map_or(want.is_empty(), |note| !want.is_empty() && note.contains(want)),
+                "{rule}: {note:?}"
+            );
+        }
+    }
 }

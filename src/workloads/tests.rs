@@ -30,6 +30,8 @@ struct Server {
     writes: usize,
     has_another_leader: bool,
     reads: usize,
+    /// The method of each request that impersonated someone, and whom.
+    impersonated: Vec<String>,
 }
 
 async fn answer(
@@ -53,6 +55,7 @@ async fn answer(
         return (StatusCode::NOT_FOUND, details.to_string());
     };
     server.reads += 1;
+    server.impersonated.extend(headers.get("impersonate-user").map(|user| format!("{method} {user:?}")));
     if method == Method::PATCH {
         if let Some(code) = server.refusals.pop() {
             return refuse(code);
@@ -71,6 +74,7 @@ struct Stage {
     observer: Observer,
     woken: Arc<Notify>,
     app: App,
+    access: Access,
     /// The name of the cluster's secret, if it has one.
     secret: &'static str,
 }
@@ -92,7 +96,7 @@ impl Stage {
         let woken = Arc::new(Notify::new());
         let wake = woken.clone();
         let members = Members::new(hub, settings).unwrap();
-        let app = json!({"metadata": {"name": "web"}, "spec": {"destination": {"name": "prod"}}});
+        let app = json!({"metadata": {"name": "web"}, "spec": {"project": "shop", "destination": {"name": "prod", "namespace": "shop"}}});
         let mut app = crate::argocd::app(&app.to_string(), Default::default());
         app.workloads = [WorkloadKind::Deployment, WorkloadKind::KruiseRollout].map(named).into();
         let stage = Self {
@@ -101,6 +105,7 @@ impl Stage {
             observer: members.observer("argocd", "uid", move || wake.notify_one()),
             woken,
             app,
+            access: Access::default(),
             secret: "prod",
         };
         stage.server().token = "MARK-token".into();
@@ -147,6 +152,13 @@ impl Stage {
         self.edit(SECRET, json!({"metadata": {}, "data": data}));
     }
 
+    /// Sets argocd-cm, and the destinationServiceAccounts of the app's project.
+    fn set_argocd(&mut self, data: Value, accounts: Value) {
+        let project = json!({"metadata": {"name": "shop"}, "spec": {"destinationServiceAccounts": accounts}});
+        let settings = crate::argocd::settings(&json!({"data": data}).to_string());
+        self.access = Access::new([crate::argocd::project(&project.to_string())].iter(), &settings);
+    }
+
     /// Plans once, and waits to be woken for a fresh reading of which `wanted` holds.
     async fn read_until(&mut self, verbs: &[WorkloadVerb], wanted: impl Fn(&Reading) -> bool) -> Reading {
         let observe = Observe { app: "web".into(), fresh_after: Utc::now(), batches: Vec::new(), revisions: false };
@@ -160,7 +172,7 @@ impl Stage {
             Cluster { name: "prod".into(), secret: self.secret.into(), server: self.url.clone(), ..Cluster::default() };
         let (fresh_after, actions) = (observe.fresh_after, Vec::from_iter(verbs.iter().map(action)));
         let (apps, clusters) = ([Arc::new(self.app.clone())], Clusters::new([Arc::new(cluster)]));
-        self.observer.update(&[observe], &actions, &apps, &clusters);
+        self.observer.update(&[observe], &actions, &apps, &clusters, &self.access);
         loop {
             let woken = tokio::time::timeout(Duration::from_secs(60), self.woken.notified()).await;
             let reading = self.observer.readings().remove("web");
@@ -263,7 +275,7 @@ async fn what_is_not_the_apps_own_is_left_alone_with_a_note() {
         (DEPLOYMENT, annotated(TRACKING, "other:apps/Deployment:shop/web"), "belongs to Application \"other\""),
         (DEPLOYMENT, annotated(TRACKING, "team_web:apps/Deployment:shop/web"), "belongs to Application"),
         (DEPLOYMENT, annotated(TRACKING, "web:apps/Deployment:shop/original"), "no tracking mark of its own"),
-        (ROLLOUT, json!({"metadata": {"labels": {"argocd.argoproj.io/instance": "other"}}}), "belongs to"),
+        (ROLLOUT, json!({"metadata": {"labels": {"app.kubernetes.io/instance": "other"}}}), "belongs to"),
         (ROLLOUT, annotated("echelon.dev/skip-resume", "true"), "remove its annotation"),
         (DEPLOYMENT, annotated("controller.core.oam.dev/skip-resume", "true"), "remove its annotation"),
         (DEPLOYMENT, Value::Null, "Deployment shop/web does not exist"),
@@ -346,5 +358,35 @@ async fn the_in_cluster_destination_is_the_hub_with_the_secrets_token_or_else_ec
         stage.server().token = token.into();
         let reading = stage.read().await;
         assert!(is(WorkloadState::Waiting)(&reading), "{token}: {reading:?}");
+    }
+}
+
+#[tokio::test]
+async fn only_writes_are_made_as_the_projects_account_and_none_without_one() {
+    let mut stage = Stage::new().await;
+    let (on, approve) =
+        (json!({"application.sync.impersonation.enabled": "true"}), [WorkloadVerb::Approve { step: 1 }]);
+    stage.set_argocd(on.clone(), json!([]));
+    let reading = stage.read_until(&approve, |r| r.write_error.is_some() || is(WorkloadState::Moving)(r)).await;
+    assert!(reading.write_error.unwrap_or_default().contains("AppProject shop names no service account"));
+    assert_eq!(stage.server().writes, 0);
+
+    stage.set_argocd(on, json!([{"server": "*", "namespace": "shop", "defaultServiceAccount": "deployer"}]));
+    stage.read_until(&approve, is(WorkloadState::Moving)).await;
+    assert_eq!(stage.server().impersonated, ["PATCH \"system:serviceaccount:shop:deployer\""]);
+}
+
+#[tokio::test]
+async fn a_command_is_told_of_its_cluster_only_if_it_asks() {
+    for asks in [true, false] {
+        let mut stage = Stage::new().await;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let script = format!(r#"echo "$KUBERNETES_EXEC_INFO" > {}"#, file.path().display());
+        let more = json!({"execProviderConfig": {"provideClusterInfo": asks, "config": {"clusterName": "eu"}}});
+        stage.set_config(merged(exec(&script), &more));
+        stage.read().await;
+        let request: Value = serde_json::from_reader(file).unwrap();
+        let told = json!({"server": stage.url, "insecure-skip-tls-verify": true, "config": {"clusterName": "eu"}});
+        assert_eq!(request["spec"]["cluster"], if asks { told } else { Value::Null });
     }
 }

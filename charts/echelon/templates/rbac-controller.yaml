@@ -52,16 +52,29 @@
 {{- define "echelon.rules.workloads" -}}
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
-  verbs: [get, patch]
-- apiGroups: [apps]
-  resources: [replicasets, controllerrevisions]
-  verbs: [list]
+  verbs: [get, list, watch, patch]
 - apiGroups: [apps.kruise.io]
   resources: [clonesets, statefulsets, daemonsets]
-  verbs: [get, patch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [argoproj.io, rollouts.kruise.io]
-  resources: [rollouts, rollouts/status]
-  verbs: [get, patch]
+  resources: [rollouts]
+  verbs: [get, list, watch, patch]
+- apiGroups: [argoproj.io, rollouts.kruise.io]
+  resources: [rollouts/status]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "echelon.rules.impersonate" -}}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: {{ toJson . }}
+  verbs: [impersonate]
 {{- end }}
 
 {{- if .Values.rbac.create }}
@@ -72,5 +85,8 @@
 {{- end }}
 {{- range .Values.rbac.workloadNamespaces }}
 {{- include "echelon.role" (dict "root" $ "role" "workloads" "namespace" . "subjects" $subjects "rules" (include "echelon.rules.workloads" $)) }}
+{{- end }}
+{{- range $namespace, $accounts := .Values.rbac.impersonate }}
+{{- include "echelon.role" (dict "root" $ "role" "impersonate" "namespace" $namespace "subjects" $subjects "rules" (include "echelon.rules.impersonate" $accounts)) }}
 {{- end }}
 {{- end }}

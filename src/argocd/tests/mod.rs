@@ -315,6 +315,24 @@ fn a_malformed_cluster_secret_names_the_key() {
 }
 
 #[test]
+fn an_agents_cluster_is_not_supported_and_must_keep_its_annotation() {
+    let skipped = json!({SKIP_RECONCILE: "true"});
+    let problem = |labels, annotations: &Value, server| {
+        let metadata = json!({"name": "east", "labels": labels, "annotations": annotations});
+        cluster(&json!({"metadata": metadata, "stringData": {"server": server}}).to_string()).problem.unwrap()
+    };
+    let labelled = json!({"argocd-agent.argoproj-labs.io/agent-name": "east"});
+    for problem in [
+        problem(labelled.clone(), &skipped, "https://proxy.test"),
+        problem(labelled, &json!({}), "https://proxy.test"),
+        problem(json!({}), &skipped, "https://proxy.test?agentName=east"),
+    ] {
+        assert!(problem.contains("does not support") && !problem.contains("remove"), "{problem}");
+    }
+    assert!(problem(json!({}), &skipped, "https://east.test").contains("unless another controller"));
+}
+
+#[test]
 fn a_project_inherits_the_windows_of_the_global_projects_that_select_it() {
     let project = |name: &str, labels, windows| {
         project(&json!({"metadata": {"name": name, "labels": labels}, "spec": {"syncWindows": windows}}).to_string())
@@ -325,7 +343,7 @@ fn a_project_inherits_the_windows_of_the_global_projects_that_select_it() {
         project("freeze", json!({"tier": "prod"}), json!([{"kind": "deny"}])),
     ];
     let yaml = "- projectName: freeze\n  labelSelector:\n    matchLabels: {tier: prod}\n- projectName: missing\n";
-    let globals = global_projects(&json!({"data": {"globalProjects": yaml}}).to_string());
+    let globals = settings(&json!({"data": {"globalProjects": yaml}}).to_string()).global_projects;
     let merged = projects(all.iter(), &globals);
     let kinds: Vec<(_, Vec<_>)> = merged
         .iter()

@@ -22,7 +22,7 @@ pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
 use super::shard::Shard;
-use crate::argocd::{self, AppProject, GlobalProject, SimilarApps};
+use crate::argocd::{self, Access, AppProject, Settings, SimilarApps};
 use crate::hub::{ALL_NAMESPACES, Identity, Kind};
 use crate::model::{App, Cluster, Clusters, Project, Roster, Time};
 use crate::store::{Policy, Rollout};
@@ -72,10 +72,11 @@ struct State {
     namespaces: HashMap<String, Namespace>,
     secrets: BTreeMap<String, Arc<Cluster>>,
     app_projects: BTreeMap<String, AppProject>,
-    settings: BTreeMap<String, Vec<GlobalProject>>,
+    settings: BTreeMap<String, Settings>,
     /// Built from the three above when a plan needs them, so a burst of changes builds them once.
     clusters: Option<Arc<Clusters>>,
     projects: Option<Arc<[Arc<Project>]>>,
+    access: Option<Arc<Access>>,
     /// The feeds that have not listed, or may be missing changes.
     down: BTreeSet<FeedId>,
 }
@@ -102,7 +103,7 @@ impl Cache {
             }
             Kind::CLUSTER_SECRET => self.set_secret(name, Some(Arc::new(argocd::cluster(json)))),
             Kind::PROJECT => self.set_project(name, Some(argocd::project(json))),
-            Kind::SETTINGS => self.set_settings(name, Some(argocd::global_projects(json))),
+            Kind::SETTINGS => self.set_settings(name, Some(argocd::settings(json))),
             _ => {}
         }
     }
@@ -247,15 +248,15 @@ impl Cache {
     fn set_project(&self, name: &str, project: Option<AppProject>) {
         let mut state = self.state();
         if set(&mut state.app_projects, name, project) {
-            state.projects = None;
+            (state.projects, state.access) = (None, None);
             state.touch_all();
         }
     }
 
-    fn set_settings(&self, name: &str, globals: Option<Vec<GlobalProject>>) {
+    fn set_settings(&self, name: &str, settings: Option<Settings>) {
         let mut state = self.state();
-        if set(&mut state.settings, name, globals) {
-            state.projects = None;
+        if set(&mut state.settings, name, settings) {
+            (state.projects, state.access) = (None, None);
             state.touch_all();
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::namespace::{Entry, Namespace};
 use super::{Cache, RolloutId, State};
-use crate::argocd;
+use crate::argocd::{self, Access, Settings};
 use crate::model::{App, AppSet, Clusters, OlderRollout, Project, Time};
 use crate::store::{Policy, Rollout};
 
@@ -17,6 +17,7 @@ pub struct View {
     pub apps: Arc<Vec<Arc<App>>>,
     pub clusters: Arc<Clusters>,
     pub projects: Arc<[Arc<Project>]>,
+    pub access: Arc<Access>,
     pub older_rollouts: Vec<OlderRollout>,
     pub upstream: Option<Upstream>,
 }
@@ -34,11 +35,13 @@ impl Cache {
         if state.down.iter().any(|feed| feed.concerns(&id.namespace)) {
             return None;
         }
-        let State { namespaces, secrets, app_projects, settings, clusters, projects, .. } = &mut *state;
+        let State { namespaces, secrets, app_projects, settings, clusters, projects, access, .. } = &mut *state;
         let namespace = namespaces.get(&id.namespace)?;
         let entry = namespace.rollouts.get(&id.name).filter(|entry| entry.rollout.uid() == id.uid)?;
         let upstream = entry.after().and_then(|name| namespace.rollouts.get(name));
-        let globals = settings.values().next().map_or(&[][..], Vec::as_slice);
+        let unset = Settings::default();
+        let settings = settings.values().next().unwrap_or(&unset);
+        let globals = &settings.global_projects;
         Some(View {
             now: self.clock.now(),
             rollout: entry.rollout.clone(),
@@ -47,6 +50,7 @@ impl Cache {
             apps: namespace.apps_of(entry).into(),
             clusters: clusters.get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned()))).clone(),
             projects: projects.get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into()).clone(),
+            access: access.get_or_insert_with(|| Arc::new(Access::new(app_projects.values(), settings))).clone(),
             older_rollouts: older_rollouts(namespace, entry),
             upstream: upstream.map(|upstream| Upstream {
                 rollout: upstream.rollout.clone(),

@@ -18,6 +18,7 @@ use super::inputs::{Inputs, Planned};
 use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::{RolloutStatus, Transition, TransitionKind};
+use crate::argocd::Access;
 use crate::hub::{HubError, Kind};
 use crate::model::{Clusters, Effect, LogCursor, Obstacle, Time};
 use crate::plan::Memo;
@@ -129,6 +130,7 @@ impl Worker {
         inputs.obstacles.extend(unmet);
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
+        let access = inputs.view.access.clone();
         let reported = self.writes.obstacle();
         let Planned { mut plan, memo, cost } = inputs.plan(std::mem::take(&mut self.memo)).await;
         // At rest it would only keep old versions of the apps alive.
@@ -154,7 +156,7 @@ impl Worker {
                 write => writes.push(write),
             }
         }
-        self.observer.update(&observe, &actions, &apps, &clusters);
+        self.observer.update(&observe, &actions, &apps, &clusters, &access);
         if self.writes.submit(writes, viewed)
             && let Some(freed_at) = freed_at
         {
@@ -232,7 +234,7 @@ impl Worker {
     fn stand_still(&mut self) {
         self.writes.call_off();
         self.calls.forget_preflight();
-        self.observer.update(&[], &[], &[], &Clusters::default());
+        self.observer.update(&[], &[], &[], &Clusters::default(), &Access::default());
         self.last.wake = None;
         self.unstored = None;
         self.setback = None;

@@ -8,10 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
-use http::{Method, Request, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
 use serde_json::Value;
 
+use super::events::{self, Events};
 use crate::quote;
 use crate::workloads::object::Fields;
 
@@ -32,6 +34,10 @@ pub enum Failure {
     Unauthorized,
     #[error("{0}: grant that to the credentials that Argo CD has for the cluster")]
     Forbidden(String),
+    #[error("{0}: grant that to the AppProject's service account, and let the cluster's credentials impersonate it")]
+    ForbiddenToAccount(String),
+    #[error("the cluster no longer has the version that was asked for: check its API server")]
+    Expired,
     #[error("the cluster answers {0}: check its API server and admission rules")]
     Refused(String),
     #[error("no answer in {}s: check the cluster and the network to it", DEADLINE.as_secs())]
@@ -56,41 +62,68 @@ impl Caller {
         Self { client, confidential: confidential.into() }
     }
 
-    /// A body is a JSON merge patch.
-    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
-        let mut request = Request::builder().method(method).uri(path);
-        if body.is_some() {
-            request = request.header(CONTENT_TYPE, "application/merge-patch+json");
-        }
-        let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
-        let request = request.body(body.into()).map_err(|error| self.unreachable(&error))?;
-        let response = self.client.send(request).await;
-        let (head, body) = response.map_err(|error| self.unreachable(&error))?.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE).collect().await;
-        let body = body.map_err(|error| self.unreachable(&*error))?.to_bytes();
-        self.interpret(head.status, serde_json::from_slice(&body).unwrap_or_default())
+    pub async fn get(&self, path: &str) -> Result<Value, Failure> {
+        self.object(self.send(Request::get(path), Vec::new()).await?).await
     }
 
-    fn interpret(&self, status: StatusCode, body: Value) -> Result<Value, Failure> {
-        if status.is_success() && body.has("/metadata") {
-            return Ok(body);
+    /// A JSON merge patch, made as `account` if there is one.
+    pub async fn patch(&self, path: &str, patch: &Value, account: Option<&str>) -> Result<Value, Failure> {
+        let mut request = Request::builder().method(Method::PATCH).uri(path);
+        request = request.header(CONTENT_TYPE, "application/merge-patch+json");
+        if let Some(account) = account {
+            request = request.header("impersonate-user", account);
         }
+        match self.object(self.send(request, patch.to_string().into_bytes()).await?).await {
+            Err(Failure::Forbidden(said)) if account.is_some() => Err(Failure::ForbiddenToAccount(said)),
+            answer => answer,
+        }
+    }
+
+    /// Returns once the server has accepted the watch.
+    pub async fn watch(&self, path: &str) -> Result<Events, Failure> {
+        let response = self.send(Request::get(path), Vec::new()).await?;
+        match response.status() {
+            status if status.is_success() => Ok(events::read(response.into_body(), self.clone())),
+            status => Err(self.refusal(status, &self.json(response).await?)),
+        }
+    }
+
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Response<Body>, Failure> {
+        let request = request.body(body.into()).map_err(|error| self.unreachable(&error))?;
+        self.client.send(request).await.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn object(&self, response: Response<Body>) -> Result<Value, Failure> {
+        match (response.status(), self.json(response).await?) {
+            (status, body) if status.is_success() && body.has("/metadata") => Ok(body),
+            (status, body) => Err(self.refusal(status, &body)),
+        }
+    }
+
+    async fn json(&self, response: Response<Body>) -> Result<Value, Failure> {
+        let body = Limited::new(response.into_body(), MAX_RESPONSE).collect().await;
+        let body = body.map_err(|error| self.unreachable(&*error))?.to_bytes();
+        Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    pub fn refusal(&self, status: StatusCode, body: &Value) -> Failure {
         let said = match body.text("/message") {
             "" => status.to_string(),
             message => format!("{status}, {}", self.quote(message)),
         };
-        Err(match status {
+        match status {
             StatusCode::NOT_FOUND if body.has("/details/name") => Failure::NotFound,
             StatusCode::NOT_FOUND => Failure::NotServed,
             StatusCode::CONFLICT => Failure::Conflict,
+            StatusCode::GONE => Failure::Expired,
             StatusCode::UNAUTHORIZED => Failure::Unauthorized,
             StatusCode::FORBIDDEN => Failure::Forbidden(said),
             _ if status.is_success() => Failure::Unreachable("the answer is no object".to_owned()),
             _ => Failure::Refused(said),
-        })
+        }
     }
 
-    fn unreachable(&self, error: &(dyn Error + 'static)) -> Failure {
+    pub fn unreachable(&self, error: &(dyn Error + 'static)) -> Failure {
         Failure::Unreachable(self.quote(&quote::cause(error)))
     }
 

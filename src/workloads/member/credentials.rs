@@ -11,12 +11,14 @@ use http::Uri;
 use kube::config::AuthInfo;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use serde_json::Value;
+use rustls::server::ParsedCertificate;
+use serde_json::{Map, Value, json};
 
 use crate::model::IN_CLUSTER_SERVER;
 use crate::workloads::object::Fields;
 
 use super::call::DEADLINE;
+use super::config;
 use super::exec::{Issued, Provider};
 
 pub struct ClusterSecret {
@@ -34,7 +36,7 @@ impl ClusterSecret {
         let text = |key| decode(data, key).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let config = match text("/config")?.trim_start_matches('\u{feff}').trim() {
             "" => Value::Null,
-            json => serde_json::from_str(json).map_err(|error| {
+            json => config::read(json).map_err(|error| {
                 let (line, column) = (error.line(), error.column());
                 format!("has a config that is not JSON: correct it at line {line}, column {column}")
             })?,
@@ -61,7 +63,24 @@ impl ClusterSecret {
             args: exec.items("/args").iter().map(string).collect(),
             env: env.map(|(name, value)| (name.clone(), string(value))).collect(),
             api_version: exec.text("/apiVersion").to_owned(),
+            cluster: exec.is_true("/provideClusterInfo").then(|| self.cluster_info()),
         })
+    }
+
+    /// As client-go tells a command of its cluster, which leaves out what is not set.
+    fn cluster_info(&self) -> Value {
+        let tls = self.config.at("/tlsClientConfig");
+        let fields = [
+            ("server", json!(self.server)),
+            ("tls-server-name", json!(tls.text("/serverName"))),
+            ("insecure-skip-tls-verify", json!(tls.is_true("/insecure"))),
+            ("certificate-authority-data", json!(tls.text("/caData").replace(['\r', '\n'], ""))),
+            ("proxy-url", json!(self.config.text("/proxyUrl"))),
+            ("disable-compression", json!(self.config.is_true("/disableCompression"))),
+            ("config", self.config.at("/execProviderConfig/config").clone()),
+        ];
+        let set = fields.into_iter().filter(|(_, value)| !value.is_null() && value != "" && value != false);
+        set.map(|(key, value)| (key.to_owned(), value)).collect::<Map<_, _>>().into()
     }
 
     /// Takes what its command gave in place of its own.
@@ -81,6 +100,11 @@ impl ClusterSecret {
         }
         if self.certificate.is_empty() != self.key.is_empty() {
             return Err("has only one of certData and keyData: add the other".to_owned());
+        }
+        if is_before_version_3(&self.certificate) {
+            return Err("has a client certificate of X.509 version 1, which echelon cannot use: \
+                        sign it again with an extension, such as extendedKeyUsage=clientAuth"
+                .to_owned());
         }
         let some = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let basic = self.token.is_empty() && !username.is_empty();
@@ -145,6 +169,7 @@ fn aws_provider(aws: &Value) -> Provider {
         args: ["aws"].into_iter().chain(args).map(str::to_owned).collect(),
         env: BTreeMap::new(),
         api_version: String::new(),
+        cluster: None,
     }
 }
 
@@ -167,10 +192,17 @@ fn certificates(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
     all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
 }
 
+/// `openssl x509 -req` makes such certificates unless it is given an extension. Go accepts them, and rustls does not.
+fn is_before_version_3(pem: &[u8]) -> bool {
+    let Ok(certificate) = CertificateDer::from_pem_slice(pem) else {
+        return false;
+    };
+    // rustls has no variant of its own for this error, and passes on its parser's.
+    ParsedCertificate::try_from(&certificate).is_err_and(|error| error.to_string().contains("UnsupportedCertVersion"))
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -183,5 +215,45 @@ mod tests {
         let provider = ClusterSecret::read(&data).unwrap().provider().unwrap();
         assert_eq!(provider.command, "argocd-k8s-auth");
         assert_eq!(provider.args, ["aws", "--cluster-name", "eu 1", "--role-arn", "arn:role"]);
+    }
+
+    fn secret(config: &str) -> ClusterSecret {
+        ClusterSecret::read(&json!({"server": BASE64.encode("https://eu.test"), "config": BASE64.encode(config)}))
+            .unwrap()
+    }
+
+    fn client_config(config: &str) -> Result<kube::Config, String> {
+        secret(config).client_config(&kube::Config::new(Uri::from_static("https://hub.test")))
+    }
+
+    #[test]
+    fn a_key_is_read_in_any_case_and_the_last_spelling_wins() {
+        let aws = secret(r#"{"AWSAuthConfig": {"clustername": "eu", "roleArn": "old", "ROLEARN": "new"}}"#);
+        assert_eq!(aws.provider().unwrap().args, ["aws", "--cluster-name", "eu", "--role-arn", "new"]);
+
+        let config = r#"{"proxyURL": "http://proxy.test", "awsAuthConfig": null,
+            "TLSClientConfig": {"ServerName": "api"}, "tlsclientconfig": {"Insecure": true, "serverName": null}}"#;
+        assert!(secret(config).provider().is_none());
+        let config = client_config(config).unwrap();
+        assert_eq!(config.proxy_url.unwrap(), "http://proxy.test");
+        assert_eq!((config.tls_server_name.as_deref(), config.accept_invalid_certs), (Some("api"), true));
+
+        let exec = secret(r#"{"ExecProviderConfig": {"Command": "login", "Env": {"Command": "a", "command": "b"}}}"#);
+        assert_eq!(exec.provider().unwrap().env.len(), 2, "the keys of a map are data");
+    }
+
+    #[test]
+    fn a_certificate_of_version_1_is_named_with_the_cure() {
+        let certificate = "-----BEGIN CERTIFICATE-----
+MIIBEjCBuQIUGmZTFnv5Y4zJJLAOWVXhLAqlKZQwCgYIKoZIzj0EAwIwDDEKMAgG
+A1UEAwwBYTAeFw0yNjEyMzAwNTIyMDFaFw0yNzAxMjkwNTIyMDFaMAwxCjAIBgNV
+BAMMAWEwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAATmyF0VEBcBbWh0u7Xuzkvk
+ZZmRtjR2YBpfjVf0rYQMkQyMTjgO+yHudhb3RiklVmLXaPLsrpYJI6w0evlLOqiY
+MAoGCCqGSM49BAMCA0gAMEUCIQDfCcrhA9oLtm5G3hx7kQBMCAHByhMm690a2CyP
+yu/krgIgFvGOmUdgwrIug3xwxcrytx0yLx/RU6PJ5EvdqNBK828=
+-----END CERTIFICATE-----";
+        let tls = json!({"certData": BASE64.encode(certificate), "keyData": BASE64.encode("key")});
+        let problem = client_config(&json!({"tlsClientConfig": tls}).to_string()).err().unwrap_or_default();
+        assert!(problem.contains("version 1") && problem.contains("extendedKeyUsage"), "{problem}");
     }
 }

@@ -30,6 +30,8 @@ pub struct Provider {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub api_version: String,
+    /// The `spec.cluster` of its request, if it asks for one.
+    pub cluster: Option<Value>,
 }
 
 /// The status of an ExecCredential.
@@ -102,7 +104,11 @@ impl Runner {
             "" => "client.authentication.k8s.io/v1beta1",
             given => given,
         };
-        let request = json!({"apiVersion": api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        let mut spec = json!({"interactive": false});
+        if let Some(cluster) = &provider.cluster {
+            spec["cluster"] = cluster.clone();
+        }
+        let request = json!({"apiVersion": api_version, "kind": "ExecCredential", "spec": spec});
         let program = locate(name).ok_or("is not installed: add it to echelon's image")?;
         let mut command = Command::new(program);
         command

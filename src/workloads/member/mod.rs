@@ -1,7 +1,9 @@
 //! Connections to member clusters: one for each cluster, kept only while something holds it.
 
 mod call;
+mod config;
 mod credentials;
+mod events;
 mod exec;
 
 use std::collections::HashMap;
@@ -9,7 +11,6 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use chrono::Utc;
-use http::Method;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
@@ -19,6 +20,7 @@ use crate::model::{Cluster, Time};
 pub use self::call::Failure;
 use self::call::{Caller, DEADLINE};
 use self::credentials::ClusterSecret;
+pub use self::events::{Event, Events};
 use self::exec::Runner;
 use super::Settings;
 use super::object::{Fields, escape};
@@ -120,22 +122,29 @@ impl Member {
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Failure> {
-        self.call(Method::GET, path, None).await
+        self.call(async |caller| caller.get(path).await).await
     }
 
-    pub async fn patch(&self, path: &str, patch: &Value) -> Result<(), Failure> {
+    /// Impersonates `account`, if there is one.
+    pub async fn patch(&self, path: &str, patch: &Value, account: Option<&str>) -> Result<(), Failure> {
         let path = format!("{path}?fieldManager=echelon");
-        self.call(Method::PATCH, &path, Some(patch)).await.map(drop)
+        let write = async |caller: Caller| match (self.pool.may_write)() {
+            true => caller.patch(&path, patch, account).await.map(drop),
+            false => Err(Failure::NotLeading),
+        };
+        self.call(write).await
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
+    /// Only the start of a watch has a deadline and takes a turn. It keeps a socket until it is dropped.
+    pub async fn watch(&self, path: &str) -> Result<Events, Failure> {
+        self.call(async |caller| caller.watch(path).await).await
+    }
+
+    async fn call<T>(&self, request: impl AsyncFnOnce(Caller) -> Result<T, Failure>) -> Result<T, Failure> {
         let caller = self.caller().await.map_err(Failure::Secret)?;
         let in_turn = async {
             let _turn = self.calls.acquire().await;
-            if method != Method::GET && !(self.pool.may_write)() {
-                return Err(Failure::NotLeading);
-            }
-            caller.call(method, path, body).await
+            request(caller).await
         };
         let answer = timeout(DEADLINE, in_turn).await.unwrap_or(Err(Failure::Silent));
         if let Err(failure) = &answer {
@@ -148,7 +157,8 @@ impl Member {
     async fn reconsider(&self, failure: &Failure) {
         let mut link = self.link.lock().await;
         match (failure, link.as_mut()) {
-            (Failure::NotFound | Failure::NotServed | Failure::Conflict | Failure::NotLeading, _) | (_, None) => {}
+            (Failure::NotFound | Failure::NotServed | Failure::Conflict | Failure::Expired, _) => {}
+            (Failure::NotLeading, _) | (_, None) => {}
             // A command's credentials can be revoked early, and pooled sockets can all be dead.
             (Failure::Unauthorized | Failure::Silent, _) => *link = None,
             (_, Some(link)) => link.until = Instant::now(),
@@ -181,7 +191,7 @@ impl Member {
     async fn connect(&self, old: Option<Session>) -> Result<Session, String> {
         let (namespace, name) = (self.pool.argocd_namespace(), &self.secret);
         let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name));
-        let answer = timeout(DEADLINE, self.pool.hub.call(Method::GET, &path, None)).await;
+        let answer = timeout(DEADLINE, self.pool.hub.get(&path)).await;
         let session = match (answer.unwrap_or(Err(Failure::Silent)), old) {
             (Ok(secret), Some(old)) if *old.secret_data == *secret.at("/data") => Ok(old),
             (Ok(secret), _) => self.open(secret.at("/data")).await,
