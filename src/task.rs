@@ -1,4 +1,6 @@
-//! Joining tasks so that a panic goes to whoever waits for them.
+//! What tasks share: joining them so that a panic goes to whoever waits, and how long to wait after a failure.
+
+use std::time::Duration;
 
 use tokio::task::JoinError;
 
@@ -13,4 +15,11 @@ pub fn joined<T>(result: Result<T, JoinError>) -> T {
 /// Runs work that is long enough to delay the other tasks of its thread.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     joined(tokio::task::spawn_blocking(work).await)
+}
+
+/// The wait after this many failures in a row: doubling from `first`, up to `longest`, less up to
+/// a quarter so that those who failed together do not return together.
+pub fn backoff(failures: u32, first: Duration, longest: Duration) -> Duration {
+    let wait = first.saturating_mul(1 << failures.saturating_sub(1).min(20));
+    wait.min(longest).mul_f32(1.0 - fastrand::f32() / 4.0)
 }

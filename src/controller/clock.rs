@@ -31,13 +31,6 @@ impl Clock {
     }
 }
 
-/// The wait after this many failures in a row: doubling from `first`, up to `longest`, less up to
-/// a quarter so that those who failed together do not return together.
-pub fn backoff(failures: u32, first: Duration, longest: Duration) -> Duration {
-    let wait = first.saturating_mul(1 << failures.saturating_sub(1).min(20));
-    wait.min(longest).mul_f32(1.0 - fastrand::f32() / 4.0)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,10 +17,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::cache::{Cache, FeedId, Listed};
-use super::clock::backoff;
 use super::fitness::Doubts;
 use crate::argocd::Application;
 use crate::hub::{self, Call, Hub, HubError, Identity, Kind};
+use crate::task::backoff;
 use crate::telemetry::Health;
 
 /// The server ends each watch after about this long, so one that outlasts it is a dead connection.

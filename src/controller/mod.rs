@@ -82,6 +82,10 @@ pub async fn run(options: Options, config: kube::Config) -> ExitCode {
 }
 
 async fn serve(options: Options, config: kube::Config, stderr: &Stderr) -> Result<()> {
+    // Each watch of a member takes a socket, and a container's soft limit may be as low as 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
+    }
     let stop = stop_signal().context("cannot listen for signals")?;
     let listener = TcpListener::bind(options.listen).await;
     let listener =
@@ -100,6 +104,7 @@ async fn serve(options: Options, config: kube::Config, stderr: &Stderr) -> Resul
             let leadership = leadership.clone();
             Box::new(move || leadership.holds())
         },
+        probe_interval: workloads::PROBE_INTERVAL,
     };
     let (events, send_events) = Events::new(hub.clone());
     let shell = Arc::new(Shell {

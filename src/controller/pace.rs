@@ -11,6 +11,8 @@ const LONGEST: Duration = Duration::from_millis(250);
 const LONGEST_FOR_CHATTER: Duration = Duration::from_secs(1);
 /// With 50 clusters in flight, their admissions share four writes a second.
 const PER_CLUSTER: Duration = Duration::from_millis(5);
+/// A step can take two plans, one to ask for a fresh reading and one to approve, and has 250 ms in all.
+const LONGEST_FOR_A_STEP: Duration = Duration::from_millis(40);
 
 /// `cost` and `in_flight` are those of the last plan.
 pub fn gather(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
@@ -27,6 +29,15 @@ pub fn gather(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
         _ => rest.max(PER_CLUSTER.saturating_mul(in_flight.try_into().unwrap_or(u32::MAX))),
     };
     wait.min(longest)
+}
+
+/// As [`gather`], for a rollout that follows workloads. It still spends no more than a fifth of its time on planning.
+pub fn gather_between_steps(urgency: Urgency, cost: Duration, in_flight: usize) -> Duration {
+    let wait = gather(urgency, cost, in_flight);
+    match urgency {
+        Urgency::Progress => wait.min(cost.saturating_mul(4).max(LONGEST_FOR_A_STEP)),
+        _ => wait,
+    }
 }
 
 #[cfg(test)]
@@ -49,5 +60,14 @@ mod tests {
             let wait = gather(urgency, Duration::from_millis(cost), in_flight);
             assert_eq!(wait.as_millis(), want, "{rule}");
         }
+    }
+
+    #[test]
+    fn a_step_waits_little_however_many_clusters_are_in_flight() {
+        let wait = |urgency, cost| gather_between_steps(urgency, Duration::from_millis(cost), 100).as_millis();
+        assert_eq!(
+            [wait(Urgency::Progress, 2), wait(Urgency::Progress, 30), wait(Urgency::Routine, 2)],
+            [40, 120, 250]
+        );
     }
 }

@@ -9,7 +9,7 @@ use kube::Client;
 use kube::client::Body;
 use tokio::time::sleep;
 
-use super::clock::backoff;
+use crate::task::backoff;
 
 const TRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

@@ -16,11 +16,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::Shell;
-use super::clock::backoff;
 use crate::argocd::patch;
 use crate::hub::{self, HubError, Identity, Kind};
 use crate::model::{App, Effect, Obstacle, STALE_STATUS};
 use crate::quote::excerpt;
+use crate::task::backoff;
 
 /// A quarter of [`super::WRITES_AT_ONCE`], so a big rollout leaves room for the others.
 const AT_ONCE: usize = 16;

@@ -1,28 +1,38 @@
 //! Reads the workloads of member clusters, and carries out what a plan asks of them.
 //!
-//! Each observed app has a task of its own ([`follow`]), so a dead member delays nobody else.
+//! Each observed app has a task of its own ([`rounds`]), so a dead member delays nobody else.
 //! What an object's state means, and what to write to it, is pure and lives in [`kinds`].
 
+mod attempts;
 mod follow;
 mod history;
 mod kinds;
 mod member;
 mod object;
+mod outlet;
 mod ownership;
+mod rounds;
+mod stock;
 mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::argocd::{Access, Writer};
-use crate::model::{App, Clusters, Observe, Reading, WorkloadAction};
+use crate::model::{App, Cluster, Clusters, Destination, Observe, Reading, WorkloadAction};
 
-use self::follow::{Follower, Orders, Wake};
+use self::follow::{Follower, Orders};
 use self::member::Pool;
+pub use self::outlet::Change;
+use self::outlet::Wake;
 use self::ownership::Owner;
 use self::survey::Question;
+
+/// Leaves room for the renewals of watches within one request a minute.
+pub const PROBE_INTERVAL: Duration = Duration::from_secs(90);
 
 pub struct Settings {
     /// Where the cluster secrets are.
@@ -31,6 +41,8 @@ pub struct Settings {
     pub allowed_commands: Vec<String>,
     /// Asked just before each write, since a slow member can hold one up until another replica leads.
     pub may_write: Box<dyn Fn() -> bool + Send + Sync>,
+    /// How often a cluster gets a list whose only purpose is to notice a silent watch.
+    pub probe_interval: Duration,
 }
 
 /// The way to every member cluster. It holds no connection until an [`Observer`] needs one.
@@ -44,7 +56,7 @@ impl Members {
 
     /// For the rollout with this namespace and UID. `wake` is called when a reading has changed,
     /// or has first become as fresh as was asked.
-    pub fn observer(&self, namespace: &str, uid: &str, wake: impl Fn() + Send + Sync + 'static) -> Observer {
+    pub fn observer(&self, namespace: &str, uid: &str, wake: impl Fn(Change) + Send + Sync + 'static) -> Observer {
         Observer {
             pool: self.0.clone(),
             namespace: namespace.to_owned(),
@@ -72,12 +84,12 @@ impl Observer {
     }
 
     /// Replaces all that earlier plans asked for, so an action that is not repeated is withdrawn.
-    /// `apps` are in order of name.
+    /// `find` gives an Application of the rollout's namespace, whether or not the rollout still governs it.
     pub fn update(
         &mut self,
         observe: &[Observe],
         actions: &[WorkloadAction],
-        apps: &[Arc<App>],
+        find: impl Fn(&str) -> Option<Arc<App>>,
         clusters: &Clusters,
         access: &Access,
     ) {
@@ -89,28 +101,26 @@ impl Observer {
         // Kept to the end, so that a connection passes from one app of a cluster to the next.
         let mut earlier = std::mem::take(&mut self.followers);
         for observe in observe {
-            let position = apps.binary_search_by(|app| app.name.cmp(&observe.app));
-            let Some(app) = position.ok().and_then(|position| apps.get(position)) else {
-                continue;
-            };
-            let cluster = clusters.find(&app.destination);
-            let member = cluster.map(|(_, cluster)| self.pool.member(cluster));
-            let question = self.question(observe, app, access);
+            let app = find(&observe.app);
+            let cluster = cluster_of(observe, app.as_deref(), clusters);
             let orders = Orders {
+                question: self.question(observe, access),
                 fresh_after: observe.fresh_after,
-                app_version: app.version,
-                writer: cluster.map_or(Writer::Cluster, |(_, to)| access.writer(Some(app), &self.namespace, to)),
-                actions: actions_of.remove(app.name.as_str()).unwrap_or_default(),
+                writer: match &cluster {
+                    Ok(cluster) => access.writer(app.as_deref(), &self.namespace, cluster),
+                    Err(problem) => Writer::Nobody(problem.clone()),
+                },
+                actions: actions_of.remove(observe.app.as_str()).unwrap_or_default(),
             };
-            // The answer to another question would pass for a fresh one, so it must go.
-            let follower = match earlier.remove(&app.name) {
-                Some(follower) if follower.asks(member.as_ref(), &question) => {
+            let way = cluster.map(|cluster| self.pool.member(cluster));
+            let follower = match earlier.remove(&observe.app) {
+                Some(follower) if follower.goes(&way) => {
                     follower.order(orders);
                     follower
                 }
-                _ => Follower::start(member, question, orders, self.wake.clone()),
+                _ => Follower::start(way, orders, self.wake.clone()),
             };
-            self.followers.insert(app.name.clone(), follower);
+            self.followers.insert(observe.app.clone(), follower);
         }
     }
 
@@ -119,13 +129,32 @@ impl Observer {
         self.followers.values().for_each(Follower::call_off);
     }
 
-    fn question(&self, observe: &Observe, app: &App, access: &Access) -> Question {
+    /// Ends all reading and writing.
+    pub fn stop(&mut self) {
+        self.followers.clear();
+    }
+
+    pub fn is_following(&self) -> bool {
+        !self.followers.is_empty()
+    }
+
+    fn question(&self, observe: &Observe, access: &Access) -> Question {
         Question {
-            owner: Owner::new(&app.name, &self.namespace, self.pool.argocd_namespace()).tracked(&access.tracking),
+            owner: Owner::new(&observe.app, &self.namespace, self.pool.argocd_namespace()).tracked(&access.tracking),
             rollout: self.uid.clone(),
-            objects: app.workloads.clone(),
+            objects: observe.objects.clone(),
             batches: observe.batches.clone(),
-            revisions: observe.revisions,
         }
     }
+}
+
+fn cluster_of<'a>(observe: &Observe, app: Option<&App>, clusters: &'a Clusters) -> Result<&'a Cluster, String> {
+    let found = match &observe.left_in {
+        Some(name) => clusters.find(&Destination { name: name.clone(), ..Destination::default() }),
+        None => app.and_then(|app| clusters.find(&app.destination)),
+    };
+    found.map(|(_, cluster)| &**cluster).ok_or_else(|| match &observe.left_in {
+        Some(name) => format!("no cluster secret is named {name}, where {} has marks to remove: add one", observe.app),
+        None => format!("no cluster secret matches the destination of {}: add one", observe.app),
+    })
 }

@@ -232,7 +232,7 @@ impl Cache {
         all.map(|entry| (entry.rollout.clone(), entry.has_moved)).collect()
     }
 
-    fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {
+    pub fn app(&self, namespace: &str, name: &str) -> Option<Arc<App>> {
         self.state().namespaces.get(namespace)?.apps.get(name).cloned()
     }
 

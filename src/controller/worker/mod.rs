@@ -13,19 +13,18 @@ use tokio::time::Instant;
 use super::Shell;
 use super::cache::{RolloutId, Touch, Urgency, View};
 use super::calls::Calls;
-use super::clock::backoff;
 use super::inputs::{Inputs, Planned};
 use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::{RolloutStatus, Transition, TransitionKind};
-use crate::argocd::Access;
 use crate::hub::{HubError, Kind};
-use crate::model::{Clusters, Effect, LogCursor, Obstacle, Time};
+use crate::model::{Effect, LogCursor, Obstacle, Time};
 use crate::plan::Memo;
 use crate::quote::excerpt;
 use crate::store::{self, Rollout};
+use crate::task::backoff;
 use crate::telemetry::Reconciled;
-use crate::workloads::Observer;
+use crate::workloads::{Change, Observer};
 
 /// A status that no effect rests on is stored at most this often.
 const LAZY_INTERVAL: Duration = Duration::from_secs(1);
@@ -81,8 +80,12 @@ impl Worker {
         let now = Instant::now();
         touch.raise(Urgency::Edit);
         let news = touch.clone();
+        let wake = move |change| match change {
+            Change::Counts => news.raise(Urgency::Routine),
+            Change::Progress => news.raise(Urgency::Progress),
+        };
         Self {
-            observer: shell.members.observer(&id.namespace, &id.uid, move || news.raise(Urgency::Progress)),
+            observer: shell.members.observer(&id.namespace, &id.uid, wake),
             calls: Calls::new(shell.clone()),
             writes: Writes::new(shell.clone(), &id.namespace),
             shell,
@@ -156,7 +159,11 @@ impl Worker {
                 write => writes.push(write),
             }
         }
-        self.observer.update(&observe, &actions, &apps, &clusters, &access);
+        let find = |name: &str| match apps.binary_search_by(|app| app.name.as_str().cmp(name)) {
+            Ok(position) => apps.get(position).cloned(),
+            Err(_) => self.shell.cache.app(&self.id.namespace, name),
+        };
+        self.observer.update(&observe, &actions, find, &clusters, &access);
         if self.writes.submit(writes, viewed)
             && let Some(freed_at) = freed_at
         {
@@ -234,7 +241,7 @@ impl Worker {
     fn stand_still(&mut self) {
         self.writes.call_off();
         self.calls.forget_preflight();
-        self.observer.update(&[], &[], &[], &Clusters::default(), &Access::default());
+        self.observer.stop();
         self.last.wake = None;
         self.unstored = None;
         self.setback = None;

@@ -45,7 +45,8 @@ impl Worker {
         if let Some(Setback { retry_at, obstacle: None, .. }) = self.setback {
             return Some(until(retry_at));
         }
-        let gathered = |urgency| until(self.last.at + pace::gather(urgency, self.last.cost, self.last.in_flight));
+        let gather = if self.observer.is_following() { pace::gather_between_steps } else { pace::gather };
+        let gathered = |urgency| until(self.last.at + gather(urgency, self.last.cost, self.last.in_flight));
         let woken = |wake| self.shell.cache.clock.until(wake).max(gathered(Urgency::Progress));
         let reasons = [
             touched.map(gathered),

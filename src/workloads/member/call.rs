@@ -18,7 +18,9 @@ use crate::quote;
 use crate::workloads::object::Fields;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
-/// An object is at most 3 MiB, and a list of revisions has a few.
+/// Of one kind, for one workload.
+pub const MAX_OBJECTS: usize = 10_000;
+/// An object is at most 3 MiB, and a page of a list has many that are far smaller.
 const MAX_RESPONSE: usize = 16 << 20;
 
 /// Each ends a sentence such as "cannot read Deployment shop/web: ".
@@ -48,6 +50,10 @@ pub enum Failure {
     Secret(String),
     #[error("this replica does not hold the lease: check its way to the hub's API server")]
     NotLeading,
+    #[error("it is no longer asked for")]
+    Withdrawn,
+    #[error("more than {MAX_OBJECTS} objects match: give the workload a narrower selector")]
+    TooMany,
 }
 
 #[derive(Clone)]

@@ -7,6 +7,7 @@ mod events;
 mod exec;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -17,8 +18,8 @@ use tokio::time::{Instant, timeout};
 
 use crate::model::{Cluster, Time};
 
-pub use self::call::Failure;
 use self::call::{Caller, DEADLINE};
+pub use self::call::{Failure, MAX_OBJECTS};
 use self::credentials::ClusterSecret;
 pub use self::events::{Event, Events};
 use self::exec::Runner;
@@ -29,8 +30,11 @@ use super::object::{Fields, escape};
 const SECRET_LIFE: Duration = Duration::from_secs(30);
 /// How long the apps of a cluster share one failure to connect, before one of them tries again.
 const FAILURE_LIFE: Duration = Duration::from_secs(1);
-/// Each call that is under way takes a socket.
-const CALLS_AT_ONCE: usize = 4;
+/// Each call that is under way takes a socket. All that one workload needs is listed at once.
+const CALLS_AT_ONCE: usize = 6;
+const PAGE: usize = 250;
+/// In seconds. Renewals are then rare beside the probes, and do not all come together.
+const WATCH_LENGTH: Range<u32> = 7200..14_400;
 
 pub struct Pool {
     hub: Caller,
@@ -38,6 +42,7 @@ pub struct Pool {
     argocd_namespace: String,
     runner: Runner,
     may_write: Box<dyn Fn() -> bool + Send + Sync>,
+    probe_interval: Duration,
     /// By name, secret and server.
     members: Mutex<HashMap<[String; 3], Weak<Member>>>,
 }
@@ -51,6 +56,7 @@ impl Pool {
             argocd_namespace: settings.argocd_namespace,
             runner: Runner::new(settings.allowed_commands),
             may_write: settings.may_write,
+            probe_interval: settings.probe_interval,
             members: Mutex::default(),
         })
     }
@@ -75,6 +81,7 @@ impl Pool {
             secret: cluster.secret.clone(),
             link: tokio::sync::Mutex::default(),
             calls: Semaphore::new(CALLS_AT_ONCE),
+            probed: Mutex::new(Instant::now()),
         });
         members.insert(key, Arc::downgrade(&member));
         member
@@ -88,6 +95,7 @@ pub struct Member {
     secret: String,
     link: tokio::sync::Mutex<Option<Link>>,
     calls: Semaphore,
+    probed: Mutex<Instant>,
 }
 
 /// The outcome of the last look at the secret.
@@ -121,23 +129,62 @@ impl Member {
         format!("cluster {}: {message}", self.name)
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value, Failure> {
-        self.call(async |caller| caller.get(path).await).await
+    /// When an app that has just had its turn should ask for another. Each app that is followed holds this member once.
+    pub fn next_probe(self: &Arc<Self>) -> Instant {
+        let apps = u32::try_from(Arc::strong_count(self)).unwrap_or(u32::MAX);
+        Instant::now() + self.pool.probe_interval.saturating_mul(apps)
     }
 
-    /// Impersonates `account`, if there is one.
-    pub async fn patch(&self, path: &str, patch: &Value, account: Option<&str>) -> Result<(), Failure> {
-        let path = format!("{path}?fieldManager=echelon");
-        let write = async |caller: Caller| match (self.pool.may_write)() {
-            true => caller.patch(&path, patch, account).await.map(drop),
-            false => Err(Failure::NotLeading),
-        };
-        self.call(write).await
+    /// However many apps it has, a cluster gets one probe in each interval. The error says when the next is free.
+    pub fn take_probe_turn(&self) -> Result<(), Instant> {
+        let mut probed = self.probed.lock().unwrap_or_else(PoisonError::into_inner);
+        let (now, free_at) = (Instant::now(), *probed + self.pool.probe_interval);
+        (free_at <= now).then(|| *probed = now).ok_or(free_at)
+    }
+
+    /// What `keep` makes of each object, and the list's resourceVersion. `path` has a query.
+    pub async fn list<T>(&self, path: &str, keep: impl Fn(Value) -> T) -> Result<(Vec<T>, String), Failure> {
+        let (mut objects, mut onward) = (Vec::new(), String::new());
+        // A server may send a short page, but not for ever.
+        for _ in 0..2 * MAX_OBJECTS / PAGE {
+            let path = format!("{path}&limit={PAGE}{onward}");
+            let mut page = self.call(async |caller| caller.get(&path).await).await?;
+            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
+                objects.extend(items.into_iter().map(&keep));
+            }
+            match (page.text("/metadata/continue"), page.text("/metadata/resourceVersion")) {
+                _ if objects.len() > MAX_OBJECTS => break,
+                (_, "") => return Err(Failure::Unreachable("the answer is no list".to_owned())),
+                ("", version) => return Ok((objects, version.to_owned())),
+                (token, _) => onward = format!("&continue={}", escape(token)),
+            }
+        }
+        Err(Failure::TooMany)
     }
 
     /// Only the start of a watch has a deadline and takes a turn. It keeps a socket until it is dropped.
-    pub async fn watch(&self, path: &str) -> Result<Events, Failure> {
-        self.call(async |caller| caller.watch(path).await).await
+    pub async fn watch(&self, path: &str, version: &str) -> Result<Events, Failure> {
+        let (version, seconds) = (escape(version), fastrand::u32(WATCH_LENGTH));
+        let path =
+            format!("{path}&watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}");
+        self.call(async |caller| caller.watch(&path).await).await
+    }
+
+    /// Impersonates `account`, if there is one. `stands` is asked last, since credentials and a turn can take seconds.
+    pub async fn patch(
+        &self,
+        path: &str,
+        patch: &Value,
+        account: Option<&str>,
+        stands: impl FnOnce() -> bool,
+    ) -> Result<(), Failure> {
+        let path = format!("{path}?fieldManager=echelon");
+        let write = async |caller: Caller| match ((self.pool.may_write)(), stands()) {
+            (true, true) => caller.patch(&path, patch, account).await.map(drop),
+            (_, false) => Err(Failure::Withdrawn),
+            (false, _) => Err(Failure::NotLeading),
+        };
+        self.call(write).await
     }
 
     async fn call<T>(&self, request: impl AsyncFnOnce(Caller) -> Result<T, Failure>) -> Result<T, Failure> {
@@ -158,7 +205,7 @@ impl Member {
         let mut link = self.link.lock().await;
         match (failure, link.as_mut()) {
             (Failure::NotFound | Failure::NotServed | Failure::Conflict | Failure::Expired, _) => {}
-            (Failure::NotLeading, _) | (_, None) => {}
+            (Failure::NotLeading | Failure::Withdrawn, _) | (_, None) => {}
             // A command's credentials can be revoked early, and pooled sockets can all be dead.
             (Failure::Unauthorized | Failure::Silent, _) => *link = None,
             (_, Some(link)) => link.until = Instant::now(),
