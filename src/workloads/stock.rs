@@ -114,10 +114,7 @@ impl Stock {
         let Some(entry) = self.entries.get_mut(&source) else {
             return;
         };
-        let has_lasted = entry.watch.as_ref().is_some_and(|watch| watch.began.elapsed() >= SHORT_LIFE);
-        if has_lasted {
-            entry.setbacks = 0;
-        }
+        let has_lasted = entry.forget_setbacks();
         let outcome = match event {
             Some(Ok(event)) => entry.apply(&source, event),
             Some(Err(failure)) => Err(failure),
@@ -139,8 +136,18 @@ impl Entry {
         Self { objects, version, failure: None, watch: None, heard: Instant::now(), setbacks: 0, due: None }
     }
 
+    /// It does, and says so, once its watch has lasted.
+    fn forget_setbacks(&mut self) -> bool {
+        let has_lasted = self.watch.as_ref().is_some_and(|watch| watch.began.elapsed() >= SHORT_LIFE);
+        if has_lasted {
+            self.setbacks = 0;
+        }
+        has_lasted
+    }
+
     async fn fetch(&mut self, member: &Member, source: &Source) {
         self.heard = Instant::now();
+        self.forget_setbacks();
         match self.list_and_watch(member, source).await {
             Ok(()) => self.failure = None,
             // This is an answer: a survey asks for a kind's versions until it finds one that is served.

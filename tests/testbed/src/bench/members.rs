@@ -1,7 +1,8 @@
 //! What member connections cost. Each member is a forwarded port to the one real API server, and
-//! holds an Argo Rollout that has finished, so that only echelon's own work is measured.
+//! holds an Argo Rollout with one ready pod. No controller runs, so that only echelon's own work is measured.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
@@ -9,16 +10,16 @@ use serde_json::{Value, json};
 
 use super::app_controller::{AppController, Pace, Release};
 use super::objects::{CANARIES, Service, cluster_secret, server};
-use super::report::{Table, mebibytes, median};
+use super::report::{Table, mebibytes, median, milliseconds};
+use super::steps;
 use super::usage::Usage;
 use super::world::{Backend, Server, World};
-use crate::doubles::{ARGO_ROLLOUT, manifests::argo_canary};
 use crate::json_api::{ROLLOUT, text};
 use crate::manifests::merged;
 use crate::wait::until;
 use crate::{Hub, NAMESPACE, Port, User};
 
-pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
+pub async fn members(binary: &Path, clusters: usize, waiting: Duration) -> Result<Table> {
     let world = World::start(Server::Real, 0).await?;
     let Backend::Real(hub) = &world.backend else {
         bail!("members need a real API server");
@@ -51,6 +52,21 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
     let with = Usage::of(&subject.echelon.process)?;
     until("every connection is gone", || connected() == 0).await?;
 
+    restage(&wide, json!({"maxUnavailable": "100%"})).await?;
+    steps::begin(&world.api, &wide).await?;
+    argo_wide.release(3).await?;
+    let approvals = steps::time_approvals(&world.api, &wide).await?;
+    subject.until_succeeded(&wide.name, 4).await?;
+
+    restage(&wide, json!({"maxUnavailable": "100%", "progressDeadline": "1d", "workloads": {"resume": "Manual"}}))
+        .await?;
+    steps::begin(&world.api, &wide).await?;
+    argo_wide.release(4).await?;
+    let requests = steps::count_requests_while_waiting(&world.api, &wide, waiting).await?;
+    // The small rollout is to have the members to itself.
+    world.api.delete(ROLLOUT, NAMESPACE, &wide.name).await?;
+    until("every connection is gone", || connected() == 0).await?;
+
     // The silent cluster is the first, and keeps a slot of its own to the end.
     let hand_off = |release: Release| median(release.hand_offs(release.ended()).split_off(1));
     let alone = hand_off(argo_small.release(1).await?);
@@ -64,6 +80,9 @@ pub async fn members(binary: &Path, clusters: usize) -> Result<Table> {
         ("members in flight", clusters.to_string()),
         ("RSS after a run without them", mebibytes(without.rss)),
         ("peak RSS with them", mebibytes(with.peak_rss)),
+        ("slowest approval of a due step", milliseconds(approvals.iter().max().copied().unwrap_or_default())),
+        ("median approval", median(approvals)),
+        ("requests a minute to a waiting member", format!("{:.2}", requests / clusters as f64)),
         ("hand-off", alone),
         ("hand-off beside a silent member", beside),
     ]);
@@ -78,17 +97,12 @@ async fn populate(hub: &Hub, ports: &[Port], services: [&Service; 2]) -> Result<
         let way = json!({"stringData": {"server": port.url(), "config": config.to_string()}});
         api.create(&merged(cluster_secret(cluster), &way)).await?;
     }
-    let finished =
-        json!({"status": {"observedGeneration": "1", "phase": "Healthy", "currentPodHash": "a", "stableRS": "a"}});
     for service in services {
         let set = api.create(&service.set(false)).await?;
         for (cluster, port) in ports.iter().enumerate().take(service.clusters) {
             let app = service.app(cluster, text(&set, "/metadata/uid")).to_string();
             api.create(&app.replace(&server(cluster), &port.url()).parse()?).await?;
-            let name = service.app_name(cluster);
-            let owned = json!({"metadata": {"name": name, "namespace": NAMESPACE, "labels": {"app.kubernetes.io/instance": name}}});
-            api.create(&merged(argo_canary("v1"), &owned)).await?;
-            api.patch_status(ARGO_ROLLOUT, NAMESPACE, &name, &finished).await?;
+            steps::create(api, &service.app_name(cluster)).await?;
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ mod plot;
 mod report;
 mod rollback;
 mod scale;
+mod steps;
 mod usage;
 mod world;
 
@@ -65,10 +66,13 @@ pub enum Shape {
         #[arg(long, value_enum, default_value = "real")]
         server: Server,
     },
-    /// The memory of many members in flight, and a rollout's hand-off while one member is silent
+    /// Many members in flight: memory, the time to approve a step, requests, and the cost of a silent one
     Members {
         #[arg(long, default_value_t = 100)]
         clusters: usize,
+        /// For how many seconds the requests to members that wait at a step are counted
+        #[arg(long, default_value_t = 180)]
+        waiting: u64,
     },
     /// `echelon rollback --max-unavailable 100%` of three stages, beside the same of three clusters
     Rollback {
@@ -100,7 +104,9 @@ impl Shape {
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
             Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
-            Self::Members { clusters } => members::members(binary, clusters).await?,
+            Self::Members { clusters, waiting } => {
+                members::members(binary, clusters, std::time::Duration::from_secs(waiting)).await?
+            }
             Self::Rollback { clusters, rounds } => rollback::rollback(binary, clusters, rounds.get()).await?,
             Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,
         };
