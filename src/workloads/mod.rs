@@ -6,11 +6,12 @@
 mod attempts;
 mod follow;
 mod history;
-mod kinds;
+pub mod kinds;
 mod member;
 mod object;
 mod outlet;
 mod ownership;
+mod pods;
 mod rounds;
 mod stock;
 mod survey;
@@ -25,11 +26,13 @@ use crate::argocd::{Access, Writer};
 use crate::model::{App, Cluster, Clusters, Destination, Observe, Reading, WorkloadAction};
 
 use self::follow::{Follower, Orders};
+pub use self::member::Failure;
 use self::member::Pool;
+pub use self::object::Write;
 pub use self::outlet::Change;
 use self::outlet::Wake;
-use self::ownership::Owner;
-use self::survey::Question;
+pub use self::ownership::Owner;
+pub use self::survey::{Question, Selector, Shelf, Source, Survey};
 
 /// Leaves room for the renewals of watches within one request a minute.
 pub const PROBE_INTERVAL: Duration = Duration::from_secs(90);

@@ -80,7 +80,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{ObjectRef, WorkloadKind};
+    use crate::model::ObjectRef;
+    use crate::workloads::kinds::DEPLOYMENT;
 
     #[test]
     fn an_object_is_the_apps_own_by_the_mark_that_argocd_cm_names() {
@@ -102,9 +103,9 @@ mod tests {
         for (rule, data, labels, annotations, want) in cases {
             let metadata = json!({"labels": labels, "annotations": annotations});
             let object = Object {
-                id: ObjectRef { kind: WorkloadKind::Deployment, namespace: "shop".into(), name: "web".into() },
-                path: String::new(),
-                json: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}),
+                id: ObjectRef { kind: DEPLOYMENT, namespace: "shop".into(), name: "web".into() },
+                api_version: "apps/v1",
+                json: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}).into(),
             };
             let tracking = crate::argocd::settings(&json!({"data": data}).to_string()).tracking;
             let note = Owner::new("web", "argocd", "argocd").tracked(&tracking).may_drive(&object).err();
