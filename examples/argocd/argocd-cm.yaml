@@ -20,7 +20,10 @@ data:
       Failed = "Degraded", RollingBack = "Degraded", RolledBack = "Degraded",
     }
     -- Waits in which nothing is wrong, and nothing happens.
-    local idle = {Approval = true, StepApproval = true, PruneConfirmation = true, Resume = true, Window = true, Upstream = true}
+    local idle = {
+      Approval = true, StepApproval = true, InCluster = true, PruneConfirmation = true,
+      Resume = true, Window = true, Upstream = true,
+    }
 
     local health = byPhase[status.phase] or "Progressing"
     if health == "Progressing" and idle[(status.waitingOn or {}).reason or ""] then
@@ -58,8 +61,7 @@ data:
         return value ~= nil
       end
       local underWay = run ~= nil and run.outcome == nil
-      -- A bake that names a cluster is the hold of an in-cluster step, which promote does not end.
-      local baking = underWay and reason == "Bake" and status.waitingOn.cluster == nil
+      local baking = underWay and reason == "Bake"
       return {
         approve = {disabled = not asked or unanswered("approve")},
         promote = {disabled = not baking or unanswered("promote")},

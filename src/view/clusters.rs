@@ -29,6 +29,8 @@ pub enum ClusterState {
     RolledBack,
     Skipped,
     Deferred,
+    /// It serves part of a release that has stopped there.
+    PartWay,
     InFlight,
     RollingBack,
     Undone,
@@ -44,6 +46,7 @@ impl ClusterState {
             Self::RolledBack => "rolled back",
             Self::Skipped => "skipped",
             Self::Deferred => "passed over",
+            Self::PartWay => "part-way",
             Self::InFlight => "in flight",
             Self::RollingBack => "rolling back",
             Self::Undone => "undone",

@@ -32,12 +32,12 @@ pub enum Category {
 
 impl Category {
     pub fn of(summary: &Summary) -> Self {
-        use WaitReason::{Approval, Configuration, PruneConfirmation, Resume, Retry, StepApproval};
+        use WaitReason::{Approval, Configuration, InCluster, PruneConfirmation, Resume, Retry, StepApproval};
         let Some(phase) = summary.phase else { return Self::Foreign };
         match (phase, summary.waiting_on.as_ref().map(|it| it.reason)) {
             (_, Some(Configuration)) => Self::Misconfigured,
             (Phase::Failed, _) => Self::Failed,
-            (_, Some(Retry)) => Self::Held,
+            (_, Some(Retry | InCluster)) => Self::Held,
             (_, Some(Approval | StepApproval | PruneConfirmation)) => Self::Approval,
             (Phase::Paused, _) | (_, Some(Resume)) => Self::Paused,
             (Phase::RollingBack, _) => Self::RollingBack,

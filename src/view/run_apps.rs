@@ -146,6 +146,7 @@ fn state(entry: &AppState) -> ClusterState {
         (WayBack::Returned, _) => ClusterState::RolledBack,
         (WayBack::Failed(_), _) | (_, Progress::Failed(_)) => ClusterState::Failed,
         _ if entry.flight.is_some() => ClusterState::InFlight,
+        _ if entry.in_cluster.part_way => ClusterState::PartWay,
         (_, Progress::Done(_)) => ClusterState::Done,
         (_, Progress::Unchanged) => ClusterState::Unchanged,
         (_, Progress::PassedOver(_)) => ClusterState::Deferred,

@@ -76,7 +76,11 @@ fn every_phase_has_its_health_and_its_buttons() {
             (ended("Healthy", "Succeeded"), "Healthy", "pause rollback"),
             (phase("Progressing"), "Progressing", "abort pause rollback"),
             (waiting("Bake"), "Progressing", "abort pause promote rollback"),
-            (merged(waiting("Bake"), &json!({"waitingOn": {"cluster": "a"}})), "Progressing", "abort pause rollback"),
+            (
+                merged(waiting("Bake"), &json!({"waitingOn": {"cluster": "a"}})),
+                "Progressing",
+                "abort pause promote rollback",
+            ),
             (waiting("Approval"), "Suspended", "abort approve pause rollback"),
             (phase("Paused"), "Suspended", "abort resume rollback"),
             (ended("Failed", "Failed"), "Degraded", "pause retry rollback"),

@@ -53,6 +53,7 @@ pub fn cells(state: ClusterState, count: usize) -> Line {
         ClusterState::RolledBack => ("←", Tone::Warn),
         ClusterState::Skipped => ("-", Tone::Warn),
         ClusterState::Deferred => ("~", Tone::Warn),
+        ClusterState::PartWay => ("◐", Tone::Warn),
         ClusterState::InFlight => ("●", Tone::Busy),
         ClusterState::RollingBack => ("«", Tone::Busy),
         ClusterState::Undone => ("!", Tone::Warn),

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::ROLLOUT_LABELS;
-use crate::api::status::{Phase, RolloutStatus, StageStatus};
+use crate::api::status::{Phase, RolloutStatus, StageStatus, WorkloadStatus};
 
 const PHASES: [Phase; 9] = [
     Phase::Initial,
@@ -43,6 +43,11 @@ const CHECK_FAILURES: Gauge = ("echelon_check_failures", "A check's failures in 
 const CLUSTER_ATTENTION: Gauge = ("echelon_cluster_attention", "1 for each cluster that status.attention lists.");
 const CLUSTER_ATTEMPTS: Gauge = ("echelon_cluster_requeue_attempts", "How often the cluster has been passed over.");
 
+const WORKLOADS: Gauge = ("echelon_workloads", "The in-cluster rollouts that status lists, by state and analysis.");
+const WORKLOAD_PODS: Gauge = ("echelon_workload_pods", "Their pods, by version and readiness.");
+const WORKLOAD_WEIGHT: Gauge = ("echelon_workload_weight_percent", "The most that their steps give the new version.");
+const PAUSE_END: Gauge = ("echelon_workload_pause_end_timestamp_seconds", "When the last of their pauses is over.");
+
 /// Series by gauge and labels. A map, since Prometheus refuses a series that is given twice.
 #[derive(Default)]
 pub struct Gauges(BTreeMap<Gauge, BTreeMap<Labels, f64>>);
@@ -54,6 +59,9 @@ impl Gauges {
         self.describe_run(&rollout, status);
         for (position, stage) in (1..).zip(&status.stages) {
             self.describe_stage(&rollout, position, stage);
+        }
+        for workload in &status.workloads {
+            self.describe_workload(&rollout, workload, per_cluster);
         }
         if per_cluster {
             self.describe_clusters(&rollout, status);
@@ -120,6 +128,29 @@ impl Gauges {
         }
     }
 
+    /// Without their own labels, the workloads of a rollout share their series.
+    fn describe_workload(&mut self, rollout: &Labels, workload: &WorkloadStatus, per_cluster: bool) {
+        let labels = match per_cluster {
+            true => with(&with(rollout, "member", &workload.cluster), "workload", &workload.object),
+            false => rollout.clone(),
+        };
+        let state = with(&with(&labels, "state", &workload.state), "analysis", workload.analysis.is_some());
+        *self.series(WORKLOADS, state) += 1.0;
+        for pods in &workload.pods {
+            let version = with(&labels, "version", if pods.new { "new" } else { "old" });
+            *self.series(WORKLOAD_PODS, with(&version, "ready", true)) += f64::from(pods.ready);
+            *self.series(WORKLOAD_PODS, with(&version, "ready", false)) +=
+                f64::from(pods.count.saturating_sub(pods.ready));
+        }
+        let ends = workload.pause_ends.map(|time| (time - DateTime::UNIX_EPOCH).as_seconds_f64());
+        for (gauge, value) in [(WORKLOAD_WEIGHT, workload.weight.map(f64::from)), (PAUSE_END, ends)] {
+            if let Some(value) = value {
+                let highest = self.series(gauge, labels.clone());
+                *highest = highest.max(value);
+            }
+        }
+    }
+
     fn describe_clusters(&mut self, rollout: &Labels, status: &RolloutStatus) {
         for entry in &status.attention {
             let Some(cluster) = &entry.cluster else {
@@ -135,7 +166,11 @@ impl Gauges {
     }
 
     fn set(&mut self, gauge: Gauge, labels: Labels, value: impl Into<f64>) {
-        self.0.entry(gauge).or_default().insert(labels, value.into());
+        *self.series(gauge, labels) = value.into();
+    }
+
+    fn series(&mut self, gauge: Gauge, labels: Labels) -> &mut f64 {
+        self.0.entry(gauge).or_default().entry(labels).or_default()
     }
 
     fn set_time(&mut self, gauge: Gauge, labels: &Labels, time: Option<DateTime<Utc>>) {

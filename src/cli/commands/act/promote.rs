@@ -7,17 +7,18 @@ use anyhow::{Result, ensure};
 use super::flags::RequestFlags;
 use super::names;
 use super::request::{self, Request};
-use crate::api::request::Verb;
+use crate::api::request::{Promotion, Verb};
 use crate::api::status::StageState;
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::Connection;
 use crate::cli::output;
 use crate::view::wording;
 
-/// End a stage's bake now, for this run. Its health and checks still count
+/// End a stage's bake, stepHold and timed pauses now, for this run. Its health and checks still count
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("The canary has shown enough", "promote web --stage canary --reason 'the graphs are flat'"),
+    ("Skip the in-cluster steps that remain too", "promote web --stage prod --full"),
 ]))]
 pub struct Args {
     #[command(flatten)]
@@ -25,6 +26,9 @@ pub struct Args {
     /// The stage that is under way
     #[arg(long, value_name = "NAME", add = completion::stages())]
     stage: String,
+    /// Also skip every in-cluster step that remains, with its analysis and its approval
+    #[arg(long)]
+    full: bool,
     #[command(flatten)]
     flags: RequestFlags,
 }
@@ -41,10 +45,15 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         open.map(|open| format!("; stage {} is", open.name)).unwrap_or_default()
     );
     let mut intent = output::page();
+    let steps = match args.full {
+        true => ", and skips every in-cluster step that remains, with its analysis and its approval",
+        false => ", and the holds and timed pauses of any in-cluster steps",
+    };
     intent.text(format!(
-        "This ends the bake of stage {stage} for {run} of {}. Its health and checks still count.",
+        "This ends the bake of stage {stage} for {run} of {}{steps}. Its health and checks still count.",
         rollout.name
     ));
-    request::make(&session, &rollout, Request::new(Verb::Promote, &rollout, stage), intent, &args.flags).await?;
+    let promotion = Promotion { stage: stage.clone(), full: args.full };
+    request::make(&session, &rollout, Request::new(Verb::Promote, &rollout, promotion), intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,11 @@
 use super::*;
-use crate::model::WorkloadState::*;
 
 pub fn deployment(change: &Value) -> Object {
     let usual = json!({
         "spec": {"replicas": 3, "template": template("v2")},
         "status": {"observedGeneration": 5, "replicas": 4, "updatedReplicas": 1, "availableReplicas": 3},
     });
-    object(WorkloadKind::Deployment, usual, change)
+    object(DEPLOYMENT, usual, change)
 }
 
 pub fn updating(change: Value) -> Subject {
@@ -31,7 +30,7 @@ fn states() {
             Done,
         ),
     ] {
-        assert_eq!(updating(change).seen().state, state, "{rule}");
+        assert_eq!(updating(change).seen().state(), state, "{rule}");
     }
 }
 
@@ -44,30 +43,32 @@ fn an_undo_restores_and_unpauses_in_one_write_that_leaves_nothing_behind() {
         }},
         "spec": {"paused": true, "template": {"spec": {"hostNetwork": true}}},
     }));
-    subject.history[1].annotations = json!({
-        "deployment.kubernetes.io/revision": "1", "argocd.argoproj.io/tracking-id": "former",
+    let annotations = json!({
+        "argocd.argoproj.io/tracking-id": "former",
         "kubernetes.io/change-cause": "first", "rollouts.kruise.io/in-progressing": "long ago",
     });
+    subject.give(&[json!({"metadata": {"annotations": annotations}}), json!({})], &[]);
     let to = history::identity(&template("v1"));
     let patch = json!({
         "metadata": {"annotations": {"kubernetes.io/change-cause": "first", "added": null}},
         "spec": {"paused": false, "template": {"spec": {"containers": [{"image": "v1"}], "hostNetwork": null}}},
     });
-    assert_eq!(subject.on(WorkloadVerb::Undo { to }), json!(["Deployment", patch]));
+    assert_eq!(subject.on(Undo { to }), json!(["Deployment", patch]));
 }
 
 #[test]
 fn an_undo_never_toggles_or_overwrites() {
     for (rule, version) in [("it is at the target", "v1"), ("someone has edited it since", "v3")] {
         let subject = updating(json!({"spec": {"template": template(version)}}));
-        assert_eq!(subject.on_undo(), Value::Null, "{rule}");
+        let [from, to] = ["v2", "v1"].map(|version| history::identity(&template(version)));
+        assert_eq!(subject.on_template(&from, &Undo { to }), Value::Null, "{rule}");
     }
 }
 
 #[test]
 fn an_undo_to_a_revision_that_has_gone_says_so() {
     let subject = updating(json!({}));
-    let undo = WorkloadVerb::Undo { to: "gone".into() };
+    let undo = Undo { to: "gone".into() };
     let error = subject.write_for(&subject.seen().template, &undo).unwrap_err();
     assert!(error.starts_with("Deployment shop/web no longer has"), "{error}");
 }
@@ -81,7 +82,16 @@ fn the_previous_revision_is_the_newest_with_another_template() {
 
 #[test]
 fn a_pause_does_not_touch_it() {
-    assert_eq!(updating(json!({})).on(WorkloadVerb::Suspend), Value::Null);
+    assert_eq!(updating(json!({})).on(Suspend), Value::Null);
     let paused = updating(json!({"spec": {"paused": true}}));
-    assert_eq!(paused.on(WorkloadVerb::Resume), Value::Null);
+    assert_eq!(paused.on(Resume), Value::Null);
+}
+
+#[test]
+fn a_revision_that_it_was_taken_back_from_is_known_as_such() {
+    let was_left = |version| {
+        let revisions = updating(json!({"spec": {"template": template(version)}})).seen().revisions;
+        revisions.iter().find(|it| it.previous).unwrap().was_left
+    };
+    assert_eq!([was_left("v2"), was_left("v1")], [false, true]);
 }

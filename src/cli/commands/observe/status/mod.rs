@@ -8,6 +8,7 @@ mod stages;
 mod tests;
 mod watch;
 mod wide;
+mod workloads;
 
 use std::process::ExitCode;
 

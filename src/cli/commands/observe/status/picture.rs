@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{cells, stages};
-use crate::api::status::{Attention, Concern, Release, Run, UndoState, WaitingOn};
+use super::{cells, stages, workloads};
+use crate::api::status::{Attention, Concern, Release, Run, WaitingOn};
 use crate::cli::output::{Line, Page, Table, Tone, styled};
 use crate::model::Time;
 use crate::view::wording::{self, count, shortened, span, thousands};
@@ -46,7 +46,7 @@ pub fn draw(report: &Report, now: Time, detail: Detail, page: &mut Page) {
         let text = format!("Clusters are not shown: {error}");
         page.text(Line::toned(Tone::Faint, text));
     }
-    workloads(report, detail.listed, page);
+    workloads::draw(report, now, detail.listed, page);
     attention(report, detail.listed, page);
 }
 
@@ -139,42 +139,6 @@ fn waiting(wait: &WaitingOn, now: Time) -> String {
     text
 }
 
-fn workloads(report: &Report, most: usize, page: &mut Page) {
-    let mut rows = Vec::new();
-    for undo in &report.undos {
-        let failed = undo.state == UndoState::Failed;
-        let verb = if undo.dry_run { "dry run" } else { "undo" };
-        let tone = if failed { Tone::Bad } else { Tone::Warn };
-        let state = Line::toned(tone, format!("{verb}: {:?}", undo.state));
-        rows.push([(&undo.cluster).into(), (&undo.object).into(), "".into(), state]);
-    }
-    for workload in &report.workloads {
-        let step = match workload.steps {
-            0 => String::new(),
-            steps => format!("step {} of {steps}", workload.step),
-        };
-        let state = match workload.needs_approval {
-            true => Line::toned(Tone::Warn, "needs approval"),
-            false => Line::from(&workload.state),
-        };
-        let (cluster, object) = (&workload.cluster, &workload.object);
-        rows.push([cluster.into(), object.into(), step.into(), state]);
-    }
-    if rows.is_empty() {
-        return;
-    }
-    let mut table = Table::new(&[]).indented(2);
-    table.group(Line::toned(Tone::Strong, "Inside the clusters"));
-    let hidden = rows.len().saturating_sub(most);
-    for row in rows.into_iter().take(most) {
-        table.row(row);
-    }
-    if hidden > 0 {
-        table.row([more(hidden)]);
-    }
-    page.table(table);
-}
-
 fn attention(report: &Report, most: usize, page: &mut Page) {
     let mut by_kind: BTreeMap<Concern, Vec<&Attention>> = BTreeMap::new();
     for item in &report.attention {
@@ -201,6 +165,6 @@ fn attention(report: &Report, most: usize, page: &mut Page) {
     page.table(table);
 }
 
-fn more(hidden: usize) -> Line {
+pub(super) fn more(hidden: usize) -> Line {
     Line::toned(Tone::Faint, format!("and {} more", thousands(hidden)))
 }
