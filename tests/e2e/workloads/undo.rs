@@ -3,8 +3,7 @@
 use testbed::json_api::DEPLOYMENT;
 use testbed::{Fleet, Output};
 
-use super::at_their_first_steps;
-use crate::prelude::*;
+use super::prelude::*;
 
 async fn undo(test: &Test, fleet: &Fleet, cluster: &str, flags: &[&str]) -> Result<Output> {
     let cluster = fleet.full_name(cluster);
@@ -63,18 +62,10 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
 #[test]
 fn every_kind_is_undone_in_the_middle_of_its_steps() {
     shared(async |test| {
-        let fleet = at_their_first_steps(test).await?;
-        fleet.annotate_rollout(json!({"echelon.dev/pause": "true"})).await?;
-        fleet.until_suspended("prod-kruise", true).await?;
-        fleet.until_suspended("prod-argo", true).await?;
-        for cluster in fleet.names() {
-            undo(test, &fleet, cluster, &[]).await?.success()?;
-        }
-        for cluster in fleet.names() {
-            fleet.until_pods(cluster, "v1").await?;
-            assert_eq!(fleet.approvals(cluster), [""; 0], "{cluster}");
-        }
+        let fleet = at_first_steps(test, &THREE_KINDS).await?;
+        fleet.command("pause", &[]).await?.success()?;
+        fleet.undo_to("v1").await?;
         fleet.settle().await?.assert_syncs_each(1);
-        Ok(())
+        fleet.ensure_first_steps_held("v2")
     });
 }

@@ -34,15 +34,18 @@ pub async fn install(api: &JsonApi) -> Result<()> {
     // Argo CD opens a watch for each kind in each cluster, so members get only those in use.
     let inclusions = json!([
         {"apiGroups": ["*"], "kinds": ["*"], "clusters": ["https://kubernetes.default.svc"]},
-        {"apiGroups": [""], "kinds": ["ConfigMap", "Pod"], "clusters": ["*"]},
+        {"apiGroups": [""], "kinds": ["ConfigMap", "Pod", "Service"], "clusters": ["*"]},
         // What is watched is chosen by the hub's real address, which the first entry does not match.
         {"apiGroups": ["echelon.dev"], "kinds": ["*"], "clusters": ["*"]},
-        {"apiGroups": ["apps"], "kinds": ["Deployment"], "clusters": ["*"]},
+        {"apiGroups": ["apps"], "kinds": ["Deployment", "StatefulSet"], "clusters": ["*"]},
+        {"apiGroups": ["networking.k8s.io"], "kinds": ["Ingress"], "clusters": ["*"]},
         {"apiGroups": ["argoproj.io", "rollouts.kruise.io", "apps.kruise.io"], "kinds": ["Rollout", "CloneSet"], "clusters": ["*"]},
     ]);
     let example = parse_yaml(include_str!("../../../examples/argocd/argocd-cm.yaml"))?;
     let mut settings = example[0]["data"].clone();
     settings["resource.inclusions"] = inclusions.to_string().into();
+    // So that a test's narrow role need not name the kinds that its apps lack.
+    settings["resource.respectRBAC"] = "normal".into();
     for object in [
         json!({
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("argocd-cm"),

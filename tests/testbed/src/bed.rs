@@ -6,17 +6,17 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::argocd::{self, ArgoCd};
+use crate::in_cluster::are_real;
 use crate::kubelet::Kubelet;
 use crate::recorder::Recorder;
 use crate::{ApiServer, Hub, Process, Sandbox, Signal, Task, reminder, run};
 
 /// Argo CD reads and parses a cluster's whole OpenAPI document when it first meets it, and each
 /// test brings new clusters. Serving fewer groups makes that cheaper.
-const MEMBER_FLAGS: [&str; 2] = [
-    "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,\
-     certificates.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
-    "--enable-priority-and-fairness=false",
-];
+const UNUSED_GROUPS: &str =
+    "certificates.k8s.io/v1=false,resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false";
+/// The real in-cluster controllers watch Jobs and autoscalers.
+const UNUSED_BY_DOUBLES: &str = ",autoscaling/v1=false,autoscaling/v2=false,batch/v1=false";
 
 pub struct Bed {
     pub argocd: ArgoCd,
@@ -24,7 +24,7 @@ pub struct Bed {
     pub member: ApiServer,
     /// A certificate and its key, which the member takes for an administrator's.
     pub client_certificate: [PathBuf; 2],
-    /// Deployments, ReplicaSets and garbage collection on the member.
+    /// Deployments, ReplicaSets, StatefulSets and garbage collection on the member.
     pub member_controllers: Process,
     pub hub_garbage_collector: Process,
     pub hub: Hub,
@@ -43,7 +43,8 @@ impl Bed {
         let hub = Hub::start_with(hub_flags).await?;
         let client_certificate = client_certificate(&hub.sandbox).await?;
         let trust = format!("--client-ca-file={}", client_certificate[0].display());
-        let flags = [&MEMBER_FLAGS[..], &[&trust]].concat();
+        let groups = format!("--runtime-config={UNUSED_GROUPS}{}", if are_real() { "" } else { UNUSED_BY_DOUBLES });
+        let flags = [&groups, "--enable-priority-and-fairness=false", &trust];
         let (member, argocd) = tokio::try_join!(ApiServer::start(&hub.sandbox, &hub.etcd, "member", &flags), async {
             argocd::install(&hub.api).await?;
             ArgoCd::start(&hub).await
@@ -52,7 +53,7 @@ impl Bed {
             argocd,
             client_certificate,
             member_controllers: member
-                .controller_manager("member-controllers", "deployment,replicaset,garbagecollector")?,
+                .controller_manager("member-controllers", "deployment,replicaset,statefulset,garbagecollector")?,
             hub_garbage_collector: hub.server.controller_manager("hub-garbage-collector", "garbagecollector")?,
             kubelet: Kubelet::start(member.api.clone()),
             recorder: Recorder::start(&hub.api, &member.api),

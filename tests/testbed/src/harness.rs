@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore};
 
 use crate::chart::Release;
+use crate::in_cluster::{InCluster, are_real};
 use crate::{Bed, Echelon, Fleet, FleetSpec, missing_programs};
 
 /// How many tests use the bed at once. They mostly wait, so this is more than there are cores.
@@ -25,6 +26,7 @@ static ROOM: Semaphore = Semaphore::const_new(SEATS as usize);
 /// A failure to start is kept too, so that the remaining tests fail at once.
 static BED: OnceCell<Result<Arc<Bed>>> = OnceCell::const_new();
 static ECHELON: OnceCell<Result<Echelon>> = OnceCell::const_new();
+static IN_CLUSTER: OnceCell<Result<InCluster>> = OnceCell::const_new();
 
 /// How a test uses the bed.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +56,12 @@ impl Test {
             release.start(hub, self.binary, "default", "shared").await
         });
         started.await.as_ref().map_err(|error| anyhow!("echelon did not start: {error:#}"))
+    }
+
+    /// The controllers inside the clusters, which start when they are first asked for.
+    pub async fn in_cluster(&self) -> Result<&'static InCluster> {
+        let started = IN_CLUSTER.get_or_init(|| InCluster::start(&self.bed)).await;
+        started.as_ref().map_err(|error| anyhow!("the in-cluster controllers did not start: {error:#}"))
     }
 
     /// A fleet that runs `v1` everywhere, under a Healthy rollout, with an empty history.
@@ -87,14 +95,21 @@ impl Test {
     fn explain_failure(&self) {
         let echelon = ECHELON.get().and_then(|started| started.as_ref().ok());
         let echelon = echelon.map(|echelon| &echelon.process);
+        let in_cluster = IN_CLUSTER.get().and_then(|started| started.as_ref().ok());
         for fleet in self.fleets.lock().unwrap().iter() {
             eprintln!("---- {} ----\n{}", fleet.name, fleet.report());
+            if let Some(in_cluster) = in_cluster {
+                for name in fleet.clusters().iter().map(|cluster| fleet.full_name(cluster)) {
+                    eprintln!("---- pods and steps of {name} ----\n{}", in_cluster.witness.report(&name));
+                }
+            }
             let argocd = &self.bed.argocd.application_controller;
             for (process, lines) in echelon.map(|log| (log, 30)).into_iter().chain([(argocd, 6)]) {
                 eprintln!("---- {} on {} ----\n{}", process.name(), fleet.name, process.tail(&fleet.name, lines));
             }
         }
-        for process in self.bed.processes().into_iter().chain(echelon) {
+        let programs = in_cluster.into_iter().flat_map(|it| &it.programs);
+        for process in self.bed.processes().into_iter().chain(echelon).chain(programs) {
             if !process.is_running() {
                 eprintln!("---- {} is not running ----\n{}", process.name(), process.tail("", 20));
             }
@@ -127,6 +142,10 @@ pub fn run(binary: &'static str, access: Access, body: impl AsyncFnOnce(&Test) -
         let bed = BED.get_or_init(Bed::start).await.as_ref();
         let bed = bed.map_err(|error| anyhow!("the bed did not start: {error:#}"))?;
         let test = Test { bed: bed.clone(), binary: Path::new(binary), fleets: Mutex::default() };
+        // Kruise's webhooks refuse every pod until it has started, so no test may begin before then.
+        if are_real() {
+            test.in_cluster().await?;
+        }
         let outcome = AssertUnwindSafe(body(&test)).catch_unwind().await;
         if !matches!(outcome, Ok(Ok(()))) {
             test.explain_failure();
@@ -137,6 +156,15 @@ pub fn run(binary: &'static str, access: Access, body: impl AsyncFnOnce(&Test) -
     if let Err(error) = outcome {
         panic!("{error:#}");
     }
+}
+
+/// Gives `body` to `run` if the real in-cluster controllers are there. Otherwise the test passes unrun, and says so.
+pub fn real_only<Body: AsyncFnOnce(&Test) -> Result<()>>(run: fn(Body), body: Body) {
+    if are_real() {
+        return run(body);
+    }
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    say_skipped(&format!("{test}, which needs ECHELON_CONTROLLERS"));
 }
 
 /// Says that something was left out. Not `eprintln!`, which the runner hides when a test passes.

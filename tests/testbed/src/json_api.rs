@@ -28,6 +28,8 @@ pub const EVENT: Kind = Kind("events.k8s.io/v1", "Event");
 pub const POD: Kind = Kind("v1", "Pod");
 pub const ROLLOUT: Kind = Kind("echelon.dev/v1alpha1", "ProgressiveRollout");
 pub const SECRET: Kind = Kind("v1", "Secret");
+pub const SERVICE: Kind = Kind("v1", "Service");
+pub const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet");
 
 /// The string at a JSON pointer; empty if there is none.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {

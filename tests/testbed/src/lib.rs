@@ -20,6 +20,7 @@ mod git;
 pub mod harness;
 mod helm;
 mod hub;
+pub mod in_cluster;
 pub mod json_api;
 mod kubelet;
 pub mod manifests;

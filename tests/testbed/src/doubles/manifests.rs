@@ -1,19 +1,21 @@
-//! The objects that the doubles control, each for an app named `web`.
+//! The objects that in-cluster controllers act on, each for an app named `web` with four pods.
 
 use serde_json::{Value, json};
 
-use crate::manifests::{deployment, merged};
+use super::{ARGO_ROLLOUT, CLONE_SET, KRUISE_ROLLOUT};
+use crate::Kind;
+use crate::json_api::{DEPLOYMENT, STATEFUL_SET};
+use crate::manifests::{self, merged};
 
-/// Waits at steps 1 and 2. `kind` is Deployment or CloneSet, and `strategy` canary or blueGreen.
-pub fn kruise_rollout(kind: &str, strategy: &str) -> Value {
-    let api_version = if kind == "CloneSet" { super::CLONE_SET.0 } else { "apps/v1" };
+/// Waits at step 1 with one new pod, and at step 2 with two. `strategy` is canary or blueGreen.
+pub fn kruise_rollout(Kind(api_version, kind): Kind, strategy: &str) -> Value {
     let mut metadata = json!({"name": "web"});
     // Argo CD's health script fails on blue-green, and Argo CD then refuses to sync the app.
     if strategy == "blueGreen" {
         metadata["annotations"] = json!({"argocd.argoproj.io/ignore-healthcheck": "true"});
     }
     json!({
-        "apiVersion": super::KRUISE_ROLLOUT.0,
+        "apiVersion": KRUISE_ROLLOUT.0,
         "kind": "Rollout",
         "metadata": metadata,
         "spec": {
@@ -23,25 +25,73 @@ pub fn kruise_rollout(kind: &str, strategy: &str) -> Value {
     })
 }
 
-/// Two replicas. Waits at steps 2 and 4.
+/// Waits at step 2 with one new pod, and at step 4 with two.
 pub fn argo_canary(version: &str) -> Value {
-    let steps = json!([{"setWeight": 50}, {"pause": {}}, {"setWeight": 100}, {"pause": {}}]);
-    workload(super::ARGO_ROLLOUT, version, json!({"replicas": 2, "strategy": {"canary": {"steps": steps}}}))
+    let steps = json!([{"setWeight": 25}, {"pause": {}}, {"setWeight": 50}, {"pause": {}}]);
+    workload(ARGO_ROLLOUT, version, json!({"strategy": {"canary": {"steps": steps}}}))
 }
 
-/// One replica. Waits for its promotion, which is step 1.
+/// Waits for its promotion, which is step 1. It needs [`service`].
 pub fn argo_blue_green(version: &str) -> Value {
-    let strategy = json!({"blueGreen": {"activeService": "web", "autoPromotionEnabled": false}});
-    workload(super::ARGO_ROLLOUT, version, json!({"strategy": strategy}))
+    let settings = json!({"activeService": "web", "autoPromotionEnabled": false, "scaleDownDelaySeconds": 1});
+    workload(ARGO_ROLLOUT, version, json!({"strategy": {"blueGreen": settings}}))
 }
 
-/// Four replicas.
 pub fn clone_set(version: &str) -> Value {
-    workload(super::CLONE_SET, version, json!({"replicas": 4}))
+    workload(CLONE_SET, version, json!({}))
 }
 
-fn workload(crate::Kind(api_version, kind): crate::Kind, version: &str, mut spec: Value) -> Value {
+pub fn deployment(version: &str) -> Value {
+    workload(DEPLOYMENT, version, json!({}))
+}
+
+/// Its pods are managed in parallel, so a broken one does not keep a newer template out.
+pub fn stateful_set(version: &str) -> Value {
+    workload(STATEFUL_SET, version, json!({"serviceName": "web", "podManagementPolicy": "Parallel"}))
+}
+
+pub fn service() -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "web"},
+        "spec": {"selector": {"app": "web"}, "ports": [{"port": 80}]},
+    })
+}
+
+pub fn ingress() -> Value {
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        // Nothing gives it an address, for which Argo CD would wait.
+        "metadata": {"name": "web", "annotations": {"argocd.argoproj.io/ignore-healthcheck": "true"}},
+        "spec": {"ingressClassName": "nginx", "rules": [{"host": "web.example.invalid", "http": {"paths": paths}}]},
+    })
+}
+
+/// An analysis that asks a [`Webhook`](crate::Webhook) `count` times, a second apart. It passes on `Pass`,
+/// fails on `Fail`, and is inconclusive on any other answer.
+pub fn analysis_template(name: &str, url: &str, count: u32) -> Value {
+    json!({
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "AnalysisTemplate",
+        "metadata": {"name": name},
+        "spec": {"metrics": [{
+            "name": "verdict",
+            "interval": "1s",
+            "count": count,
+            "successCondition": "result == 'Pass'",
+            "failureCondition": "result == 'Fail'",
+            "provider": {"web": {"url": url, "method": "POST", "jsonBody": {"from": name}, "jsonPath": "{$.verdict}"}},
+        }]},
+    })
+}
+
+fn workload(Kind(api_version, kind): Kind, version: &str, mut spec: Value) -> Value {
+    spec["replicas"] = json!(4);
     spec["progressDeadlineSeconds"] = Value::Null;
     let patch = json!({"apiVersion": api_version, "kind": kind, "spec": spec});
-    merged(deployment("web", version), &patch)
+    merged(manifests::deployment("web", version), &patch)
 }

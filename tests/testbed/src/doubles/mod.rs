@@ -10,7 +10,7 @@ mod kruise_rollout;
 pub mod manifests;
 mod webhook;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -20,10 +20,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::journal::Journal;
-pub use self::journal::{Entry, Happening};
 use crate::json_api::{DEPLOYMENT, POD, Seen, items, text};
-use crate::manifests::version_of;
-use crate::{Bed, Fleet, JsonApi, Kind, Task, argocd};
+use crate::{Bed, JsonApi, Kind, Task, argocd};
 
 pub const ARGO_ROLLOUT: Kind = Kind("argoproj.io/v1alpha1", "Rollout");
 pub const CLONE_SET: Kind = Kind("apps.kruise.io/v1alpha1", "CloneSet");
@@ -37,7 +35,6 @@ const CRDS: [(&str, &str); 3] = [
 ];
 
 pub struct Doubles {
-    member: Member,
     _tasks: Vec<Task>,
 }
 
@@ -49,36 +46,15 @@ impl Doubles {
             let real = argocd::upstream_crd(file)?;
             api.install_crds(real.as_deref().unwrap_or(minimal)).await?;
         }
+        api.install_crds(include_str!("../../crds/argo-analysis-template.yaml")).await?;
         let member = Member { api, journal: Arc::default() };
         let tasks = vec![
             webhook::start(&bed.member).await?,
             Task::spawn(member.clone().control(ARGO_ROLLOUT, &[REPLICA_SET, POD])),
             Task::spawn(member.clone().control(CLONE_SET, &[POD])),
-            Task::spawn(member.clone().control(KRUISE_ROLLOUT, &[DEPLOYMENT, CLONE_SET, REPLICA_SET])),
+            Task::spawn(member.control(KRUISE_ROLLOUT, &[DEPLOYMENT, CLONE_SET, REPLICA_SET])),
         ];
-        Ok(Self { member, _tasks: tasks })
-    }
-
-    /// What the doubles have seen in a cluster, oldest first.
-    pub fn journal(&self, fleet: &Fleet, cluster: &str) -> Vec<Entry> {
-        self.member.journal.of(&fleet.full_name(cluster))
-    }
-
-    /// Each approval that was written in a cluster, such as `v2/1`, acted on or not.
-    pub fn approvals(&self, fleet: &Fleet, cluster: &str) -> Vec<String> {
-        let approval = |entry: Entry| match entry.what {
-            Happening::Approved(step) => Some(format!("{}/{step}", entry.version)),
-            _ => None,
-        };
-        self.journal(fleet, cluster).into_iter().filter_map(approval).collect()
-    }
-
-    /// The version of each pod of a cluster, hooks left out, sorted.
-    pub async fn pods(&self, fleet: &Fleet, cluster: &str) -> Result<Vec<String>> {
-        let pods = self.member.api.list(POD, &fleet.full_name(cluster), "app").await?;
-        let mut versions: Vec<_> = pods.iter().map(|pod| version_of(pod).to_owned()).collect();
-        versions.sort();
-        Ok(versions)
+        Ok(Self { _tasks: tasks })
     }
 }
 
@@ -97,7 +73,7 @@ impl Member {
             changes.map(move |seen| (watched == kind, seen)).boxed()
         });
         let mut changes = stream::select_all(watches.collect::<Vec<_>>()).ready_chunks(256);
-        let mut known: BTreeMap<(String, String), Value> = BTreeMap::new();
+        let mut known = BTreeSet::new();
         while let Some(batch) = changes.next().await {
             let mut stirred = BTreeSet::new();
             for (is_own, seen) in batch {
@@ -107,13 +83,10 @@ impl Member {
                 match seen {
                     _ if !is_own => {}
                     Seen::Deleted(_) => drop(known.remove(&key)),
-                    Seen::Applied(object) => {
-                        self.journal.note(kind, known.get(&key), &object);
-                        known.insert(key, object);
-                    }
+                    Seen::Applied(_) => drop(known.insert(key)),
                 }
             }
-            let due = known.keys().filter(|key| stirred.contains(&key.0));
+            let due = known.iter().filter(|key| stirred.contains(&key.0));
             let passes = due.map(|(namespace, name)| self.reconcile(kind, namespace, name));
             for error in join_all(passes).await.into_iter().filter_map(Result::err) {
                 // After a conflict another event follows. Anything else is worth seeing.

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 pub(crate) use self::actions::REFRESH;
 pub(crate) use self::spec::FLEET_LABEL;
 pub use self::spec::FleetSpec;
-use crate::json_api::{APPLICATION, APPLICATION_SET, DEPLOYMENT, POD, ROLLOUT, SECRET, text};
+use crate::doubles::{ARGO_ROLLOUT, CLONE_SET, KRUISE_ROLLOUT};
+use crate::json_api::{APPLICATION, APPLICATION_SET, DEPLOYMENT, POD, ROLLOUT, SECRET, SERVICE, STATEFUL_SET, text};
 use crate::manifests::{self, merged};
 use crate::wait::eventually;
 use crate::{Bed, GitRepo, JsonApi, NAMESPACE, Port, Record, User};
@@ -178,8 +179,11 @@ impl Fleet {
         for cluster in self.clusters() {
             self.port(&cluster).close().await;
             for namespace in self.namespaces(&cluster) {
-                for kind in [DEPLOYMENT, POD] {
-                    self.member().delete_all(kind, &namespace, "").await?;
+                for kind in [KRUISE_ROLLOUT, ARGO_ROLLOUT, CLONE_SET, STATEFUL_SET, DEPLOYMENT, SERVICE, POD] {
+                    match self.member().delete_all(kind, &namespace, "").await {
+                        Err(error) if waits::is_unknown_kind(&error) => {}
+                        deleted => deleted?,
+                    }
                 }
             }
         }

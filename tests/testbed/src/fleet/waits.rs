@@ -117,7 +117,7 @@ impl Fleet {
     }
 }
 
-/// A bed on which echelon has not started has no CRD for rollouts.
-fn is_unknown_kind(error: &anyhow::Error) -> bool {
+/// A bed has no CRDs for a controller that has not started.
+pub(super) fn is_unknown_kind(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
 }

@@ -1,11 +1,14 @@
 //! Plays the kubelet: no container runs, but pods report that theirs do.
 
+mod status;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::StreamExt;
+use kube::api::{DeleteParams, Patch, Preconditions};
 use serde_json::{Value, json};
 
 use crate::json_api::{DEPLOYMENT, POD, Seen, items, text};
@@ -15,6 +18,10 @@ use crate::{JsonApi, Task};
 
 /// How long a pod works if its version contains `crash`.
 pub(crate) const SHORT_LIFE: Duration = Duration::from_secs(3);
+
+/// Kruise counts a pod with this label as available only once it is on a node. Other pods get none, which
+/// saves two writes for each.
+const KRUISE_LIFECYCLE: &str = "lifecycle.apps.kruise.io/state";
 
 /// What becomes of a pod. Unless a test says otherwise, a version that contains `bad` fails, and
 /// one that contains `crash` works for three seconds and then crashes.
@@ -27,7 +34,7 @@ pub enum Fate {
     /// As `Fails`, but no deadline is declared over. A Deployment that has rolled out has none, so
     /// Argo CD reads it as Progressing for as long as this lasts.
     Crashes,
-    /// Pending, until its fate changes.
+    /// Pending, until its fate changes. A pod that has started stays as it is.
     Hangs,
 }
 
@@ -118,25 +125,25 @@ impl Node {
     }
 
     async fn report_as(&self, pod: &Value, fate: Fate) -> Result<()> {
-        let runs_once = pod["spec"]["restartPolicy"] == "Never";
-        let (phase, ready) = match (fate, runs_once) {
-            (Fate::Hangs, _) => return Ok(()),
-            (Fate::Works, true) => ("Succeeded", "False"),
-            (Fate::Fails | Fate::Crashes, true) => ("Failed", "False"),
-            (Fate::Works, false) => ("Running", "True"),
-            (Fate::Fails | Fate::Crashes, false) => ("Running", "False"),
-        };
-        let (was, was_ready) = (text(pod, "/status/phase"), text(pod, "/status/conditions/0/status"));
-        if matches!(was, "Succeeded" | "Failed") || (was, was_ready) == (phase, ready) {
-            return Ok(());
+        let (pods, name) = (self.api.api(POD, text(pod, "/metadata/namespace")), text(pod, "/metadata/name"));
+        let uid = text(pod, "/metadata/uid");
+        if !pod["metadata"]["deletionTimestamp"].is_null() {
+            // A pod on a node stays until its kubelet says that it has stopped.
+            let this_one = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+            pods.delete(name, &DeleteParams::default().grace_period(0).preconditions(this_one)).await?;
+        } else if pod["spec"]["nodeName"].is_null() && pod["metadata"]["labels"][KRUISE_LIFECYCLE].is_string() {
+            let binding = json!({
+                "apiVersion": "v1", "kind": "Binding",
+                "metadata": {"name": name, "uid": uid}, "target": {"name": "testbed"},
+            });
+            pods.create_subresource::<_, Value>("binding", name, &Default::default(), &binding).await?;
+        } else {
+            let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+            if let Some(patch) = status::patch(pod, fate, &now) {
+                pods.patch_status(name, &Default::default(), &Patch::Strategic(patch)).await?;
+            }
         }
-        let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
-        let patch = json!({
-            "metadata": {"uid": pod["metadata"]["uid"]},
-            "status": {"phase": phase, "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}]},
-        });
-        let (namespace, name) = (text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
-        self.api.patch_status(POD, namespace, name, &patch).await.map(drop)
+        Ok(())
     }
 
     /// A version that is bad everywhere carries a short progress deadline. One that fails in a
