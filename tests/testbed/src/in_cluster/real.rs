@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::control_plane::LAZY_GC;
+use crate::json_api::{CRD, items, text};
+use crate::wait::eventually;
 use crate::{Bed, Process, free_port};
 
 pub(super) fn folder() -> Option<PathBuf> {
@@ -84,9 +87,27 @@ impl Programs<'_> {
         }
         let objects = std::fs::read_to_string(objects)?;
         member.kubectl(&["create", "--validate=false", "--filename=-"], &objects).await?.success()?;
+        let objects: Value = serde_json::from_str(&objects)?;
+        for crd in items(&objects, "/items").iter().filter(|object| object["kind"] == CRD.1) {
+            self.until_discovered(crd).await?;
+        }
         let mut command = self.bed.hub.sandbox.command(program);
         command.envs([LAZY_GC]).arg("--kubeconfig").arg(&member.admin_kubeconfig);
         Ok(command)
+    }
+
+    /// Kruise exits if discovery lacks one of its kinds. A list would wait for its conversion webhook.
+    async fn until_discovered(&self, crd: &Value) -> Result<()> {
+        let plural = text(crd, "/spec/names/plural");
+        for version in items(crd, "/spec/versions").iter().filter(|version| version["served"] == true) {
+            let path = format!("/apis/{}/{}", text(crd, "/spec/group"), text(version, "/name"));
+            eventually(&format!("{path} has {plural}"), || async {
+                ensure!(self.bed.member.api.get_path(&path).await?.contains(&format!("\"{plural}\"")));
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// Each of Kruise's programs makes its own certificate, and points its webhooks at itself.
