@@ -4,7 +4,8 @@
 //! and Argo CD. A [`Fleet`] is one test's clusters, repository, ApplicationSet and rollout on a
 //! bed. [`harness`] shares one bed and one [`Echelon`] among the tests of a binary.
 //!
-//! This crate knows echelon only as a program that speaks JSON, as a user does.
+//! This crate knows echelon only as a program that speaks JSON, as a user does. All that it shares
+//! with the product is the simulation's [`doubles::model`] of the in-cluster controllers.
 
 pub mod argocd;
 mod bed;

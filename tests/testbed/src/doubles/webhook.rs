@@ -1,10 +1,9 @@
-//! Kruise's admission webhooks, after `handleDeployment` and `handleCloneSet`: they hold a new
-//! template back in the very write that brings it, and default a CloneSet's partition.
+//! Serves the doubles of Kruise's admission webhooks to the member's API server.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::extract::State;
 use axum::{Json, Router, routing::post};
 use base64::Engine;
@@ -16,15 +15,16 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use super::{KRUISE_ROLLOUT, REPLICA_SET, name, namespace, number};
-use crate::{ApiServer, JsonApi, Task};
-
-pub(super) const IN_PROGRESS: &str = "rollouts.kruise.io/in-progressing";
-pub(super) const STABLE_REVISION: &str = "rollouts.kruise.io/stable-revision";
-pub(super) const WORKLOAD_TYPE: &str = "rollouts.kruise.io/workload-type";
+use super::KRUISE_ROLLOUT;
+use super::member::{Member, name, namespace};
+use super::model::json::Json as _;
+use super::model::kruise_webhook::WORKLOAD_TYPE;
+use super::model::{clone_set, kruise_webhook};
+use super::replica_sets::ReplicaSets;
+use crate::{ApiServer, Task};
 
 /// It borrows the API server's own certificate, which is good for loopback.
-pub(super) async fn start(server: &ApiServer) -> Result<Task> {
+pub(super) async fn start(server: &ApiServer, member: Member) -> Result<Task> {
     let pem = std::fs::read(&server.certificate)?;
     let chain = CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>()?;
     let key = PrivateKeyDer::from_pem_slice(&std::fs::read(server.certificate.with_extension("key"))?)?;
@@ -37,7 +37,7 @@ pub(super) async fn start(server: &ApiServer) -> Result<Task> {
     let client = json!({"url": format!("https://{}/", tcp.local_addr()?), "caBundle": BASE64.encode(pem)});
 
     let listener = TlsListener(tcp, Arc::new(tls).into());
-    let router = Router::new().route("/", post(review)).with_state(server.api.clone());
+    let router = Router::new().route("/", post(review)).with_state(member);
     let task = Task::spawn(async move { drop(axum::serve(listener, router).await) });
 
     let hook = |group: &str, resource: &str, selector: Value| {
@@ -56,16 +56,21 @@ pub(super) async fn start(server: &ApiServer) -> Result<Task> {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": "kruise"},
-        "webhooks": [hook("apps", "deployments", labelled), hook("apps.kruise.io", "clonesets", json!({}))],
+        "webhooks": [
+            hook("apps", "deployments", labelled.clone()),
+            hook("apps", "statefulsets", labelled),
+            hook("apps.kruise.io", "clonesets", json!({})),
+            hook("rollouts.kruise.io", "rollouts", json!({})),
+        ],
     });
     server.api.apply(&configuration).await?;
     Ok(task)
 }
 
-async fn review(State(api): State<JsonApi>, Json(review): Json<Value>) -> Json<Value> {
+async fn review(State(member): State<Member>, Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
     let mut object = request["object"].clone();
-    let mutated = mutate(&api, &mut object, &request["oldObject"]).await;
+    let admitted = admit(&member, &mut object, &request["oldObject"]).await;
     let patch =
         ["metadata", "spec"].map(|part| json!({"op": "replace", "path": format!("/{part}"), "value": object[part]}));
     Json(json!({
@@ -73,46 +78,36 @@ async fn review(State(api): State<JsonApi>, Json(review): Json<Value>) -> Json<V
         "kind": review["kind"],
         "response": {
             "uid": request["uid"],
-            "allowed": mutated.is_ok(),
+            "allowed": admitted.is_ok(),
+            "status": {"message": admitted.err().map(|refusal| refusal.to_string())},
             "patchType": "JSONPatch",
             "patch": BASE64.encode(json!(patch).to_string()),
         },
     }))
 }
 
-async fn mutate(api: &JsonApi, new: &mut Value, old: &Value) -> Result<()> {
-    let is_clone_set = new["kind"] == "CloneSet";
-    if is_clone_set && new["spec"]["updateStrategy"]["partition"].is_null() {
-        new["spec"]["updateStrategy"]["partition"] = json!(0);
+async fn admit(member: &Member, new: &mut Value, old: &Value) -> Result<()> {
+    match new.text("kind") {
+        "Rollout" => return refuse_other_steps(new, old),
+        "CloneSet" => clone_set::admit(new),
+        _ => {}
     }
-    if old.is_null() || new["metadata"]["labels"][WORKLOAD_TYPE].is_null() {
+    if old.is_null() || new.label(WORKLOAD_TYPE).is_none() {
         return Ok(());
     }
-    let rollouts = api.list(KRUISE_ROLLOUT, namespace(new), "").await?;
-    let refers = |rollout: &&Value| rollout["spec"]["workloadRef"]["name"] == name(new);
-    let Some(rollout) = rollouts.iter().find(refers) else {
-        return Ok(());
+    let rollouts = member.api.list(KRUISE_ROLLOUT, namespace(new), "").await?;
+    let refers = |rollout: &&Value| {
+        (rollout.text("spec/workloadRef/kind"), rollout.text("spec/workloadRef/name")) == (new.text("kind"), name(new))
     };
-    if !is_clone_set && new["metadata"]["annotations"][IN_PROGRESS].is_string() {
-        new["spec"]["paused"] = json!(true);
-        return Ok(());
+    if let Some(rollout) = rollouts.iter().find(refers) {
+        kruise_webhook::admit(new, old, rollout, &ReplicaSets::of(member, old).await?.versions);
     }
-    if new["spec"]["template"] == old["spec"]["template"] || new["spec"]["replicas"] == 0 {
-        return Ok(());
-    }
-    if is_clone_set {
-        new["spec"]["updateStrategy"]["partition"] = json!("100%");
-    } else {
-        let sets = api.list(REPLICA_SET, namespace(new), "pod-template-hash").await?;
-        let Some(stable) = sets.iter().find(|set| number(set, "/spec/replicas") > 0) else {
-            return Ok(());
-        };
-        let hash = &stable["metadata"]["labels"]["pod-template-hash"];
-        new["metadata"]["labels"][STABLE_REVISION] = hash.clone();
-        new["spec"]["paused"] = json!(true);
-    }
-    let state = json!({"rolloutName": name(rollout)});
-    new["metadata"]["annotations"][IN_PROGRESS] = json!(state.to_string());
+    Ok(())
+}
+
+fn refuse_other_steps(new: &Value, old: &Value) -> Result<()> {
+    let steps = |rollout: &Value| ["canary", "blueGreen"].map(|it| rollout["spec"]["strategy"][it].list("steps").len());
+    ensure!(old.text("status/phase") != "Progressing" || steps(new) == steps(old), "its steps are immutable");
     Ok(())
 }
 

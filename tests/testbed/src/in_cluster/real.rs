@@ -23,7 +23,7 @@ pub fn are_real() -> bool {
 pub(super) async fn start(bed: &Bed, folder: &Path) -> Result<Vec<Process>> {
     let interfaces = std::fs::read_to_string("/proc/self/net/dev").context("listing the network's interfaces")?;
     ensure_only_loopback(&interfaces)?;
-    let programs = Programs { bed, folder };
+    let programs = Programs { bed, folder: &std::path::absolute(folder)? };
     // Kruise Rollouts looks for Kruise's kinds only once, as it starts.
     let kruise = async { anyhow::Ok([programs.kruise().await?, programs.kruise_rollouts().await?]) };
     let (argo, kruise) = tokio::try_join!(programs.argo_rollouts(), kruise)?;
@@ -74,7 +74,9 @@ impl Programs<'_> {
         let mut command = self.install("kruise-rollouts").await?;
         command
             .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
-            .arg("--feature-gates=AdvancedDeployment=true");
+            .arg("--feature-gates=AdvancedDeployment=true")
+            // It reads its scripts for traffic routing from `./lua_configuration`.
+            .current_dir(self.folder);
         self.run_with_webhooks("kruise-rollouts", command, "kruise-rollout").await
     }
 
