@@ -79,7 +79,7 @@ impl Case<'_> {
 
     /// An expedited run has none, and a person may end it.
     pub(super) fn bake_of(&self, Part { stage, title, .. }: &Part<'_>) -> TimeDelta {
-        let is_promoted = self.asked(Verb::Promote, self.run.number).any(|request| request.argument == stage.name)
+        let is_promoted = self.promotions(stage).next().is_some()
             && find(&self.memory.status, title).is_some_and(|part| part.promoted_at.is_some());
         if self.is_expedited() || is_promoted { TimeDelta::zero() } else { stage.bake }
     }

@@ -1,5 +1,6 @@
 //! What the judge remembers of the timeline.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -7,11 +8,12 @@ use chrono::TimeDelta;
 use super::grounds::Ground;
 use super::history::{History, Version};
 use super::runs::{RunMemory, Success};
+use super::steps::Passage;
 use crate::api::request::{Signature, Verb, split_run};
 use crate::api::spec::RolloutPolicySpec;
 use crate::api::status::{Outcome, RolloutStatus, StageState};
 use crate::api::strategy::Strategy;
-use crate::model::{OperationId, SKIP_LABEL, Time, WorkloadState, WorkloadVerb};
+use crate::model::{OperationId, SKIP_LABEL, Time, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 use crate::sim::{Action, Fact, World};
@@ -66,9 +68,10 @@ pub struct AppMemory {
     pub trusted: Vec<Version>,
     /// What it ran at a first sight, with no sign that echelon had put it there.
     pub found_on: Vec<Manifest>,
-    /// When its cluster last got another version of it, and when its workload last changed.
+    /// When its cluster last got another version of it.
     pub applied_at: Time,
-    pub changed_at: Time,
+    /// By their positions.
+    pub workloads: BTreeMap<usize, Passage>,
     /// When an operation last showed that its cluster answers.
     pub answered_at: Option<Time>,
     pub dry_run_failed_at: Option<Time>,
@@ -165,7 +168,7 @@ impl Memory {
                     memory.answered_at = Some(now);
                     (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
                     memory.has_drifted &= id.is_none();
-                    memory.is_wiped &= world.apps[*app].live.workload.is_none();
+                    memory.is_wiped &= world.apps[*app].live.manifest().is_none();
                 }
                 if !succeeded && id.is_some() {
                     (memory.sync_failed, memory.sync_failed_at) = (true, Some(now));
@@ -187,8 +190,11 @@ impl Memory {
                 self.apps[*app].meddle(now);
                 self.apps[*app].is_undone = true;
             }
-            Fact::Pods { app, state, .. } if !matches!(state, WorkloadState::Waiting | WorkloadState::Held) => {
-                self.apps[*app].changed_at = now;
+            Fact::Driven { app, workload, verb: WorkloadVerb::Approve { step }, .. } => {
+                self.apps[*app].workloads.entry(*workload).or_default().approve(*step, now);
+            }
+            Fact::Pods { app, workload, template, .. } => {
+                self.apps[*app].workloads.entry(*workload).or_default().follow(*template, now);
             }
             Fact::Checked { call, verdict } => {
                 self.run_mut().into_iter().for_each(|run| run.checks.push((now, (**call).clone(), *verdict)));

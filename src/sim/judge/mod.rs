@@ -10,6 +10,7 @@
 mod allowance;
 mod cause;
 mod claims;
+mod exposure;
 mod gates;
 mod grounds;
 mod history;
@@ -50,6 +51,8 @@ pub enum Invariant {
     NeverSilent,
     Quiet,
     Steps,
+    Exposure,
+    WayBack,
     Rollback,
     Gates,
     Truth,
@@ -135,7 +138,10 @@ impl Judge {
                 let sync = case.rule_on_sync(*app, id, target)?;
                 self.memory.apps[*app].syncs.push(sync);
             }
-            Fact::Driven { app, verb, manifest, .. } => case.rule_on_write(*app, verb, *manifest)?,
+            Fact::Driven { app, workload, verb, manifest, evidence } => {
+                case.rule_on_write(*app, *workload, verb, *manifest)?;
+                evidence.iter().try_for_each(|evidence| case.rule_on_exposure(*app, *workload, verb, evidence))?;
+            }
             Fact::DryRunRequested { app, target, replaces } => {
                 ensure!(!replaces, Once, "a dry run replaced another operation of {}", case.name(*app));
                 case.rule_on_dry_run(*app, target)?;

@@ -245,7 +245,7 @@ impl<'a> Case<'a> {
 
     /// Without pruning, a sync to a release that renders to nothing changes nothing.
     pub(super) fn is_void(&self, app: AppId, manifest: Manifest) -> bool {
-        let has_nothing_to_lose = !self.strategy.prune || self.world.apps[app].live.workload.is_none();
+        let has_nothing_to_lose = !self.strategy.prune || self.world.apps[app].live.manifest().is_none();
         has_nothing_to_lose && self.world.has_flaw(app, manifest, Flaw::Empties)
     }
 

@@ -8,6 +8,7 @@ use crate::api::status::{Concern, Phase, WaitReason};
 use crate::model::Effect;
 use crate::plan::Memo;
 use crate::sim::World;
+use crate::sim::workloads::Workload;
 
 impl Judge {
     /// Long after anything but a person could move it, the run has ended or names that person's part.
@@ -73,18 +74,18 @@ impl Judge {
         for (name, &id) in &world.app_ids {
             let app = &world.apps[id];
             let wanted = world.git.render(name, &world.git.head(&app.object.sources));
-            let mut workload = app.live.workload.iter();
             let is_in_place = *app.live.namespace == app.object.destination.namespace;
-            if is_in_place
-                && workload.any(|workload| workload.template == wanted && workload.is_well() && !workload.is_marked())
-            {
+            let is_marked = app.live.workloads.iter().any(Workload::is_marked);
+            if is_in_place && app.live.manifest() == Some(wanted) && app.live.is_well() && !is_marked {
                 continue;
             }
             let covered = parts.iter().any(|part| {
                 let takes_all = part.quota() == part.places.len() && part.stage.max_clusters_per_domain.is_none();
                 takes_all && part.place_of(id).is_some()
             });
-            ensure!(!covered, Converges, "{name} is left behind: {:?}", app.live.workload);
+            let pods: Vec<_> = app.live.workloads.iter().map(|workload| world.census(&workload.shares())).collect();
+            let marks = if is_marked { ", and marked" } else { "" };
+            ensure!(!covered, Converges, "{name} is left behind with {pods:?}{marks}");
             left_out += 1;
         }
         let reported = [Concern::NoStage, Concern::BeyondQuota, Concern::Joining];

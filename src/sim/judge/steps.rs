@@ -3,21 +3,55 @@
 use super::allowance::Allowance;
 use super::claims::is_cleared;
 use super::{Case, Ruling, ensure};
-use crate::api::request::{Approval, Verb};
+use crate::api::request::{Approval, Promotion, Verb};
 use crate::api::spec::Resume;
 use crate::api::status::Outcome;
-use crate::model::{App, WorkloadVerb};
+use crate::api::strategy::Stage;
+use crate::model::{App, Time, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 
-impl Case<'_> {
+/// How far echelon has taken a workload with its present template.
+#[derive(Default)]
+pub struct Passage {
+    template: Manifest,
+    began: Time,
+    /// Each step, and when it was first approved.
+    approvals: Vec<(u16, Time)>,
+}
+
+impl Passage {
+    pub fn follow(&mut self, template: Manifest, now: Time) {
+        if template != self.template {
+            *self = Self { template, began: now, approvals: Vec::new() };
+        }
+    }
+
+    pub fn approve(&mut self, step: u16, now: Time) {
+        if self.approvals.iter().all(|(approved, _)| *approved != step) {
+            self.approvals.push((step, now));
+        }
+    }
+
+    pub fn last_approved(&self) -> u16 {
+        self.approvals.iter().map(|(step, _)| *step).max().unwrap_or(0)
+    }
+
+    /// When the pods of this step began to move.
+    fn set_out_for(&self, step: u16) -> Time {
+        let earlier = self.approvals.iter().filter(|(approved, _)| *approved < step);
+        earlier.map(|(_, at)| *at).max().unwrap_or(self.began)
+    }
+}
+
+impl<'a> Case<'a> {
     /// `manifest` is the workload's template when the write landed.
-    pub(super) fn rule_on_write(&self, app: AppId, verb: &WorkloadVerb, manifest: Manifest) -> Ruling {
-        let mut workload = self.world.apps[app].live.workload.iter();
+    pub(super) fn rule_on_write(&self, app: AppId, workload: usize, verb: &WorkloadVerb, manifest: Manifest) -> Ruling {
+        let shares = || self.world.apps[app].live.workloads[workload].shares();
         let ships = match verb {
-            WorkloadVerb::Approve { .. } => true,
+            WorkloadVerb::Approve { .. } | WorkloadVerb::SkipSteps | WorkloadVerb::Retry => true,
             WorkloadVerb::Release | WorkloadVerb::Resume => {
-                workload.any(|workload| workload.serving() != workload.stable)
+                shares().len() > 1 && shares().iter().any(|share| share.manifest == manifest)
             }
             _ => false,
         };
@@ -48,19 +82,41 @@ impl Case<'_> {
             Steps,
             "a step of {name} on {version} is approved, which is not the release"
         );
-        self.has_open_step(app, title, *step)
+        self.has_open_step(app, workload, title, *step)
     }
 
     /// A member answers at once, so its new template can be read before the watch has shown who brought it.
-    fn is_synced_by_hand_unseen(&self, app: AppId) -> bool {
+    pub(super) fn is_synced_by_hand_unseen(&self, app: AppId) -> bool {
         let object = &self.world.apps[app].object;
         let cached = self.controller.cache.apps.get(&object.name);
         let is_ours = |app: &App| app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         !is_ours(object) && cached.is_some_and(|cached| is_ours(cached))
     }
 
+    /// `None` unless its last sync in this run was a stage's release.
+    pub(super) fn stage_of_last_sync(&self, app: AppId) -> Option<&'a Stage> {
+        let title = self.syncs(app).next_back()?.ground.part()?;
+        self.parts().iter().find(|part| part.title == title).map(|part| part.stage)
+    }
+
+    /// The stage asks more of a step than that it is reached.
+    pub(super) fn has_step_gates(&self, stage: &Stage) -> bool {
+        let mut settings = stage.workloads.iter();
+        settings
+            .any(|it| it.resume == Resume::Manual || !it.step_hold.is_zero() || it.lockstep || !stage.checks.is_empty())
+    }
+
+    pub(super) fn promotions(&self, stage: &Stage) -> impl Iterator<Item = Promotion> {
+        let asked = self.asked(Verb::Promote, self.run.number).map(|it| Promotion::parse(&it.argument, |_| false));
+        asked.filter(|promotion| promotion.stage == stage.name)
+    }
+
+    pub(super) fn is_promoted_in_full(&self, stage: &Stage) -> bool {
+        self.promotions(stage).any(|promotion| promotion.full)
+    }
+
     /// A CloneSet's step 0 is the wait for its first batch, which is no gate.
-    fn has_open_step(&self, app: AppId, title: &str, step: u16) -> Ruling {
+    fn has_open_step(&self, app: AppId, workload: usize, title: &str, step: u16) -> Ruling {
         let parts = self.parts();
         let stage = parts.iter().find(|part| part.title == title).map(|part| part.stage);
         let Some((stage, settings)) = stage.and_then(|stage| Some((stage, stage.workloads.as_ref()?))) else {
@@ -70,8 +126,10 @@ impl Case<'_> {
             return Ok(());
         }
         let name = self.name(app);
-        let held = self.world.now() - self.memory.apps[app].changed_at;
-        ensure!(held >= settings.step_hold, Gates, "step {step} of {name} is approved before it has held");
+        let held = self.now - self.of(app).workloads.get(&workload).map_or(self.now, |it| it.set_out_for(step));
+        let hold = settings.step_hold.max(self.world.apps[app].blueprints[workload].pause.unwrap_or_default());
+        let is_hurried = self.is_expedited() || self.promotions(stage).next().is_some();
+        ensure!(held >= hold || is_hurried, Gates, "step {step} of {name} is approved before it has held");
         let approved = self.asked(Verb::Approve, self.run.number).any(|request| {
             let approval = Approval::parse(&request.argument, |name| name == stage.name);
             approval.is_some_and(|approval| approval.step >= Some(step))

@@ -8,11 +8,13 @@ use super::history::{Looks, State, Version};
 use super::memory::Memory;
 use super::parts::UNSEEN;
 use crate::api::validate::{self, Policies};
-use crate::model::{App, Health, SyncStatus, Time, WorkloadKind};
+use crate::model::{App, Health, SyncStatus, Time};
 use crate::sim::agenda::AppId;
 use crate::sim::member::Live;
 use crate::sim::shell::Controller;
+use crate::sim::workloads::Workload;
 use crate::sim::{Flaw, Reach, World};
+use crate::workloads::kinds::CLONE_SET;
 
 /// The longest that a watch of a trial takes to catch up, once it has ceased to run late.
 const CATCHING_UP: TimeDelta = TimeDelta::seconds(20);
@@ -89,11 +91,10 @@ impl Memory {
         } else {
             memory.veiled_until = memory.veiled_until.min(now + CATCHING_UP);
         }
-        let workload = app.live.workload.as_ref();
-        let well = workload.is_some_and(|workload| workload.is_well()) && !memory.sync_failed;
+        let well = app.live.is_well() && !memory.sync_failed;
         let looks = match seen.map(|seen| seen.health) {
             Some(Health::Healthy) => Looks::Healthy,
-            _ if workload.is_some_and(|workload| workload.is_misread() || workload.hides_its_pods()) => Looks::Unclear,
+            _ if app.live.workloads.iter().any(Workload::is_misread) => Looks::Unclear,
             Some(Health::Progressing | Health::Degraded | Health::Missing) => Looks::Unwell,
             _ => Looks::Unclear,
         };
@@ -106,7 +107,7 @@ impl Memory {
             looks,
             // While a world is at rest no step ends the veil, but then the cache is not behind either.
             veiled: now < memory.veiled_until,
-            degraded: is_degraded && app.workload_kind() != WorkloadKind::CloneSet,
+            degraded: is_degraded && app.blueprints.iter().any(|it| it.shape.kinds()[0] != CLONE_SET),
             troubled: !(well && reachable && is_compared && app.object.health == Health::Healthy)
                 || app.object.is_busy()
                 || app.deleted,
@@ -122,7 +123,7 @@ impl Memory {
             memory.found_on.push(manifest);
         }
         let reads_synced = state.veiled && seen.is_some_and(|seen| seen.comparison.status == SyncStatus::Synced);
-        let is_behind = seen.is_some_and(|seen| seen.version != app.object.version) || app.cached != app.live.view();
+        let is_behind = seen.is_some_and(|seen| seen.version != app.object.version) || app.cached != app.view();
         memory.history.note(now, state);
         if let Some(in_run) = self.run_mut().and_then(|run| run.apps.get_mut(&id)) {
             in_run.read_synced_unseen |= reads_synced && is_behind;
