@@ -1106,10 +1106,19 @@ spec:
                       maxItems: 32
                       type: array
                     workloads:
-                      description: "Step the Kruise Rollouts, Argo Rollouts and CloneSets inside each cluster. Default: echelon contacts no member cluster, except for `echelon undo`."
+                      description: "Step the Kruise Rollouts, Argo Rollouts, CloneSets and StatefulSets inside each cluster. Default: echelon contacts no member cluster, except for `echelon undo`."
                       properties:
+                        batches:
+                          description: "How many pods of a CloneSet or a StatefulSet are updated after each batch, as counts or percentages, such as [1, 25%, 100%]. Default: neither is stepped."
+                          items:
+                            description: >-
+                              IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                              YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                              This allows you to have, for example, a JSON field that can accept a name or number.
+                            x-kubernetes-int-or-string: true
+                          type: array
                         cloneSetBatches:
-                          description: "How many of a CloneSet's pods are updated after each batch, as counts or percentages, such as [1, 25%, 100%]. Default: CloneSets are not stepped."
+                          description: "The same for CloneSets alone. Default: `batches`."
                           items:
                             description: >-
                               IntOrString is a type that can hold an int32 or a string.  When used in JSON or
@@ -1136,7 +1145,7 @@ spec:
                           - Manual
                           type: string
                         stepHold:
-                          description: "How long a step must hold before it is approved. Default: 0s."
+                          description: "How long a step must hold, with its new pods ready, before it is approved. Default: 0s."
                           maxLength: 32
                           minLength: 1
                           type: string
@@ -1149,11 +1158,11 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: >-
-                          has an unknown or empty key; the keys here are cloneSetBatches, lockstep,
-                          resume, stepHold
+                          has an unknown or empty key; the keys here are batches, cloneSetBatches,
+                          lockstep, resume, stepHold
                         rule: >-
                           size(dyn(self)) ==
-                          (has(self.cloneSetBatches)?1:0)+(has(self.lockstep)?1:0)+(has(self.resume)?1:0)+(has(self.stepHold)?1:0)
+                          (has(self.batches)?1:0)+(has(self.cloneSetBatches)?1:0)+(has(self.lockstep)?1:0)+(has(self.resume)?1:0)+(has(self.stepHold)?1:0)
                   required:
                   - name
                   type: object
@@ -1385,6 +1394,8 @@ spec:
                       - Removed
                       - Unknown
                       - Member
+                      - StepsSkipped
+                      - PartWay
                       - Drained
                       - Skipped
                       - Joining
@@ -1394,6 +1405,7 @@ spec:
                       - Unhealthy
                       - AwaitingPrune
                       - Unvouched
+                      - NothingToStep
                       type: string
                     message:
                       description: What is wrong, and the cure.
@@ -1648,6 +1660,7 @@ spec:
                             - RosterRebuilt
                             - Stalled
                             - MarksLeft
+                            - LeftHeld
                             type: string
                           message:
                             description: The same in a sentence.
@@ -1713,6 +1726,7 @@ spec:
                       - RosterRebuilt
                       - Stalled
                       - MarksLeft
+                      - LeftHeld
                       type: string
                     message:
                       description: The same in a sentence.
@@ -2126,6 +2140,7 @@ spec:
                           - RosterRebuilt
                           - Stalled
                           - MarksLeft
+                          - LeftHeld
                           type: string
                         message:
                           description: The same in a sentence.
@@ -2278,6 +2293,9 @@ spec:
                       description: When a person ended its bake.
                       format: date-time
                       type: string
+                    promotedInFull:
+                      description: True if a person has also waived the in-cluster steps that remained.
+                      type: boolean
                     quota:
                       description: Clusters that it is to carry the release to. Fixed when it opens.
                       format: uint32
@@ -2379,6 +2397,7 @@ spec:
                     - Resume
                     - Retry
                     - Approval
+                    - InCluster
                     - StepApproval
                     - PruneConfirmation
                     - Member
@@ -2413,12 +2432,20 @@ spec:
                 - since
                 type: object
               workloads:
-                description: The first few in-cluster rollouts of the clusters in flight, waiting ones first.
+                description: >-
+                  The first few in-cluster rollouts of the clusters that are in flight or
+                  part-way, waiting ones first.
                 items:
-                  description: An in-cluster rollout of a cluster in flight.
+                  description: An in-cluster rollout of a cluster that is in flight, or was left part-way.
                   properties:
+                    analysis:
+                      description: Its analyses, and how each stands.
+                      type: string
                     cluster:
                       description: The cluster that it runs in.
+                      type: string
+                    message:
+                      description: Why it has failed or needs a person, mostly in its controller's words.
                       type: string
                     needsApproval:
                       description: True if it waits for `echelon approve`.
@@ -2426,8 +2453,44 @@ spec:
                     object:
                       description: Its kind, namespace and name.
                       type: string
+                    pauseEnds:
+                      description: When the timed pause or the `stepHold` that it waits out is over.
+                      format: date-time
+                      type: string
+                    pods:
+                      description: Its pods by version, the present template's first.
+                      items:
+                        description: The pods of a workload that run one version.
+                        properties:
+                          count:
+                            description: How many there are.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          images:
+                            description: The images of their containers.
+                            type: string
+                          new:
+                            description: True if they run the workload's present template.
+                            type: boolean
+                          ready:
+                            description: How many of them are ready.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - count
+                        - images
+                        - ready
+                        type: object
+                      type: array
+                    skipped:
+                      description: True if it went past a pause whose gates had not opened.
+                      type: boolean
                     state:
-                      description: Stale, Moving, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.
+                      description: >-
+                        Stale, Moving, Analysing, Waiting, Held, NeedsPerson, Done, RolledBack or
+                        Failed.
                       type: string
                     step:
                       description: The step that it is at, from 1.
@@ -2439,6 +2502,14 @@ spec:
                       description: How many steps it has.
                       format: uint16
                       maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    weight:
+                      description: >-
+                        The percentage of the traffic, or else of the pods, that its step gives the
+                        present template.
+                      format: uint8
+                      maximum: 255.0
                       minimum: 0.0
                       type: integer
                   required:

@@ -51,6 +51,7 @@ impl Fixture {
             argocd_namespace: "argocd".into(),
             allowed_commands: Vec::new(),
             may_write: Box::new(|| true),
+            probe_interval: crate::workloads::PROBE_INTERVAL,
         };
         let shell = Shell {
             hub: Hub::new(client.clone()),

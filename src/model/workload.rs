@@ -89,6 +89,8 @@ pub struct Progress {
     pub has_given_up: bool,
     /// It is ending a release, and would let a new template reach every pod past the steps.
     pub is_closing: bool,
+    /// It takes no template but its stable one before this release has ended.
+    pub returns_only_to_stable: bool,
     /// Why a sync would undo a claim of it, and the cure.
     pub refusal: Option<Refusal>,
     /// Pods of other templates may linger without traffic.
@@ -232,6 +234,13 @@ impl Workload {
         let stands =
             matches!(self.state(), WorkloadState::Waiting | WorkloadState::Analysing | WorkloadState::NeedsPerson);
         self.is_stepped() && !self.is_finished() && (stands || self.pods.has_old())
+    }
+
+    /// The pods of its step are ready, and its controller waits for old ones, which may be broken for good.
+    pub fn waits_for_old_pods(&self) -> bool {
+        let is_old_and_down = |pods: &Pods| !pods.is_new && pods.ready < pods.count;
+        let are_new_ready = self.pods.of_template().ready > 0 && !self.pods.are_lacking();
+        self.is_stepped() && are_new_ready && self.pods.versions.iter().any(is_old_and_down)
     }
 
     pub fn has_a_held_pause(&self) -> bool {

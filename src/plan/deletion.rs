@@ -2,10 +2,10 @@
 
 use crate::api::status::{Phase, Transition, TransitionKind, WaitReason};
 use crate::model::state::{AppEvent, AppState};
-use crate::model::{Plan, Snapshot, Time, append_to_log};
+use crate::model::{FINALIZER, Plan, Snapshot, Time, append_to_log};
 use crate::store::packed;
 
-use super::decide::letting_go::{self, PATIENCE};
+use super::decide::letting_go::{self, Leaver, PATIENCE};
 use super::decision::Decision;
 use super::report::{Summary, words};
 use super::text::and_more;
@@ -22,15 +22,24 @@ pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Pl
     for (record, state) in records.iter().zip(&mut states).filter(|(_, state)| state.in_cluster.marked) {
         let app =
             snapshot.apps.binary_search_by(|app| app.name.cmp(&record.app)).ok().and_then(|at| snapshot.apps.get(at));
-        match letting_go::remove_marks(snapshot, &mut out, (record, state, app.map(|app| &**app)), since) {
+        let leaver = Leaver::of(record, state, app.map(|app| &**app));
+        match letting_go::remove_marks(snapshot, &mut out, &leaver, since) {
             Some(freed) => {
                 held.extend(freed.held);
                 let _ = state.apply(AppEvent::Unmarked, now);
             }
-            None => left.push(record),
+            None => left.push(record.cluster.as_str()),
         }
     }
-    let place = left.first().map(|record| format!("cluster {}{}", record.cluster, and_more(left.len())));
+    if snapshot.roster.is_none() || states.len() != records.len() {
+        let outcomes =
+            suspects(snapshot).map(|it| (it.cluster, letting_go::remove_marks(snapshot, &mut out, &it, since)));
+        let outcomes = Vec::from_iter(outcomes);
+        left.extend(outcomes.iter().filter(|(_, freed)| freed.is_none()).map(|(cluster, _)| cluster));
+        // Nothing remembers which of them are through, so they are told of together.
+        held.extend(outcomes.into_iter().filter_map(|(_, freed)| freed?.held).filter(|_| left.is_empty()));
+    }
+    let place = left.first().map(|cluster| format!("cluster {cluster}{}", and_more(left.len())));
     let finalizer = place.is_some() && !out.reached(since + PATIENCE);
     let mut status = snapshot.status.clone();
     let has_said_so = status.log.last().is_some_and(|entry| entry.kind == TransitionKind::MarksLeft);
@@ -49,4 +58,14 @@ pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Pl
     }
     let summary = Summary::waiting(&out, Phase::Terminating, WaitReason::Member, message);
     Plan { finalizer, annotations: Default::default(), ..summary.into_plan(snapshot, status, out, now) }
+}
+
+/// Where marks may be, when the stored state no longer says. The finalizer shows that there are some.
+fn suspects<'a>(snapshot: &Snapshot<'a>) -> impl Iterator<Item = Leaver<'a, 'a>> {
+    let has_marks = snapshot.rollout.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER);
+    let apps = snapshot.apps.iter().filter(move |app| has_marks && app.workloads.iter().any(|it| it.kind.can_wait()));
+    apps.filter_map(|app| {
+        let (_, cluster) = snapshot.clusters.find(&app.destination)?;
+        Some(Leaver { name: &app.name, cluster: &cluster.name, app: Some(app), marked_among: None })
+    })
 }

@@ -9,8 +9,10 @@ use serde_json::json;
 
 use super::agenda::{Due, RolloutId};
 use super::cache::Notice;
+use super::doubles::argo_rollout::Attention;
 use super::git::{self, Change, Hearing};
 use super::operation::Order;
+use super::workloads::Controlled;
 use super::{Fact, Layout, Mishap, Reach, Renaming, World};
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
@@ -70,8 +72,14 @@ pub enum Action {
     Wipe(String),
     /// Its workload gains pods, which take so long to be ready.
     Scale(String, TimeDelta),
-    /// Someone lifts its workload's pause or partition.
+    /// An autoscaler sets the replicas of its first workload, unless that is a plain Deployment.
+    Resize(String, i64),
+    /// Someone lifts the pauses and partitions of its workloads.
     Unpause(String),
+    /// The controller of its first workload will write its own status over the next one that anyone else writes.
+    OverwriteStatus(String),
+    /// Argo Rollouts will miss the next approval of its first workload, until that is written to again.
+    MissApproval(String),
     /// Whether a mutating webhook keeps the app OutOfSync.
     Mutate(String, bool),
     /// A write to the Application that changes nothing that echelon reads.
@@ -226,8 +234,14 @@ impl World {
             Action::Scale(name, length) => self.scale(app(&name)?, length)?,
             Action::Unpause(name) => {
                 let id = app(&name)?;
-                self.apps[id].live.workload.as_mut()?.unpause();
-                self.workload_changed(id);
+                for position in 0..self.apps[id].live.workloads.len() {
+                    self.edit_workload(id, position, Controlled::unpause);
+                }
+            }
+            Action::Resize(name, replicas) => self.resize(app(&name)?, replicas)?,
+            Action::OverwriteStatus(name) => self.edit_workload(app(&name)?, 0, |it| it.overwrites_status = true)?,
+            Action::MissApproval(name) => {
+                self.edit_workload(app(&name)?, 0, |it| it.attention = Attention::MissesNextApproval)?;
             }
             Action::Mutate(name, mutated) => {
                 let id = app(&name)?;

@@ -29,8 +29,10 @@ pub enum Due {
     DryRun(AppId, u32),
     /// The ApplicationSet controller wipes annotations that it does not know.
     Wipe(AppId),
-    /// The pods of a workload move on, unless it has changed since.
-    Pods(AppId, u32),
+    /// The pods of the plain Deployment at this position move on, unless it has changed since.
+    Pods(AppId, usize, u32),
+    /// The controllers of any other workload look at it.
+    Controllers(AppId, usize),
     /// The pods that a workload gained by scaling are ready.
     Scaled(AppId),
     /// Reaches the controller, if it is still the process with this number.

@@ -1,12 +1,15 @@
 //! Argo CD's Applications, and how it compares them with Git and with its cache of their clusters.
 
+use std::sync::Arc;
+
 use super::World;
 use super::agenda::{AppId, ClusterId, Due};
 use super::cache::Notice;
 use super::git::Flaw;
 use super::member::{Live, View};
 use super::operation::Running;
-use crate::model::{App, Comparison, Health, Leftovers, SyncStatus, Target, WorkloadKind};
+use super::workloads::{Blueprint, Shape};
+use crate::model::{App, Comparison, Health, Leftovers, SyncStatus, Target};
 
 pub struct Application {
     /// As the API server holds it.
@@ -15,6 +18,8 @@ pub struct Application {
     /// It was there when the world began.
     pub is_founder: bool,
     pub deleted: bool,
+    /// Its workloads, those of a later wave last.
+    pub blueprints: Arc<[Blueprint]>,
     pub live: Live,
     pub cached: View,
     pub running: Option<Running>,
@@ -44,14 +49,17 @@ pub struct Compared {
 }
 
 impl Application {
-    pub fn new(object: App, cluster: ClusterId) -> Self {
-        let live = Live::default();
+    /// Without blueprints it has one workload, of the kind that it lists first.
+    pub fn new(object: App, cluster: ClusterId, blueprints: &[Blueprint]) -> Self {
+        let usual = [object.workloads.first().map_or(Shape::Deployment, |first| Shape::of(first.kind)).into()];
+        let (live, blueprints) = (Live::default(), if blueprints.is_empty() { &usual } else { blueprints });
         Self {
             object,
             cluster,
             is_founder: false,
             deleted: false,
-            cached: live.view(),
+            cached: live.view(blueprints),
+            blueprints: blueprints.into(),
             live,
             running: None,
             rehearsing: None,
@@ -71,9 +79,14 @@ impl Application {
         self.object.is_busy() || self.object.is_in_a_dry_run()
     }
 
-    pub fn workload_kind(&self) -> WorkloadKind {
-        let first = self.object.workloads.first();
-        first.map_or(WorkloadKind::Deployment, |object| object.kind)
+    /// How its resources are now, which Argo CD's cache has yet to learn.
+    pub fn view(&self) -> View {
+        self.live.view(&self.blueprints)
+    }
+
+    pub fn workload_name(&self, position: usize) -> String {
+        let first = self.object.workloads.first().map_or("", |first| &first.name);
+        format!("{first}{}", self.blueprints[position].suffix)
     }
 }
 

@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::agenda::{AppId, Due, RolloutId};
+use super::World;
+use super::agenda::{Due, RolloutId};
 use super::hub::Stored;
-use super::{Reach, World};
 use crate::api::spec::RolloutPolicySpec;
-use crate::model::{App, CheckAnswer, CheckKey, Clusters, Observe, Project, Reading, Revision, Time, Workload};
-
-const MEMBER_TIMEOUT: TimeDelta = TimeDelta::seconds(10);
+use crate::model::{App, CheckAnswer, CheckKey, Clusters, Project, Reading, Time};
 
 pub enum Notice {
     App(Box<App>),
@@ -120,94 +118,15 @@ impl World {
                     return;
                 }
             }
-            Notice::Read(id, app, mut reading, taken) => {
-                let reconciler = &mut controller.reconcilers[id];
-                let last = reconciler.readings.get(&app);
-                let outdated =
-                    last.is_some_and(|last| (last.read_at, reconciler.taken[&app]) > (reading.read_at, taken));
-                if outdated || !reconciler.observed.contains_key(&app) {
+            Notice::Read(id, app, reading, taken) => {
+                if !controller.reconcilers[id].visits.take(app, reading, taken, now) {
                     return;
                 }
-                let earlier = last.and_then(|last| last.workloads.first());
-                for workload in &mut reading.workloads {
-                    let unchanged = earlier.filter(|earlier| {
-                        (earlier.state, earlier.step, &earlier.template)
-                            == (workload.state, workload.step, &workload.template)
-                    });
-                    workload.since = unchanged.map_or(now, |earlier| earlier.since);
-                }
-                reconciler.taken.insert(app.clone(), taken);
-                reconciler.readings.insert(app, reading);
             }
             Notice::Checked(id, key, answer) => {
                 controller.reconcilers[id].checks.finish(&key, answer, now);
             }
         }
         controller.wake_all(now);
-    }
-
-    /// Reads an app's workload for each rollout that observes it.
-    pub(super) fn read_again(&mut self, app: AppId) {
-        let name = &self.apps[app].object.name;
-        let reconcilers = self.controller.iter().flat_map(|controller| &controller.reconcilers);
-        let observers: Vec<_> = reconcilers
-            .enumerate()
-            .filter_map(|(id, reconciler)| Some((id, reconciler.observed.get(name)?.clone())))
-            .collect();
-        for (id, observe) in observers {
-            self.read(id, app, &observe);
-        }
-    }
-
-    pub(super) fn read(&mut self, rollout: RolloutId, app: AppId, observe: &Observe) {
-        let member = self.member_of(app);
-        let reach = member.reach;
-        let mut reading = Reading {
-            read_at: self.agenda.now,
-            workloads: Vec::new(),
-            notes: Vec::new(),
-            read_error: None,
-            write_error: None,
-        };
-        match reach {
-            Reach::Up => reading.workloads.extend(self.describe(app, observe)),
-            _ => reading.read_error = Some(format!("{} does not answer", member.secret.name)),
-        }
-        let delay = match reach {
-            Reach::Silent => MEMBER_TIMEOUT,
-            _ => self.agenda.draw(|timing| &timing.call),
-        };
-        self.answer_after(delay, Notice::Read(rollout, observe.app.clone(), reading, self.timeline.len()));
-    }
-
-    fn describe(&self, id: AppId, observe: &Observe) -> Option<Workload> {
-        let app = &self.apps[id];
-        let (object, workload) = (app.object.workloads.first()?, app.live.workload.as_ref()?);
-        let mut older = workload.revisions.iter().rev().copied();
-        let previous = match workload.stable == workload.template {
-            true => older.nth(1),
-            false => Some(workload.stable),
-        };
-        let history = workload.revisions.iter().enumerate().rev();
-        let revisions = history.filter(|_| observe.revisions).map(|(index, manifest)| Revision {
-            number: index as i64 + 1,
-            template: self.git.label(*manifest),
-            previous: previous == Some(*manifest),
-            images: self.git.label(*manifest),
-        });
-        Some(Workload {
-            object: object.clone(),
-            template_holder: object.clone(),
-            template: self.git.label(workload.template),
-            state: workload.reported_state(),
-            since: self.agenda.now,
-            step: workload.step.min(workload.steps()),
-            steps: workload.steps(),
-            message: String::new(),
-            suspended_by: workload.suspended_by.as_deref().map(str::to_owned),
-            claimed_by: workload.claimed_by.as_deref().map(str::to_owned),
-            misread_by_argo: workload.is_misread(),
-            revisions: revisions.collect(),
-        })
     }
 }

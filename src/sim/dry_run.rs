@@ -62,7 +62,7 @@ impl World {
             Reach::Silent | Reach::Refusing => Some(UNREACHABLE),
             Reach::Up => None,
         };
-        let empties = self.has_flaw(id, manifest, Flaw::Empties) && self.apps[id].live.workload.is_some();
+        let empties = self.has_flaw(id, manifest, Flaw::Empties) && self.apps[id].live.manifest().is_some();
         self.apps[id].rehearsing = None;
         self.edit_dry_run(id, |dry_run| {
             dry_run.phase = if failure.is_some() { OperationPhase::Failed } else { OperationPhase::Succeeded };

@@ -1,17 +1,14 @@
 //! Carrying out a plan's effects on Applications, members and checks.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use chrono::TimeDelta;
 
 use super::agenda::{AppId, Due, RolloutId};
 use super::cache::Notice;
 use super::git::Flaw;
 use super::operation::Order;
-use super::{Fact, Reach, World};
+use super::{Fact, World};
 use crate::api::status::Verdict;
-use crate::model::{App, CheckAnswer, CheckCall, Effect, Observe, SyncRequest, WorkloadAction, WorkloadVerb};
+use crate::model::{App, CheckAnswer, CheckCall, Effect, SyncRequest};
 
 const DEFAULT_RETRIES: i64 = 2;
 const WIPED_AFTER: TimeDelta = TimeDelta::milliseconds(30);
@@ -100,66 +97,6 @@ impl World {
         Some(())
     }
 
-    pub(super) fn observe(&mut self, rollout: RolloutId, wanted: Vec<Observe>) -> Option<()> {
-        let reconciler = self.reconciler(rollout)?;
-        let before = std::mem::take(&mut reconciler.observed);
-        let fresh: Vec<_> =
-            wanted.iter().filter(|observe| before.get(&observe.app) != Some(observe)).cloned().collect();
-        let by_app = wanted.into_iter().map(|observe| (observe.app.clone(), observe));
-        let observed: BTreeMap<_, _> = by_app.collect();
-        reconciler.readings.retain(|app, _| observed.contains_key(app));
-        reconciler.observed = observed;
-        for observe in fresh {
-            if let Some(&app) = self.app_ids.get(&observe.app) {
-                self.read(rollout, app, &observe);
-            }
-        }
-        Some(())
-    }
-
-    fn drive(&mut self, rollout: RolloutId, action: WorkloadAction) -> Option<()> {
-        let app = *self.app_ids.get(&action.app)?;
-        let owner: Arc<str> = self.reconciler(rollout)?.known.uid().into();
-        let observe = self.reconciler(rollout)?.observed.get(&action.app);
-        let batches = observe.map_or(0, |observe| observe.batches.len() as u16);
-        let reachable = self.member_of(app).reach == Reach::Up;
-        let workload = self.apps[app].live.workload.as_mut()?;
-        let manifest = workload.template;
-        if !reachable || self.git.label(manifest) != action.template {
-            return None;
-        }
-        let is_ours = |mark: &mut Arc<str>| *mark == owner;
-        let changed = match &action.verb {
-            WorkloadVerb::Approve { step } => workload.approve(*step),
-            WorkloadVerb::Suspend => workload.suspend(&owner),
-            WorkloadVerb::Resume => workload.suspended_by.take_if(is_ours).is_some(),
-            WorkloadVerb::Claim => workload.claim(&owner, batches),
-            WorkloadVerb::Release => {
-                let ours = workload.claimed_by == Some(owner);
-                if ours {
-                    workload.release();
-                }
-                ours
-            }
-            WorkloadVerb::Disown => workload.disown(&owner),
-            WorkloadVerb::Undo { to } => {
-                let mut revisions = workload.revisions.iter().copied();
-                let to = revisions.find(|revision| self.git.label(*revision) == *to)?;
-                workload.undo(to)
-            }
-        };
-        let serving = workload.serving();
-        if changed {
-            let undone = matches!(action.verb, WorkloadVerb::Undo { .. });
-            self.record(Fact::Driven { app, verb: action.verb, manifest });
-            if undone && serving != manifest {
-                self.record(Fact::Applied { app, manifest: serving });
-            }
-            self.workload_changed(app);
-        }
-        Some(())
-    }
-
     fn check(&mut self, rollout: RolloutId, call: &CheckCall) -> Option<()> {
         let now = self.agenda.now;
         self.reconciler(rollout)?.checks.begin(&call.key, now);
@@ -171,9 +108,9 @@ impl World {
         let mut apps = members.flat_map(|cluster| &self.members[*cluster].apps);
         let bad = apps.any(|&id| {
             let app = &self.apps[id];
-            let mut workload = app.live.workload.iter();
+            let mut workloads = app.live.workloads.iter();
             call.app.as_ref().is_none_or(|name| *name == app.object.name)
-                && workload.any(|workload| self.has_flaw(id, workload.serving(), Flaw::BadMetric))
+                && workloads.any(|workload| self.has_flaw(id, workload.serving(), Flaw::BadMetric))
         });
         let (verdict, value) = match (self.checks_answer, bad && self.checks_see_flaws) {
             (false, _) => (Verdict::NoAnswer, "no data"),

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::Blueprint;
 use crate::api::selector::Labels;
-use crate::model::{
-    App, Cluster, Comparison, Destination, Health, ObjectRef, PinKey, Project, Seen, Sources, WorkloadKind,
-};
+use crate::model::{App, AtAStep, Cluster, Comparison, Destination, Health, ObjectRef, PinKey, Project, Seen, Sources};
 
 const GIT: &str = "https://git.example.com/fleet.git";
 const CHARTS: &str = "https://charts.example.com";
@@ -18,6 +17,10 @@ pub struct Fleet {
     pub clusters: Vec<Cluster>,
     pub apps: Vec<App>,
     pub projects: Vec<Project>,
+    /// What each app's manifests hold. Empty if each has one workload, of the kind that it lists first.
+    pub blueprints: Vec<Blueprint>,
+    /// Every version has a PostSync hook, so a sync waits for health.
+    pub has_hook: bool,
 }
 
 /// Where an app's manifests come from.
@@ -98,13 +101,21 @@ impl Fleet {
             operation: None,
             dry_run: None,
             last_sync: None,
-            workloads: Self::workloads(WorkloadKind::Deployment, component),
+            workloads: Blueprint::default().references(component, component).collect(),
+            before_a_wave: Arc::default(),
             has_requeue_marks: false,
             seen: Seen::default(),
         }
     }
 
-    pub fn workloads(kind: WorkloadKind, component: &str) -> Arc<[ObjectRef]> {
-        Arc::new([ObjectRef { kind, namespace: component.to_owned(), name: component.to_owned() }])
+    /// Lists these workloads in an Application. The first gets this name.
+    pub fn equip(app: &mut App, blueprints: &[Blueprint], name: &str) {
+        let namespace = app.workloads.first().map_or(name, |first| &first.namespace).to_owned();
+        let listed = |blueprint: &Blueprint| blueprint.references(&namespace, name);
+        let has_waves = blueprints.iter().any(|blueprint| blueprint.is_in_later_wave);
+        let early = blueprints.iter().filter(|blueprint| has_waves && !blueprint.is_in_later_wave).flat_map(listed);
+        app.before_a_wave =
+            early.filter(|object: &ObjectRef| object.kind.reads_at_a_step == AtAStep::Healthy).collect();
+        app.workloads = blueprints.iter().flat_map(listed).collect();
     }
 }

@@ -41,6 +41,8 @@ pub enum Flaw {
     PruneConfirm,
     /// Its pods are healthy, and every check on them fails.
     BadMetric,
+    /// Its pods are healthy, and an Argo Rollout's analysis of them is inconclusive.
+    UnclearMetric,
 }
 
 /// How Argo CD learns of a push.
@@ -67,6 +69,8 @@ pub struct Change {
     pub flaw: Option<Flaw>,
     /// The clusters in which the flaw shows. `None` is every one.
     pub flawed_in: Option<Vec<String>>,
+    /// The workload in which a flaw of its pods shows, by its suffix. `None` is every one.
+    pub flawed_workload: Option<&'static str>,
     pub hearing: Hearing,
 }
 
@@ -78,6 +82,7 @@ impl Change {
             apps: None,
             flaw: None,
             flawed_in: None,
+            flawed_workload: None,
             hearing: Hearing::default(),
         }
     }
@@ -94,6 +99,10 @@ fn lists(names: Option<&[String]>, name: &str) -> bool {
 /// What an app renders to: the versions from its sources and its template, newest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Manifest([usize; 3]);
+
+impl Manifest {
+    pub const FIRST: Self = Self([0; 3]);
+}
 
 struct Commit {
     revision: String,
@@ -215,10 +224,12 @@ impl Git {
         Manifest(parts)
     }
 
-    pub fn flaws(&self, manifest: Manifest, cluster: &str) -> impl Iterator<Item = Flaw> {
+    /// Those that show in a cluster, or only in its workload with this suffix.
+    pub fn flaws(&self, manifest: Manifest, cluster: &str, workload: Option<&str>) -> impl Iterator<Item = Flaw> {
         manifest.0.into_iter().filter_map(move |version| {
             let change = &self.changes[version];
-            change.flaw.filter(|_| lists(change.flawed_in.as_deref(), cluster))
+            let is_in_workload = change.flawed_workload.zip(workload).is_none_or(|(flawed, asked)| flawed == asked);
+            change.flaw.filter(|_| is_in_workload && lists(change.flawed_in.as_deref(), cluster))
         })
     }
 
@@ -230,6 +241,12 @@ impl Git {
             [] => FIRST.to_owned(),
             names => names.join("+"),
         }
+    }
+
+    /// The manifest of a version by itself, which no commit need hold.
+    #[cfg(test)]
+    pub fn version(&mut self, name: &str) -> Manifest {
+        Manifest([self.register(&Change::to(name)).1, 0, 0])
     }
 
     fn find(&self, revision: &str) -> Option<&Commit> {

@@ -12,7 +12,6 @@ mod argocd;
 #[cfg(feature = "trials")]
 pub mod bench;
 mod cache;
-#[allow(dead_code)]
 mod doubles;
 mod dry_run;
 mod effects;
@@ -24,6 +23,7 @@ mod hub;
 #[cfg(any(test, feature = "trials"))]
 mod judge;
 mod member;
+mod motion;
 mod operation;
 pub mod rehearsal;
 mod remake;
@@ -36,7 +36,8 @@ mod tests;
 mod timeline;
 #[cfg(any(test, feature = "trials"))]
 mod trial;
-mod workload;
+mod visits;
+mod workloads;
 mod world;
 
 pub use action::Action;
@@ -49,4 +50,5 @@ pub use shell::Mishap;
 pub use shell::Reconciler;
 pub use template::Renaming;
 pub use timeline::Fact;
+pub use workloads::{Analysis, Blueprint, Shape};
 pub use world::World;

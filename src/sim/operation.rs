@@ -5,11 +5,13 @@ use chrono::TimeDelta;
 use super::agenda::{AppId, Due};
 use super::argocd::Depth;
 use super::git::{Flaw, Manifest};
-use super::{Fact, Reach, World};
+use super::workloads::Workload;
+use super::{Blueprint, Fact, Reach, Shape, World};
 use crate::model::state::Purpose;
 use crate::model::{Applied, Blocked, FullSync, Health, Operation, OperationId, OperationPhase, Target};
 
 const SLOW_HOOK: TimeDelta = TimeDelta::minutes(1);
+const UNHEALTHY: &str = "one or more synchronization tasks completed unsuccessfully";
 const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(10);
 
 /// What is written to an Application's `operation`.
@@ -33,13 +35,22 @@ pub struct Running {
     /// The pass under way hangs on a silent member.
     hanging: bool,
     pub prune_confirmed: bool,
+    ran_hook: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wave {
     PreSync,
     Apply,
+    /// The first workloads are applied, and the others wait for their health.
+    Later,
     PostSync,
+}
+
+/// A retry keeps what the first try said of an object.
+fn list_applied(operation: &mut Operation, mut applied: Vec<Applied>) {
+    applied.retain(|new| operation.applied.iter().all(|listed| listed.object != new.object));
+    operation.applied.extend(applied);
 }
 
 impl World {
@@ -58,6 +69,8 @@ impl World {
             blocked: None,
             applied: Vec::new(),
             is_void: false,
+            has_stumbled: false,
+            ran_a_post_sync_hook: false,
             left_behind: None,
         });
         app.running = Some(Running {
@@ -67,6 +80,7 @@ impl World {
             tries: 0,
             hanging: false,
             prune_confirmed: false,
+            ran_hook: false,
         });
         self.publish(id);
         self.pass_after(id, TimeDelta::zero());
@@ -85,7 +99,7 @@ impl World {
     /// Wakes an operation that may be waiting for health or for a person.
     pub(super) fn nudge_operation(&mut self, id: AppId) {
         let running = self.apps[id].running.as_ref();
-        if running.is_some_and(|running| running.wave == Wave::PostSync && !running.hanging) {
+        if running.is_some_and(|running| matches!(running.wave, Wave::Later | Wave::PostSync) && !running.hanging) {
             self.pass_after(id, TimeDelta::zero());
         }
     }
@@ -141,6 +155,10 @@ impl World {
         if i64::from(running.tries) == running.order.retries {
             return Some(Err(failure));
         }
+        // Only steps wait on this, so the Application of a plain Deployment is spared the write.
+        if self.apps[id].blueprints.iter().any(|blueprint| blueprint.shape != Shape::Deployment) {
+            self.edit_operation(id, |operation| operation.has_stumbled = true);
+        }
         self.pass_after(id, FIRST_BACKOFF * (1 << running.tries.min(4)));
         running.tries += 1;
         running.wave = Wave::PreSync;
@@ -188,35 +206,81 @@ impl World {
             }
         }
         let app = &self.apps[id];
-        let hook_fails = running.order.runs_hooks && has(Flaw::PostSyncFails);
+        let (hook_fails, is_empty) = (has(Flaw::PostSyncFails), has(Flaw::Empties));
+        let has_hook = running.order.runs_hooks && (hook_fails || (self.has_hook && !is_empty));
+        let has_later_wave = !is_empty && app.blueprints.iter().any(|blueprint| blueprint.is_in_later_wave);
         let unconfirmed =
             running.order.prune && has(Flaw::PruneConfirm) && !app.live.pruned && !running.prune_confirmed;
         if running.wave == Wave::Apply || running.prune_confirmed {
-            running.wave = Wave::PostSync;
+            if running.wave == Wave::Apply {
+                running.wave = if has_later_wave { Wave::Later } else { Wave::PostSync };
+            }
+            let before = self.templates(id);
             let changed = self.apply(id, running.manifest, running.order.prune && !unconfirmed);
-            let is_empty = self.has_flaw(id, running.manifest, Flaw::Empties);
-            let is_void = is_empty && self.apps[id].live.workload.is_some();
-            let objects = self.apps[id].object.workloads.clone();
-            let applied =
-                objects.iter().filter(|_| !is_empty).map(|object| Applied { object: object.clone(), changed });
+            let is_void = is_empty && self.apps[id].live.manifest().is_some();
+            let applied = if is_empty { Vec::new() } else { self.applied(id, false, changed.then_some(&before)) };
             self.edit_operation(id, |operation| {
                 (operation.changed, operation.is_void) = (operation.changed || changed, is_void);
-                if operation.applied.is_empty() {
-                    operation.applied.extend(applied);
-                }
+                list_applied(operation, applied);
             });
         }
         let blocked = unconfirmed.then_some(Blocked::PruneConfirmation);
         self.edit_operation(id, |operation| operation.blocked = blocked);
         let cached = &self.apps[id].cached;
+        let is_seen = cached.manifest == Some(running.manifest);
         match cached.health {
             _ if unconfirmed => None,
+            _ if running.wave == Wave::Later => is_seen.then(|| self.run_later_wave(id, running))?,
             // Health is awaited only before a hook: Succeeded means applied, and no more.
-            _ if !hook_fails => Some(Ok(())),
-            _ if cached.manifest != Some(running.manifest) => None,
-            Health::Healthy | Health::Degraded => Some(Err("the PostSync hook failed")),
+            _ if !has_hook => Some(Ok(())),
+            _ if !is_seen || (has_later_wave && cached.edited && !self.apps[id].live.mutated) => None,
+            Health::Healthy | Health::Degraded => {
+                running.ran_hook |= cached.health == Health::Healthy;
+                let passes = !hook_fails && cached.health == Health::Healthy;
+                Some(if passes { Ok(()) } else { Err(if hook_fails { "the PostSync hook failed" } else { UNHEALTHY }) })
+            }
             _ => None,
         }
+    }
+
+    fn run_later_wave(&mut self, id: AppId, running: &mut Running) -> Option<Result<(), &'static str>> {
+        match self.apps[id].cached.early_health {
+            Health::Healthy => running.wave = Wave::PostSync,
+            Health::Degraded => return Some(Err(UNHEALTHY)),
+            _ => return None,
+        }
+        let before = self.templates(id);
+        let changed = self.apply_wave(id, running.manifest, true);
+        let applied = self.applied(id, true, changed.then_some(&before));
+        self.edit_operation(id, |operation| {
+            operation.changed |= changed;
+            list_applied(operation, applied);
+        });
+        self.pass_after(id, TimeDelta::zero());
+        None
+    }
+
+    /// Those of its workloads, unless a sync would put new ones into another namespace.
+    fn templates(&self, id: AppId) -> Vec<Manifest> {
+        let app = &self.apps[id];
+        let is_in_place = *app.live.namespace == app.object.destination.namespace;
+        app.live.workloads.iter().filter(|_| is_in_place).map(Workload::template).collect()
+    }
+
+    /// What Argo CD says of the objects of a wave. `before` is `None` if it changed nothing.
+    fn applied(&self, id: AppId, is_later: bool, before: Option<&Vec<Manifest>>) -> Vec<Applied> {
+        let (app, after) = (&self.apps[id], self.templates(id));
+        let wave = app.blueprints.iter().enumerate().filter(|(_, blueprint)| blueprint.is_in_later_wave == is_later);
+        let of_workload = |(position, blueprint): (usize, &Blueprint)| {
+            let (name, holder) = (app.workload_name(position), blueprint.shape.kinds().last());
+            let changed = before.is_some_and(|before| before.get(position) != after.get(position));
+            let is_new = before.is_some_and(|before| position >= before.len());
+            app.object.workloads.iter().filter(move |object| object.name == name).map(move |object| Applied {
+                object: object.clone(),
+                changed: changed && (is_new || Some(&object.kind) == holder),
+            })
+        };
+        wave.flat_map(of_workload).collect()
     }
 
     fn finish(&mut self, id: AppId, running: Running, outcome: Result<(), &'static str>) {
@@ -236,7 +300,8 @@ impl World {
             };
             operation.message = outcome.err().unwrap_or_default().to_owned();
             operation.finished = Some(finished);
-            operation.blocked = None;
+            (operation.blocked, operation.has_stumbled) = (None, false);
+            operation.ran_a_post_sync_hook = running.ran_hook;
         });
         self.record(Fact::SyncEnded { app: id, id: running.order.id, target: full, succeeded: outcome.is_ok() });
         self.compare(id, Depth::Git);

@@ -1,21 +1,23 @@
 //! Scripted stories for tests. A failed one prints its timeline.
 
-use std::sync::Arc;
-
 use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::agenda::AppId;
+use super::doubles::json::Json;
 use super::git::FIRST;
-use super::workload::Workload;
-pub use super::{Action, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Renaming, Timing, World};
+use super::workloads::Controlled;
+pub use super::{
+    Action, Analysis, Blueprint, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Renaming, Shape, Timing,
+    World,
+};
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
 use crate::api::spec::ProgressiveRolloutSpec;
 use crate::api::status::TransitionKind;
 use crate::api::status::{Phase, RolloutStatus, WaitReason};
 use crate::api::value;
-use crate::model::{App, Cluster, Time, WorkloadKind, WorkloadVerb};
+use crate::model::{App, Cluster, Time, WorkloadVerb};
 
 /// A Monday, 10:00 UTC.
 const START: &str = "2027-01-04T10:00:00Z";
@@ -70,13 +72,58 @@ impl Fleet {
         self.each_app(|app| app.sources = layout.sources(FIRST))
     }
 
-    pub fn with_workload(self, kind: WorkloadKind) -> Self {
-        self.each_app(|app| app.workloads = Self::workloads(kind, &app.destination.namespace))
+    pub fn with_workload(self, workload: impl Into<Blueprint>) -> Self {
+        self.with_workloads(&[workload.into()])
+    }
+
+    /// Gives each app these. All but the first need a name, and those of a later wave come last.
+    pub fn with_workloads(mut self, blueprints: &[Blueprint]) -> Self {
+        self.blueprints = blueprints.to_vec();
+        self.each_app(|app| Self::equip(app, blueprints, &app.destination.namespace.clone()))
+    }
+
+    /// Every version has a PostSync hook that passes.
+    pub fn with_hook(self) -> Self {
+        Self { has_hook: true, ..self }
     }
 
     pub fn each_app(mut self, edit: impl Fn(&mut App)) -> Self {
         self.apps.iter_mut().for_each(edit);
         self
+    }
+}
+
+impl Shape {
+    /// `-api` makes it `web-api` in the app `web`.
+    pub fn named(self, suffix: &'static str) -> Blueprint {
+        Blueprint { suffix, ..self.into() }
+    }
+
+    /// Each of its pauses ends by itself after so long.
+    pub fn pausing(self, length: &str) -> Blueprint {
+        Blueprint { pause: Some(span(length)), ..self.into() }
+    }
+
+    pub fn analysing(self, analysis: Analysis) -> Blueprint {
+        Blueprint { analysis: Some(analysis), ..self.into() }
+    }
+}
+
+impl Blueprint {
+    pub fn in_later_wave(self) -> Self {
+        Self { is_in_later_wave: true, ..self }
+    }
+}
+
+/// What a person can do to a workload in its cluster.
+impl Controlled {
+    /// Sets a field of its own object, such as `spec/paused`.
+    pub fn set(&mut self, path: &str, value: impl Into<Value>) {
+        self.edit(0, |object| object.put(path, value));
+    }
+
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        self.edit(0, |object| object.mark("annotations", key, Some(value)));
     }
 }
 
@@ -98,6 +145,12 @@ impl Change {
     /// The flaw shows in these clusters only.
     pub fn only_in(mut self, clusters: &str) -> Self {
         self.flawed_in = Some(names(clusters));
+        self
+    }
+
+    /// The flaw shows only in the workload with this suffix.
+    pub fn only_of(mut self, suffix: &'static str) -> Self {
+        self.flawed_workload = Some(suffix);
         self
     }
 
@@ -194,14 +247,19 @@ impl Scenario {
 
     /// Written as for [`Fleet::of`]. Its app has the sources and the workload of the first one.
     pub fn add_cluster(&mut self, word: &str) -> &mut Self {
-        let (cluster, first) = (cluster(word), &self.world.apps[0].object);
-        let mut app = Fleet::app("web", &cluster, "web", &first.sources);
-        app.workloads = Arc::clone(&first.workloads);
+        let (cluster, first) = (cluster(word), &self.world.apps[0]);
+        let mut app = Fleet::app("web", &cluster, "web", &first.object.sources);
+        (app.workloads, app.before_a_wave) = (first.object.workloads.clone(), first.object.before_a_wave.clone());
         self.act(Action::AddCluster(Box::new(cluster), vec![app]))
     }
 
     pub fn scale(&mut self, app: &str, length: &str) -> &mut Self {
         self.act(Action::Scale(self.app(app).name.clone(), span(length)))
+    }
+
+    /// Sets the replicas of its first workload, as an autoscaler would.
+    pub fn resize(&mut self, app: &str, replicas: i64) -> &mut Self {
+        self.act(Action::Resize(self.app(app).name.clone(), replicas))
     }
 
     /// Deletes the Application and leaves its resources. Its set makes it again after so long.
@@ -250,11 +308,19 @@ impl Scenario {
         self.act(Action::Touch(self.app(name).name.clone()))
     }
 
-    /// As a person would, in its cluster.
-    pub fn edit_workload(&mut self, app: &str, edit: impl FnOnce(&mut Workload)) -> &mut Self {
-        let id = self.app_id(app);
-        edit(self.world.apps[id].live.workload.as_mut().unwrap());
-        self.world.workload_changed(id);
+    /// Edits its first workload, as a person would in its cluster.
+    #[track_caller]
+    pub fn edit_workload(&mut self, app: &str, edit: impl FnOnce(&mut Controlled)) -> &mut Self {
+        self.world.edit_workload(self.app_id(app), 0, edit).expect("it is a plain Deployment");
+        self
+    }
+
+    /// `kubectl set image` on its first workload, to a version that it has had or to one without flaws.
+    pub fn set_image(&mut self, app: &str, version: &str) -> &mut Self {
+        let (id, manifest) = (self.app_id(app), self.world.git.version(version));
+        let build = self.world.build(id, 0, manifest);
+        self.world.apps[id].live.workloads[0].set_template(build);
+        self.world.stir(id, 0);
         self
     }
 
@@ -346,8 +412,28 @@ impl Scenario {
 
     /// The version that the cluster's newest pods really run, or `nothing`.
     pub fn runs(&self, app: &str) -> String {
-        let workload = self.world.apps[self.app_id(app)].live.workload.as_ref();
+        let workload = self.world.apps[self.app_id(app)].live.workloads.first();
         workload.map_or("nothing".into(), |workload| self.world.git.label(workload.serving()))
+    }
+
+    /// The pods that get traffic, such as `v1:3 v2:0/1` if the one of v2 is not ready. A comma parts the workloads.
+    pub fn pods(&self, app: &str) -> String {
+        let workloads = self.world.apps[self.app_id(app)].live.workloads.iter();
+        workloads.map(|workload| self.world.census(&workload.shares())).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The most pods of a version that have had traffic at once in its first workload.
+    pub fn most_pods(&self, name: &str, version: &str) -> i64 {
+        let shares = self.world.timeline.iter().flat_map(|(_, fact)| match fact {
+            Fact::Pods { app, workload: 0, shares, .. } if *app == self.app_id(name) => shares.as_slice(),
+            _ => &[],
+        });
+        shares.filter(|it| self.world.git.label(it.manifest) == version).map(|it| it.pods).max().unwrap_or(0)
+    }
+
+    /// A workload of the app has an annotation of echelon's.
+    pub fn is_marked(&self, app: &str) -> bool {
+        self.world.apps[self.app_id(app)].live.workloads.iter().any(|workload| workload.is_marked())
     }
 
     /// What each app runs, in order of name, such as `v2 v1 v1`.
@@ -388,15 +474,23 @@ impl Scenario {
         })
     }
 
-    /// Every write that changed a workload, such as `canary=Claim canary=v2/0 canary=Release`.
+    /// Every write that changed a workload, such as `canary=Claim canary=v2/0 canary=Release`, or `canary=api:v2/1`
+    /// for the workload `-api`. An approval shows which pause it ends, so an Argo Rollout's steps 2 and 4 are 1 and 2.
     pub fn driven(&self) -> String {
-        self.list(|fact| match fact {
-            Fact::Driven { app, verb, manifest, .. } => Some(match verb {
-                WorkloadVerb::Approve { step } => (*app, format!("{}/{step}", self.world.git.label(*manifest))),
-                WorkloadVerb::Undo { to } => (*app, format!("Undo/{to}")),
-                other => (*app, format!("{other:?}")),
-            }),
-            _ => None,
+        self.list(|fact| {
+            let Fact::Driven { app, workload, verb, manifest, .. } = fact else {
+                return None;
+            };
+            let blueprint = self.world.apps[*app].blueprints[*workload];
+            let which = blueprint.suffix.strip_prefix('-').map(|name| format!("{name}:")).unwrap_or_default();
+            let what = match verb {
+                WorkloadVerb::Approve { step } => {
+                    format!("{}/{}", self.world.git.label(*manifest), blueprint.pauses_up_to(*step))
+                }
+                WorkloadVerb::Undo { .. } => "Undo".to_owned(),
+                other => format!("{other:?}"),
+            };
+            Some((*app, which + &what))
         })
     }
 

@@ -1,7 +1,6 @@
 //! The controller around the planner: it plans when something has changed or a plan has asked to
 //! be woken, and at no other time. Then it writes the roster, the status, the finalizer and the effects.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -9,13 +8,13 @@ use chrono::TimeDelta;
 use super::agenda::{Due, RolloutId};
 use super::cache::{Cache, Notice};
 use super::hub::Stored;
+use super::visits::Visits;
 use super::{Action, Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::api::validate;
 use crate::model::{
-    App, AppSet, CheckLog, FINALIZER, LogCursor, Observe, OlderRollout, Plan, Reading, Snapshot, StateWrite, Time,
-    Upstream,
+    App, AppSet, CheckLog, FINALIZER, LogCursor, OlderRollout, Plan, Snapshot, StateWrite, Time, Upstream,
 };
 use crate::plan::{self, Memo};
 
@@ -43,10 +42,7 @@ pub struct Reconciler {
     pub known: Stored,
     /// The last plan's, stored or not.
     pub status: Arc<RolloutStatus>,
-    pub observed: BTreeMap<String, Observe>,
-    pub readings: HashMap<String, Reading>,
-    /// Where in the timeline each of them was taken.
-    pub taken: HashMap<String, usize>,
+    pub visits: Visits,
     pub checks: CheckLog,
     memo: Memo,
     reported: LogCursor,
@@ -62,9 +58,7 @@ impl Reconciler {
         Self {
             status: known.status.clone(),
             known,
-            observed: BTreeMap::new(),
-            readings: HashMap::new(),
-            taken: HashMap::new(),
+            visits: Visits::default(),
             checks: CheckLog::default(),
             memo: Memo::default(),
             reported: LogCursor::default(),
@@ -184,7 +178,7 @@ impl World {
                 apps,
                 cycle: None,
             }),
-            readings: &reconciler.readings,
+            readings: &reconciler.visits.readings,
             checks: &reconciler.checks,
             obstacles: &[],
         };
@@ -240,7 +234,7 @@ impl World {
         if let Some(wake) = plan.wake {
             self.reconciler(id)?.wake(wake);
         }
-        self.observe(id, plan.observe)?;
+        self.observe(id, plan.observe, &plan.effects)?;
         self.report_log(id)?;
         for effect in plan.effects {
             self.carry_out(id, effect);

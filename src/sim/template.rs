@@ -83,13 +83,13 @@ impl World {
         }
         let mut live = std::mem::take(&mut self.apps[old].live);
         // Argo CD's tracking annotation still names the old app.
-        live.drifted = live.workload.is_some();
+        live.drifted = live.manifest().is_some();
         // The timers that would end these are the old app's.
-        live.workload.iter_mut().for_each(|workload| workload.scalings = 0);
-        self.apps[id].cached = live.view();
+        live.workloads.iter_mut().for_each(|workload| *workload.scalings() = 0);
         self.apps[id].live = live;
+        self.apps[id].cached = self.apps[id].view();
         self.introduce(id);
-        self.workload_changed(id);
+        self.stir_all(id);
     }
 
     pub(super) fn add_component(&mut self, component: &str, change: Option<&Change>) {
@@ -101,12 +101,12 @@ impl World {
         self.one_by_one(self.cluster_ids.keys().map(add).collect());
     }
 
-    /// The new app has the set, the sources and the kind of workload of the cluster's newest.
+    /// The new app has the set, the sources and the workloads of the cluster's newest.
     pub(super) fn add_sibling(&mut self, cluster: ClusterId, component: &str, change: Option<&Change>) -> Option<()> {
         let member = &self.members[cluster];
         let sibling = &self.apps[*member.apps.last()?];
         let mut object = Fleet::app(sibling.object.set.as_deref()?, &member.secret, component, &sibling.object.sources);
-        object.workloads = Fleet::workloads(sibling.workload_kind(), component);
+        Fleet::equip(&mut object, &sibling.blueprints, component);
         object.project = Arc::clone(&sibling.object.project);
         if self.templated(&object.name).is_some() {
             return None;
@@ -131,8 +131,8 @@ impl World {
         if cascade {
             let app = &mut self.apps[id];
             app.live.clear();
-            app.cached = app.live.view();
-            self.workload_changed(id);
+            app.cached = app.view();
+            self.stir_all(id);
         }
     }
 

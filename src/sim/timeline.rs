@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::agenda::{AppId, RolloutId};
 use super::git::Manifest;
+use super::workloads::{Controlled, Share};
 use super::{Action, World};
 use crate::api::status::{RolloutStatus, Transition, Verdict};
-use crate::model::{CheckCall, Health, OperationId, Target, Time, WorkloadState, WorkloadVerb};
+use crate::model::{CheckCall, Health, OperationId, Target, Time, WorkloadVerb};
 
 pub enum Fact {
     Acted(Box<Action>),
@@ -62,8 +63,12 @@ pub enum Fact {
     /// A write of echelon's changed a workload, which then had this template.
     Driven {
         app: AppId,
+        /// Its position in the app.
+        workload: usize,
         verb: WorkloadVerb,
         manifest: Manifest,
+        /// The workload before and after the write, if the world keeps that.
+        evidence: Option<Box<(Controlled, Controlled)>>,
     },
     Checked {
         call: Box<CheckCall>,
@@ -81,7 +86,11 @@ pub enum Fact {
     },
     Pods {
         app: AppId,
-        state: WorkloadState,
+        workload: usize,
+        template: Manifest,
+        shares: Vec<Share>,
+        /// In its controller's words.
+        standing: String,
         health: Health,
     },
 }
@@ -106,6 +115,7 @@ impl World {
 
     fn tell(&self, fact: &Fact) -> String {
         let name = |app: &AppId| &self.apps[*app].object.name;
+        let suffix = |app: &AppId, workload: &usize| self.apps[*app].blueprints[*workload].suffix;
         let rollout_name = |id: &RolloutId| self.hub.rollouts[*id].name();
         match fact {
             Fact::Acted(action) => format!("** {action}"),
@@ -141,8 +151,8 @@ impl World {
             Fact::Refreshed { app } => format!("-> refresh {}", name(app)),
             Fact::Terminated { app } => format!("-> terminate the sync of {}", name(app)),
             Fact::Marked { app, attempt } => format!("-> mark {} with {attempt:?}", name(app)),
-            Fact::Driven { app, verb, manifest, .. } => {
-                format!("-> {verb:?} {} on {}", name(app), self.git.label(*manifest))
+            Fact::Driven { app, workload, verb, manifest, .. } => {
+                format!("-> {verb:?} {}{} on {}", name(app), suffix(app, workload), self.git.label(*manifest))
             }
             Fact::Checked { call, verdict, .. } => {
                 format!("-> check {} {}: {verdict:?}", call.check.name, call.key.subject)
@@ -151,9 +161,21 @@ impl World {
                 format!("<- {} runs {}", name(app), self.git.label(*manifest))
             }
             Fact::Moved { app, namespace } => format!("<- {} moves to the namespace {namespace}", name(app)),
-            Fact::Pods { app, state, health } => {
-                format!("<- {} is {state:?}, {health:?}", name(app))
+            Fact::Pods { app, workload, shares, standing, health, .. } => {
+                let (pods, suffix) = (self.census(shares), suffix(app, workload));
+                format!("<- {}{suffix} has {pods} and reads {health:?} {standing}", name(app)).trim_end().to_owned()
             }
         }
+    }
+
+    /// Such as `v1:3 v2:0/1`, where the one pod of v2 is not ready.
+    pub fn census(&self, shares: &[Share]) -> String {
+        let tell = |&Share { manifest, pods, ready }| match self.git.label(manifest) {
+            label if ready == pods => format!("{label}:{pods}"),
+            label => format!("{label}:{ready}/{pods}"),
+        };
+        let mut words: Vec<_> = shares.iter().map(tell).collect();
+        words.sort();
+        if words.is_empty() { "no pods".to_owned() } else { words.join(" ") }
     }
 }

@@ -12,7 +12,8 @@ use super::git::Git;
 use super::hub::{Hub, Stored};
 use super::member::{Live, Member};
 use super::shell::Controller;
-use super::{Action, Fact, Fleet, Mishap, Reach, Timing};
+use super::workloads::Workload;
+use super::{Action, Blueprint, Fact, Fleet, Mishap, Reach, Timing};
 use crate::api::spec::ProgressiveRolloutSpec;
 use crate::model::{App, Cluster, Clusters, Comparison, FullSync, Health, SyncStatus, Time};
 
@@ -40,8 +41,14 @@ pub struct World {
     pub wipes_annotations: bool,
     /// How often the pods of a version that flaps come back before they stay down.
     pub flaps: u32,
+    /// What each app's manifests hold. Empty if each has one workload, of the kind that it lists first.
+    pub blueprints: Vec<Blueprint>,
+    /// Every version has a PostSync hook, so a sync waits for health.
+    pub has_hook: bool,
+    /// The timeline holds each workload as it was before and after a write of echelon's.
+    pub keeps_evidence: bool,
     pub(super) checks_answer: bool,
-    pub(super) checks_see_flaws: bool,
+    pub checks_see_flaws: bool,
     /// How late the controller's watches are, beyond the usual.
     pub(super) watch_lag: TimeDelta,
     /// By the number of the write that they befall.
@@ -69,6 +76,9 @@ impl World {
             writes: 0,
             wipes_annotations: true,
             flaps: 450,
+            blueprints: fleet.blueprints,
+            has_hook: fleet.has_hook,
+            keeps_evidence: false,
             checks_answer: true,
             checks_see_flaws: true,
             watch_lag: TimeDelta::zero(),
@@ -145,7 +155,8 @@ impl World {
                     self.publish(app);
                 }
             }
-            Due::Pods(app, changes) => self.move_pods(app, changes),
+            Due::Pods(app, position, changes) => self.move_pods(app, position, changes),
+            Due::Controllers(app, position) => _ = self.run_controllers(app, position),
             Due::Scaled(app) => self.end_scaling(app),
             Due::Controller(process, notice) if process == self.process => self.receive(*notice),
             Due::Controller(..) => {}
@@ -179,7 +190,7 @@ impl World {
         self.git.follow(&object.sources);
         self.app_ids.insert(object.name.clone(), id);
         self.members[cluster].apps.push(id);
-        self.apps.push(Application::new(object, cluster));
+        self.apps.push(Application::new(object, cluster, &self.blueprints));
         id
     }
 
@@ -188,8 +199,12 @@ impl World {
         let yesterday = self.agenda.argo_seconds() - 86_400;
         let app = &mut self.apps[id];
         app.is_founder = true;
-        app.live = Live::running(app.workload_kind(), &app.object.destination.namespace);
-        app.cached = app.live.view();
+        let since = self.agenda.now - TimeDelta::days(1);
+        let running =
+            |(position, blueprint): (_, &Blueprint)| Workload::running(*blueprint, &app.workload_name(position), since);
+        let workloads = app.blueprints.iter().enumerate().map(running).collect();
+        app.live = Live::running(workloads, &app.object.destination.namespace);
+        app.cached = app.view();
         let object = &mut app.object;
         let target = self.git.head(&object.sources);
         object.comparison =

@@ -81,7 +81,7 @@ mod tests {
 
     use super::*;
     use crate::model::ObjectRef;
-    use crate::workloads::kinds::DEPLOYMENT;
+    use crate::workloads::kinds;
 
     #[test]
     fn an_object_is_the_apps_own_by_the_mark_that_argocd_cm_names() {
@@ -103,7 +103,11 @@ mod tests {
         for (rule, data, labels, annotations, want) in cases {
             let metadata = json!({"labels": labels, "annotations": annotations});
             let object = Object {
-                id: ObjectRef { kind: DEPLOYMENT, namespace: "shop".into(), name: "web".into() },
+                id: ObjectRef {
+                    kind: kinds::of("apps", "Deployment").unwrap(),
+                    namespace: "shop".into(),
+                    name: "web".into(),
+                },
                 api_version: "apps/v1",
                 json: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}).into(),
             };

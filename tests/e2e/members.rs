@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 use testbed::doubles::ARGO_ROLLOUT;
-use testbed::json_api::{EVENT, SECRET, text};
+use testbed::json_api::{APP_PROJECT, CONFIG_MAP, EVENT, SECRET, text};
 use testbed::manifests::merged;
 use testbed::wait::until;
 use testbed::{Echelon, Fleet, NAMESPACE, Task, User};
@@ -136,36 +136,44 @@ fn every_form_of_credentials_works_stays_secret_and_is_let_go_after_the_run() {
     });
 }
 
-/// A token that may do all that Argo CD needs in a cluster, but not write a Rollout's status.
-async fn token_without_status(fleet: &Fleet, cluster: &str) -> Result<String> {
-    let (member, namespace) = (&fleet.bed.member, fleet.full_name(cluster));
+/// The token of a service account `argocd`, which may do all that Argo CD needs in a cluster, but not write a
+/// Rollout's status. It has only these verbs on ReplicaSets.
+async fn limited_token(fleet: &Fleet, cluster: &str, verbs: &str) -> Result<String> {
     let resources =
         "pods,configmaps,deployments.apps,clonesets.apps.kruise.io,rollouts.argoproj.io,rollouts.rollouts.kruise.io";
-    let mut token = String::new();
-    for command in [
-        "create serviceaccount argocd".to_owned(),
-        format!("create role argocd --verb=get,list,watch,create,patch --resource={resources}"),
-        format!("create rolebinding argocd --role=argocd --serviceaccount={namespace}:argocd"),
-        "create token argocd".to_owned(),
-    ] {
-        let args: Vec<_> = command.split(' ').chain(["-n", &namespace]).collect();
-        token = member.kubectl(&args, "").await?.success()?;
-    }
-    Ok(token.trim().to_owned())
+    kubectl(fleet, cluster, "create serviceaccount argocd").await?;
+    grant(fleet, cluster, "syncs", "get,list,watch,create,patch", resources).await?;
+    grant(fleet, cluster, "revisions", verbs, "replicasets.apps").await?;
+    Ok(kubectl(fleet, cluster, "create token argocd").await?.trim().to_owned())
+}
+
+async fn grant(fleet: &Fleet, cluster: &str, role: &str, verbs: &str, resources: &str) -> Result<()> {
+    kubectl(fleet, cluster, &format!("create role {role} --verb={verbs} --resource={resources}")).await?;
+    let account = format!("{}:argocd", fleet.full_name(cluster));
+    kubectl(fleet, cluster, &format!("create rolebinding {role} --role={role} --serviceaccount={account}"))
+        .await
+        .map(drop)
+}
+
+async fn kubectl(fleet: &Fleet, cluster: &str, command: &str) -> Result<String> {
+    let namespace = fleet.full_name(cluster);
+    let args: Vec<_> = command.split(' ').chain(["-n", &namespace]).collect();
+    fleet.bed.member.kubectl(&args, "").await?.success()
 }
 
 #[test]
 fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
     shared(async |test| {
-        let names = ["prod-command", "prod-cut", "prod-fine", "prod-forbids", "prod-lost", "prod-taken"];
+        let names = ["prod-blind", "prod-command", "prod-cut", "prod-fine", "prod-forbids", "prod-lost", "prod-taken"];
         let clusters = names.map(|cluster| (cluster, Runs::ArgoBlueGreen));
         let fleet = Mixed::start(test, &clusters, all_at_once(json!({"resume": "Manual"}))).await?;
         let token = test.bed.member.token(User::ArgoCd);
-        let limited = token_without_status(&fleet, "prod-forbids").await?;
-        set_config(&fleet, "prod-forbids", json!({"bearerToken": limited})).await?;
+        for (cluster, verbs) in [("prod-blind", "list"), ("prod-forbids", "list,watch")] {
+            set_config(&fleet, cluster, json!({"bearerToken": limited_token(&fleet, cluster, verbs).await?})).await?;
+        }
         set_config(&fleet, "prod-command", exec_config(&token)).await?;
         fleet.release("v2").await?;
-        for cluster in &names[1..] {
+        for cluster in &names[2..] {
             fleet.until_waits(cluster, 1).await?;
         }
 
@@ -178,6 +186,7 @@ fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
         fleet.until_pods("prod-fine", "v2").await?;
 
         for (cluster, cure) in [
+            ("prod-blind", "cannot watch"),
             ("prod-command", "--allow-exec-command"),
             ("prod-cut", "check the cluster"),
             ("prod-forbids", "grant that"),
@@ -194,13 +203,48 @@ fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
             assert_eq!(fleet.approvals(cluster), [""; 0], "{cluster}");
         }
 
-        for cluster in ["prod-command", "prod-forbids"] {
+        for cluster in ["prod-blind", "prod-command", "prod-forbids"] {
             set_config(&fleet, cluster, json!({"bearerToken": token})).await?;
         }
         fleet.port("prod-cut").open().await?;
         fleet.until_pods("prod-forbids", "v2").await?;
+        fleet.until_waits("prod-blind", 1).await?;
         fleet.until_waits("prod-command", 1).await?;
         assert_ne!(fleet.record().await?.phase(), "Healthy");
         Ok(())
+    });
+}
+
+/// Turns Argo CD's impersonation on with these accounts, or off without any.
+async fn impersonate(fleet: &Fleet, accounts: Option<Value>) -> Result<()> {
+    let switch = json!({"data": {"application.sync.impersonation.enabled": accounts.as_ref().map(|_| "true")}});
+    let project = json!({"spec": {"destinationServiceAccounts": accounts}});
+    fleet.hub().patch(APP_PROJECT, NAMESPACE, "default", &project).await?;
+    fleet.hub().patch(CONFIG_MAP, NAMESPACE, "argocd-cm", &switch).await.map(drop)
+}
+
+#[test]
+fn a_step_may_do_only_what_the_projects_service_account_may() {
+    exclusive(async |test| {
+        let fleet = Mixed::start(test, &[("prod-a", Runs::ArgoBlueGreen)], all_at_once(json!({}))).await?;
+        // It may not read the revisions, which shows that reads are the cluster's own.
+        limited_token(&fleet, "prod-a", "get").await?;
+        let account = json!({"server": "https://*", "namespace": "*-prod-a", "defaultServiceAccount": "argocd"});
+        impersonate(&fleet, Some(json!([account]))).await?;
+        let outcome = async {
+            fleet.release("v2").await?;
+            let user = format!("system:serviceaccount:{}:argocd", fleet.full_name("prod-a"));
+            fleet
+                .until("the account is refused", |seen| {
+                    let message = text(seen.concern("Member", "prod-a"), "/message");
+                    message.contains(&user) && message.contains("cannot patch")
+                })
+                .await?;
+            grant(&fleet, "prod-a", "steps", "patch", "rollouts.argoproj.io/status").await?;
+            fleet.until_all("v2", "Healthy").await.map(drop)
+        };
+        let outcome = outcome.await;
+        impersonate(&fleet, None).await?;
+        outcome
     });
 }

@@ -56,8 +56,11 @@ fn has_promtool() -> bool {
     present
 }
 
+/// How the names of the queries begin that need an in-cluster rollout, and are tested beside those.
+pub const INSIDE: &str = "rollout/Inside the clusters: ";
+
 /// By `DASHBOARD/PANEL/QUERY`, `DASHBOARD/$VARIABLE` or an alert's name, with the variables filled in.
-fn queries(rules: &Value, rollout: &str) -> Result<BTreeMap<String, String>> {
+pub fn queries(rules: &Value, rollout: &str) -> Result<BTreeMap<String, String>> {
     let mut queries = BTreeMap::new();
     for rule in items(rules, "/groups/0/rules") {
         queries.insert(text(rule, "/alert").to_owned(), text(rule, "/expr").to_owned());
@@ -208,7 +211,7 @@ fn expectations<'a>(story: &'a Story, web: &'a str, lost: &'a str, broken: &'a s
 
 const NO_SERIES: f64 = -1.0;
 
-async fn sum(prometheus: &Prometheus, query: &str, at: f64, label: &str) -> Result<f64> {
+pub async fn sum(prometheus: &Prometheus, query: &str, at: f64, label: &str) -> Result<f64> {
     let mut values = Vec::new();
     for series in prometheus.query(query, Some(at)).await? {
         let mut labels = series["metric"].as_object().into_iter().flatten();
@@ -267,7 +270,8 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         way.open().await?;
 
         let story = Story { asked, drained, rolled_back, outage, seconds: started.elapsed().as_secs_f64() + 1.0, v2 };
-        let queries = queries(&alert_rules(&hub.sandbox).await?, web)?;
+        let mut queries = queries(&alert_rules(&hub.sandbox).await?, web)?;
+        queries.retain(|name, _| !name.starts_with(INSIDE));
         let expectations = expectations(&story, web, &lost, &broken);
         let covered: BTreeSet<_> = expectations.iter().map(|(name, ..)| *name).collect();
         assert_eq!(covered, queries.keys().map(String::as_str).collect(), "each query needs an expectation");

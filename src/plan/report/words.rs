@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::status::{CheckStatus, Verdict, good_runs};
 use crate::api::value::span;
-use crate::model::state::{Cause, Print, WayBack};
+use crate::model::state::{Cause, Print, Purpose, WayBack};
 use crate::model::{Reading, SyncStatus, Workload, WorkloadState};
 use crate::plan::text::{and_more, aside, clip, counted, short};
 use crate::plan::{Context, GovernedApp};
@@ -114,6 +114,10 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
             WorkloadState::Failed => format!("is Failed{place}"),
             _ if pods.are_lacking() => {
                 format!("has {} of {} new pods ready{place}", new.ready, new.count.max(pods.expected))
+            }
+            WorkloadState::Moving if workload.waits_for_old_pods() && !app.state.flies_for(Purpose::Rollback) => {
+                let cure = "echelon promote --full skips its steps while a run is under way";
+                format!("waits{place} for old pods that are not ready ({cure})")
             }
             state => format!("is {state:?}{place}"),
         };

@@ -60,7 +60,7 @@ fn a_check_on_one_cluster_fails_that_cluster_alone_and_its_verdict_stays() {
 fn clusters_at_one_step_share_a_call_to_a_check_on_the_whole_stage() {
     let whole = CHECK.replace("${cluster}", "all");
     let spec = format!("stages: [{{name: s, maxUnavailable: 2, workloads: {{}}, checks: [{whole}]}}]");
-    let mut s = Scenario::new(Fleet::of("a b").with_workload(kinds::ARGO_ROLLOUT), &spec);
+    let mut s = Scenario::new(Fleet::of("a b").with_workload(Shape::ArgoCanary), &spec);
     s.release("v2").settle();
     assert!(s.calls().len() >= 3 && s.calls().windows(2).all(|pair| pair[0].0 != pair[1].0));
 }

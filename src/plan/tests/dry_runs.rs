@@ -129,7 +129,7 @@ fn without_pruning_a_release_that_has_no_resources_never_becomes_the_way_back() 
 
 #[test]
 fn without_pruning_a_release_that_has_no_resources_approves_no_step_of_the_one_before() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "", "workloads: {stepHold: 5m}");
+    let mut s = stepped(Shape::ArgoCanary, "a", "", "workloads: {stepHold: 5m}");
     s.release("v2").run("1m").edit_destination("elsewhere").commit(Change::flawed("v3", Flaw::Empties)).settle();
     s.assert_says(Phase::Waiting, "the release has no resources for it");
     assert_eq!(s.driven(), "");

@@ -170,9 +170,9 @@ fn an_abort_between_two_runs_says_what_it_holds() {
 #[test]
 fn a_clone_set_that_degrades_in_its_bake_holds_the_stage_and_fails_at_the_deadline() {
     let spec = "stages: [{name: canary, env: canary, bake: 3m}, {name: prod, env: prod}]";
-    let mut s = Scenario::new(Fleet::standard().with_workload(kinds::CLONE_SET), spec);
+    let mut s = Scenario::new(Fleet::standard().with_workload(Shape::CloneSet), spec);
     s.commit(Change::flawed("v2", Flaw::DegradesLater)).run("9m").assert_says(Phase::Progressing, "unless it recovers");
-    s.settle().assert_says(Phase::Failed, "turned Degraded");
+    s.settle().assert_says(Phase::Failed, "was done, and then unwell for 10m");
     assert_eq!(s.syncs(), "canary=v2");
 }
 
@@ -224,7 +224,7 @@ fn health_that_has_recovered_without_proof_must_last_ten_seconds() {
 
 #[test]
 fn an_app_that_is_suspended_for_reasons_of_its_own_is_at_rest_unless_it_has_steps() {
-    for (kind, is_at_rest) in [(kinds::DEPLOYMENT, true), (kinds::ARGO_ROLLOUT, false)] {
+    for (kind, is_at_rest) in [(Shape::Deployment, true), (Shape::ArgoCanary, false)] {
         let mut s = Scenario::unstarted(Fleet::of("canary").with_workload(kind), "", Timing::default());
         s.edit_app("canary-web", |app| app.health = Health::Suspended).until(|s| s.run_number() == 1);
         assert_eq!(s.refreshed().is_empty(), is_at_rest, "{kind:?}");

@@ -6,17 +6,17 @@ const STEPPED: &str = "stages: [{name: all, workloads: {resume: Manual}}]";
 
 #[test]
 fn no_member_is_observed_once_the_last_flight_has_ended() {
-    let fleet = Fleet::of("one").with_workload(kinds::ARGO_ROLLOUT);
+    let fleet = Fleet::of("one").with_workload(Shape::ArgoCanary);
     let mut s = Scenario::new(fleet, &STEPPED.replace("Manual", "Auto"));
     s.release("v2").settle();
     assert_eq!(s.runs("one"), "v2");
     assert!(s.status().workloads.is_empty());
-    assert!(s.world.controller.as_ref().unwrap().reconcilers[0].observed.is_empty());
+    assert!(s.world.controller.as_ref().unwrap().reconcilers[0].visits.observed.is_empty());
 }
 
 #[test]
 fn a_wait_for_a_person_names_no_deadline() {
-    let fleet = Fleet::of("one").with_workload(kinds::ARGO_ROLLOUT);
+    let fleet = Fleet::of("one").with_workload(Shape::ArgoCanary);
     let mut s = Scenario::new(fleet, STEPPED);
     s.release("v2").settle();
     let wait = s.status().waiting_on.as_ref().unwrap();

@@ -25,20 +25,27 @@ mod reverts;
 mod rollback;
 mod settling;
 mod several;
+mod step_proof;
 mod steps;
+mod timed_pauses;
 mod troubled_rollbacks;
 mod truthful_rollbacks;
 mod undo;
 mod unknown;
+mod way_back;
 
 use crate::api::request::Verb;
 use crate::api::status::TransitionKind;
 use crate::api::status::{Concern, Phase, StageState, WaitReason};
-use crate::model::{App, Health, Time, WorkloadKind};
+use crate::model::{App, Health, Time};
 use crate::sim::scenario::*;
-use crate::workloads::kinds;
 
 const ALL_V2: &str = "canary=v2 prod-1=v2 prod-2=v2 prod-3=v2";
+
+/// How many new pods get traffic at its first step.
+fn first_step(shape: Shape) -> i64 {
+    (shape != Shape::ArgoBlueGreen).into()
+}
 
 /// Something that people do, as one case of a table.
 type Move = fn(&mut Scenario) -> &mut Scenario;
@@ -47,8 +54,11 @@ fn standard(spec: &str) -> Scenario {
     Scenario::new(Fleet::standard(), spec)
 }
 
-fn stepped(kind: WorkloadKind, clusters: &str, settings: &str, stage: &str) -> Scenario {
-    Scenario::new(Fleet::of(clusters).with_workload(kind), &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"))
+fn stepped(workload: impl Into<Blueprint>, clusters: &str, settings: &str, stage: &str) -> Scenario {
+    Scenario::new(
+        Fleet::of(clusters).with_workload(workload),
+        &format!("{{stages: [{{name: s, {stage}}}], {settings}}}"),
+    )
 }
 
 impl Scenario {

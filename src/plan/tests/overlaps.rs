@@ -37,7 +37,7 @@ fn a_retry_during_a_rollback_does_not_take_the_canarys_old_status_for_the_releas
 
 #[test]
 fn a_rollback_names_an_app_that_someone_elses_sync_keeps_on_the_release() {
-    let fleet = Fleet::of("canary").with_workload(kinds::ARGO_ROLLOUT);
+    let fleet = Fleet::of("canary").with_workload(Shape::ArgoCanary);
     let mut s = Scenario::new(fleet, "onFailure: RollbackAll");
     s.commit(Change::flawed("v2", Flaw::PostSyncFails).unheard()).sync_by_hand("canary").run("1m");
     s.request(Verb::Retry, "").settle();
@@ -75,7 +75,7 @@ fn a_canary_that_is_synced_at_a_revert_does_not_prove_the_release_that_it_never_
 #[test]
 fn a_sync_that_waits_behind_the_step_of_a_drained_cluster_names_the_drain() {
     let spec = "{requeue: {selector: {matchLabels: {drained: 'true'}}}, stages: [{name: all, workloads: {}}]}";
-    let mut s = Scenario::new(Fleet::of("one").with_workload(kinds::ARGO_ROLLOUT), spec);
+    let mut s = Scenario::new(Fleet::of("one").with_workload(Shape::ArgoCanary), spec);
     s.commit(Change::flawed("v2", Flaw::PostSyncFails)).until_runs("one", "v2").label("one", "drained=true").settle();
     assert_eq!(s.waiting_on(), Some(WaitReason::Drained));
 }
@@ -92,7 +92,7 @@ fn a_repair_counts_against_max_parallel() {
 
 #[test]
 fn a_rollback_approves_no_step_of_what_someone_has_synced_since() {
-    let fleet = Fleet::of("one").with_workload(kinds::ARGO_ROLLOUT);
+    let fleet = Fleet::of("one").with_workload(Shape::ArgoCanary);
     let mut s = Scenario::new(fleet, "{minHealthy: 1m, stages: [{name: all, workloads: {resume: Manual}}]}");
     s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Rollback, "").until_runs("one", "v1");
     s.run("5s").release("v3").sync_by_hand("one").settle();
@@ -101,7 +101,7 @@ fn a_rollback_approves_no_step_of_what_someone_has_synced_since() {
 
 #[test]
 fn a_rebuilt_roster_remembers_that_a_clone_set_is_claimed() {
-    let fleet = Fleet::of("one").with_workload(kinds::CLONE_SET);
+    let fleet = Fleet::of("one").with_workload(Shape::CloneSet);
     let mut s = Scenario::new(fleet, "stages: [{name: all, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]");
     s.release("v2").until_waiting(WaitReason::StepApproval).act(Action::LoseRosters).run("1m");
     s.edit_spec("stages: [{name: all}]").settle();
@@ -110,11 +110,11 @@ fn a_rebuilt_roster_remembers_that_a_clone_set_is_claimed() {
 
 #[test]
 fn an_app_that_reads_synced_only_because_its_cluster_lags_is_synced_after_all() {
-    let fleet = Fleet::of("a").with_workload(kinds::KRUISE_ROLLOUT);
+    let fleet = Fleet::of("a").with_workload(Shape::KruisePartition);
     let mut s = Scenario::new(fleet, "stages: [{name: s, workloads: {stepHold: 1m}}]");
     s.act(Action::MemberLag("a".into(), span("15s"))).release("v2").until_runs("a", "v2");
     s.revert(Hearing::Webhook).request(Verb::Expedite, "").settle();
-    assert_eq!((s.versions().as_str(), s.driven().as_str(), s.status().phase), ("v1", "", Phase::Healthy));
+    assert_eq!((s.versions().as_str(), s.driven().as_str(), s.status().phase), ("v1", "a=Mend", Phase::Healthy));
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_repair_that_outlasts_a_run_makes_its_cluster_no_canary_for_the_next() {
 
 #[test]
 fn a_claim_that_a_rebuilt_roster_missed_is_found_again() {
-    let fleet = Fleet::of("one").with_workload(kinds::CLONE_SET);
+    let fleet = Fleet::of("one").with_workload(Shape::CloneSet);
     let spec = "stages: [{name: all, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]";
     let mut s = Scenario::new(fleet, spec);
     s.release("v2").until_waiting(WaitReason::StepApproval).run("1m");

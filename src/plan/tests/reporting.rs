@@ -86,9 +86,9 @@ fn a_missed_deadline_says_where_the_app_stuck() {
         release(&mut s).run("5s").assert_waits_for_about("40s");
         s.until_phase(Phase::Failed).assert_says(Phase::Failed, &format!("was not done within 45s: {words}"));
     }
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", "workloads: {}");
+    let mut s = stepped(Shape::KruisePartition, "a", "", "workloads: {}");
     s.commit(Change::flawed("v2", Flaw::NeverReady)).until_phase(Phase::Failed);
-    s.assert_says(Phase::Failed, "KruiseRollout web/web is Moving at step 1 of 2");
+    s.assert_says(Phase::Failed, "KruiseRollout web/web has 0 of 1 new pods ready at step 1 of 2");
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn an_approval_needs_a_manual_stage_and_a_run_that_has_not_failed() {
 
 #[test]
 fn approving_a_step_in_one_cluster_leaves_the_others_waiting() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b", "", "maxUnavailable: 2, workloads: {resume: Manual}");
+    let mut s = stepped(Shape::ArgoCanary, "a b", "", "maxUnavailable: 2, workloads: {resume: Manual}");
     s.release("v2").run("1m").request(Verb::Approve, "s/step/2/b").run("1s");
     let waiting = |s: &Scenario| s.status().workloads.iter().filter(|it| it.needs_approval).count();
     assert_eq!((waiting(&s), s.status().requests[0].message.as_str()), (1, "step 2 is approved for 1 app"));

@@ -23,7 +23,7 @@ fn a_cluster_whose_sync_was_never_sent_is_no_canary_for_what_does_not_change_it(
 
 #[test]
 fn a_clone_set_that_was_only_claimed_is_no_canary_for_what_does_not_change_it() {
-    let fleet = Fleet::of("a b c").with_workload(kinds::CLONE_SET);
+    let fleet = Fleet::of("a b c").with_workload(Shape::CloneSet);
     let mut s = Scenario::new(fleet, &format!("stages: [{ONE_THEN_ALL}]"));
     s.release("v2").until(|s| s.driven() == "a=Claim").act(Action::Crash(span("10s")));
     change_course(&mut s);
@@ -54,20 +54,21 @@ fn synced_from_before_a_rollback_does_not_spare_an_app_the_retry() {
 
 #[test]
 fn having_been_synced_at_the_pin_counts_for_nothing_once_an_earlier_sync_has_landed() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "onNewRelease: Finish", "workloads: {}");
+    let mut s = stepped(Shape::KruisePartition, "a", "onNewRelease: Finish", "workloads: {}");
     s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy());
     s.revert(Hearing::Webhook).request(Verb::Expedite, "").until(|s| s.run_number() == 3).run("5s");
     s.revert(Hearing::Webhook).request(Verb::Pause, "").run("2m").resume().run("1m");
-    assert_eq!((s.applied().as_str(), s.driven().as_str()), ("a=v2 a=v1", ""));
+    assert_eq!((s.applied().as_str(), s.driven().as_str()), ("a=v2 a=v1", "a=Mend"));
 }
 
 #[test]
 fn a_partial_sync_does_not_hide_the_whole_one_before_it_from_a_rollback() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "minHealthy: 1m", "workloads: {}");
-    s.release("v2").settle().request(Verb::Rollback, "").until(|s| s.driven().ends_with("a=v1/2")).run("20s");
+    let mut s = stepped(Shape::KruisePartition, "a", "minHealthy: 1m", "workloads: {}");
+    s.release("v2").settle().request(Verb::Rollback, "").until(|s| s.pods("a") == "v1:4").run("5s");
+    let before = s.driven();
     s.sync_by_hand("a").run("20s").assert_says(Phase::RollingBack, "was synced by someone else since");
     s.act(Action::SyncByHand { app: "a-web".into(), partial: true }).settle();
-    assert!(s.driven().ends_with("a=v1/2"), "{}", s.driven());
+    assert_eq!((s.driven(), s.pods("a").as_str()), (before, "v1:3 v2:1"));
 }
 
 #[test]
@@ -80,10 +81,12 @@ fn a_commit_that_does_not_render_is_not_taken_for_a_silent_cluster() {
 }
 
 #[test]
-fn a_retry_of_an_aborted_argo_rollout_names_the_way_out() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "", "workloads: {resume: Manual}");
+fn a_retry_after_an_undo_takes_the_steps_again() {
+    let mut s = stepped(Shape::ArgoCanary, "a", "", "workloads: {resume: Manual}");
     s.release("v2").until_waiting(WaitReason::StepApproval).request(Verb::Undo, "a").settle();
-    s.request(Verb::Retry, "").settle().assert_says(Phase::Failed, "kubectl argo rollouts retry rollout web -n web");
+    assert_eq!(s.pods("a"), "v1:4");
+    s.request(Verb::Retry, "").settle();
+    assert_eq!((s.waiting_on(), s.pods("a").as_str()), (Some(WaitReason::StepApproval), "v1:3 v2:1"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use super::*;
 
-const ROLLOUTS: [WorkloadKind; 2] = [kinds::KRUISE_ROLLOUT, kinds::ARGO_ROLLOUT];
+const ROLLOUTS: [Shape; 2] = [Shape::KruisePartition, Shape::ArgoCanary];
 
 #[test]
 fn each_step_is_approved_once_and_in_cluster_order() {
@@ -18,8 +18,10 @@ fn each_step_is_approved_once_and_in_cluster_order() {
 
 #[test]
 fn manual_steps_wait_for_a_person_each() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", "workloads: {resume: Manual}");
-    s.release("v2").run("2h").assert_says(Phase::Waiting, "step 1 of 2: echelon approve web --cluster a");
+    let mut s = stepped(Shape::KruisePartition, "a", "", "workloads: {resume: Manual}");
+    s.release("v2")
+        .run("2h")
+        .assert_says(Phase::Waiting, "step 1 of 2 waiting for approval: echelon approve web --cluster a");
     assert_eq!(s.request(Verb::Approve, "s/step/2/a").run("2h").driven(), "a=v2/1");
     s.request(Verb::Approve, "s/step/1").settle().assert_refused("nothing there waits");
     assert_eq!(s.request(Verb::Approve, "s/step/2").settle().status().phase, Phase::Healthy);
@@ -27,22 +29,29 @@ fn manual_steps_wait_for_a_person_each() {
 
 #[test]
 fn lockstep_holds_a_step_until_the_whole_wave_is_there() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    let mut s = stepped(Shape::ArgoCanary, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
     s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).settle();
     let steps: String = s.driven().split(' ').filter_map(|word| word.chars().last()).collect();
     assert_eq!(steps, "112212");
 }
 
 #[test]
-fn pause_suspends_and_resume_only_lifts_that() {
+fn a_pause_between_steps_suspends_and_resume_only_lifts_that() {
     for kind in ROLLOUTS {
         let mut s = stepped(kind, "a", "", "workloads: {stepHold: 5m}");
-        s.release("v2").run("1m").request(Verb::Pause, "").run("2h");
+        s.release("v2").run("8s").request(Verb::Pause, "").run("2h");
         assert!(s.world.hub.rollouts[0].has_finalizer());
         s.resume().settle();
         assert_eq!(s.driven(), "a=Suspend a=Resume a=v2/1 a=v2/2", "{kind:?}");
         assert!(!s.world.hub.rollouts[0].has_finalizer());
     }
+}
+
+#[test]
+fn a_pause_at_a_step_writes_nothing_so_the_rollout_still_scales() {
+    let mut s = stepped(Shape::ArgoCanary, "a", "", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").request(Verb::Pause, "").run("2h").resize("a", 8).run("5m");
+    assert_eq!((s.driven().as_str(), s.pods("a").as_str()), ("", "v1:6 v2:2"));
 }
 
 #[test]
@@ -69,22 +78,22 @@ fn a_rollback_at_a_step_approves_none_of_the_bad_version() {
 #[test]
 fn a_failing_check_keeps_a_step_from_being_approved() {
     let check = "{name: errors, webhook: {url: 'http://gate/${cluster}'}}";
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", &format!("workloads: {{}}, checks: [{check}]"));
+    let mut s = stepped(Shape::KruisePartition, "a", "", &format!("workloads: {{}}, checks: [{check}]"));
     s.commit(Change::flawed("v2", Flaw::BadMetric)).settle().assert_says(Phase::Failed, "check errors");
-    assert_eq!(s.driven(), "a=Suspend");
-    assert_eq!(s.release("v3").settle().driven(), "a=Suspend a=Resume a=v3/1 a=v3/2");
+    assert_eq!(s.driven(), "");
+    assert_eq!(s.release("v3").settle().driven(), "a=v3/1 a=v3/2");
 }
 
 #[test]
 fn a_clone_set_is_claimed_before_the_sync_and_released_after_its_batches() {
-    let mut s = stepped(kinds::CLONE_SET, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
+    let mut s = stepped(Shape::CloneSet, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
     s.release("v2").settle();
     assert_eq!((s.driven().as_str(), s.status().phase), ("a=Claim a=v2/0 a=v2/1 a=Release", Phase::Healthy));
 }
 
 #[test]
 fn deleting_a_rollout_never_ships_an_unfinished_release() {
-    let mut s = stepped(kinds::CLONE_SET, "a b", "", "workloads: {resume: Manual, cloneSetBatches: [1, 100%]}");
+    let mut s = stepped(Shape::CloneSet, "a b", "", "workloads: {resume: Manual, cloneSetBatches: [1, 100%]}");
     s.release("v2").until_waiting(WaitReason::StepApproval).act(Action::DeleteRollout(0)).settle();
     assert_eq!((s.driven().as_str(), s.syncs().as_str()), ("a=Claim a=v2/0 a=Disown", "a=v2"));
     assert!(s.world.hub.rollouts[0].deleted);
@@ -92,14 +101,14 @@ fn deleting_a_rollout_never_ships_an_unfinished_release() {
 
 #[test]
 fn without_workloads_a_suspended_app_says_what_would_move_it() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "", "");
+    let mut s = stepped(Shape::ArgoCanary, "a", "", "");
     s.release("v2").run("5m").assert_says(Phase::Progressing, "give the stage `workloads`");
     assert_eq!(s.driven(), "");
 }
 
 #[test]
 fn steps_of_a_cluster_that_was_synced_by_hand_wait_for_the_stages_approval() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", "approval: Manual, workloads: {}");
+    let mut s = stepped(Shape::KruisePartition, "a", "", "approval: Manual, workloads: {}");
     s.release("v2").run("1m").sync_by_hand("a").settle();
     assert_eq!((s.driven().as_str(), s.waiting_on()), ("", Some(WaitReason::Approval)));
     assert_eq!(s.request(Verb::Approve, "s").settle().driven(), "a=v2/1 a=v2/2");
@@ -107,7 +116,7 @@ fn steps_of_a_cluster_that_was_synced_by_hand_wait_for_the_stages_approval() {
 
 #[test]
 fn the_failure_that_ends_a_run_does_not_free_its_wave() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    let mut s = stepped(Shape::KruisePartition, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
     s.commit(Change::flawed("v2", Flaw::NeverReady).only_in("a")).settle();
     assert_eq!(s.status().phase, Phase::Failed);
     assert!(!s.driven().contains("v2/"), "{}", s.driven());
@@ -115,7 +124,7 @@ fn the_failure_that_ends_a_run_does_not_free_its_wave() {
 
 #[test]
 fn a_failed_argo_rollout_fails_its_cluster_after_max_degraded_and_is_suspended() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "maxDegraded: 2m", "workloads: {}");
+    let mut s = stepped(Shape::ArgoCanary, "a", "maxDegraded: 2m", "workloads: {}");
     assert_eq!(s.commit(Change::flawed("v2", Flaw::Degraded)).run("2m").status().phase, Phase::Progressing);
     s.run("30s").assert_says(Phase::Failed, "has a failed in-cluster rollout: ArgoRollout web/web is Failed");
     assert_eq!(s.driven(), "a=Suspend");
@@ -123,22 +132,22 @@ fn a_failed_argo_rollout_fails_its_cluster_after_max_degraded_and_is_suspended()
 
 #[test]
 fn an_argo_rollout_that_was_aborted_in_its_cluster_has_failed() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b", "maxDegraded: 1h", "workloads: {stepHold: 5m}");
-    s.release("v2").run("1m").edit_workload("a", |workload| _ = workload.undo(workload.stable));
+    let mut s = stepped(Shape::ArgoCanary, "a b", "maxDegraded: 1h", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").edit_workload("a", |workload| workload.set("status/abort", true));
     s.run("1m").assert_says(Phase::Failed, "is aborted");
 }
 
 #[test]
 fn a_rollout_that_a_person_has_paused_waits_for_that_person() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a", "", "workloads: {}");
-    s.release("v2").run("5s").edit_workload("a", |workload| _ = (workload.suspend(&"x".into()), workload.disown("x")));
+    let mut s = stepped(Shape::ArgoCanary, "a", "", "workloads: {}");
+    s.release("v2").run("5s").edit_workload("a", |workload| workload.set("spec/paused", true));
     s.settle().assert_says(Phase::Waiting, "waits for a person to resume ArgoRollout web/web");
     assert_eq!(s.driven(), "");
 }
 
 #[test]
 fn a_cluster_that_does_not_answer_is_named_and_holds_its_wave() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    let mut s = stepped(Shape::ArgoCanary, "a b", "", "maxUnavailable: 2, workloads: {lockstep: true}");
     s.release("v2").run("5s").act(Action::SetReach("b".into(), Reach::Refusing)).run("5m");
     s.assert_says(Phase::Waiting, "cluster b cannot be stepped");
     assert_eq!((s.driven().as_str(), s.listed(Concern::Member)), ("", vec!["b"]));
@@ -146,7 +155,7 @@ fn a_cluster_that_does_not_answer_is_named_and_holds_its_wave() {
 
 #[test]
 fn a_lockstep_wave_is_whole_before_it_starts_and_ends_before_the_next() {
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
+    let mut s = stepped(Shape::ArgoCanary, "a b c", "", "maxUnavailable: 2, workloads: {lockstep: true}");
     s.act(Action::MemberLag("b".into(), span("20s"))).commit(Change::to("v2").unheard()).refresh("a").settle();
     assert_eq!(s.applied_at("a", "v2"), s.applied_at("b", "v2"));
     assert!(s.applied_at("c", "v2") - s.applied_at("b", "v2") > span("50s"));
@@ -154,7 +163,7 @@ fn a_lockstep_wave_is_whole_before_it_starts_and_ends_before_the_next() {
 
 #[test]
 fn a_clone_set_that_an_earlier_run_left_part_way_begins_its_batches_again() {
-    let mut s = stepped(kinds::CLONE_SET, "a", "", "workloads: {stepHold: 5m, cloneSetBatches: [1, 100%]}");
+    let mut s = stepped(Shape::CloneSet, "a", "", "workloads: {stepHold: 5m, cloneSetBatches: [1, 100%]}");
     s.release("v2").run("1m").release("v3").settle();
     assert_eq!(s.driven(), "a=Claim a=v2/0 a=Claim a=v3/0 a=v3/1 a=Release");
 }
@@ -162,7 +171,7 @@ fn a_clone_set_that_an_earlier_run_left_part_way_begins_its_batches_again() {
 #[test]
 fn steps_of_a_cluster_that_was_synced_by_hand_keep_the_budget_and_the_windows() {
     let freeze = "windows: [{kind: Deny, from: '2027-01-04T00:00:00Z', until: '2027-01-04T10:30:00Z'}]";
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a b", freeze, "workloads: {}");
+    let mut s = stepped(Shape::KruisePartition, "a b", freeze, "workloads: {}");
     s.release("v2").run("1m").sync_by_hand("a").sync_by_hand("b").run("20m");
     assert_eq!(s.driven(), "");
     assert_eq!(s.settle().driven(), "a=v2/1 a=v2/2 b=v2/1 b=v2/2");
@@ -170,7 +179,7 @@ fn steps_of_a_cluster_that_was_synced_by_hand_keep_the_budget_and_the_windows() 
 
 #[test]
 fn a_stall_holds_the_steps() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a", "", "workloads: {}");
+    let mut s = stepped(Shape::KruisePartition, "a", "", "workloads: {}");
     s.release("v2").run("5s").edit_app("a-web", |app| app.automated = true).settle();
     assert_eq!(s.driven(), "");
     assert_eq!(s.edit_app("a-web", |app| app.automated = false).settle().driven(), "a=v2/1 a=v2/2");
@@ -178,14 +187,14 @@ fn a_stall_holds_the_steps() {
 
 #[test]
 fn a_kruise_rollout_that_someone_rolls_back_in_its_cluster_has_not_passed() {
-    let mut s = stepped(kinds::KRUISE_ROLLOUT, "a b", "", "workloads: {stepHold: 5m}");
-    s.release("v2").run("1m").edit_workload("a", |workload| workload.set_template(workload.stable)).settle();
+    let mut s = stepped(Shape::KruisePartition, "a b", "", "workloads: {stepHold: 5m}");
+    s.release("v2").run("1m").set_image("a", "v1").settle();
     assert_eq!((s.syncs().as_str(), s.status().phase), ("a=v2", Phase::Failed));
 }
 
 #[test]
 fn lockstep_does_not_wait_for_an_app_that_queues_behind_another_of_its_cluster() {
-    let fleet = Fleet::of("a b").with_apps("db web").with_workload(kinds::ARGO_ROLLOUT);
+    let fleet = Fleet::of("a b").with_apps("db web").with_workload(Shape::ArgoCanary);
     let stage = "{name: s, maxUnavailable: 2, applications: {maxParallel: 1}, workloads: {lockstep: true}}";
     let mut s = Scenario::new(fleet, &format!("stages: [{stage}]"));
     s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).settle();
@@ -195,17 +204,21 @@ fn lockstep_does_not_wait_for_an_app_that_queues_behind_another_of_its_cluster()
 #[test]
 fn a_step_that_waits_for_a_person_says_so_also_while_its_window_is_closed() {
     let window = "windows: [{kind: Deny, from: '2027-01-04T10:05:00Z', until: '2027-01-04T12:00:00Z'}]";
-    let mut s = stepped(kinds::ARGO_ROLLOUT, "one", window, "workloads: {resume: Manual}");
+    let mut s = stepped(Shape::ArgoCanary, "one", window, "workloads: {resume: Manual}");
     s.release("v2").until_waiting(WaitReason::StepApproval).recreate_rollout(None).run("10m");
     s.edit_workload("one", |workload| workload.unpause()).run("1m");
     assert_eq!(s.waiting_on(), Some(WaitReason::StepApproval));
-    assert_eq!(s.request(Verb::Approve, "s/step/1").run("1m").waiting_on(), Some(WaitReason::Window));
+    assert_eq!(s.request(Verb::Approve, "s/step/2").run("1m").waiting_on(), Some(WaitReason::Window));
 }
 
 #[test]
 fn a_claim_that_an_earlier_rollout_has_left_is_taken_over() {
-    let mut s = stepped(kinds::CLONE_SET, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
-    s.edit_workload("a", |workload| _ = workload.claim(&"an-earlier-uid".into(), 2));
+    let mut s = stepped(Shape::CloneSet, "a", "", "workloads: {cloneSetBatches: [1, 100%]}");
+    s.edit_workload("a", |workload| {
+        workload.set("spec/updateStrategy/partition", "100%");
+        workload.annotate("echelon.dev/claimed-by", "an-earlier-uid");
+        workload.annotate("echelon.dev/stashed-partition", "0");
+    });
     s.release("v2").settle().assert_says(Phase::Healthy, "run 2 succeeded");
     assert_eq!(s.versions(), "v2");
 }

@@ -53,7 +53,7 @@ fn a_later_commit_does_not_make_an_unfinished_release_good_when_the_roster_is_lo
 
 #[test]
 fn no_step_follows_a_sync_back_that_may_have_had_the_wrong_values() {
-    let fleet = Fleet::of("a").with_layout(Layout::Chart).with_workload(kinds::CLONE_SET);
+    let fleet = Fleet::of("a").with_layout(Layout::Chart).with_workload(Shape::CloneSet);
     let mut s = Scenario::new(fleet, "stages: [{name: s, workloads: {resume: Manual, cloneSetBatches: [1, 100%]}}]");
     s.commit(Change::to("v2").on("chart")).until_waiting(WaitReason::StepApproval);
     s.request(Verb::Rollback, "").until(|s| s.syncs().ends_with("a=v1,v1"));

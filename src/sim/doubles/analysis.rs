@@ -9,8 +9,6 @@ use super::{Time, Version};
 pub struct Analysis<'a> {
     /// The part of the Rollout's spec that asks for it, with its `templates`.
     pub spec: &'a Value,
-    /// The version under test.
-    pub version: &'a Version,
     /// A background run goes on until the last step, so it need never succeed.
     pub is_background: bool,
     pub began: Time,
@@ -35,7 +33,7 @@ pub fn begin(rollout: &Value, version: &Version, now: Time) -> Value {
 }
 
 /// Brings the status of a run up to date. One that has ended keeps its verdict.
-pub fn follow(run: &mut Value, spec: &Value, version: &Version, is_background: bool, analyst: Analyst) -> Verdict {
+pub fn follow(run: &mut Value, spec: &Value, is_background: bool, analyst: Analyst) -> Verdict {
     match run.text("status") {
         "Successful" => return Verdict::Successful,
         "Inconclusive" => return Verdict::Inconclusive,
@@ -43,7 +41,7 @@ pub fn follow(run: &mut Value, spec: &Value, version: &Version, is_background: b
     }
     let began = run.text("name").rsplit('.').next().and_then(|millis| millis.parse().ok());
     let began = began.and_then(Time::from_timestamp_millis).unwrap_or_default();
-    let verdict = analyst(&Analysis { spec, version, is_background, began });
+    let verdict = analyst(&Analysis { spec, is_background, began });
     match &verdict {
         Verdict::Running(_) => {}
         Verdict::Successful => run.put("status", "Successful"),

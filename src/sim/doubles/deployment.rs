@@ -12,6 +12,8 @@ use super::{Time, Version};
 pub const HASH_LABEL: &str = "pod-template-hash";
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 pub const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+/// The message that goes with it.
+pub const LATE: &str = "the ReplicaSet has timed out progressing";
 
 const DEFAULT_DEADLINE: i64 = 600;
 const COMPLETE: &str = "NewReplicaSetAvailable";
@@ -88,7 +90,7 @@ fn follow_progress(deployment: &mut Value, new: Option<&Version>, has_progressed
         (Some(true), UPDATING)
     };
     if reason != next || (next == UPDATING && has_progressed) {
-        let message = if next == TIMED_OUT { "the ReplicaSet has timed out progressing" } else { "" };
+        let message = if next == TIMED_OUT { LATE } else { "" };
         set_condition(deployment, "Progressing", holds, next, message, now);
     }
     (next == UPDATING && seconds < NEVER).then_some(end)

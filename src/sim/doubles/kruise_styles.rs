@@ -43,7 +43,7 @@ impl Style {
 /// The workload that a Rollout refers to, with its pods.
 pub struct Driven<'a> {
     pub workload: &'a mut Value,
-    /// A Deployment's ReplicaSets. The other kinds are read from their status, and need none.
+    /// A Deployment's ReplicaSets. Without any, the other kinds are read from their status.
     pub versions: &'a mut Vec<Version>,
     /// The second Deployments of the canary style, one version each. One that wants no pods is deleted.
     pub canaries: &'a mut Vec<Version>,
@@ -79,7 +79,7 @@ impl Driven<'_> {
 
     /// The pods of the present template, and how many of them are ready.
     pub(super) fn updated(&self, style: Style) -> (i64, i64) {
-        if style == Style::Partition {
+        if style == Style::Partition && self.versions.is_empty() {
             let [pods, ready, updated] =
                 ["replicas", "readyReplicas", "updatedReplicas"].map(|counter| self.workload["status"].count(counter));
             let stated = self.workload.at("status/updatedReadyReplicas").as_i64();

@@ -94,7 +94,8 @@ impl Leeway {
 /// One move of a rolling update toward `goal`, which gives each position its final count of pods.
 pub fn roll(versions: &mut [Version], replicas: i64, leeway: Leeway, goal: impl Fn(usize) -> i64) {
     let mut spare = total(versions, |version| version.ready.min(version.wanted)) - (replicas - leeway.unavailable);
-    let starting = versions.iter().enumerate().map(|(at, it)| (it.wanted.min(goal(at)) - it.ready).max(0)).sum::<i64>();
+    let newest = versions.iter().max_by_key(|version| version.revision);
+    let starting = newest.map_or(0, |new| (new.wanted - new.ready).max(0));
     // Unready old pods go first, but no faster than their replacements come up.
     let mut removable = total(versions, |version| version.wanted) - (replicas - leeway.unavailable) - starting;
     for only_unready in [true, false] {

@@ -7,9 +7,11 @@ use crate::api::selector::{Labels, Selector};
 use crate::api::spec::Operator;
 use crate::api::strategy::{Stage, Strategy};
 use crate::api::window::Zone;
-use crate::model::{App, Cluster, WorkloadKind};
+use crate::model::{App, Cluster};
 use crate::sim::git::FIRST;
+use crate::sim::{Blueprint, Shape};
 use crate::sim::{Fleet, Layout};
+use crate::workloads::kinds::CLONE_SET;
 
 /// Labels that the selector matches. Where it takes several values, `turn` picks among them.
 pub fn labels_for(selector: &Selector, turn: usize) -> Labels {
@@ -46,7 +48,7 @@ pub fn fleet(strategy: &Strategy, size: usize, regions: usize) -> Fleet {
     });
     let clusters: Vec<_> = clusters.collect();
     let apps = apps(strategy, &clusters);
-    Fleet { apps, clusters: clusters.into_iter().map(|(cluster, _)| cluster).collect(), projects: Vec::new() }
+    Fleet { apps, clusters: clusters.into_iter().map(|(cluster, _)| cluster).collect(), ..Fleet::default() }
 }
 
 /// True if only their selectors of apps tell the stages apart, as with steps that were imported from RollingSync.
@@ -98,7 +100,7 @@ fn apps(strategy: &Strategy, clusters: &[(Cluster, Option<&Selector>)]) -> Vec<A
         labels.extend(labels_for(selector, 0));
         let (labels, component) = (Arc::new(labels), format!("app-{}", number + 1));
         let stages: Vec<_> = strategy.stages.iter().filter(|stage| stage.applications == *selector).collect();
-        let workloads = Fleet::workloads(workload_kind(&stages), &component);
+        let workloads: Arc<[_]> = Blueprint::from(shape(&stages)).references(&component, &component).collect();
         let holds = |(cluster, only): &&(Cluster, Option<&Selector>)| {
             only.is_none_or(|only| only == selector)
                 && stages.iter().any(|stage| stage.clusters.matches(&cluster.labels))
@@ -113,13 +115,13 @@ fn apps(strategy: &Strategy, clusters: &[(Cluster, Option<&Selector>)]) -> Vec<A
 }
 
 /// A Rollout would wait for ever in a stage that approves no steps.
-fn workload_kind(stages: &[&Stage]) -> WorkloadKind {
+fn shape(stages: &[&Stage]) -> Shape {
     let mut settings = stages.iter().filter_map(|stage| stage.workloads.as_ref());
-    if settings.any(|settings| !settings.clone_set_batches.is_empty()) {
-        WorkloadKind::CloneSet
+    if settings.any(|settings| !(CLONE_SET.batches)(&settings.batches).is_empty()) {
+        Shape::CloneSet
     } else if stages.iter().all(|stage| stage.workloads.is_some()) {
-        WorkloadKind::KruiseRollout
+        Shape::KruisePartition
     } else {
-        WorkloadKind::Deployment
+        Shape::Deployment
     }
 }

@@ -9,13 +9,13 @@ use chrono::TimeDelta;
 
 use super::agenda::AppId;
 use super::git::Manifest;
-use super::{Action, Change, Fact, Flaw, Fleet, Timing, World};
+use super::{Action, Change, Fact, Flaw, Fleet, Shape, Timing, World};
 use crate::api::request::{Approval, Verb};
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::TransitionKind;
 use crate::api::status::{Phase, RolloutStatus, StageState, WaitReason};
 use crate::api::strategy::Strategy;
-use crate::model::{Time, WorkloadVerb};
+use crate::model::{Time, WorkloadKind, WorkloadVerb};
 
 pub use self::stride::strides;
 
@@ -92,11 +92,15 @@ impl Rehearsal<'_> {
             stride::widen(written, stage, *stride);
         }
         // In a stage that does not approve them, a Rollout's steps are someone else's business.
-        let approves = self.strategy.stages.iter().any(|stage| stage.workloads.is_some());
+        let settings = || self.strategy.stages.iter().filter_map(|stage| stage.workloads.as_ref());
+        let is_stepped =
+            |kind: WorkloadKind| settings().any(|it| kind.has_own_steps || !(kind.batches)(&it.batches).is_empty());
         for app in &mut fleet.apps {
             app.automated = false;
-            let stepped = app.workloads.iter().find(|object| approves && object.kind.has_steps());
-            app.workloads = stepped.cloned().into_iter().collect();
+            match app.workloads.iter().filter(|object| is_stepped(object.kind)).min().cloned() {
+                Some(stepped) => Fleet::equip(app, &[Shape::of(stepped.kind).into()], &stepped.name),
+                None => Fleet::equip(app, &[], ""),
+            }
         }
         let pods = PODS.num_milliseconds();
         let timing = Timing {

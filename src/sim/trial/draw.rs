@@ -4,10 +4,11 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::inside;
 use crate::api::selector::Labels;
-use crate::model::{App, Cluster, Time, WorkloadKind};
+use crate::model::{App, Cluster, Time};
 use crate::sim::git::FIRST;
-use crate::sim::{Fleet, Layout, Timing};
+use crate::sim::{Blueprint, Fleet, Layout, Shape, Timing};
 
 pub const ENVIRONMENTS: [&str; 2] = ["canary", "prod"];
 pub const REGIONS: [&str; 3] = ["eu", "us", "ap"];
@@ -30,7 +31,7 @@ impl Draw for Rng {
 /// What the ApplicationSet makes for each cluster.
 pub struct Template {
     pub components: Vec<&'static str>,
-    pub kind: WorkloadKind,
+    pub blueprints: Vec<Blueprint>,
     pub layout: Layout,
     pub image: String,
     /// The version of the component that was added last, until an edit of the template gives all the same.
@@ -43,10 +44,12 @@ pub struct Template {
 
 impl Template {
     pub fn draw(random: &mut Rng) -> Self {
-        use WorkloadKind::{ArgoRollout, CloneSet, Deployment, KruiseRollout};
         Self {
             components: if random.one_in(4) { vec!["db", "web"] } else { vec!["web"] },
-            kind: random.pick(&[Deployment, Deployment, Deployment, Deployment, KruiseRollout, ArgoRollout, CloneSet]),
+            blueprints: match random.usize(..7) {
+                0..5 => vec![Blueprint::default()],
+                _ => inside::blueprints(random),
+            },
             layout: if random.one_in(5) { Layout::Chart } else { Layout::Branch("main".to_owned()) },
             image: FIRST.to_owned(),
             own_image: None,
@@ -62,7 +65,7 @@ impl Template {
             let mut app = Fleet::app("web", cluster, component, &sources);
             app.name += &self.suffix;
             app.destination.namespace = self.namespace.unwrap_or(component).to_owned();
-            app.workloads = Fleet::workloads(self.kind, component);
+            Fleet::equip(&mut app, &self.blueprints, component);
             app
         };
         self.components.iter().map(app).collect()
@@ -79,7 +82,8 @@ pub fn fleet(random: &mut Rng, template: &Template) -> Fleet {
     let (canaries, all) = (random.usize(1..=2), random.usize(3..=5));
     let env = |number| ENVIRONMENTS[usize::from(number >= canaries)];
     let clusters: Vec<_> = (0..all).map(|number| cluster(random, env(number), number)).collect();
-    Fleet { apps: clusters.iter().flat_map(|cluster| template.apps(cluster)).collect(), clusters, projects: Vec::new() }
+    let apps = clusters.iter().flat_map(|cluster| template.apps(cluster)).collect();
+    Fleet { apps, clusters, blueprints: template.blueprints.clone(), ..Fleet::default() }
 }
 
 pub fn timing(random: &mut Rng) -> Timing {
@@ -182,16 +186,17 @@ fn gates(random: &mut Rng, stage: &mut Value, template: &Template) {
         stage["checks"] =
             json!([{"name": "errors", "webhook": {"url": url}, "interval": "30s", "failureLimit": random.u8(..2)}]);
     }
-    // A Rollout's steps need someone to approve them, and a CloneSet can do without.
-    if template.kind.has_steps() && template.kind != WorkloadKind::CloneSet
-        || random.one_in(2) && template.kind == WorkloadKind::CloneSet
+    // A Rollout's steps need someone to approve them, and a CloneSet or a StatefulSet can do without.
+    let shapes = || template.blueprints.iter().map(|blueprint| blueprint.shape);
+    if shapes().any(Shape::is_rollout)
+        || random.one_in(2) && shapes().any(|shape| shape != Shape::Deployment)
         || random.one_in(8)
     {
         stage["workloads"] = json!({
             "resume": random.pick(&["Auto", "Auto", "Auto", "Manual"]),
             "stepHold": random.pick(&["0s", "30s"]),
             "lockstep": random.one_in(4),
-            "cloneSetBatches": [1, "100%"],
+            "batches": [1, "50%", "100%"],
         });
     }
 }

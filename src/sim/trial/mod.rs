@@ -2,6 +2,7 @@
 
 mod chaos;
 mod draw;
+mod inside;
 mod on_call;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,9 @@ use serde_json::json;
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
 use self::on_call::OnCall;
-use super::judge::{Judge, Ruling, Tally, Violation, ensure};
-use super::{Action, Change, Reach, World};
+use super::judge::{Invariant, Judge, Ruling, Tally, Violation, ensure};
+use super::workloads::{Controlled, Workload};
+use super::{Action, Blueprint, Change, Reach, World};
 use crate::api::request::Verb;
 use crate::api::status::{Phase, WaitReason};
 use crate::model::{SKIP_LABEL, Time};
@@ -28,6 +30,7 @@ pub const REPLAY: &str = "ECHELON_SEED";
 const LONG_ENOUGH: TimeDelta = TimeDelta::minutes(90);
 const MAX_STEPS: u32 = 50_000;
 const MAX_REQUESTS: u32 = 80;
+const MAX_PROMOTIONS: u32 = 30;
 
 pub struct Failure {
     pub seed: u64,
@@ -87,12 +90,15 @@ pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> Findings {
 pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
     let mut trial = Trial::draw(seed);
     let spec = trial.chaos.spec.to_string();
-    let ruling = trial.play();
+    let ruling = panic::catch_unwind(panic::AssertUnwindSafe(|| trial.play())).unwrap_or_else(|cause| {
+        let detail = cause.downcast_ref::<String>().cloned().unwrap_or_else(|| "it panics".to_owned());
+        Err(Violation { invariant: Invariant::NeverSilent, detail })
+    });
     tally.add(&trial.judge.tally);
     match ruling {
         Ok(()) => Ok(trial.world),
         Err(violation) => {
-            let (world, kind) = (&trial.world, trial.chaos.template.kind);
+            let (world, kind) = (&trial.world, &trial.chaos.template.blueprints);
             let labels = world.members.iter().filter(|member| !member.apps.is_empty());
             let labels: Vec<_> = labels.map(|member| (&member.secret.name, &member.secret.labels)).collect();
             let story = format!("{spec}\n{kind:?} in {labels:?}\n{:?}\n{}", world.agenda.timing, world.story());
@@ -116,6 +122,7 @@ impl Trial {
         let template = Template::draw(&mut random);
         let fleet = draw::fleet(&mut random, &template);
         let mut world = World::new(fleet, draw::timing(&mut random), began, seed);
+        world.keeps_evidence = true;
         world.wipes_annotations = random.bool();
         world.flaps = random.pick(&[5, 20]);
         let mut spec = draw::spec(&mut random, &template, began);
@@ -155,6 +162,10 @@ impl Trial {
             self.act(action)?;
             let requests = self.on_call.as_mut().map(|on_call| on_call.next(&self.chaos, &self.world));
             self.act(requests.unwrap_or_default())?;
+            if self.chaos.template.blueprints != [Blueprint::default()] {
+                let mishap = inside::mishap(&mut self.chaos.random, &self.world);
+                self.act(mishap)?;
+            }
         }
         let aftermath = self.chaos.random.pick(&[0, 60, 600]);
         self.wait(TimeDelta::seconds(aftermath))
@@ -182,12 +193,10 @@ impl Trial {
     /// A rollout that is deleted leaves its unfinished releases held in their clusters, for people to let go.
     fn unpausing(&self) -> Vec<Action> {
         let apps = self.world.app_ids.iter();
+        let uid = self.world.hub.rollouts[0].uid();
+        let is_abandoned = |it: &Controlled| it.is_abandoned(uid);
         let held = apps.filter(|(_, id)| {
-            self.world.apps[**id]
-                .live
-                .workload
-                .as_ref()
-                .is_some_and(|it| it.is_abandoned(self.world.hub.rollouts[0].uid()))
+            self.world.apps[**id].live.workloads.iter().filter_map(Workload::controlled).any(is_abandoned)
         });
         held.map(|(name, _)| Action::Unpause(name.clone())).collect()
     }
@@ -227,7 +236,24 @@ impl Trial {
             if cures.is_empty() {
                 break;
             }
+            let is_stuck_on_old_pods = self.world.hub.rollouts[0].status.message.contains("promote --full");
             self.act(cures)?;
+            if is_stuck_on_old_pods {
+                self.promote_in_full()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Someone who knows that the old pods are broken watches the run, and promotes each stage that it reaches.
+    fn promote_in_full(&mut self) -> Ruling {
+        for _ in 0..MAX_PROMOTIONS {
+            self.wait(TimeDelta::minutes(1))?;
+            let status = &self.world.hub.rollouts[0].status;
+            let stage = status.stages.iter().find(|stage| stage.in_flight > 0 && !stage.promoted_in_full);
+            let request =
+                status.run.as_ref().zip(stage).map(|(run, stage)| format!("{}/{}/full", run.number, stage.name));
+            self.act(request.map(|request| Action::Request(0, Verb::Promote, request)))?;
         }
         Ok(())
     }
@@ -254,6 +280,16 @@ impl Trial {
                 Action::Request(0, Verb::Approve, approval(status)?)
             }
             Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
+            Some(WaitReason::InCluster) if status.message.contains("echelon rollback") => {
+                request(Verb::Rollback, String::new())
+            }
+            Some(WaitReason::InCluster) if let Some((_, rest)) = status.message.split_once("echelon undo ") => {
+                request(Verb::Undo, format!("/{}", rest.split(' ').nth(2)?))
+            }
+            Some(WaitReason::InCluster) if status.message.contains("once by hand") => {
+                let app = status.message.split_once(": app ")?.1.split(' ').next()?.to_owned();
+                Action::SyncByHand { app, partial: false }
+            }
             Some(_) if status.message.contains("echelon abort") => request(Verb::Abort, String::new()),
             _ if let Some(skip) = status.skips.first() => request(Verb::Unskip, format!("/{}", skip.cluster)),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),

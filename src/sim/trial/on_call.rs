@@ -70,7 +70,7 @@ impl OnCall {
         vec![match (self.random.u32(..12), base) {
             (0, _) => request(Verb::Skip, &cluster),
             (1, _) => request(Verb::Unskip, status.skips.first().map_or(&cluster, |skip| &skip.cluster)),
-            (2, _) => request(Verb::Promote, stage),
+            (2, _) => request(Verb::Promote, &format!("{stage}{}", if from.is_empty() { "" } else { "/full" })),
             (3, _) => request(Verb::Approve, stage),
             (4, _) => request(Verb::Pause, ""),
             (5, _) => request(Verb::Abort, ""),

@@ -8,8 +8,9 @@ use super::draw::{self, Template};
 use super::{REPLAY, run, run_from};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::validate;
-use crate::model::{Clusters, Time, WorkloadKind};
+use crate::model::{Clusters, Time};
 use crate::plan;
+use crate::sim::Blueprint;
 use crate::sim::judge::Tally;
 use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 
@@ -52,7 +53,7 @@ fn a_seed_tells_the_same_story_each_time() {
 fn the_itinerary_names_the_waves_that_a_run_then_makes() {
     for seed in 0..60 {
         let random = &mut fastrand::Rng::with_seed(seed);
-        let template = Template { kind: WorkloadKind::Deployment, ..Template::draw(random) };
+        let template = Template { blueprints: vec![Blueprint::default()], ..Template::draw(random) };
         let mut written = draw::spec(random, &template, Time::default());
         written["requeue"] = json!({"selector": {"matchLabels": {"drained": "true"}}});
         for stage in written["stages"].as_array_mut().unwrap() {

@@ -40,6 +40,7 @@ const ANALYSES: [&str; 4] = [
 ];
 /// The start that ends a timed pause. Blue-green would not go on if the pause were simply removed.
 const LONG_AGO: &str = "1970-01-02T00:00:00Z";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const NUDGES: [&str; 2] = ["echelon has ended the pause", "echelon has ended the pause, and says so again"];
 
 pub struct ArgoRollout;
@@ -282,9 +283,15 @@ fn as_written(set: &Past) -> Value {
         let term = term.get("podAffinityTerm").unwrap_or(term);
         term.items("/labelSelector/matchExpressions").iter().any(|it| it.text("/key") == "rollouts-pod-template-hash")
     };
+    let mut was_preferred = false;
     if let Some(Value::Object(rules)) = template.pointer_mut("/spec/affinity/podAntiAffinity") {
+        was_preferred = rules.get(PREFERRED).is_some_and(|terms| terms.items("").iter().any(is_injected));
         rules.values_mut().filter_map(Value::as_array_mut).for_each(|terms| terms.retain(|term| !is_injected(term)));
         rules.retain(|_, terms| *terms != json!([]));
+    }
+    // When the controller compares templates, it strips a preferred term and leaves the empty objects around it.
+    if was_preferred {
+        return template;
     }
     for (parent, key) in [("/spec/affinity", "podAntiAffinity"), ("/spec", "affinity")] {
         if let Some(Value::Object(fields)) = template.pointer_mut(parent).filter(|it| it[key] == json!({})) {

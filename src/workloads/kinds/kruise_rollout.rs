@@ -40,7 +40,7 @@ const STEP_STATES: [&str; 8] = [
 ];
 
 fn cure_for(error: &str) -> Option<&'static str> {
-    if error.contains("rollouts.kruise.io") && error.contains("denied") && error.to_lowercase().contains("steps") {
+    if error.contains("steps are immutable") {
         Some(
             "Kruise takes no change of its steps during a release: roll back, and change them in a commit of their own",
         )
@@ -77,6 +77,7 @@ impl Kind for KruiseRollout {
             way_on: Some(format!("kubectl kruise rollout approve rollout/{name} -n {namespace}"))
                 .filter(|_| state == WorkloadState::Waiting),
             is_closing: release.is_ending() || (release.reason() == Some("InRolling") && is_past_its_pauses),
+            returns_only_to_stable: release.blue_green && matches!(release.reason(), Some("InRolling" | "Paused")),
             misread_by_argo: subject.keeper_kind().is_misread(workload),
             ..Progress::default()
         }

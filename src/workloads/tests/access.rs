@@ -17,7 +17,7 @@ async fn what_is_not_the_apps_own_is_left_alone_with_a_note() {
         (ROLLOUT, annotated("echelon.dev/skip-resume", "true"), "remove its annotation"),
         (WEB, annotated("controller.core.oam.dev/skip-resume", "true"), "remove its annotation"),
         (WEB, Value::Null, "Deployment shop/web does not exist"),
-        (ROLLOUT, Value::Null, "is left to the Kruise Rollout that controls it"),
+        (ROLLOUT, Value::Null, "is left to the KruiseRollout that controls it"),
         (ROLLOUT, json!({"spec": {"disabled": true}}), "is disabled"),
         (
             ROLLOUT,

@@ -37,7 +37,7 @@ async fn a_fresher_reading_takes_one_list_of_everything_and_no_new_watch() {
     let second = stage.read().await;
     assert_eq!(second.workloads, first.workloads, "`since` stands still");
     assert!(first.read_at < second.read_at);
-    assert_eq!([stage.server().count("list pods"), stage.server().count("watch")], [2, WATCHES]);
+    assert_eq!(["list pods", "watch"].map(|request| stage.server().count(request)), [2, WATCHES]);
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ pub mod mixed;
 mod pauses;
 mod proof;
 mod shapes;
+mod showing;
 mod steering;
 mod undo;
 mod way_back;
@@ -39,6 +40,8 @@ mod prelude {
     pub async fn at_first_steps(test: &Test, clusters: &[(&'static str, impl Into<App> + Clone)]) -> Result<Mixed> {
         let fleet = Mixed::start(test, clusters, manual()).await?;
         fleet.release_to_first_steps("v2").await?;
+        let asks = |seen: &Record, cluster| fleet.listed(seen, cluster).iter().any(|it| it["needsApproval"] == true);
+        fleet.until("a person is asked", |seen| fleet.names().all(|cluster| asks(seen, cluster))).await?;
         Ok(fleet)
     }
 }

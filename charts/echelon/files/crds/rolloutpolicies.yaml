@@ -940,10 +940,19 @@ spec:
                       maxItems: 32
                       type: array
                     workloads:
-                      description: "Step the Kruise Rollouts, Argo Rollouts and CloneSets inside each cluster. Default: echelon contacts no member cluster, except for `echelon undo`."
+                      description: "Step the Kruise Rollouts, Argo Rollouts, CloneSets and StatefulSets inside each cluster. Default: echelon contacts no member cluster, except for `echelon undo`."
                       properties:
+                        batches:
+                          description: "How many pods of a CloneSet or a StatefulSet are updated after each batch, as counts or percentages, such as [1, 25%, 100%]. Default: neither is stepped."
+                          items:
+                            description: >-
+                              IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                              YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                              This allows you to have, for example, a JSON field that can accept a name or number.
+                            x-kubernetes-int-or-string: true
+                          type: array
                         cloneSetBatches:
-                          description: "How many of a CloneSet's pods are updated after each batch, as counts or percentages, such as [1, 25%, 100%]. Default: CloneSets are not stepped."
+                          description: "The same for CloneSets alone. Default: `batches`."
                           items:
                             description: >-
                               IntOrString is a type that can hold an int32 or a string.  When used in JSON or
@@ -970,7 +979,7 @@ spec:
                           - Manual
                           type: string
                         stepHold:
-                          description: "How long a step must hold before it is approved. Default: 0s."
+                          description: "How long a step must hold, with its new pods ready, before it is approved. Default: 0s."
                           maxLength: 32
                           minLength: 1
                           type: string
@@ -983,11 +992,11 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: >-
-                          has an unknown or empty key; the keys here are cloneSetBatches, lockstep,
-                          resume, stepHold
+                          has an unknown or empty key; the keys here are batches, cloneSetBatches,
+                          lockstep, resume, stepHold
                         rule: >-
                           size(dyn(self)) ==
-                          (has(self.cloneSetBatches)?1:0)+(has(self.lockstep)?1:0)+(has(self.resume)?1:0)+(has(self.stepHold)?1:0)
+                          (has(self.batches)?1:0)+(has(self.cloneSetBatches)?1:0)+(has(self.lockstep)?1:0)+(has(self.resume)?1:0)+(has(self.stepHold)?1:0)
                   required:
                   - name
                   type: object

@@ -8,7 +8,7 @@ use super::reading::{act_on, is_ours};
 use super::records::Tracked;
 use super::{Scene, gates, showing};
 use crate::api::status::WaitReason;
-use crate::model::state::{AppEvent, WorkloadRecord};
+use crate::model::state::{AppEvent, Print, WorkloadRecord};
 use crate::model::{Workload, WorkloadState, WorkloadVerb};
 use crate::plan::Decision;
 use crate::plan::facts::evidence::Steps;
@@ -37,8 +37,11 @@ pub fn advance<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Trac
     let is_waived = gates::are_waived(cx, app, *flight) && !workload.is_finished();
     match (tracked.gate(), state) {
         (Some(step), _) => pass(scene, out, tracked, step),
-        (_, WorkloadState::Held | WorkloadState::NeedsPerson) => wait_for_a_person(scene, out, workload),
+        (_, WorkloadState::Held | WorkloadState::NeedsPerson) => wait_for_a_person(scene, out, tracked),
         (_, WorkloadState::Analysing) if is_waived => pass(scene, out, tracked, workload.progress.step),
+        (_, WorkloadState::Moving) if is_waived && workload.waits_for_old_pods() => {
+            pass(scene, out, tracked, workload.progress.step)
+        }
         (_, WorkloadState::Analysing) => {
             let analysis = workload.progress.analysis.as_deref().unwrap_or_default();
             out.wait_in_flight(cx, app, WaitReason::Step, || {
@@ -129,15 +132,20 @@ fn obstacle<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, own: &Tracked<'_>
     Some(steps)
 }
 
-fn wait_for_a_person<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, workload: &Workload) -> Steps {
-    let (Scene { cx, app, .. }, Workload { object, progress, .. }) = (scene, workload);
+fn wait_for_a_person<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked<'_>) -> Steps {
+    let (Scene { cx, app, .. }, Workload { object, progress, revisions, .. }) = (scene, tracked.workload);
     out.wait_in_flight(cx, app, WaitReason::InCluster, || match (progress.state, &progress.way_on) {
         (WorkloadState::Held, _) => {
             format!("waits for a person to resume {object} in the cluster{}", aside(&progress.message))
         }
         (_, Some(command)) => format!("needs a person for {object}{}; to go on: {command}", aside(&progress.message)),
         (_, None) => {
-            format!("needs a person for {object}{}; to go back: {}", aside(&progress.message), cx.command("rollback"))
+            let stable = revisions.iter().find(|it| it.previous).map(|it| Print::of_template(&it.template));
+            let way_back = match stable.is_some() && stable == tracked.record.good_for(app.record.good.as_ref()) {
+                true if app.can_return() => cx.command("rollback"),
+                _ => cx.command_for("undo", app.cluster_name()),
+            };
+            format!("needs a person for {object}{}; to go back: {way_back}", aside(&progress.message))
         }
     });
     Steps::Gated

@@ -19,7 +19,7 @@ pub fn tend<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     };
     let left = cx.apps.iter().filter(|app| app.state.has_unfinished_workloads());
     let mut first_looks = 0;
-    for app in left.filter(|app| app.cluster.is_some() && !app.skipped && !is_driven(app)) {
+    for app in left.filter(|app| app.enrolled && app.cluster.is_some() && !app.skipped && !is_driven(app)) {
         let is_first_look = app.state.workloads.is_empty() && !cx.snapshot.readings.contains_key(&app.live.name);
         first_looks += usize::from(is_first_look);
         if !is_first_look || first_looks <= FIRST_LOOKS_AT_ONCE {

@@ -125,8 +125,8 @@ fn brought_up_to_date(
 
 fn with_the_release(app: &GovernedApp<'_>, flight: Flight, tracked: &Tracked<'_>) -> WorkloadRecord {
     let (Tracked { workload, record, .. }, template) = (*tracked, tracked.template());
-    let taken = WorkloadRecord { release: Some(template), awaits_release: false, ..record };
-    let fresh = WorkloadRecord { stand: None, passed: 0, has_skipped: false, debt: None, ..taken };
+    let taken = WorkloadRecord { release: Some(template), awaits_release: false, debt: None, ..record };
+    let fresh = WorkloadRecord { stand: None, passed: 0, has_skipped: false, ..taken };
     if flight.purpose == Purpose::Rollback {
         let good = Good { template, target: Print::of_target(app.record.good.as_ref()) };
         return WorkloadRecord { good: Some(good), ..fresh };

@@ -2,6 +2,7 @@
 //! rollback or another undo, that is the bad one.
 
 use crate::api::status::UndoStatus;
+use crate::model::WorkloadState::NeedsPerson;
 use crate::model::state::{Print, WayBack};
 use crate::model::{Revision, Workload};
 use crate::plan::GovernedApp;
@@ -21,8 +22,14 @@ pub fn of_each<'a>(app: &GovernedApp<'_>, undo: &UndoStatus, workloads: &'a [Wor
             true => app.state.in_cluster.one_step_from_good,
             false => workloads.len() == 1 || app.was_workload_changed(&workload.template_holder) != Some(false),
         };
+        let is_there = |known: &Known<'_>| {
+            known.is_settled && known.revision.template == workload.template && workload.state() != NeedsPerson
+        };
         match (undo.revision, known) {
             (Some(number), known) => was_changed.then(|| numbered(workload, number, known.map(|it| it.revision))),
+            (None, known) if workload.progress.returns_only_to_stable && !known.as_ref().is_some_and(is_there) => {
+                Some(previous(workload))
+            }
             (None, Some(known)) if known.is_settled || known.revision.template != workload.template => {
                 Some(Ok(known.revision))
             }

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use crate::api::strategy::Stage;
-use crate::model::state::{Cause, Excuse, Flight};
+use crate::model::state::{Cause, Excuse, Flight, Purpose};
 use crate::model::{Health, STALE_STATUS, SyncStatus, Target, Time, Workload};
 use crate::plan::facts::app::{GovernedApp, has_steps};
 
@@ -66,6 +66,14 @@ impl GovernedApp<'_> {
         let misread = matches!(steps, Steps::Done { misread: true, .. });
         let inherited = if flight.began_degraded { INHERITED_DEGRADED } else { TimeDelta::zero() };
         let is_degraded = app.health == Health::Degraded && !self.reads_degraded_while_updating() && !misread;
+        // On the way back, Degraded may be an abort that echelon is lifting. The workloads answer for themselves until they are done.
+        let degraded_since = match steps {
+            Steps::Done { since: done, .. } if flight.purpose == Purpose::Rollback => {
+                Some(since.max(done + NEXT_COMPARISON))
+            }
+            Steps::Moving if flight.purpose == Purpose::Rollback => None,
+            _ => Some(since),
+        };
         // Another operation replaced ours unseen, so only Synced tells that the release is there.
         let is_replaced = self.state.known.unsettled && self.status != SyncStatus::Synced;
 
@@ -97,7 +105,9 @@ impl GovernedApp<'_> {
             }
         });
         Arrival {
-            degraded_at: is_degraded.then(|| (since + stage.max_degraded).max(seen.operation_since + inherited)),
+            degraded_at: degraded_since
+                .filter(|_| is_degraded)
+                .map(|since| (since + stage.max_degraded).max(seen.operation_since + inherited)),
             replaced_at: is_replaced.then(|| seen.operation_since + STALE_STATUS),
             done_at,
             excuse: match () {

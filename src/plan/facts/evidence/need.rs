@@ -45,11 +45,13 @@ impl GovernedApp<'_> {
         // Once the run has synced it, it bakes like any other, even if it is back on its good target.
         let is_proved = !self.is_unproven() && !unfinished.is_some_and(has_strayed) && !self.state.known.placed;
         let has_failed = unfinished.is_some_and(|operation| operation.phase == OperationPhase::Failed);
+        // Synced may be from before its last sync, and then the steps to approve would be another release's.
+        let has_other_steps = self.state.in_cluster.part_way && !self.was_synced_to(self.target.as_ref());
         match self.holding() {
             Holding::SyncedByOthers => Need::Verify,
             Holding::AtPin | Holding::Elsewhere if is_proved => Need::Nothing,
             Holding::RestedAtPin if is_proved && unfinished.is_none() => Need::Nothing,
-            Holding::AtPin if !has_failed => Need::Verify,
+            Holding::AtPin if !has_failed && !has_other_steps => Need::Verify,
             // One that is Synced at a later commit may run something other than the release, and would prove that.
             _ => Need::Sync,
         }

@@ -162,7 +162,7 @@ impl Pass<'_, '_> {
         if run.is_null() || (run["status"] == "Inconclusive" && is_unpausing(self.rollout)) {
             run = analysis::begin(self.rollout, version, self.now);
         }
-        let verdict = analysis::follow(&mut run, spec, version, field == BACKGROUND_RUN, self.analyst);
+        let verdict = analysis::follow(&mut run, spec, field == BACKGROUND_RUN, self.analyst);
         match verdict {
             Verdict::Running(again) => again.into_iter().for_each(|time| self.wake_at(time)),
             Verdict::Successful => {}

@@ -164,17 +164,22 @@ fn on_the_way_forward_only_a_retry_lifts_an_abort() {
 #[test]
 fn an_undo_leaves_out_what_the_controller_has_put_into_a_replica_set() {
     let term = json!({"labelSelector": {"matchExpressions": [{"key": "rollouts-pod-template-hash"}]}});
-    let rules = json!({
-        "requiredDuringSchedulingIgnoredDuringExecution": [term],
-        "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": term}],
-    });
-    let injected = json!({
-        "metadata": {"annotations": {"rollout.argoproj.io/ephemeral-metadata": r#"{"labels": {"role": "stable"}}"#}},
-        "spec": {"template": {"metadata": {"labels": {"role": "stable"}}, "spec": {"affinity": {"podAntiAffinity": rules}}}},
-    });
-    let mut subject = waiting(promoted("Healthy"));
-    subject.give(&[injected, json!({})], &[]);
-    assert_eq!(subject.on_undo(), json!(["ArgoRollout", back_to_v1()]));
+    for (rules, left) in [
+        (json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]}), Value::Null),
+        (
+            json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": term}]}),
+            json!({"podAntiAffinity": {}}),
+        ),
+    ] {
+        let injected = json!({
+            "metadata": {"annotations": {"rollout.argoproj.io/ephemeral-metadata": r#"{"labels": {"role": "stable"}}"#}},
+            "spec": {"template": {"metadata": {"labels": {"role": "stable"}}, "spec": {"affinity": {"podAntiAffinity": rules}}}},
+        });
+        let mut subject = waiting(promoted("Healthy"));
+        subject.give(&[injected, json!({})], &[]);
+        let patch = merged(back_to_v1(), &json!({"spec": {"template": {"spec": {"affinity": left}}}}));
+        assert_eq!(subject.on_undo(), json!(["ArgoRollout", patch]));
+    }
 }
 
 #[test]

@@ -91,9 +91,12 @@ impl Mixed {
     }
 
     async fn install(test: &Test, clusters: &[(&'static str, impl Into<App> + Clone)], rollout: Value) -> Result<Self> {
+        // Kruise drops a stated `paused: false`, which would keep the app OutOfSync.
+        let dropped =
+            json!({"group": "apps.kruise.io", "kind": "CloneSet", "jsonPointers": ["/spec/updateStrategy/paused"]});
         let mut spec = FleetSpec::default()
             .clusters(&[])
-            .template(json!({"source": {"path": "{{metadata.labels.folder}}"}}))
+            .template(json!({"source": {"path": "{{metadata.labels.folder}}"}, "ignoreDifferences": [dropped]}))
             .set(json!({"template": {"metadata": {"labels": {"cluster": "{{metadata.labels.folder}}"}}}}))
             .rollout(rollout);
         for (cluster, _) in clusters {

@@ -24,7 +24,7 @@ fn title(category: Category) -> Line {
     let (tone, title) = match category {
         Category::Failed => (Tone::Bad, "Needs a person: failed"),
         Category::Misconfigured => (Tone::Bad, "Needs a person: misconfigured"),
-        Category::Held => (Tone::Warn, "Needs a person: held until a retry"),
+        Category::Held => (Tone::Warn, "Needs a person: held"),
         Category::Approval => (Tone::Warn, "Needs a person: waiting for approval"),
         Category::Paused => (Tone::Warn, "Needs a person: paused"),
         Category::Foreign => (Tone::Warn, "In a phase that this echelon does not know"),

@@ -125,5 +125,6 @@ fn copy(fleet: &argocd::Fleet) -> Fleet {
         clusters: fleet.clusters.all().iter().map(|cluster| (**cluster).clone()).collect(),
         apps: fleet.apps.iter().map(|app| (**app).clone()).collect(),
         projects: fleet.projects.iter().map(|project| (**project).clone()).collect(),
+        ..Fleet::default()
     }
 }
