@@ -94,6 +94,9 @@ fn where_it_stuck(cx: &Context<'_>, app: &GovernedApp<'_>) -> String {
     }
 }
 
+/// The run has failed by the time that this is read, so the command is for the next.
+const IN_FULL: &str = "after a retry, echelon promote --full skips its steps";
+
 fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> {
     let is_foreign = |workload: &Workload| {
         let record = app.state.workloads.iter().find(|record| record.key == app.print_of(&workload.template_holder));
@@ -112,12 +115,14 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
             _ if is_foreign(workload) => "has a template that its sync did not bring".to_owned(),
             _ if progress.has_given_up => "is aborted".to_owned(),
             WorkloadState::Failed => format!("is Failed{place}"),
+            _ if progress.is_closing && app.state.attempt > 0 && !app.state.known.placed => {
+                format!("cannot end its last release, and would gate no other ({IN_FULL})")
+            }
             _ if pods.are_lacking() => {
                 format!("has {} of {} new pods ready{place}", new.ready, new.count.max(pods.expected))
             }
             WorkloadState::Moving if workload.waits_for_old_pods() && !app.state.flies_for(Purpose::Rollback) => {
-                let cure = "echelon promote --full skips its steps while a run is under way";
-                format!("waits{place} for old pods that are not ready ({cure})")
+                format!("waits{place} for old pods that are not ready ({IN_FULL})")
             }
             state => format!("is {state:?}{place}"),
         };

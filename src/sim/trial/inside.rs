@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use fastrand::Rng;
 
 use super::draw::Draw;
+use crate::api::request::Verb;
 use crate::sim::{Action, Analysis, Blueprint, Shape, World};
 
 const PAUSE: TimeDelta = TimeDelta::seconds(40);
@@ -37,4 +38,18 @@ pub fn mishap(random: &mut Rng, world: &World) -> Option<Action> {
         3 => Some(Action::MissApproval(app)),
         _ => None,
     }
+}
+
+/// What a person does when the status says that only an act in a cluster can help.
+pub fn remedy(message: &str, run: u32) -> Option<Action> {
+    let word_after = |words: &str| Some(message.split_once(words)?.1.split(' ').next()?.to_owned());
+    Some(match () {
+        () if message.contains("echelon rollback") => Action::Request(0, Verb::Rollback, run.to_string()),
+        () if message.contains("echelon undo") => {
+            Action::Request(0, Verb::Undo, format!("{run}/{}", word_after("--cluster ")?))
+        }
+        () if message.contains("once by hand") => Action::SyncByHand { app: word_after(": app ")?, partial: false },
+        () if message.contains("a person to resume") => Action::Unpause(word_after(": app ")?),
+        () => return None,
+    })
 }

@@ -280,16 +280,7 @@ impl Trial {
                 Action::Request(0, Verb::Approve, approval(status)?)
             }
             Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
-            Some(WaitReason::InCluster) if status.message.contains("echelon rollback") => {
-                request(Verb::Rollback, String::new())
-            }
-            Some(WaitReason::InCluster) if let Some((_, rest)) = status.message.split_once("echelon undo ") => {
-                request(Verb::Undo, format!("/{}", rest.split(' ').nth(2)?))
-            }
-            Some(WaitReason::InCluster) if status.message.contains("once by hand") => {
-                let app = status.message.split_once(": app ")?.1.split(' ').next()?.to_owned();
-                Action::SyncByHand { app, partial: false }
-            }
+            Some(WaitReason::InCluster) => inside::remedy(&status.message, run)?,
             Some(_) if status.message.contains("echelon abort") => request(Verb::Abort, String::new()),
             _ if let Some(skip) = status.skips.first() => request(Verb::Unskip, format!("/{}", skip.cluster)),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),

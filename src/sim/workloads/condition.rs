@@ -6,6 +6,7 @@ use super::controlled::Controlled;
 use super::{Share, is_mark};
 use crate::model::Health;
 use crate::sim::doubles::json::Json;
+use crate::sim::doubles::kruise_webhook::IN_PROGRESS;
 use crate::sim::doubles::{Version, clone_set, health, stateful_set};
 use crate::sim::git::Manifest;
 
@@ -91,6 +92,10 @@ impl Controlled {
             && health::of(rollout) != health::Health::Healthy
     }
 
+    pub fn is_aborted(&self) -> bool {
+        self.summary.health == Health::Degraded && self.objects[0].flag("status/abort")
+    }
+
     /// How many of its pauses a Rollout has left behind, by its own status.
     pub fn pauses_passed(&self) -> u16 {
         let status = &self.objects[0]["status"];
@@ -136,7 +141,13 @@ impl Controlled {
 
     /// A person lifts its pause and its partition, and removes echelon's marks.
     pub fn unpause(&mut self) {
-        self.edit(0, |own| {
+        // What Kruise holds for a release under way is not theirs to lift.
+        let is_driven = self.objects[self.holder()].annotation(IN_PROGRESS).is_some();
+        (0..if is_driven { 1 } else { self.objects.len() }).for_each(|position| self.unpause_object(position));
+    }
+
+    fn unpause_object(&mut self, position: usize) {
+        self.edit(position, |own| {
             PAUSE_FLAGS.into_iter().chain(PARTITIONS).for_each(|path| own.put(path, Value::Null));
             if let Some(Value::Object(annotations)) = own["metadata"].get_mut("annotations") {
                 annotations.retain(|key, _| !is_mark(key));

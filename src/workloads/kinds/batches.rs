@@ -63,7 +63,7 @@ pub fn progress(kind: &dyn Partitioned, subject: &Subject, available: i64) -> Pr
     } else if claimed && admitted < kind.admits(&last_partition(kind, set), set) {
         (WorkloadState::Waiting, "")
     } else {
-        (WorkloadState::Held, "its own partition keeps pods on the old template: lower it")
+        (WorkloadState::Held, "its own partition keeps pods on the old template")
     };
     // A batch that the next does not enlarge is passed together with that one.
     let size_of = |index: usize| batches.get(index).map_or(set.replicas(), |batch| size(*batch, set));
@@ -84,8 +84,12 @@ pub fn progress(kind: &dyn Partitioned, subject: &Subject, available: i64) -> Pr
 
 fn way_on(kind: &dyn Partitioned, set: &Object) -> String {
     let edit = set.edit().set(&kind.field(set, "partition"), 0).clear(&kind.field(set, "paused"));
-    let spec = edit.write().map(|write| write.patch["spec"].clone()).unwrap_or_default();
-    let (id, patch) = (&set.id, json!({"spec": spec}));
+    let mut patch = json!({"spec": edit.write().map(|write| write.patch["spec"].clone())});
+    // Or the end of the claim would bring the partition back.
+    if kind.admits(&stashed(set), set) < set.replicas() {
+        patch["metadata"]["annotations"][STASHED_PARTITION] = Value::Null;
+    }
+    let id = &set.id;
     format!("kubectl patch {} {} -n {} --type merge -p '{patch}'", id.kind.kind.to_lowercase(), id.name, id.namespace)
 }
 

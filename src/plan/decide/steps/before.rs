@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 
+use super::gates;
 use super::reading::{act_on, is_ours, read_whole};
 use super::records::Tracked;
 use crate::api::status::WaitReason;
@@ -36,7 +37,7 @@ pub fn prepare<'a>(
         return Some(FlightResult::Waiting);
     }
     let mut is_unready = |workload: &&Workload| {
-        workload.progress.is_closing
+        (workload.progress.is_closing && !gates::are_waived(cx, app, flight))
             || (workload.state() == WorkloadState::Stale && !out.reached(flight.since + STALE_PATIENCE))
     };
     if let Some(Workload { object, progress, .. }) = reading.workloads.iter().find(|workload| is_unready(workload)) {

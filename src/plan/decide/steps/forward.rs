@@ -135,6 +135,9 @@ fn obstacle<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, own: &Tracked<'_>
 fn wait_for_a_person<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked<'_>) -> Steps {
     let (Scene { cx, app, .. }, Workload { object, progress, revisions, .. }) = (scene, tracked.workload);
     out.wait_in_flight(cx, app, WaitReason::InCluster, || match (progress.state, &progress.way_on) {
+        (WorkloadState::Held, Some(command)) if !object.kind.has_own_steps => {
+            format!("waits for a person to resume {object}{}; to go on: {command}", aside(&progress.message))
+        }
         (WorkloadState::Held, _) => {
             format!("waits for a person to resume {object} in the cluster{}", aside(&progress.message))
         }

@@ -24,7 +24,7 @@ pub use self::reading::{act_on, is_driven, read};
 use self::records::Tracked;
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Print, Purpose};
-use crate::model::{Reading, Workload, WorkloadState};
+use crate::model::{ObjectRef, Reading, Workload, WorkloadState};
 use crate::plan::facts::evidence::Steps;
 use crate::plan::text::aside;
 use crate::plan::{Context, Decision, GovernedApp};
@@ -106,7 +106,10 @@ impl<'a> Scene<'_, 'a> {
             is_aborted || out.has_come(degraded_at) || out.has_come(account.fails_at(false))
         };
         let mut released = self.workloads.iter().filter(|tracked| tracked.has_the_release());
-        released.any(&mut has_failed).then_some(Cause::Workload).or(self.has_lost_its_pods().then_some(Cause::NoPods))
+        released
+            .any(&mut has_failed)
+            .then_some(Cause::Workload)
+            .or(self.has_lost_its_pods(|_| true).then_some(Cause::NoPods))
     }
 
     fn wants_no_pods(&self) -> bool {
@@ -114,9 +117,8 @@ impl<'a> Scene<'_, 'a> {
     }
 
     /// What had the pods is gone, and nothing has taken its place. One that was scaled to zero is still there.
-    fn has_lost_its_pods(&self) -> bool {
-        let (live, missing) = (self.app.live, &self.reading.missing);
-        let there = live.workloads.iter().filter(|object| !missing.contains(object));
+    fn has_lost_its_pods(&self, is_there: impl Fn(&ObjectRef) -> bool) -> bool {
+        let there = self.app.live.workloads.iter().filter(|object| is_there(object));
         let is_gone = |had: Print| there.clone().all(|object| self.app.print_of(object) != had);
         self.is_settling()
             && self.flight.purpose.carries_the_release()
@@ -127,6 +129,11 @@ impl<'a> Scene<'_, 'a> {
 
     /// What the workloads together make of the app.
     fn conclude(&self, out: &mut Decision<'a>, steps: Steps) -> Steps {
+        // Until the app stops listing it, it may have been deleted by someone else, and not by the release.
+        if self.has_lost_its_pods(|object| !self.reading.missing.contains(object)) {
+            out.wait_in_flight(self.cx, self.app, WaitReason::Health, || "has lost what ran its pods".to_owned());
+            return Steps::Moving;
+        }
         let Steps::Done { misread, .. } = steps else {
             return if steps == Steps::Pending { Steps::Moving } else { steps };
         };
