@@ -77,8 +77,14 @@ impl Case<'_> {
             ends_by_itself || with.pauses_passed() <= without.pauses_passed().max(blueprint.pauses_up_to(approved))
         } else {
             let batches = stage.workloads.as_ref().map(|it| (blueprint.shape.kinds()[0].batches)(&it.batches));
-            let sizes = batches.unwrap_or_default().iter().map(|it| it.of(with.replicas().try_into().unwrap_or(0)));
-            sizes.clone().nth(approved.into()).is_none_or(|size| pods <= size.try_into().unwrap_or(0))
+            let batch = batches.unwrap_or_default().get(usize::from(approved));
+            batch.is_none_or(|batch| {
+                let size = batch.of(with.replicas().try_into().unwrap_or(0));
+                // A StatefulSet's batch is its highest ordinals, and lower ones may have the template from before.
+                let lower = without.ordinals.iter().rev().skip(size);
+                let manifest = |at: &usize| without.builds.of(&without.pods.versions[*at].template).manifest;
+                pods <= (size + lower.filter(|at| manifest(at) == template).count()).try_into().unwrap_or(0)
+            })
         };
         ensure!(
             is_approved

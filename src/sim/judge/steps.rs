@@ -10,6 +10,7 @@ use crate::api::strategy::Stage;
 use crate::model::{App, Time, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
+use crate::sim::workloads::Controlled;
 
 /// How far echelon has taken a workload with its present template.
 #[derive(Default)]
@@ -47,9 +48,12 @@ impl Passage {
 impl<'a> Case<'a> {
     /// `manifest` is the workload's template when the write landed.
     pub(super) fn rule_on_write(&self, app: AppId, workload: usize, verb: &WorkloadVerb, manifest: Manifest) -> Ruling {
-        let shares = || self.world.apps[app].live.workloads[workload].shares();
+        let live = &self.world.apps[app].live.workloads[workload];
+        let shares = || live.shares();
         let ships = match verb {
             WorkloadVerb::Approve { .. } | WorkloadVerb::SkipSteps | WorkloadVerb::Retry => true,
+            // An aborted Rollout only removes new pods.
+            WorkloadVerb::Resume if live.controlled().is_some_and(Controlled::is_aborted) => false,
             WorkloadVerb::Release | WorkloadVerb::Resume => {
                 shares().len() > 1 && shares().iter().any(|share| share.manifest == manifest)
             }
