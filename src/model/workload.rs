@@ -236,11 +236,11 @@ impl Workload {
         self.is_stepped() && !self.is_finished() && (stands || self.pods.has_old())
     }
 
-    /// The pods of its step are ready, and its controller waits for old ones, which may be broken for good.
+    /// Its new pods are ready, and its controller waits for old ones, which may be broken for good.
     pub fn waits_for_old_pods(&self) -> bool {
         let is_old_and_down = |pods: &Pods| !pods.is_new && pods.ready < pods.count;
-        let are_new_ready = self.pods.of_template().ready > 0 && !self.pods.are_lacking();
-        self.is_stepped() && are_new_ready && self.pods.versions.iter().any(is_old_and_down)
+        let waits = self.state() == WorkloadState::Moving && self.is_stepped() && !self.pods.are_lacking();
+        waits && self.pods.versions.iter().any(is_old_and_down)
     }
 
     pub fn has_a_held_pause(&self) -> bool {

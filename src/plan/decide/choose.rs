@@ -23,7 +23,6 @@ pub type Candidate<'a> = (&'a Group<'a>, Outlook);
 struct Precedence {
     failed_before: bool,
     has_place: bool,
-    is_part_way: bool,
     may_have_it: bool,
 }
 
@@ -74,11 +73,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
                 let has_place = has_begun(cx, leg, group) || (failed_before && outlook != Outlook::Drained);
                 let may_have_it = outlook == Outlook::Verify
                     || (outlook == Outlook::NotCompared && cx.apps_of(group).any(GovernedApp::is_unproven));
-                open.push((
-                    Precedence { failed_before, has_place, is_part_way: is_part_way(cx, group), may_have_it },
-                    group,
-                    outlook,
-                ));
+                open.push((Precedence { failed_before, has_place, may_have_it }, group, outlook));
                 if has_place {
                     places.fill(group);
                 }
@@ -109,6 +104,11 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
             Outlook::NotCompared => choice.reserves.push(group),
             _ => {}
         }
+    }
+    // Being part-way moves a cluster to the front of its own stage, and wins it no place in an earlier one.
+    if choice.chosen.iter().any(|(group, _)| is_part_way(cx, group)) {
+        let turn = |group| Reverse((failed_before(cx, leg, group), has_begun(cx, leg, group), is_part_way(cx, group)));
+        choice.chosen.sort_by_cached_key(|(group, _)| turn(group));
     }
     let (awaited, replaced): (Vec<_>, _) = passed_over.into_iter().partition(|(group, _)| places.take(group));
     choice.awaited.extend(awaited);

@@ -132,6 +132,9 @@ fn hindrance<'a>(
     if let Some(result) = is_emptying.then(|| dry_runs::hold_if_emptying(cx, out, app)).flatten() {
         return Some(result);
     }
+    if let Some(result) = steps::refuse(cx, out, app, flight) {
+        return Some(result);
+    }
     if !has_turn || !gates::is_open(cx, out, app, purpose, cx.leg_of(app)) {
         return Some(FlightResult::Waiting);
     }

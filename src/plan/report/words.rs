@@ -121,7 +121,7 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
             _ if pods.are_lacking() => {
                 format!("has {} of {} new pods ready{place}", new.ready, new.count.max(pods.expected))
             }
-            WorkloadState::Moving if workload.waits_for_old_pods() && !app.state.flies_for(Purpose::Rollback) => {
+            _ if workload.waits_for_old_pods() && !app.state.flies_for(Purpose::Rollback) => {
                 format!("waits{place} for old pods that are not ready ({IN_FULL})")
             }
             state => format!("is {state:?}{place}"),
@@ -130,6 +130,7 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
     };
     let gravity = |it: &&Workload| {
         (
+            it.waits_for_old_pods(),
             is_foreign(it) || it.progress.has_given_up || it.state() == WorkloadState::Failed,
             it.pods.are_lacking(),
             !it.is_finished(),

@@ -193,6 +193,10 @@ impl Run {
         self.identity.number
     }
 
+    pub fn was_requested(&self) -> bool {
+        self.identity.trigger == Some(status::Trigger::Request)
+    }
+
     pub fn is_expedited(&self) -> bool {
         self.identity.expedited
     }

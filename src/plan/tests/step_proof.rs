@@ -111,3 +111,13 @@ fn clone_set_batches_leave_a_stateful_set_alone() {
     s.release("v2").run("1h");
     assert_eq!((s.pods("a").as_str(), s.driven().as_str(), s.status().phase), ("v2:4", "", Phase::Healthy));
 }
+
+#[test]
+fn a_stateful_set_whose_claim_is_given_back_is_not_done_on_the_health_that_it_had_under_it() {
+    let mut s = stepped(Shape::StatefulSet, "a", "minHealthy: 0s", MANUAL);
+    s.release("v2")
+        .run("30m")
+        .act(Action::MemberLag("a".into(), span("1m")))
+        .edit_spec("{minHealthy: 0s, stages: [{name: s}]}");
+    assert_eq!(s.until_phase(Phase::Healthy).pods("a"), "v2:4");
+}

@@ -88,3 +88,11 @@ fn a_kruise_blue_green_with_a_third_version_is_sent_back_by_a_command_that_works
     s.assert_says(Phase::Waiting, "to go back: echelon undo web --cluster a");
     assert_eq!(s.request(Verb::Undo, "a").run("5m").pods("a"), "v2:4");
 }
+
+#[test]
+fn a_part_way_cluster_of_a_later_stage_does_not_become_the_canary() {
+    let stages = "stages: [{name: one, maxClusters: 1, workloads: {}}, {name: rest, workloads: {resume: Manual}}]";
+    let mut s = Scenario::new(Fleet::of("a b").with_workload(Shape::ArgoCanary), stages);
+    s.release("v2").run("30m").release("v3").run("30m");
+    assert_eq!(s.syncs(), "a=v2 b=v2 a=v3 b=v3");
+}

@@ -236,7 +236,9 @@ impl Trial {
             if cures.is_empty() {
                 break;
             }
-            let is_stuck_on_old_pods = self.world.hub.rollouts[0].status.message.contains("promote --full");
+            let status = &self.world.hub.rollouts[0].status;
+            let said = status.attention.iter().map(|it| &it.message).chain([&status.message]);
+            let is_stuck_on_old_pods = said.into_iter().any(|message| message.contains("promote --full"));
             self.act(cures)?;
             if is_stuck_on_old_pods {
                 self.promote_in_full()?;
@@ -253,7 +255,8 @@ impl Trial {
             let stage = status.stages.iter().find(|stage| stage.in_flight > 0 && !stage.promoted_in_full);
             let request =
                 status.run.as_ref().zip(stage).map(|(run, stage)| format!("{}/{}/full", run.number, stage.name));
-            self.act(request.map(|request| Action::Request(0, Verb::Promote, request)))?;
+            let approval = self.answer().filter(|answer| matches!(answer, Action::Request(_, Verb::Approve, _)));
+            self.act(request.map(|request| Action::Request(0, Verb::Promote, request)).or(approval))?;
         }
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Controlled {
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.summary.health == Health::Degraded && self.objects[0].flag("status/abort")
+        self.blueprint.shape.is_argo() && self.objects[0].flag("status/abort")
     }
 
     /// How many of its pauses a Rollout has left behind, by its own status.

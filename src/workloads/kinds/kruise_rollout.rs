@@ -95,7 +95,12 @@ impl Kind for KruiseRollout {
 
     /// It jumps to the last step, and ends the pause there.
     fn skip_steps(&self, subject: &Subject) -> Option<Write> {
-        let release = Some(Release::of(subject)).filter(|it| it.is_current() && it.is_rolling())?;
+        let (release, workload) = (Some(Release::of(subject)).filter(Release::is_current)?, subject.holder());
+        // A template that arrives while Kruise ends a release is held by its webhook, and nobody lets it go.
+        if !self.controls(workload) && (release.is_ending() || release.reason().is_none()) {
+            return subject.keeper_kind().unhold(workload).write();
+        }
+        let release = Some(release).filter(Release::is_rolling)?;
         let last = release.steps.len();
         match usize::from(release.step()) {
             step if step + 1 < last => release.unheld().set(&release.field("nextStepIndex"), last).write_status(),
@@ -120,14 +125,8 @@ impl Kind for KruiseRollout {
         }
     }
 
-    /// A template that arrives while Kruise ends a release is held by its webhook, and nobody lets it go.
     fn finish(&self, subject: &Subject) -> Option<Write> {
-        let (release, workload) = (Release::of(subject), subject.holder());
-        let is_forgotten = !self.controls(workload) && (release.is_ending() || release.reason().is_none());
-        match is_forgotten && release.is_current() {
-            true => subject.keeper_kind().unhold(workload).write(),
-            false => self.skip_steps(subject),
-        }
+        self.skip_steps(subject)
     }
 
     fn stands_aside(&self, rollout: &Object) -> Option<String> {

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use super::gates;
-use super::reading::{act_on, is_ours, read_whole};
+use super::reading::{act_on, is_ours, read, read_whole};
 use super::records::Tracked;
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Flight, Good, Print, Purpose, WorkloadRecord};
@@ -14,7 +14,23 @@ use crate::plan::{Context, Decision, GovernedApp};
 /// A workload whose controller has not caught up by then may need the sync in order to.
 const STALE_PATIENCE: TimeDelta = TimeDelta::seconds(10);
 
-/// `None` once the sync may go.
+/// Holds a sync that would take a template past its batches. Only a person can end this wait.
+pub fn refuse<'a>(
+    cx: &Context<'a>,
+    out: &mut Decision<'a>,
+    app: &GovernedApp<'a>,
+    flight: Flight,
+) -> Option<FlightResult> {
+    let workloads = cx.snapshot.readings.get(&app.live.name)?.workloads.iter();
+    let mut batched = workloads.filter(|workload| is_batched(flight, workload));
+    let (workload, why) = batched.find_map(|workload| Some((workload, refusal(app, workload)?)))?;
+    read(cx, out, app, app.operated_at());
+    let message = || format!("is not synced, since no batch of {} would hold: {why}", workload.object);
+    out.wait_in_flight(cx, app, WaitReason::InCluster, message);
+    Some(FlightResult::Waiting)
+}
+
+/// `None` once the sync may go. [`refuse`] has been asked first.
 pub fn prepare<'a>(
     cx: &Context<'a>,
     out: &mut Decision<'a>,
@@ -31,11 +47,6 @@ pub fn prepare<'a>(
         return Some(FlightResult::Going);
     };
     let batched = reading.workloads.iter().filter(|workload| is_batched(flight, workload));
-    if let Some((workload, why)) = batched.clone().find_map(|workload| Some((workload, refusal(app, workload)?))) {
-        let message = || format!("is not synced, since no batch of {} would hold: {why}", workload.object);
-        out.wait_in_flight(cx, app, WaitReason::InCluster, message);
-        return Some(FlightResult::Waiting);
-    }
     let mut is_unready = |workload: &&Workload| {
         (workload.progress.is_closing && !gates::are_waived(cx, app, flight))
             || (workload.state() == WorkloadState::Stale && !out.reached(flight.since + STALE_PATIENCE))

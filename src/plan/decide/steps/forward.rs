@@ -20,7 +20,12 @@ const BEFORE_MENDING: TimeDelta = TimeDelta::seconds(1);
 pub fn advance<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked<'_>) -> Steps {
     let (Scene { cx, app, flight, .. }, Tracked { workload, record, .. }) = (scene, tracked);
     if !workload.is_stepped() {
-        return Steps::NotDriven;
+        // Its claim may only just have been given back, so Argo CD's health can be from before that.
+        return match workload.state() {
+            _ if !workload.object.kind.can_wait() || !tracked.is_applied => Steps::NotDriven,
+            WorkloadState::Stale | WorkloadState::Moving => scene.wait_for(out, workload),
+            _ => Steps::NotDriven,
+        };
     }
     if let Some(steps) = scene.await_the_release(out, tracked) {
         // Whatever it has instead must not run past the gates either.
@@ -39,7 +44,7 @@ pub fn advance<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Trac
         (Some(step), _) => pass(scene, out, tracked, step),
         (_, WorkloadState::Held | WorkloadState::NeedsPerson) => wait_for_a_person(scene, out, tracked),
         (_, WorkloadState::Analysing) if is_waived => pass(scene, out, tracked, workload.progress.step),
-        (_, WorkloadState::Moving) if is_waived && workload.waits_for_old_pods() => {
+        (_, WorkloadState::Moving) if is_waived && (workload.waits_for_old_pods() || workload.progress.is_closing) => {
             pass(scene, out, tracked, workload.progress.step)
         }
         (_, WorkloadState::Analysing) => {

@@ -15,7 +15,7 @@ mod records;
 mod showing;
 
 pub use self::back::hasten;
-pub use self::before::prepare;
+pub use self::before::{prepare, refuse};
 pub use self::gates::approve;
 use self::holding::Grip;
 pub use self::holding::park;

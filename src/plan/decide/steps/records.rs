@@ -95,7 +95,7 @@ fn brought_up_to_date(
 ) -> WorkloadRecord {
     let Tracked { workload, mut record, .. } = *tracked;
     if let Some(flight) = flight.filter(|_| tracked.is_applied && record.awaits_release) {
-        return with_the_release(app, flight, tracked);
+        return with_the_release(cx, app, flight, tracked);
     }
     if !record.awaits_release && record.release != Some(tracked.template()) {
         // If the release's template returns, its steps begin again.
@@ -123,9 +123,12 @@ fn brought_up_to_date(
     record
 }
 
-fn with_the_release(app: &GovernedApp<'_>, flight: Flight, tracked: &Tracked<'_>) -> WorkloadRecord {
+fn with_the_release(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Flight, tracked: &Tracked<'_>) -> WorkloadRecord {
     let (Tracked { workload, record, .. }, template) = (*tracked, tracked.template());
-    let taken = WorkloadRecord { release: Some(template), awaits_release: false, debt: None, ..record };
+    // An app that needs no sync has had no look beforehand. Only a person's request starts it again.
+    let is_asked_again = app.state.attempt == 0 && cx.run.was_requested() && workload.progress.has_given_up;
+    let may_retry = record.may_retry || is_asked_again;
+    let taken = WorkloadRecord { release: Some(template), awaits_release: false, debt: None, may_retry, ..record };
     let fresh = WorkloadRecord { stand: None, passed: 0, has_skipped: false, ..taken };
     if flight.purpose == Purpose::Rollback {
         let good = Good { template, target: Print::of_target(app.record.good.as_ref()) };
