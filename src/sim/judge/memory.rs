@@ -275,6 +275,8 @@ impl Memory {
             let is_ours = app.object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
             (memory.forgotten_at, memory.culprit) = (self.lost_at, None);
             memory.sync_failed &= is_ours;
+            // Nothing is left to tell one that is being made again from that of a new cluster.
+            memory.may_join |= app.deleted;
         }
     }
 

@@ -3,6 +3,7 @@
 use super::allowance::Allowance;
 use super::grounds::Ground;
 use super::history::Version;
+use super::watch::cached;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::spec::OnFailure;
@@ -68,9 +69,12 @@ impl Case<'_> {
         let (object, history) = (&self.world.apps[app].object, &self.of(app).history);
         let good = self.memory.standing.and_then(|standing| self.memory.successes[standing].good.get(&app));
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
-        good.is_none_or(|good| good.len() > 1 && (!self.world.apps[app].is_founder || self.began_mixed()))
+        let is_new = !self.world.apps[app].is_founder || self.of(app).may_join;
+        // An edit of the destination, or its revert, binds once the cache shows it.
+        let destinations = [object, cached(self.world, app).unwrap_or(object)].map(|it| &*it.destination.namespace);
+        good.is_none_or(|good| good.len() > 1 && (is_new || self.began_mixed()))
             || (!object.sources.is_multiple() && carried.any(|(target, _)| target.sources.has_ref()))
-            || history.has_run(|had| *had.namespace != object.destination.namespace)
+            || history.has_run(|had| destinations.iter().any(|namespace| *had.namespace != **namespace))
             || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some())
     }
 
