@@ -239,7 +239,8 @@ impl Workload {
     /// Its new pods are ready, and its controller waits for old ones, which may be broken for good.
     pub fn waits_for_old_pods(&self) -> bool {
         let is_old_and_down = |pods: &Pods| !pods.is_new && pods.ready < pods.count;
-        let waits = self.state() == WorkloadState::Moving && self.is_stepped() && !self.pods.are_lacking();
+        let would_move = self.state() == WorkloadState::Moving || self.suspended_by.is_some();
+        let waits = would_move && self.is_stepped() && !self.pods.are_lacking();
         waits && self.pods.versions.iter().any(is_old_and_down)
     }
 

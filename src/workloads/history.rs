@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::fingerprint;
+use crate::quote::excerpt;
 
 use super::object::Fields;
 
@@ -49,7 +50,7 @@ fn collect_leaves(value: &Value, path: &str, leaves: &mut Vec<String>) {
 
 /// The images of a pod, or of a pod template.
 pub fn images(pod: &Value) -> String {
-    Vec::from_iter(pod.items("/spec/containers").iter().map(|container| container.text("/image"))).join(", ")
+    excerpt(&Vec::from_iter(pod.items("/spec/containers").iter().map(|container| container.text("/image"))).join(", "))
 }
 
 /// The UID of the object that controls this one.

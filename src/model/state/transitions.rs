@@ -197,6 +197,7 @@ impl AppState {
                 app.known.placed |= purpose.carries_the_release() || purpose == Purpose::Join;
                 app.known.bystander = false;
                 app.in_cluster.part_way |= !app.workloads.is_empty();
+                app.workloads.iter_mut().for_each(|record| record.awaits_release = true);
             }
             (E::SyncSeen, _, Some(flight)) if flight.phase != Ending => {
                 app.flight = Some(Flight { phase: Syncing, ..flight });

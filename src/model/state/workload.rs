@@ -95,6 +95,10 @@ impl WorkloadRecord {
         matches!(self.stand, Some((Stand::End, _)))
     }
 
+    pub fn before_any_step(self) -> Self {
+        Self { stand: None, allowed: 0, passed: 0, has_skipped: false, debt: None, ..self }
+    }
+
     /// A flight begins. False if the record was there for an undo alone, and can go.
     pub(super) fn take_off(&mut self) -> bool {
         (self.awaits_release, self.allowed, self.may_retry, self.undone_to) = (true, 0, false, None);

@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::flight::{self, FlightResult};
 use super::outlook::{self, Outlook};
-use super::{dry_runs, steps};
+use super::{arrivals, dry_runs, steps};
 use crate::api::status::WaitReason;
+use crate::api::value::Budget;
 use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Purpose, WayBack};
 use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus, Target};
 use crate::plan::admission::gates;
+use crate::plan::facts::fleet::Absentee;
 use crate::plan::{ClusterIndex, Context, Decision, GovernedApp};
 
 /// Each costs the status two bytes that do not compress, until its operation is seen. A fleet of
@@ -41,7 +43,12 @@ pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         let siblings = siblings.entry((app.cluster_index, app.state.stage)).or_default();
         let others = others.get(&app.cluster_index).filter(|_| is_release).map_or(0, |count| *count);
         let limit = cx.stage_of(app).max_parallel.of(siblings.total + others);
-        let has_turn = siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(cx.apps.len() / 10);
+        // A sibling that is being made again may come back in the middle of its sync.
+        let is_sibling = |it: &Absentee<'_>| it.record.cluster == app.cluster_name() && it.state.attempt > 0;
+        let takes_turns = is_release && cx.stage_of(app).max_parallel != Budget::Percent(100);
+        let is_held = takes_turns && arrivals::awaits_a_remake(cx, out, |it| is_sibling(it) && it.state.is_pending());
+        let has_turn =
+            !is_held && siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(cx.apps.len() / 10);
         if (is_release && siblings.has_failed) || is_called_off(cx, app, flight.purpose) {
             call_off(cx, out, app);
         } else if app.has_carried(&cx.operation_id(app)) {

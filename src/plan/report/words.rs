@@ -46,6 +46,7 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
         }
         Cause::Unreachable => format!("was done, and then its cluster did not answer for {limit}"),
         Cause::Deadline => {
+            let trouble = trouble.filter(|_| !app.is_busy_for_others());
             format!("was not done within {limit}: {}", trouble.unwrap_or_else(|| where_it_stuck(cx, app)))
         }
         Cause::Replaced => "was synced elsewhere by another operation".to_owned(),

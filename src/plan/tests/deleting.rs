@@ -49,3 +49,13 @@ fn a_claim_is_removed_although_the_roster_went_before_the_rollout() {
     assert!(s.world.hub.rollouts[0].deleted && !s.is_marked("a"));
     assert_eq!(s.run("1h").pods("a"), "v1:3 v2:1");
 }
+
+#[test]
+fn a_workload_that_is_left_between_batches_is_named_with_the_command_that_ends_that() {
+    for shape in [Shape::CloneSet, Shape::StatefulSet] {
+        let mut s = stepped(shape, "a", "", "workloads: {resume: Manual, batches: [1, 100%]}");
+        s.release("v2").until_waiting(WaitReason::StepApproval).act(Action::DeleteRollout(0)).run("1m");
+        let told = s.status().log.last().filter(|entry| entry.kind == TransitionKind::LeftHeld);
+        assert!(told.is_some_and(|entry| entry.message.contains("kubectl patch")), "{shape:?}");
+    }
+}

@@ -121,3 +121,12 @@ fn a_stateful_set_whose_claim_is_given_back_is_not_done_on_the_health_that_it_ha
         .edit_spec("{minHealthy: 0s, stages: [{name: s}]}");
     assert_eq!(s.until_phase(Phase::Healthy).pods("a"), "v2:4");
 }
+
+#[test]
+fn a_release_that_was_undone_after_its_last_step_needs_the_person_again() {
+    let mut s = stepped(Shape::ArgoBlueGreen, "a", "", "workloads: {resume: Manual}");
+    s.commit(Change::flawed("v2", Flaw::PostSyncFails)).until_waiting(WaitReason::StepApproval);
+    s.request(Verb::Approve, "s/step/1").until_phase(Phase::Failed).run("10m").request(Verb::Undo, "a").run("10m");
+    s.request(Verb::Retry, "").run("30m");
+    assert_eq!((s.waiting_on(), s.pods("a").as_str()), (Some(WaitReason::StepApproval), "v1:4"));
+}

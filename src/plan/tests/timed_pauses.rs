@@ -92,3 +92,21 @@ fn a_retry_lifts_the_abort_of_a_failed_analysis() {
     s.edit_workload("a", |workload| workload.builds.cure()).request(Verb::Retry, "").run("30m");
     assert_eq!((s.pods("a").as_str(), s.status().phase), ("v2:4", Phase::Healthy));
 }
+
+#[test]
+fn a_retry_does_not_forgive_pauses_that_ran_out_while_the_cluster_was_silent() {
+    let mut s = stepped(Shape::ArgoCanary.pausing("30s"), "a b", "", "workloads: {resume: Manual}");
+    s.release("v2").until(|s| s.applied() == "a=v2").act(Action::SetReach("a".into(), Reach::Refusing));
+    s.until_phase(Phase::Failed).run("5m").act(Action::Crash(span("1s"))).act(Action::SetReach("a".into(), Reach::Up));
+    s.request(Verb::Retry, "").run("1h");
+    assert_eq!((s.waiting_on(), s.runs("b").as_str()), (Some(WaitReason::StepApproval), "v1"));
+}
+
+#[test]
+fn the_abort_of_a_fix_is_not_lifted_as_if_it_were_the_one_before() {
+    let mut s = stepped(Shape::ArgoCanary.analysing(Analysis::Inline(span("1m"))), "a", "", "workloads: {}");
+    s.commit(Change::flawed("v2", Flaw::BadMetric)).until_phase(Phase::Failed).run("5m");
+    s.commit(Change::flawed("v3", Flaw::BadMetric)).until(|s| s.applied().ends_with("v3"));
+    s.act(Action::Crash(span("5m"))).run("30m").assert_says(Phase::Failed, "is aborted");
+    assert!(!s.driven().contains("Retry"), "{}", s.driven());
+}

@@ -96,3 +96,11 @@ fn a_part_way_cluster_of_a_later_stage_does_not_become_the_canary() {
     s.release("v2").run("30m").release("v3").run("30m");
     assert_eq!(s.syncs(), "a=v2 b=v2 a=v3 b=v3");
 }
+
+#[test]
+fn a_rollback_does_not_finish_the_bad_template_of_a_workload_that_its_sync_has_left_alone() {
+    let mut s = stepped(Shape::ArgoCanary, "a", "", MANUAL);
+    s.release("v2").run("10m").request(Verb::Rollback, "").until(|s| s.applied().ends_with("v1"));
+    s.set_image("a", "v2").run("5m").assert_says(Phase::RollingBack, "that its sync did not bring");
+    assert_eq!((s.run("30m").status().phase, s.most_pods("a", "v2")), (Phase::Failed, 1));
+}

@@ -48,7 +48,9 @@ pub fn remedy(message: &str, run: u32) -> Option<Action> {
         () if message.contains("echelon undo") => {
             Action::Request(0, Verb::Undo, format!("{run}/{}", word_after("--cluster ")?))
         }
-        () if message.contains("once by hand") => Action::SyncByHand { app: word_after(": app ")?, partial: false },
+        () if message.contains("sync the app by hand") => {
+            Action::SyncByHand { app: word_after(": app ")?, partial: false }
+        }
         () if message.contains("a person to resume") => Action::Unpause(word_after(": app ")?),
         () => return None,
     })

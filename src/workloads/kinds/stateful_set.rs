@@ -40,7 +40,8 @@ impl Kind for StatefulSet {
         let unavailable = set.number("/status/readyReplicas").saturating_sub(set.number("/status/availableReplicas"));
         let available = i64::try_from(ready).unwrap_or(0).saturating_sub(unavailable.max(0));
         let mut progress = batches::progress(self, subject, available);
-        let on_delete = set.text("/spec/updateStrategy/type") == "OnDelete";
+        let on_delete = is_on_delete(set);
+        progress.way_on.take_if(|_| on_delete);
         let is_left_to_itself = subject.batches.is_empty() && set.annotation(CLAIMED_BY).is_none();
         let is_as_asked = set.is_observed() && (on_delete || progress.state == WorkloadState::Held);
         if is_left_to_itself && is_as_asked && set.counts_all(&["readyReplicas"]) {
@@ -60,6 +61,10 @@ impl Kind for StatefulSet {
         progress
     }
 
+    fn admitted(&self, set: &Object) -> i64 {
+        if is_on_delete(set) { 0 } else { self.admits(batches::partition(self, set), set) }
+    }
+
     fn partitioned(&self) -> Option<&dyn Partitioned> {
         Some(self)
     }
@@ -67,6 +72,10 @@ impl Kind for StatefulSet {
     fn stable<'a>(&self, subject: &'a Subject) -> Option<&'a str> {
         Some(hash_of(subject.own.text("/status/currentRevision")))
     }
+}
+
+fn is_on_delete(set: &Object) -> bool {
+    set.text("/spec/updateStrategy/type") == "OnDelete"
 }
 
 impl Partitioned for StatefulSet {

@@ -1,6 +1,7 @@
 //! The goal of a rollback and of an undo: the good template reaches every pod, past its steps, pauses and analysis.
 
 use super::Scene;
+use super::holding::hold_its_pause;
 use super::reading::act_on;
 use super::records::Tracked;
 use crate::model::{Workload, WorkloadState, WorkloadVerb};
@@ -14,6 +15,9 @@ pub fn bring_back<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &T
         return Steps::NotDriven;
     }
     if let Some(steps) = scene.await_the_release(out, tracked) {
+        if tracked.is_applied {
+            hold_its_pause(out, scene.app, workload);
+        }
         return steps;
     }
     let is_there = workload.is_finished() && !workload.progress.has_given_up && !workload.pods.are_lacking();

@@ -90,8 +90,12 @@ fn record(app: &GovernedApp<'_>, tracked: &Tracked<'_>) -> WorkloadRecord {
     let present = Some(tracked.template()).filter(|_| workload.state() != WorkloadState::Stale);
     let is_good = app.rests_on_good() && !workload.is_part_way() && !workload.progress.has_given_up;
     let good = present.filter(|_| is_good).or(record.good_for(target));
-    let is_first_sight = record.release.is_none() && workload.is_finished() && !workload.progress.has_given_up;
+    let is_first_sight =
+        record.release.or(record.proved).is_none() && workload.is_finished() && !workload.progress.has_given_up;
+    // Someone has taken it off the last release, as by an undo. If that returns, its steps begin again.
+    let record = if present == record.release { record } else { record.before_any_step() };
     WorkloadRecord {
+        release: present.filter(|_| workload.progress.has_given_up).or(record.release),
         good: good.map(|template| Good { template, target: Print::of_target(target) }),
         proved: present.filter(|_| is_good || is_first_sight).or(record.proved),
         had_pods: (!workload.pods.versions.is_empty()).then(|| app.print_of(&workload.object)),
@@ -118,9 +122,10 @@ fn refusal(app: &GovernedApp<'_>, workload: &Workload) -> Option<String> {
         None if app.live.before_a_wave.contains(&workload.object) => {
             Some(hurried("a later wave", "put it in the last wave"))
         }
-        None if reads_healthy && app.ran_a_post_sync_hook() => {
-            Some(hurried("a PostSync hook", "sync the app once by hand without that hook"))
-        }
+        None if reads_healthy && app.ran_a_post_sync_hook() => Some(hurried(
+            "a PostSync hook",
+            "remove that hook, and sync the app by hand to a commit that changes nothing else",
+        )),
         None => None,
     }
 }

@@ -39,6 +39,8 @@ pub fn hold<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked
         });
     }
     let is_still = match grip {
+        // It only waits at the gates of steps that it has skipped.
+        Grip::Everything if workload.is_finished() && scene.is_settling() => true,
         Grip::Everything => keep_still(cx, out, app, workload),
         Grip::Gates if gates::are_asked_of(cx, app, flight) => hold_its_pause(out, app, workload),
         Grip::Gates => true,

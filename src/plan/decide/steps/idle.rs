@@ -30,7 +30,10 @@ pub fn tend<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 fn keep<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>) {
-    let reading = read(cx, out, app, app.operated_at()).filter(|reading| reading.read_error.is_none());
+    let Some(reading) = read(cx, out, app, app.operated_at()) else {
+        return showing::show_as_before(cx, out, app);
+    };
+    let reading = Some(reading).filter(|reading| reading.read_error.is_none());
     let Some((reading, workloads)) = reading.and_then(|it| Some((it, records::track(cx, out, app, None, it)?))) else {
         return;
     };

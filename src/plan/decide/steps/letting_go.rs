@@ -84,7 +84,9 @@ pub fn remove_marks<'a>(
 }
 
 fn left_held(cluster: &str, reading: &Reading) -> Option<String> {
-    let is_held = |it: &&Workload| it.has_a_held_pause() || it.state() == WorkloadState::Held;
+    // Without its claim, a partition passes for the workload's own, and the workload for finished.
+    let is_partitioned = |it: &Workload| !it.is_stepped() && it.progress.way_on.is_some() && it.pods.has_old();
+    let is_held = |it: &&Workload| it.has_a_held_pause() || it.state() == WorkloadState::Held || is_partitioned(it);
     let Workload { object, progress, .. } = reading.workloads.iter().find(is_held)?;
     let cure = progress.way_on.as_deref().unwrap_or("resume it there");
     Some(format!("{object} on cluster {cluster} stays held in an unfinished release; to let it go on: {cure}"))

@@ -67,11 +67,20 @@ pub fn track<'a>(
 ) -> Option<Vec<Tracked<'a>>> {
     let all = Vec::from_iter(reading.workloads.iter().map(|workload| Tracked::of(cx, app, flight, workload)));
     let mut workloads = app.state.workloads.clone();
-    for tracked in all.iter().filter(|tracked| tracked.workload.state() != WorkloadState::Stale) {
+    // A release that nothing saw begin is taken up for all its workloads at once.
+    let is_stale = |tracked: &Tracked<'_>| tracked.workload.state() == WorkloadState::Stale;
+    let is_taken_up = workloads.is_empty() && all.iter().any(|tracked| tracked.is_applied);
+    let is_too_soon = is_taken_up && all.iter().any(is_stale);
+    for tracked in all.iter().filter(|tracked| !is_stale(tracked) && !is_too_soon) {
         let record = brought_up_to_date(cx, app, flight, tracked);
         match workloads.iter_mut().find(|stored| stored.key == record.key) {
             Some(stored) => *stored = record,
-            None => workloads.extend(Some(record).filter(|_| tracked.is_applied)),
+            None if tracked.is_applied => workloads.push(record),
+            None if is_taken_up && tracked.workload.is_finished() => {
+                let had_pods = Some(app.print_of(&tracked.workload.object));
+                workloads.push(WorkloadRecord { proved: Some(tracked.template()), had_pods, ..record });
+            }
+            None => {}
         }
     }
     // Until its flight is over, a sync may yet bring a template.
@@ -97,9 +106,9 @@ fn brought_up_to_date(
     if let Some(flight) = flight.filter(|_| tracked.is_applied && record.awaits_release) {
         return with_the_release(cx, app, flight, tracked);
     }
-    if !record.awaits_release && record.release != Some(tracked.template()) {
+    if record.release != Some(tracked.template()) {
         // If the release's template returns, its steps begin again.
-        return WorkloadRecord { stand: None, allowed: 0, passed: 0, debt: None, ..record };
+        return record.before_any_step();
     }
     let Progress { state, step, has_given_up, .. } = workload.progress;
     if has_given_up || (state == WorkloadState::Waiting && step < record.passed) {
@@ -127,10 +136,17 @@ fn with_the_release(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Flight, tra
     let (Tracked { workload, record, .. }, template) = (*tracked, tracked.template());
     // An app that needs no sync has had no look beforehand. Only a person's request starts it again.
     let is_asked_again = app.state.attempt == 0 && cx.run.was_requested() && workload.progress.has_given_up;
-    let may_retry = record.may_retry || is_asked_again;
+    let may_retry = (record.may_retry && record.release == Some(template)) || is_asked_again;
     let taken = WorkloadRecord { release: Some(template), awaits_release: false, debt: None, may_retry, ..record };
-    let fresh = WorkloadRecord { stand: None, passed: 0, has_skipped: false, ..taken };
+    let fresh = taken.before_any_step();
     if flight.purpose == Purpose::Rollback {
+        // The sync back leaves a workload as it is if the good version lacks it, or if its image is ignored.
+        let known = record.good_for(app.record.good.as_ref());
+        let is_untouched = || app.was_workload_changed(&workload.template_holder).is_none();
+        let is_bad = known.map_or_else(is_untouched, |good| good != template && record.release == Some(template));
+        if is_bad && !workload.is_finished() {
+            return WorkloadRecord { release: known, ..fresh };
+        }
         let good = Good { template, target: Print::of_target(app.record.good.as_ref()) };
         return WorkloadRecord { good: Some(good), ..fresh };
     }
@@ -148,9 +164,7 @@ fn with_the_release(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Flight, tra
     // The step that an earlier run left it at is held, checked and approved anew.
     let before = workload.progress.step.saturating_sub(1);
     match record.release == Some(template) {
-        true if workload.state() == WorkloadState::Waiting => {
-            WorkloadRecord { stand: None, passed: record.passed.min(before), ..taken }
-        }
+        true if !workload.is_finished() => WorkloadRecord { stand: None, passed: record.passed.min(before), ..taken },
         true => taken,
         false => fresh,
     }

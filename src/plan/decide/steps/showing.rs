@@ -52,6 +52,18 @@ pub fn show(
     }
 }
 
+/// Until its cluster has been read, so that a restart changes no status.
+pub fn show_as_before(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) {
+    let status = cx.snapshot.status;
+    let is_listed = |object: &String| app.live.workloads.iter().any(|own| own.to_string() == *object);
+    let rows = status.workloads.iter().filter(|row| row.cluster == app.cluster_name() && is_listed(&row.object));
+    out.workloads.extend(rows.cloned());
+    let mut concerns = status.attention.iter().filter(|it| it.kind == Concern::PartWay);
+    if let Some(concern) = concerns.find(|it| it.app.as_ref() == Some(&app.live.name)) {
+        out.note(Concern::PartWay, Some(app), || concern.message.clone());
+    }
+}
+
 fn row(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Option<Flight>, tracked: &Tracked<'_>) -> WorkloadStatus {
     let Workload { object, progress, pods, .. } = tracked.workload;
     let gate = tracked.gate().filter(|_| tracked.has_the_release());

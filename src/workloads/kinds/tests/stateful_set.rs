@@ -73,3 +73,11 @@ fn batches_are_refused_beside_on_delete() {
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}});
     assert!(claimed(0, 4, on_delete).seen().progress.refusal.unwrap().message.contains("OnDelete"));
 }
+
+#[test]
+fn old_pods_under_on_delete_are_not_new_ones_that_lack() {
+    let change = json!({"metadata": {"annotations": null}, "spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}});
+    let mut subject = claimed(0, 0, change);
+    subject.batches.clear();
+    assert_eq!((subject.seen().state(), subject.seen().pods.are_lacking()), (Done, false));
+}
