@@ -86,6 +86,8 @@ pub struct AppMemory {
     pub is_undone: bool,
     /// When it was last synced by hand, undone or emptied, or a sync of it applied what it did not pin.
     pub meddled_at: Option<Time>,
+    /// Its destination was edited while nothing was stored of it, and no run has succeeded with it since.
+    pub was_moved_unseen: bool,
     /// When its cluster was last relabelled.
     pub relabelled_at: Option<Time>,
     /// When it last became, or ceased to be, drained or skipped.
@@ -236,6 +238,9 @@ impl Memory {
                     } = Some(now);
                 }
             }
+            Action::EditNamespace(app, _) if self.at_first_sight => {
+                self.edit(world, app, |memory| memory.was_moved_unseen = true)
+            }
             Action::LabelApp { app, .. } => self.edit(world, app, |memory| memory.skipped_at = Some(now)),
             Action::Drift(app) | Action::Mutate(app, _) => self.edit(world, app, |memory| memory.has_drifted = true),
             Action::RecreateApp { app, cascade, .. } => self.edit(world, app, |memory| {
@@ -305,7 +310,7 @@ impl Memory {
             let is_taken = memory.syncs.last().is_some_and(|sync| sync.run == position && sync.ground.part().is_some());
             let mut good = Vec::from_iter(release.map(|release| release.manifest));
             if stands && is_taken && !in_run.blamed && memory.meddled_at < Some(run.started_at) {
-                (memory.may_join, memory.has_failed_before) = (false, false);
+                (memory.may_join, memory.has_failed_before, memory.was_moved_unseen) = (false, false, false);
                 memory.found_on.clear();
             } else {
                 let versions =

@@ -117,13 +117,17 @@ impl<'a> Case<'a> {
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
         let is_on_release = memory.history.latest().zip(self.this.release_of(app)).is_some_and(|(it, on)| it.runs(on));
         let in_run = self.this.apps.get(&app);
+        // A cluster fails as a whole, and its apps that still queued are called off.
+        let has_failed_elsewhere = |app: &AppId| {
+            self.this.blames(*app) && !self.was_synced_for(*app, part) && self.failed_elsewhere(*app, part)
+        };
         if let Some(excuse) = self.excuse(app).filter(|excuse| !is_taken || *excuse != Allowance::Reshaped) {
             Evidence::Excused(excuse)
         } else if self.was_drained(app) && (skips || is_on_release) {
             Evidence::Excused(Allowance::SetAside)
         } else if self.was_meddled_with(app) && !is_on_release {
             Evidence::Excused(Allowance::Meddled)
-        } else if self.this.blames(app) && !is_taken && self.failed_elsewhere(app, part) {
+        } else if !is_taken && place.apps.iter().any(has_failed_elsewhere) {
             Evidence::Excused(Allowance::FailedElsewhere)
         } else if !synced && !is_on_release && in_run.is_some_and(|app| app.read_synced_unseen) {
             Evidence::Excused(Allowance::Unseen)

@@ -29,7 +29,8 @@ impl Case<'_> {
             memory.history.has_run(|had| had.namespace == version.namespace)
                 || memory.syncs.iter().any(|sync| sync.version.namespace == version.namespace)
                 || self.is_proved(app, version)
-                || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && has_been_reached()),
+                || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && has_been_reached())
+                || self.allow(Allowance::Forgotten, memory.was_moved_unseen),
             Order,
             "a rollback takes {name} to the namespace {}, which has not reached it",
             version.namespace

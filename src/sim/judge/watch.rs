@@ -12,7 +12,7 @@ use crate::model::{App, Health, SyncStatus, Time};
 use crate::sim::agenda::AppId;
 use crate::sim::member::Live;
 use crate::sim::shell::Controller;
-use crate::sim::workloads::{Controlled, Workload};
+use crate::sim::workloads::Workload;
 use crate::sim::{Flaw, Reach, World};
 use crate::workloads::kinds::CLONE_SET;
 
@@ -99,9 +99,9 @@ impl Memory {
             _ => Looks::Unclear,
         };
         let is_compared = matches!(app.object.comparison.status, SyncStatus::Synced | SyncStatus::OutOfSync);
-        // echelon hears of an abort from the member, before Argo CD does.
+        // echelon hears of an abort or a missed deadline from the member, before Argo CD does.
         let is_degraded = [Some(app.object.health), seen.map(|seen| seen.health)].contains(&Some(Health::Degraded))
-            || app.live.workloads.iter().filter_map(Workload::controlled).any(Controlled::is_aborted);
+            || app.live.workloads.iter().any(|it| it.controlled().is_some() && it.health() == Health::Degraded);
         let state = State {
             version: Version::of(&app.live),
             well,
