@@ -23,6 +23,9 @@ struct Siblings {
     total: usize,
     active: usize,
     has_failed: bool,
+    /// One was made again in the middle of its turn. It has no flight, or it queues again.
+    has_lost_its_turn: bool,
+    resumes: bool,
 }
 
 pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
@@ -44,12 +47,17 @@ pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         let others = others.get(&app.cluster_index).filter(|_| is_release).map_or(0, |count| *count);
         let limit = cx.stage_of(app).max_parallel.of(siblings.total + others);
         // A sibling that is being made again may come back in the middle of its sync.
-        let is_sibling = |it: &Absentee<'_>| it.record.cluster == app.cluster_name() && it.state.attempt > 0;
-        let takes_turns = is_release && cx.stage_of(app).max_parallel != Budget::Percent(100);
-        let is_held = takes_turns && arrivals::awaits_a_remake(cx, out, |it| is_sibling(it) && it.state.is_pending());
+        let is_sibling = |it: &Absentee<'_>| {
+            it.record.cluster == app.cluster_name() && it.state.known.placed && it.state.is_pending()
+        };
+        let takes_turns =
+            is_release && !app.state.known.placed && cx.stage_of(app).max_parallel != Budget::Percent(100);
+        let is_held = takes_turns && (siblings.resumes || arrivals::awaits_a_remake(cx, out, is_sibling));
+        // The cluster is admitted again only once none of its apps has a flight.
+        let makes_way = (is_release && siblings.has_failed) || (takes_turns && siblings.has_lost_its_turn);
         let has_turn =
             !is_held && siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(cx.apps.len() / 10);
-        if (is_release && siblings.has_failed) || is_called_off(cx, app, flight.purpose) {
+        if makes_way || is_called_off(cx, app, flight.purpose) {
             call_off(cx, out, app);
         } else if app.has_carried(&cx.operation_id(app)) {
             // A request that was given up for lost has landed after all.
@@ -79,6 +87,9 @@ fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts 
         let is_queued = app.state.is_in_phase(FlightPhase::Queued);
         siblings.total += usize::from(app.state.attempt > 0);
         siblings.active += usize::from(app.state.attempt > 0 && app.state.flight.is_some() && !is_queued);
+        let has_begun = app.state.is_pending() && app.state.known.placed && app.is_in_stages();
+        siblings.has_lost_its_turn |= has_begun && app.state.flight.is_none();
+        siblings.resumes |= has_begun && is_queued;
         siblings.has_failed |= app.state.failed_a_stage();
         let is_other =
             |flight: Flight| flight.purpose != Purpose::Release || (is_queued && app.running_for_us().is_some());

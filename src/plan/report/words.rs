@@ -105,6 +105,7 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
             !it.awaits_release && it.release.is_some_and(|it| it != Print::of_template(&workload.template))
         })
     };
+    let is_unsent = app.state.attempt > 0 && !app.state.known.placed;
     let stuck = |workload: &Workload| {
         let (Workload { object, progress, pods, .. }, new) = (workload, workload.pods.of_template());
         let place = if progress.steps > 0 {
@@ -116,7 +117,7 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
             _ if is_foreign(workload) => "has a template that its sync did not bring".to_owned(),
             _ if progress.has_given_up => "is aborted".to_owned(),
             WorkloadState::Failed => format!("is Failed{place}"),
-            _ if progress.is_closing && app.state.attempt > 0 && !app.state.known.placed => {
+            _ if progress.is_closing && is_unsent => {
                 format!("cannot end its last release, and would gate no other ({IN_FULL})")
             }
             _ if pods.are_lacking() => {
@@ -131,7 +132,7 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
     };
     let gravity = |it: &&Workload| {
         (
-            it.waits_for_old_pods(),
+            it.waits_for_old_pods() || (it.progress.is_closing && is_unsent),
             is_foreign(it) || it.progress.has_given_up || it.state() == WorkloadState::Failed,
             it.pods.are_lacking(),
             !it.is_finished(),

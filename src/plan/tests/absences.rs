@@ -37,3 +37,11 @@ fn an_app_that_is_away_when_a_rollback_begins_returns_too() {
         assert_eq!(s.versions(), "v1 v1 v1 v1", "{away}");
     }
 }
+
+#[test]
+fn an_app_that_is_made_again_in_its_turn_keeps_that_turn() {
+    let fleet = Fleet::of("a").with_apps("db web").with_workload(Shape::ArgoCanary);
+    let mut s = Scenario::new(fleet, "stages: [{name: s, applications: {maxParallel: 1}, workloads: {stepHold: 5m}}]");
+    s.release("v2").run("1m").recreate_app("a-db", "5s").until_runs("a-web", "v2");
+    assert_eq!((s.pods("a-db").as_str(), s.run("1h").status().phase), ("v2:4", Phase::Healthy));
+}

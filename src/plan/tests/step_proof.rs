@@ -130,3 +130,13 @@ fn a_release_that_was_undone_after_its_last_step_needs_the_person_again() {
     s.request(Verb::Retry, "").run("30m");
     assert_eq!((s.waiting_on(), s.pods("a").as_str()), (Some(WaitReason::StepApproval), "v1:4"));
 }
+
+#[test]
+fn lockstep_does_not_hold_an_early_wave_for_the_lower_step_of_another_apps_later_one() {
+    let workloads = [Shape::ArgoCanary.into(), Shape::CloneSet.named("-api").in_later_wave()];
+    let stage = "{name: s, maxUnavailable: 2, workloads: {lockstep: true, stepHold: 30s, batches: [1, 50%, 100%]}}";
+    let fleet = Fleet::of("a b").with_apps("db web").with_workloads(&workloads);
+    let mut s = Scenario::new(fleet, &format!("stages: [{stage}]"));
+    s.release("v2").until(|s| s.pods("b-db").starts_with("v1:2 v2:2")).run("20s").scale("b-db", "20s").run("1h");
+    assert_eq!(s.status().phase, Phase::Healthy);
+}

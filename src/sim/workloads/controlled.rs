@@ -93,6 +93,10 @@ impl Controlled {
             self.overwritten = Some(old["status"].clone()).filter(|_| position == 0);
         }
         let has_changed = self.store(position, &old);
+        // A change of the Deployment that it refers to wakes Argo Rollouts too.
+        if has_changed && matches!(self.attention, Attention::AsleepAt(_)) {
+            self.attention = Attention::Awake;
+        }
         self.summary = self.summarise();
         has_changed
     }

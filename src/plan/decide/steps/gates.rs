@@ -132,6 +132,8 @@ fn has_wave_reached<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, object: &ObjectRef, 
                 let mut applied = stepped.iter().filter(|tracked| tracked.is_applied).peekable();
                 match stepped.iter().find(is_namesake) {
                     Some(namesake) => is_there(namesake),
+                    // Steps of a later wave count from 1 again, and may in turn be waiting for this workload to end.
+                    None if applied.clone().any(|it| it.workload.is_finished() && it.record.passed > 0) => true,
                     None => stepped.is_empty() || (applied.peek().is_some() && applied.all(is_there)),
                 }
             },
