@@ -177,6 +177,18 @@ fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
             fleet.until_waits(cluster, 1).await?;
         }
 
+        let is_reported = async |cluster: &str, cure: &str| {
+            let object = format!("ArgoRollout {}/web", fleet.full_name(cluster));
+            let is_named = |message: &str| message.contains(&object) && message.contains(cure);
+            let what = format!("{cluster} is reported");
+            fleet.until(&what, |seen| is_named(text(seen.concern("Member", cluster), "/message"))).await?;
+            assert_eq!(fleet.approvals(cluster), [""; 0], "{cluster}");
+            anyhow::Ok(())
+        };
+        // The status lists only five of a kind, so these are looked for before the others break.
+        is_reported("prod-blind", "cannot watch").await?;
+        is_reported("prod-command", "--allow-exec-command").await?;
+
         fleet.port("prod-cut").close().await;
         fleet.member().delete(ARGO_ROLLOUT, &fleet.full_name("prod-lost"), "web").await?;
         let mark = format!("other:argoproj.io/Rollout:{}/web", fleet.full_name("prod-taken"));
@@ -185,23 +197,10 @@ fn a_member_in_trouble_is_named_with_the_cure_and_delays_only_itself() {
         ask(&fleet, "approve", "prod/step/1").await?;
         fleet.until_pods("prod-fine", "v2").await?;
 
-        for (cluster, cure) in [
-            ("prod-blind", "cannot watch"),
-            ("prod-command", "--allow-exec-command"),
-            ("prod-cut", "check the cluster"),
-            ("prod-forbids", "grant that"),
-            ("prod-lost", "does not exist"),
-            ("prod-taken", "belongs to Application \"other\""),
-        ] {
-            let object = format!("ArgoRollout {}/web", fleet.full_name(cluster));
-            fleet
-                .until(&format!("{cluster} is reported"), |seen| {
-                    let message = text(seen.concern("Member", cluster), "/message");
-                    message.contains(&object) && message.contains(cure)
-                })
-                .await?;
-            assert_eq!(fleet.approvals(cluster), [""; 0], "{cluster}");
-        }
+        is_reported("prod-cut", "check the cluster").await?;
+        is_reported("prod-forbids", "grant that").await?;
+        is_reported("prod-lost", "does not exist").await?;
+        is_reported("prod-taken", "belongs to Application \"other\"").await?;
 
         for cluster in ["prod-blind", "prod-command", "prod-forbids"] {
             set_config(&fleet, cluster, json!({"bearerToken": token})).await?;

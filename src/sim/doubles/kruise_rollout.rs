@@ -89,10 +89,11 @@ impl Pass<'_, '_> {
             ("Progressing", "Cancelling") => self.finish(false),
             _ => self.rollout.put("status/phase", "Healthy"),
         }
-        for field in ["currentStepIndex", "currentStepState"] {
-            let copy = self.release()[field].clone();
-            self.rollout["status"].put(field, copy);
-        }
+        // The CRD requires both, also before the first release.
+        let (index, state) =
+            (self.release().count("currentStepIndex"), self.release().text("currentStepState").to_owned());
+        self.rollout.put("status/currentStepIndex", index);
+        self.rollout.put("status/currentStepState", state);
     }
 
     /// Whatever template is there when the grace ends is a release, even the stable one.
