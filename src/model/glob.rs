@@ -8,6 +8,11 @@ use std::str::Chars;
 /// Deeper braces match nothing, like any other pattern that Argo CD could not compile.
 const MAX_DEPTH: usize = 8;
 
+/// A malformed pattern matches nothing.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    try_match(pattern, text) == Some(true)
+}
+
 /// `None` if the pattern is malformed. Takes time in proportion to the pattern times the text, whatever the pattern.
 pub fn try_match(pattern: &str, text: &str) -> Option<bool> {
     if pattern == "*" || !pattern.contains(['*', '?', '[', '{', '\\']) {

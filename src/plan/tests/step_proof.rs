@@ -140,3 +140,15 @@ fn lockstep_does_not_hold_an_early_wave_for_the_lower_step_of_another_apps_later
     s.release("v2").until(|s| s.pods("b-db").starts_with("v1:2 v2:2")).run("20s").scale("b-db", "20s").run("1h");
     assert_eq!(s.status().phase, Phase::Healthy);
 }
+
+#[test]
+fn a_steps_debt_is_repaid_although_the_controller_keeps_restarting() {
+    let mut s = stepped(Shape::CloneSet, "a", "", HELD);
+    s.world.flaps = 1;
+    s.commit(Change::flawed("v2", Flaw::Flaps)).until(|s| s.pods("a") == "v1:3 v2:1").run("1m");
+    s.edit_workload("a", |workload| workload.builds.cure());
+    for _ in 0..30 {
+        s.run("20s").act(Action::Crash(span("1s")));
+    }
+    assert!(s.driven().contains("v2/1"), "{}", s.driven());
+}

@@ -25,12 +25,13 @@ impl GovernedApp<'_> {
     }
 
     pub fn account<'s>(&self, stage: &'s Stage, now: Time) -> Account<'s> {
-        self.account_of(self.state.debt(), stage, now)
+        Account { debt: self.state.debt(), stage, watched_since: self.live.seen.unbroken_since, now }
     }
 
-    /// The same for the debt of one of its workloads.
+    /// The same for one of its workloads. Pods say when they last became ready, so time that nobody watched repays too.
     pub fn account_of<'s>(&self, debt: Option<Debt>, stage: &'s Stage, now: Time) -> Account<'s> {
-        Account { debt, stage, watched_since: self.live.seen.unbroken_since, now }
+        let repaid_since = debt.filter(|debt| debt.trend == Trend::Falling).map(|debt| debt.since);
+        Account { debt, stage, watched_since: repaid_since.unwrap_or(self.live.seen.unbroken_since), now }
     }
 
     /// `last_change` is the latest change of health that the run has accounted for, on Argo CD's clock.

@@ -1,6 +1,5 @@
 //! Whether a sync may start now, by echelon's windows and by an AppProject's, and if not, when.
 
-mod glob;
 mod project;
 mod rule;
 #[cfg(test)]

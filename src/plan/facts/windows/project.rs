@@ -2,10 +2,11 @@
 
 use chrono_tz::Tz;
 
+use super::Closed;
 use super::rule::{self, Effect, Rule, Times};
-use super::{Closed, glob};
 use crate::api::schedule::Schedule;
 use crate::api::value::go_duration;
+use crate::model::glob;
 use crate::model::{Cluster, Destination, Project, ProjectWindow, Time};
 
 /// The positions of the windows that apply to an app.

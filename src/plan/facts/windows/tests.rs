@@ -183,6 +183,6 @@ fn patterns_match_whole_names() {
         (&many_stars, &"a".repeat(200), false),
     ];
     for (pattern, text, want) in cases {
-        assert_eq!(glob::matches(pattern, text), want, "{pattern} on {text}");
+        assert_eq!(crate::model::glob::matches(pattern, text), want, "{pattern} on {text}");
     }
 }
