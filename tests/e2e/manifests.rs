@@ -88,6 +88,7 @@ no stage {maxClusters: all}
 no stage {maxClusters: 4294967297}
 no stage {maxFailures: -1}
 no stage {workloads: {cloneSetBatches: [1, 0]}}
+no stage {workloads: {batches: [1, 0]}}
 ok stage {bake: 1.5h, minHealthy: "0", maxDegraded: 90 min, progressDeadline: 1d 2h, workloads: {stepHold: 5µs}}
 no stage {bake: 5M}
 no stage {bake: 30}

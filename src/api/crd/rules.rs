@@ -57,7 +57,7 @@ fn values(field: &mut Field<'_>, parent: &str, name: &str) {
         (_, "maxFailures") => field.budget(),
         (_, "maxClusters" | "maxUnavailable" | "maxParallel")
         | (_, "maxClustersPerDomain" | "maxUnavailablePerDomain")
-        | ("cloneSetBatches", "*") => field.budget().rule(
+        | ("batches" | "cloneSetBatches", "*") => field.budget().rule(
             "self != 0 && self != '0' && self != '0%'",
             "must be a count from 1, or a percentage from 1% to 100%",
         ),
@@ -112,7 +112,7 @@ fn lists(field: &mut Field<'_>, name: &str) {
             field.set("maxItems", limits::CHECKS).rule(unique, "two checks have the same name; give each its own")
         }
         "windows" => field.set("maxItems", limits::WINDOWS),
-        "cloneSetBatches" => field.set("maxItems", limits::BATCHES),
+        "batches" | "cloneSetBatches" => field.set("maxItems", limits::BATCHES),
         "matchExpressions" => field.set("maxItems", limits::SELECTOR_TERMS),
         "matchLabels" => field
             .set("maxProperties", limits::SELECTOR_TERMS)

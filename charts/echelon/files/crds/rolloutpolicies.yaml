@@ -949,7 +949,16 @@ spec:
                               IntOrString is a type that can hold an int32 or a string.  When used in JSON or
                               YAML marshalling and unmarshalling, it produces or consumes the inner type. 
                               This allows you to have, for example, a JSON field that can accept a name or number.
+                            maximum: 2147483647
+                            minimum: 0
+                            pattern: ^(0|[1-9]\d{0,8}|[1-9]?\d%|100%)$
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: a percentage must be a whole number up to 100%
+                              rule: type(self) in [int] || !self.endsWith('%') || size(self) <= 3 || self == '100%'
+                            - message: must be a count from 1, or a percentage from 1% to 100%
+                              rule: self != 0 && self != '0' && self != '0%'
+                          maxItems: 32
                           type: array
                         cloneSetBatches:
                           description: "The same for CloneSets alone. Default: `batches`."
