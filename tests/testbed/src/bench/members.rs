@@ -67,13 +67,14 @@ pub async fn members(binary: &Path, clusters: usize, waiting: Duration) -> Resul
     world.api.delete(ROLLOUT, NAMESPACE, &wide.name).await?;
     until("every connection is gone", || connected() == 0).await?;
 
-    // The silent cluster is the first, and keeps a slot of its own to the end.
+    // The silent cluster is the first, and keeps a slot of its own to the end. It is never synced.
     let hand_off = |release: Release| median(release.hand_offs(release.ended()).split_off(1));
     let alone = hand_off(argo_small.release(1).await?);
     subject.until_succeeded(&small.name, 2).await?;
     ports[0].black_hole().await?;
     restage(&small, json!({"maxUnavailable": 2})).await?;
-    let beside = hand_off(argo_small.release(2).await?);
+    argo_small.announce(2).await;
+    let beside = hand_off(argo_small.until_done(CANARIES - 1).await?);
 
     let mut table = Table::default();
     table.push([
