@@ -28,6 +28,7 @@ pub use self::spec::{
     SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
 };
 pub use self::status::{
-    Acknowledgement, Attention, CheckStatus, Concern, Condition, NextRun, Outcome, Phase, Pin, PodsStatus, Rollback,
-    RolloutStatus, Run, StageState, StageStatus, UndoState, UndoStatus, Verdict, WaitReason, WaitingOn, WorkloadStatus,
+    Acknowledgement, Attention, CheckStatus, Concern, Condition, EarlierRun, NextRun, Outcome, Phase, Pin, PodsStatus,
+    Rollback, RolloutStatus, Run, StageState, StageStatus, UndoState, UndoStatus, Verdict, WaitReason, WaitingOn,
+    WorkloadStatus,
 };

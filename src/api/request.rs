@@ -111,6 +111,14 @@ pub fn split_run(value: &str) -> Option<(u32, &str)> {
     Some((run.parse().ok()?, argument))
 }
 
+/// The argument of `pause` and `abort` that confines them to the run which they name.
+pub const ONLY: &str = "only";
+
+/// The run that a `pause` or an `abort` with this value is confined to.
+pub fn only_run(value: &str) -> Option<u32> {
+    split_run(value).filter(|(_, argument)| *argument == ONLY).map(|(run, _)| run)
+}
+
 /// The argument of `approve`: `STAGE`, or `STAGE/step/N[/CLUSTER]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Approval {
@@ -196,12 +204,14 @@ impl fmt::Display for Undo {
     }
 }
 
-/// The argument of `rollback`: `[TO][/max-unavailable/BUDGET][/prune | /no-prune]`.
+/// The argument of `rollback`: `[TO][/max-unavailable/BUDGET][/prune | /no-prune][/only]`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Return {
     pub to: Option<u32>,
     pub max_unavailable: Option<Budget>,
     pub prune: Option<bool>,
+    /// The runs before the one that is named go on.
+    pub only: bool,
 }
 
 impl Return {
@@ -212,6 +222,7 @@ impl Return {
         while let Some(word) = words.next() {
             match word {
                 "prune" | "no-prune" => read.prune = Some(word == "prune"),
+                ONLY => read.only = true,
                 "max-unavailable" => {
                     read.max_unavailable = Some(words.next()?.parse().ok().filter(|it: &Budget| !it.is_zero())?)
                 }
@@ -228,6 +239,7 @@ impl fmt::Display for Return {
             self.to.map(|to| to.to_string()),
             self.max_unavailable.map(|budget| format!("max-unavailable/{budget}")),
             self.prune.map(|prune| if prune { "prune" } else { "no-prune" }.to_owned()),
+            self.only.then(|| ONLY.to_owned()),
         ];
         f.write_str(&Vec::from_iter(parts.into_iter().flatten()).join("/"))
     }

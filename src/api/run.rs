@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::{Acknowledgement, TransitionKind, is_default};
+use super::status::{Acknowledgement, TransitionKind, WaitingOn, is_default};
 
 /// One release's trip through the stages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +45,12 @@ pub struct Run {
     /// If it succeeded without changing any app: the earlier run that brought what they run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_as: Option<u32>,
+    /// The earlier run whose failure has stopped it, since its release probably holds the same fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<u32>,
+    /// How many runs in a row before it were superseded before their last stage, under `onNewRelease: Restart`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restarts: u32,
     /// The run of the `after` rollout that it follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<u32>,
@@ -69,6 +75,30 @@ pub struct Run {
     /// The ControllerRevisions that hold its roster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) roster: Vec<String>,
+}
+
+/// A run that is under way, and is not the latest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EarlierRun {
+    /// The run.
+    pub run: Run,
+    /// Its stages, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    /// The stage that it is in, or waits to enter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// What it is doing.
+    #[serde(default)]
+    pub message: String,
+    /// What it waits for, for machines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_on: Option<WaitingOn>,
+    /// The state of each app of its roster, packed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) packed: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 pub use super::log::{Transition, TransitionKind};
 pub(crate) use super::run::good_runs;
-pub use super::run::{CheckStatus, Milestone, Outcome, Pin, Rollback, Run, StageState, StageStatus, Trigger, Verdict};
+pub use super::run::{
+    CheckStatus, EarlierRun, Milestone, Outcome, Pin, Rollback, Run, StageState, StageStatus, Trigger, Verdict,
+};
 
 /// The most entries of `status.workloads`.
 pub(crate) const WORKLOADS_LISTED: usize = 24;
@@ -49,6 +51,9 @@ pub struct RolloutStatus {
     /// The stages of the latest run, in order. A split stage has one entry for each value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
+    /// Under `onNewRelease: Pipeline`, the runs before the latest that are still under way, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_runs: Vec<EarlierRun>,
     /// What the fleet runs: the releases on the most clusters, and on how many.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<Release>,
@@ -70,7 +75,7 @@ pub struct RolloutStatus {
     /// Workloads that were undone in this run, or are about to be.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undos: Vec<UndoStatus>,
-    /// Earlier runs, newest first.
+    /// The runs before the latest that have ended, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Run>,
     /// The last request of each verb, and its answer.
@@ -93,10 +98,45 @@ pub struct RolloutStatus {
     pub(crate) packed: String,
 }
 
+/// What the status holds of one run that has stages: the latest, or an earlier one that is under way.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredLane<'a> {
+    pub run: Option<&'a Run>,
+    pub stages: &'a [StageStatus],
+    pub waiting_on: Option<&'a WaitingOn>,
+    pub packed: &'a str,
+}
+
 impl RolloutStatus {
-    /// The latest run and those before it, newest first.
+    /// The latest run, the earlier ones that are under way, and then the history.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
-        self.run.iter().chain(&self.history)
+        self.lanes().filter_map(|lane| lane.run).chain(&self.history)
+    }
+
+    /// Newest first.
+    pub(crate) fn runs_under_way(&self) -> impl Iterator<Item = &Run> + Clone {
+        self.lanes().filter_map(|lane| lane.run).filter(|run| run.outcome.is_none())
+    }
+
+    pub(crate) fn run_mut(&mut self, number: u32) -> Option<&mut Run> {
+        let earlier = self.earlier_runs.iter_mut().map(|earlier| &mut earlier.run);
+        self.run.iter_mut().chain(earlier).chain(&mut self.history).find(|run| run.number == number)
+    }
+
+    /// The runs that have stages, newest first. The first is the latest, even before there is one.
+    pub(crate) fn lanes(&self) -> impl DoubleEndedIterator<Item = StoredLane<'_>> + Clone {
+        let earlier = self.earlier_runs.iter().map(|earlier| StoredLane {
+            run: Some(&earlier.run),
+            stages: &earlier.stages,
+            waiting_on: earlier.waiting_on.as_ref(),
+            packed: &earlier.packed,
+        });
+        std::iter::once(self.latest_lane()).chain(earlier)
+    }
+
+    pub(crate) fn latest_lane(&self) -> StoredLane<'_> {
+        let (run, waiting_on) = (self.run.as_ref(), self.waiting_on.as_ref().filter(|wait| wait.run.is_none()));
+        StoredLane { run, stages: &self.stages, waiting_on, packed: &self.packed }
     }
 
     /// True if `echelon skip` has taken this cluster out.
@@ -189,6 +229,9 @@ pub struct WaitingOn {
     /// The stage that needs an approval, if that is what is waited for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// The run that waits, if it is not the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u32>,
     /// When the wait began.
     pub since: DateTime<Utc>,
     /// When it ends by itself, or turns into a failure.
@@ -223,6 +266,7 @@ pub enum WaitReason {
     Check,
     SignOfLife,
     Upstream,
+    Turn,
 }
 
 impl WaitReason {
@@ -261,6 +305,7 @@ pub enum Concern {
     LeftBehind,
     Undone,
     Configuration,
+    Starved,
     Unreadable,
     Claimed,
     NoCluster,
@@ -288,6 +333,9 @@ pub enum Concern {
 pub struct WorkloadStatus {
     /// The cluster that it runs in.
     pub cluster: String,
+    /// The run that steps it, if that is not the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u32>,
     /// Its kind, namespace and name.
     pub object: String,
     /// Stale, Moving, Analysing, Waiting, Held, NeedsPerson, Done, RolledBack or Failed.

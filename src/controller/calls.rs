@@ -18,8 +18,8 @@ pub struct Calls {
     shell: Arc<Shell>,
     log: Arc<CheckLog>,
     tasks: JoinSet<(CheckKey, CheckAnswer)>,
-    /// The run that the log is about.
-    run: Option<u32>,
+    /// The runs that the log is about.
+    runs: Vec<u32>,
     preflight: Option<Preflight>,
 }
 
@@ -32,7 +32,7 @@ struct Preflight {
 
 impl Calls {
     pub fn new(shell: Arc<Shell>) -> Self {
-        Self { shell, log: Arc::default(), tasks: JoinSet::new(), run: None, preflight: None }
+        Self { shell, log: Arc::default(), tasks: JoinSet::new(), runs: Vec::new(), preflight: None }
     }
 
     pub fn log(&self) -> Arc<CheckLog> {
@@ -74,12 +74,15 @@ impl Calls {
         self.preflight = None;
     }
 
-    /// Drops the calls and the answers of a run that has ended.
+    /// Drops the answers of the runs that have ended, and the calls too once none goes on.
     pub fn follow(&mut self, status: &RolloutStatus) {
-        let run = status.run.as_ref().filter(|run| run.outcome.is_none()).map(|run| run.number);
-        if std::mem::replace(&mut self.run, run) != run {
-            self.tasks = JoinSet::new();
-            Arc::make_mut(&mut self.log).keep_run(None);
+        let runs: Vec<_> = status.runs_under_way().map(|run| run.number).collect();
+        if runs != self.runs {
+            if self.runs.iter().all(|run| !runs.contains(run)) {
+                self.tasks = JoinSet::new();
+            }
+            Arc::make_mut(&mut self.log).keep_runs(&runs);
+            self.runs = runs;
         }
     }
 

@@ -17,6 +17,7 @@ pub struct Inputs {
     /// The last plan's status, if it has not been stored.
     pub unstored: Option<Arc<RolloutStatus>>,
     pub roster: Option<Arc<Roster>>,
+    pub earlier_rosters: Vec<Option<Arc<Roster>>>,
     pub past_roster: Option<Arc<Roster>>,
     pub upstream_roster: Option<Arc<Roster>>,
     pub readings: HashMap<String, Reading>,
@@ -51,6 +52,7 @@ impl Inputs {
             rollout: &view.rollout.object,
             status: self.unstored.as_deref().unwrap_or(&view.rollout.status),
             roster: self.roster.as_ref(),
+            earlier_rosters: &self.earlier_rosters,
             past_roster: self.past_roster.as_deref(),
             policy: view.policy.as_ref().and_then(|policy| policy.0.as_ref().ok()),
             set: view.set,

@@ -91,9 +91,9 @@ impl CheckLog {
         series.last = Some(Answered { answer, asked, answered, silent_since });
     }
 
-    /// Forgets every run but this one, or all of them.
-    pub fn keep_run(&mut self, run: Option<u32>) {
-        self.series.retain(|key, _| Some(key.run) == run);
+    /// Forgets every other run.
+    pub fn keep_runs(&mut self, runs: &[u32]) {
+        self.series.retain(|key, _| runs.contains(&key.run));
     }
 
     pub fn is_running(&self, key: &CheckKey) -> bool {

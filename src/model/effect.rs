@@ -13,8 +13,8 @@ use super::{App, CheckCall, DryRunRequest, Observe, OperationId, Roster, Target,
 #[derive(Debug)]
 pub struct Plan {
     pub status: RolloutStatus,
-    /// A new roster, if it has changed.
-    pub roster: Option<Arc<Roster>>,
+    /// The rosters that have changed, each with the number of its run.
+    pub rosters: Vec<(u32, Arc<Roster>)>,
     /// Annotations that the rollout is to get.
     pub annotations: Labels,
     /// The effects rest on this status. Otherwise a changed status may wait up to a second, and be lost.
@@ -35,8 +35,8 @@ pub struct Plan {
 pub enum StateWrite {
     /// Under the rollout's resourceVersion. If it is refused the plan goes on, since no brake may depend on it.
     Annotations(Labels),
-    /// The shell puts the names under which it stores this into `status.run.roster`.
-    Roster(Arc<Roster>),
+    /// The shell puts the names under which it stores this into the `roster` of the run with that number.
+    Roster(u32, Arc<Roster>),
     /// Under the rollout's resourceVersion, unless it is what is stored already.
     Status,
     /// The same, but no effect rests on it, so it may wait up to a second, and be lost.
@@ -49,16 +49,14 @@ impl Plan {
     pub fn writes(&self, rollout: &ProgressiveRollout) -> Vec<StateWrite> {
         // Taking the finalizer off may be the rollout's last moment.
         let flips = self.finalizer != has_finalizer(rollout);
-        let is_urgent = self.store_first || self.roster.is_some() || flips;
+        let is_urgent = self.store_first || !self.rosters.is_empty() || flips;
         // Kubernetes adds no finalizer to an object that is being deleted.
         let can_flip = !(self.finalizer && rollout.metadata.deletion_timestamp.is_some());
         let status = if is_urgent { StateWrite::Status } else { StateWrite::StatusLater };
         let finalizer = (flips && can_flip).then_some(StateWrite::Finalizer(self.finalizer));
         let annotations = (!self.annotations.is_empty()).then(|| StateWrite::Annotations(self.annotations.clone()));
-        [annotations, self.roster.clone().map(StateWrite::Roster), Some(status), finalizer]
-            .into_iter()
-            .flatten()
-            .collect()
+        let rosters = self.rosters.iter().map(|(run, roster)| StateWrite::Roster(*run, roster.clone()));
+        annotations.into_iter().chain(rosters).chain([status]).chain(finalizer).collect()
     }
 }
 

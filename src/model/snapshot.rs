@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
-use crate::api::status::RolloutStatus;
+use crate::api::status::{RolloutStatus, StoredLane};
 use crate::api::strategy::Claim;
 
 use super::{App, CheckLog, Clusters, Project, Reading, Roster};
@@ -24,6 +24,8 @@ pub struct Snapshot<'a> {
     pub status: &'a RolloutStatus,
     /// The one that `status.run.roster` names. `None` if it is lost for good, or there is no run.
     pub roster: Option<&'a Arc<Roster>>,
+    /// One for each of `status.earlier_runs`, likewise.
+    pub earlier_rosters: &'a [Option<Arc<Roster>>],
     /// The one that [`crate::plan::roster_wanted`] names.
     pub past_roster: Option<&'a Roster>,
     /// The policy that `policyRef` names, if it exists.
@@ -54,6 +56,7 @@ impl<'a> Snapshot<'a> {
             rollout,
             status,
             roster: None,
+            earlier_rosters: &[],
             past_roster: None,
             policy: None,
             set: None,
@@ -66,6 +69,12 @@ impl<'a> Snapshot<'a> {
             checks,
             obstacles: &[],
         }
+    }
+
+    /// Each run that has stages, with its roster. Newest first.
+    pub fn lanes(&self) -> impl Iterator<Item = (StoredLane<'a>, Option<&'a Arc<Roster>>)> + use<'a> {
+        let earlier = self.earlier_rosters.iter().map(Option::as_ref).chain(std::iter::repeat(None));
+        self.status.lanes().zip(std::iter::once(self.roster).chain(earlier))
     }
 
     /// The rollout's.

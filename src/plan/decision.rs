@@ -131,8 +131,10 @@ impl<'a> Decision<'a> {
         let is_first = self.wait.as_ref().is_none_or(|(wait, _)| rank(reason, until) < rank(wait.reason, wait.until));
         if is_first && self.events.is_empty() {
             let since = self.waiting_since(reason, cluster);
-            self.wait =
-                Some((WaitingOn { reason, cluster: cluster.map(str::to_owned), stage: None, since, until }, message()));
+            self.wait = Some((
+                WaitingOn { reason, cluster: cluster.map(str::to_owned), stage: None, run: None, since, until },
+                message(),
+            ));
         }
     }
 

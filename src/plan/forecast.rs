@@ -71,7 +71,7 @@ pub fn next_run(
     let (bare, set) = (Snapshot::bare(&rollout, &apps, &clusters), Some(AppSet::default()));
     let snapshot = Snapshot { status: &status, roster: Some(&roster), policy: roster.policy.as_ref(), set, ..bare };
     let plan = super::plan(&snapshot, now);
-    plan.roster.filter(|_| plan.status.run.is_some_and(|run| run.number > latest)).map(|roster| roster.pins.clone())
+    plan.rosters.into_iter().find(|(run, _)| *run > latest).map(|(_, roster)| roster.pins.clone())
 }
 
 /// The apps as the controller would see them after a refresh, and a cluster for each destination.

@@ -160,10 +160,13 @@ impl World {
         });
         let surroundings = &controller.cache.surroundings;
         let past = plan::roster_wanted(rollout, status).and_then(|names| self.hub.roster(names));
+        let earlier_rosters =
+            Vec::from_iter(status.earlier_runs.iter().map(|earlier| self.hub.roster(&earlier.run.roster).cloned()));
         let snapshot = Snapshot {
             rollout,
             status,
             roster: self.hub.roster_of(status),
+            earlier_rosters: &earlier_rosters,
             past_roster: past.map(Arc::as_ref),
             policy: surroundings.policy.as_deref(),
             set: rollout.spec.source_ref.as_ref().map(|_| AppSet::default()),
@@ -214,10 +217,12 @@ impl World {
                             .extend(annotations)
                     })?;
                 }
-                StateWrite::Roster(roster) => {
+                StateWrite::Roster(number, roster) => {
                     let name = format!("roster-{}", self.hub.next_version());
                     self.write(id, |world| Some(world.hub.rosters.insert(name.clone(), roster)))?;
-                    Arc::make_mut(&mut status).run.as_mut()?.roster = vec![name];
+                    if let Some(run) = Arc::make_mut(&mut status).run_mut(number) {
+                        run.roster = vec![name];
+                    }
                 }
                 StateWrite::Status => self.store_status(id, status.clone(), true)?,
                 StateWrite::StatusLater => self.store_status(id, status.clone(), false)?,
@@ -272,7 +277,7 @@ impl World {
             }
         }
         let reconciler = self.reconciler(id)?;
-        reconciler.checks.keep_run(status.run.as_ref().map(|run| run.number));
+        reconciler.checks.keep_runs(&Vec::from_iter(status.lanes().filter_map(|lane| Some(lane.run?.number))));
         reconciler.status = status;
         Some(())
     }

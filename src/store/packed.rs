@@ -1,7 +1,7 @@
 //! The apps' states as `status.packed`, one for each record of the roster.
 //!
-//! Format 2 is `2:` and, in postcard and base64, the entries, their proofs and, if any app has them, the records of
-//! their workloads, or `2z:` if they are also deflated. Format 1 has the entries alone. Postcard goes by position: any change
+//! Format 2 is `2:` and, in postcard and base64, the entries, their proofs and, as far as any app has them, the records of
+//! their workloads and their custody, or `2z:` if they are also deflated. Format 1 has the entries alone. Postcard goes by position: any change
 //! to the types here, other than a variant added last, is a new format.
 
 use std::io::{Read, Write};
@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use super::packed_workloads::{self, StoredWorkloads};
 use crate::model::Time;
 use crate::model::state::{
-    AppFields, AppState, Attempts, Cause, Contents, Debt, Excuse, Flight, FlightPhase, InCluster, Known, Presence,
-    Progress, Purpose, Role, Trend, Watch, WayBack,
+    AppFields, AppState, Attempts, Cause, Contents, Custody, Debt, Excuse, Flight, FlightPhase, InCluster, Known,
+    Presence, Progress, Purpose, Role, Trend, Watch, WayBack,
 };
 
 /// Below this, setting up a compressor costs more than it saves.
@@ -93,13 +93,20 @@ pub enum Unreadable {
 }
 
 pub fn pack<'a>(states: impl IntoIterator<Item = &'a AppState>) -> String {
-    let mut workloads = Vec::new();
-    let states = states.into_iter().inspect(|state| workloads.push(packed_workloads::store(state)));
+    let (mut workloads, mut custodies) = (Vec::new(), Vec::new());
+    let states = states.into_iter().inspect(|state| {
+        workloads.push(packed_workloads::store(state));
+        custodies.push(state.custody);
+    });
     let stored: (Vec<_>, Vec<_>) = states.map(store).unzip();
     // No writer can fail: each writes to memory.
     let mut plain = postcard::to_allocvec(&stored).unwrap_or_default();
-    if workloads.iter().any(Option::is_some) {
+    let is_shared = custodies.iter().any(|custody| *custody != Custody::Kept);
+    if is_shared || workloads.iter().any(Option::is_some) {
         plain = postcard::to_extend(&workloads, plain).unwrap_or_default();
+    }
+    if is_shared {
+        plain = postcard::to_extend(&custodies, plain).unwrap_or_default();
     }
     if plain.len() < WORTH_DEFLATING {
         return format!("2:{}", BASE64.encode(plain));
@@ -131,20 +138,28 @@ pub fn unpack(packed: &str) -> Result<Vec<AppState>, Unreadable> {
         true => (vec![Proof { excuse: Excuse::Suspended, ..Proof::default() }; entries.len()], &[][..]),
         false => postcard::take_from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
     };
-    let workloads: Vec<Option<Box<StoredWorkloads>>> = match rest {
-        [] => Vec::new(),
-        _ => postcard::from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
-    };
-    if proofs.len() != entries.len() || (!rest.is_empty() && workloads.len() != entries.len()) {
+    let (workloads, rest) = section::<Option<Box<StoredWorkloads>>>(rest, entries.len())?;
+    let (custodies, _) = section(rest, entries.len())?;
+    if proofs.len() != entries.len() {
         return Err(Unreadable::Damaged);
     }
-    let (mut states, mut workloads) = (Vec::with_capacity(entries.len()), workloads.into_iter());
+    let mut states = Vec::with_capacity(entries.len());
+    let (mut workloads, mut custodies) = (workloads.into_iter(), custodies.into_iter());
     for (entry, proof) in entries.into_iter().zip(proofs) {
-        let mut fields = restore(entry, proof)?;
+        let mut fields = restore(entry, proof, custodies.next().unwrap_or_default())?;
         workloads.next().flatten().map(|stored| packed_workloads::restore(*stored, &mut fields)).transpose()?;
         states.push(AppState::restore(fields));
     }
     Ok(states)
+}
+
+/// A list that is left out when no app needs it, and otherwise has an item for each.
+fn section<'a, T: Deserialize<'a>>(bytes: &'a [u8], apps: usize) -> Result<(Vec<T>, &'a [u8]), Unreadable> {
+    if bytes.is_empty() {
+        return Ok((Vec::new(), bytes));
+    }
+    let read = postcard::take_from_bytes::<Vec<T>>(bytes).ok();
+    read.filter(|(items, _)| items.len() == apps).ok_or(Unreadable::Damaged)
 }
 
 fn store(state: &AppState) -> (Entry, Proof) {
@@ -199,7 +214,7 @@ fn store(state: &AppState) -> (Entry, Proof) {
     (entry, proof)
 }
 
-fn restore(entry: Entry, proof: Proof) -> Result<AppFields, Unreadable> {
+fn restore(entry: Entry, proof: Proof, custody: Custody) -> Result<AppFields, Unreadable> {
     let Entry { newcomer, vouches, was_synced, unsettled, marked, undone, one_step_from_good, owes_undo, .. } = entry;
     let Proof { faltered, excuse, bystander, placed, contents, lost_sync, .. } = proof;
     let attempts = |(count, at)| Ok(Attempts { count, at: time(at)? });
@@ -244,6 +259,7 @@ fn restore(entry: Entry, proof: Proof) -> Result<AppFields, Unreadable> {
             (_, true) => Presence::Remade,
             _ => Presence::Here,
         },
+        custody,
         stage: entry.stage,
         attempt: entry.attempt,
         repairs: entry.repairs.map(attempts).transpose()?,

@@ -62,7 +62,7 @@ pub async fn load_roster(
 
 /// The ControllerRevisions that some run in the status needs.
 pub fn named_rosters(status: &RolloutStatus) -> BTreeSet<&String> {
-    status.run.iter().chain(&status.history).flat_map(|run| &run.roster).collect()
+    status.runs().flat_map(|run| &run.roster).collect()
 }
 
 /// The rollout's ControllerRevisions, needed or not.

@@ -82,8 +82,8 @@ pub struct RolloutPolicySpec {
     /// How each Application is synced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<SyncSettings>,
-    /// When a newer release reaches an app that the run has passed: `Restart` begins again from the
-    /// first stage, `Finish` lets the run end first. Default: Restart.
+    /// When a newer release lands during a run: `Restart` begins again from the first stage, `Finish`
+    /// lets the run end first, `Pipeline` sends it after the run, stage by stage. Default: Restart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_new_release: Option<OnNewRelease>,
     /// When a run fails: `Halt` leaves everything as it is, `RollbackFailed` returns the failed
@@ -257,7 +257,7 @@ choices! {
 }
 choices! {
     /// What a newer release does to a run.
-    OnNewRelease: Restart | Finish
+    OnNewRelease: Restart | Finish | Pipeline
 }
 choices! {
     /// What follows a failed run.

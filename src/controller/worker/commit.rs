@@ -38,8 +38,8 @@ impl Worker {
                     }
                     Err(error) => return Err(error),
                 },
-                StateWrite::Roster(roster) => {
-                    if let Some(run) = &mut Arc::make_mut(&mut status).run {
+                StateWrite::Roster(number, roster) => {
+                    if let Some(run) = Arc::make_mut(&mut status).run_mut(number) {
                         run.roster = store::save_roster(&shell.hub, &rollout, run.number, roster.clone()).await?;
                         self.rosters.insert(run.roster.clone(), roster);
                     }

@@ -200,14 +200,17 @@ impl Worker {
             let upstream =
                 view.upstream.as_ref().map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
             let wanted = [(own, &view.apps[..]), (past, &view.apps[..]), upstream.unwrap_or_default()];
+            let earlier = status.earlier_runs.iter().map(|earlier| (&earlier.run.roster[..], &view.apps[..]));
+            let all = Vec::from_iter(wanted.into_iter().chain(earlier.clone()));
             let stalled = standing.as_ref().is_some_and(|obstacle| obstacle.stalls);
-            match self.rosters.load(&self.shell.hub, &self.id.namespace, &wanted).await {
+            match self.rosters.load(&self.shell.hub, &self.id.namespace, &all).await {
                 // The view has aged meanwhile.
                 Ok(true) => continue,
                 Err(error) if !stalled => return Err(error),
                 Ok(false) | Err(_) => {}
             }
             let [roster, past_roster, upstream_roster] = wanted.map(|(names, _)| self.rosters.get(names));
+            let earlier_rosters = earlier.map(|(names, _)| self.rosters.get(names)).collect();
             self.shell.cache.note_roster(&self.id, roster.as_ref());
             let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
             return Ok(Some(Inputs {
@@ -215,6 +218,7 @@ impl Worker {
                 view,
                 unstored,
                 roster,
+                earlier_rosters,
                 past_roster,
                 upstream_roster,
                 readings: self.observer.readings(),

@@ -28,6 +28,7 @@ pub struct AppFields {
     pub way_back: WayBack,
     pub role: Role,
     pub presence: Presence,
+    pub custody: Custody,
     /// The position in `status.stages` of the stage that took it, or passed it over.
     pub stage: Option<u16>,
     /// Syncs that it was admitted to in this run.
@@ -107,6 +108,20 @@ pub enum Presence {
     Gone(Time),
     /// Its Application was made again, and Argo CD has yet to say what is left in the cluster.
     Remade,
+}
+
+/// Of several runs under way, one at a time may act on an app. It passes only from an older run to a newer one, so no
+/// cluster goes back. Stored by position.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Custody {
+    #[default]
+    Kept,
+    /// An older run still has it.
+    Awaited,
+    /// A newer run has it, and has not synced it. This run still watches its health.
+    HandedOn,
+    /// A newer run has synced it, so nothing that it does speaks for this run any more.
+    Overtaken,
 }
 
 /// What the run has found out about it.
@@ -208,6 +223,15 @@ impl AppFields {
             (WayBack::Failed(cause), _) | (_, Progress::Failed(cause)) => Some(cause),
             _ => None,
         }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.custody == Custody::Kept
+    }
+
+    /// A newer run has it.
+    pub fn has_moved_on(&self) -> bool {
+        matches!(self.custody, Custody::HandedOn | Custody::Overtaken)
     }
 
     pub fn is_late(&self) -> bool {

@@ -64,7 +64,12 @@ pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
         .len();
     let mut states = cx.apps.iter().map(|app| &app.state).chain(cx.state.absent.iter().map(|it| &it.state));
     let finalizer = states.any(|state| state.in_cluster.marked);
-    Plan { roster, finalizer, in_flight, ..summary.into_plan(cx.snapshot, status, out, cx.now) }
+    Plan {
+        rosters: Vec::from_iter(roster.map(|it| (cx.run.number(), it))),
+        finalizer,
+        in_flight,
+        ..summary.into_plan(cx.snapshot, status, out, cx.now)
+    }
 }
 
 /// A leg keeps the counts that it passed with, but for failures since.

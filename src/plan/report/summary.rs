@@ -30,8 +30,14 @@ pub fn unusable(snapshot: &Snapshot<'_>, message: String, now: Time) -> Plan {
 
 impl Summary {
     pub fn waiting(out: &Decision<'_>, phase: Phase, reason: WaitReason, message: String) -> Self {
-        let waiting_on =
-            WaitingOn { reason, cluster: None, stage: None, since: out.waiting_since(reason, None), until: None };
+        let waiting_on = WaitingOn {
+            reason,
+            cluster: None,
+            stage: None,
+            run: None,
+            since: out.waiting_since(reason, None),
+            until: None,
+        };
         Self { phase, message, waiting_on: Some(waiting_on) }
     }
 
@@ -80,7 +86,7 @@ impl Summary {
             store_first: out.store_first
                 || (status.phase, status.observed_generation) != (before.phase, before.observed_generation),
             status,
-            roster: None,
+            rosters: Vec::new(),
             annotations: pause::annotations(snapshot),
             finalizer: false,
             effects: out.effects,

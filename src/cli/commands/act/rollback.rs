@@ -53,7 +53,7 @@ fn budget(text: &str) -> Result<Budget> {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune };
+    let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune, only: false };
     let stored = settings::stored(&session, &rollout).await;
     let mut intent = output::page();
     intent.text(intention(&rollout, way, stored.as_ref().and_then(RunApps::good_pins))?);
