@@ -199,10 +199,11 @@ spec:
                 - RollbackAll
                 type: string
               onNewRelease:
-                description: "When a newer release reaches an app that the run has passed: `Restart` begins again from the first stage, `Finish` lets the run end first. Default: Restart."
+                description: "When a newer release lands during a run: `Restart` begins again from the first stage, `Finish` lets the run end first, `Pipeline` sends it after the run, stage by stage. Default: Restart."
                 enum:
                 - Restart
                 - Finish
+                - Pipeline
                 type: string
               paused:
                 description: "A paused rollout only watches and reports. Default: false."
@@ -1397,6 +1398,7 @@ spec:
                       - LeftBehind
                       - Undone
                       - Configuration
+                      - Starved
                       - Unreadable
                       - Claimed
                       - NoCluster
@@ -1463,8 +1465,454 @@ spec:
                   - type
                   type: object
                 type: array
+              earlierRuns:
+                description: "Under `onNewRelease: Pipeline`, the runs before the latest that are still under way, newest first."
+                items:
+                  description: A run that is under way, and is not the latest.
+                  properties:
+                    message:
+                      description: What it is doing.
+                      type: string
+                    packed:
+                      description: The state of each app of its roster, packed.
+                      type: string
+                    run:
+                      description: The run.
+                      properties:
+                        actions:
+                          description: The latest things that people did to it, oldest first.
+                          items:
+                            description: A request that a person made through an annotation, and its answer.
+                            properties:
+                              accepted:
+                                description: False if it was refused.
+                                type: boolean
+                              at:
+                                description: When it was answered.
+                                format: date-time
+                                type: string
+                              by:
+                                description: Who asked.
+                                type: string
+                              id:
+                                description: The request's `VERB-id`.
+                                type: string
+                              message:
+                                description: What was done, or why not.
+                                type: string
+                              reason:
+                                description: Why they asked.
+                                type: string
+                              value:
+                                description: The annotation's value, cut short if it is long.
+                                type: string
+                              verb:
+                                description: >-
+                                  approve, retry, abort, rollback, undo, expedite, promote, skip, unskip, pause
+                                  or resume.
+                                type: string
+                            required:
+                            - accepted
+                            - at
+                            - message
+                            - verb
+                            type: object
+                          type: array
+                        endedAt:
+                          description: When it succeeded, failed or was superseded.
+                          format: date-time
+                          type: string
+                        expedited:
+                          description: True if it skips bakes and echelon's windows.
+                          type: boolean
+                        firstStage:
+                          description: The stage at which it began, if it left earlier ones out.
+                          type: string
+                        follows:
+                          description: The run of the `after` rollout that it follows.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        followsUid:
+                          description: The UID of that rollout, since one that is made again numbers its runs from 1.
+                          type: string
+                        healthSeen:
+                          description: >-
+                            The latest change of a done app's health that it has accounted for, in seconds
+                            on Argo CD's clock.
+                          format: int64
+                          type: integer
+                        held:
+                          description: "True if no commit starts the next run: only `echelon retry` does."
+                          type: boolean
+                        hotfix:
+                          description: True if it carries revisions that a person named, and not the newest.
+                          type: boolean
+                        message:
+                          description: Why it ended so.
+                          type: string
+                        number:
+                          description: Runs are numbered from 1.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        outcome:
+                          description: How it ended. Absent while it is under way.
+                          enum:
+                          - Succeeded
+                          - Failed
+                          - Superseded
+                          type: string
+                        pins:
+                          description: The first few revisions that the run is pinned to. The roster has them all.
+                          items:
+                            description: >-
+                              The revision that a run fixes for one repository, chart, targetRevision and
+                              tagPrefix.
+                            properties:
+                              chart:
+                                description: The Helm chart, if the source is one.
+                                type: string
+                              from:
+                                description: The revision of the last good release before the run, if that is another.
+                                type: string
+                              repository:
+                                description: The repository's URL, without credentials.
+                                type: string
+                              revision:
+                                description: The commit, version or digest.
+                                type: string
+                              tagPrefix:
+                                description: The source's `tagPrefix`, if it has one.
+                                type: string
+                              targetRevision:
+                                description: The branch, tag or version range that the apps follow.
+                                type: string
+                            required:
+                            - repository
+                            - revision
+                            type: object
+                          type: array
+                        restarts:
+                          description: "How many runs in a row before it were superseded before their last stage, under `onNewRelease: Restart`."
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        rollback:
+                          description: Its rollback, if there is one.
+                          properties:
+                            endedAt:
+                              description: When the last app had returned or failed to.
+                              format: date-time
+                              type: string
+                            failed:
+                              description: Apps that could not be returned.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            maxUnavailable:
+                              description: How many of a stage's clusters return at once, if the request said so.
+                              type: string
+                            prune:
+                              description: Whether it prunes, if the request said so.
+                              type: boolean
+                            requested:
+                              description: True if a person asked for it, so that it goes on while the rollout is paused.
+                              type: boolean
+                            returned:
+                              description: Apps that have returned.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            startedAt:
+                              description: When it started.
+                              format: date-time
+                              type: string
+                            to:
+                              description: The run that the apps return to, if one was named or had to be chosen.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            total:
+                              description: Apps that it is to return.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - startedAt
+                          type: object
+                        roster:
+                          description: The ControllerRevisions that hold its roster.
+                          items:
+                            type: string
+                          type: array
+                        sameAs:
+                          description: "If it succeeded without changing any app: the earlier run that brought what they run."
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        startedAt:
+                          description: When it started.
+                          format: date-time
+                          type: string
+                        stoppedBy:
+                          description: >-
+                            The earlier run whose failure has stopped it, since its release probably holds
+                            the same fault.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        timeline:
+                          description: What befell its stages and clusters, oldest first.
+                          items:
+                            description: One entry of a run's timeline.
+                            properties:
+                              at:
+                                description: When it happened.
+                                format: date-time
+                                type: string
+                              kind:
+                                description: What happened.
+                                enum:
+                                - RunStarted
+                                - RunSucceeded
+                                - RunFailed
+                                - RunSuperseded
+                                - StagePassed
+                                - StageEmpty
+                                - StageSkipped
+                                - ClusterFailed
+                                - ClusterJoined
+                                - AppRemoved
+                                - RollbackStarted
+                                - RolledBack
+                                - RollbackFailed
+                                - RequestAccepted
+                                - RequestRefused
+                                - RosterRebuilt
+                                - Stalled
+                                - MarksLeft
+                                - LeftHeld
+                                type: string
+                              message:
+                                description: The same in a sentence.
+                                type: string
+                            required:
+                            - at
+                            - kind
+                            - message
+                            type: object
+                          type: array
+                        timelineOmits:
+                          description: How many entries the timeline has given up to stay small.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        trigger:
+                          description: Why it started.
+                          enum:
+                          - FirstSight
+                          - Commit
+                          - Chart
+                          - TemplateEdit
+                          - Request
+                          - Repeat
+                          type: string
+                      required:
+                      - number
+                      - startedAt
+                      type: object
+                    stage:
+                      description: The stage that it is in, or waits to enter.
+                      type: string
+                    stages:
+                      description: Its stages, in order.
+                      items:
+                        description: One stage of the run, or one value of a split stage.
+                        properties:
+                          approvedAt:
+                            description: When it was approved for this run.
+                            format: date-time
+                            type: string
+                          checks:
+                            description: Its checks.
+                            items:
+                              description: The latest answer of a check. Of one that runs for each cluster, the worst.
+                              properties:
+                                cluster:
+                                  description: The cluster that this answer is about.
+                                  type: string
+                                failedAt:
+                                  description: When the last failure that was counted came in.
+                                  format: date-time
+                                  type: string
+                                failures:
+                                  description: Failures so far, over all clusters.
+                                  format: uint32
+                                  minimum: 0.0
+                                  type: integer
+                                name:
+                                  description: The check's name.
+                                  type: string
+                                threshold:
+                                  description: The bounds that the value must keep.
+                                  type: string
+                                value:
+                                  description: The value that it read, or why there is none.
+                                  type: string
+                                verdict:
+                                  description: Its verdict.
+                                  enum:
+                                  - Pass
+                                  - NoAnswer
+                                  - Fail
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          deferred:
+                            description: Clusters that are passed over, being drained or not comparable.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          done:
+                            description: Clusters that have the release and are healthy on it.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          doneAt:
+                            description: When its latest cluster became done. The bake counts from here.
+                            format: date-time
+                            type: string
+                          endedAt:
+                            description: When it passed or failed.
+                            format: date-time
+                            type: string
+                          failed:
+                            description: Clusters that have failed.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          hash:
+                            description: Hash of the stage's spec, which shows an edit.
+                            type: string
+                          inFlight:
+                            description: Clusters that are admitted and not yet done.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          matched:
+                            description: Clusters that it selects.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          message:
+                            description: A warning, or the cause of its failure.
+                            type: string
+                          name:
+                            description: The stage's name.
+                            type: string
+                          promotedAt:
+                            description: When a person ended its bake.
+                            format: date-time
+                            type: string
+                          promotedInFull:
+                            description: True if a person has also waived the in-cluster steps that remained.
+                            type: boolean
+                          quota:
+                            description: Clusters that it is to carry the release to. Fixed when it opens.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          split:
+                            description: The value of `splitBy.key`. Empty for the clusters that lack the label.
+                            type: string
+                          startedAt:
+                            description: When it opened.
+                            format: date-time
+                            type: string
+                          state:
+                            description: How far it has come.
+                            enum:
+                            - Pending
+                            - Progressing
+                            - Baking
+                            - Passed
+                            - Unchanged
+                            - Empty
+                            - Skipped
+                            - Failed
+                            type: string
+                          unchanged:
+                            description: Clusters that the release does not change.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    waitingOn:
+                      description: What it waits for, for machines.
+                      properties:
+                        cluster:
+                          description: The cluster that is waited for, if it is one.
+                          type: string
+                        reason:
+                          description: What is waited for.
+                          enum:
+                          - Configuration
+                          - Source
+                          - Resume
+                          - Retry
+                          - Approval
+                          - InCluster
+                          - StepApproval
+                          - PruneConfirmation
+                          - Member
+                          - Sync
+                          - Health
+                          - Step
+                          - OtherOperation
+                          - EarlierRun
+                          - Refresh
+                          - TemplateEdits
+                          - Comparison
+                          - Window
+                          - Drained
+                          - Bake
+                          - Check
+                          - SignOfLife
+                          - Upstream
+                          - Turn
+                          type: string
+                        run:
+                          description: The run that waits, if it is not the latest.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        since:
+                          description: When the wait began.
+                          format: date-time
+                          type: string
+                        stage:
+                          description: The stage that needs an approval, if that is what is waited for.
+                          type: string
+                        until:
+                          description: When it ends by itself, or turns into a failure.
+                          format: date-time
+                          type: string
+                      required:
+                      - reason
+                      - since
+                      type: object
+                  required:
+                  - run
+                  type: object
+                type: array
               history:
-                description: Earlier runs, newest first.
+                description: The runs before the latest that have ended, newest first.
                 items:
                   description: One release's trip through the stages.
                   properties:
@@ -1582,6 +2030,11 @@ spec:
                         - revision
                         type: object
                       type: array
+                    restarts:
+                      description: "How many runs in a row before it were superseded before their last stage, under `onNewRelease: Restart`."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     rollback:
                       description: Its rollback, if there is one.
                       properties:
@@ -1639,6 +2092,13 @@ spec:
                       description: When it started.
                       format: date-time
                       type: string
+                    stoppedBy:
+                      description: >-
+                        The earlier run whose failure has stopped it, since its release probably holds
+                        the same fault.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     timeline:
                       description: What befell its stages and clusters, oldest first.
                       items:
@@ -2062,6 +2522,11 @@ spec:
                       - revision
                       type: object
                     type: array
+                  restarts:
+                    description: "How many runs in a row before it were superseded before their last stage, under `onNewRelease: Restart`."
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   rollback:
                     description: Its rollback, if there is one.
                     properties:
@@ -2119,6 +2584,13 @@ spec:
                     description: When it started.
                     format: date-time
                     type: string
+                  stoppedBy:
+                    description: >-
+                      The earlier run whose failure has stopped it, since its release probably holds
+                      the same fault.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   timeline:
                     description: What befell its stages and clusters, oldest first.
                     items:
@@ -2424,7 +2896,13 @@ spec:
                     - Check
                     - SignOfLife
                     - Upstream
+                    - Turn
                     type: string
+                  run:
+                    description: The run that waits, if it is not the latest.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   since:
                     description: When the wait began.
                     format: date-time
@@ -2493,6 +2971,11 @@ spec:
                         - ready
                         type: object
                       type: array
+                    run:
+                      description: The run that steps it, if that is not the latest.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     skipped:
                       description: True if it went past a pause whose gates had not opened.
                       type: boolean

@@ -87,10 +87,11 @@ spec:
                 - RollbackAll
                 type: string
               onNewRelease:
-                description: "When a newer release reaches an app that the run has passed: `Restart` begins again from the first stage, `Finish` lets the run end first. Default: Restart."
+                description: "When a newer release lands during a run: `Restart` begins again from the first stage, `Finish` lets the run end first, `Pipeline` sends it after the run, stage by stage. Default: Restart."
                 enum:
                 - Restart
                 - Finish
+                - Pipeline
                 type: string
               progressDeadline:
                 description: "A cluster that is not done this long after it was admitted has failed. Waiting for a person, a window or peers does not count. Default: 10m."

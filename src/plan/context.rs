@@ -6,8 +6,8 @@ use typed_index_collections::TiSlice;
 use super::facts::Facts;
 use super::facts::app::GovernedApp;
 use super::facts::layout::{Group, Leg};
-use super::facts::position::AppIndex;
-use super::state::{Run, State};
+use super::facts::position::{AppIndex, LaneIndex};
+use super::state::{Lane, Run, Shared, State};
 use super::text::shell_word;
 use crate::api::status::{Outcome, StageStatus, UndoStatus};
 use crate::api::strategy::{Stage, Strategy};
@@ -17,11 +17,14 @@ use crate::model::{OperationId, Snapshot, SyncStatus, Target, Time};
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub facts: &'a Facts<'a>,
-    pub state: &'a State<'a>,
+    /// The run that is being decided on, with its view of the apps.
+    pub state: &'a Lane<'a>,
+    pub shared: &'a Shared,
+    pub lane: LaneIndex,
+    whole: &'a State<'a>,
     pub snapshot: &'a Snapshot<'a>,
     pub strategy: &'a Strategy,
     pub apps: &'a TiSlice<AppIndex, GovernedApp<'a>>,
-    /// The latest run.
     pub run: &'a Run,
     pub now: Time,
     /// An app was found unchanged only at a later revision, so one that still reports the pin may be stale.
@@ -29,13 +32,25 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(facts: &'a Facts<'a>, state: &'a State<'a>) -> Self {
-        let (apps, run) = (&state.apps, state.run());
+    pub fn new(whole: &'a State<'a>, lane: LaneIndex) -> Self {
+        Self::about(whole, lane, &whole.lanes[lane])
+    }
+
+    /// For putting into words the ending of a run that has just gone into the history.
+    pub fn of_retired(whole: &'a State<'a>, retired: &'a Lane<'a>) -> Self {
+        Self::about(whole, LaneIndex::from(0), retired)
+    }
+
+    fn about(whole: &'a State<'a>, lane: LaneIndex, state: &'a Lane<'a>) -> Self {
+        let (facts, apps, run) = (state.facts, &state.apps, state.run());
         let missed_pins = |app: &GovernedApp<'_>| app.state.is_unchanged() && !app.state.known.vouches;
         let pins_may_be_reverted = run.is_under_way() && apps.iter().any(missed_pins);
         Self {
             facts,
             state,
+            shared: &whole.shared,
+            lane,
+            whole,
             snapshot: facts.snapshot,
             strategy: facts.strategy,
             apps,
@@ -43,6 +58,41 @@ impl<'a> Context<'a> {
             now: facts.now,
             pins_may_be_reverted,
         }
+    }
+
+    /// Every run that has stages, this one included. Oldest first.
+    pub fn lanes(&self) -> &'a TiSlice<LaneIndex, Lane<'a>> {
+        &self.whole.lanes
+    }
+
+    /// The runs that are ahead of this one. Oldest first.
+    pub fn older(&self) -> &'a TiSlice<LaneIndex, Lane<'a>> {
+        &self.whole.lanes[..self.lane]
+    }
+
+    /// The same of each run that has stages, oldest first.
+    pub fn each(&self) -> impl DoubleEndedIterator<Item = Self> + use<'a> {
+        let this = *self;
+        self.whole.lanes.keys().map(move |lane| this.of(lane))
+    }
+
+    pub fn of(&self, lane: LaneIndex) -> Self {
+        if lane == self.lane { *self } else { Self::new(self.whole, lane) }
+    }
+
+    pub fn is_latest(&self) -> bool {
+        self.lane == self.whole.latest()
+    }
+
+    /// The app as each run that has stages sees it.
+    pub fn views_of<'s>(&self, app: &'s GovernedApp<'_>) -> impl Iterator<Item = &'a GovernedApp<'a>> + use<'a, 's> {
+        let name = app.live.name.as_str();
+        self.whole.lanes.iter().filter_map(move |lane| lane.app_named(name))
+    }
+
+    /// The number of the latest run that succeeded and was not rolled back, and when it ended.
+    pub fn last_standing(&self) -> Option<(u32, Option<Time>)> {
+        self.state.last_standing(self.shared)
     }
 
     /// The rollout's name.
@@ -56,7 +106,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_stalled(&self) -> bool {
-        self.state.this_plan.stall.is_some()
+        self.shared.stall.is_some()
     }
 
     /// A rollback that a person asks for must wait neither for a resume nor for a check's Secret.
@@ -118,7 +168,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_undoing(&self) -> bool {
-        self.state.undos.iter().any(UndoStatus::is_under_way)
+        self.shared.undos.iter().any(UndoStatus::is_under_way)
             || self.apps.iter().any(|app| app.state.in_cluster.owes_undo)
     }
 

@@ -11,7 +11,7 @@ use super::facts::app::GovernedApp;
 use super::facts::position::LegIndex;
 use super::state::Event;
 use super::text::clip;
-use crate::api::status::{Attention, Concern, RolloutStatus, WaitReason, WaitingOn, WorkloadStatus};
+use crate::api::status::{Attention, Concern, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::state::{AppEvent, FlightPhase, Purpose};
 use crate::model::{CheckKey, Effect, Observe, Time, WorkloadKind};
 
@@ -45,12 +45,37 @@ pub struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    pub fn new(previous: &'a RolloutStatus, now: Time) -> Self {
-        Self { now, previous_wait: previous.waiting_on.as_ref(), ..Self::default() }
+    pub fn new(previous_wait: Option<&'a WaitingOn>, now: Time) -> Self {
+        Self { now, previous_wait, ..Self::default() }
     }
 
     pub fn emit(&mut self, event: Event) {
         self.events.push(event);
+    }
+
+    /// Lets a decider of this run decide something about another, whose context it gets.
+    pub fn about<T>(&mut self, other: &Context<'a>, decide: impl FnOnce(&Context<'a>, &mut Self) -> T) -> T {
+        let before = self.events.len();
+        let outcome = decide(other, self);
+        let theirs = self.events.split_off(before);
+        self.events.extend(theirs.into_iter().map(|event| Event::In(other.lane, Box::new(event))));
+        outcome
+    }
+
+    /// Adds what another run's last round has asked for. Its wait stays its own.
+    pub fn absorb(&mut self, other: Self) {
+        let is_new = |effect: &Effect| !matches!(effect, Effect::Refresh(app) if self.refreshing.contains(&*app.name));
+        self.effects.extend(Vec::from_iter(other.effects.into_iter().filter(is_new)));
+        self.refreshing.extend(other.refreshing);
+        self.observe.extend(other.observe);
+        self.store_first |= other.store_first;
+        self.wake = self.wake.into_iter().chain(other.wake).min();
+        self.workloads.extend(other.workloads);
+        for attention in other.attention {
+            let alike = self.attention.iter().filter(|listed| listed.kind == attention.kind).count();
+            self.attention.extend((alike < LISTED_OF_EACH_KIND as usize).then_some(attention));
+        }
+        other.totals.into_iter().for_each(|(kind, total)| *self.totals.entry(kind).or_default() += total);
     }
 
     pub fn tell(&mut self, app: &GovernedApp<'_>, event: AppEvent) {

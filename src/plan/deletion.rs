@@ -1,7 +1,7 @@
 //! Deleting a rollout: its marks go, nothing is synced, and an unfinished release stays held.
 
 use crate::api::status::{Phase, Transition, TransitionKind, WaitReason};
-use crate::model::state::{AppEvent, AppState};
+use crate::model::state::AppEvent;
 use crate::model::{FINALIZER, Plan, Snapshot, Time, append_to_log};
 use crate::store::packed;
 
@@ -14,24 +14,30 @@ use super::text::and_more;
 const HELD_LOGGED: usize = 5;
 
 /// Needs no valid spec: the stored states say where the marks are.
-pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Plan {
-    let mut out = Decision::new(snapshot.status, now);
+pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
+    let mut out = Decision::new(snapshot.status.waiting_on.as_ref(), now);
     let since = out.waiting_since(WaitReason::Member, None);
-    let records = snapshot.roster.map_or(&[][..], |roster| &roster.records);
-    let (mut left, mut held) = (Vec::new(), Vec::new());
-    for (record, state) in records.iter().zip(&mut states).filter(|(_, state)| state.in_cluster.marked) {
-        let app =
-            snapshot.apps.binary_search_by(|app| app.name.cmp(&record.app)).ok().and_then(|at| snapshot.apps.get(at));
-        let leaver = Leaver::of(record, state, app.map(|app| &**app));
-        match letting_go::remove_marks(snapshot, &mut out, &leaver, since) {
-            Some(freed) => {
-                held.extend(freed.held);
-                let _ = state.apply(AppEvent::Unmarked, now);
+    let (mut left, mut held, mut repacked) = (Vec::new(), Vec::new(), Vec::new());
+    let mut is_stored = true;
+    for (lane, roster) in snapshot.lanes() {
+        let mut states = packed::unpack(lane.packed).unwrap_or_default();
+        let records = roster.map_or(&[][..], |roster| &roster.records);
+        for (record, state) in records.iter().zip(&mut states).filter(|(_, state)| state.in_cluster.marked) {
+            let position = snapshot.apps.binary_search_by(|app| app.name.cmp(&record.app)).ok();
+            let leaver = Leaver::of(record, state, position.and_then(|at| snapshot.apps.get(at)).map(|app| &**app));
+            match letting_go::remove_marks(snapshot, &mut out, &leaver, since) {
+                Some(freed) => {
+                    held.extend(freed.held);
+                    let _ = state.apply(AppEvent::Unmarked, now);
+                }
+                None => left.push(record.cluster.as_str()),
             }
-            None => left.push(record.cluster.as_str()),
         }
+        let fits = states.len() == records.len();
+        is_stored &= roster.is_some() && fits;
+        repacked.push(if fits && !states.is_empty() { packed::pack(&states) } else { lane.packed.to_owned() });
     }
-    if snapshot.roster.is_none() || states.len() != records.len() {
+    if !is_stored {
         let outcomes =
             suspects(snapshot).map(|it| (it.cluster, letting_go::remove_marks(snapshot, &mut out, &it, since)));
         let outcomes = Vec::from_iter(outcomes);
@@ -53,9 +59,8 @@ pub fn plan(snapshot: &Snapshot<'_>, mut states: Vec<AppState>, now: Time) -> Pl
     let message = place.map_or("being deleted".to_owned(), |place| {
         format!("being deleted: removing echelon's marks from {place}, for at most 10m")
     });
-    if states.len() == records.len() && !states.is_empty() {
-        status.packed = packed::pack(&states);
-    }
+    let earlier = status.earlier_runs.iter_mut().map(|earlier| &mut earlier.packed);
+    std::iter::once(&mut status.packed).chain(earlier).zip(repacked).for_each(|(stored, new)| *stored = new);
     let summary = Summary::waiting(&out, Phase::Terminating, WaitReason::Member, message);
     Plan { finalizer, annotations: Default::default(), ..summary.into_plan(snapshot, status, out, now) }
 }

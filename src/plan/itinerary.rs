@@ -15,7 +15,7 @@ use crate::model::{App, AppSet, Clusters, Snapshot, Time};
 use super::admission::budget::Places;
 use super::facts::app::GovernedApp;
 use super::facts::layout::{self, Group, Leg};
-use super::facts::memo::Memo;
+use super::facts::memo::LaneMemo;
 use super::facts::position::AppIndex;
 use super::facts::{fleet, limits};
 use super::text::and_more;
@@ -63,9 +63,9 @@ pub fn itinerary(
 ) -> Result<Itinerary, String> {
     let snapshot = Snapshot { policy, set, ..Snapshot::bare(rollout, apps, clusters) };
     let strategy = super::strategy_of(&snapshot)?;
-    let mut apps = fleet::gather(&snapshot, &strategy, None, &mut Memo::default()).apps;
+    let mut apps = fleet::gather(&snapshot, &strategy, None, &mut LaneMemo::default()).apps;
     limits::check(&apps)?;
-    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status)?;
+    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane())?;
     let mut reached: TiVec<AppIndex, _> = vec![false; apps.len()].into();
     let passage = |leg: &Leg<'_>| Passage {
         stage: strategy.stages.element_offset(leg.stage).unwrap_or_default(),

@@ -8,8 +8,8 @@ use chrono::{DurationRound, TimeDelta};
 
 use super::FlightPhase::{Ending, Queued, Settling, Syncing};
 use super::{
-    AppFields, AppState, Attempts, Cause, Contents, Excuse, Flight, FlightPhase, InCluster, Known, Presence, Progress,
-    Purpose, Role, Watch, WayBack, WorkloadRecord,
+    AppFields, AppState, Attempts, Cause, Contents, Custody, Excuse, Flight, FlightPhase, InCluster, Known, Presence,
+    Progress, Purpose, Role, Watch, WayBack, WorkloadRecord,
 };
 use crate::model::{ObjectRef, Time};
 
@@ -110,6 +110,19 @@ pub enum AppEvent {
     Undone,
 
     // From one run to the next.
+    /// An older run is under way, and keeps all that is known of its cluster.
+    Awaited,
+    /// A newer run takes it, with its flight and its workloads.
+    HandedOn,
+    Overtaken,
+    /// This run takes it, and with it what is true of its cluster in this state.
+    TakenOver(Box<AppState>),
+    /// This run answers for what one that has ended did to it. With `stage` in this run's numbering.
+    Inherited {
+        progress: Progress,
+        stage: Option<u16>,
+        attempt: u32,
+    },
     RunBegan {
         left_over: Option<Flight>,
         unsettled: bool,
@@ -234,12 +247,21 @@ impl AppState {
                     running.map(|flight| Flight { purpose: Purpose::Earlier, ..flight.restarted(Ending, now) });
             }
 
+            (E::Awaited, ..) => app.let_go(Custody::Awaited),
+            (E::HandedOn, ..) if app.is_kept() => app.let_go(Custody::HandedOn),
+            (E::Overtaken, ..) if app.has_moved_on() => app.custody = Custody::Overtaken,
+            (E::TakenOver(older), _, None) if app.custody == Custody::Awaited => app.take_over(older.0),
+            (E::Inherited { progress, stage, attempt }, ..) => {
+                (app.progress, app.stage, app.attempt) = (progress, stage, app.attempt.max(attempt));
+                app.known.bystander = true;
+            }
             (E::RunBegan { left_over, unsettled, is_synced, is_absent, role }, ..) => {
                 let lost_sync = app.known.lost_sync || (app.known.unsettled && is_absent);
                 *app = AppFields {
                     flight: left_over,
                     role,
                     presence: app.presence,
+                    custody: app.custody,
                     known: Known { unsettled, lost_sync, was_synced: is_synced, ..Known::default() },
                     in_cluster: app.in_cluster.lasting(),
                     ..app.with_only_its_workloads()
@@ -272,6 +294,19 @@ impl AppFields {
         Self { workloads: self.workloads.clone(), marked_among: self.marked_among.clone(), ..Self::default() }
     }
 
+    fn let_go(&mut self, custody: Custody) {
+        (self.custody, self.flight, self.workloads, self.marked_among) = (custody, None, Vec::new(), None);
+        self.in_cluster = InCluster { undone: self.in_cluster.undone, ..InCluster::default() };
+        self.known.unsettled = false;
+    }
+
+    fn take_over(&mut self, older: Self) {
+        (self.custody, self.flight) = (Custody::Kept, older.flight);
+        (self.workloads, self.marked_among) = (older.workloads, older.marked_among);
+        self.in_cluster = InCluster { undone: self.in_cluster.undone, ..older.in_cluster };
+        (self.known.unsettled, self.known.lost_sync) = (older.known.unsettled, older.known.lost_sync);
+    }
+
     fn remake(&mut self, now: Time) {
         self.presence = Presence::Remade;
         self.known.lost_sync |= self.known.unsettled;
@@ -294,6 +329,7 @@ impl AppFields {
         let stays = in_turn && !self.is_late();
         *self = Self {
             role: if self.role == Role::InStages && !stays { Role::Late } else { self.role },
+            custody: self.custody,
             stage: self.stage.filter(|_| stays),
             attempt: if stays { self.attempt } else { 0 },
             known: Known { newcomer: self.known.newcomer || !stays, ..Known::default() },

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::api::status::StageState;
 use crate::api::value::Budget;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
 use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg};
@@ -33,6 +34,10 @@ impl Places {
     pub fn fill(&mut self, group: &Group<'_>) {
         self.total = self.total.saturating_sub(1);
         self.domains[group.domain] = self.domains[group.domain].saturating_sub(1);
+    }
+
+    pub fn left(&self) -> usize {
+        self.total
     }
 
     pub fn take(&mut self, group: &Group<'_>) -> bool {
@@ -93,7 +98,46 @@ fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
     let is_open = !cx.status_of(leg).state.is_cleared();
     let is_released =
         |app: &&GovernedApp<'_>| app.state.flies_for(Purpose::Release) || app.state.flies_for(Purpose::Earlier);
-    own.chain(cx.apps.iter().filter(|app| is_open && is_released(app))).map(|app| app.cluster_index).collect()
+    let own = own.chain(cx.apps.iter().filter(|app| is_open && is_released(app)));
+    own.map(|app| app.cluster_index).chain(busy_for_others(cx, leg)).collect()
+}
+
+/// Those of the leg's clusters that other runs keep busy. An older run's release counts in its own, later stage instead.
+fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> {
+    let mut busy = Vec::new();
+    for other in cx.lanes().keys().filter(|lane| *lane != cx.lane).map(|lane| cx.of(lane)) {
+        let counts = |app: &&GovernedApp<'_>| {
+            let (theirs, is_ahead) = (other.leg_of(app), other.lane < cx.lane && app.state.flies_for(Purpose::Release));
+            let is_here = || theirs.stage.name == leg.stage.name;
+            (app.state.flight.is_some() && (!is_ahead || is_here())) || (owes_a_slot(&other, theirs, app) && is_here())
+        };
+        let clusters = other.apps.iter().filter(counts).map(|app| app.cluster_index);
+        busy.extend(clusters.filter(|cluster| leg.group_at(*cluster).is_some()));
+    }
+    busy
+}
+
+/// The open legs of the older runs, in each of which a newer run needs a slot too.
+pub(super) struct SlotsAhead<'a>(Vec<(&'a Leg<'a>, Slots)>);
+
+impl<'a> SlotsAhead<'a> {
+    pub fn of(cx: &Context<'a>) -> Self {
+        let open = |older: Context<'a>| {
+            let leg = older.current_leg().filter(|leg| older.status_of(leg).state != StageState::Pending)?;
+            Some((leg, Slots::of(&older, leg, false)))
+        };
+        Self(cx.older().keys().filter_map(|lane| open(cx.of(lane))).collect())
+    }
+
+    pub fn have_room_for(&self, cluster: ClusterIndex) -> bool {
+        self.0.iter().all(|(leg, slots)| leg.group_at(cluster).is_none_or(|group| slots.has_room_for(group)))
+    }
+
+    pub fn fill(&mut self, cluster: ClusterIndex) {
+        self.0
+            .iter_mut()
+            .for_each(|(leg, slots)| leg.group_at(cluster).into_iter().for_each(|group| slots.fill(group)));
+    }
 }
 
 /// True of an app whose debt takes a slot of the leg that released to it.

@@ -5,6 +5,7 @@
 use super::bid::Bid;
 use crate::api::status::WaitReason;
 use crate::model::state::Purpose;
+use crate::plan::decide::custody;
 use crate::plan::facts::windows::Closed;
 use crate::plan::text::{clock, shell_word};
 use crate::plan::{Context, Decision, GovernedApp, Leg};
@@ -20,7 +21,9 @@ pub fn is_open(
     purpose: Purpose,
     leg: &Leg<'_>,
 ) -> bool {
-    is_reachable(cx, app, purpose, leg) && has_open_window(cx, out, app, purpose, Some(leg))
+    is_reachable(cx, app, purpose, leg)
+        && has_open_window(cx, out, app, purpose, Some(leg))
+        && (!purpose.carries_the_release() || custody::may_overtake(cx, out, app))
 }
 
 /// The gates that hold even a cluster that is down.

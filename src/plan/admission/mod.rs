@@ -10,7 +10,8 @@ pub mod gates;
 use std::collections::BTreeMap;
 
 use self::bid::{Bid, Claim};
-use self::budget::Slots;
+use self::budget::{Slots, SlotsAhead};
+use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::{Context, Decision, GovernedApp};
@@ -27,13 +28,17 @@ pub fn admit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]) {
-    let mut budgets = BTreeMap::new();
+    let (mut budgets, mut ahead) = (BTreeMap::new(), SlotsAhead::of(cx));
     let (mut wave, mut is_wave_whole) = (Vec::new(), true);
     for bid in bids {
         let is_back = bid.purpose == Purpose::Rollback;
         let has_room = bid.seats.iter().all(|&(leg, group)| {
             budgets.entry(leg.index).or_insert_with(|| Slots::of(cx, leg, is_back)).has_room_for(group)
+                && (is_back || ahead.have_room_for(group.cluster_index))
         });
+        if !has_room && bid.purpose == Purpose::Release && cx.lanes().len() > 1 {
+            out.wait(WaitReason::Turn, None, None, || "waits for a slot, which another run holds".to_owned());
+        }
         let is_granted = match bid.claim {
             Claim::Verify => true,
             Claim::Turn => has_room,
@@ -45,6 +50,7 @@ fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]
         }
         for &(leg, group) in &bid.seats {
             budgets.entry(leg.index).or_insert_with(|| Slots::of(cx, leg, is_back)).fill(group);
+            ahead.fill(group.cluster_index);
         }
         let is_lockstep =
             bid.purpose == Purpose::Release && bid.leg.stage.workloads.as_ref().is_some_and(|it| it.lockstep);

@@ -20,7 +20,7 @@ const RETRY_SILENCE: TimeDelta = TimeDelta::seconds(10);
 type Subject<'a> = Option<(&'a Group<'a>, &'a GovernedApp<'a>)>;
 
 fn has_release(app: &GovernedApp<'_>) -> bool {
-    (app.state.is_done() || app.state.is_getting_the_release()) && app.is_in_stages()
+    app.is_watched() || (app.state.is_getting_the_release() && app.is_in_stages())
 }
 
 fn subjects<'a>(cx: &Context<'a>, check: &Check, groups: &'a [Group<'a>]) -> Vec<Subject<'a>> {

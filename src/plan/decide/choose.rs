@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::smallvec;
 
+use super::custody;
 use super::outlook::{self, Outlook};
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, FlightPhase, Progress, Purpose};
@@ -24,6 +25,7 @@ struct Precedence {
     failed_before: bool,
     has_place: bool,
     may_have_it: bool,
+    is_free: bool,
 }
 
 #[derive(Default)]
@@ -57,6 +59,7 @@ impl Choice<'_> {
 
 pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) -> Choice<'a> {
     let (mut places, mut choice, mut open) = (Places::of(cx, leg), Choice::default(), Vec::new());
+    let (mut moved_on, mut has_its_own) = (Vec::new(), false);
     for group in &leg.groups {
         let Some(outlook) = outlook::of_cluster(cx, out, leg, group) else {
             continue;
@@ -73,16 +76,31 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
                 let has_place = has_begun(cx, leg, group) || (failed_before && outlook != Outlook::Drained);
                 let may_have_it = outlook == Outlook::Verify
                     || (outlook == Outlook::NotCompared && cx.apps_of(group).any(GovernedApp::is_unproven));
-                open.push((Precedence { failed_before, has_place, may_have_it }, group, outlook));
+                open.push((
+                    Precedence { failed_before, has_place, may_have_it, is_free: outlook != Outlook::Awaited },
+                    group,
+                    outlook,
+                ));
                 if has_place {
+                    has_its_own = true;
                     places.fill(group);
                 }
             }
         }
         if matches!(outlook, Outlook::Done | Outlook::Failed | Outlook::InFlight) && !is_bystander(cx, group) {
-            places.fill(group);
+            if outlook == Outlook::Done
+                && cx.in_stages(group).all(|app| app.state.has_moved_on() || !app.state.is_done())
+            {
+                moved_on.push(group);
+            } else {
+                has_its_own = true;
+                places.fill(group);
+            }
         }
     }
+    // A cluster that a newer run has taken keeps its place, but the last place is for one that the leg can bake on.
+    let spared = usize::from(!has_its_own && custody::needs_witnesses(cx, leg));
+    moved_on.into_iter().take(places.left().saturating_sub(spared)).for_each(|group| places.fill(group));
     open.sort_by_key(|&(precedence, ..)| Reverse(precedence));
 
     let mut passed_over = Vec::new();
@@ -167,6 +185,13 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
                     format!("waiting for a repair on cluster {name} to end")
                 });
                 Claim::Turn
+            }
+            Outlook::Awaited => {
+                let name = &group.cluster.name;
+                out.wait(WaitReason::Turn, Some(name), None, || {
+                    format!("waits until the run before it can spare cluster {name}")
+                });
+                continue;
             }
             Outlook::NotCompared => {
                 let name = &group.cluster.name;

@@ -50,7 +50,7 @@ pub fn earlier_stages_stand<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &
 /// An app of one of these legs, if `maxFailures` has no room for that leg's failed and heavily indebted clusters.
 pub fn heavy_debtor<'a>(cx: &Context<'a>, is_meant: impl Fn(LegIndex) -> bool) -> Option<&'a GovernedApp<'a>> {
     let is_heavy =
-        |app: &&GovernedApp<'_>| app.state.debt().is_some() && app.is_watched() && account(cx, app).is_heavy();
+        |app: &&GovernedApp<'_>| app.state.debt().is_some() && app.is_in_stages() && account(cx, app).is_heavy();
     let heavy: Vec<_> = cx.apps.iter().filter(is_heavy).collect();
     let legs: BTreeSet<_> = heavy.iter().map(|app| cx.leg_of(app).index).filter(|&leg| is_meant(leg)).collect();
     legs.into_iter().find_map(|leg| {

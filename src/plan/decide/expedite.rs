@@ -21,7 +21,7 @@ const PATIENCE: TimeDelta = TimeDelta::minutes(2);
 pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {
     let request = Expedite::parse(argument, |name| cx.strategy.stages.iter().any(|stage| stage.name == name))
         .ok_or("write RUN[/from/STAGE][/revision/[REPOSITORY=]REVISION]")?;
-    if let Some(stall) = &cx.state.this_plan.stall {
+    if let Some(stall) = &cx.shared.stall {
         return Err(format!("no run can start: {stall}"));
     }
     let next = check_expedite(cx.strategy, cx.snapshot.status, cx.state.release.good_pins.as_ref(), &request)?;
@@ -35,8 +35,10 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
             app.title()
         ));
     }
-    if cx.run.is_under_way() {
-        stops::end_run(out, Outcome::Superseded, "an expedited run was asked for".to_owned());
+    for lane in cx.each().filter(|lane| lane.run.is_under_way()) {
+        out.about(&lane, |_, out| {
+            stops::end_run(out, Outcome::Superseded, "an expedited run was asked for".to_owned())
+        });
     }
     let named = Vec::from_iter(BTreeSet::from_iter(next.pins.iter().map(|pin| short(&pin.revision)))).join(", ");
     let release = if named.is_empty() { "the newest release".to_owned() } else { named };
@@ -47,11 +49,11 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
 /// Refuses the newest release if it is one that failed or was rolled back. False until Argo CD has said which it is.
 fn is_newest_untainted<'a>(cx: &Context<'a>, out: &mut Decision<'a>, next: &NextRun) -> Result<bool, String> {
     // A person who has asked for a retry may hurry it, but only through the first stage.
-    let is_retried = cx.state.next_run.as_ref().is_some_and(|next| next.requested && !next.expedited);
+    let is_retried = cx.shared.next_run.as_ref().is_some_and(|next| next.requested && !next.expedited);
     if next.first_stage.is_none() && (is_retried || !(cx.run.is_halted() || cx.run.is_hotfix())) {
         return Ok(true);
     }
-    let Some(since) = cx.state.looking_since else {
+    let Some(since) = cx.shared.looking_since else {
         out.emit(Event::Looking(true));
         return Ok(false);
     };

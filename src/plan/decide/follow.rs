@@ -1,7 +1,7 @@
 //! Follows each flight from its request to its end: is the app healthy on what it was synced to?
 
 use super::flight::{self, FlightResult};
-use super::{leftovers, steps};
+use super::{custody, leftovers, steps};
 use crate::api::status::WaitReason;
 use crate::api::value::span;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Known, Purpose};
@@ -32,7 +32,10 @@ pub fn follow_flights<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 /// Keeps what Argo CD's comparison shows now, and will not once the branch has moved on. True if that is news.
 fn observe(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> bool {
     let known = app.state.known;
-    let (vouches, was_synced) = (app.vouches_now(), known.was_synced || app.status == SyncStatus::Synced);
+    let keeper = custody::is_awaited(app)
+        .then(|| cx.older().iter().filter_map(|older| older.counterpart(app)).find(|theirs| theirs.state.is_kept()));
+    let vouches = keeper.flatten().map_or_else(|| app.vouches_now(), |keeper| app.vouches_behind(keeper));
+    let was_synced = known.was_synced || app.status == SyncStatus::Synced;
     let is_guarded = !cx.strategy.allow_empty && app.state.is_pending();
     let contents = is_guarded.then(|| app.compared_contents()).flatten().unwrap_or(known.contents);
     let is_news = known != Known { vouches, was_synced, contents, ..known };

@@ -20,7 +20,7 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let mut wanted = find_wanted(cx, out);
     // The run that is owed is about to bring each app more, unless it waits for another rollout.
     wanted.retain(|_, purpose| {
-        cx.state.next_run.is_none() || (*purpose == Purpose::Repair && cx.strategy.after.is_some())
+        cx.shared.next_run.is_none() || !cx.is_latest() || (*purpose == Purpose::Repair && cx.strategy.after.is_some())
     });
     if wanted.is_empty() || cx.only_watches() {
         return;
@@ -61,8 +61,9 @@ fn bid_for<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, app: 
 
 fn find_wanted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Wanted {
     let repairs = repair::is_on(cx);
-    let is_free =
-        |app: &&GovernedApp<'_>| (repairs || app.state.is_late()) && app.is_in_play() && app.state.flight.is_none();
+    let is_free = |app: &&GovernedApp<'_>| {
+        (repairs || app.state.is_late()) && app.is_in_play() && app.state.is_kept() && app.state.flight.is_none()
+    };
     let (mut is_edited, mut wanted) = (None, Wanted::new());
     for app in cx.apps.iter().filter(is_free) {
         let purpose = match (app.last_leg, app.state.role) {
@@ -87,7 +88,7 @@ fn find_wanted<'a>(cx: &Context<'a>, out: &mut Decision<'a>) -> Wanted {
 /// For each cluster, the earliest leg with an app that has yet to catch up. Those of later legs wait for it.
 fn turns(cx: &Context<'_>, wanted: &Wanted) -> BTreeMap<ClusterIndex, LegIndex> {
     let mut turns = BTreeMap::new();
-    for app in cx.apps.iter().filter(|app| app.state.is_late() && app.is_in_play()) {
+    for app in cx.apps.iter().filter(|app| app.state.is_late() && app.is_in_play() && app.state.is_kept()) {
         let has_nothing = app.state.is_pending() && app.state.attempt == 0 && app.deployed().is_none();
         let is_behind = wanted.contains_key(&app.index) || has_nothing || app.state.flight.is_some() || has_fallen(app);
         if let Some(leg) = app.last_leg.filter(|_| is_behind) {

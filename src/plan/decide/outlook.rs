@@ -17,6 +17,8 @@ pub enum Outlook {
     Repairing,
     /// Argo CD has yet to compare it with the release.
     NotCompared,
+    /// An older run has yet to finish with it.
+    Awaited,
     /// Argo CD cannot compare it.
     Unknown,
     Drained,
@@ -29,6 +31,7 @@ pub fn of_app(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -
         (Progress::Failed(_), _) => Outlook::Failed,
         (Progress::Done(_), _) => Outlook::Done,
         (Progress::Unchanged, _) => Outlook::Unchanged,
+        _ if !app.state.is_kept() => Outlook::Awaited,
         (_, Some(Purpose::Release)) => Outlook::InFlight,
         (_, None) => need(cx, out, app),
         // While an earlier request may land, nobody knows what it runs.

@@ -15,7 +15,7 @@ pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
     if clusters.clone().all(|name| name != cluster) {
         return Err(unknown("cluster of this rollout", cluster, clusters));
     }
-    let mut skips: Vec<_> = cx.state.skips.iter().filter(|skip| skip.cluster != cluster).cloned().collect();
+    let mut skips: Vec<_> = cx.shared.skips.iter().filter(|skip| skip.cluster != cluster).cloned().collect();
     let Signature { by, reason, .. } = Signature::read(Verb::Skip.annotation(), cx.snapshot.annotations());
     skips.push(Skip { cluster: cluster.to_owned(), by, reason, since: cx.now });
     if count_fitting(skips.iter(), SKIPS_BYTES) < skips.len() {
@@ -29,7 +29,7 @@ pub fn skip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
 }
 
 pub fn unskip(cx: &Context<'_>, out: &mut Decision<'_>, cluster: &str) -> Answer {
-    let skips = cx.state.skips.iter();
+    let skips = cx.shared.skips.iter();
     if skips.clone().all(|skip| skip.cluster != cluster) {
         return Err(unknown(
             "cluster that echelon skip has taken out",

@@ -11,12 +11,22 @@ pub fn distrust_old_state<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.has_started() {
         return;
     }
+    let ahead = cx.each().filter_map(|lane| run_ahead_of_the_state(&lane, cx.run.number())).max();
+    let is_lost = cx.lanes().iter().any(|lane| lane.this_plan.lacks_roster);
+    // What the runs know builds on each other's, so none of it outlasts the loss of a part.
+    if (ahead.is_some() || is_lost) && !cx.older().is_empty() {
+        out.emit(Event::EarlierRunsDropped("the stored state was lost, or is older than the apps".to_owned()));
+    }
+    match ahead {
+        Some(latest) => catch_up_with_the_fleet(cx, out, latest),
+        None if is_lost => rebuild_roster(cx, out),
+        None => {}
+    }
+}
+
+pub fn adopt_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let owner = cx.state.release.owner.as_deref();
-    if let Some(latest) = run_ahead_of_the_state(cx, owner) {
-        catch_up_with_the_fleet(cx, out, latest);
-    } else if cx.state.this_plan.lacks_roster {
-        rebuild_roster(cx, out);
-    } else if owner != Some(&cx.facts.uid) {
+    if cx.run.has_started() && owner != Some(&cx.facts.uid) {
         out.emit(Event::RosterAdopted);
         // Whatever befell the run after the backup was taken, such as an abort, has left no trace.
         if owner.is_some() && cx.run.is_under_way() {
@@ -26,17 +36,17 @@ pub fn distrust_old_state<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 /// The latest run that has left an operation of which the stored state knows nothing.
-fn run_ahead_of_the_state(cx: &Context<'_>, owner: Option<&str>) -> Option<u32> {
-    let run = cx.run.number();
+fn run_ahead_of_the_state(cx: &Context<'_>, latest: u32) -> Option<u32> {
+    let (run, owner) = (cx.run.number(), cx.state.release.owner.as_deref());
     let ahead = |app: &GovernedApp<'_>| {
         let id = app.last_own()?;
-        let is_later = id.run > run || (id.run == run && app.enrolled && id.attempt > app.state.attempt);
+        let is_later = id.run > latest || (id.run == run && app.enrolled && id.attempt > app.state.attempt);
         // A backup of an earlier rollout knows nothing of what this one has done.
         let is_ahead = match (id.rollout == cx.facts.uid, owner) {
             (true, Some(owner)) if *owner != *cx.facts.uid => true,
             (is_own, _) => is_later && (is_own || Some(&*id.rollout) == owner),
         };
-        is_ahead.then_some(id.run.max(run))
+        is_ahead.then_some(id.run.max(latest))
     };
     cx.apps.iter().filter_map(ahead).max()
 }
@@ -90,5 +100,7 @@ fn run_again(cx: &Context<'_>, out: &mut Decision<'_>, cause: &str) {
         return stops::hold(out, format!("{cause}, so the hotfix must be asked for again"));
     }
     out.emit(Event::Run(RunEvent::Ended(Outcome::Superseded, format!("{cause}, so the release bakes again"))));
-    out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, ..NextRun::default() })));
+    if cx.is_latest() {
+        out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, requested: true, ..NextRun::default() })));
+    }
 }

@@ -1,22 +1,23 @@
 //! Carries out what people ask through annotations, each once, and answers it.
 
-use super::{expedite, overrides, rollback, steps, stops, undo};
-use crate::api::request::{Approval, RESUME, Signature, Verb, as_stored, split_run};
+use super::{expedite, overrides, pipeline, rollback, steps, stops, undo};
+use crate::api::request::{Approval, RESUME, Signature, Verb, as_stored, only_run, split_run};
 use crate::api::status::{Acknowledgement, NextRun};
+use crate::plan::report::words;
 use crate::plan::{Context, Decision, Event, StageEvent};
 
 /// What was done, or why not. `None` if it cannot be said yet, so that the request is looked at again.
 pub type Answer = Result<Option<String>, String>;
 
 fn pending<'a>(cx: &Context<'a>) -> impl Iterator<Item = (Verb, &'a str)> + Clone + use<'a> {
-    let (annotations, answers) = (cx.snapshot.annotations(), &cx.state.requests);
+    let (annotations, answers) = (cx.snapshot.annotations(), &cx.shared.requests);
     Verb::ALL.into_iter().filter_map(move |verb| Some((verb, verb.pending_in(annotations, answers)?)))
 }
 
 /// One request in each round, so that each sees what the one before it did.
 pub fn answer<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (annotations, answers) = (cx.snapshot.annotations(), &cx.state.requests);
-    if cx.state.looking_since.is_some() && pending(cx).all(|(verb, _)| verb != Verb::Expedite) {
+    let (annotations, answers) = (cx.snapshot.annotations(), &cx.shared.requests);
+    if cx.shared.looking_since.is_some() && pending(cx).all(|(verb, _)| verb != Verb::Expedite) {
         return out.emit(Event::Looking(false));
     }
     for (verb, value) in pending(cx) {
@@ -51,15 +52,18 @@ fn acknowledge(
 }
 
 fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &str) -> Answer {
-    if verb == Verb::Pause {
+    let only = only_run(value);
+    if verb == Verb::Pause && only.is_none() {
         return Ok(Some("paused: nothing more is admitted, and in-cluster steps are held".to_owned()));
     }
     let latest = cx.run.number();
     let (run, argument) = split_run(value)
         .ok_or_else(|| format!("{} must begin with the run's number, which is {latest}", verb.annotation()))?;
-    if run != latest {
-        return Err(format!("it is meant for run {run}, and the latest run is {latest}"));
-    }
+    // A brake takes several rounds, in which the run that it names ends.
+    let has_begun = || verb == Verb::Rollback && cx.snapshot.status.runs_under_way().any(|it| it.number == run);
+    let Some(named) = pipeline::named(cx, run).or(has_begun().then_some(*cx)) else {
+        return Err(words::another_run(cx, run));
+    };
     // Nothing says which of two waiting requests was made first, so the safer one wins.
     let is_a_brake = matches!(verb, Verb::Abort | Verb::Rollback);
     let voided: Vec<_> = pending(cx).filter(|(other, _)| is_a_brake && other.moves_a_release_on()).collect();
@@ -74,16 +78,17 @@ fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &s
         );
     }
     match verb {
+        Verb::Pause => Ok(Some(format!("run {run} is paused, and the runs behind it wait for its stage"))),
         Verb::Retry => retry(cx, out),
         Verb::Expedite => expedite::on_request(cx, out, argument),
         Verb::Skip => overrides::skip(cx, out, argument),
         Verb::Unskip => overrides::unskip(cx, out, argument),
-        Verb::Abort => abort(cx, out, !voided.is_empty()),
+        Verb::Abort => abort(cx, out, only, !voided.is_empty()),
         _ if !cx.run.has_started() => Err("no run has started yet".to_owned()),
-        Verb::Rollback => rollback::on_request(cx, out, argument),
+        Verb::Rollback => rollback::on_request(cx, out, run, argument),
         Verb::Undo => undo::on_request(cx, out, argument).map(Some),
-        Verb::Promote => overrides::promote(cx, out, argument),
-        Verb::Approve | Verb::Pause => approve(cx, out, argument),
+        Verb::Promote => out.about(&named, |cx, out| overrides::promote(cx, out, argument)),
+        Verb::Approve => out.about(&named, |cx, out| approve(cx, out, argument)),
     }
 }
 
@@ -105,12 +110,17 @@ pub fn ask_for_run(cx: &Context<'_>, out: &mut Decision<'_>, next: NextRun, rele
     Ok(Some(format!("run {} starts on {release}{when}{haste}", cx.run.number().saturating_add(1))))
 }
 
-fn abort(cx: &Context<'_>, out: &mut Decision<'_>, has_voided: bool) -> Answer {
+fn abort<'a>(cx: &Context<'a>, out: &mut Decision<'a>, only: Option<u32>, has_voided: bool) -> Answer {
     let number = cx.run.number();
+    if let Some(first) = pipeline::first_to_stop(cx, only) {
+        out.about(&first, |cx, out| stops::stop_for_good(cx, out, "it was aborted"));
+        let first = first.run.number();
+        return Ok(Some(format!("run {first} and every later one admit nothing more; operations in flight finish")));
+    }
     if !cx.run.has_started() {
         return Err("no run has started yet".to_owned());
     }
-    if !cx.run.is_under_way() && cx.state.next_run.is_none() && !has_voided {
+    if !cx.run.is_under_way() && cx.shared.next_run.is_none() && !has_voided {
         return Err(format!("run {number} has ended already"));
     }
     stops::stop_for_good(cx, out, "it was aborted");

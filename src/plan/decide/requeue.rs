@@ -110,6 +110,8 @@ pub fn tidy_up<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             }
         } else if app.live.has_requeue_marks
             && !cx.only_watches()
+            && app.state.is_kept()
+            && cx.views_of(app).all(|it| it.state.passed_over().is_none())
             && !app.state.flight.is_some_and(|it| it.is_requested())
         {
             // Beside a request, this write would move the resourceVersion that guards the sync.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::requests::Answer;
-use super::{arrivals, stops};
+use super::{arrivals, pipeline, stops};
 use crate::api::request::{Return, Verb, split_run};
 use crate::api::spec::{AfterRollback, OnFailure, ProgressiveRollout};
 use crate::api::status::{Outcome, Rollback, RolloutStatus, Run, StageState, WaitReason, good_runs};
@@ -46,9 +46,13 @@ pub fn run_to_return_to(status: &RolloutStatus, named: Option<u32>) -> Result<Op
     }
 }
 
-/// It takes up to three rounds: the run ends, the good targets are set, and then the apps are called back.
-pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) -> Answer {
-    let request = Return::parse(argument).ok_or("write RUN[/TO][/max-unavailable/BUDGET][/prune]")?;
+/// It takes several rounds: the runs end, the good targets are set, and then the apps are called back.
+pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, named: u32, argument: &str) -> Answer {
+    let request = Return::parse(argument).ok_or("write RUN[/TO][/max-unavailable/BUDGET][/prune][/only]")?;
+    let only = request.only.then_some(named);
+    if request.to.is_some() && cx.older().first().is_some_and(|oldest| only > Some(oldest.run().number())) {
+        return Err("the runs before it would go on from another release than --to names: leave out --only".to_owned());
+    }
     let to = run_to_return_to(cx.snapshot.status, request.to)?;
     if let Some(run) = to.filter(|_| cx.snapshot.past_roster.is_none()) {
         return Err(format!("the roster of run {} is lost, so its targets are unknown", run.number));
@@ -59,6 +63,10 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
     };
     if let Some(run) = to.filter(|_| cx.run.stands() && cx.snapshot.past_roster.is_some_and(is_as_then)) {
         return Err(format!("every app runs what it ran in run {}: name an earlier one with --to", run.number));
+    }
+    if let Some(first) = pipeline::first_to_stop(cx, only) {
+        out.about(&first, |_, out| stops::end_run(out, Outcome::Failed, "it was rolled back on request".to_owned()));
+        return Ok(None);
     }
     let has_spread = || !cx.state.absent.is_empty() || cx.apps.iter().any(|app| is_off_good(cx, app));
     if to.is_none() && cx.run.rollback().is_none() && !has_spread() {
@@ -87,7 +95,7 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, argument: &str) 
 }
 
 fn is_off_good(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
-    app.is_off_good_target(cx.state.last_standing().and_then(|(_, ended_at)| ended_at))
+    app.is_off_good_target(cx.last_standing().and_then(|(_, ended_at)| ended_at))
 }
 
 fn begin(cx: &Context<'_>, out: &mut Decision<'_>, rollback: Rollback) {
@@ -131,13 +139,17 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         .collect();
     let has_failed =
         |app: &GovernedApp<'_>| policy != OnFailure::Halt && failed.contains(&(app.cluster_index, app.state.stage));
-    let failed_leg = cx.run.stages().position(|stage| stage.state == StageState::Failed);
-    let is_named = |app: &GovernedApp<'_>| match policy {
-        _ if cx.run.rollback().is_some_and(|rollback| rollback.requested) => true,
+    let by_policy = |app: &GovernedApp<'_>| match policy {
+        // Nothing judges a sync that an earlier run has left behind, so it may be one that fails.
+        OnFailure::RollbackFailed if cx.run.stopped_by().is_some() && app.state.flies_for(Purpose::Earlier) => true,
         OnFailure::Halt | OnFailure::RollbackFailed => has_failed(app),
-        OnFailure::RollbackStage => failed_leg.is_some() && app.leg() == failed_leg && !app.state.is_late(),
+        OnFailure::RollbackStage => {
+            app.leg().is_some_and(|leg| cx.run.stages()[leg].state == StageState::Failed) && !app.state.is_late()
+        }
         OnFailure::RollbackAll => true,
     };
+    let is_named =
+        |app: &GovernedApp<'_>| cx.run.rollback().is_some_and(|rollback| rollback.requested) || by_policy(app);
     let Some(rollback) = cx.run.rollback() else {
         if !call_back(cx, out, |app| is_named(app) && is_off_good(cx, app)).is_empty() {
             begin(cx, out, Rollback::default());
@@ -145,11 +157,14 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     };
     // Those that were in flight when the run failed can fail after it. And a rebuilt roster does
-    // not say whom the rollback was for, so it takes whatever may have the release.
+    // not say whom the rollback was for, so it takes whatever may have the release. An earlier run may fail later.
     let was_away = |app: &GovernedApp<'_>| this_plan.came_back.contains(&app.index) && is_named(app);
     call_back(cx, out, |app| {
         app.state.way_back == WayBack::No
-            && (has_failed(app) || this_plan.was_rebuilt || was_away(app))
+            && (has_failed(app)
+                || this_plan.was_rebuilt
+                || was_away(app)
+                || (this_plan.has_stage_failed && by_policy(app)))
             && is_off_good(cx, app)
     });
     // One that was left for an edit of its destination returns once that is reverted.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::choose::{self, Choice};
-use super::{arrivals, checks, debts, dry_runs, flight, pins, requeue, stops, vouching};
+use super::{arrivals, checks, custody, debts, dry_runs, flight, pins, pipeline, requeue, stops, vouching};
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::api::value::span;
 use crate::model::Time;
@@ -12,7 +12,7 @@ use crate::plan::admission::{budget, gates};
 use crate::plan::facts::fleet::Absentee;
 use crate::plan::report::words;
 use crate::plan::text::{clock, to_u32};
-use crate::plan::{Context, Decision, Event, Leg, LegIndex, StageEvent};
+use crate::plan::{Context, Decision, Event, GovernedApp, Leg, LegIndex, StageEvent};
 
 pub fn advance<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.is_under_way() || cx.only_watches() {
@@ -20,13 +20,16 @@ pub fn advance<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     }
     let Some(leg) = cx.current_leg() else {
         // An edit can leave clusters in flight for a stage that is gone.
-        if !cx.apps.iter().any(|app| app.state.is_getting_the_release()) {
+        if !cx.apps.iter().any(|app| app.state.is_getting_the_release()) && pipeline::has_its_turn(cx, out, None) {
             stops::end_run(out, Outcome::Succeeded, String::new());
         }
         return;
     };
     if cx.status_of(leg).state == StageState::Pending {
-        return open(cx, out, leg);
+        if pipeline::has_its_turn(cx, out, Some(leg)) {
+            open(cx, out, leg);
+        }
+        return;
     }
     let choice = choose::choose(cx, out, leg);
     if !out.events.is_empty() {
@@ -147,6 +150,14 @@ fn conclude<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choi
             out,
             leg,
             format!("every cluster that got the release failed: {}", first.unwrap_or_default()),
+        );
+    }
+    if choice.done > 0 && custody::needs_witnesses(cx, leg) && !cx.apps_in(leg).any(GovernedApp::is_watched) {
+        let title = cx.status_of(leg).title();
+        return stops::supersede(
+            cx,
+            out,
+            format!("every cluster that had it in stage {title} has a newer release now"),
         );
     }
     if choice.done > 0 && !has_baked(cx, out, leg) {

@@ -2,7 +2,7 @@
 
 use super::arrivals::{self, EDITS_AT_MOST};
 use super::pins::{self, Demand};
-use super::{stops, upstream};
+use super::{pipeline, stops, upstream};
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::model::state::{AppEvent, Progress, Role};
 use crate::model::{Pins, SyncStatus, Target};
@@ -11,23 +11,23 @@ use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent, StageEvent};
 
 /// An edit after a successful run may bring apps into the stages that the run left out.
 pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let is_edited = cx.state.spec_hash != cx.strategy.hash;
+    let is_edited = cx.shared.spec_hash != cx.strategy.hash;
     if is_edited || (cx.run.has_started() && cx.state.release.last_valid.is_none()) {
         out.emit(Event::SpecSeen);
     }
     let is_left_out =
         |app: &GovernedApp<'_>| app.is_in_play() && app.state.is_pending() && app.status == SyncStatus::OutOfSync;
-    if is_edited && !cx.state.spec_hash.is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
+    if is_edited && !cx.shared.spec_hash.is_empty() && cx.run.stands() && cx.state.covered().any(is_left_out) {
         stops::owe_a_run(cx, out);
     }
 }
 
 pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     // A request to expedite is about to be answered, and an ordinary run would make it stale.
-    if cx.run.is_under_way() || cx.state.looking_since.is_some() {
+    if !pipeline::has_room_for_a_run(cx) || cx.shared.looking_since.is_some() {
         return;
     }
-    let is_requested = cx.state.next_run.as_ref().is_some_and(|next| next.requested);
+    let is_requested = cx.shared.next_run.as_ref().is_some_and(|next| next.requested);
     let is_held = lacks_its_failed_apps(cx, out) || cx.run.is_held();
     // What is due to return still returns, whoever asks for the next run.
     let is_going_back = cx.run.is_rolling_back() || cx.is_undoing();
@@ -38,9 +38,12 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let edited: Vec<_> = cx.apps.iter().filter(|app| app.calls_for_a_run()).collect();
     // After a failure, an edit that is no trigger has put back what the apps run, unless it is a new app or place.
     let is_news = |app: &&GovernedApp<'_>| {
-        cx.run.stands() || app.state.role == Role::Untried || (!app.skipped && app.is_redirected() && app.would_move())
+        cx.run.stands()
+            || cx.run.is_under_way()
+            || app.state.role == Role::Untried
+            || (!app.skipped && app.is_redirected() && app.would_move())
     };
-    let is_owed = !cx.run.has_started() || cx.state.next_run.is_some();
+    let is_owed = !cx.run.has_started() || cx.shared.next_run.is_some();
     if triggers.is_empty() && !is_owed && !upstream::has_news(cx) && !edited.iter().any(is_news) {
         return;
     }
@@ -63,7 +66,7 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.facts.paused {
         return out.wait(WaitReason::Refresh, None, None, || "a new release is waiting".to_owned());
     }
-    if cx.state.next_run.as_ref().is_some_and(|next| !next.pins.is_empty()) {
+    if cx.shared.next_run.as_ref().is_some_and(|next| !next.pins.is_empty()) {
         return match cx.state.release.good_pins {
             Some(_) => begin(cx, out, pins::reported(cx), upstream::followed(cx)),
             None => {
@@ -71,7 +74,7 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             }
         };
     }
-    let owed_since = cx.state.next_run.as_ref().map(|next| next.since);
+    let owed_since = cx.shared.next_run.as_ref().map(|next| next.since);
     let demand = Demand {
         noticed: owed_since.or(triggers.iter().map(|app| app.status_changed_at()).min()),
         reported: owed_since.or(triggers.iter().map(|app| app.comparison_changed_at()).min()),

@@ -83,7 +83,7 @@ pub fn supersede(cx: &Context<'_>, out: &mut Decision<'_>, why: String) {
 }
 
 pub fn owe_a_run(cx: &Context<'_>, out: &mut Decision<'_>) {
-    if cx.state.next_run.is_none() && !cx.run.is_hotfix() {
+    if cx.shared.next_run.is_none() && !cx.run.is_hotfix() && cx.is_latest() {
         out.emit(Event::NextRunChanged(Some(NextRun { since: cx.now, ..NextRun::default() })));
     }
 }
@@ -92,13 +92,13 @@ pub fn supersede_if_outdated<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if !cx.run.is_under_way() {
         return;
     }
-    let restarts = cx.strategy.on_new_release == OnNewRelease::Restart && !cx.run.is_expedited();
+    let restarts = cx.strategy.on_new_release == OnNewRelease::Restart && !cx.run.is_expedited() && cx.is_latest();
     let takes_commits = restarts && (cx.strategy.after.is_none() || upstream::has_news(cx));
     // Once a new app has replaced an old one, the run has nothing left to finish.
     let takes_new_apps = restarts || (!cx.state.absent.is_empty() && !cx.run.is_hotfix());
     let cause = |app: &GovernedApp<'_>| match () {
         () if app.state.role == Role::Untried => (takes_new_apps && app.calls_for_a_run()).then_some("is new"),
-        () if !app.is_in_stages() || app.last_leg.is_none() || cx.run.leaves_out(app) => None,
+        () if !app.is_in_stages() || app.is_overtaken() || app.last_leg.is_none() || cx.run.leaves_out(app) => None,
         () if has_had_it(app) && app.overwritten_with().is_some() => {
             Some("was synced to another release by someone else")
         }

@@ -77,7 +77,7 @@ pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 
 type Counts = (HashMap<(ClusterIndex, Option<u16>), Siblings>, HashMap<ClusterIndex, usize>);
 
-/// Also counts, for each cluster, the syncs that are left over from earlier runs or are on the side.
+/// Also counts, for each cluster, the syncs that are left over from earlier runs, are on the side or are another run's.
 fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts {
     let (mut all, mut others) = Counts::default();
     let is_touched =
@@ -94,6 +94,10 @@ fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts 
         let is_other =
             |flight: Flight| flight.purpose != Purpose::Release || (is_queued && app.running_for_us().is_some());
         *others.entry(app.cluster_index).or_default() += usize::from(app.state.flight.is_some_and(is_other));
+    }
+    let elsewhere = cx.lanes().iter_enumerated().filter(|(lane, _)| *lane != cx.lane).flat_map(|(_, lane)| &lane.apps);
+    for app in elsewhere.filter(|app| app.state.flight.is_some_and(|flight| flight.phase != FlightPhase::Queued)) {
+        *others.entry(app.cluster_index).or_default() += 1;
     }
     (all, others)
 }

@@ -64,7 +64,7 @@ pub fn offered_pins(
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
             let mut reported = triggers.iter().filter_map(|app| app.reported()?.revision_of(key));
-            cx.state.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
+            cx.shared.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
         };
         let kept = cx.state.release.pins.get(key).filter(|_| Some(run) <= followed);
         (key.clone(), rests_at(upstream, key).filter(is_wanted).or(kept).unwrap_or(revision).clone())
@@ -74,7 +74,7 @@ pub fn offered_pins(
 
 pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
     if let Some(name) = &cx.strategy.after {
-        let owed = cx.state.next_run.as_ref().filter(|next| !next.requested);
+        let owed = cx.shared.next_run.as_ref().filter(|next| !next.requested);
         let retry = owed.map(|_| format!("; {} runs its last one again", cx.command("retry"))).unwrap_or_default();
         out.wait(WaitReason::Upstream, None, None, || {
             format!("waiting for rollout {name} to complete the release: echelon status {name}{retry}")

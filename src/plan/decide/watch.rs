@@ -11,7 +11,7 @@ pub fn watch_done_apps<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     }
     let unreachable = dry_runs::unreachable(cx, out);
     let mut latest_change = cx.run.health_seen();
-    for app in cx.apps.iter().filter(|app| !app.state.is_late()) {
+    for app in cx.apps.iter().filter(|app| !app.state.is_late() && !app.is_overtaken()) {
         if let Some(&watch) = app.state.watch() {
             latest_change = latest_change.max(app.live.health_changed);
             keep_watch(cx, out, app, watch, unreachable.iter().any(|other| other.index == app.index));
@@ -39,9 +39,7 @@ fn keep_watch(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, w
         // Progressing may only have been the last of its update.
         excuse: if health == Health::Progressing { watch.excuse } else { watch.excuse.min(Excuse::Suspended) },
         // Dropping a time that no rule needs any more is not worth a write of its own.
-        done_at: watch
-            .done_at
-            .filter(|&done_at| !cx.state.this_plan.store_first || cx.now <= done_at + stage.max_degraded),
+        done_at: watch.done_at.filter(|&done_at| !cx.shared.store_first || cx.now <= done_at + stage.max_degraded),
     };
     if next != watch {
         return out.tell(app, AppEvent::Watched(next));

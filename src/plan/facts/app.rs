@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::api::strategy::Stage;
-use crate::model::state::{AppState, Attempts, Flight, FlightPhase, Print, Purpose, Role, WayBack};
+use crate::model::state::{AppState, Attempts, Custody, Flight, FlightPhase, Print, Purpose, Role, WayBack};
 use crate::model::{
     App, AtAStep, Cluster, Health, ObjectRef, Placement, Placements, Record, SyncStatus, Target, Time, WorkloadKind,
 };
@@ -19,6 +19,7 @@ use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
 /// An app that stays Synced this long after a repair starts again from the first backoff.
 pub const LONGEST_BACKOFF: TimeDelta = TimeDelta::minutes(30);
 
+#[derive(Clone)]
 pub struct GovernedApp<'a> {
     pub index: AppIndex,
     /// The Application, as Argo CD has it now.
@@ -70,7 +71,7 @@ impl<'a> GovernedApp<'a> {
 
     /// True if the stages that select it count it among their clusters.
     pub fn is_in_stages(&self) -> bool {
-        self.is_in_play() && !self.state.is_late()
+        self.is_in_play() && !self.state.is_late() && !(self.state.has_moved_on() && self.state.is_pending())
     }
 
     pub fn is_drained(&self, stage: &Stage) -> bool {
@@ -155,7 +156,12 @@ impl<'a> GovernedApp<'a> {
 
     /// It is done, and its health speaks for the run's release.
     pub fn is_watched(&self) -> bool {
-        self.state.is_done() && self.is_in_stages()
+        self.state.is_done() && self.is_in_stages() && !self.is_overtaken()
+    }
+
+    /// A newer run has synced it.
+    pub fn is_overtaken(&self) -> bool {
+        self.state.custody == Custody::Overtaken
     }
 
     /// A sync back must not carry an edit of its placement that no stage has brought it. And one

@@ -9,7 +9,7 @@ use typed_index_collections::TiVec;
 
 use super::app::GovernedApp;
 use super::evidence::first_sight;
-use super::memo::Memo;
+use super::memo::LaneMemo;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
 use crate::api::strategy::Strategy;
 use crate::model::state::{AppState, Presence};
@@ -30,6 +30,7 @@ pub struct Fleet<'a> {
 }
 
 /// An app of the roster that has been deleted, or has left the rollout. It may come back.
+#[derive(Clone)]
 pub struct Absentee<'a> {
     pub record_index: RecordIndex,
     pub record: Cow<'a, Record>,
@@ -42,7 +43,7 @@ pub fn gather<'a>(
     snapshot: &Snapshot<'a>,
     strategy: &Strategy,
     stored: Option<(&'a Arc<Roster>, Vec<AppState>)>,
-    memo: &mut Memo,
+    memo: &mut LaneMemo,
 ) -> Fleet<'a> {
     let (roster, mut states) = stored.map_or((None, Vec::new()), |(roster, states)| (Some(roster), states));
     let records = roster.map_or(&[][..], |roster| &roster.records);

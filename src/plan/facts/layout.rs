@@ -9,7 +9,7 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use super::app::GovernedApp;
 use super::position::{AppIndex, ClusterIndex, LegIndex};
-use crate::api::status::{RolloutStatus, StageState, StageStatus};
+use crate::api::status::{StageState, StageStatus, StoredLane};
 use crate::api::strategy::{SplitBy, Stage, Strategy};
 use crate::api::value::Budget;
 use crate::model::Cluster;
@@ -45,11 +45,11 @@ pub struct Group<'a> {
 pub fn lay_out<'a>(
     strategy: &'a Strategy,
     apps: &mut Apps<'a>,
-    status: &RolloutStatus,
+    status: StoredLane<'_>,
 ) -> Result<(TiVec<LegIndex, Leg<'a>>, Vec<StageStatus>), String> {
     let mut by_cluster: Vec<_> = apps.iter().filter(|app| app.cluster.is_some()).map(|app| app.index).collect();
     by_cluster.sort_by_key(|&index| apps[index].cluster_index);
-    let (earlier, mut legs) = (TiSlice::<LegIndex, _>::from_ref(&status.stages), TiVec::new());
+    let (earlier, mut legs) = (TiSlice::<LegIndex, _>::from_ref(status.stages), TiVec::new());
     // An app lets go of a leg that no longer holds it.
     let mut moved: TiVec<AppIndex, Option<LegIndex>> = vec![None; apps.len()].into();
     for (number, stage) in strategy.stages.iter().enumerate() {
@@ -79,7 +79,7 @@ pub fn lay_out<'a>(
         // This is legal in every state, and reads no clock.
         let _ = app.state.apply(AppEvent::StageChanged(leg.and_then(LegIndex::stored)), Default::default());
     }
-    let is_under_way = status.run.as_ref().is_some_and(|run| run.outcome.is_none());
+    let is_under_way = status.run.is_some_and(|run| run.outcome.is_none());
     let carried = |leg: &Leg<'_>| match earlier.iter().find(|old| leg.is(old)) {
         // An edited stage is planned again, and needs a new approval. Its bake is not begun again.
         Some(old) if is_under_way && old.hash != leg.stage.hash => {
@@ -116,7 +116,7 @@ impl<'a> Leg<'a> {
         self.stage.max_clusters == Budget::Percent(100) && self.stage.max_clusters_per_domain.is_none()
     }
 
-    fn is(&self, status: &StageStatus) -> bool {
+    pub fn is(&self, status: &StageStatus) -> bool {
         status.name == self.stage.name && status.split == self.split
     }
 

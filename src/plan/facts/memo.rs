@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
+use crate::api::status::Run;
 use crate::api::strategy::Strategy;
 use crate::api::validate::{Policies, resolve};
 use crate::model::{App, Cluster, Roster, Snapshot};
@@ -15,8 +16,12 @@ use super::link::{Link, Linker};
 /// Why there is no strategy, if there is none.
 pub type Resolved = Result<Strategy, String>;
 
+/// One for each run that has stages.
 #[derive(Default)]
-pub struct Memo {
+pub struct Memo(Vec<LaneMemo>);
+
+#[derive(Default)]
+pub struct LaneMemo {
     strategy: Option<(Ingredients, Arc<Resolved>)>,
     roster: Option<Arc<Roster>>,
     clusters: Vec<Arc<Cluster>>,
@@ -40,9 +45,21 @@ struct Ingredients {
 }
 
 impl Memo {
-    pub(in crate::plan) fn strategy(&mut self, snapshot: &Snapshot<'_>) -> Arc<Resolved> {
-        let (spec, policies) =
-            (&snapshot.rollout.spec, self::policies(snapshot).map(|both| (both.of_run, both.current)));
+    pub(in crate::plan) fn of_lanes(&mut self, lanes: usize) -> &mut [LaneMemo] {
+        self.0.resize_with(lanes, LaneMemo::default);
+        &mut self.0
+    }
+}
+
+impl LaneMemo {
+    pub(in crate::plan) fn strategy(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        run: Option<&Run>,
+        roster: Option<&Roster>,
+    ) -> Arc<Resolved> {
+        let both = || self::policies(snapshot, run, roster);
+        let (spec, policies) = (&snapshot.rollout.spec, both().map(|both| (both.of_run, both.current)));
         let is_current = |written: &Ingredients| {
             written.spec == *spec && written.policies.as_ref().map(|(of_run, current)| (of_run, current)) == policies
         };
@@ -51,7 +68,7 @@ impl Memo {
         }
         let resolve = || {
             let policies = policies.map(|(of_run, current)| (of_run.clone(), current.clone()));
-            (Ingredients { spec: spec.clone(), policies }, Arc::new(strategy_of(snapshot)))
+            (Ingredients { spec: spec.clone(), policies }, Arc::new(resolve_with(snapshot, both())))
         };
         self.strategy.get_or_insert_with(resolve).1.clone()
     }
@@ -89,14 +106,19 @@ impl Memo {
 }
 
 /// A run keeps the policy that it began with. Between runs, the current one applies.
-fn policies<'a>(snapshot: &Snapshot<'a>) -> Option<Policies<'a>> {
-    let active = snapshot.status.run.as_ref().is_some_and(|run| run.outcome.is_none());
-    let frozen = snapshot.roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
+fn policies<'a>(snapshot: &Snapshot<'a>, run: Option<&Run>, roster: Option<&'a Roster>) -> Option<Policies<'a>> {
+    let active = run.is_some_and(|run| run.outcome.is_none());
+    let frozen = roster.and_then(|roster| roster.policy.as_ref()).filter(|_| active);
     snapshot.policy.map(|current| Policies { of_run: frozen.unwrap_or(current), current })
 }
 
-pub fn strategy_of(snapshot: &Snapshot<'_>) -> Result<Strategy, String> {
-    resolve(&snapshot.rollout.spec, policies(snapshot)).map_err(|errors| {
+/// That of the latest run.
+pub fn strategy_of(snapshot: &Snapshot<'_>) -> Resolved {
+    resolve_with(snapshot, policies(snapshot, snapshot.status.run.as_ref(), snapshot.roster.map(Arc::as_ref)))
+}
+
+fn resolve_with(snapshot: &Snapshot<'_>, policies: Option<Policies<'_>>) -> Resolved {
+    resolve(&snapshot.rollout.spec, policies).map_err(|errors| {
         let first = errors.first().map(ToString::to_string).unwrap_or_default();
         format!("{first}{}", and_more(errors.len()))
     })

@@ -1,4 +1,4 @@
-//! What holds throughout one plan: the spec, the apps, the stages laid over them, the windows.
+//! What holds for one run throughout a plan: the spec, the apps, the stages laid over them, the windows.
 
 pub mod app;
 pub mod evidence;
@@ -20,11 +20,14 @@ use self::app::GovernedApp;
 use self::layout::Leg;
 use self::position::LegIndex;
 use self::windows::Calendar;
+use crate::api::status::StoredLane;
 use crate::api::strategy::Strategy;
 use crate::model::{App, Snapshot, Time};
 
 pub struct Facts<'a> {
     pub snapshot: &'a Snapshot<'a>,
+    /// What the snapshot holds of this run.
+    pub stored: StoredLane<'a>,
     pub strategy: &'a Strategy,
     /// Never empty.
     pub legs: TiVec<LegIndex, Leg<'a>>,

@@ -1,11 +1,20 @@
 //! Whether a person has paused the rollout. The pause outlasts a write that replaces all its annotations.
 
-use crate::api::request::{RESUME, Signature, Verb, WITNESS};
+use crate::api::request::{RESUME, Signature, Verb, WITNESS, only_run};
 use crate::api::selector::Labels;
 use crate::model::Snapshot;
 
 pub fn stands(snapshot: &Snapshot<'_>) -> bool {
-    Verb::Pause.value_in(snapshot.annotations()).or_else(|| wiped(snapshot)).is_some()
+    value(snapshot).is_some()
+}
+
+/// False if there is no pause, or it is confined to another run.
+pub fn holds(snapshot: &Snapshot<'_>, run: Option<u32>) -> bool {
+    value(snapshot).is_some_and(|value| only_run(value).is_none_or(|only| Some(only) == run))
+}
+
+fn value<'a>(snapshot: &Snapshot<'a>) -> Option<&'a str> {
+    Verb::Pause.value_in(snapshot.annotations()).or_else(|| wiped(snapshot))
 }
 
 /// The value of a pause whose annotation has gone along with its witness, though nobody has resumed the rollout.

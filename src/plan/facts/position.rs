@@ -25,6 +25,8 @@ position! {
     AppIndex,
     /// Among the legs, and so among `status.stages`.
     LegIndex,
+    /// Among the runs that have stages, oldest first.
+    LaneIndex,
     /// Among all clusters, which are in order of name.
     ClusterIndex,
     /// Among the records of the stored roster.

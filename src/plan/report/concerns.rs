@@ -10,13 +10,17 @@ use crate::plan::text::clip;
 use crate::plan::{Context, Decision, GovernedApp, LegIndex};
 
 pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
-    for (app, older) in &cx.facts.claimed {
-        out.note(Concern::Claimed, None, || {
-            format!("app {app} belongs to the older rollout {older}: narrow the applicationSelector of one of them")
-        });
+    note_apps(cx, out);
+    if cx.is_latest() {
+        note_the_rest(cx, out);
     }
+}
+
+/// Each app is listed by the run that has it, and also by a run that it has failed.
+fn note_apps(cx: &Context<'_>, out: &mut Decision<'_>) {
+    let apps = cx.apps.iter().filter(|app| app.state.is_kept() || app.state.has_failed());
     // Each app is listed for its gravest concern alone.
-    for (app, kind) in cx.apps.iter().filter_map(|app| Some((app, concern(cx, app)?))) {
+    for (app, kind) in apps.clone().filter_map(|app| Some((app, concern(cx, app)?))) {
         let is_observed = out.observe.contains_key(app.live.name.as_str());
         out.note(kind, Some(app), || explain(cx, app, kind, is_observed));
     }
@@ -36,11 +40,22 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
         let stage = cx.stage_of(app);
         stage.workloads.is_some() && app.is_covered() && app.status != SyncStatus::Stale && !app.is_stepped_by(stage)
     };
-    for app in cx.apps.iter().filter(|_| cx.run.is_under_way()).filter(is_plain) {
+    for app in apps.filter(|_| cx.run.is_under_way()).filter(is_plain) {
         out.note(Concern::NothingToStep, Some(app), || {
             "it has no Rollout, and no workload that the stage's batches cover, so `workloads` steps nothing in it"
                 .to_owned()
         });
+    }
+}
+
+fn note_the_rest(cx: &Context<'_>, out: &mut Decision<'_>) {
+    for (app, older) in &cx.facts.claimed {
+        out.note(Concern::Claimed, None, || {
+            format!("app {app} belongs to the older rollout {older}: narrow the applicationSelector of one of them")
+        });
+    }
+    if let Some(starvation) = words::starvation(cx) {
+        out.note(Concern::Starved, None, || starvation);
     }
     note_removals(cx, out);
     note_unvouched_pins(cx, out);
@@ -121,7 +136,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
         }
         Concern::Undone => "it was undone, and is left alone until the next run",
         Concern::Skipped if !app.skipped => "the expedited run left its stage out, so it keeps what it ran until another run starts",
-        Concern::Skipped if let Some(skip) = cx.state.skips.iter().find(|skip| skip.cluster == app.cluster_name()) => {
+        Concern::Skipped if let Some(skip) = cx.shared.skips.iter().find(|skip| skip.cluster == app.cluster_name()) => {
             let by = skip.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
             let reason = skip.reason.as_ref().map(|reason| format!(" ({})", clip(reason.clone(), 100))).unwrap_or_default();
             return format!("skipped{by}{reason}: it catches up after {}", cx.command_for("unskip", &skip.cluster));
@@ -144,7 +159,7 @@ fn explain(cx: &Context<'_>, app: &GovernedApp<'_>, kind: Concern, is_observed: 
 
 /// They are listed until a run has succeeded without them.
 fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
-    let succeeded = cx.state.last_standing().and_then(|(_, ended_at)| ended_at);
+    let succeeded = cx.last_standing().and_then(|(_, ended_at)| ended_at);
     for absentee in cx.state.absent.iter().filter(|it| it.is_terminating || Some(it.gone_since(cx.now)) > succeeded) {
         out.note(Concern::Removed, None, || {
             format!("app {} on cluster {} {}", absentee.record.app, absentee.record.cluster, words::REMOVED)

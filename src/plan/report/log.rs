@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::words;
-use crate::api::status::{Milestone, Outcome, RolloutStatus, StageState, Transition, TransitionKind as Kind};
-use crate::model::{append_to_log, count_fitting};
+use crate::api::status::{Milestone, Outcome, Run, StageState, StageStatus, Transition, TransitionKind as Kind};
+use crate::model::count_fitting;
 use crate::plan::Context;
 use crate::plan::state::Happening;
 use crate::plan::text::{and_more, clip, counted, to_u32};
@@ -13,7 +13,8 @@ use crate::plan::text::{and_more, clip, counted, to_u32};
 const LOGGED_OF_EACH_KIND: usize = 5;
 const TIMELINE_BYTES: usize = 3 * 1024;
 
-pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
+/// Returns the run's new entries, and adds the milestones among them to its timeline. `stages` are its own, counted.
+pub fn write(cx: &Context<'_>, stages: &[StageStatus], run: Option<&mut Run>) -> Vec<Transition> {
     let mut counts = HashMap::new();
     let has_room = |entry: &Transition| {
         let count = counts.entry(std::mem::discriminant(&entry.kind)).or_insert(0);
@@ -21,8 +22,8 @@ pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
         *count <= LOGGED_OF_EACH_KIND || entry.request.is_some()
     };
     let happenings = cx.state.this_plan.happenings.iter();
-    let (logged, dropped): (Vec<_>, Vec<_>) = happenings.filter_map(|it| describe(cx, status, it)).partition(has_room);
-    if let Some(run) = status.run.as_mut().filter(|_| !logged.is_empty()) {
+    let (logged, dropped): (Vec<_>, Vec<_>) = happenings.filter_map(|it| describe(cx, stages, it)).partition(has_room);
+    if let Some(run) = run.filter(|_| !logged.is_empty()) {
         // The run's own fields have its beginning, its end and what people asked for.
         let is_milestone = |entry: &&Transition| {
             entry.request.is_none()
@@ -34,7 +35,7 @@ pub fn write(cx: &Context<'_>, status: &mut RolloutStatus) {
         let omitted = dropped.iter().filter(is_milestone).count() + thin_out(&mut run.timeline);
         run.timeline_omits = run.timeline_omits.saturating_add(to_u32(omitted));
     }
-    append_to_log(&mut status.log, logged);
+    logged
 }
 
 /// Drops the latest entries of the commonest kind until the rest fit, and returns how many.
@@ -47,7 +48,7 @@ fn thin_out(timeline: &mut Vec<Milestone>) -> usize {
     before - timeline.len()
 }
 
-fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> Option<Transition> {
+fn describe(cx: &Context<'_>, stages: &[StageStatus], happening: &Happening) -> Option<Transition> {
     let new = |kind, message| Transition::new(kind, cx.run.number(), cx.now, message);
     Some(match happening {
         Happening::RunStarted { run, first_pin, pins } => Transition {
@@ -67,8 +68,7 @@ fn describe(cx: &Context<'_>, status: &RolloutStatus, happening: &Happening) -> 
         }
         Happening::StageCleared(leg) => {
             // A fleet that is found at rest opens no stage.
-            let stage = status
-                .stages
+            let stage = stages
                 .get(usize::from(*leg))
                 .filter(|it| it.started_at.is_some() || it.state == StageState::Skipped)?;
             let (kind, predicate) = match stage.state {

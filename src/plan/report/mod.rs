@@ -10,66 +10,103 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use self::summary::{Summary, unusable};
-use super::state::Happening;
-use super::text::to_u32;
-use crate::api::status::{RolloutStatus, StageState, StageStatus, WORKLOADS_LISTED};
+use super::decision::MESSAGE_LENGTH;
+use super::state::{Happening, State};
+use super::text::{clip, to_u32};
+use crate::api::status::{EarlierRun, RolloutStatus, Run, StageState, StageStatus, Transition, WORKLOADS_LISTED};
 use crate::model::state::{AppState, WayBack};
-use crate::model::{Plan, Record, Roster};
+use crate::model::{Plan, Record, Roster, append_to_log};
 use crate::plan::{Context, Decision, GovernedApp, Leg};
 use crate::store::packed;
 
 const ATTENTION_LISTED: usize = 24;
 const REGION_LABELS: [&str; 2] = ["region", "topology.kubernetes.io/region"];
 
-pub fn plan<'a>(cx: &Context<'a>, mut out: Decision<'a>) -> Plan {
-    concerns::note_all(cx, &mut out);
-    let summary = summary::summarise(cx, &mut out);
-    let (packed, roster) = store_apps(cx);
+/// What is stored of one run.
+struct Stored {
+    run: Option<Run>,
+    stages: Vec<StageStatus>,
+    stage: Option<String>,
+    packed: String,
+}
+
+/// What all runs add to, oldest first.
+#[derive(Default)]
+struct Writes {
+    log: Vec<Transition>,
+    rosters: Vec<(u32, Arc<Roster>)>,
+}
+
+/// `decisions` are those of each run's last round, oldest first.
+pub fn plan<'a>(state: &'a State<'a>, mut decisions: Vec<(Context<'a>, Decision<'a>)>) -> Plan {
+    let (mut writes, mut history) = (Writes::default(), state.shared.history.clone());
+    for retired in &state.retired {
+        let told = store(&Context::of_retired(state, retired), &mut writes).run.unwrap_or_default();
+        if let Some(kept) = history.iter_mut().find(|run| run.number == told.number) {
+            (kept.timeline, kept.timeline_omits) = (told.timeline, told.timeline_omits);
+        }
+    }
+    let latest = decisions.pop();
+    let (cx, mut out) = latest.unwrap_or_else(|| (Context::new(state, state.latest()), Decision::default()));
+    concerns::note_all(&cx, &mut out);
+    let summary = summary::summarise(&cx, &mut out);
+    let (mut earlier_runs, mut summaries) = (Vec::new(), Vec::new());
+    for (cx, mut theirs) in decisions {
+        concerns::note_all(&cx, &mut theirs);
+        let summary = summary::summarise(&cx, &mut theirs);
+        let Stored { run, stages, stage, packed } = store(&cx, &mut writes);
+        let (message, waiting_on) = (clip(summary.message.clone(), MESSAGE_LENGTH), summary.waiting_on.clone());
+        earlier_runs.insert(0, EarlierRun { run: run.unwrap_or_default(), stages, stage, message, waiting_on, packed });
+        summaries.insert(0, (cx, summary));
+        out.absorb(theirs);
+    }
+    let summary = summary::of_all_runs(&cx, summary, summaries);
+    let Stored { run, stages, stage, packed } = store(&cx, &mut writes);
     out.attention.sort_by_key(|attention| attention.kind);
     out.attention.truncate(ATTENTION_LISTED);
     out.workloads.sort_by_key(|workload| !workload.needs_approval);
     out.workloads.truncate(WORKLOADS_LISTED);
-    let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg)).collect();
-    let stopped_in =
-        stages.iter().find(|stage| !stage.state.is_cleared()).filter(|_| cx.run.has_started() && !cx.run.stands());
     let mut status = RolloutStatus {
-        stage: stopped_in.map(StageStatus::title),
-        progress: cx.run.has_started().then(|| progress(cx)),
-        run: cx.run.stored(),
+        stage,
+        progress: cx.run.has_started().then(|| progress(&cx)),
+        run,
         attention: std::mem::take(&mut out.attention),
         attention_totals: out.totals.iter().map(|(kind, total)| (format!("{kind:?}"), *total)).collect(),
         workloads: std::mem::take(&mut out.workloads),
-        newer_release: summary::has_newer_release(cx),
-        releases: releases::count(cx),
-        skips: cx.state.skips.clone(),
-        looking_since: cx.state.looking_since,
-        undos: cx.state.undos.clone(),
-        history: cx.state.history.clone(),
-        requests: cx.state.requests.clone(),
-        next_run: cx.state.next_run.clone(),
-        spec_hash: cx.state.spec_hash.clone(),
+        newer_release: summary::has_newer_release(&cx),
+        releases: releases::count(&cx),
+        skips: cx.shared.skips.clone(),
+        looking_since: cx.shared.looking_since,
+        undos: cx.shared.undos.clone(),
+        history,
+        requests: cx.shared.requests.clone(),
+        next_run: cx.shared.next_run.clone(),
+        spec_hash: cx.shared.spec_hash.clone(),
         log: cx.snapshot.status.log.clone(),
         stages,
+        earlier_runs,
         packed,
         ..RolloutStatus::default()
     };
-    log::write(cx, &mut status);
-    out.store_first |= cx.state.this_plan.store_first;
-    let in_flight = cx
-        .apps
-        .iter()
-        .filter(|app| app.state.flight.is_some())
-        .map(|app| app.cluster_index)
-        .collect::<BTreeSet<_>>()
-        .len();
-    let mut states = cx.apps.iter().map(|app| &app.state).chain(cx.state.absent.iter().map(|it| &it.state));
-    let finalizer = states.any(|state| state.in_cluster.marked);
-    Plan {
-        rosters: Vec::from_iter(roster.map(|it| (cx.run.number(), it))),
-        finalizer,
-        in_flight,
-        ..summary.into_plan(cx.snapshot, status, out, cx.now)
-    }
+    append_to_log(&mut status.log, writes.log);
+    out.store_first |= cx.shared.store_first;
+    let apps = state.lanes.iter().flat_map(|lane| &lane.apps);
+    let flying = apps.clone().filter(|app| app.state.flight.is_some());
+    let in_flight = flying.map(|app| app.cluster_index).collect::<BTreeSet<_>>().len();
+    let absent = state.lanes.iter().flat_map(|lane| &lane.absent).map(|it| &it.state);
+    let finalizer = apps.map(|app| &app.state).chain(absent).any(|state| state.in_cluster.marked);
+    Plan { rosters: writes.rosters, finalizer, in_flight, ..summary.into_plan(cx.snapshot, status, out, cx.now) }
+}
+
+fn store(cx: &Context<'_>, writes: &mut Writes) -> Stored {
+    let (packed, roster) = store_apps(cx);
+    writes.rosters.extend(roster.map(|roster| (cx.run.number(), roster)));
+    let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg)).collect();
+    let stopped_in =
+        stages.iter().find(|stage| !stage.state.is_cleared()).filter(|_| cx.run.has_started() && !cx.run.stands());
+    let (stage, mut run) = (stopped_in.map(StageStatus::title), cx.run.stored());
+    writes.log.extend(log::write(cx, &stages, run.as_mut()));
+    Stored { run, stages, stage, packed }
 }
 
 /// A leg keeps the counts that it passed with, but for failures since.

@@ -11,7 +11,11 @@ const LISTED: usize = 8;
 
 pub fn count(cx: &Context<'_>) -> Vec<Release> {
     let mut clusters: BTreeMap<&[String], Vec<_>> = BTreeMap::new();
-    let running = cx.apps.iter().filter(|app| app.cluster.is_some() && cx.run.has_started());
+    let running = cx
+        .lanes()
+        .iter()
+        .flat_map(|lane| &lane.apps)
+        .filter(|app| app.state.is_kept() && app.cluster.is_some() && cx.run.has_started());
     for app in running {
         let deployed = app.deployed().filter(|_| !app.state.in_cluster.undone);
         clusters.entry(deployed.map_or(&[], |target| &target.revisions)).or_default().push(app.cluster_index);

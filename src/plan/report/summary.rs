@@ -12,6 +12,7 @@ use crate::plan::{Context, Decision, GovernedApp};
 
 const MESSAGE_LENGTH: usize = 800;
 
+#[derive(Clone)]
 pub struct Summary {
     pub phase: Phase,
     pub message: String,
@@ -20,7 +21,7 @@ pub struct Summary {
 
 /// The plan for a rollout that cannot be planned at all. What it has stored is kept.
 pub fn unusable(snapshot: &Snapshot<'_>, message: String, now: Time) -> Plan {
-    let out = Decision::new(snapshot.status, now);
+    let out = Decision::new(snapshot.status.waiting_on.as_ref(), now);
     let summary = Summary::waiting(&out, Phase::Waiting, WaitReason::Configuration, message);
     Plan {
         finalizer: has_finalizer(snapshot.rollout),
@@ -102,7 +103,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
     let waiting = |phase, reason, message| Summary::waiting(out, phase, reason, message);
     let rollback = cx.run.rollback();
     let is_asked_back = rollback.is_some_and(|rollback| rollback.requested && rollback.ended_at.is_none());
-    if let Some(stall) = cx.state.this_plan.stall.as_ref().filter(|_| !is_asked_back) {
+    if let Some(stall) = cx.shared.stall.as_ref().filter(|_| !is_asked_back) {
         return waiting(Phase::Waiting, WaitReason::Configuration, stall.clone());
     }
     if cx.apps.is_empty() {
@@ -122,7 +123,7 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
         return Summary { phase: Phase::RollingBack, message, waiting_on };
     }
     let has_left_any = || cx.apps.iter().any(|app| matches!(app.state.way_back, WayBack::NoTarget | WayBack::Due));
-    let is_stopped = cx.run.is_halted() && cx.state.next_run.is_none();
+    let is_stopped = cx.run.is_halted() && cx.shared.next_run.is_none();
     if is_stopped && (!cx.facts.paused || rollback.is_none_or(|rollback| rollback.ended_at.is_some())) {
         let phase = if rollback.is_some_and(|rollback| {
             rollback.failed == 0 && (rollback.returned > 0 || (rollback.requested && !has_left_any()))
@@ -159,9 +160,32 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
     }
     match wait.filter(|(wait, _)| !(cx.run.stands() && wait.reason == WaitReason::EarlierRun)) {
         Some((wait, detail)) => summarise_wait(cx, wait, detail),
-        None if cx.run.stands() && cx.state.next_run.is_none() => summarise_rest(cx, out),
+        None if cx.run.stands() && cx.shared.next_run.is_none() => summarise_rest(cx, out),
         None => Summary { phase: Phase::Progressing, message: format!("{}moving on", place(cx)), waiting_on: None },
     }
+}
+
+/// The most urgent of the runs speaks for the rollout, and the others are named. A stop is always the most urgent.
+pub fn of_all_runs(cx: &Context<'_>, latest: Summary, earlier: Vec<(Context<'_>, Summary)>) -> Summary {
+    let is_stopped = matches!(latest.phase, Phase::Failed | Phase::RollingBack | Phase::RolledBack);
+    let urgency = |summary: &Summary| summary.waiting_on.as_ref().map_or(WaitReason::Sync, |wait| wait.reason);
+    let mut others = Vec::from_iter(std::iter::once((*cx, latest)).chain(earlier));
+    let first = (0..others.len()).min_by_key(|&at| urgency(&others[at].1)).filter(|_| !is_stopped);
+    let (speaker, mut summary) = others.remove(first.unwrap_or_default());
+    if let Some(wait) = summary.waiting_on.as_mut().filter(|_| !speaker.is_latest()) {
+        wait.run = Some(speaker.run.number());
+    }
+    let place = |(cx, _): &(Context<'_>, Summary)| {
+        let leg = cx.status_of(cx.current_leg()?);
+        let how = if cx.run.has_begun(&leg.name) { "in" } else { "before" };
+        Some(format!("run {} {how} stage {}", cx.run.number(), leg.title()))
+    };
+    let places = Vec::from_iter(others.iter().filter_map(place));
+    let places = (!places.is_empty()).then(|| format!("also under way: {}", places.join(", ")));
+    for remark in [places, words::starvation(cx)].into_iter().flatten() {
+        summary.message = format!("{}; {remark}", summary.message);
+    }
+    summary
 }
 
 fn summarise_emptiness(cx: &Context<'_>, out: &Decision<'_>) -> Summary {
@@ -231,6 +255,9 @@ fn describe_stop(cx: &Context<'_>) -> String {
     };
     let why = cx.run.stored().map(|run| run.message).unwrap_or_default();
     let failure = match cx.run.outcome() {
+        Some(Outcome::Failed) if cx.run.stopped_by().is_some() => {
+            format!("run {} is stopped, since {}", cx.run.number(), why.trim_end_matches('.'))
+        }
         Some(Outcome::Failed) => format!("run {} failed: {}", cx.run.number(), why.trim_end_matches('.')),
         _ => format!("run {} was taken back", cx.run.number()),
     };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::spec::OnNewRelease;
 use crate::api::status::{CheckStatus, Verdict, good_runs};
 use crate::api::value::span;
 use crate::model::state::{Cause, Print, Purpose, WayBack};
@@ -143,6 +144,28 @@ fn workload_trouble(app: &GovernedApp<'_>, reading: &Reading) -> Option<String> 
     reading.read_error.clone().or(reading.write_error.clone()).or_else(worst)
 }
 
+/// Why a request for this run is refused.
+pub fn another_run(cx: &Context<'_>, named: u32) -> String {
+    let under_way = cx.lanes().iter().map(|lane| lane.run()).filter(|run| run.is_under_way());
+    let under_way = Vec::from_iter(under_way.map(|run| run.number().to_string())).join(", ");
+    let others = if cx.older().is_empty() { String::new() } else { format!("; under way: {under_way}") };
+    format!("it is meant for run {named}, and the latest run is {}{others}", cx.run.number())
+}
+
+/// Commits come faster than the stages pass them, and each sends the release back to the first.
+pub fn starvation(cx: &Context<'_>) -> Option<String> {
+    const RUNS_IN_A_ROW: u32 = 3;
+    let is_starved = cx.strategy.on_new_release == OnNewRelease::Restart
+        && cx.run.restarts() >= RUNS_IN_A_ROW
+        && !cx.run.is_halted()
+        && !cx.run.has_reached_its_last_stage();
+    let last = &cx.strategy.stages.last().filter(|_| is_starved)?.name;
+    Some(format!(
+        "stage {last} is starved: {} runs in a row were superseded before it; set spec.onNewRelease to Pipeline",
+        cx.run.restarts()
+    ))
+}
+
 pub fn marks_left(place: &str) -> String {
     format!("{place} did not answer: remove the echelon.dev annotations from its workloads by hand")
 }
@@ -170,7 +193,7 @@ pub fn rollback(cx: &Context<'_>) -> String {
 /// "from 3f2a1c9 to 88b01d4 (run 4)". `to` is the run that was named or chosen.
 pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
     let release = &cx.state.release;
-    let run = to.or(cx.state.last_standing().map(|(run, _)| run));
+    let run = to.or(cx.last_standing().map(|(run, _)| run));
     let whither = run.map_or("their good targets".to_owned(), |run| format!("run {run}"));
     let good = release.good_pins.iter().flatten();
     let mut changes = good.filter_map(|(key, good)| Some((release.pins.get(key).filter(|bad| *bad != good)?, good)));
@@ -183,7 +206,7 @@ pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
 }
 
 pub fn nothing_to_take_back(cx: &Context<'_>) -> String {
-    let mut standing = good_runs(&cx.state.history);
+    let mut standing = good_runs(&cx.shared.history);
     let earlier = standing.next().and_then(|good| standing.find(|run| run.number < good.release()));
     let further = earlier.map(|run| cx.command(&format!("rollback --to {}", run.number)));
     let further = further.map(|command| format!("; to take back the release before it: {command}")).unwrap_or_default();

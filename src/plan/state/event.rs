@@ -4,13 +4,14 @@ use super::run::{RunEvent, StageEvent};
 use crate::api::status::{Acknowledgement, NextRun, Outcome, Skip, UndoStatus};
 use crate::model::Pins;
 use crate::model::state::AppEvent;
-use crate::plan::facts::position::{AppIndex, LegIndex, RecordIndex};
+use crate::plan::facts::position::{AppIndex, LaneIndex, LegIndex, RecordIndex};
 
 pub enum Event {
     App(AppIndex, AppEvent),
     Absentee(RecordIndex, AppEvent),
-    /// Of the latest run.
     Run(RunEvent),
+    /// For the lane at this position. Any other event is for the lane whose decider has returned it.
+    In(LaneIndex, Box<Event>),
 
     // From one run to the next.
     /// `untried` are new apps that came on clusters which the rollout knew already.
@@ -20,6 +21,12 @@ pub enum Event {
         follows: Option<u32>,
         untried: Vec<AppIndex>,
     },
+    /// It takes these apps from the older runs.
+    TookOver(Vec<AppIndex>),
+    /// An earlier run that has ended leaves its apps to the next, and goes into the history.
+    Retired,
+    /// The earlier runs go into the history, for this cause, and what they knew is lost.
+    EarlierRunsDropped(String),
     NextRunChanged(Option<NextRun>),
 
     // The roster.
@@ -59,6 +66,7 @@ pub enum Event {
 }
 
 /// An entry for the rollout's log. It is put into words last, from the final state.
+#[derive(Clone)]
 pub enum Happening {
     RunStarted {
         run: u32,
@@ -112,6 +120,7 @@ impl Event {
                 !matches!(event, StageEvent::AppDone | StageEvent::Resumed | StageEvent::Checked(_))
             }
             Self::Run(event) => !matches!(event, RunEvent::HealthSeen(_) | RunEvent::RollbackCounted(_)),
+            Self::In(_, event) => event.must_be_stored_first(),
             Self::Absentee(..) | Self::Stalled(_) => false,
             _ => true,
         }

@@ -6,8 +6,15 @@ use crate::model::count_fitting;
 /// The history gives up its oldest timelines and requests, and then its oldest runs, before it passes this many bytes.
 const BYTES: usize = 20 * 1024;
 
+/// Runs need not end in the order of their numbers.
+pub fn add(history: &mut Vec<Run>, run: Option<Run>, limit: usize) {
+    let position = history.partition_point(|newer| run.as_ref().is_some_and(|run| newer.number > run.number));
+    history.splice(position..position, run);
+    trim(history, limit);
+}
+
 /// Whatever the limit, the last successful run stays. If that changed nothing, so does the one that a rollback would go to.
-pub fn trim(history: &mut Vec<Run>, limit: usize) {
+fn trim(history: &mut Vec<Run>, limit: usize) {
     let fitting = |history: &[Run]| count_fitting(history.iter().take(limit), BYTES);
     for position in (0..history.len()).rev() {
         if fitting(history) == history.len().min(limit) {

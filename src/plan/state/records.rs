@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Parts;
+use super::{Lane, Shared};
 use crate::api::status::StageState;
 use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
 use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
@@ -13,9 +13,9 @@ use crate::plan::facts::evidence::first_sight;
 use crate::plan::facts::link::uid_mark;
 use crate::plan::facts::position::AppIndex;
 
-impl<'a> Parts<'a> {
-    pub(super) fn enrol(&mut self, facts: &Facts<'a>, index: AppIndex, is_untried: bool) -> Result<(), Illegal> {
-        let run = &self.runs[0];
+impl<'a> Lane<'a> {
+    pub(super) fn enrol(&mut self, index: AppIndex, is_untried: bool) -> Result<(), Illegal> {
+        let (facts, run) = (self.facts, &self.run);
         let has_opened = !run.is_under_way() || run.stages().iter().any(|stage| stage.state != StageState::Pending);
         let role = match () {
             () if is_untried => Role::Untried,
@@ -38,6 +38,8 @@ impl<'a> Parts<'a> {
         let app = &mut self.apps[index];
         let deployed = match app.state.progress {
             _ if app.state.known.unsettled || app.state.way_back != WayBack::No => None,
+            // What it has from an earlier run is in its record.
+            Progress::Done(_) if app.state.known.bystander && !app.state.known.vouches => app.record.deployed.clone(),
             Progress::Done(_) if !is_recorded || app.state.is_late() => app.target.clone(),
             _ if app.state.attempt > 0 && !app.state.is_through() => None,
             _ => app.record.deployed.clone(),
@@ -67,9 +69,10 @@ impl<'a> Parts<'a> {
     }
 
     /// Starts again from what the apps show. The pins in the status are cut short, so they are not read.
-    pub(super) fn forget_records(&mut self, facts: &Facts<'a>, pins: Pins) -> Result<(), Illegal> {
+    pub(super) fn forget_records(&mut self, shared: &Shared, pins: Pins) -> Result<(), Illegal> {
+        let facts = self.facts;
         let (has_marks, run) = (has_finalizer(facts.snapshot.rollout), self.run().number());
-        let (passed, owner) = (self.last_standing().map(|(run, _)| run), self.release.owner.take());
+        let (passed, owner) = (self.last_standing(shared).map(|(run, _)| run), self.release.owner.take());
         // Each rollout numbers its runs from 1, so the history speaks only for the one that wrote it.
         let has_passed =
             |id: &OperationId| Some(id.run) == passed && *id.rollout == *owner.as_deref().unwrap_or(&facts.uid);
@@ -98,16 +101,18 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
-    pub(super) fn adopt_spec(&mut self, facts: &Facts<'a>) {
+    pub(super) fn adopt_spec(&mut self, shared: &mut Shared) {
+        let facts = self.facts;
         let (spec, policy) = (facts.snapshot.rollout.spec.clone(), facts.snapshot.policy.cloned());
-        self.spec_hash.clone_from(&facts.strategy.hash);
+        shared.spec_hash.clone_from(&facts.strategy.hash);
         (self.release.last_valid, self.this_plan.roster_changed) = (Some(Arc::new(Written { spec, policy })), true);
     }
 
     /// Format 1 knew neither where the apps point nor which stages had passed. Both are taken from today's fleet.
-    pub(super) fn adopt_roster(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
+    pub(super) fn adopt_roster(&mut self, shared: &Shared) -> Result<(), Illegal> {
+        let facts = self.facts;
         if self.release.owner.is_none() && self.run().stands() {
-            self.settle_release(facts, self.apps.iter().any(|app| app.state.is_done()))?;
+            self.settle_release(shared, self.apps.iter().any(|app| app.state.is_done()))?;
         }
         for app in self.apps.iter_mut().filter(|app| app.record.placements.is_none()) {
             app.record.to_mut().placements = Some(Placements::all(app.placement));

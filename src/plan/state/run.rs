@@ -11,6 +11,7 @@ use crate::plan::{GovernedApp, LegIndex};
 
 const ACTIONS_KEPT: usize = 12;
 
+#[derive(Clone)]
 pub struct Run {
     life: Life,
     /// What does not depend on how far it has come: its number, its pins and what people did to it.
@@ -18,6 +19,7 @@ pub struct Run {
     stages: TiVec<LegIndex, StageStatus>,
 }
 
+#[derive(Clone)]
 enum Life {
     /// The rollout has had no run yet. The stages are laid out all the same.
     NotStarted,
@@ -28,6 +30,7 @@ enum Life {
     Ended(Ending),
 }
 
+#[derive(Clone)]
 struct Ending {
     outcome: Outcome,
     at: Option<Time>,
@@ -41,6 +44,8 @@ pub enum RunEvent {
     Ended(Outcome, String),
     /// Only a person starts the next run.
     Held,
+    /// The failure of that earlier run has ended it.
+    StoppedBy(u32),
     /// Says what befell a run that had ended without a word.
     Explained(String),
     /// It has left the fleet on the release of that earlier run, or on its own.
@@ -72,6 +77,8 @@ pub enum StageEvent {
     /// The release may go on. The state says on what grounds.
     Cleared(StageState, &'static str),
     Failed(String),
+    /// An earlier run has failed in it so, and this one answers for that.
+    FailedAs(Box<StageStatus>),
 }
 
 impl Run {
@@ -117,6 +124,7 @@ impl Run {
                 self.life = Life::Ended(Ending { outcome, at: Some(now), why, held: false, rollback });
             }
             (RunEvent::Held, Life::Ended(ending)) => ending.held = true,
+            (RunEvent::StoppedBy(run), Life::Ended(_)) => self.identity.stopped_by = Some(run),
             (RunEvent::SameAs(run), Life::Ended(_)) => self.identity.same_as = run,
             (RunEvent::Explained(why), Life::Ended(ending)) if ending.why.is_empty() => ending.why = why,
             (RunEvent::Explained(_), Life::Ended(_)) => {}
@@ -201,6 +209,23 @@ impl Run {
         self.identity.expedited
     }
 
+    pub fn stopped_by(&self) -> Option<u32> {
+        self.identity.stopped_by
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.identity.restarts
+    }
+
+    /// It has opened or cleared a leg of the stage with this name.
+    pub fn has_begun(&self, stage: &str) -> bool {
+        self.stages.iter().any(|leg| leg.name == stage && leg.state != StageState::Pending)
+    }
+
+    pub fn has_reached_its_last_stage(&self) -> bool {
+        self.stages.last().is_some_and(|last| self.has_begun(&last.name))
+    }
+
     pub fn is_hotfix(&self) -> bool {
         self.identity.hotfix
     }
@@ -245,6 +270,7 @@ fn apply_to_stage(stage: &mut StageStatus, event: StageEvent, now: Time) -> Resu
         (StageEvent::Cleared(state, remark), Pending | Progressing | Baking) => {
             (stage.state, stage.ended_at, stage.message) = (state, stage.started_at.and(Some(now)), remark.to_owned());
         }
+        (StageEvent::FailedAs(failed), _) => *stage = StageStatus { hash: std::mem::take(&mut stage.hash), ..*failed },
         // One that has passed still fails if too many of its clusters do.
         (StageEvent::Failed(why), _) => {
             (stage.state, stage.ended_at, stage.message) = (StageState::Failed, Some(now), why)

@@ -15,6 +15,8 @@ mod leftovers;
 mod new_apps;
 mod overlaps;
 mod overrides;
+mod pipeline;
+mod pipeline_stops;
 mod placement;
 mod recovery;
 mod releases;

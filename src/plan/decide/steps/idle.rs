@@ -15,7 +15,7 @@ pub fn tend<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let is_driven = |app: &GovernedApp<'_>| {
         let is_followed = |phase| matches!(phase, FlightPhase::Syncing | FlightPhase::Settling);
         app.state.flight.is_some_and(|flight| flight.purpose != Purpose::Earlier && is_followed(flight.phase))
-            || cx.state.undos.iter().any(|undo| undo.app == app.live.name && undo.is_under_way() && !undo.dry_run)
+            || cx.shared.undos.iter().any(|undo| undo.app == app.live.name && undo.is_under_way() && !undo.dry_run)
     };
     let left = cx.apps.iter().filter(|app| app.state.has_unfinished_workloads());
     let mut first_looks = 0;

@@ -76,7 +76,7 @@ fn row(cx: &Context<'_>, app: &GovernedApp<'_>, flight: Option<Flight>, tracked:
     };
     WorkloadStatus {
         cluster: app.cluster_name().to_owned(),
-        run: None,
+        run: (!cx.is_latest()).then(|| cx.run.number()),
         object: object.to_string(),
         state: format!("{:?}", if gate.is_some() { WorkloadState::Waiting } else { progress.state }),
         step: gate.unwrap_or(progress.step),

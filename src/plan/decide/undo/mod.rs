@@ -27,7 +27,7 @@ pub fn on_request(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> R
         format!("{argument:?} names no cluster of this rollout; write RUN/CLUSTER[/revision/N][/dry-run]")
     })?;
     let mut under_way =
-        cx.state.undos.iter().filter(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way());
+        cx.shared.undos.iter().filter(|undo| undo.cluster == cluster && !undo.dry_run && undo.is_under_way());
     match under_way.next() {
         Some(undo) if undo.revision == revision && !dry_run => {
             return Ok(format!("an undo is under way in cluster {cluster}, and goes on"));
@@ -45,7 +45,7 @@ pub fn on_request(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> R
     let verb = if dry_run { "looking at what an undo would change in" } else { "undoing" };
     let answer = format!("{verb} {} on cluster {cluster}", counted(queued.len(), "app"));
     let stays = |undo: &&UndoStatus| undo.cluster != cluster || (dry_run && !undo.dry_run);
-    out.emit(Event::UndosChanged(cx.state.undos.iter().filter(stays).cloned().chain(queued).collect()));
+    out.emit(Event::UndosChanged(cx.shared.undos.iter().filter(stays).cloned().chain(queued).collect()));
     Ok(answer)
 }
 
@@ -53,21 +53,27 @@ fn queued(cx: &Context<'_>, app: &GovernedApp<'_>, undo: UndoStatus) -> UndoStat
     UndoStatus { cluster: app.cluster_name().to_owned(), app: app.live.name.clone(), since: cx.now, ..undo }
 }
 
-/// From here on the run asks nothing of the cluster. If it had the release, it has failed.
-fn leave_alone(cx: &Context<'_>, out: &mut Decision<'_>, one: &GovernedApp<'_>) {
-    for app in cx.apps.iter().filter(|app| app.cluster_index == one.cluster_index && !app.state.in_cluster.undone) {
-        out.tell(app, AppEvent::Undone);
-        if cx.run.is_under_way() && (app.state.is_done() || app.state.is_getting_the_release()) {
-            out.tell(app, AppEvent::Failed(Cause::Undone));
+/// From here on no run asks anything of the cluster. If it had a run's release, it has failed there.
+fn leave_alone<'a>(cx: &Context<'a>, out: &mut Decision<'a>, one: &GovernedApp<'_>) {
+    let leave = |cx: &Context<'a>, out: &mut Decision<'a>| {
+        for app in cx.apps.iter().filter(|app| app.cluster_index == one.cluster_index && !app.state.in_cluster.undone) {
+            out.tell(app, AppEvent::Undone);
+            let has_it = (app.state.is_done() && !app.is_overtaken()) || app.state.is_getting_the_release();
+            if cx.run.is_under_way() && has_it {
+                out.tell(app, AppEvent::Failed(Cause::Undone));
+            }
         }
-    }
+    };
+    cx.each().for_each(|lane| out.about(&lane, leave));
 }
 
 pub fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    let (before, mut undos) = (&cx.state.undos, Vec::new());
+    let (before, mut undos) = (&cx.shared.undos, Vec::new());
     for undo in before {
         let found = cx.apps.binary_search_by(|app| app.live.name.cmp(&undo.app)).map(|index| &cx.apps[index]);
+        let is_anothers = found.map_or(!cx.is_latest(), |app| !app.state.is_kept());
         match (undo.state, found) {
+            _ if is_anothers => undos.push(undo.clone()),
             // One at a time, so that each finds the cluster as the one before has left it.
             (UndoState::Reading, Ok(app)) if out.events.is_empty() => undos.extend(pin_undo(cx, out, app, undo)),
             (UndoState::Writing, Ok(app)) => undos.push(write_undo(cx, out, app, undo)),

@@ -19,14 +19,19 @@ impl<'a> GovernedApp<'a> {
         self.status == SyncStatus::Synced && target.is_some() && self.reported() == target
     }
 
-    /// Where a successful full sync has taken it since its record was written.
+    /// Where a successful full sync has taken it since its record was written. An older run sees no sync of a newer one.
     pub fn newly_synced_to(&self) -> Option<&'a Target> {
-        let sync = self.live.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark);
+        let sync =
+            self.live.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark && !self.is_overtaken());
         sync.map(|sync| &sync.target)
     }
 
     /// What it runs. `None` if nobody knows, as after a sync that failed half-way.
     pub fn deployed(&self) -> Option<&Target> {
+        if self.is_overtaken() {
+            let was_synced = self.state.is_done() && self.state.known.placed;
+            return if was_synced { self.target.as_ref() } else { self.record.deployed.as_ref() };
+        }
         let is_known = !self.state.known.unsettled && !self.was_synced_to_nothing();
         self.newly_synced_to().or(self.record.deployed.as_ref()).filter(|_| is_known)
     }
@@ -110,7 +115,11 @@ impl<'a> GovernedApp<'a> {
             || self.has_moved()
             || (self.record.good.is_none() && may_have_it)
             || self.may_differ_from_its_history(good_since);
-        self.enrolled && !self.state.in_cluster.undone && differs && (is_touched || self.last_leg.is_some())
+        self.enrolled
+            && self.state.is_kept()
+            && !self.state.in_cluster.undone
+            && differs
+            && (is_touched || self.last_leg.is_some())
     }
 
     /// Its last operation may have applied something other than what Argo CD's history says it runs.

@@ -17,6 +17,15 @@ impl GovernedApp<'_> {
         still_does || (!may_change && self.is_synced_at(self.target.as_ref()))
     }
 
+    /// The same while an older run has it. What that run has synced counts, and what it is syncing makes all void.
+    pub fn vouches_behind(&self, keeper: &GovernedApp<'_>) -> bool {
+        let is_on_the_move = keeper.state.flight.is_some() || self.live.is_busy() || keeper.would_move();
+        let differs = self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
+        let is_by_hand = self.is_synced_elsewhere() && self.live.operation.as_ref().is_none_or(|it| it.id.is_none());
+        let still_does = self.state.known.vouches && !differs && !is_by_hand;
+        !is_on_the_move && (still_does || self.is_synced_at(self.target.as_ref()))
+    }
+
     /// A sync to something other than the release is running, or has succeeded since the run began.
     fn is_synced_elsewhere(&self) -> bool {
         match self.live.operation.as_ref().filter(|operation| !operation.has_ended()) {
@@ -27,7 +36,9 @@ impl GovernedApp<'_> {
 
     /// It was Synced at the pin, and not just in a comparison from before its last sync.
     pub fn has_rested_at_pin(&self) -> bool {
-        self.state.known.vouches && (self.status == SyncStatus::Synced || self.live.seen.rested_at.is_some())
+        let runs_the_pin = || self.is_behind() && self.deployed() == self.target.as_ref();
+        self.state.known.vouches
+            && (self.status == SyncStatus::Synced || self.live.seen.rested_at.is_some() || runs_the_pin())
     }
 
     /// Where someone else's sync has taken it, after it had the release.

@@ -1,0 +1,82 @@
+//! When a newer run may take an app from the older ones, and when it may sync it.
+
+use crate::api::status::{StageState, WaitReason};
+use crate::model::state::{Custody, Progress, Role};
+use crate::plan::{Context, Decision, Event, GovernedApp, Leg};
+
+/// Takes all that are free at once, since each taking writes the roster.
+pub fn take_over<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    if cx.older().is_empty() || !cx.run.is_under_way() || cx.only_watches() {
+        return;
+    }
+    let open = cx.current_leg().filter(|leg| cx.status_of(leg).state != StageState::Pending);
+    let in_turn = open.into_iter().flat_map(|leg| cx.apps_in(leg)).filter(|app| app.is_in_stages());
+    let catches_up = |app: &&GovernedApp<'_>| app.state.role == Role::Late && is_through_its_legs(cx, app);
+    let mut awaited = in_turn.chain(cx.apps.iter().filter(catches_up)).filter(|app| is_awaited(app)).peekable();
+    if awaited.peek().is_none() {
+        return;
+    }
+    let older: Vec<_> = cx.older().keys().map(|lane| cx.of(lane)).map(|older| (older, leg_to_spare(&older))).collect();
+    let is_free = |app: &&GovernedApp<'_>| {
+        older
+            .iter()
+            .all(|(older, spared)| older.state.counterpart(app).is_none_or(|it| is_finished(older, it, *spared)))
+    };
+    let free: Vec<_> = awaited.filter(is_free).map(|app| app.index).collect();
+    out.events.extend((!free.is_empty()).then_some(Event::TookOver(free)));
+}
+
+pub fn is_awaited(app: &GovernedApp<'_>) -> bool {
+    app.state.custody == Custody::Awaited
+}
+
+fn is_through_its_legs(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    app.last_leg.is_none_or(|leg| cx.run.stages()[leg].state.is_cleared())
+}
+
+/// True if the leg needs clusters that still run the release.
+pub fn needs_witnesses(cx: &Context<'_>, leg: &Leg<'_>) -> bool {
+    !cx.bake_of(leg).is_zero() || !leg.stage.checks.is_empty()
+}
+
+/// The run's open leg, if it can bake or be checked only on clusters that earlier legs released to.
+fn leg_to_spare<'a>(cx: &Context<'a>) -> Option<&'a Leg<'a>> {
+    let leg =
+        cx.current_leg().filter(|leg| cx.status_of(leg).state != StageState::Pending && needs_witnesses(cx, leg))?;
+    let has_its_own = cx.apps_in(leg).any(|app| app.is_watched() && app.leg() == Some(leg.index));
+    (!has_its_own).then_some(leg)
+}
+
+/// The older run has nothing more to do with the app, other than to watch its health.
+fn is_finished(older: &Context<'_>, app: &GovernedApp<'_>, spared: Option<&Leg<'_>>) -> bool {
+    if app.state.has_moved_on() || !app.enrolled {
+        return true;
+    }
+    let is_being_undone = older.shared.undos.iter().any(|undo| undo.is_under_way() && undo.app == app.live.name);
+    let is_spared =
+        || spared.and_then(|leg| leg.group_at(app.cluster_index)).is_some_and(|it| it.apps.contains(&app.index));
+    let has_passed = || older.status_of(older.leg_of(app)).state.is_cleared();
+    let is_through = match app.state.progress {
+        Progress::Unchanged => true,
+        Progress::Done(_) => has_passed() && !is_spared(),
+        Progress::Failed(_) => has_passed(),
+        _ => app.state.role == Role::Untried || app.state.in_cluster.undone || is_through_its_legs(older, app),
+    };
+    is_through && app.state.flight.is_none() && !is_being_undone
+}
+
+/// A sync would hide whether the app recovers on an older run's release. One that is down for good needs the cure.
+pub fn may_overtake(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> bool {
+    let in_doubt = cx.older().iter().find(|older| {
+        older
+            .counterpart(app)
+            .filter(|it| it.is_watched() && it.state.debt().is_some())
+            .is_some_and(|it| !it.account(older.facts.leg_of(it).stage, cx.now).is_heavy())
+    });
+    in_doubt.inspect(|older| {
+        out.wait(WaitReason::Health, Some(app.cluster_name()), None, || {
+            format!("{} was unwell on run {}, which has yet to judge that", app.title(), older.run().number())
+        })
+    });
+    in_doubt.is_none()
+}

@@ -1,0 +1,159 @@
+//! `onNewRelease: Pipeline`: failures, brakes and lost state while several runs are under way.
+
+use super::pipeline::{piped, two_under_way};
+use super::*;
+use crate::api::status::Outcome;
+
+#[test]
+fn a_release_that_fails_at_the_canary_returns_to_the_older_run_which_goes_on() {
+    let mut s = piped("canary prod-1 prod-2", "onFailure: RollbackAll", "");
+    s.release("v2").until_runs("prod-1", "v2").commit(Change::flawed("v3", Flaw::Degraded));
+    s.until_phase(Phase::RolledBack).assert_says(Phase::RolledBack, "also under way: run 2 in stage prod");
+    assert_eq!((s.settle().versions().as_str(), s.outcome_of(2)), ("v2 v2 v2", Some(Outcome::Succeeded)));
+    assert_eq!(s.applied().matches("prod").count(), 2);
+    s.release("v4").request(Verb::Retry, "").settle().assert_says(Phase::Healthy, "run 4 succeeded");
+}
+
+#[test]
+fn a_failure_in_production_stops_every_newer_run_and_takes_it_back_too() {
+    for (policy, versions) in [
+        ("Halt", "v3 v2 v2"),
+        ("RollbackFailed", "v3 v2 v1"),
+        ("RollbackStage", "v3 v1 v1"),
+        ("RollbackAll", "v1 v1 v1"),
+    ] {
+        let mut s = two_under_way(&format!("onFailure: {policy}"));
+        s.run("2m").scale("prod-2", "11m").settle();
+        assert_eq!((s.versions().as_str(), s.under_way()), (versions, vec![]), "{policy}");
+        assert_eq!([2, 3].map(|run| s.outcome_of(run)), [Some(Outcome::Failed); 2]);
+        assert_eq!(s.status().run.as_ref().and_then(|run| run.stopped_by), Some(2));
+        assert!(s.status().message.contains("fault of run 2: in stage prod, app prod-2-web"), "{}", s.status().message);
+        assert_eq!(s.stages()[1], StageState::Failed);
+    }
+}
+
+#[test]
+fn after_such_a_failure_only_a_commit_that_changes_the_failed_app_starts_a_run() {
+    let mut s = piped("canary prod-1 prod-2", "", "");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-2")).until_runs("prod-1", "v2");
+    s.commit(Change::to("v3").touching("canary")).until_phase(Phase::Failed);
+    assert_eq!(s.commit(Change::to("v4").touching("canary")).settle().run_number(), 3);
+    s.release("v5").settle().assert_says(Phase::Healthy, "run 4 succeeded");
+    assert!(s.applied().ends_with("canary=v5 prod-2=v5 prod-1=v5"), "{}", s.applied());
+}
+
+#[test]
+fn a_cluster_that_had_returned_to_a_run_goes_further_back_when_that_fails() {
+    let mut s = piped("canary prod-1", "onFailure: RollbackAll", "");
+    s.release("v2").until_runs("prod-1", "v2").commit(Change::flawed("v3", Flaw::Degraded));
+    assert_eq!(s.until_phase(Phase::RolledBack).versions(), "v2 v2");
+    assert_eq!(s.scale("prod-1", "11m").settle().versions(), "v1 v1");
+    s.assert_says(Phase::RolledBack, "run 3 failed");
+}
+
+#[test]
+fn a_cluster_that_turns_unwell_after_a_newer_sync_does_not_hold_the_older_run() {
+    let mut s = two_under_way("");
+    s.run("45s").scale("canary", "11m").settle();
+    assert_eq!([2, 3].map(|run| s.outcome_of(run)), [Some(Outcome::Succeeded), Some(Outcome::Failed)]);
+}
+
+#[test]
+fn a_newer_sync_does_not_hide_that_the_canary_was_unwell_on_the_older_release() {
+    let mut s = piped("canary prod-1", "", "approval: Manual");
+    s.release("v2").until_waiting(WaitReason::Approval).scale("canary", "4m").run("5s").release("v3").run("1m");
+    assert_eq!(s.versions(), "v2 v1");
+    assert_eq!(s.until_runs("canary", "v3").outcome_of(2), Some(Outcome::Superseded));
+}
+
+#[test]
+fn a_run_that_left_the_canary_unchanged_watches_it_once_the_run_that_changed_it_is_superseded() {
+    let mut s = two_under_way("");
+    s.run("2m").commit(Change::to("v4").touching("prod-1")).run("30s");
+    assert_eq!((s.under_way(), s.stages()[0]), (vec![2, 4], StageState::Unchanged));
+    s.scale("canary", "11m").settle();
+    assert_eq!((s.versions().as_str(), s.outcome_of(4)), ("v3 v2 v2", Some(Outcome::Failed)));
+}
+
+#[test]
+fn a_brake_acts_on_every_run_or_only_from_the_one_that_it_names() {
+    use Outcome::{Failed, Succeeded};
+    for (verb, value, versions, older) in [
+        (Verb::Abort, "3", "v3 v2 v2", Failed),
+        (Verb::Abort, "2/only", "v3 v2 v2", Failed),
+        (Verb::Abort, "3/only", "v3 v2 v2", Succeeded),
+        (Verb::Rollback, "3", "v1 v1 v1", Failed),
+        (Verb::Rollback, "2", "v1 v1 v1", Failed),
+        (Verb::Rollback, "2/only", "v1 v1 v1", Failed),
+        (Verb::Rollback, "3/only", "v2 v2 v2", Succeeded),
+    ] {
+        let mut s = two_under_way("");
+        s.ask(verb, value).release("v4").settle();
+        assert!(s.answer().accepted, "{:?}", s.answer());
+        let found = (s.versions(), s.outcome_of(2), s.outcome_of(3), s.run_number());
+        assert_eq!(found, (versions.to_owned(), Some(older), Some(Failed), 3), "{verb:?} {value}");
+    }
+}
+
+#[test]
+fn a_pause_holds_every_run_or_only_the_one_that_it_names() {
+    for (value, stage, older) in [("3", StageState::Progressing, None), ("2/only", StageState::Passed, None)]
+        .into_iter()
+        .chain([("3/only", StageState::Progressing, Some(Outcome::Succeeded))])
+    {
+        let mut s = two_under_way("");
+        s.ask(Verb::Pause, value).settle();
+        assert_eq!((s.status().phase, s.stages()[0], s.outcome_of(2)), (Phase::Paused, stage, older), "{value}");
+        assert_eq!(s.resume().settle().versions(), "v3 v3 v3");
+    }
+}
+
+#[test]
+fn promote_ends_the_bake_of_the_run_that_it_names() {
+    let mut s = two_under_way("");
+    s.run("1m").ask(Verb::Promote, "3/prod").assert_refused("not under way");
+    assert_eq!(s.ask(Verb::Promote, "2/prod").run("30s").outcome_of(2), Some(Outcome::Succeeded));
+}
+
+#[test]
+fn an_expedited_run_supersedes_those_under_way() {
+    let mut s = two_under_way("");
+    s.release("v4").request(Verb::Expedite, "").run("3m").assert_says(Phase::Healthy, "run 4 succeeded");
+    assert_eq!([2, 3].map(|run| s.outcome_of(run)), [Some(Outcome::Superseded); 2]);
+    assert_eq!(s.versions(), "v4 v4 v4");
+}
+
+#[test]
+fn a_rollback_after_both_have_succeeded_returns_to_the_older() {
+    let mut s = two_under_way("");
+    assert_eq!(s.settle().request(Verb::Rollback, "").settle().versions(), "v2 v2 v2");
+}
+
+#[test]
+fn an_undone_cluster_fails_the_run_whose_release_it_had() {
+    let mut s = two_under_way("");
+    s.run("1m").request(Verb::Undo, "prod-1").settle();
+    assert_eq!((s.versions().as_str(), s.outcome_of(2)), ("v3 v1 v2", Some(Outcome::Failed)));
+}
+
+#[test]
+fn when_the_stored_state_is_lost_the_newest_release_bakes_again() {
+    let moves: [Move; 2] = [|s| s.act(Action::LoseRosters), |s| s.back_up().run("11m").restore()];
+    for lose in moves {
+        let mut s = two_under_way("");
+        lose(&mut s).settle().assert_says(Phase::Healthy, "run 4 succeeded");
+        assert_eq!((s.versions().as_str(), s.stages()[0]), ("v3 v3 v3", StageState::Passed));
+    }
+}
+
+#[test]
+fn deleting_the_rollout_removes_the_marks_of_every_run() {
+    let steps = "workloads: {resume: Manual, batches: [1, 100%]}";
+    let stages = format!("[{{name: a, maxClusters: 1}}, {{name: b, maxUnavailable: 2, {steps}}}]");
+    let fleet = Fleet::of("a b").with_workload(Shape::CloneSet);
+    let mut s = Scenario::new(fleet, &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").until_waiting(WaitReason::StepApproval).release("v3").until_runs("a", "v3");
+    assert!(s.is_marked("b"));
+    assert_eq!(s.status().workloads.first().and_then(|workload| workload.run), Some(2));
+    assert!(!s.act(Action::DeleteRollout(0)).settle().is_marked("b"));
+}
