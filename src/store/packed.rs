@@ -1,7 +1,7 @@
 //! The apps' states as `status.packed`, one for each record of the roster.
 //!
 //! Format 2 is `2:` and, in postcard and base64, the entries, their proofs and, as far as any app has them, the records of
-//! their workloads and their custody, or `2z:` if they are also deflated. Format 1 has the entries alone. Postcard goes by position: any change
+//! their workloads and their places in a pipeline, or `2z:` if they are also deflated. Format 1 has the entries alone. Postcard goes by position: any change
 //! to the types here, other than a variant added last, is a new format.
 
 use std::io::{Read, Write};
@@ -96,12 +96,12 @@ pub fn pack<'a>(states: impl IntoIterator<Item = &'a AppState>) -> String {
     let (mut workloads, mut custodies) = (Vec::new(), Vec::new());
     let states = states.into_iter().inspect(|state| {
         workloads.push(packed_workloads::store(state));
-        custodies.push(state.custody);
+        custodies.push((state.custody, state.known.differs));
     });
     let stored: (Vec<_>, Vec<_>) = states.map(store).unzip();
     // No writer can fail: each writes to memory.
     let mut plain = postcard::to_allocvec(&stored).unwrap_or_default();
-    let is_shared = custodies.iter().any(|custody| *custody != Custody::Kept);
+    let is_shared = custodies.iter().any(|custody| *custody != Default::default());
     if is_shared || workloads.iter().any(Option::is_some) {
         plain = postcard::to_extend(&workloads, plain).unwrap_or_default();
     }
@@ -164,7 +164,8 @@ fn section<'a, T: Deserialize<'a>>(bytes: &'a [u8], apps: usize) -> Result<(Vec<
 
 fn store(state: &AppState) -> (Entry, Proof) {
     let attempts = |Attempts { count, at }| (count, at.timestamp_millis());
-    let Known { newcomer, vouches, was_synced, unsettled, lost_sync, placed, bystander, contents } = state.known;
+    let Known { newcomer, vouches, was_synced, unsettled, lost_sync, placed, bystander, contents, differs: _ } =
+        state.known;
     let InCluster { marked, undone, one_step_from_good, owes_undo, part_way: _ } = state.in_cluster;
     let Watch { debt, done_at, faltered, excuse } = state.watch().copied().unwrap_or_default();
     let entry = Entry {
@@ -214,7 +215,7 @@ fn store(state: &AppState) -> (Entry, Proof) {
     (entry, proof)
 }
 
-fn restore(entry: Entry, proof: Proof, custody: Custody) -> Result<AppFields, Unreadable> {
+fn restore(entry: Entry, proof: Proof, (custody, differs): (Custody, bool)) -> Result<AppFields, Unreadable> {
     let Entry { newcomer, vouches, was_synced, unsettled, marked, undone, one_step_from_good, owes_undo, .. } = entry;
     let Proof { faltered, excuse, bystander, placed, contents, lost_sync, .. } = proof;
     let attempts = |(count, at)| Ok(Attempts { count, at: time(at)? });
@@ -264,7 +265,7 @@ fn restore(entry: Entry, proof: Proof, custody: Custody) -> Result<AppFields, Un
         attempt: entry.attempt,
         repairs: entry.repairs.map(attempts).transpose()?,
         strikes: entry.strikes,
-        known: Known { newcomer, vouches, was_synced, unsettled, lost_sync, placed, bystander, contents },
+        known: Known { newcomer, vouches, differs, was_synced, unsettled, lost_sync, placed, bystander, contents },
         in_cluster: InCluster { marked, undone, one_step_from_good, owes_undo, part_way: false },
         workloads: Vec::new(),
         marked_among: None,

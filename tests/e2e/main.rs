@@ -20,6 +20,7 @@ mod manifests;
 mod members;
 mod metrics;
 mod on_call;
+mod pipeline;
 mod plan;
 mod proof;
 mod releases;

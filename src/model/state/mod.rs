@@ -131,6 +131,8 @@ pub struct Known {
     pub newcomer: bool,
     /// It was Synced at the run's pins, or synced to them.
     pub vouches: bool,
+    /// It was OutOfSync at the run's pins, so being Synced at a later commit means that this has reverted them.
+    pub differs: bool,
     /// It has been Synced at some time in this run.
     pub was_synced: bool,
     /// A sync was requested and has not succeeded, so nobody knows what it runs.

@@ -38,6 +38,7 @@ pub enum AppEvent {
         was_synced: bool,
         contents: Contents,
     },
+    Differs(bool),
     /// It is known again what it runs: its sync was never sent, or another has succeeded.
     Settled,
 
@@ -164,6 +165,7 @@ impl AppState {
             (E::Observed { vouches, was_synced, contents }, ..) => {
                 app.known = Known { vouches, was_synced, contents, ..app.known };
             }
+            (E::Differs(differs), ..) => app.known.differs = differs,
             (E::Settled, ..) => app.known.unsettled = false,
 
             (E::Marked(among), ..) => (app.in_cluster.marked, app.marked_among) = (true, Some(among)),

@@ -2,6 +2,7 @@
 
 use super::flight::{self, FlightResult};
 use super::{custody, leftovers, steps};
+use crate::api::spec::OnNewRelease;
 use crate::api::status::WaitReason;
 use crate::api::value::span;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Known, Purpose};
@@ -41,6 +42,11 @@ fn observe(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> b
     let is_news = known != Known { vouches, was_synced, contents, ..known };
     if is_news {
         out.tell(app, AppEvent::Observed { vouches, was_synced, contents });
+    }
+    // Otherwise a revert supersedes the run, or waits until it has ended.
+    let goes_on_after_a_revert = cx.strategy.on_new_release == OnNewRelease::Pipeline || !cx.is_latest();
+    if !is_news && known.differs != (goes_on_after_a_revert && app.differs_now(keeper.flatten())) {
+        out.tell(app, AppEvent::Differs(!known.differs));
     }
     is_news
 }

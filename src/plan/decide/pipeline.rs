@@ -1,8 +1,8 @@
 //! Several runs under way: a stage finishes the run that it has begun, and then takes the newest that waits for it.
 
-use super::{debts, stops};
+use super::{custody, debts, stops};
 use crate::api::spec::OnNewRelease;
-use crate::api::status::{Outcome, StageStatus, WaitReason};
+use crate::api::status::{Outcome, StageState, StageStatus, WaitReason};
 use crate::api::strategy::Strategy;
 use crate::plan::{Context, Decision, Event, GovernedApp, Lane, Leg, RunEvent};
 
@@ -20,14 +20,20 @@ fn rank(strategy: &Strategy, leg: &StageStatus) -> Option<usize> {
     strategy.stages.iter().position(|stage| stage.name == leg.name)
 }
 
+pub fn is_in_its_first_stage(cx: &Context<'_>) -> bool {
+    place(cx.state).is_some_and(|leg| rank(cx.strategy, leg) == Some(0))
+}
+
 /// Whether the latest run, and those before it, leave room for the next to start.
 pub fn has_room_for_a_run(cx: &Context<'_>) -> bool {
     match cx.strategy.on_new_release {
         OnNewRelease::Finish => !cx.run.is_under_way() && cx.older().is_empty(),
         OnNewRelease::Pipeline if cx.run.is_under_way() => {
-            let has_left_the_first = place(cx.state).is_some_and(|leg| rank(cx.strategy, leg) > Some(0));
             let limit = (LEGS_AT_ONCE / cx.facts.legs.len()).clamp(2, RUNS_AT_ONCE);
-            has_left_the_first && !cx.run.is_expedited() && cx.lanes().len() < limit
+            place(cx.state).is_some()
+                && !is_in_its_first_stage(cx)
+                && !cx.run.is_expedited()
+                && cx.lanes().len() < limit
         }
         _ => !cx.run.is_under_way(),
     }
@@ -48,6 +54,17 @@ pub fn has_its_turn(cx: &Context<'_>, out: &mut Decision<'_>, leg: Option<&Leg<'
     ahead.is_none()
 }
 
+/// Its stage is open, has synced nothing, and may need clusters that an older run has yet to reach. In a ramp, that
+/// is the lot of a release which changes none of the first clusters. It must not keep a newer one out of the stage.
+pub fn only_queues(cx: &Context<'_>) -> bool {
+    cx.current_leg().filter(|leg| !leg.stage.needs_approval && !cx.older().is_empty()).is_some_and(|leg| {
+        let has_synced = |app: &GovernedApp<'_>| app.state.attempt > 0 && cx.stage_of(app).name == leg.stage.name;
+        cx.status_of(leg).state == StageState::Progressing
+            && !cx.apps.iter().any(has_synced)
+            && cx.apps_in(leg).any(|app| app.is_in_stages() && custody::is_awaited(app))
+    })
+}
+
 /// Supersedes an earlier run that the next one has caught up with, or that can no longer prove its release.
 pub fn give_way<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let Some((next, own)) = cx.lanes().raw.get(usize::from(cx.lane) + 1).zip(place(cx.state)) else {
@@ -61,7 +78,7 @@ pub fn give_way<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         Some((order, _)) if order.is_gt() || next.run().has_begun(&own.name) => {
             format!("run {number} has overtaken it in stage {}", own.name)
         }
-        Some((order, _)) if order.is_eq() && !cx.run.has_begun(&own.name) && is_held_back() => {
+        Some((order, _)) if order.is_eq() && (only_queues(cx) || (!cx.run.has_begun(&own.name) && is_held_back())) => {
             format!("run {number} has caught up with it before stage {}", own.name)
         }
         Some((order, theirs)) if order.is_eq() && awaits_approval && theirs.approved_at.is_some() => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::upstream;
+use super::{pipeline, upstream};
 use crate::api::spec::{AfterRollback, OnNewRelease};
 use crate::api::status::{Concern, NextRun, Outcome};
 use crate::model::SyncStatus;
@@ -93,7 +93,8 @@ pub fn supersede_if_outdated<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     let restarts = cx.strategy.on_new_release == OnNewRelease::Restart && !cx.run.is_expedited() && cx.is_latest();
-    let takes_commits = restarts && (cx.strategy.after.is_none() || upstream::has_news(cx));
+    let blocks_the_way = cx.is_latest() && pipeline::is_in_its_first_stage(cx) && pipeline::only_queues(cx);
+    let takes_commits = (restarts || blocks_the_way) && (cx.strategy.after.is_none() || upstream::has_news(cx));
     // Once a new app has replaced an old one, the run has nothing left to finish.
     let takes_new_apps = restarts || (!cx.state.absent.is_empty() && !cx.run.is_hotfix());
     let cause = |app: &GovernedApp<'_>| match () {

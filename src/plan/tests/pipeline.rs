@@ -77,7 +77,7 @@ fn a_release_that_waits_between_two_stages_is_superseded_by_the_next_to_arrive()
 #[test]
 fn a_commit_for_the_canary_alone_disturbs_no_run_in_production_and_syncs_nothing_there() {
     let mut s = piped("canary prod-1 prod-2", "", "approval: Manual");
-    s.release("v2").until_waiting(WaitReason::Approval).commit(Change::to("v3").touching("canary")).run("5m");
+    s.release("v2").until_waiting(WaitReason::Approval).commit(Change::to("v3").touching("canary-web")).run("5m");
     assert_eq!((s.versions().as_str(), s.under_way()), ("v3 v1 v1", vec![2, 3]));
     s.ask(Verb::Approve, "2/prod").settle().assert_says(Phase::Healthy, "run 3 succeeded");
     assert_eq!(s.syncs().matches("prod").count(), 2);
@@ -87,7 +87,7 @@ fn a_commit_for_the_canary_alone_disturbs_no_run_in_production_and_syncs_nothing
 #[test]
 fn an_app_that_was_seen_unchanged_gets_no_sync_once_the_branch_has_moved_on() {
     let mut s = piped("canary prod-1", "", "");
-    s.release("v2").until_runs("prod-1", "v2").run("1m").commit(Change::to("v3").touching("canary"));
+    s.release("v2").until_runs("prod-1", "v2").run("1m").commit(Change::to("v3").touching("canary-web"));
     s.until(|s| s.status().earlier_runs.len() == 1).run("8m").release("v4").run("90s");
     assert_eq!(s.outcome_of(3), Some(Outcome::Succeeded));
     assert_eq!(s.settle().syncs(), "canary=v2 prod-1=v2 canary=v3 canary=v4 prod-1=v4");
@@ -96,7 +96,7 @@ fn an_app_that_was_seen_unchanged_gets_no_sync_once_the_branch_has_moved_on() {
 #[test]
 fn an_idle_stage_that_has_passed_what_its_clusters_run_passes_at_once() {
     let mut s = piped("canary prod-1", "", "");
-    s.release("v2").until_runs("prod-1", "v2").commit(Change::to("v3").touching("prod-1")).run("20s");
+    s.release("v2").until_runs("prod-1", "v2").commit(Change::to("v3").touching("prod-1-web")).run("20s");
     assert_eq!(s.stages(), [StageState::Unchanged, StageState::Pending]);
     assert_eq!(s.settle().syncs(), "canary=v2 prod-1=v2 prod-1=v3");
 }
@@ -120,8 +120,8 @@ fn in_a_ramp_no_cluster_goes_back_and_the_older_run_bakes_on_its_own_clusters() 
     let mut s = ramp("{name: one, maxClusters: 1, bake: 1m}, {name: half, maxClusters: 2, bake: 5m}, {name: all}");
     s.release("v2").until_runs("b", "v2").release("v3").run("3m");
     assert_eq!(s.versions(), "v3 v2 v1 v1");
-    assert_eq!(s.settle().applied(), "a=v2 b=v2 a=v3 c=v2 d=v2 b=v3 c=v3 d=v3");
-    assert_eq!(s.dry_runs(), "a=v2 b=v2 a=v3 a=v3 b=v3".replace("b=v2 a=v3", "a=v3 b=v2"));
+    assert_eq!(s.settle().applied(), "a=v2 b=v2 a=v3 b=v3 c=v2 d=v2 c=v3 d=v3");
+    assert_eq!(s.dry_runs(), "a=v2 a=v3 b=v2 b=v3 a=v3");
 }
 
 #[test]
@@ -135,11 +135,18 @@ fn a_newer_run_does_not_take_the_last_cluster_on_which_an_older_one_bakes() {
 }
 
 #[test]
-fn a_later_stage_of_the_same_cluster_is_not_skipped_for_what_only_the_first_has_passed() {
+fn a_cluster_that_a_later_stage_has_yet_to_pass_is_verified_and_not_taken_for_unchanged() {
     let mut s = ramp("{name: one, maxClusters: 1}, {name: soak, maxClusters: 2, bake: 10m}, {name: all}");
     s.release("v2").until_runs("b", "v2").run("1m").commit(Change::unrelated()).run("1m");
-    s.ask(Verb::Pause, "2/only");
-    assert_eq!(s.status().stages.first().map(|stage| stage.unchanged), Some(0));
+    let first = &s.status().stages[0];
+    assert_eq!((first.done, first.unchanged, s.syncs().as_str()), (1, 0, "a=v2 b=v2"));
+}
+
+#[test]
+fn in_a_ramp_a_release_that_changes_no_canary_does_not_keep_the_next_from_it() {
+    let mut s = ramp("{name: one, maxClusters: 1}, {name: soak, maxClusters: 2, bake: 10m}, {name: all}");
+    s.release("v2").until_runs("b", "v2").run("1m").commit(Change::unrelated()).run("1m").release("v3").run("1m");
+    assert_eq!((s.versions().as_str(), s.under_way()), ("v3 v2 v1 v1", vec![2, 4]));
 }
 
 #[test]

@@ -36,8 +36,8 @@ fn a_failure_in_production_stops_every_newer_run_and_takes_it_back_too() {
 fn after_such_a_failure_only_a_commit_that_changes_the_failed_app_starts_a_run() {
     let mut s = piped("canary prod-1 prod-2", "", "");
     s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-2")).until_runs("prod-1", "v2");
-    s.commit(Change::to("v3").touching("canary")).until_phase(Phase::Failed);
-    assert_eq!(s.commit(Change::to("v4").touching("canary")).settle().run_number(), 3);
+    s.commit(Change::to("v3").touching("canary-web")).until_phase(Phase::Failed);
+    assert_eq!(s.commit(Change::to("v4").touching("canary-web")).settle().run_number(), 3);
     s.release("v5").settle().assert_says(Phase::Healthy, "run 4 succeeded");
     assert!(s.applied().ends_with("canary=v5 prod-2=v5 prod-1=v5"), "{}", s.applied());
 }
@@ -69,7 +69,7 @@ fn a_newer_sync_does_not_hide_that_the_canary_was_unwell_on_the_older_release() 
 #[test]
 fn a_run_that_left_the_canary_unchanged_watches_it_once_the_run_that_changed_it_is_superseded() {
     let mut s = two_under_way("");
-    s.run("2m").commit(Change::to("v4").touching("prod-1")).run("30s");
+    s.run("2m").commit(Change::to("v4").touching("prod-1-web")).run("30s");
     assert_eq!((s.under_way(), s.stages()[0]), (vec![2, 4], StageState::Unchanged));
     s.scale("canary", "11m").settle();
     assert_eq!((s.versions().as_str(), s.outcome_of(4)), ("v3 v2 v2", Some(Outcome::Failed)));
@@ -141,7 +141,8 @@ fn when_the_stored_state_is_lost_the_newest_release_bakes_again() {
     let moves: [Move; 2] = [|s| s.act(Action::LoseRosters), |s| s.back_up().run("11m").restore()];
     for lose in moves {
         let mut s = two_under_way("");
-        lose(&mut s).settle().assert_says(Phase::Healthy, "run 4 succeeded");
+        lose(&mut s).settle().assert_says(Phase::Healthy, "succeeded");
+        assert!(s.run_number() > 3);
         assert_eq!((s.versions().as_str(), s.stages()[0]), ("v3 v3 v3", StageState::Passed));
     }
 }

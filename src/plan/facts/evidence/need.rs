@@ -49,7 +49,8 @@ impl GovernedApp<'_> {
         let has_other_steps = self.state.in_cluster.part_way && !self.was_synced_to(self.target.as_ref());
         match self.holding() {
             Holding::SyncedByOthers => Need::Verify,
-            Holding::AtPin | Holding::Elsewhere if is_proved => Need::Nothing,
+            Holding::AtPin if is_proved => Need::Nothing,
+            Holding::Elsewhere if is_proved && !self.state.known.differs => Need::Nothing,
             Holding::RestedAtPin if is_proved && unfinished.is_none() => Need::Nothing,
             Holding::AtPin if !has_failed && !has_other_steps => Need::Verify,
             // One that is Synced at a later commit may run something other than the release, and would prove that.

@@ -11,19 +11,31 @@ impl GovernedApp<'_> {
             matches!(flight.purpose, Purpose::Release | Purpose::CatchUp) && flight.phase != FlightPhase::Queued
         };
         let is_waiting = self.state.is_pending() && !self.state.flight.is_some_and(is_taken);
-        let differs = || self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
-        let still_does = self.state.known.vouches && !(is_waiting && (differs() || self.is_synced_elsewhere()));
+        let still_does =
+            self.state.known.vouches && !(is_waiting && (self.is_out_of_sync_at_pin() || self.is_synced_elsewhere()));
         let may_change = is_waiting && (self.live.is_busy() || self.would_move());
         still_does || (!may_change && self.is_synced_at(self.target.as_ref()))
     }
 
     /// The same while an older run has it. What that run has synced counts, and what it is syncing makes all void.
     pub fn vouches_behind(&self, keeper: &GovernedApp<'_>) -> bool {
-        let is_on_the_move = keeper.state.flight.is_some() || self.live.is_busy() || keeper.would_move();
-        let differs = self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref();
         let is_by_hand = self.is_synced_elsewhere() && self.live.operation.as_ref().is_none_or(|it| it.id.is_none());
-        let still_does = self.state.known.vouches && !differs && !is_by_hand;
-        !is_on_the_move && (still_does || self.is_synced_at(self.target.as_ref()))
+        let still_does = self.state.known.vouches && !self.is_out_of_sync_at_pin() && !is_by_hand;
+        !keeper.is_on_the_move() && (still_does || self.is_synced_at(self.target.as_ref()))
+    }
+
+    /// The release is known to change what it runs. `keeper` is its view in the older run that has it, if one does.
+    pub fn differs_now(&self, keeper: Option<&GovernedApp<'_>>) -> bool {
+        let may_have_changed = self.state.known.vouches || keeper.is_some_and(GovernedApp::is_on_the_move);
+        self.state.is_pending() && !may_have_changed && (self.state.known.differs || self.is_out_of_sync_at_pin())
+    }
+
+    fn is_out_of_sync_at_pin(&self) -> bool {
+        self.status == SyncStatus::OutOfSync && self.reported() == self.target.as_ref()
+    }
+
+    fn is_on_the_move(&self) -> bool {
+        self.state.flight.is_some() || self.live.is_busy() || self.would_move()
     }
 
     /// A sync to something other than the release is running, or has succeeded since the run began.

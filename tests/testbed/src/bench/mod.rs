@@ -6,6 +6,7 @@ mod floor;
 mod members;
 mod memory_server;
 mod objects;
+mod pipeline;
 mod plot;
 mod report;
 mod rollback;
@@ -38,6 +39,13 @@ pub enum Shape {
     Large {
         #[arg(long, value_delimiter = ',', default_value = "1000,10000")]
         clusters: Vec<usize>,
+        #[arg(long, value_enum, default_value = "stand-in")]
+        server: Server,
+    },
+    /// Ten runs under way at once on one fleet: memory, and the size of the status
+    Pipeline {
+        #[arg(long, default_value_t = 10_000)]
+        clusters: usize,
         #[arg(long, value_enum, default_value = "stand-in")]
         server: Server,
     },
@@ -101,6 +109,7 @@ impl Shape {
                 table
             }
             Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
+            Self::Pipeline { clusters, server } => pipeline::pipeline(binary, server, clusters).await?,
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
             Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
