@@ -25,6 +25,7 @@ pub mod in_cluster;
 pub mod json_api;
 mod kubelet;
 pub mod manifests;
+pub mod playground;
 mod port;
 mod process;
 mod prometheus;
