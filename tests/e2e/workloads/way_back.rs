@@ -3,7 +3,11 @@
 use std::time::Instant;
 
 use testbed::NAMESPACE;
-use testbed::json_api::{POD, ROLLOUT, items};
+use testbed::doubles::REPLICA_SET;
+use testbed::in_cluster::Pods;
+use testbed::json_api::{POD, ROLLOUT, items, text};
+use testbed::manifests::version_of;
+use testbed::wait::eventually;
 
 use super::prelude::*;
 
@@ -54,7 +58,51 @@ fn a_rollback_skips_an_hour_of_pauses_and_a_failing_analysis() {
         let asked = Instant::now();
         fleet.roll_back_to("v1").await?;
         println!("the rollback took {:.1?}", asked.elapsed());
-        fleet.ensure_never_returns("v2")
+        Ok(())
+    });
+}
+
+/// The pods trail their ReplicaSets, so those are asked first.
+async fn until_one_version_rests(fleet: &Mixed) -> Result<Pods> {
+    eventually("the pods of one version are at rest", || async {
+        let sets = fleet.member().list(REPLICA_SET, &fleet.full_name("prod-1"), "").await?;
+        let is_at_rest = |set: &Value| {
+            [json!(0), json!(4)].contains(&set["spec"]["replicas"])
+                && set["status"]["replicas"] == set["spec"]["replicas"]
+                && set["status"]["observedGeneration"] == set["metadata"]["generation"]
+        };
+        anyhow::ensure!(sets.iter().all(is_at_rest), "a ReplicaSet is being scaled");
+        let pods = fleet.pods_now("prod-1").await?;
+        anyhow::ensure!(pods.total() == 4 && (pods.all_run("v1") || pods.all_run("v2")), "it has {pods}");
+        Ok(pods)
+    })
+    .await
+}
+
+/// Argo Rollouts may begin the good version's first step and abort it before echelon has seen the template, which
+/// puts back the pod that this step replaced. Here it is given the time to.
+#[test]
+fn a_rollback_that_argo_rollouts_has_aborted_goes_on_and_brings_no_bad_pod_back() {
+    shared(async |test| {
+        let fleet = in_an_outage(test, with_an_hour_of_pauses()).await?;
+        let syncs = fleet.record().await?.syncs().len();
+        ask(&fleet, "rollback", "").await?;
+        fleet.until("the sync back is asked for", |seen| seen.syncs().len() > syncs).await?;
+        fleet.echelon().process.kill();
+        // On a busy machine the kill can come after echelon has skipped the steps, and then nothing is aborted.
+        let is_at_rest = |rollout: &Value| {
+            let status = &rollout["status"];
+            let has_ended = status["abortedAt"].is_string() || status["stableRS"] == status["currentPodHash"];
+            let is_current =
+                text(status, "/observedGeneration").parse().ok() == rollout["metadata"]["generation"].as_u64();
+            version_of(rollout) == "v1" && is_current && has_ended
+        };
+        fleet.until_object("prod-1", "the way back is aborted or over", is_at_rest).await?;
+        let before = until_one_version_rests(&fleet).await?.revision;
+
+        fleet.echelon().process.start()?;
+        fleet.until_all("v1", "RolledBack").await?;
+        fleet.ensure_never_returns_after("v2", before)
     });
 }
 

@@ -39,9 +39,15 @@ impl Mixed {
 
     /// Since the count of a version's pods was at its highest, it has only fallen.
     pub fn ensure_never_returns(&self, version: &str) -> Result<()> {
+        self.ensure_never_returns_after(version, 0)
+    }
+
+    /// The same, from one of etcd's revisions on.
+    pub fn ensure_never_returns_after(&self, version: &str, revision: u64) -> Result<()> {
         self.names().try_for_each(|cluster| {
             let history = self.witness.pod_history(&self.full_name(cluster));
-            let mut counts: Vec<_> = history.iter().map(|pods| pods.on(version)).collect();
+            let later = history.iter().filter(|pods| pods.revision >= revision);
+            let mut counts: Vec<_> = later.map(|pods| pods.on(version)).collect();
             counts.dedup();
             let most = counts.iter().max();
             let since_the_peak = counts.iter().skip_while(|count| Some(*count) != most);

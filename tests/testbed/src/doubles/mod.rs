@@ -29,7 +29,7 @@ use crate::{Bed, Kind, Task, argocd};
 pub const ARGO_ROLLOUT: Kind = Kind("argoproj.io/v1alpha1", "Rollout");
 pub const CLONE_SET: Kind = Kind("apps.kruise.io/v1alpha1", "CloneSet");
 pub const KRUISE_ROLLOUT: Kind = Kind("rollouts.kruise.io/v1beta1", "Rollout");
-const REPLICA_SET: Kind = Kind("apps/v1", "ReplicaSet");
+pub const REPLICA_SET: Kind = Kind("apps/v1", "ReplicaSet");
 
 const CRDS: [(&str, &str); 3] = [
     ("argo-rollout.yaml", include_str!("../../crds/argo-rollout.yaml")),
