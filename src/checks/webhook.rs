@@ -1,4 +1,4 @@
-//! A webhook's request and answer. `docs/gates.md` documents both, and both must stay as they are.
+//! A webhook's request and answer. `docs/checks.md` documents both, and both must stay as they are.
 
 use reqwest::{Client, RequestBuilder};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! End-to-end tests, on the real API server and the real Argo CD: see `docs/testing.md`.
+//! End-to-end tests, on the real API server and the real Argo CD: see `docs/contributing/testing.md`.
 
 mod bad_input;
 mod bed;

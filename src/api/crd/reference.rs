@@ -14,9 +14,30 @@ pub fn page(rollout: &Value) -> String {
 
 <!-- Generated from the types in src/api. To regenerate: UPDATE=1 cargo test --lib api::crd -->
 
+Look here for what a field means, and for its default. [Stages](stages.md) and [Gates](gates.md) show the fields in use.
+
 Both resources are namespaced, in `echelon.dev/v1alpha1`. `kubectl explain progressiverollout.spec` shows the same text.
 A `RolloutPolicy` has the spec of a `ProgressiveRollout` without `sourceRef`, `applicationSelector`, `after`, `policyRef`
 and `paused`, and has no status.
+
+## Words
+
+The tables use these words. [The glossary](glossary.md) has the rest.
+
+| Word | Meaning |
+|---|---|
+| release, pin | A change that has to reach the apps, and the commit or chart version that it is fixed to |
+| stage, quota | A group of clusters that gets a release before the next group, and how many of them must have it |
+| run | One release's trip through the stages. A run is *owed* when it must start, and *superseded* when a newer one replaces it |
+| admitted, in flight, done | A cluster is admitted when echelon decides to sync it. It is then in flight until it is done: synced and Healthy |
+| budget | How many clusters may be in flight at once |
+| bake | The time that a stage must run a release without trouble before it passes |
+| good release | What the apps had when a run last succeeded |
+| drained | Labelled as out of service, and so not synced |
+| member, in-cluster step | A cluster that Argo CD deploys to, and a pause in the update of its pods |
+| roster | echelon's stored list of a rollout's apps, with what each runs and last ran well |
+
+[Status](status.md) explains each phase and each kind of `attention`, and [the runbook](runbook.md#what-a-rollout-waits-for) each reason to wait.
 
 ## Values
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-/// Each covers one app, for a bounded time. docs/simulation.md says which, and why.
+/// Each covers one app, for a bounded time. docs/contributing/simulation.md says which, and why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
     /// Its health, or a sync of it, could not be seen yet.

@@ -1,4 +1,4 @@
-//! Steps inside the clusters, on the real controllers or their doubles: see `docs/testing.md`.
+//! Steps inside the clusters, on the real controllers or their doubles: see `docs/contributing/testing.md`.
 
 mod advice;
 mod argocd_health;

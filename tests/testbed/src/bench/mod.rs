@@ -1,4 +1,4 @@
-//! The benchmark: see `docs/performance.md`.
+//! The benchmark: see `docs/contributing/benchmark.md`.
 
 mod app_controller;
 mod compare;

@@ -7,7 +7,7 @@ use clap::Parser;
 use testbed::bench::Shape;
 use testbed::missing_programs;
 
-/// Measures echelon. docs/performance.md has the method.
+/// Measures echelon. docs/contributing/benchmark.md has the method.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Args {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use testbed::{faults, missing_programs};
 
-/// Injects faults into real releases, and judges what the clusters ran. docs/testing.md has the method.
+/// Injects faults into real releases, and judges what the clusters ran. See docs/contributing/testing.md.
 #[derive(Parser)]
 #[command(bin_name = "scripts/faults")]
 struct Args {

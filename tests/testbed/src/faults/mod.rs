@@ -1,4 +1,4 @@
-//! A seeded run of faults against real releases: see `docs/testing.md`.
+//! A seeded run of faults against real releases: see `docs/contributing/testing.md`.
 //!
 //! The seed fixes the faults, their order and their targets. Where each one lands is up to the machine.
 
