@@ -18,6 +18,8 @@ mod exit;
 mod files;
 #[cfg(test)]
 mod fixtures;
+#[cfg(test)]
+mod manual;
 mod output;
 mod process;
 

@@ -15,6 +15,8 @@ use self::act::pause::{self, Switch};
 use self::act::{abort, approve, expedite, promote, retry, rollback, skip, undo};
 #[cfg(any(test, fuzzing))]
 pub use self::manifests::import::round_trip as import_round_trip;
+#[cfg(test)]
+pub use self::manifests::validate::examine;
 use self::manifests::{import, validate};
 use self::observe::{detach, history, status, wait};
 use self::preview::{plan, simulate};
