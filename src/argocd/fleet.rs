@@ -12,6 +12,8 @@ pub struct Fleet {
     pub clusters: Clusters,
     pub sets: BTreeMap<String, AppSet>,
     pub projects: Vec<Arc<Project>>,
+    /// Those of the apps' namespace, which may claim some of them.
+    pub rollouts: Vec<serde_json::Value>,
 }
 
 impl Fleet {
@@ -44,7 +46,22 @@ impl Fleet {
         {
             return Err(error);
         }
+        // Before echelon is installed, the server does not know the kind.
+        let mut rollouts = Vec::new();
+        let listed = hub.list(Kind::ROLLOUT, namespace, |json| rollouts.extend(serde_json::from_str(json).ok()));
+        if let Err(error) = listed.await
+            && !error.is_forbidden()
+            && !error.is_not_found()
+        {
+            return Err(error);
+        }
         apps.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self { apps, clusters: Clusters::new(clusters), sets, projects: super::projects(projects.iter(), &globals) })
+        Ok(Self {
+            apps,
+            clusters: Clusters::new(clusters),
+            sets,
+            rollouts,
+            projects: super::projects(projects.iter(), &globals),
+        })
     }
 }

@@ -10,7 +10,7 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::{Concern, WaitReason};
-use crate::model::{App, AppSet, Clusters, Snapshot, Time};
+use crate::model::{App, AppSet, Clusters, OlderRollout, Snapshot, Time};
 
 use super::admission::budget::Places;
 use super::facts::app::GovernedApp;
@@ -60,10 +60,18 @@ pub fn itinerary(
     set: Option<AppSet>,
     apps: &[Arc<App>],
     clusters: &Clusters,
+    older_rollouts: &[OlderRollout],
 ) -> Result<Itinerary, String> {
-    let snapshot = Snapshot { policy, set, ..Snapshot::bare(rollout, apps, clusters) };
+    let snapshot = Snapshot { policy, set, older_rollouts, ..Snapshot::bare(rollout, apps, clusters) };
     let strategy = super::strategy_of(&snapshot)?;
-    let mut apps = fleet::gather(&snapshot, &strategy, None, &mut LaneMemo::default()).apps;
+    let fleet::Fleet { mut apps, claimed, .. } = fleet::gather(&snapshot, &strategy, None, &mut LaneMemo::default());
+    let claims = claimed.first().map(|(app, older)| {
+        let more = and_more(claimed.len());
+        format!("app {app}{more} belongs to the older rollout {older}: narrow the applicationSelector of one of them")
+    });
+    if let Some(claims) = claims.as_ref().filter(|_| apps.is_empty()) {
+        return Err(claims.clone());
+    }
     limits::check(&apps)?;
     let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane())?;
     let mut reached: TiVec<AppIndex, _> = vec![false; apps.len()].into();
@@ -73,7 +81,7 @@ pub fn itinerary(
     };
     let passages: Vec<_> = legs.iter().map(passage).collect();
 
-    let mut obstacles = Vec::from_iter(bypass(&snapshot));
+    let mut obstacles = Vec::from_iter(bypass(&snapshot).into_iter().chain(claims));
     if passages.iter().all(|passage| passage.stage > 0 || passage.matched == 0) {
         obstacles
             .push("the first stage matches no cluster, so no release would start: correct its selectors".to_owned());

@@ -66,7 +66,7 @@ fn the_itinerary_names_the_waves_that_a_run_then_makes() {
         }
         let apps: Vec<_> = fleet.apps.iter().cloned().map(Arc::new).collect();
         let clusters = Clusters::new(fleet.clusters.iter().cloned().map(Arc::new));
-        let passages = plan::itinerary(&rollout, None, None, &apps, &clusters).unwrap().passages;
+        let passages = plan::itinerary(&rollout, None, None, &apps, &clusters, &[]).unwrap().passages;
         let stuck = passages.iter().position(|passage| !passage.awaited.is_empty());
         let reachable = passages.into_iter().take(stuck.map_or(usize::MAX, |at| at + 1));
         let mut expected: Vec<_> = reachable.flat_map(|passage| passage.waves).collect();

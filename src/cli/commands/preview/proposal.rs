@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::Value;
 
 use crate::api::decode;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
@@ -12,7 +13,7 @@ use crate::api::strategy::Strategy;
 use crate::api::validate::{self, FieldError, Policies};
 use crate::argocd::{self, Fleet};
 use crate::cli::files::{self, Catalog, Document};
-use crate::model::Clusters;
+use crate::model::{Clusters, OlderRollout};
 use crate::plan::{self, Itinerary};
 
 const SECRET_TYPE: &str = "/metadata/labels/argocd.argoproj.io~1secret-type";
@@ -96,8 +97,10 @@ impl Proposal {
         ensure!(!fleet.apps.is_empty(), "the rollout's namespace has no Applications: name theirs with -n");
         let set = strategy.claim.set.as_ref();
         let known = set.and_then(|name| fleet.sets.get(name)).copied();
-        let itinerary = plan::itinerary(&self.rollout, self.policy.as_ref(), known, &fleet.apps, &fleet.clusters)
-            .map_err(|error| anyhow!(error))?;
+        let older = self.older_among(&fleet.rollouts);
+        let itinerary =
+            plan::itinerary(&self.rollout, self.policy.as_ref(), known, &fleet.apps, &fleet.clusters, &older)
+                .map_err(|error| anyhow!(error))?;
         if itinerary.apps == 0 {
             let owner = set.map(|name| format!(" belongs to ApplicationSet {name} and")).unwrap_or_default();
             bail!(
@@ -109,11 +112,25 @@ impl Proposal {
         Ok(itinerary)
     }
 
-    /// Cluster secrets, Applications, and optionally ApplicationSets and AppProjects. Other kinds are passed over.
+    /// Those that keep the apps which this one claims too. Until it has been applied, it is the youngest.
+    fn older_among(&self, rollouts: &[Value]) -> Vec<OlderRollout> {
+        fn age(rollout: &Value) -> (Option<&str>, Option<&str>) {
+            (rollout["metadata"]["creationTimestamp"].as_str(), rollout["metadata"]["name"].as_str())
+        }
+        let mut by_age = Vec::from_iter(rollouts);
+        by_age.sort_by_key(|rollout| age(rollout));
+        let claim = |rollout: &Value| {
+            let claim = validate::claim(&decode::rollout(&rollout["spec"]).ok()?)?;
+            Some(OlderRollout { name: age(rollout).1?.to_owned(), claim })
+        };
+        by_age.into_iter().take_while(|rollout| age(rollout).1 != Some(self.name())).filter_map(claim).collect()
+    }
+
+    /// Cluster secrets, Applications, and optionally ApplicationSets, AppProjects and rollouts. Other kinds are passed over.
     pub fn read_fleet(&self, path: &Path) -> Result<Fleet> {
         let (mut apps, mut clusters, mut sets, mut projects) =
             (Vec::<Arc<_>>::new(), Vec::new(), BTreeMap::new(), Vec::new());
-        let mut elsewhere = None;
+        let (mut rollouts, mut elsewhere) = (Vec::new(), None);
         files::read_fleet(path, |document| {
             let json = || document.value.to_string();
             let is_near = are_near(&document, &self.document);
@@ -125,6 +142,7 @@ impl Proposal {
                 ("argoproj.io", "ApplicationSet") if is_near => {
                     sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
                 }
+                ("echelon.dev", "ProgressiveRollout") if is_near => rollouts.push(document.value.clone()),
                 ("argoproj.io", "AppProject") => projects.push(argocd::project(&json())),
                 ("", "Secret") if document.value.pointer(SECRET_TYPE).is_some_and(|kind| kind == "cluster") => {
                     clusters.push(Arc::new(argocd::cluster(&json())));
@@ -140,12 +158,18 @@ impl Proposal {
                 self.document.namespace().unwrap_or_default()
             ),
             None => bail!(
-                "{file} has no Applications: write it with `kubectl -n argocd get secrets,applications,applicationsets -o yaml`"
+                "{file} has no Applications: it must hold the Applications and cluster secrets, which need only their labels, `name` and `server`"
             ),
         }
         apps.sort_by(|a, b| a.name.cmp(&b.name));
         apps.dedup_by(|a, b| a.name == b.name);
-        Ok(Fleet { apps, clusters: Clusters::new(clusters), sets, projects: argocd::projects(projects.iter(), &[]) })
+        Ok(Fleet {
+            apps,
+            clusters: Clusters::new(clusters),
+            sets,
+            rollouts,
+            projects: argocd::projects(projects.iter(), &[]),
+        })
     }
 }
 

@@ -25,7 +25,7 @@ use crate::hub::Kind;
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Try a manifest on the live fleet", "plan -f rollout.yaml"),
-    ("The same offline, from `kubectl -n argocd get secrets,applications -o yaml`", "plan -f rollout.yaml --fleet fleet.yaml"),
+    ("The same offline, from a file of Applications and cluster secrets", "plan -f rollout.yaml --fleet fleet.yaml"),
 ]))]
 pub struct Args {
     #[command(flatten)]

@@ -112,8 +112,24 @@ fn a_fleet_without_applications_is_not_blamed_on_the_rollout() {
     let [secret, mut app] = objects("eu-1", json!({"env": "prod"}));
     let error = |text: &str, items: &[Value]| plan(text, items).err().unwrap().to_string();
     let said = error(&manifest(SPEC), &[secret]);
-    assert!(said.contains("has no Applications: write it with") && !said.contains("sourceRef"), "{said}");
+    assert!(said.contains("has no Applications: it must hold") && !said.contains("sourceRef"), "{said}");
     app["metadata"]["namespace"] = "argocd".into();
     let said = error(&manifest(SPEC).replace("metadata: {", "metadata: {namespace: shop, "), &[app]);
     assert!(said.ends_with("in the rollout's namespace, shop, and has some in argocd"), "{said}");
+}
+
+#[test]
+fn apps_that_an_older_rollout_governs_are_not_planned_for() {
+    let rollout = |name: &str, created: &str| {
+        let metadata = json!({"name": name, "creationTimestamp": created});
+        let spec = json!({"sourceRef": {"name": "web"}, "stages": [{"name": "all"}]});
+        json!({"apiVersion": "echelon.dev/v1alpha1", "kind": "ProgressiveRollout", "metadata": metadata, "spec": spec})
+    };
+    let with = |rollouts: &[Value]| plan(&manifest(SPEC), &[&fleet()[..], rollouts].concat());
+    let (first, own) = (rollout("first", "2026-01-01T00:00:00Z"), rollout("web", "2026-02-01T00:00:00Z"));
+    for rollouts in [vec![first.clone()], vec![first, own.clone()]] {
+        let refusal = with(&rollouts).err().unwrap().to_string();
+        assert!(refusal.contains("belongs to the older rollout first"), "{refusal}");
+    }
+    assert!(with(&[own, rollout("later", "2026-03-01T00:00:00Z")]).is_ok());
 }

@@ -76,5 +76,6 @@ fn shared(mut fleet: Fleet) -> argocd::Fleet {
         clusters: Clusters::new(fleet.clusters.into_iter().map(Arc::new)),
         sets: BTreeMap::new(),
         projects: Vec::new(),
+        rollouts: Vec::new(),
     }
 }
