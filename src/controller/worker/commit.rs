@@ -48,6 +48,10 @@ impl Worker {
                 StateWrite::Status => {
                     if !store::named_rosters(&rollout.status).is_subset(&store::named_rosters(&status)) {
                         stored_rosters = store::stored_rosters(&shell.hub, &rollout).await.unwrap_or_default();
+                        // Those that were restored from a backup carry the label of the rollout that wrote them.
+                        stored_rosters.extend(store::named_rosters(&rollout.status).into_iter().cloned());
+                        stored_rosters.sort();
+                        stored_rosters.dedup();
                     }
                     rollout = self.write(&rollout, Arc::unwrap_or_clone(std::mem::take(&mut status))).await?;
                 }

@@ -166,6 +166,15 @@ fn a_backup_from_before_a_rollback_does_not_send_the_release_on() {
             |seen: &Record| revision(seen.rollout()) > restored && matches!(seen.phase(), "Failed" | "RolledBack");
         let seen = sparing(&fleet, &["canary", "prod-1"], "the restored run stops", has_stopped).await?;
         assert!(has_stopped(&seen), "{}", seen.message());
-        Ok(())
+
+        fleet.edit_rollout(json!({"historyLimit": 1})).await?;
+        echelon.cli(&["retry", &fleet.name, "--yes"]).await?.success()?;
+        fleet.until_released("v2").await?;
+        let name = text(&backup.0, "/status/run/roster/0");
+        eventually("the restored roster is deleted with its run", || async {
+            ensure!(rosters(&fleet).await?.iter().all(|it| text(it, "/metadata/name") != name), "it is still there");
+            Ok(())
+        })
+        .await
     });
 }
