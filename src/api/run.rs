@@ -244,6 +244,9 @@ pub struct StageStatus {
     /// True if a person has also waived the in-cluster steps that remained.
     #[serde(default, skip_serializing_if = "is_default")]
     pub promoted_in_full: bool,
+    /// True if one of its apps was taken for healthy by time alone, so that it asks for a sign of life even without a bake.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) judged_by_time: bool,
     /// Its checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,

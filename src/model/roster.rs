@@ -49,6 +49,8 @@ pub struct Record {
     pub deployed: Option<Target>,
     /// [`super::App::sync_mark`] at that time: a different one means a later sync.
     pub sync_mark: u64,
+    /// [`super::App::operation_mark`] when a run last succeeded. A sync of some resources leaves no other trace.
+    pub operation_mark: Option<u16>,
     /// Where a rollback takes it.
     pub good: Option<Target>,
     /// A successful run has left it at `good`. Otherwise it was merely found Healthy there.

@@ -62,6 +62,8 @@ struct StoredRecord {
     sources: usize,
     deployed: Option<StoredTarget>,
     sync_mark: u64,
+    #[serde(default)]
+    operation_mark: Option<u16>,
     good: Option<StoredTarget>,
     #[serde(default)]
     proved: Option<bool>,
@@ -119,6 +121,7 @@ pub fn encode(roster: &Roster) -> Vec<u8> {
             sources: intern(&mut sources, &record.sources),
             deployed,
             sync_mark: record.sync_mark,
+            operation_mark: record.operation_mark,
             good,
             proved: Some(record.proved),
             missed: record.missed,
@@ -184,6 +187,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             sources: sources.get(record.sources)?.clone(),
             deployed: target(record.deployed)?,
             sync_mark: record.sync_mark,
+            operation_mark: record.operation_mark,
             good: target(record.good)?,
             proved: record
                 .proved
@@ -234,6 +238,7 @@ mod tests {
             placements: Some(Placements::all(crate::model::Placement { cluster: 1, namespace: 2 })),
             joined: Time::from_timestamp(1_800_000_000, 0),
             failed_in: Some("canary".into()),
+            operation_mark: Some(7),
             never_synced: true,
         };
         let pins = Pins::from([(sources("new").keys()[0].clone(), "c3".into())]);

@@ -207,6 +207,7 @@ impl RunApps {
                 placements: None,
                 joined: None,
                 failed_in: None,
+                operation_mark: None,
                 never_synced: false,
                 missed: 0,
             };

@@ -17,10 +17,10 @@ fn question(cx: &Context<'_>, number: u32) -> Question {
     Question { rollout: cx.facts.uid.clone(), run: cx.run.number(), number }
 }
 
-/// `None` unless the leg has a bake under way. A bake that begins again needs a new answer.
+/// `None` unless the leg has a bake under way, or has only time to go by. A bake that begins again needs a new answer.
 fn question_of_life(cx: &Context<'_>, leg: &Leg<'_>) -> Option<Question> {
     let status = cx.status_of(leg);
-    let is_baking = status.state == StageState::Baking && !cx.bake_of(leg).is_zero();
+    let is_baking = status.state == StageState::Baking && (status.judged_by_time || !cx.bake_of(leg).is_zero());
     let done_at = status.done_at.filter(|_| is_baking)?.timestamp_millis().to_le_bytes();
     let mark = fingerprint([status.title().as_bytes(), status.hash.as_bytes(), &done_at]);
     Some(question(cx, ((mark >> 32) as u32).max(ABOUT_CONTENTS + 1)))
@@ -62,7 +62,7 @@ pub fn shows_life<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>
     for app in &stale {
         out.refresh(app);
         out.wait(WaitReason::SignOfLife, Some(app.cluster_name()), None, || {
-            format!("the bake is over, and Argo CD has yet to look again at the health of {}", app.title())
+            format!("{}, and Argo CD has yet to look again at the health of {}", occasion(cx), app.title())
         });
     }
     for app in silent.iter().filter(|app| may_begin || app.was_asked(&question)) {
@@ -71,6 +71,13 @@ pub fn shows_life<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>
         }
     }
     silent.is_empty() && stale.is_empty()
+}
+
+fn occasion(cx: &Context<'_>) -> &'static str {
+    match cx.current_leg().is_some_and(|leg| cx.bake_of(leg).is_zero()) {
+        true => "Argo CD has shown no change since the sync",
+        false => "the bake is over",
+    }
 }
 
 fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, answer: Answer<'_>) {
@@ -98,7 +105,7 @@ fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>,
         _ => (WaitReason::SignOfLife, String::new()),
     };
     out.wait(reason, Some(app.cluster_name()), None, || {
-        format!("the bake is over, and {} must show by a dry run that its cluster still answers{detail}", app.title())
+        format!("{}, and {} must show by a dry run that its cluster still answers{detail}", occasion(cx), app.title())
     });
 }
 

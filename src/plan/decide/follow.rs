@@ -9,7 +9,7 @@ use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Known, Purpose};
 use crate::model::{Health, SyncStatus, Time};
 use crate::plan::facts::evidence::{Arrival, Steps, SyncProgress};
 use crate::plan::text::clock;
-use crate::plan::{Context, Decision, GovernedApp};
+use crate::plan::{Context, Decision, Event, GovernedApp, StageEvent};
 
 pub fn follow_flights<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     for app in cx.apps {
@@ -122,7 +122,7 @@ fn await_health(
     if flight.purpose == Purpose::Release && app.was_taken_back() {
         return FlightResult::Failed(Cause::Replaced);
     }
-    let Arrival { degraded_at, replaced_at, done_at, excuse } =
+    let Arrival { degraded_at, replaced_at, done_at, is_by_time_alone, excuse } =
         app.arrival(flight, cx.stage_of(app), cx.destination(app, flight.purpose).as_ref(), steps);
     let results = [
         (degraded_at, FlightResult::Failed(Cause::Degraded)),
@@ -130,6 +130,9 @@ fn await_health(
         (done_at, FlightResult::Healthy(excuse)),
     ];
     if let Some((_, result)) = results.into_iter().find(|(time, _)| out.has_come(*time)) {
+        let is_unwitnessed =
+            is_by_time_alone && flight.purpose == Purpose::Release && matches!(result, FlightResult::Healthy(_));
+        out.events.extend(app.leg().filter(|_| is_unwitnessed).map(|leg| Event::stage(leg, StageEvent::JudgedByTime)));
         return result;
     }
     if matches!(steps, Steps::NotDriven | Steps::Done { .. }) {

@@ -83,7 +83,7 @@ pub fn lay_out<'a>(
     let carried = |leg: &Leg<'_>| match earlier.iter().find(|old| leg.is(old)) {
         // An edited stage is planned again, and needs a new approval. Its bake is not begun again.
         Some(old) if is_under_way && old.hash != leg.stage.hash => {
-            StageStatus { done_at: old.done_at, ..leg.fresh_status() }
+            StageStatus { done_at: old.done_at, judged_by_time: old.judged_by_time, ..leg.fresh_status() }
         }
         Some(old) => old.clone(),
         None => {

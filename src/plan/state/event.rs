@@ -116,9 +116,10 @@ impl Event {
                     | E::Aborted
                     | E::Marked(_)
             ),
-            Self::Run(RunEvent::Stage(_, event)) => {
-                !matches!(event, StageEvent::AppDone | StageEvent::Resumed | StageEvent::Checked(_))
-            }
+            Self::Run(RunEvent::Stage(_, event)) => !matches!(
+                event,
+                StageEvent::AppDone | StageEvent::JudgedByTime | StageEvent::Resumed | StageEvent::Checked(_)
+            ),
             Self::Run(event) => !matches!(event, RunEvent::HealthSeen(_) | RunEvent::RollbackCounted(_)),
             Self::In(_, event) => event.must_be_stored_first(),
             Self::Absentee(..) | Self::Stalled(_) => false,

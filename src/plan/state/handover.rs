@@ -192,6 +192,7 @@ impl<'a> Lane<'a> {
                 && app.healthy_release().is_none();
             let (is_carried, placements) = (app.state.is_through() && !is_elsewhere, app.placements());
             let record = app.record.to_mut();
+            record.operation_mark = Some(app.live.operation_mark());
             record.deployed = found.or(record.deployed.take());
             record.missed = if is_carried { 0 } else { record.missed.saturating_add(1) };
             if is_carried || is_fallback {

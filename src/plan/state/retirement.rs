@@ -89,7 +89,7 @@ fn take_good_target(record: &mut Record, from: &Record, has_succeeded: bool) -> 
     if has_succeeded && from.missed == 0 && before.is_some() && record.deployed == before {
         record.deployed.clone_from(&from.good);
     }
-    (record.proved, record.missed) = (from.proved, from.missed);
+    (record.proved, record.missed, record.operation_mark) = (from.proved, from.missed, from.operation_mark);
     let good = from.placements.map(|it| it.good);
     record.placements = record.placements.map(|own| Placements { good: good.unwrap_or(own.good), ..own });
     before != record.good

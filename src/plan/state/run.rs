@@ -70,6 +70,7 @@ pub enum StageEvent {
     /// Some cluster needs something again.
     Resumed,
     AppDone,
+    JudgedByTime,
     BakeBegan {
         done_at: Time,
     },
@@ -262,6 +263,7 @@ fn apply_to_stage(stage: &mut StageStatus, event: StageEvent, now: Time) -> Resu
             stage.promoted_in_full |= in_full;
         }
         (StageEvent::Resumed, Baking | StageState::Failed) => stage.state = Progressing,
+        (StageEvent::JudgedByTime, _) => stage.judged_by_time = true,
         (StageEvent::AppDone, _) => stage.done_at = Some(now),
         (StageEvent::BakeBegan { done_at }, Progressing | Baking) => {
             (stage.state, stage.done_at) = (Baking, Some(done_at))

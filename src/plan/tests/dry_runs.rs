@@ -134,3 +134,12 @@ fn without_pruning_a_release_that_has_no_resources_approves_no_step_of_the_one_b
     s.assert_says(Phase::Waiting, "the release has no resources for it");
     assert_eq!(s.driven(), "");
 }
+
+#[test]
+fn a_stage_without_a_bake_asks_for_a_sign_of_life_if_it_has_only_the_old_health_to_go_by() {
+    let mut s = standard("");
+    s.act(Action::MemberLag("canary".into(), span("1h"))).release("v2").until_runs("canary", "v2").run("2s");
+    s.act(Action::SetReach("canary".into(), Reach::Refusing)).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v1 v1 v1", Phase::Failed));
+    assert_eq!(standard("").release("v2").settle().dry_runs(), "");
+}

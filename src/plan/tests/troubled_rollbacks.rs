@@ -80,12 +80,12 @@ fn a_rollback_in_a_pause_names_its_own_wait_and_not_the_retry_behind_it() {
 }
 
 #[test]
-fn a_partial_sync_is_rolled_back_unless_a_run_has_succeeded_since() {
+fn a_partial_sync_is_rolled_back_even_after_a_restart_unless_a_run_has_succeeded_since() {
     let partial = |app: &str| Action::SyncByHand { app: app.into(), partial: true };
     let spec = "stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]";
     let mut s = Scenario::new(Fleet::of("canary prod-1 prod-2"), spec);
     s.act(partial("prod-1-web")).run("1m").commit(Change::to("v2").touching("canary-web")).run("2h");
     s.release("v3").until_waiting(WaitReason::Bake).act(partial("prod-2-web")).run("1m");
-    s.request(Verb::Rollback, "").settle();
+    s.act(Action::Crash(span("10s"))).run("1m").request(Verb::Rollback, "").settle();
     assert_eq!(s.syncs(), "canary=v2 canary=v3 prod-2=v2 canary=v2");
 }

@@ -1802,6 +1802,11 @@ spec:
                             format: uint32
                             minimum: 0.0
                             type: integer
+                          judgedByTime:
+                            description: >-
+                              True if one of its apps was taken for healthy by time alone, so that it asks
+                              for a sign of life even without a bake.
+                            type: boolean
                           matched:
                             description: Clusters that it selects.
                             format: uint32
@@ -2759,6 +2764,11 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    judgedByTime:
+                      description: >-
+                        True if one of its apps was taken for healthy by time alone, so that it asks
+                        for a sign of life even without a bake.
+                      type: boolean
                     matched:
                       description: Clusters that it selects.
                       format: uint32

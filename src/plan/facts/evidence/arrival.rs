@@ -56,6 +56,8 @@ pub struct Arrival {
     /// When it fails because another operation replaced its sync, and it is not Synced.
     pub replaced_at: Option<Time>,
     pub done_at: Option<Time>,
+    /// Nothing shows that Argo CD has seen what the sync did, so its Healthy may be all that is left of a dead cluster.
+    pub is_by_time_alone: bool,
     pub excuse: Excuse,
 }
 
@@ -110,6 +112,7 @@ impl GovernedApp<'_> {
                 .map(|since| (since + stage.max_degraded).max(seen.operation_since + inherited)),
             replaced_at: is_replaced.then(|| seen.operation_since + STALE_STATUS),
             done_at,
+            is_by_time_alone: !(proof || misread || disturbed || matches!(steps, Steps::Done { .. })),
             excuse: match () {
                 () if misread && app.health == Health::Progressing => Excuse::Progressing,
                 () if misread || idle => Excuse::Suspended,

@@ -29,6 +29,7 @@ pub fn first_sight(app: &App, status: SyncStatus, placement: Placement) -> Recor
         placements: Some(Placements::all(placement)),
         joined: None,
         failed_in: None,
+        operation_mark: Some(app.operation_mark()),
         never_synced: false,
     }
 }

@@ -134,7 +134,7 @@ impl<'a> GovernedApp<'a> {
             // Someone else's sync that has failed or still runs may have applied all the same.
             (None, Some(tried)) => operation.phase != OperationPhase::Succeeded && Some(tried) != good,
             // A sync of some resources also hides the operation before it.
-            (None, None) => is_recent,
+            (None, None) => self.record.operation_mark.map_or(is_recent, |then| then != self.live.operation_mark()),
         }
     }
 }
