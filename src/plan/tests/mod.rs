@@ -16,6 +16,7 @@ mod new_apps;
 mod overlaps;
 mod overrides;
 mod pipeline;
+mod pipeline_gates;
 mod pipeline_stops;
 mod placement;
 mod recovery;

@@ -5,10 +5,8 @@ use crate::api::status::Outcome;
 
 /// The canary bakes for a minute and production for ten.
 fn two_stages(mode: &str, settings: &str, prod: &str) -> String {
-    let stage =
-        |name, more| format!("{{name: {name}, clusters: {{selector: {{matchLabels: {{env: {name}}}}}}}, {more}}}");
-    let (canary, prod) = (stage("canary", "bake: 1m".to_owned()), stage("prod", format!("bake: 10m, {prod}")));
-    format!("{{onNewRelease: {mode}, stages: [{canary}, {prod}], {settings}}}")
+    let stages = format!("[{{name: canary, env: canary, bake: 1m}}, {{name: prod, env: prod, bake: 10m, {prod}}}]");
+    format!("{{onNewRelease: {mode}, stages: {stages}, {settings}}}")
 }
 
 pub(super) fn piped(clusters: &str, settings: &str, prod: &str) -> Scenario {
