@@ -111,7 +111,8 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
             let is_here = || theirs.stage.name == leg.stage.name;
             (app.state.flight.is_some() && (!is_ahead || is_here())) || (owes_a_slot(&other, theirs, app) && is_here())
         };
-        let clusters = other.apps.iter().filter(counts).map(|app| app.cluster_index);
+        let stirring = other.apps.iter().filter(|app| app.state.flight.is_some() || app.state.debt().is_some());
+        let clusters = stirring.filter(counts).map(|app| app.cluster_index);
         busy.extend(clusters.filter(|cluster| leg.group_at(*cluster).is_some()));
     }
     busy

@@ -2,6 +2,7 @@
 
 use crate::api::status::{StageState, WaitReason};
 use crate::model::state::{Custody, Progress, Role};
+use crate::plan::admission::budget;
 use crate::plan::{Context, Decision, Event, GovernedApp, Leg};
 
 /// Takes all that are free at once, since each taking writes the roster.
@@ -44,7 +45,10 @@ fn leg_to_spare<'a>(cx: &Context<'a>) -> Option<&'a Leg<'a>> {
     let leg =
         cx.current_leg().filter(|leg| cx.status_of(leg).state != StageState::Pending && needs_witnesses(cx, leg))?;
     let has_its_own = cx.apps_in(leg).any(|app| app.is_watched() && app.leg() == Some(leg.index));
-    (!has_its_own).then_some(leg)
+    let done = leg.groups.iter().filter(|group| cx.in_stages(group).any(|app| app.state.is_done())).count();
+    let is_changed = |app: &GovernedApp<'_>| app.is_in_stages() && app.state.is_pending() && app.state.known.differs;
+    let takes_more = done < budget::quota(cx, leg) && cx.apps_in(leg).any(is_changed);
+    (!has_its_own && !takes_more).then_some(leg)
 }
 
 /// The older run has nothing more to do with the app, other than to watch its health.

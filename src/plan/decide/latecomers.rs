@@ -31,7 +31,8 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let legs: BTreeSet<_> = wanted.keys().filter_map(|&index| cx.apps[index].last_leg).collect();
     for leg in legs.into_iter().map(|leg| &cx.facts.legs[leg]) {
         let are_joins_stopped = fallen > budget::tolerated(cx, leg);
-        let is_in_doubt = cx.run.is_under_way() && debts::heavy_debtor(cx, |other| other <= leg.index).is_some();
+        let is_in_doubt = (cx.run.is_under_way() && debts::heavy_debtor(cx, |other| other <= leg.index).is_some())
+            || cx.older().keys().any(|older| debts::heavy_debtor(&cx.of(older), |_| true).is_some());
         for app in cx.apps_in(leg).filter(|app| app.last_leg == Some(leg.index)) {
             match wanted.get(&app.index) {
                 None => {}

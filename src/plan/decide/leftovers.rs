@@ -28,7 +28,9 @@ pub fn wind_down<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &'a Governed
     if is_settled && app.state.known.unsettled {
         out.tell(app, AppEvent::Settled);
     }
-    let is_parked = !is_ending || is_untouchable || is_undone || steps::park(cx, out, app, flight);
+    // One that has an attempt is of an earlier run whose failure this one answers for.
+    let is_stopped = is_ending || (cx.run.is_halted() && app.state.attempt > 0);
+    let is_parked = !is_stopped || is_untouchable || is_undone || steps::park(cx, out, app, flight);
     if is_at_rest && is_parked {
         out.tell(app, AppEvent::GivenUp(None));
     } else if !is_at_rest {

@@ -54,6 +54,14 @@ pub fn has_its_turn(cx: &Context<'_>, out: &mut Decision<'_>, leg: Option<&Leg<'
     ahead.is_none()
 }
 
+/// A later commit hides the health of an app whose stage has passed. It speaks for the run no more than if the next run had synced it.
+pub fn leaves_to_the_next(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    app.has_hidden_health()
+        && cx.strategy.on_new_release == OnNewRelease::Pipeline
+        && app.state.debt().is_none()
+        && app.last_leg.is_some_and(|leg| cx.run.stages()[leg].state.is_cleared())
+}
+
 /// Its stage is open, has synced nothing, and may need clusters that an older run has yet to reach. In a ramp, that
 /// is the lot of a release which changes none of the first clusters. It must not keep a newer one out of the stage.
 pub fn only_queues(cx: &Context<'_>) -> bool {
@@ -70,10 +78,14 @@ pub fn give_way<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let Some((next, own)) = cx.lanes().raw.get(usize::from(cx.lane) + 1).zip(place(cx.state)) else {
         return;
     };
+    // The next run has its release too, and would carry that past the pause.
+    if cx.facts.paused {
+        return;
+    }
     let (number, strategy) = (next.run().number(), next.facts.strategy);
     let awaits_approval = own.approved_at.is_none() && cx.current_leg().is_some_and(|leg| leg.stage.needs_approval);
     // One that nothing holds back is about to open its stage.
-    let is_held_back = || cx.only_watches() || !has_its_turn(cx, &mut Decision::default(), cx.current_leg());
+    let is_held_back = || cx.is_stalled() || !has_its_turn(cx, &mut Decision::default(), cx.current_leg());
     let why = match place(next).and_then(|theirs| Some((rank(strategy, theirs)?.cmp(&rank(strategy, own)?), theirs))) {
         Some((order, _)) if order.is_gt() || next.run().has_begun(&own.name) => {
             format!("run {number} has overtaken it in stage {}", own.name)

@@ -53,8 +53,13 @@ fn acknowledge(
 
 fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &str) -> Answer {
     let only = only_run(value);
-    if verb == Verb::Pause && only.is_none() {
-        return Ok(Some("paused: nothing more is admitted, and in-cluster steps are held".to_owned()));
+    if verb == Verb::Pause {
+        let is_under_way = |run| pipeline::named(cx, run).is_some_and(|named| named.run.is_under_way());
+        return Ok(Some(match only {
+            Some(run) if is_under_way(run) => format!("run {run} is paused, and the runs behind it wait for its stage"),
+            Some(run) if run <= cx.run.number() => format!("run {run} has ended, so the runs after it are paused"),
+            _ => "paused: nothing more is admitted, and in-cluster steps are held".to_owned(),
+        }));
     }
     let latest = cx.run.number();
     let (run, argument) = split_run(value)
@@ -78,7 +83,6 @@ fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &s
         );
     }
     match verb {
-        Verb::Pause => Ok(Some(format!("run {run} is paused, and the runs behind it wait for its stage"))),
         Verb::Retry => retry(cx, out),
         Verb::Expedite => expedite::on_request(cx, out, argument),
         Verb::Skip => overrides::skip(cx, out, argument),
@@ -88,7 +92,7 @@ fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &s
         Verb::Rollback => rollback::on_request(cx, out, run, argument),
         Verb::Undo => undo::on_request(cx, out, argument).map(Some),
         Verb::Promote => out.about(&named, |cx, out| overrides::promote(cx, out, argument)),
-        Verb::Approve => out.about(&named, |cx, out| approve(cx, out, argument)),
+        Verb::Approve | Verb::Pause => out.about(&named, |cx, out| approve(cx, out, argument)),
     }
 }
 

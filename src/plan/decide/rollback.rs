@@ -84,7 +84,8 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, named: u32, argu
     out.emit(Event::NextRunChanged(None));
     let prunes = request.prune.unwrap_or(cx.strategy.rollback_prunes);
     let is_unfinished = |app: &GovernedApp<'_>| {
-        matches!(app.state.way_back, WayBack::Failed(_)) || (prunes && app.left_behind().is_some())
+        matches!(app.state.way_back, WayBack::Failed(_))
+            || (prunes && app.state.is_kept() && app.left_behind().is_some())
     };
     let due = call_back(cx, out, |app| is_off_good(cx, app) || is_unfinished(app));
     let to = to.map(|run| run.number).or(cx.run.rollback().and_then(|earlier| earlier.to));
@@ -141,7 +142,9 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         |app: &GovernedApp<'_>| policy != OnFailure::Halt && failed.contains(&(app.cluster_index, app.state.stage));
     let by_policy = |app: &GovernedApp<'_>| match policy {
         // Nothing judges a sync that an earlier run has left behind, so it may be one that fails.
-        OnFailure::RollbackFailed if cx.run.stopped_by().is_some() && app.state.flies_for(Purpose::Earlier) => true,
+        OnFailure::RollbackFailed if app.state.flies_for(Purpose::Earlier) && app.state.attempt > 0 && !app.skipped => {
+            true
+        }
         OnFailure::Halt | OnFailure::RollbackFailed => has_failed(app),
         OnFailure::RollbackStage => {
             app.leg().is_some_and(|leg| cx.run.stages()[leg].state == StageState::Failed) && !app.state.is_late()

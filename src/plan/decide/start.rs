@@ -75,9 +75,11 @@ pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         };
     }
     let owed_since = cx.shared.next_run.as_ref().map(|next| next.since);
+    // An app of a later stage may have been behind since before the latest run, and still report an older commit.
+    let began = cx.run.started_at().filter(|_| cx.run.is_under_way() || !cx.older().is_empty());
     let demand = Demand {
-        noticed: owed_since.or(triggers.iter().map(|app| app.status_changed_at()).min()),
-        reported: owed_since.or(triggers.iter().map(|app| app.comparison_changed_at()).min()),
+        noticed: owed_since.or(triggers.iter().map(|app| app.status_changed_at()).min()).max(began),
+        reported: owed_since.or(triggers.iter().map(|app| app.comparison_changed_at()).min()).max(began),
     };
     let Some((pins, follows)) = pins::resolve(cx, out, &demand, &triggers) else {
         return;

@@ -105,7 +105,9 @@ pub fn supersede_if_outdated<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         }
         () if app.is_redirected() && (restarts || app.state.is_pending()) => Some("has a new destination"),
         () if (restarts && app.is_edited()) || has_outgrown_the_run(app) => Some("has new sources"),
-        () if app.has_hidden_health() => Some("lacks a resource of a newer release, which hides its health"),
+        () if app.has_hidden_health() && !pipeline::leaves_to_the_next(cx, app) => {
+            Some("lacks a resource of a newer release, which hides its health")
+        }
         () if !cx.strategy.allow_empty && is_emptied_by_an_old_pin(app) => {
             Some("would be emptied by the release, and there is a newer one")
         }

@@ -1,6 +1,6 @@
 //! Watching the apps that are done: keeping their debts, and failing those that do not stay well.
 
-use super::{debts, dry_runs, flight};
+use super::{debts, dry_runs, flight, pipeline};
 use crate::model::Health;
 use crate::model::state::{AppEvent, Cause, Excuse, Watch};
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent};
@@ -11,7 +11,9 @@ pub fn watch_done_apps<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     }
     let unreachable = dry_runs::unreachable(cx, out);
     let mut latest_change = cx.run.health_seen();
-    for app in cx.apps.iter().filter(|app| !app.state.is_late() && !app.is_overtaken()) {
+    let speaks =
+        |app: &&GovernedApp<'_>| !app.state.is_late() && !app.is_overtaken() && !pipeline::leaves_to_the_next(cx, app);
+    for app in cx.apps.iter().filter(speaks) {
         if let Some(&watch) = app.state.watch() {
             latest_change = latest_change.max(app.live.health_changed);
             keep_watch(cx, out, app, watch, unreachable.iter().any(|other| other.index == app.index));

@@ -8,9 +8,13 @@ pub fn stands(snapshot: &Snapshot<'_>) -> bool {
     value(snapshot).is_some()
 }
 
-/// False if there is no pause, or it is confined to another run.
+/// False if there is no pause, or it is confined to another run. Once that has ended, the later ones carry its release.
 pub fn holds(snapshot: &Snapshot<'_>, run: Option<u32>) -> bool {
-    value(snapshot).is_some_and(|value| only_run(value).is_none_or(|only| Some(only) == run))
+    let latest = snapshot.status.run.as_ref().map(|run| run.number);
+    let is_under_way = |only| snapshot.status.runs_under_way().any(|run| run.number == only);
+    let is_meant =
+        |only| Some(only) == run || (!is_under_way(only) && run.is_none_or(|run| run > only || Some(only) > latest));
+    value(snapshot).is_some_and(|value| only_run(value).is_none_or(is_meant))
 }
 
 fn value<'a>(snapshot: &Snapshot<'a>) -> Option<&'a str> {

@@ -2,7 +2,7 @@
 
 use super::{Happening, Lane, Parts, RunEvent, StageEvent, history};
 use crate::api::status::{Outcome, StageState};
-use crate::model::state::{AppEvent, AppState, Custody, Illegal, Progress, Purpose, Role, WayBack};
+use crate::model::state::{AppEvent, AppState, Custody, Flight, Illegal, Progress, Purpose, Role, WayBack};
 use crate::model::{Placements, Record, Target};
 use crate::plan::facts::app::GovernedApp;
 use crate::plan::facts::position::{LaneIndex, LegIndex};
@@ -185,6 +185,10 @@ impl<'a> Lane<'a> {
             };
             let stage = if has_failed(leg) || theirs.failed_a_stage() { stage } else { own.stage.or(stage) };
             own.apply(AppEvent::Inherited { progress, stage, attempt: theirs.attempt }, now)?;
+            // Its workloads are yet to be held, and the time for that counts from now.
+            if let Some(flight) = own.flight.filter(|flight| flight.purpose == Purpose::Earlier) {
+                own.apply(AppEvent::GivenUp(Some(Flight { since: now, ..flight })), now)?;
+            }
             if theirs.failed_a_stage() {
                 own.apply(AppEvent::RoleChanged(Role::InStages), now)?;
             }

@@ -199,3 +199,39 @@ fn under_restart_status_says_when_three_runs_in_a_row_have_not_reached_the_last_
     assert!(s.explanation(Concern::Starved).ends_with("set spec.onNewRelease to Pipeline"));
     assert!(s.until_runs("prod-1", "v5").listed(Concern::Starved).is_empty());
 }
+
+#[test]
+fn in_a_ramp_a_stage_that_waits_for_approval_does_not_keep_the_canary() {
+    let mut s = ramp("{name: one, maxClusters: 1}, {name: all, approval: Manual, bake: 5m}");
+    s.release("v2").until_waiting(WaitReason::Approval).release("v3").run("2m");
+    assert_eq!(s.versions(), "v3 v1 v1 v1");
+    assert_eq!(s.ask(Verb::Approve, "2/all").settle().versions(), "v3 v2 v2 v2");
+}
+
+#[test]
+fn a_stage_that_is_about_to_open_keeps_the_clusters_that_it_will_bake_on() {
+    let mut s = ramp(
+        "{name: one, maxClusters: 1, bake: 5m}, {name: half, maxClusters: 2}, {name: soak, maxClusters: 2, bake: 30m}",
+    );
+    s.release("v2").until_runs("b", "v2").release("v3").run("20m");
+    assert_eq!(s.versions(), "v3 v2 v1 v1");
+}
+
+#[test]
+fn no_run_starts_on_a_commit_that_production_has_heard_of_before_the_latest() {
+    let mut s = piped("canary prod-1", "requeue: {selector: {matchLabels: {drained: 'true'}}}", "approval: Manual");
+    s.commit(Change::to("v2").unheard()).refresh("canary").until_waiting(WaitReason::Approval).run("1m");
+    for version in ["v3", "v4"] {
+        s.commit(Change::to(version).unheard()).refresh("canary").run("100s").label("canary", "drained=true");
+        s.run("30s").label("canary", "drained-").run("2m");
+    }
+    assert_eq!((s.under_way(), s.applied().as_str()), (vec![2, 4], "canary=v2 canary=v3 canary=v4"));
+}
+
+#[test]
+fn a_canary_that_reads_missing_for_a_later_commit_does_not_end_the_run_in_production() {
+    let mut s = piped("canary prod-1", "", "");
+    s.release("v2").until_runs("prod-1", "v2").run("1m").request(Verb::Pause, "").run("5s");
+    s.commit(Change::to("v3").touching("canary-web")).run("5s").edit_app("canary", |app| app.health = Health::Missing);
+    assert_eq!(s.run("5s").resume().settle().outcome_of(2), Some(Outcome::Succeeded));
+}

@@ -158,3 +158,46 @@ fn deleting_the_rollout_removes_the_marks_of_every_run() {
     assert_eq!(s.status().workloads.first().and_then(|workload| workload.run), Some(2));
     assert!(!s.act(Action::DeleteRollout(0)).settle().is_marked("b"));
 }
+
+#[test]
+fn the_timed_pauses_of_an_earlier_run_that_is_aborted_are_held() {
+    let stages = "[{name: c, env: canary}, {name: p, env: prod, workloads: {}}]";
+    let fleet = Fleet::of("canary prod-1").with_workload(Shape::ArgoCanary.pausing("5m"));
+    let mut s = Scenario::new(fleet, &format!("{{onNewRelease: Pipeline, progressDeadline: 1h, stages: {stages}}}"));
+    s.release("v2").until_runs("prod-1", "v2").release("v3").run("1m").ask(Verb::Abort, "3").run("1h");
+    assert_eq!(s.pods("prod-1"), "v1:3 v2:1");
+}
+
+#[test]
+fn a_run_that_is_paused_alone_is_not_carried_past_the_pause_by_a_newer_one() {
+    let mut s = two_under_way("");
+    s.run("2m").ask(Verb::Pause, "3/only").release("v4").settle();
+    assert_eq!(s.runs("prod-1"), "v2");
+    let mut s = two_under_way("");
+    s.run("2m").release("v4").until_runs("canary", "v4").ask(Verb::Pause, "3/only").settle();
+    assert_eq!((s.versions().as_str(), s.under_way()), ("v4 v2 v2", vec![3, 4]));
+    s.release("v5").request(Verb::Expedite, "").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v4 v2 v2", Phase::Paused));
+}
+
+#[test]
+fn a_second_failure_also_returns_the_clusters_that_it_leaves_in_flight() {
+    let mut s = piped(
+        "canary prod-1 prod-2",
+        "onFailure: RollbackFailed, maxDegraded: 5s",
+        "approval: Manual, maxUnavailable: 2",
+    );
+    s.commit(Change::flawed("v2", Flaw::PreSyncFails).only_in("prod-1")).until_waiting(WaitReason::Approval);
+    s.commit(Change::flawed("v3", Flaw::Degraded)).until_phase(Phase::RolledBack);
+    s.act(Action::MemberLag("prod-2".into(), span("25s")));
+    assert_eq!(s.scale("prod-2", "5m").ask(Verb::Approve, "2/prod").settle().versions(), "v1 v1 v1");
+}
+
+#[test]
+fn a_cluster_does_not_join_on_a_release_that_an_older_run_has_in_doubt() {
+    let stages = "[{name: c, env: canary, maxUnavailable: 2}, {name: p, env: prod, approval: Manual}]";
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").until_waiting(WaitReason::Approval).commit(Change::to("v3").touching("prod-1-web")).run("1m");
+    s.scale("canary", "8m").run("3m").add_cluster("canary-2").run("3m");
+    assert_eq!(s.runs("canary-2"), "v1");
+}
