@@ -8,7 +8,7 @@ use super::itinerary::{Itinerary, Passage};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::{Concern, RolloutStatus};
 use crate::api::strategy::Strategy;
-use crate::model::state::{AppFields, AppState, InCluster, Role, WayBack};
+use crate::model::state::{AppFields, AppState, Custody, InCluster, Role, WayBack};
 use crate::model::{
     App, AppSet, Cluster, Clusters, Destination, Health, Pins, Placement, Roster, Snapshot, SyncStatus, Target, Time,
 };
@@ -60,8 +60,12 @@ pub fn next_run(
             ..AppFields::clone(state)
         });
     }
+    // Earlier runs that go on have no say in whether another starts, and their rosters are not at hand.
+    for state in states.iter_mut().filter(|state| !state.is_kept()) {
+        *state = AppState::restore(AppFields { custody: Custody::Kept, ..AppFields::clone(state) });
+    }
     let (packed, spec_hash) = (packed::pack(&states), String::new());
-    let status = RolloutStatus { packed, spec_hash, undos: Vec::new(), ..status.clone() };
+    let status = RolloutStatus { packed, spec_hash, undos: Vec::new(), earlier_runs: Vec::new(), ..status.clone() };
 
     (rollout.spec.after, rollout.spec.paused) = (None, None);
     for settings in roster.policy.iter_mut().chain([&mut rollout.spec.settings]) {

@@ -1,4 +1,4 @@
-//! Where a cluster stands in the latest run.
+//! Where a cluster stands in the run that has it.
 
 use serde::Serialize;
 
@@ -9,6 +9,9 @@ pub struct ClusterReport {
     pub name: String,
     pub region: String,
     pub state: ClusterState,
+    /// The run that has it, while earlier runs are under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<u32>,
     /// The stage that took it, or passed it over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,

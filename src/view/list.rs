@@ -34,7 +34,11 @@ impl Category {
     pub fn of(summary: &Summary) -> Self {
         use WaitReason::{Approval, Configuration, InCluster, PruneConfirmation, Resume, Retry, StepApproval};
         let Some(phase) = summary.phase else { return Self::Foreign };
-        match (phase, summary.waiting_on.as_ref().map(|it| it.reason)) {
+        // After the latest run has failed, the status no longer speaks for an earlier run that needs a person.
+        let own = summary.waiting_on.as_ref().map(|it| it.reason);
+        let earlier = summary.earlier_runs.iter().filter_map(|it| it.wait_reason());
+        let for_a_person = own.into_iter().chain(earlier).filter(|reason| reason.needs_a_person()).min();
+        match (phase, for_a_person) {
             (_, Some(Configuration)) => Self::Misconfigured,
             (Phase::Failed, _) => Self::Failed,
             (_, Some(Retry | InCluster)) => Self::Held,

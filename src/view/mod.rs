@@ -7,9 +7,11 @@ mod clusters;
 #[cfg(test)]
 pub mod fixtures;
 mod invocation;
+mod lane;
 pub mod links;
 mod list;
 mod next_steps;
+mod pipeline;
 mod report;
 mod rollout;
 mod run_apps;
@@ -19,7 +21,9 @@ pub mod wording;
 
 pub use self::clusters::{ClusterReport, ClusterState};
 pub use self::invocation::Invocation;
+pub use self::lane::{Held, Lane};
 pub use self::list::{Category, List};
+pub use self::pipeline::StageReport;
 pub use self::report::{Report, Summary};
 pub use self::rollout::{RawRollout, Rollout};
 pub use self::run_apps::RunApps;

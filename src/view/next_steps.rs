@@ -1,27 +1,40 @@
 //! The commands to suggest, the one that fits best first.
 
 use super::invocation::Invocation;
+use super::lane::Lane;
 use super::rollout::Rollout;
 use crate::api::status::{Outcome, Phase, Run, WaitReason};
 
-/// Each names the run, so that it is refused if it is pasted after another has begun.
+/// Each names its run, so that it is refused if it is pasted after that run has given way.
 pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
     let status = &rollout.status;
-    let command = |verb: &str, arguments: &[&str]| invocation.command_for_run(verb, rollout, arguments);
+    let command = |verb: &str, run: u32, before: &[&str], after: &[&str]| {
+        invocation.command(verb, rollout, &[before, &["--run", &run.to_string()], after].concat())
+    };
     let mut commands = Vec::new();
     if rollout.is_paused_by_request() {
-        commands.push(command("resume", &[]));
+        commands.push(command("resume", rollout.paused_run().unwrap_or(rollout.run_number()), &[], &[]));
     }
-    match (rollout.wait_reason(), rollout.stage_to_approve()) {
-        (_, Some(stage)) => commands.push(command("approve", &["--stage", stage])),
-        (Some(WaitReason::StepApproval), _) => commands.push(command("approve", &[])),
-        (reason, _) if reason == Some(WaitReason::Retry) || status.phase == Phase::Failed => {
-            let verbs = status.run.iter().flat_map(|run| after_a_stop(rollout, run));
-            commands.extend(verbs.map(|verb| command(verb, &[])));
+    let is_stopped = rollout.wait_reason() == Some(WaitReason::Retry) || status.phase == Phase::Failed;
+    if let Some(run) = status.run.as_ref().filter(|_| is_stopped) {
+        // Without `--only`, taking back the run that failed would also take back the older ones, which have not.
+        let only =
+            |verb: &str| if verb == "rollback" && !status.earlier_runs.is_empty() { &["--only"][..] } else { &[] };
+        commands.extend(after_a_stop(rollout, run).iter().map(|verb| command(verb, run.number, &[], only(verb))));
+    }
+    for lane in rollout.lanes().rev() {
+        match lane.stage_to_approve().or_else(|| lane.unapproved_ahead().and_then(Lane::stage_to_approve)) {
+            Some(stage) => commands.push(command("approve", lane.number(), &["--stage", stage], &[])),
+            None if waits_at_a_step(lane) => commands.push(command("approve", lane.number(), &[], &[])),
+            None => {}
         }
-        _ => {}
     }
     commands
+}
+
+fn waits_at_a_step(lane: Lane) -> bool {
+    lane.wait_reason() == Some(WaitReason::StepApproval)
+        || (lane.has_hidden_wait() && lane.waiting_steps().next().is_some())
 }
 
 /// Until a newer release has landed, `retry` would send out the one that failed again.
@@ -43,7 +56,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::view::fixtures::{at, invocation, rollout, run};
+    use crate::view::fixtures::{at, invocation, pipeline, rollout, run};
 
     #[test]
     fn retry_comes_first_only_once_a_newer_release_has_landed() {
@@ -76,5 +89,28 @@ mod tests {
         };
         assert_eq!(suggested(json!("canary")), ["echelon approve web --stage canary --run 7"]);
         assert_eq!(suggested(Value::Null), ["echelon approve web --stage prod --run 7"]);
+    }
+
+    #[test]
+    fn each_command_names_the_run_that_it_is_for() {
+        let suggested = |lanes: &[_]| commands(&pipeline(lanes), &invocation()).join("; ").replace("echelon ", "");
+        assert_eq!(
+            suggested(&[(8, "canary", "Bake"), (7, "prod", "Turn"), (5, "prod", "Approval")]),
+            "approve web --stage prod --run 5; approve web --stage prod --run 7"
+        );
+        assert_eq!(suggested(&[(7, "prod", "Turn"), (5, "prod", "Bake")]), "");
+        assert_eq!(
+            suggested(&[(7, "canary", "Failed"), (5, "prod", "Approval")]),
+            "rollback web --run 7 --only; retry web --run 7; approve web --stage prod --run 5"
+        );
+    }
+
+    #[test]
+    fn the_pause_of_one_run_is_lifted_by_its_number_and_ends_with_it() {
+        let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Resume")]);
+        for (pause, want) in [("5/only", &["echelon resume web --run 5"][..]), ("4/only", &[])] {
+            rollout.annotations.insert("echelon.dev/pause".into(), pause.into());
+            assert_eq!(commands(&rollout, &invocation()), want);
+        }
     }
 }

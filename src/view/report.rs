@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use super::clusters::ClusterReport;
 use super::invocation::Invocation;
 use super::links::LinkedRun;
+use super::pipeline::{EarlierSummary, StageReport};
 use super::rollout::Rollout;
 use super::run_apps::RunApps;
 use super::running::Running;
@@ -38,6 +39,9 @@ pub struct Summary {
     /// Why the run started, in words.
     #[serde(skip)]
     pub cause: Option<String>,
+    /// Newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_runs: Vec<EarlierSummary>,
     pub releases: Vec<Release>,
     pub skips: Vec<Skip>,
 }
@@ -47,7 +51,11 @@ pub struct Summary {
 pub struct Report {
     #[serde(flatten)]
     pub summary: Summary,
+    /// Those of the latest run.
     pub stages: Vec<StageStatus>,
+    /// While earlier runs are under way: each stage with the run that has it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipeline: Vec<StageReport>,
     pub clusters: Vec<ClusterReport>,
     /// Why `clusters` is empty, if it could not be read.
     pub clusters_error: Option<String>,
@@ -78,8 +86,19 @@ impl Summary {
             commands: next_steps::commands(rollout, invocation),
             run: status.run.clone(),
             cause: status.run.as_ref().and_then(|run| timeline::cause(rollout, run)),
+            earlier_runs: EarlierSummary::all(rollout, invocation),
             releases: status.releases.clone(),
             skips: status.skips.clone(),
+        }
+    }
+
+    /// The message, and where each earlier run stands that it does not speak for.
+    pub fn in_one_line(&self) -> String {
+        let spoken_for = self.waiting_on.as_ref().and_then(|wait| wait.run);
+        let others = self.earlier_runs.iter().filter(|it| Some(it.run.number) != spoken_for);
+        match Vec::from_iter(others.map(EarlierSummary::in_brief)).join("; ").as_str() {
+            "" => self.message.clone(),
+            others => format!("{} ({others})", self.message),
         }
     }
 }
@@ -91,6 +110,7 @@ impl Report {
         Self {
             summary: Summary::new(rollout, invocation),
             stages: status.stages.clone(),
+            pipeline: StageReport::all(rollout),
             clusters_error: run_apps.as_ref().err().map(|error| format!("{error:#}")),
             clusters,
             workloads: status.workloads.clone(),

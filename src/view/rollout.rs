@@ -1,6 +1,7 @@
 //! A rollout as the API server holds it. One whose spec does not decode is read all the same: its
 //! status says what is wrong with it, and it can still be paused.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,10 +10,11 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::lane::Lane;
 use crate::api::foreign::{self, Foreign};
-use crate::api::request::Verb;
+use crate::api::request::{Verb, only_run};
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
-use crate::api::status::{Concern, Phase, RolloutStatus, Run, StageStatus, WaitReason};
+use crate::api::status::{Concern, Phase, RolloutStatus, Run, WaitReason};
 use crate::api::strategy::Claim;
 use crate::api::validate;
 
@@ -103,7 +105,13 @@ impl Rollout {
     }
 
     pub fn is_paused_by_request(&self) -> bool {
-        self.annotations.contains_key(Verb::Pause.annotation())
+        let is_annotated = self.annotations.contains_key(Verb::Pause.annotation());
+        self.paused_run().map_or(is_annotated, |run| self.is_under_way(run))
+    }
+
+    /// The run that `pause --only` has named. It may have ended since.
+    pub fn paused_run(&self) -> Option<u32> {
+        only_run(Verb::Pause.value_in(&self.annotations)?)
     }
 
     pub fn is_paused(&self) -> bool {
@@ -115,9 +123,33 @@ impl Rollout {
         verb.pending_in(&self.annotations, &self.status.requests)
     }
 
-    /// The latest run and those before it, newest first.
+    /// Every stored run, newest first. One that has ended may be newer than one that is under way.
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.status.runs()
+        let mut runs: Vec<_> = self.status.runs().collect();
+        runs.sort_by_key(|run| Reverse(run.number));
+        runs.into_iter()
+    }
+
+    /// The latest run, and the earlier ones that are under way. Newest first.
+    pub fn lanes(&self) -> impl DoubleEndedIterator<Item = Lane<'_>> + Clone {
+        Lane::all(&self.status)
+    }
+
+    pub fn lane(&self, run: u32) -> Option<Lane<'_>> {
+        self.lanes().find(|lane| lane.number() == run)
+    }
+
+    pub fn latest_lane(&self) -> Result<Lane<'_>> {
+        self.lane(self.latest_run()?.number).context("its status has no run")
+    }
+
+    /// Oldest first.
+    pub fn runs_under_way(&self) -> Vec<&Run> {
+        self.lanes().rev().filter(|lane| lane.is_under_way()).map(|lane| lane.run).collect()
+    }
+
+    pub fn is_under_way(&self, run: u32) -> bool {
+        self.lane(run).is_some_and(Lane::is_under_way)
     }
 
     /// 0 before the first run.
@@ -131,6 +163,7 @@ impl Rollout {
         run.ok_or_else(|| anyhow!("{name} has had no run yet: `echelon status {name}` says why"))
     }
 
+    /// The latest run, unless it has ended. Earlier ones may go on even then.
     pub fn run_under_way(&self) -> Result<&Run> {
         let run = self.latest_run()?;
         if let Some(outcome) = run.outcome {
@@ -162,25 +195,6 @@ impl Rollout {
         self.status.attention_totals.get(&format!("{concern:?}")).map_or(0, |total| *total as usize)
     }
 
-    /// True if the latest run has passed this stage. A split stage has passed when all its parts have.
-    pub fn has_passed(&self, stage: &str) -> bool {
-        let mut parts = self.status.stages.iter().filter(|part| part.name == stage).peekable();
-        parts.peek().is_some() && parts.all(|part| part.state.is_cleared())
-    }
-
-    /// The stage that the run is in, or stopped in.
-    pub fn current_stage(&self) -> Option<&StageStatus> {
-        let mut stages = self.status.stages.iter();
-        stages.find(|stage| !stage.state.is_cleared())
-    }
-
-    /// The stage whose approval is waited for. It may have passed already, and have a cluster to catch up.
-    pub fn stage_to_approve(&self) -> Option<&str> {
-        let wait = self.status.waiting_on.as_ref().filter(|wait| wait.reason == WaitReason::Approval)?;
-        // An older controller does not name it.
-        wait.stage.as_deref().or(self.current_stage().map(|stage| stage.name.as_str()))
-    }
-
     /// True if the run began at a later stage than this one.
     pub fn left_out(&self, run: &Run, stage: &str) -> bool {
         let mut before = self.status.stages.iter().take_while(|part| Some(&part.name) != run.first_stage.as_ref());
@@ -200,7 +214,7 @@ impl Rollout {
 
     /// True if it goes no further until somebody acts.
     pub fn needs_a_person(&self) -> bool {
-        self.wait_reason().is_some_and(WaitReason::needs_a_person)
+        self.wait_reason().into_iter().chain(self.lanes().filter_map(Lane::wait_reason)).any(WaitReason::needs_a_person)
             || matches!(self.status.phase, Phase::Failed | Phase::Paused)
     }
 }

@@ -1,5 +1,5 @@
-//! Where each app stands in the latest run. This is the one file outside the controller that reads
-//! the packed status and the roster's records.
+//! Where each app stands in the runs that have stages. This is the one file outside the controller that reads
+//! the packed status and the rosters' records.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,65 +17,98 @@ use crate::store::packed;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunApps {
+    latest: OfRun,
+    /// Newest first.
+    earlier: Vec<OfRun>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct OfRun {
+    number: u32,
     roster: Arc<Roster>,
     entries: Vec<AppState>,
 }
 
+/// An app as one run has it.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    run: u32,
+    record: &'a Record,
+    entry: &'a AppState,
+}
+
+impl OfRun {
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.roster.records.iter().zip(&self.entries).map(|(record, entry)| Row { run: self.number, record, entry })
+    }
+
+    fn row(&self, app: &str) -> Option<Row<'_>> {
+        let position = self.roster.position(app)?;
+        Some(Row { run: self.number, record: self.roster.records.get(position)?, entry: self.entries.get(position)? })
+    }
+}
+
 impl RunApps {
-    pub fn new(roster: Arc<Roster>, status: &RolloutStatus) -> Result<Self> {
-        let entries = packed::unpack(&status.packed)?;
-        ensure!(
-            entries.len() == roster.records.len(),
-            "status.packed does not match the roster: the controller will rebuild it"
-        );
-        Ok(Self { roster, entries })
+    /// `rosters` has the latest run's, and then one for each earlier run that is under way.
+    pub fn new(rosters: Vec<Arc<Roster>>, status: &RolloutStatus) -> Result<Self> {
+        let mut runs = status.lanes().zip(rosters).map(|(lane, roster)| {
+            let entries = packed::unpack(lane.packed)?;
+            ensure!(
+                entries.len() == roster.records.len(),
+                "status.packed does not match the roster: the controller will rebuild it"
+            );
+            Ok(OfRun { number: lane.run.map_or(0, |run| run.number), roster, entries })
+        });
+        Ok(Self { latest: runs.next().transpose()?.unwrap_or_default(), earlier: runs.collect::<Result<_>>()? })
     }
 
     /// True if [`Self::with_marked_workloads`] would name an app. This needs no roster.
     pub fn has_marked_workloads(status: &RolloutStatus) -> Result<bool> {
-        Ok(packed::unpack(&status.packed)?.iter().any(|entry| entry.in_cluster.marked))
+        status.lanes().try_fold(false, |found, lane| {
+            Ok(found || packed::unpack(lane.packed)?.iter().any(|entry| entry.in_cluster.marked))
+        })
     }
 
     /// The apps whose workloads may carry echelon's marks, which hold them at a step.
     pub fn with_marked_workloads(&self) -> Vec<&str> {
-        self.all().filter(|(_, entry)| entry.in_cluster.marked).map(|(record, _)| record.app.as_str()).collect()
+        self.all().filter(|row| row.entry.in_cluster.marked).map(|row| row.record.app.as_str()).collect()
     }
 
-    /// Every revision that the run is pinned to. The status lists only the first few.
-    pub fn revisions(&self) -> impl Iterator<Item = &String> {
-        self.roster.pins.values()
+    /// Every revision that the run is pinned to, unless it is history. The status lists only the first few.
+    pub fn revisions(&self, run: u32) -> impl Iterator<Item = &String> {
+        self.of(run).into_iter().flat_map(|it| it.roster.pins.values())
     }
 
     /// The pins of the last good release.
     pub fn good_pins(&self) -> Option<&Pins> {
-        self.roster.good_pins.as_ref()
+        self.earlier.last().unwrap_or(&self.latest).roster.good_pins.as_ref()
     }
 
     /// The last spec, with its policy, that the controller found valid.
     pub fn last_valid(&self) -> Option<&Written> {
-        self.roster.last_valid.as_deref()
+        self.latest.roster.last_valid.as_deref()
     }
 
-    /// The policy as it stood when the run began.
+    /// The policy as it stood when the latest run began.
     pub fn policy(&self) -> Option<&RolloutPolicySpec> {
-        self.roster.policy.as_ref()
+        self.latest.roster.policy.as_ref()
     }
 
-    /// True if the app is in the run, and is not done, unchanged or failed yet.
-    pub fn is_pending(&self, app: &str) -> bool {
-        self.entry(app).is_some_and(|entry| entry.is_pending())
+    /// True if the app is in this run, and is not done, unchanged or failed yet.
+    pub fn is_pending(&self, run: u32, app: &str) -> bool {
+        self.of(run).and_then(|it| it.row(app)).is_some_and(|row| row.entry.is_pending())
     }
 
-    /// True if the app is done, unchanged or failed. A drained or skipped app is none of these.
+    /// True if the app is done, unchanged or failed in the latest run. A drained or skipped app is none of these.
     pub fn is_reached(&self, app: &str) -> bool {
-        self.entry(app).is_some_and(|entry| !entry.is_pending())
+        self.latest.row(app).is_some_and(|row| !row.entry.is_pending())
     }
 
     /// The pins of the run that the planner would start for these apps, if it would start one.
     pub fn next_run(&self, rollout: &Rollout, apps: &[App], now: Time) -> Option<Pins> {
         let mut object = ProgressiveRollout::new(&rollout.name, rollout.decoded_spec().ok()?);
         object.metadata.uid = Some(rollout.uid.clone());
-        plan::next_run(object, &rollout.status, &self.roster, apps, now)
+        plan::next_run(object, &rollout.status, &self.latest.roster, apps, now)
     }
 
     pub fn cluster_names(&self) -> BTreeSet<&str> {
@@ -88,21 +121,25 @@ impl RunApps {
     }
 
     fn clusters_where(&self, has: impl Fn(&AppState) -> bool) -> BTreeSet<&str> {
-        let found = self.all().filter(|(record, entry)| !record.cluster.is_empty() && has(entry));
-        found.map(|(record, _)| record.cluster.as_str()).collect()
+        let found = self.all().filter(|row| !row.record.cluster.is_empty() && has(row.entry));
+        found.map(|row| row.record.cluster.as_str()).collect()
     }
 
     /// In order of name.
     pub fn clusters(&self, status: &RolloutStatus) -> Vec<ClusterReport> {
         let is_skipped = |record: &Record| status.has_skipped(&record.cluster);
-        let mut worst: BTreeMap<&str, (&Record, &AppState)> = BTreeMap::new();
-        for (record, entry) in self.all().filter(|(it, _)| !it.cluster.is_empty()) {
-            let known = worst.entry(&record.cluster).or_insert((record, entry));
-            if state(entry) > state(known.1) {
-                *known = (record, entry);
+        let mut worst: BTreeMap<&str, Row> = BTreeMap::new();
+        for row in self.all().filter(|row| !row.record.cluster.is_empty()) {
+            let known = worst.entry(&row.record.cluster).or_insert(row);
+            if state(row.entry) > state(known.entry) {
+                *known = row;
             }
         }
-        let report = |(record, entry): (&Record, &AppState)| ClusterReport {
+        let stages_of = |run: u32| {
+            let earlier = status.earlier_runs.iter().find(|it| it.run.number == run);
+            earlier.map_or(&status.stages, |it| &it.stages)
+        };
+        let report = |Row { run, record, entry }: Row| ClusterReport {
             name: record.cluster.clone(),
             region: record.region.clone(),
             state: match state(entry) {
@@ -111,31 +148,42 @@ impl RunApps {
                 }
                 state => state,
             },
-            stage: entry.stage.and_then(|position| Some(status.stages.get(usize::from(position))?.title())),
+            run: (!self.earlier.is_empty()).then_some(run),
+            stage: entry.stage.and_then(|position| Some(stages_of(run).get(usize::from(position))?.title())),
             cause: cause(entry),
             apps: Vec::new(),
         };
         worst.into_values().map(report).collect()
     }
 
-    /// True if the app's sources are no longer those that the run fixed for it.
+    /// True if the app's sources are no longer those that the latest run fixed for it.
     pub fn is_edited(&self, app: &App) -> bool {
-        let record = self.roster.position(&app.name).and_then(|position| self.roster.records.get(position));
-        record.is_some_and(|record| record.sources != app.sources)
+        self.latest.row(&app.name).is_some_and(|row| row.record.sources != app.sources)
     }
 
     pub fn cluster_of(&self, app: &str) -> Option<&str> {
-        Some(&self.roster.records.get(self.roster.position(app)?)?.cluster)
+        self.runs().find_map(|it| it.row(app)).map(|row| row.record.cluster.as_str())
     }
 
-    /// The roster remembers deleted apps for a while. They are left out here unless they failed.
-    fn all(&self) -> impl Iterator<Item = (&Record, &AppState)> {
-        let all = self.roster.records.iter().zip(&self.entries);
-        all.filter(|(_, entry)| !matches!(entry.presence, Presence::Gone(_)) || entry.has_failed())
+    /// Each app once, as the run that keeps it has it. A roster remembers deleted apps for a while. They are left
+    /// out here unless they failed.
+    fn all(&self) -> impl Iterator<Item = Row<'_>> {
+        let keeper = |app: &str| self.runs().filter_map(|it| it.row(app)).find(|row| row.entry.is_kept());
+        let of_latest = self.latest.rows().map(move |row| match row.entry.is_kept() {
+            true => row,
+            false => keeper(&row.record.app).unwrap_or(row),
+        });
+        let is_only_theirs = |row: &Row| row.entry.is_kept() && self.latest.row(&row.record.app).is_none();
+        let all = of_latest.chain(self.earlier.iter().flat_map(OfRun::rows).filter(is_only_theirs));
+        all.filter(|row| !matches!(row.entry.presence, Presence::Gone(_)) || row.entry.has_failed())
     }
 
-    fn entry(&self, app: &str) -> Option<&AppState> {
-        self.entries.get(self.roster.position(app)?)
+    fn runs(&self) -> impl Iterator<Item = &OfRun> {
+        std::iter::once(&self.latest).chain(&self.earlier)
+    }
+
+    fn of(&self, run: u32) -> Option<&OfRun> {
+        self.runs().find(|it| it.number == run)
     }
 }
 
@@ -215,6 +263,6 @@ impl RunApps {
         };
         let (records, entries): (Vec<_>, Vec<_>) = clusters.map(app).unzip();
         let status = RolloutStatus { packed: packed::pack(&entries), ..RolloutStatus::default() };
-        Self::new(Arc::new(Roster { records, ..Roster::default() }), &status)
+        Self::new(vec![Arc::new(Roster { records, ..Roster::default() })], &status)
     }
 }

@@ -59,7 +59,7 @@ pub fn of(rollout: &Rollout, run: &Run) -> Vec<Entry> {
     entries.extend(run.outcome.zip(run.ended_at).map(|(outcome, at)| {
         let (kind, message) = match outcome {
             Outcome::Succeeded => (Kind::RunSucceeded, "succeeded".to_owned()),
-            Outcome::Failed => (Kind::RunFailed, format!("failed: {}", run.message)),
+            Outcome::Failed => (Kind::RunFailed, format!("failed: {}", wording::ending(run))),
             Outcome::Superseded => (Kind::RunSuperseded, format!("superseded: {}", run.message)),
         };
         Entry { at, kind, message }

@@ -64,6 +64,26 @@ pub fn run(run: &Run) -> String {
     }
 }
 
+/// `run 7 (3f2a1bc)`, or `runs 5 (9c41d07) and 7 (3f2a1bc)`.
+pub fn runs(runs: &[&Run]) -> String {
+    let each: Vec<_> = runs.iter().map(|it| run(it).trim_start_matches("run ").to_owned()).collect();
+    match each.as_slice() {
+        [] => "no run".to_owned(),
+        [one] => format!("run {one}"),
+        [others @ .., last] => format!("runs {} and {last}", others.join(", ")),
+    }
+}
+
+/// Why a run ended, for one that did not succeed.
+pub fn ending(run: &Run) -> String {
+    match run.stopped_by {
+        Some(failed) if !run.message.contains(&format!("run {failed} ")) => {
+            format!("stopped by the failure of run {failed}: {}", run.message)
+        }
+        _ => run.message.clone(),
+    }
+}
+
 /// In UTC, like the times in a status and in the controller's log.
 pub fn time(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M:%SZ").to_string()

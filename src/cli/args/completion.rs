@@ -54,8 +54,12 @@ pub fn skipped_clusters() -> ArgValueCandidates {
     from_the_rollout(|rollout| rollout.status.skips.iter().map(|skip| skip.cluster.clone()).collect())
 }
 
-pub fn latest_run() -> ArgValueCandidates {
-    from_the_rollout(|rollout| vec![rollout.run_number().to_string()])
+/// The latest, and the earlier ones that are under way.
+pub fn current_runs() -> ArgValueCandidates {
+    from_the_rollout(|rollout| {
+        let earlier = rollout.status.earlier_runs.iter().map(|it| it.run.number);
+        [rollout.run_number()].into_iter().chain(earlier).map(|run| run.to_string()).collect()
+    })
 }
 
 pub fn successful_runs() -> ArgValueCandidates {

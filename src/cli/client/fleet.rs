@@ -1,6 +1,7 @@
 //! Reads what lies beside a rollout: its roster, its Applications and their clusters. A user may be
 //! allowed to read none of them, so callers carry on without wherever they can.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -15,28 +16,29 @@ use crate::{argocd, store};
 
 pub const USUAL_ARGOCD_NAMESPACE: &str = "argocd";
 
-/// Where each app stands in the latest run.
+/// Where each app stands in the latest run, and in the earlier ones that are under way.
 pub async fn run_apps(session: &Session, rollout: &Rollout) -> Result<RunApps> {
     RosterCache::default().run_apps(session, rollout).await
 }
 
-/// For a command that looks many times. A roster never changes under its name, so the last one is kept.
+/// For a command that looks many times. A roster never changes under its names, so those in use are kept.
 #[derive(Default)]
-pub struct RosterCache {
-    names: Vec<String>,
-    roster: Arc<Roster>,
-}
+pub struct RosterCache(HashMap<Vec<String>, Arc<Roster>>);
 
 impl RosterCache {
     pub async fn run_apps(&mut self, session: &Session, rollout: &Rollout) -> Result<RunApps> {
-        let Some(run) = &rollout.status.run else {
-            return Ok(RunApps::default());
-        };
-        if run.roster != self.names {
-            self.roster = Arc::new(roster(session, rollout, run).await?);
-            self.names.clone_from(&run.roster);
+        self.0.retain(|names, _| rollout.lanes().any(|lane| lane.run.roster == *names));
+        let mut rosters = Vec::new();
+        for run in rollout.lanes().map(|lane| lane.run) {
+            let found = match self.0.get(&run.roster) {
+                Some(known) => known.clone(),
+                None if run.roster.is_empty() => Arc::default(),
+                None => Arc::new(roster(session, rollout, run).await?),
+            };
+            self.0.insert(run.roster.clone(), found.clone());
+            rosters.push(found);
         }
-        RunApps::new(self.roster.clone(), &rollout.status)
+        RunApps::new(rosters, &rollout.status)
     }
 }
 

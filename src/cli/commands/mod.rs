@@ -11,8 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use self::act::pause::{self, Switch};
-use self::act::{abort, approve, expedite, promote, retry, rollback, skip, undo};
+use self::act::{abort, approve, expedite, pause, promote, retry, rollback, skip, undo};
 #[cfg(any(test, fuzzing))]
 pub use self::manifests::import::round_trip as import_round_trip;
 #[cfg(test)]
@@ -37,9 +36,10 @@ pub enum Command {
     #[command(after_help = examples(&[
         ("Hold one release", "pause web --reason 'errors in eu-west-1'"),
         ("Hold a team's releases during an incident", "pause -l team=shop --reason 'incident'"),
+        ("Of several runs, hold only run 7", "pause web --run 7 --only"),
         ("Hold everything", "pause --all -A"),
     ]))]
-    Pause(pause::Args),
+    Pause(pause::PauseArgs),
     /// Lift a pause
     #[command(after_help = examples(&[
         ("Go on with one release", "resume web"),
@@ -83,8 +83,8 @@ impl Command {
             Self::Skip(args) => skip::skip(args, connection).await,
             Self::Unskip(args) => skip::unskip(args, connection).await,
             Self::Detach(args) => detach::run(args, connection).await,
-            Self::Pause(args) => pause::run(Switch::Pause, args, connection).await,
-            Self::Resume(args) => pause::run(Switch::Resume, args, connection).await,
+            Self::Pause(args) => pause::pause(args, connection).await,
+            Self::Resume(args) => pause::resume(args, connection).await,
             Self::Validate(args) => validate::run(&args),
             Self::Import(args) => import::run(&args),
             Self::Completions(args) => completions::run(&args),

@@ -6,18 +6,17 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::RequestFlags;
-use super::names;
 use super::request::{self, Request};
-use super::settings;
+use super::{choice, names, settings};
 use crate::api::request::{Approval, Verb};
-use crate::api::status::{StageStatus, WORKLOADS_LISTED, WaitReason, WorkloadStatus};
+use crate::api::status::{StageStatus, WORKLOADS_LISTED, WorkloadStatus};
 use crate::api::strategy::Stage;
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::output::{self, Line, Page, Table, styled};
 use crate::model::is_skipped;
 use crate::view::wording::{self, count, some_of, thousands};
-use crate::view::{Rollout, RunApps};
+use crate::view::{Lane, Rollout, RunApps};
 
 /// Let the run into the stage that waits, or its in-cluster rollouts past their step
 #[derive(clap::Args)]
@@ -25,6 +24,7 @@ use crate::view::{Rollout, RunApps};
     ("See what waits, and approve it", "approve web"),
     ("Approve this stage and no other, from a script", "approve web --stage prod --run 7 --yes"),
     ("Approve the waiting step in one cluster", "approve web --cluster eu-1"),
+    ("Of two runs that wait at a stage, approve the newer and supersede the older", "approve web --run 9"),
 ]))]
 pub struct Args {
     #[command(flatten)]
@@ -42,64 +42,65 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let approval = choose(&rollout, args.stage.as_deref(), args.cluster.as_deref())?;
+    let (stage, cluster) = (args.stage.as_deref(), args.cluster.as_deref());
+    let lane = choice::to_approve(&rollout, args.flags.run, stage, cluster)?;
+    let approval = choose(&rollout, lane, stage, cluster)?;
     let mut intent = output::page();
     if approval.step.is_some() {
-        draw_steps(&rollout, &approval, &mut intent)?;
+        draw_steps(&rollout, lane, &approval, &mut intent);
     } else {
         let stored = settings::stored(&session, &rollout).await;
         let strategy = settings::strategy(&session, &rollout, stored.as_ref()).await;
         let scope = match strategy.iter().flat_map(|it| &it.stages).find(|it| it.name == approval.stage) {
             Some(stage) => {
                 ensure!(stage.needs_approval, "stage {} has no `approval: Manual`, so it needs none", stage.name);
-                scope(&session, &rollout, stored.as_ref(), stage).await.ok()
+                scope(&session, &rollout, lane.number(), stored.as_ref(), stage).await.ok()
             }
             None => None,
         };
-        draw_stage(&rollout, &approval.stage, scope.as_ref(), &mut intent)?;
+        draw_stage(&rollout, lane, &approval.stage, scope.as_ref(), &mut intent);
     }
-    let request = Request::new(Verb::Approve, &rollout, approval);
+    let request = Request::for_run(Verb::Approve, lane.number(), approval);
     request::make(&session, &rollout, request, intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn waiting_steps<'a>(rollout: &'a Rollout, cluster: Option<&'a str>) -> impl Iterator<Item = &'a WorkloadStatus> {
-    let waiting = rollout.status.workloads.iter().filter(|it| it.needs_approval);
-    waiting.filter(move |it| cluster.is_none_or(|cluster| cluster == it.cluster))
+fn waiting_steps<'a>(lane: Lane<'a>, cluster: Option<&'a str>) -> impl Iterator<Item = &'a WorkloadStatus> {
+    lane.waiting_steps().filter(move |it| cluster.is_none_or(|cluster| cluster == it.cluster))
 }
 
 /// A stage that is named is approved even before it waits. Otherwise only what waits now is.
-fn choose(rollout: &Rollout, stage: Option<&str>, cluster: Option<&str>) -> Result<Approval> {
-    let (name, status) = (&rollout.name, &rollout.status);
-    let gate = status.waiting_on.as_ref().filter(|wait| wait.reason == WaitReason::Approval);
+fn choose(rollout: &Rollout, lane: Lane, stage: Option<&str>, cluster: Option<&str>) -> Result<Approval> {
+    let name = &rollout.name;
+    let gate = lane.stage_to_approve().or(lane.queued_at().map(|stage| stage.name.as_str()));
     // A cluster that catches up may wait, at a stage or a step, after its run has succeeded.
-    let is_catching_up =
-        rollout.latest_run()?.stands() && (gate.is_some() || waiting_steps(rollout, None).next().is_some());
-    if !is_catching_up {
+    let is_catching_up = lane.run.stands() && (gate.is_some() || lane.waiting_steps().next().is_some());
+    if !is_catching_up && !lane.is_under_way() {
         rollout.run_under_way()?;
     }
     stage.map(|stage| names::require_stage(rollout, stage)).transpose()?;
-    let current = rollout.current_stage().or(status.stages.last());
+    let current = lane.current_stage().or(lane.stages.last());
     let current = current.map(|stage| stage.name.as_str());
     let means_a_step = stage.is_none() || stage == current || cluster.is_some();
-    let step = waiting_steps(rollout, cluster).map(|it| it.step).max();
+    let step = waiting_steps(lane, cluster).map(|it| it.step).max();
     // A full list may have left the cluster out. The controller knows, and refuses if it does not wait.
-    let is_cut = waiting_steps(rollout, None).count() >= WORKLOADS_LISTED;
-    let step = step.or_else(|| waiting_steps(rollout, None).map(|it| it.step).max().filter(|_| is_cut));
+    let is_cut = rollout.status.workloads.iter().filter(|it| it.needs_approval).count() >= WORKLOADS_LISTED;
+    let step = step.or_else(|| lane.waiting_steps().map(|it| it.step).max().filter(|_| is_cut));
     let step = step.filter(|_| means_a_step);
     if let (Some(cluster), None) = (cluster, step) {
-        let waiting = waiting_steps(rollout, None).map(|it| it.cluster.as_str());
+        let waiting = lane.waiting_steps().map(|it| it.cluster.as_str());
         let waiting = Vec::from_iter(waiting.collect::<BTreeSet<_>>());
         ensure!(!waiting.is_empty(), "no in-cluster step of {name} waits for approval");
         bail!("no step waits for approval in {cluster:?}, only in {}", some_of(&waiting, 10));
     }
-    let waiting = match step {
-        Some(_) => current,
-        None => gate.and_then(|wait| wait.stage.as_deref().or(current)),
-    };
-    let stage = stage
-        .or(waiting)
-        .with_context(|| format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"))?;
+    let waiting = if step.is_some() { current } else { gate };
+    let stage = stage.or(waiting).with_context(|| match lane.has_hidden_wait() || !lane.is_latest() {
+        true => format!(
+            "run {} of {name} is not known to wait for approval; --stage approves a stage anyway",
+            lane.number()
+        ),
+        false => format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"),
+    })?;
     Ok(Approval { stage: stage.to_owned(), step, cluster: cluster.map(str::to_owned) })
 }
 
@@ -129,7 +130,13 @@ impl StageScope {
     }
 }
 
-async fn scope(session: &Session, rollout: &Rollout, stored: Option<&RunApps>, stage: &Stage) -> Result<StageScope> {
+async fn scope(
+    session: &Session,
+    rollout: &Rollout,
+    run: u32,
+    stored: Option<&RunApps>,
+    stage: &Stage,
+) -> Result<StageScope> {
     let run_apps = stored.context("the roster cannot be read")?;
     let (apps, clusters) = tokio::try_join!(fleet::apps(session, rollout), fleet::clusters(session, rollout))?;
     let (mut selected, mut pending, mut skipped) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
@@ -142,7 +149,7 @@ async fn scope(session: &Session, rollout: &Rollout, stored: Option<&RunApps>, s
             skipped.push(app.name.clone());
         } else {
             selected.insert(&cluster.name);
-            pending.extend(run_apps.is_pending(&app.name).then_some(&cluster.name));
+            pending.extend(run_apps.is_pending(run, &app.name).then_some(&cluster.name));
         }
     }
     ensure!(!selected.is_empty() || !skipped.is_empty(), "Argo CD's clusters are somewhere else");
@@ -151,8 +158,8 @@ async fn scope(session: &Session, rollout: &Rollout, stored: Option<&RunApps>, s
     Ok(StageScope { clusters: pending.into_iter().cloned().collect(), skipped, pace })
 }
 
-fn draw_stage(rollout: &Rollout, stage: &str, scope: Option<&StageScope>, page: &mut Page) -> Result<()> {
-    let (run, stages) = (rollout.latest_run()?, &rollout.status.stages);
+fn draw_stage(rollout: &Rollout, lane: Lane, stage: &str, scope: Option<&StageScope>, page: &mut Page) {
+    let (run, stages) = (lane.run, lane.stages);
     page.text(format!("This lets run {} of {} into stage {stage}.", run.number, rollout.name));
     for pin in &run.pins {
         page.hanging("  Release  ", styled::pin(pin));
@@ -170,7 +177,23 @@ fn draw_stage(rollout: &Rollout, stage: &str, scope: Option<&StageScope>, page: 
     if let Some(scope) = scope.filter(|scope| !scope.skipped.is_empty()) {
         page.hanging("  Skips    ", some_of(&scope.skipped, 20));
     }
-    Ok(())
+    if let Some(text) = rival(rollout, lane, stage) {
+        page.text(text);
+    }
+}
+
+/// What becomes of another run that waits at the same stage.
+fn rival(rollout: &Rollout, lane: Lane, stage: &str) -> Option<String> {
+    if let Some(ahead) = lane.unapproved_ahead().filter(|ahead| ahead.stage_to_approve() == Some(stage)) {
+        return Some(format!("It supersedes {}, which waits there for approval.", wording::run(ahead.run)));
+    }
+    let is_behind = |other: &Lane| other.unapproved_ahead().is_some_and(|ahead| ahead.number() == lane.number());
+    let behind = rollout.lanes().find(is_behind).filter(|_| lane.stage_to_approve() == Some(stage))?;
+    Some(format!(
+        "The newer {} waits behind it, and will need an approval of its own; --run {} approves that one instead.",
+        wording::run(behind.run),
+        behind.number()
+    ))
 }
 
 fn progress_of(stage: &StageStatus) -> String {
@@ -183,11 +206,11 @@ fn progress_of(stage: &StageStatus) -> String {
     text
 }
 
-fn draw_steps(rollout: &Rollout, approval: &Approval, page: &mut Page) -> Result<()> {
-    let (run, name) = (wording::run(rollout.latest_run()?), &rollout.name);
+fn draw_steps(rollout: &Rollout, lane: Lane, approval: &Approval, page: &mut Page) {
+    let (run, name) = (wording::run(lane.run), &rollout.name);
     page.text(format!("This lets {run} of {name} past these in-cluster steps:"));
     let mut table = Table::new(&[]).indented(2);
-    for it in waiting_steps(rollout, approval.cluster.as_deref()) {
+    for it in waiting_steps(lane, approval.cluster.as_deref()) {
         let step = format!("step {} of {}", it.step, it.steps);
         table.row([&it.cluster, &it.object, &step].map(Line::from));
     }
@@ -196,7 +219,6 @@ fn draw_steps(rollout: &Rollout, approval: &Approval, page: &mut Page) -> Result
         let stage = &approval.stage;
         page.text(format!("It also covers any other in stage {stage} that waits at step {step} or before."));
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -204,7 +226,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::view::fixtures::{self, at, rollout};
+    use crate::view::fixtures::{self, at, pipeline, rollout};
 
     #[test]
     fn the_pace_never_exceeds_the_clusters() {
@@ -252,11 +274,23 @@ mod tests {
             ("a cluster never opens a stage", &gate, None, Some("a"), Err("no in-cluster step")),
         ];
         for (rule, rollout, stage, cluster, want) in cases {
-            match (choose(rollout, stage, cluster), want) {
+            match (choose(rollout, rollout.latest_lane().unwrap(), stage, cluster), want) {
                 (Ok(got), Ok(want)) => assert_eq!(got.to_string(), want, "{rule}"),
                 (Err(got), Err(want)) => assert!(got.to_string().contains(want), "{rule}: {got}"),
                 (got, _) => panic!("{rule}: {got:?}"),
             }
         }
+    }
+
+    #[test]
+    fn of_two_runs_at_a_stage_either_is_approved_and_the_other_is_named() {
+        let rollout = pipeline(&[(8, "canary", "Bake"), (7, "prod", "Turn"), (5, "prod", "Approval")]);
+        for (run, other) in [(5, "run 7 (7f2a1bc) waits behind it"), (7, "It supersedes run 5 (5f2a1bc)")] {
+            let lane = rollout.lane(run).unwrap();
+            assert_eq!(choose(&rollout, lane, None, None).unwrap().to_string(), "prod");
+            assert!(rival(&rollout, lane, "prod").unwrap().contains(other));
+        }
+        let baking = rollout.lane(8).unwrap();
+        assert!(choose(&rollout, baking, None, None).is_err() && rival(&rollout, baking, "prod").is_none());
     }
 }

@@ -88,7 +88,8 @@ fn draw(rollout: &Rollout, expedite: &Expedite, pins: &[Pin], page: &mut Page) {
     if let Some(stage) = &expedite.from {
         page.hanging("  Begins   ", format!("at stage {stage}; any before it are left as they are"));
     }
-    if let Ok(run) = rollout.run_under_way() {
-        page.text(format!("It takes the place of {}.", wording::run(run)));
+    let under_way = rollout.runs_under_way();
+    if !under_way.is_empty() {
+        page.text(format!("It takes the place of {}.", wording::runs(&under_way)));
     }
 }

@@ -14,8 +14,8 @@ const LONGEST_REASON: usize = 200;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RequestFlags {
-    /// Do nothing unless this is the latest run
-    #[arg(long, value_name = "N", add = completion::latest_run())]
+    /// The run that is meant. Do nothing unless it is the latest, or under way
+    #[arg(long, value_name = "N", add = completion::current_runs())]
     pub run: Option<u32>,
     /// Why, for the history and the audit log
     #[arg(long, value_name = "TEXT", value_parser = reason)]
@@ -29,7 +29,7 @@ pub struct RequestFlags {
 }
 
 impl RequestFlags {
-    /// Reads the rollout to act on, and refuses it if `--run` names another run than its latest.
+    /// Reads the rollout to act on, and refuses it if `--run` names a run that is history, or has yet to begin.
     pub async fn target(&self, session: &Session, name: &str) -> Result<Rollout> {
         let rollout = rollouts::get(session, name).await?;
         self.run.map_or(Ok(()), |run| require_run(&rollout, run))?;
@@ -45,9 +45,16 @@ impl RequestFlags {
 pub fn require_run(rollout: &Rollout, run: u32) -> Result<()> {
     rollout.readable_status()?;
     let (name, latest) = (&rollout.name, rollout.run_number());
+    let under_way = match rollout.status.earlier_runs.is_empty() {
+        true => String::new(),
+        false => format!(
+            " (under way: {})",
+            Vec::from_iter(rollout.runs_under_way().iter().map(|it| it.number.to_string())).join(", ")
+        ),
+    };
     ensure!(
-        run == latest,
-        "this is meant for run {run}, and the latest run of {name} is {latest}, so nothing was changed: see `echelon status {name}`"
+        run == latest || rollout.is_under_way(run),
+        "this is meant for run {run}, and the latest run of {name} is {latest}{under_way}, so nothing was changed: see `echelon status {name}`"
     );
     Ok(())
 }

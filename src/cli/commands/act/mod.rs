@@ -5,6 +5,7 @@
 pub mod abort;
 mod answer;
 pub mod approve;
+mod choice;
 mod clusters;
 mod delivery;
 pub mod expedite;
@@ -12,6 +13,7 @@ mod flags;
 mod names;
 pub mod pause;
 pub mod promote;
+mod reach;
 mod request;
 pub mod retry;
 pub mod rollback;

@@ -8,13 +8,13 @@ use futures::StreamExt;
 
 use super::flags::RequestFlags;
 use super::request::{self, Request};
-use super::{clusters, delivery};
-use crate::api::request::Verb;
+use super::{clusters, delivery, reach};
+use crate::api::request::{ONLY, Verb};
 use crate::cli::args::completion;
 use crate::cli::client::{Connection, Selection, Session, object_name};
 use crate::cli::output::{self, Line, Tone};
-use crate::view::Rollout;
-use crate::view::wording::{count, some_of};
+use crate::view::wording::{self, count, some_of};
+use crate::view::{Invocation, Rollout};
 
 /// Each request holds a watch open until it is answered.
 const AT_ONCE: usize = 64;
@@ -35,9 +35,19 @@ pub struct Args {
     flags: RequestFlags,
 }
 
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    args: Args,
+    /// Only the run that --run names. The runs after it go as far as its stage
+    #[arg(long, requires = "run")]
+    only: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Switch {
+enum Switch {
     Pause,
+    PauseOnly(u32),
     Resume,
 }
 
@@ -45,13 +55,14 @@ impl Switch {
     fn request(self, flags: &RequestFlags) -> Request {
         match self {
             Self::Pause => Request::lasting(Verb::Pause, flags.run, ""),
+            Self::PauseOnly(run) => Request::for_run(Verb::Pause, run, ONLY),
             Self::Resume => Request::resume(flags.run),
         }
     }
 
     fn intent(self, whom: &str, until: &str) -> String {
         match self {
-            Self::Pause => format!(
+            Self::Pause | Self::PauseOnly(_) => format!(
                 "This pauses {whom}. Syncs in flight finish; no other sync or in-cluster step starts until {until}."
             ),
             Self::Resume => format!("This resumes {whom}."),
@@ -62,14 +73,23 @@ impl Switch {
         let is_annotated = Verb::Pause.value_in(&rollout.annotations).is_some();
         match self {
             // A second pause would only replace the record of who made the first, and why.
-            Self::Pause => !is_annotated,
+            Self::Pause => !is_annotated || rollout.paused_run().is_some(),
+            Self::PauseOnly(run) => !is_annotated || rollout.paused_run().is_some_and(|paused| paused != run),
             // A pause outlasts a write that wipes its annotation, and the status has it until it is lifted.
             Self::Resume => is_annotated || rollout.status.answer_to(Verb::Pause.name()).is_some(),
         }
     }
 }
 
-pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<ExitCode> {
+pub async fn pause(PauseArgs { args, only }: PauseArgs, connection: &Connection) -> Result<ExitCode> {
+    run(args.flags.run.filter(|_| only).map_or(Switch::Pause, Switch::PauseOnly), args, connection).await
+}
+
+pub async fn resume(args: Args, connection: &Connection) -> Result<ExitCode> {
+    run(Switch::Resume, args, connection).await
+}
+
+async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollouts = match &args.name {
         Some(name) => vec![args.flags.target(&session, name).await?],
@@ -81,10 +101,10 @@ pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<
         false => rollout.name.clone(),
     };
     let (due, others): (Vec<_>, Vec<_>) = rollouts.iter().partition(|it| switch.changes(it));
-    let unchanged = others.iter().filter(|it| switch == Switch::Pause || !it.is_paused());
+    let unchanged = others.iter().filter(|it| switch != Switch::Resume || !it.is_paused());
     let unchanged: Vec<_> = unchanged.map(|it| name(it)).collect();
     if !unchanged.is_empty() {
-        let state = if switch == Switch::Pause { "Paused already" } else { "Not paused" };
+        let state = if switch == Switch::Resume { "Not paused" } else { "Paused already" };
         output::say(format!("{state}: {}", some_of(&unchanged, 20)))?;
     }
     match due.as_slice() {
@@ -105,13 +125,30 @@ pub async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<
 
 async fn one(session: &Session, switch: Switch, rollout: &Rollout, flags: &RequestFlags) -> Result<()> {
     let mut intent = output::page();
-    intent.text(switch.intent(&rollout.name, &request::suggestion(session, rollout, "resume", &[])));
+    intent.text(intention(switch, rollout, &session.invocation)?);
     let accepted = request::make(session, rollout, switch.request(flags), intent, flags).await?;
     let mut page = output::page();
-    if accepted.rollout.run_under_way().is_ok() {
+    if !accepted.rollout.runs_under_way().is_empty() {
         clusters::describe(session, &accepted.rollout, &mut page).await;
     }
     output::print(&page)
+}
+
+fn intention(switch: Switch, rollout: &Rollout, invocation: &Invocation) -> Result<String> {
+    let (name, mut others) = (&rollout.name, rollout.runs_under_way());
+    let (whom, run, rest) = match switch {
+        Switch::PauseOnly(number) => {
+            let run = reach::require_under_way(rollout, number)?;
+            others.retain(|other| other.number != number);
+            (format!("{} of {name}", wording::run(run)), number, reach::who_goes_on(&others))
+        }
+        Switch::Pause if !rollout.status.earlier_runs.is_empty() => {
+            (format!("{name}, with {}", wording::runs(&others)), rollout.run_number(), String::new())
+        }
+        _ => (name.clone(), rollout.run_number(), String::new()),
+    };
+    let resume = invocation.command("resume", rollout, &["--run", &run.to_string()]);
+    Ok(switch.intent(&whom, &format!("`{resume}`")) + &rest)
 }
 
 async fn many(
@@ -153,7 +190,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::view::fixtures::{at, rollout};
+    use crate::view::fixtures::{at, invocation, pipeline, rollout};
 
     #[test]
     fn a_pause_whose_annotation_was_wiped_can_be_lifted() {
@@ -161,5 +198,27 @@ mod tests {
             |verb| rollout(json!({"requests": [{"verb": verb, "at": at(0), "accepted": true, "message": ""}]}));
         assert!(Switch::Resume.changes(&answered("pause")));
         assert!(!Switch::Resume.changes(&answered("resume")));
+    }
+
+    #[test]
+    fn a_rollout_with_one_run_paused_can_be_paused_as_a_whole() {
+        let changes = |pause: &str| {
+            let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Bake")]);
+            rollout.annotations.insert(Verb::Pause.annotation().into(), pause.into());
+            [Switch::Pause, Switch::PauseOnly(5), Switch::Resume].map(|switch| switch.changes(&rollout))
+        };
+        assert_eq!(changes("5/only"), [true, false, true]);
+        assert_eq!(changes("4/only"), [true, true, true]);
+        assert_eq!(changes("7"), [false, false, true]);
+    }
+
+    #[test]
+    fn it_says_which_runs_are_paused() {
+        let rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Bake")]);
+        let text = |switch| intention(switch, &rollout, &invocation()).unwrap();
+        assert!(text(Switch::Pause).starts_with("This pauses web, with runs 5 (5f2a1bc) and 7 (7f2a1bc)."));
+        let one = text(Switch::PauseOnly(5));
+        assert!(one.starts_with("This pauses run 5 (5f2a1bc) of web."), "{one}");
+        assert!(one.ends_with("`echelon resume web --run 5`. Run 7 (7f2a1bc) goes on."), "{one}");
     }
 }

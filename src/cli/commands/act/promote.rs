@@ -5,10 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::flags::RequestFlags;
-use super::names;
 use super::request::{self, Request};
+use super::{choice, names};
 use crate::api::request::{Promotion, Verb};
-use crate::api::status::StageState;
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::Connection;
 use crate::cli::output;
@@ -36,12 +35,17 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let (run, stage) = (wording::run(rollout.run_under_way()?), &args.stage);
+    let (lane, stage) = (choice::to_promote(&rollout, args.flags.run, &args.stage)?, &args.stage);
+    if !lane.is_under_way() && rollout.status.earlier_runs.is_empty() {
+        rollout.run_under_way()?;
+    }
     names::require_stage(&rollout, stage)?;
-    let open = rollout.current_stage().filter(|it| it.state != StageState::Pending);
+    let (run, open) = (wording::run(lane.run), lane.open_stage().filter(|_| lane.is_under_way()));
+    let whose =
+        if rollout.status.earlier_runs.is_empty() { String::new() } else { format!(" in run {}", lane.number()) };
     ensure!(
         open.is_some_and(|open| open.name == *stage),
-        "stage {stage} is not under way, so it has no bake to end{}",
+        "stage {stage} is not under way{whose}, so it has no bake to end{}",
         open.map(|open| format!("; stage {} is", open.name)).unwrap_or_default()
     );
     let mut intent = output::page();
@@ -54,6 +58,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         rollout.name
     ));
     let promotion = Promotion { stage: stage.clone(), full: args.full };
-    request::make(&session, &rollout, Request::new(Verb::Promote, &rollout, promotion), intent, &args.flags).await?;
+    let request = Request::for_run(Verb::Promote, lane.number(), promotion);
+    request::make(&session, &rollout, request, intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
 }

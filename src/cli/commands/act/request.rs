@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use super::answer::Accepted;
 use super::delivery;
 use super::flags::{RequestFlags, require_run};
-use crate::api::request::{RESUME, Signature, Undo, Verb, as_stored, split_run};
+use crate::api::request::{ONLY, RESUME, Signature, Undo, Verb, as_stored, split_run};
 use crate::cli::client::Session;
 use crate::cli::output::{self, Line, Page, Tone};
 use crate::plan::shell_word;
@@ -20,16 +20,20 @@ pub struct Request {
     /// `None` is a resume, which removes the pause.
     verb: Option<Verb>,
     argument: String,
-    /// The run that must still be the latest when the request is stored.
+    /// The run that must still be the latest, or under way, when the request is stored.
     run: Option<u32>,
     /// The cluster whose undo must have ended by then.
     after_undo_in: Option<String>,
 }
 
 impl Request {
-    /// It names the run that the user was shown, so it is refused if another has begun.
+    /// It names the latest run that the user was shown, so it is refused if another has taken that one's place.
     pub fn new(verb: Verb, rollout: &Rollout, argument: impl ToString) -> Self {
-        Self::lasting(verb, Some(rollout.run_number()), argument)
+        Self::for_run(verb, rollout.run_number(), argument)
+    }
+
+    pub fn for_run(verb: Verb, run: u32, argument: impl ToString) -> Self {
+        Self::lasting(verb, Some(run), argument)
     }
 
     /// One that outlasts the run, so that only `--run` ties it to one.
@@ -53,8 +57,15 @@ impl Request {
     /// Refuses it if its run is over, or if a brake that would void it waits for the controller.
     pub fn check(&self, rollout: &Rollout) -> Result<()> {
         self.run.map_or(Ok(()), |run| require_run(rollout, run))?;
+        if let Some(run) = self.run.filter(|_| self.verb == Some(Verb::Pause) && self.argument == ONLY) {
+            require_no_other_pause(rollout, run)?;
+        }
+        let own = self.run.unwrap_or(rollout.run_number());
         let waits = |brake: &Verb| {
-            rollout.unanswered(*brake).and_then(split_run).is_some_and(|(run, _)| run == rollout.run_number())
+            rollout.unanswered(*brake).and_then(split_run).is_some_and(|(run, argument)| {
+                let spares_it = own < run && argument.split('/').any(|word| word == ONLY);
+                require_run(rollout, run).is_ok() && !spares_it
+            })
         };
         match [Verb::Abort, Verb::Rollback].into_iter().find(waits) {
             Some(brake) if self.verb.is_some_and(Verb::moves_a_release_on) => bail!(
@@ -78,7 +89,8 @@ impl Request {
     }
 
     /// A part that the signature lacks is removed, or the last request's would be taken for it.
-    pub fn annotations(&self, run: u32, signature: &Signature) -> BTreeMap<String, Option<String>> {
+    pub fn annotations(&self, latest: u32, signature: &Signature) -> BTreeMap<String, Option<String>> {
+        let run = self.run.unwrap_or(latest);
         let signed = |key: &str, Signature { by, reason, id }: Signature| {
             let parts = [("by", by), ("reason", reason), ("id", id)];
             parts.map(|(part, value)| (format!("{key}-{part}"), value))
@@ -96,6 +108,19 @@ impl Request {
             annotations.extend(signed(other, Signature::default()));
         }
         annotations
+    }
+}
+
+/// A rollout holds one pause, so the pause of one run would lift any other.
+fn require_no_other_pause(rollout: &Rollout, run: u32) -> Result<()> {
+    let name = &rollout.name;
+    match rollout.paused_run() {
+        _ if !rollout.is_paused_by_request() => Ok(()),
+        Some(paused) if paused == run => Ok(()),
+        Some(paused) => bail!(
+            "run {paused} of {name} is paused, and only one run can be paused by itself: leave out --only to pause them all"
+        ),
+        None => bail!("all of {name} is paused, and pausing one run would let the others go on"),
     }
 }
 
@@ -125,7 +150,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::view::fixtures::{self, at, rollout};
+    use crate::view::fixtures::{self, at, pipeline, rollout};
 
     fn on_run_7(annotations: &[(Verb, &str)]) -> Rollout {
         let annotations = annotations.iter().map(|(verb, value)| (verb.annotation().to_owned(), (*value).to_owned()));
@@ -174,5 +199,23 @@ mod tests {
         };
         assert!(waits("b", false, &[(Verb::Undo, "7/c")]) && !waits("b", false, &[(Verb::Retry, "7")]));
         assert!(waits("a", true, &[]) && !waits("b", true, &[]));
+    }
+
+    #[test]
+    fn a_request_names_its_own_run_and_yields_only_to_a_brake_that_reaches_it() {
+        let check = |request: &Request, (verb, value): (Verb, &str)| {
+            let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Approval")]);
+            rollout.annotations.insert(verb.annotation().into(), value.into());
+            request.check(&rollout).is_ok()
+        };
+        let approve = Request::for_run(Verb::Approve, 5, "prod");
+        assert_eq!(json!(approve.annotations(7, &Signature::default()))["echelon.dev/approve"], "5/prod");
+        let brakes =
+            [(Verb::Abort, "7/only"), (Verb::Rollback, "7/prune/only"), (Verb::Abort, "7"), (Verb::Abort, "5/only")];
+        assert_eq!(brakes.map(|brake| check(&approve, brake)), [true, true, false, false]);
+
+        let (one, all) = (Request::for_run(Verb::Pause, 5, ONLY), Request::lasting(Verb::Pause, None, ""));
+        assert_eq!(["7", "7/only", "4/only"].map(|pause| check(&one, (Verb::Pause, pause))), [false, false, true]);
+        assert!(check(&all, (Verb::Pause, "7/only")));
     }
 }

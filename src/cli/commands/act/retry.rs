@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::clusters;
 use super::flags::RequestFlags;
 use super::request::{self, Request};
+use super::{clusters, reach};
 use crate::api::request::Verb;
 use crate::cli::args::{RolloutName, examples};
 use crate::cli::client::Connection;
@@ -29,11 +29,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let (name, run) = (&rollout.name, rollout.latest_run()?);
+    let only = if rollout.status.earlier_runs.is_empty() { &[][..] } else { &["--only"] };
     ensure!(
         run.outcome.is_some(),
         "{name} has nothing to retry: run {} is under way, and {} would end it",
         run.number,
-        request::suggestion(&session, &rollout, "abort", &[]),
+        request::suggestion(&session, &rollout, "abort", only),
     );
     let mut intent = output::page();
     intent.text(format!(
@@ -44,6 +45,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     if run.rollback.as_ref().is_some_and(|back| back.ended_at.is_none()) {
         intent.text("The rollback finishes first.");
     }
+    reach::draw_the_rest(&rollout, &mut intent);
     let request = Request::new(Verb::Retry, &rollout, "");
     request::make(&session, &rollout, request, intent, &args.flags).await?;
     Ok(ExitCode::SUCCESS)

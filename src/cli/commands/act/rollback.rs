@@ -7,6 +7,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use super::answer::Accepted;
 use super::clusters;
 use super::flags::RequestFlags;
+use super::reach::{self, Reach};
 use super::request::{self, Request};
 use super::settings;
 use crate::api::request::{Return, Verb};
@@ -27,6 +28,7 @@ use crate::view::{Rollout, RunApps};
     ("Take back the latest release", "rollback web --reason 'errors after the release'"),
     ("A whole stage at a time, and delete what the release added", "rollback web --max-unavailable 100% --prune"),
     ("Return to a run from `echelon history`", "rollback web --to 41"),
+    ("Of several runs, take back run 43 and let the older ones go on", "rollback web --run 43 --only"),
 ]))]
 pub struct Args {
     #[command(flatten)]
@@ -40,6 +42,9 @@ pub struct Args {
     /// Delete the resources that the good release lacks [default: spec.rollback.prune]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     prune: Option<bool>,
+    /// Only the run that --run names, and the runs after it, which hold its commits
+    #[arg(long, requires = "run")]
+    only: bool,
     #[command(flatten)]
     flags: RequestFlags,
 }
@@ -53,17 +58,19 @@ fn budget(text: &str) -> Result<Budget> {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune, only: false };
+    let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune, only: args.only };
+    let only = args.flags.run.filter(|_| args.only);
     let stored = settings::stored(&session, &rollout).await;
     let mut intent = output::page();
-    intent.text(intention(&rollout, way, stored.as_ref().and_then(RunApps::good_pins))?);
+    intent.text(intention(&rollout, way, only, stored.as_ref().and_then(RunApps::good_pins))?);
     if let Some(run_apps) = &stored {
         clusters::draw(run_apps, &rollout, &mut intent);
     }
-    let request = Request::new(Verb::Rollback, &rollout, way);
+    let request = Request::for_run(Verb::Rollback, only.unwrap_or(rollout.run_number()), way);
     let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
 
-    let (back, last) = follow(&mut accepted, rollout.run_number()).await?;
+    let run = run_with_the_rollback(&accepted.rollout, rollout.run_number());
+    let (back, last) = follow(&mut accepted, run).await?;
     let mut page = output::page();
     page.text(progress(&back));
     let mut skipped = Vec::new();
@@ -75,6 +82,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         skipped = still_due(&last, run_apps.as_ref());
     }
     let are_all_back = draw_what_is_left(&last, &skipped, &mut page) && back.failed == 0;
+    reach::draw_the_rest(&accepted.rollout, &mut page);
     output::print(&page)?;
     if !are_all_back {
         let problem = format!("some apps have not returned: see `echelon status {}`", rollout.name);
@@ -90,10 +98,15 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
 }
 
 /// Refuses a rollback that has no other release to go to. `good` are the pins of the last good release.
-fn intention(rollout: &Rollout, way: Return, good: Option<&Pins>) -> Result<String> {
+fn intention(rollout: &Rollout, way: Return, only: Option<u32>, good: Option<&Pins>) -> Result<String> {
     let (name, latest) = (&rollout.name, rollout.latest_run()?);
+    let reach = Reach::of(rollout, only);
+    // The latest run is taken back even if it has ended.
+    let taken_back: Vec<_> =
+        reach.ends.iter().copied().filter(|run| run.number != latest.number).chain([latest]).collect();
     let target = match (run_to_return_to(&rollout.status, way.to).map_err(Error::msg)?, good) {
         (Some(run), _) => wording::run(run),
+        (None, _) if !reach.spares.is_empty() => "the last release that passed on each cluster".to_owned(),
         (None, Some(pins)) if !pins.is_empty() => {
             let revisions: Vec<_> = pins.values().map(|revision| short(revision)).collect();
             format!("its last good release ({})", some_of(&revisions, 3))
@@ -107,9 +120,17 @@ fn intention(rollout: &Rollout, way: Return, good: Option<&Pins>) -> Result<Stri
         None => "",
     };
     Ok(format!(
-        "This takes {name} from {} back to {target}: failed clusters at once, the rest latest stage first{pace}.{pruning} Where they stand now:",
-        wording::run(latest)
+        "This takes {name} from {} back to {target}: failed clusters at once, the rest latest stage first{pace}.{pruning}{} Where they stand now:",
+        wording::runs(&taken_back),
+        reach.who_goes_on()
     ))
+}
+
+/// The latest run has the rollback, whichever was named. That is a later one than the user was shown, if one has
+/// begun meanwhile.
+fn run_with_the_rollback(answered: &Rollout, shown: u32) -> u32 {
+    let since = answered.runs().filter(|run| run.number >= shown && run.rollback.is_some());
+    since.map(|run| run.number).next().unwrap_or(shown)
 }
 
 /// The rollback once it has ended, and the last version of the rollout that was about its run.
@@ -188,4 +209,35 @@ fn rollback_of(rollout: &Rollout, number: u32) -> Result<&Rollback> {
 fn progress(back: &Rollback) -> String {
     let apps = count(back.total as usize, "app");
     format!("{} of {apps} returned.", thousands(back.returned as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::fixtures::pipeline;
+
+    #[test]
+    fn it_says_which_runs_are_taken_back_and_which_go_on() {
+        let rollout = pipeline(&[(8, "canary", "Failed"), (7, "staging", "Bake"), (5, "prod", "Bake")]);
+        let cases = [
+            (None, "runs 5 (5f2a1bc), 7 (7f2a1bc) and 8 (8f2a1bc) back to its last good release", "first. Where"),
+            (
+                Some(7),
+                "runs 7 (7f2a1bc) and 8 (8f2a1bc) back to the last release that passed",
+                "Run 5 (5f2a1bc) goes on",
+            ),
+            (Some(8), "run 8 (8f2a1bc) back to", "Runs 5 (5f2a1bc) and 7 (7f2a1bc) go on"),
+        ];
+        for (only, taken, spared) in cases {
+            let text = intention(&rollout, Return::default(), only, None).unwrap();
+            assert!(text.contains(&format!("from {taken}")) && text.contains(spared), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_rollback_is_followed_on_a_run_that_began_while_the_user_was_asked() {
+        let mut answered = pipeline(&[(8, "canary", "Failed"), (5, "prod", "Bake")]);
+        answered.status.run.as_mut().unwrap().rollback = Some(Rollback::default());
+        assert_eq!(run_with_the_rollback(&answered, 7), 8);
+    }
 }

@@ -104,7 +104,7 @@ impl Report {
     fn new(rollout: &Rollout, apps: &[App], run_apps: &RunApps) -> Self {
         let moving: Vec<_> = apps.iter().filter_map(MovingApp::of).collect();
         let mut obstacles = Vec::new();
-        if let Ok(run) = rollout.run_under_way() {
+        for run in rollout.runs_under_way() {
             obstacles.push(format!("Run {} is under way: let it end first.", run.number));
         }
         let marked = run_apps.with_marked_workloads();

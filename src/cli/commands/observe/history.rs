@@ -69,12 +69,19 @@ impl<'a> History<'a> {
             page.text(format!("{} has had no run yet.", self.name));
         }
         for LinkedRun(run) in &self.runs {
-            heading(run, now, page);
+            heading(run, self.place_of(run), now, page);
             match &self.timeline {
                 Some(entries) => draw_timeline(run, entries, page),
                 None => self.summarise(run, page),
             }
         }
+    }
+
+    /// Where a run under way has got to, if it is one of several.
+    fn place_of(&self, run: &Run) -> Option<String> {
+        let lane = self.rollout.lane(run.number).filter(|_| !self.rollout.status.earlier_runs.is_empty())?;
+        let stage = lane.current_stage().filter(|_| lane.is_under_way())?.title();
+        Some(format!("{} stage {stage}", if lane.open_stage().is_some() { "in" } else { "waiting for" }))
     }
 
     fn summarise(&self, run: &Run, page: &mut Page) {
@@ -90,9 +97,11 @@ impl<'a> History<'a> {
     }
 }
 
-fn heading(run: &Run, now: Time, page: &mut Page) {
+fn heading(run: &Run, place: Option<String>, now: Time, page: &mut Page) {
     let took = span(run.ended_at.unwrap_or(now) - run.started_at);
     let mut facts = format!("  {}, {took}{}", wording::time(run.started_at), wording::manner(run));
+    facts.extend(place.map(|place| format!(", {place}")));
+    facts.extend(run.stopped_by.map(|failed| format!(", stopped by run {failed}")));
     facts.extend(run.same_as.map(|earlier| format!(", changed nothing since run {earlier}")));
     let returned_to = run.rollback.as_ref().and_then(|back| back.to);
     facts.extend(returned_to.map(|to| format!(", back to run {to}")));
@@ -129,7 +138,7 @@ mod tests {
 
     use super::*;
     use crate::cli::fixtures::drawn;
-    use crate::view::fixtures::{at, commit, rollout, run};
+    use crate::view::fixtures::{at, commit, pipeline, rollout, run};
 
     #[test]
     fn history_says_who_did_what_and_why() {
@@ -197,5 +206,32 @@ mod tests {
         let refusal = |number| History::of_run(&incident(), number).err().unwrap().to_string();
         assert_eq!(refusal(2), "web has no run 2 in its history; the nearest are: 1, 7, 8");
         assert!(refusal(90).ends_with("9, 8, 7"));
+    }
+
+    #[test]
+    fn runs_are_listed_by_number_whether_or_not_they_have_ended() {
+        let mut rollout = pipeline(&[(9, "canary", "Failed"), (7, "prod", "Turn"), (5, "prod", "Bake")]);
+        rollout.status.run.as_mut().unwrap().stopped_by = Some(8);
+        let ended = |number, outcome: &str| run(number, &[json!({"outcome": outcome, "endedAt": at(-60)})]);
+        let history = json!([ended(8, "Failed"), ended(6, "Superseded"), ended(4, "Succeeded")]);
+        rollout.status.history = serde_json::from_value(history).unwrap();
+        let text = |history: History| {
+            let mut page = Page::new(200);
+            history.draw(at(0), &mut page);
+            page.render(false).replace("2027-01-15 07:50:00Z, ", "")
+        };
+        assert_eq!(
+            Vec::from_iter(text(History::of(&rollout)).lines().filter(|line| line.starts_with("Run "))),
+            [
+                "Run 9  Failed  8m20s, stopped by run 8",
+                "Run 8  Failed  9m",
+                "Run 7  Under way  10m, waiting for stage prod",
+                "Run 6  Superseded  9m",
+                "Run 5  Under way  10m, in stage prod",
+                "Run 4  Succeeded  9m",
+            ]
+        );
+        assert!(text(History::of_run(&rollout, 5).unwrap()).starts_with("Run 5  Under way"));
+        assert!(text(History::of_run(&rollout, 9).unwrap()).contains("failed: stopped by the failure of run 8"));
     }
 }

@@ -46,12 +46,13 @@ fn row(summary: &Summary, with_namespace: bool, now: Time) -> [Line; 5] {
     let run = summary.run.as_ref();
     let since = summary.waiting_on.as_ref().map(|wait| wait.since);
     let since = since.or(run.map(|run| run.ended_at.unwrap_or(run.started_at)));
+    let earlier = (!summary.earlier_runs.is_empty()).then(|| format!(" +{}", summary.earlier_runs.len()));
     let age = since.map(|since| span(now - since));
     [
         Line::toned(Tone::Strong, name),
-        run.map(wording::revisions).unwrap_or_default().into(),
+        Line::from(run.map(wording::revisions).unwrap_or_default()).and_toned(Tone::Faint, earlier.unwrap_or_default()),
         summary.progress.clone().unwrap_or_default().into(),
         Line::toned(Tone::Faint, age.unwrap_or_default()),
-        (&summary.message).into(),
+        summary.in_one_line().into(),
     ]
 }

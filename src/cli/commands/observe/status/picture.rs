@@ -1,9 +1,10 @@
 //! Draws one rollout. What a person on call needs first comes first, since a screen may cut the rest.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{cells, stages, workloads};
-use crate::api::status::{Attention, Concern, Release, Run, WaitingOn};
+use crate::api::status::{Attention, Concern, Release, Run, WaitReason, WaitingOn};
 use crate::cli::output::{Line, Page, Table, Tone, styled};
 use crate::model::Time;
 use crate::view::wording::{self, count, shortened, span, thousands};
@@ -85,6 +86,7 @@ fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     if !summary.releases.is_empty() {
         page.hanging(label("Running"), Vec::from_iter(summary.releases.iter().map(release)).join("; "));
     }
+    earlier_runs(summary, most, page);
     skips(summary, now, most, page);
     if let Some(back) = summary.run.as_ref().and_then(|run| run.rollback.as_ref()) {
         let apps = count(back.total as usize, "app");
@@ -100,6 +102,31 @@ fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
         let name = if position == 0 { "Next" } else { "  or" };
         page.line(label(name).and_toned(Tone::Strong, command));
     }
+}
+
+/// Newest first. Of too many, those that need a person are shown, and then the oldest.
+fn earlier_runs(summary: &Summary, most: usize, page: &mut Page) {
+    let mut shown: Vec<_> = summary.earlier_runs.iter().collect();
+    shown.sort_by_key(|it| (!it.wait_reason().is_some_and(WaitReason::needs_a_person), it.run.number));
+    shown.truncate(most);
+    let Some(first) = shown.first().copied() else { return };
+    shown.sort_by_key(|it| Reverse(it.run.number));
+    for (position, earlier) in shown.iter().enumerate() {
+        // Its message begins by naming it.
+        let message = earlier.message.strip_prefix(&format!("run {}, ", earlier.run.number));
+        let text = format!("{}, {}", wording::run(&earlier.run), message.unwrap_or(&earlier.message));
+        page.hanging(label(if position == 0 { "Earlier" } else { "" }), text);
+    }
+    if summary.earlier_runs.len() > most {
+        page.hanging(label(""), more(summary.earlier_runs.len() - most));
+    }
+    let (who, whom) = match summary.earlier_runs.len() {
+        1 => ("It goes", "it"),
+        _ => ("They go", "one"),
+    };
+    let advice = format!("{who} on, even after a revert. To stop {whom}, and the runs after it:");
+    page.hanging(label(""), Line::toned(Tone::Faint, advice));
+    page.line(label("").and_toned(Tone::Faint, &first.abort_command));
 }
 
 fn release(release: &Release) -> String {
@@ -131,6 +158,7 @@ fn waiting(wait: &WaitingOn, now: Time) -> String {
     let mut text = format!("{:?}", wait.reason);
     text.extend(wait.stage.iter().map(|name| format!(" of stage {name}")));
     text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
+    text.extend(wait.run.map(|run| format!(" in run {run}")));
     text += &format!(", for {} so far", span(now - wait.since));
     text.extend(wait.until.map(|until| match until - now {
         left if left.num_hours() < 1 => format!(", at most {} more", span(left)),

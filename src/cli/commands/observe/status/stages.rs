@@ -1,46 +1,54 @@
-//! A progress bar for each stage, with its checks below it.
+//! A progress bar for each stage, with its checks below it. With several runs, each stage shows the one that has it.
 
 use super::cells::shares;
-use crate::api::status::{CheckStatus, StageState, StageStatus, Verdict, WaitReason};
+use crate::api::status::{CheckStatus, StageState, StageStatus, Verdict, WaitReason, WaitingOn};
 use crate::cli::output::{Line, Page, Table, Tone};
 use crate::model::Time;
-use crate::view::Report;
-use crate::view::wording::{count, span, thousands};
+use crate::view::wording::{count, shortened, span, thousands};
+use crate::view::{Report, StageReport};
 
 const NOTES_WIDTH: usize = "100 in flight".len();
 
+/// A stage, and what its run is doing there.
+struct Row<'a> {
+    stage: &'a StageStatus,
+    /// Which run has it. Empty if there is only one.
+    release: String,
+    /// Its run is in it, stopped in it, or waits to enter it.
+    is_current: bool,
+    wait: Option<WaitReason>,
+    /// When its run ended.
+    ended: Option<Time>,
+    /// It has passed, and needs an approval for a cluster to catch up.
+    awaits_catch_up: bool,
+    waiting_runs: &'a [u32],
+}
+
 pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
-    let stages = &report.stages;
-    let current = stages.iter().position(|stage| !stage.state.is_cleared());
-    // Of too many stages, those around the current one are shown.
-    let first = current.unwrap_or(stages.len()).saturating_sub(most / 3);
-    let first = first.min(stages.len().saturating_sub(most));
-    let summary = &report.summary;
-    let reason = summary.waiting_on.as_ref().map(|wait| wait.reason);
-    // A stage that has passed needs an approval when it has a cluster to catch up.
-    let named = summary.waiting_on.as_ref().and_then(|wait| wait.stage.as_ref());
-    let waits_elsewhere = named.is_some() && named != current.and_then(|it| stages.get(it)).map(|it| &it.name);
-    let ended = summary.run.as_ref().and_then(|run| run.ended_at);
-    let bar_width = bar_width(stages, page.width());
+    let has_several = !report.pipeline.is_empty();
+    let rows = if has_several { of_several_runs(report) } else { of_one_run(report) };
+    let shown = if has_several { nearest_to_the_runs(&rows, most) } else { around_the_run(&rows, most) };
+    let bar_width = bar_width(&rows, page.width());
 
     let mut table = Table::new(&[]).keeping(NOTES_WIDTH);
     let mut checks = Table::new(&[]).indented(2);
     checks.group(Line::toned(Tone::Strong, "Checks"));
-    for (position, stage) in stages.iter().enumerate().skip(first).take(most) {
-        let is_current = Some(position) == current;
-        let (symbol, tone, state) = look(stage, reason.filter(|_| is_current && !waits_elsewhere), ended.is_some());
+    for (position, row) in rows.iter().enumerate().filter(|(position, _)| shown.contains(position)) {
+        let stage = row.stage;
+        let (symbol, tone, state) = look(stage, row.wait, row.ended.is_some());
         let took = stage.started_at.filter(|_| stage.state != StageState::Empty);
-        let took = took.map(|start| span(stage.ended_at.or(ended).unwrap_or(now) - start));
+        let took = took.map(|start| span(stage.ended_at.or(row.ended).unwrap_or(now) - start));
         table.row([
             Line::toned(tone, symbol).and(" ").and(stage.title()),
+            (&row.release).into(),
             bar(stage, bar_width),
             tally(stage).into(),
             Line::toned(tone, state),
             Line::toned(Tone::Faint, took.unwrap_or_default()),
-            notes(stage, waits_elsewhere && named == Some(&stage.name)).into(),
+            notes(row).into(),
         ]);
-        // Of the stages that have passed, only the last one's checks are still news.
-        let is_recent = position + 2 > current.unwrap_or(stages.len());
+        // Of the stages that a run has passed, only the last one's checks are still news.
+        let is_recent = !stage.state.is_cleared() || rows.get(position + 1).is_none_or(|next| next.is_current);
         if is_recent && stage.started_at.is_some() {
             for check in &stage.checks {
                 checks.row(check_row(stage, check));
@@ -52,19 +60,86 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
             page.line(Line::toned(Tone::Faint, format!("  {}", count(hidden, noun))));
         }
     };
-    fold(first, "earlier stage", page);
+    let before = shown.first().copied().unwrap_or(0);
+    fold(before, "earlier stage", page);
     page.table(table);
-    fold(stages.len().saturating_sub(first + most), "later stage", page);
+    fold(rows.len() - before - shown.len(), if has_several { "other stage" } else { "later stage" }, page);
     page.table(checks);
 }
 
+impl<'a> Row<'a> {
+    fn new(
+        stage: &'a StageStatus,
+        current: Option<&StageStatus>,
+        wait: Option<&WaitingOn>,
+        ended: Option<Time>,
+    ) -> Self {
+        let is_current = current.is_some_and(|current| std::ptr::eq(current, stage));
+        let named = wait.and_then(|wait| wait.stage.as_ref());
+        let waits_elsewhere = named.is_some() && named != current.map(|it| &it.name);
+        Self {
+            stage,
+            release: String::new(),
+            is_current,
+            wait: wait.map(|wait| wait.reason).filter(|_| is_current && !waits_elsewhere),
+            ended,
+            awaits_catch_up: waits_elsewhere && named == Some(&stage.name),
+            waiting_runs: &[],
+        }
+    }
+}
+
+fn of_one_run(report: &Report) -> Vec<Row<'_>> {
+    let current = report.stages.iter().find(|stage| !stage.state.is_cleared());
+    let (wait, ended) = (report.summary.waiting_on.as_ref(), report.summary.run.as_ref().and_then(|run| run.ended_at));
+    report.stages.iter().map(|stage| Row::new(stage, current, wait, ended)).collect()
+}
+
+fn of_several_runs(report: &Report) -> Vec<Row<'_>> {
+    let summary = &report.summary;
+    let doing = |run: u32| match summary.earlier_runs.iter().find(|it| it.run.number == run) {
+        Some(earlier) => (earlier.waiting_on.as_ref(), None),
+        None => {
+            let own = summary.waiting_on.as_ref().filter(|wait| wait.run.is_none());
+            (own, summary.run.as_ref().and_then(|run| run.ended_at))
+        }
+    };
+    let rows = report.pipeline.iter().map(|StageReport { stage, run, revisions, waiting_runs }| {
+        let (wait, ended) = run.map(doing).unwrap_or_default();
+        let mut own = report.pipeline.iter().filter(|it| it.run.is_some() && it.run == *run).map(|it| &it.stage);
+        let current = own.find(|stage| !stage.state.is_cleared());
+        let release = run.map(|run| format!("run {run} {}", shortened(revisions.get(..1).unwrap_or_default())));
+        Row { release: release.unwrap_or_default(), waiting_runs, ..Row::new(stage, current, wait, ended) }
+    });
+    rows.collect()
+}
+
+/// Of too many stages, those around the current one are shown.
+fn around_the_run(rows: &[Row], most: usize) -> Vec<usize> {
+    let current = rows.iter().position(|row| row.is_current).unwrap_or(rows.len());
+    let first = current.saturating_sub(most / 3).min(rows.len().saturating_sub(most));
+    (first..rows.len()).take(most).collect()
+}
+
+/// Likewise for several runs, which may be many stages apart.
+fn nearest_to_the_runs(rows: &[Row], most: usize) -> Vec<usize> {
+    let busy = rows.iter().enumerate().filter(|(_, row)| row.is_current || !row.waiting_runs.is_empty());
+    let busy: Vec<_> = busy.map(|(position, _)| position).collect();
+    let mut shown: Vec<_> = (0..rows.len()).collect();
+    shown.sort_by_key(|position| busy.iter().map(|it| it.abs_diff(*position)).min());
+    shown.truncate(most);
+    shown.sort_unstable();
+    shown
+}
+
 /// What the other columns leave at their widest, so that a bar keeps its length through a run.
-fn bar_width(stages: &[StageStatus], page: usize) -> usize {
+fn bar_width(rows: &[Row], page: usize) -> usize {
     const FIXED: usize = "*     /  Needs approval  10m10s  ".len() + NOTES_WIDTH + 2;
-    let titles = stages.iter().map(|stage| Line::from(stage.title()).width());
-    let counts = stages.iter().map(|stage| thousands(stage.matched as usize).len());
-    let others = titles.max().unwrap_or(0) + 2 * counts.max().unwrap_or(0) + FIXED;
-    page.saturating_sub(others).clamp(5, 40)
+    let widest = |width: fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0);
+    let titles = widest(|row| Line::from(row.stage.title()).width());
+    let releases = widest(|row| if row.release.is_empty() { 0 } else { Line::from(&row.release).width() + 2 });
+    let counts = widest(|row| thousands(row.stage.matched as usize).len());
+    page.saturating_sub(titles + releases + 2 * counts + FIXED).clamp(5, 40)
 }
 
 fn look(stage: &StageStatus, wait: Option<WaitReason>, ended: bool) -> (&str, Tone, &str) {
@@ -105,7 +180,8 @@ fn bar(stage: &StageStatus, width: usize) -> Line {
     parts.fold(Line::default(), |bar, ((symbol, tone), cells)| bar.and_toned(tone, symbol.repeat(cells)))
 }
 
-fn notes(stage: &StageStatus, needs_approval: bool) -> String {
+fn notes(row: &Row) -> String {
+    let stage = row.stage;
     let counts = [
         (stage.failed, "failed"),
         (stage.in_flight, "in flight"),
@@ -114,11 +190,12 @@ fn notes(stage: &StageStatus, needs_approval: bool) -> String {
     ];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0);
     let counts = counts.map(|(count, words)| format!("{} {words}", thousands(count as usize)));
-    let mut notes: Vec<_> = counts.collect();
+    let waiting = row.waiting_runs.iter().map(|run| format!("run {run} waits"));
+    let mut notes: Vec<_> = waiting.chain(counts).collect();
     if stage.approved_at.is_some() && !stage.state.is_cleared() {
         notes.push("approved".to_owned());
     }
-    notes.extend(needs_approval.then(|| "needs approval to catch up".to_owned()));
+    notes.extend(row.awaits_catch_up.then(|| "needs approval to catch up".to_owned()));
     notes.extend(stage.promoted_at.map(|_| "promoted".to_owned()));
     // The cause of a failure is in the headline already.
     if !stage.message.is_empty() && stage.state != StageState::Failed {

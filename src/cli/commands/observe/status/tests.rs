@@ -5,7 +5,7 @@ use super::picture::{self, Detail};
 use super::{list, wide};
 use crate::cli::fixtures::drawn;
 use crate::cli::output::Page;
-use crate::view::fixtures::{at, commit, invocation, rollout, run};
+use crate::view::fixtures::{at, commit, invocation, pipeline, rollout, run};
 use crate::view::{List, Report, Rollout, RunApps, Running};
 
 /// A report on clusters given as name, region and the symbol of their state.
@@ -187,4 +187,51 @@ fn a_skipped_cluster_that_has_yet_to_return_is_not_said_to_be_rolling_back() {
     let report = report(status, ["eu-1", "eu-2"].into_iter().map(|name| (name.into(), "eu".into(), '«')));
     let states: Vec<_> = report.clusters.iter().map(|cluster| cluster.state.words()).collect();
     assert_eq!(states, ["rolling back", "skipped"]);
+}
+
+fn of_pipeline(lanes: &[(u32, &str, &str)]) -> Report {
+    Report::new(&pipeline(lanes), &Ok(RunApps::default()), &invocation())
+}
+
+#[test]
+fn each_stage_shows_the_run_that_has_it_and_the_one_that_waits() {
+    let report = of_pipeline(&[(8, "canary", "Bake"), (7, "prod", "Turn"), (5, "prod", "Approval")]);
+    insta::assert_snapshot!(picture(&report));
+    let json = json!(report);
+    let held = |stage: &Value| json!([stage["name"], stage["run"], stage["state"], stage["waitingRuns"]]);
+    assert_eq!(
+        json!(Vec::from_iter(json["pipeline"].as_array().unwrap().iter().map(held))),
+        json!([["canary", 8, "Baking", []], ["staging", 7, "Passed", []], ["prod", 5, "Progressing", [7]]])
+    );
+    assert_eq!(json["earlierRuns"][0]["abortCommand"], "echelon abort web --run 7 --only");
+    assert_eq!(json["stages"][2]["state"], "Pending", "`stages` stays the latest run's");
+}
+
+#[test]
+fn a_failure_of_the_latest_run_hides_no_earlier_runs_approval() {
+    let lanes = [(7, "canary", "Failed"), (5, "staging", "Approval")];
+    insta::assert_snapshot!(picture(&of_pipeline(&lanes)));
+
+    let mut returning = pipeline(&lanes);
+    (returning.status.phase, returning.status.waiting_on) = (crate::api::status::Phase::RollingBack, None);
+    let list = List::new(&[returning], &invocation());
+    let text = drawn(|page| list::draw(&list, false, at(0), page));
+    for part in ["Needs a person: waiting for approval", "7f2a1bc +1", "(run 5 needs an approval at stage staging)"] {
+        assert!(text.contains(part), "{text}");
+    }
+    assert!(list.items()[0].needs_person);
+}
+
+#[test]
+fn a_small_screen_keeps_the_stage_of_each_run() {
+    let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Bake")]);
+    for stages in [&mut rollout.status.stages, &mut rollout.status.earlier_runs[0].stages] {
+        let staging = stages.remove(1);
+        let parts = (0..30).map(|n| crate::api::StageStatus { split: Some(format!("r{n}")), ..staging.clone() });
+        stages.splice(1..1, parts);
+    }
+    let mut page = Page::new(100);
+    picture::draw_within(&Report::new(&rollout, &Ok(RunApps::default()), &invocation()), at(0), 16, &mut page);
+    let text = page.render(false);
+    assert!(["● canary", "● prod", "28 other stages"].iter().all(|part| text.contains(part)), "{text}");
 }

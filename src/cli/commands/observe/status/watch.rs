@@ -60,7 +60,7 @@ pub async fn many(session: &Session, selection: &Selection, format: Format) -> R
             (Format::Json, _) => live.append_json(&list)?,
             (Format::Text, None) => {
                 for summary in list.items() {
-                    let said = (summary.phase_name.clone(), summary.progress.clone(), summary.message.clone());
+                    let said = (summary.phase_name.clone(), summary.progress.clone(), summary.in_one_line());
                     if logged.insert((summary.namespace.clone(), summary.name.clone()), said.clone()) != Some(said) {
                         page.line(log_line(summary, selection.all_namespaces));
                     }
@@ -104,5 +104,5 @@ fn log_line(summary: &Summary, with_namespace: bool) -> Line {
     let progress = summary.progress.as_deref().unwrap_or("-");
     Line::from(format!("{namespace}{}  ", summary.name))
         .and(styled::phase(summary))
-        .and(format!("  {progress}  {}", summary.message))
+        .and(format!("  {progress}  {}", summary.in_one_line()))
 }

@@ -10,7 +10,7 @@ pub fn draw(clusters: &[ClusterReport], now: Time, page: &mut Page) {
     for cluster in clusters {
         let name = || styled::cells(cluster.state, 1).and(" ").and(&cluster.name);
         if cluster.apps.is_empty() {
-            table.row([name(), "-".into(), "-".into(), "-".into(), cluster.state.words().into()]);
+            table.row([name(), "-".into(), "-".into(), "-".into(), standing(cluster).into()]);
         }
         for app in &cluster.apps {
             let since = app.since.map(|since| format!("{} ({})", wording::time(since), span(now - since)));
@@ -24,8 +24,14 @@ pub fn draw(clusters: &[ClusterReport], now: Time, page: &mut Page) {
     page.table(table);
 }
 
+/// `done`, or `done in run 5` while several runs are under way.
+fn standing(cluster: &ClusterReport) -> String {
+    let run = cluster.run.map(|run| format!(" in run {run}"));
+    format!("{}{}", cluster.state.words(), run.unwrap_or_default())
+}
+
 fn state(cluster: &ClusterReport, app: &Running) -> String {
-    let mut text = format!("{}, {}", cluster.state.words(), app.health);
+    let mut text = format!("{}, {}", standing(cluster), app.health);
     text.extend(app.unfinished.iter().map(|sync| match sync.failed {
         true => format!(", its sync to {} failed", shortened(&sync.revisions)),
         false => format!(", syncing to {}", shortened(&sync.revisions)),

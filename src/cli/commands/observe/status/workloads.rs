@@ -42,6 +42,7 @@ fn standing(workload: &WorkloadStatus, now: Time) -> Line {
         false => Line::from(&workload.state),
     };
     let parts = [
+        workload.run.map(|run| format!(", run {run}")),
         (workload.steps > 0).then(|| format!(", step {} of {}", workload.step, workload.steps)),
         workload.skipped.then(|| ", steps were skipped".to_owned()),
         workload.weight.map(|weight| format!(", weight {weight}%")),

@@ -29,7 +29,7 @@ pub fn ending(outcome: Exit, run: &Run, message: String) -> Ending {
 }
 
 pub fn failure(run: &Run) -> Ending {
-    let (name, cause) = (wording::run(run), &run.message);
+    let (name, cause) = (wording::run(run), wording::ending(run));
     match (run.outcome, &run.rollback) {
         (Some(Outcome::Succeeded), Some(_)) => ending(Exit::Failed, run, format!("{name} was taken back")),
         (Some(Outcome::Superseded), None) => ending(Exit::Superseded, run, format!("{name}: {cause}")),

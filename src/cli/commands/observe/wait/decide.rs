@@ -29,8 +29,10 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
     }
     let answer = match (carrier, &wait.revision) {
         _ if let Some(first) = wait.successor => of_later_runs(wait, observation, first),
-        (Some(run), _) if run.number >= wait.first_live_run => of_live_run(wait, rollout, run),
-        (Some(run), _) if run.number == wait.first_live_run - 1 => of_ended_run(wait, observation, run),
+        (Some(run), _) if wait.is_live(run) => of_live_run(wait, rollout, run),
+        (Some(run), _) if wait.had_the_last_word(run, observation.is_pipeline()) => {
+            of_ended_run(wait, observation, run)
+        }
         (earlier, Some(revision)) => of_no_run(wait, observation, revision, earlier),
         (_, None) => None,
     };
@@ -47,7 +49,8 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
         }
         (answer, _) => answer,
     };
-    Ok(answer.unwrap_or_else(|| Answer::Pending(rollout.status.message.clone())))
+    let own = rollout.status.earlier_runs.iter().find(|it| wait.successor.is_none() && Some(&it.run) == carrier);
+    Ok(answer.unwrap_or_else(|| Answer::Pending(own.map_or(&rollout.status.message, |it| &it.message).clone())))
 }
 
 /// A run that was under way during the wait, so its outcome is the answer.
@@ -82,7 +85,8 @@ fn of_ended_run(wait: &Wait, observation: &Observation, run: &Run) -> Option<Ans
         return of_ended_hotfix(wait, observation, run);
     }
     let unsynced = observation.unsynced(wait.revision.as_ref());
-    if is_latest && !unsynced.is_empty() {
+    // A branch that has gone back to the revision needs a new run, since the runs in between go on.
+    if (is_latest || observation.is_pipeline()) && !unsynced.is_empty() {
         let progress = format!("not Synced, and no run has begun: {}", some_of(&unsynced, 3));
         return Some(Answer::Pending(progress));
     }

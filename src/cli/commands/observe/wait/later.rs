@@ -12,10 +12,16 @@ pub fn of_later_runs(wait: &Wait, observation: &Observation, first: u32) -> Opti
     let rollout = observation.rollout;
     let latest = rollout.status.run.as_ref()?;
     // A run that was replaced before the wait began may have been rolled back past.
-    let counts = |run: &&Run| run.number >= first && (run.number >= wait.first_live_run || run.number == latest.number);
-    let mut later = rollout.runs().filter(counts).filter(|run| !run.hotfix);
-    if let Some(run) = later.find(|run| wait.has_arrived(rollout, run)) {
+    let is_pipeline = observation.is_pipeline();
+    let is_current = |run: &Run| run.number == latest.number || (is_pipeline && wait.had_the_last_word(run, true));
+    let counts = |run: &&Run| run.number >= first && (wait.is_live(run) || is_current(run));
+    let later: Vec<_> = rollout.runs().filter(counts).filter(|run| !run.hotfix).collect();
+    if let Some(run) = later.iter().find(|run| wait.has_arrived(rollout, run)) {
         return Some(Answer::Ended(wait.success(rollout, run)));
+    }
+    // It may yet arrive, whatever has become of the runs after it.
+    if later.iter().any(|run| run.outcome.is_none()) {
+        return None;
     }
     if latest.hotfix && latest.number >= first {
         let message = format!("{} has taken its place, and is a hotfix that may lack it", wording::run(latest));

@@ -26,8 +26,11 @@ pub fn of_no_run(wait: &Wait, observation: &Observation, revision: &Revision, ea
     let is_overtaken = latest.number >= wait.first_later_run && revision.is_commit() && looked_it_up;
     let is_head = observation.all_apps().chain(observation.parents()).any(|app| revision.is_reported_by(app));
     if is_overtaken && !is_head {
-        let message = format!("no run carried {revision}, and {successor} has begun since");
-        let superseded = ending(Exit::Superseded, latest, message);
+        // In a pipeline, the first of them to begin is the first to arrive.
+        let since = observation.rollout.runs_under_way().into_iter().find(|run| run.number >= wait.first_later_run);
+        let since = since.unwrap_or(latest);
+        let message = format!("no run carried {revision}, and {} has begun since", wording::run(since));
+        let superseded = ending(Exit::Superseded, since, message);
         return Some(Answer::Unless(superseded, observation.patience()));
     }
     if !wait.sightings.is_empty() {
@@ -68,6 +71,10 @@ fn of_seen_revision(wait: &Wait, observation: &Observation, revision: &Revision,
     // After a rollback, a revert changes no app and is what the fleet runs.
     let is_restored = status.phase == Phase::RolledBack && apps.iter().all(|app| app.health == Health::Healthy);
     let has_it = if went_round { is_synced_and_healthy } else { is_synced };
+    // An earlier run that goes on has yet to change its apps, to the revision's content or away from it.
+    if is_restored && !status.earlier_runs.is_empty() {
+        return None;
+    }
     if (is_passed || is_restored) && !apps.is_empty() && apps.iter().all(|app| has_it(app)) {
         return Some(Answer::Ended(at_rest(wait, &apps, revision, latest)));
     }

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
+
 use super::editors::Editors;
 use super::revision::Revision;
+use crate::api::spec::OnNewRelease;
 use crate::api::status::Concern;
 use crate::model::{App, Health, SyncStatus, Time};
 use crate::view::{Rollout, RunApps};
@@ -26,6 +29,10 @@ impl<'a> Observation<'a> {
 
     pub fn parents(&self) -> impl Iterator<Item = &'a App> {
         self.editors.into_iter().flat_map(|editors| &editors.parents).map(|parent| &parent.app)
+    }
+
+    pub fn is_pipeline(&self) -> bool {
+        is_pipeline(self.rollout, self.run_apps)
     }
 
     /// False for an app that the latest run has left out: it is drained, skipped or in no stage.
@@ -60,6 +67,13 @@ impl<'a> Observation<'a> {
         let sees_all = self.run_apps.is_some() && self.apps.is_some();
         Duration::from_secs(if sees_all { 3 } else { 30 })
     }
+}
+
+/// True if a newer run may begin before the one ahead of it has ended.
+pub fn is_pipeline(rollout: &Rollout, run_apps: Option<&RunApps>) -> bool {
+    let own = OnNewRelease::deserialize(&rollout.spec["onNewRelease"]).ok();
+    let mode = own.or(run_apps.and_then(RunApps::policy).and_then(|policy| policy.on_new_release));
+    mode == Some(OnNewRelease::Pipeline) || !rollout.status.earlier_runs.is_empty()
 }
 
 pub fn is_synced(app: &App) -> bool {

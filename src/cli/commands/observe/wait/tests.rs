@@ -10,7 +10,7 @@ use crate::api::status::Trigger;
 use crate::argocd;
 use crate::model::{App, Health};
 use crate::view::Rollout;
-use crate::view::fixtures::{at, commit, rollout, run};
+use crate::view::fixtures::{at, commit, pipeline, rollout, run};
 
 /// A rollout from its runs, newest first, each as its number and outcome.
 fn runs(runs: &[(u32, &str)]) -> Rollout {
@@ -389,4 +389,102 @@ fn a_git_generator_gets_the_time_to_read_the_commit() {
         let got = [0, 69, 70, 190].map(|second| word(answer(&mut wait, &look, Some(&editors), second)));
         assert_eq!(got.join(" "), want, "{rule}");
     }
+}
+
+/// A rollout under `Pipeline`, from its runs with stages and those in its history.
+fn piped(lanes: &[(u32, &str, &str)], history: &[(u32, &str)]) -> Rollout {
+    let mut rollout = Rollout { spec: json!({"onNewRelease": "Pipeline"}), ..pipeline(lanes) };
+    let ended = history.iter().map(|(number, outcome)| run(*number, &[json!({"outcome": outcome})]));
+    rollout.status.history = serde_json::from_value(ended.collect()).unwrap();
+    rollout
+}
+
+#[test]
+fn in_a_pipeline_a_wait_follows_the_run_that_carries_the_revision() {
+    let (canary, staging, prod) = (|n| (n, "canary", "Bake"), |n| (n, "staging", "Bake"), |n| (n, "prod", "Bake"));
+    let due = |number| apps(&[("OutOfSync", number)]);
+    let busy = || (piped(&[canary(8), staging(7), prod(5)], &[(6, "Superseded"), (4, "Succeeded")]), due(8));
+    let arrived = |head| (piped(&[canary(8), prod(7)], &[(6, "Superseded"), (5, "Succeeded")]), due(head));
+    let stopped = || {
+        let mut rollout = piped(&[(8, "staging", "Failed"), prod(5)], &[(7, "Failed")]);
+        rollout.status.run.as_mut().unwrap().stopped_by = Some(7);
+        (rollout, due(8))
+    };
+    let restored = || {
+        let mut rollout = piped(&[(8, "canary", "Failed"), prod(5)], &[]);
+        rollout.status.phase = crate::api::Phase::RolledBack;
+        (rollout, apps(&[("Synced", 9)]))
+    };
+    let past_canary = |head| (piped(&[staging(8), prod(7)], &[]), apps(&[head]));
+    let cases = [
+        ("an earlier run succeeds", Some(5), None, vec![busy(), arrived(8)], "waits Done"),
+        ("the success of an older run is not its own", Some(7), None, vec![busy(), arrived(8)], "waits waits"),
+        ("it is in history, and production has it", Some(5), None, vec![arrived(8)], "Done"),
+        ("the branch has gone back to it", Some(5), None, vec![arrived(5)], "waits"),
+        ("it had been superseded", Some(6), None, vec![busy()], "Superseded?"),
+        ("a stage that it has passed", Some(7), Some("canary"), vec![busy()], "Done"),
+        ("a stage that only an older run has passed", Some(7), Some("staging"), vec![busy()], "waits"),
+        ("it fails", Some(7), None, vec![busy(), stopped()], "waits Failed"),
+        ("an earlier run's failure stops it", Some(8), Some("canary"), vec![busy(), stopped()], "waits Failed"),
+        ("a newer run's failure does not", Some(5), None, vec![busy(), stopped()], "waits waits"),
+        ("a revert is not out while an older run goes on", Some(9), None, vec![restored()], "waits"),
+        (
+            "it waits for the first stage",
+            Some(9),
+            Some("canary"),
+            vec![(busy().0, due(9)), past_canary(("OutOfSync", 9)), (piped(&[canary(9), staging(8)], &[]), due(9))],
+            "waits waits waits",
+        ),
+        (
+            "the newest release waits for the first stage",
+            None,
+            Some("canary"),
+            vec![busy(), past_canary(("OutOfSync", 9)), (piped(&[staging(9), prod(8)], &[]), due(9))],
+            "waits waits Done",
+        ),
+        (
+            "the latest run has the newest release",
+            None,
+            Some("canary"),
+            vec![busy(), past_canary(("Synced", 8))],
+            "waits Done",
+        ),
+        ("an older release is not the newest", None, None, vec![busy(), arrived(8)], "waits waits"),
+    ];
+    for (rule, revision, stage, looks, want) in cases {
+        assert_eq!(answers(revision, stage, &looks), want, "{rule}");
+    }
+}
+
+#[test]
+fn a_revision_that_every_run_of_a_pipeline_carries_arrives_with_the_first() {
+    let with_chart = |mut rollout: Rollout| {
+        let numbers: Vec<_> = rollout.runs().map(|run| run.number).collect();
+        for number in numbers {
+            let pin = crate::api::Pin { revision: commit(1), ..Default::default() };
+            rollout.status.run_mut(number).unwrap().pins.push(pin);
+        }
+        (rollout, apps(&[("OutOfSync", 8)]))
+    };
+    let looks = [
+        piped(&[(7, "canary", "Bake"), (5, "prod", "Bake")], &[]),
+        piped(&[(7, "canary", "Failed"), (5, "prod", "Bake")], &[]),
+        piped(&[(8, "canary", "Bake")], &[(7, "Failed"), (5, "Succeeded")]),
+    ];
+    assert_eq!(answers(Some(1), None, &looks.map(with_chart)), "waits waits Done");
+}
+
+#[test]
+fn or_later_follows_the_run_that_superseded_it_and_not_the_latest() {
+    let look = |lanes: &[_], history: &[_]| (piped(lanes, history), apps(&[("OutOfSync", 8)]));
+    let start = look(&[(7, "staging", "Bake"), (6, "prod", "Turn"), (5, "prod", "Bake")], &[]);
+    let overtaken = look(&[(8, "canary", "Failed"), (7, "prod", "Turn"), (5, "prod", "Bake")], &[(6, "Superseded")]);
+    let mut wait = begin(&start.0, Some(6), None);
+    let Answer::Ended(ending) = answer(&mut wait, &overtaken, None, 0) else { panic!("run 6 has ended") };
+    assert!(wait.follow(&ending));
+    let then = |outcome| look(&[(8, "canary", "Failed")], &[(7, outcome), (6, "Superseded"), (5, "Succeeded")]);
+    let older_done = look(&[(8, "canary", "Failed"), (7, "prod", "Bake")], &[(6, "Superseded"), (5, "Succeeded")]);
+    let got =
+        [overtaken, older_done, then("Succeeded"), then("Failed")].map(|it| word(answer(&mut wait, &it, None, 0)));
+    assert_eq!(got, ["waits", "waits", "Done", "Failed"]);
 }
