@@ -34,10 +34,18 @@ data:
         health = "Degraded"
       end
     end
-    return {status = health, message = status.message or ""}
+    -- Once the latest run has failed, the message no longer speaks for the runs before it.
+    local message = status.message or ""
+    for _, earlier in ipairs(status.earlierRuns or {}) do
+      if health == "Degraded" and idle[(earlier.waitingOn or {}).reason or ""] then
+        message = message .. ". Meanwhile " .. (earlier.message or "")
+      end
+    end
+    return {status = health, message = message}
 
   # Each action sets the annotations that the command of the same name does. The resourceVersion
-  # serves as the request's id, since it is new each time.
+  # serves as the request's id, since it is new each time. Of several runs under way, approve and
+  # promote act on the one that the message speaks of; pause, abort and rollback act on them all.
   resource.customizations.actions.echelon.dev_ProgressiveRollout: |
     discovery.lua: |
       local status = obj.status or {}
@@ -46,9 +54,29 @@ data:
       local notes = obj.metadata.annotations or {}
       local paused = notes["echelon.dev/pause"] ~= nil
       local rollingBack = status.phase == "RollingBack"
-      local asked = reason == "Approval"
-      for _, workload in ipairs(status.workloads or {}) do
-        asked = asked or (reason == "StepApproval" and workload.needsApproval)
+      local earlierRuns = status.earlierRuns or {}
+      -- A workload names its run only if that is not the latest.
+      local function asks(wait, earlierRun)
+        local found = wait.reason == "Approval"
+        for _, workload in ipairs(status.workloads or {}) do
+          found = found or (wait.reason == "StepApproval" and workload.needsApproval and workload.run == earlierRun)
+        end
+        return found
+      end
+      local asked = asks(status.waitingOn or {}, (status.waitingOn or {}).run)
+      for _, earlier in ipairs(earlierRuns) do
+        asked = asked or asks(earlier.waitingOn or {}, earlier.run.number)
+      end
+      -- The pause of one run, RUN/only, leaves the others to be paused.
+      local function pausesOnly(candidate)
+        return candidate ~= nil and notes["echelon.dev/pause"] == candidate.number .. "/only"
+      end
+      local partly = pausesOnly(run)
+      for _, earlier in ipairs(earlierRuns) do
+        partly = partly or pausesOnly(earlier.run)
+      end
+      for _, ended in ipairs(status.history or {}) do
+        partly = partly or pausesOnly(ended)
       end
       -- A click would overwrite a request of the same verb that has no answer yet.
       local function unanswered(verb)
@@ -60,36 +88,49 @@ data:
         end
         return value ~= nil
       end
-      local underWay = run ~= nil and run.outcome == nil
+      local underWay = (run ~= nil and run.outcome == nil) or #earlierRuns > 0
       local baking = underWay and reason == "Bake"
+      local allBack = status.phase == "RolledBack" and #earlierRuns == 0
       return {
         approve = {disabled = not asked or unanswered("approve")},
         promote = {disabled = not baking or unanswered("promote")},
-        pause = {disabled = paused},
+        pause = {disabled = paused and not partly},
         resume = {disabled = not paused},
         retry = {disabled = run == nil or rollingBack or not (run.outcome == "Failed" or run.held) or unanswered("retry")},
         abort = {disabled = not underWay or unanswered("abort")},
-        rollback = {disabled = run == nil or rollingBack or status.phase == "RolledBack" or unanswered("rollback")},
+        rollback = {disabled = run == nil or rollingBack or allBack or unanswered("rollback")},
       }
     definitions:
       - name: approve
         action.lua: |
           local status = obj.status
-          local stage = status.waitingOn.stage
+          local wait, stages = status.waitingOn or {}, status.stages
+          local earlierRun = wait.run
+          local function asks(candidate)
+            return candidate.reason == "Approval" or candidate.reason == "StepApproval"
+          end
+          -- If the message is about something else, the oldest run that waits is meant. They are listed newest first.
+          local named = asks(wait)
+          for _, earlier in ipairs(status.earlierRuns or {}) do
+            if (named and earlier.run.number == earlierRun) or (not named and asks(earlier.waitingOn or {})) then
+              wait, stages, earlierRun = earlier.waitingOn, earlier.stages, earlier.run.number
+            end
+          end
+          local stage = wait.stage
           local cleared = {Passed = true, Unchanged = true, Empty = true, Skipped = true}
-          for _, candidate in ipairs(status.stages) do
+          for _, candidate in ipairs(stages) do
             if stage == nil and not cleared[candidate.state or ""] then
               stage = candidate.name
             end
           end
           -- A cluster that catches up may wait at a step after every stage has passed.
-          stage = stage or status.stages[#status.stages].name
-          local request = status.run.number .. "/" .. stage
-          if status.waitingOn.reason == "StepApproval" then
+          stage = stage or stages[#stages].name
+          local request = (earlierRun or status.run.number) .. "/" .. stage
+          if wait.reason == "StepApproval" then
             -- The earliest step that waits, so that one click never approves two.
             local step
             for _, workload in ipairs(status.workloads) do
-              if workload.needsApproval and (step == nil or workload.step < step) then
+              if workload.needsApproval and workload.run == earlierRun and (step == nil or workload.step < step) then
                 step = workload.step
               end
             end
@@ -104,14 +145,20 @@ data:
           return obj
       - name: promote
         action.lua: |
+          local number, stages = obj.status.run.number, obj.status.stages
+          for _, earlier in ipairs(obj.status.earlierRuns or {}) do
+            if earlier.run.number == obj.status.waitingOn.run then
+              number, stages = earlier.run.number, earlier.stages
+            end
+          end
           local stage
-          for _, candidate in ipairs(obj.status.stages) do
+          for _, candidate in ipairs(stages) do
             if stage == nil and (candidate.state == "Baking" or candidate.state == "Progressing") then
               stage = candidate.name
             end
           end
           local notes = obj.metadata.annotations or {}
-          notes["echelon.dev/promote"] = obj.status.run.number .. "/" .. stage
+          notes["echelon.dev/promote"] = number .. "/" .. stage
           notes["echelon.dev/promote-by"] = "system:serviceaccount:argocd:argocd-server"
           notes["echelon.dev/promote-id"] = obj.metadata.resourceVersion
           notes["echelon.dev/promote-reason"] = "Argo CD action"

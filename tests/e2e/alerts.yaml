@@ -55,6 +55,47 @@ tests:
       - {eval_time: 59m, expr: &stuck 'count by (rollout) (ALERTS{alertname="EchelonRolloutStuck", alertstate="firing"})', exp_samples: []}
       - {eval_time: 100m, expr: *stuck, exp_samples: [{labels: '{rollout="drained"}', value: 1}]}
 
+  - name: a canary that keeps moving and baking hides no run that is stuck in production
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_phase{namespace="echelon", rollout="busy", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_last_progress_timestamp_seconds{namespace="echelon", rollout="busy"}
+        values: 0+60x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="busy", reason="Bake", needs_person="false"}
+        values: 0+60x100
+      - series: echelon_stage_last_progress_timestamp_seconds{namespace="echelon", rollout="busy", stage="staging", position="002"}
+        values: 0+60x100
+      - series: echelon_stage_last_progress_timestamp_seconds{namespace="echelon", rollout="busy", stage="prod", position="003"}
+        values: 0x100
+      - series: echelon_rollout_phase{namespace="echelon", rollout="alone", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_last_progress_timestamp_seconds{namespace="echelon", rollout="alone"}
+        values: 0x100
+      - series: echelon_stage_last_progress_timestamp_seconds{namespace="echelon", rollout="alone", stage="canary", position="001"}
+        values: 0x100
+    promql_expr_test:
+      - {eval_time: 59m, expr: *stuck, exp_samples: []}
+      - eval_time: 70m
+        expr: count by (rollout, stage) (ALERTS{alertname="EchelonRolloutStuck", alertstate="firing"})
+        exp_samples:
+          - {labels: '{rollout="busy", stage="prod"}', value: 1}
+          - {labels: '{rollout="alone", stage="canary"}', value: 1}
+
+  - name: starvation warns once it lasts, and ends when a release gets through
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_attention{namespace="echelon", rollout="web", kind="Starved"}
+        values: 1x30 stale
+      - series: echelon_rollout_attention{namespace="echelon", rollout="api", kind="Drifted"}
+        values: 1x40
+      - series: echelon_leader{namespace="echelon", shard="default"}
+        values: 1x40
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="EchelonRolloutStarved"}', value: 1}]}
+      - {eval_time: 35m, expr: *firing, exp_samples: []}
+
   - name: a change of leader does not restart the wait for a person
     interval: 1m
     input_series:

@@ -82,6 +82,7 @@ fn a_request_bears_its_authors_name_and_an_approver_can_change_nothing_else() {
             ("oncall", notes(json!({"approve": "2/prod"})), ALLOWED),
             ("deputy", resume("deputy"), ALLOWED),
             ("deputy", resume("oncall"), NOT_YOURS),
+            ("deputy", notes(json!({"pause": "1/only", "pause-by": "deputy"})), ALLOWED),
             ("admin", notes(json!({"pause": null})), ALLOWED),
             ("admin", stages.clone(), ALLOWED),
             ("deputy", merged(stages.clone(), &approve("deputy".into())), ONLY_APPROVE),
@@ -116,6 +117,9 @@ fn the_policy_can_demand_a_signature_and_choose_an_approvers_requests() {
             ("admin", notes(json!({"approve-by": null})), NOT_YOURS),
             ("deputy", notes(json!({"abort": "1", "abort-by": "deputy"})), ALLOWED),
             ("deputy", notes(json!({"pause": null, "pause-by": null})), "may only pause, abort"),
+            ("deputy", notes(json!({"pause": "2", "pause-by": "deputy"})), ALLOWED),
+            // It would let every other run go on.
+            ("deputy", notes(json!({"pause": "1/only", "pause-by": "deputy"})), "may only pause, abort"),
             ("deputy", notes(json!({"skip": "1/eu-1", "skip-by": "deputy"})), ALLOWED),
             ("deputy", notes(json!({"unskip": "1/eu-1", "unskip-by": "deputy"})), "may only pause, abort, skip"),
             (&controller, notes(json!({"witness": "true"})), ALLOWED),

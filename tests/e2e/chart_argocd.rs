@@ -131,6 +131,52 @@ fn an_approval_names_the_open_stage_and_the_earliest_waiting_step() {
     });
 }
 
+#[test]
+fn with_several_runs_the_buttons_act_on_the_one_that_waits() {
+    shared(async |test| {
+        let earlier = |number: u32, reason: &str, state: &str| {
+            json!({
+                "run": {"number": number}, "message": format!("run {number} waits"), "waitingOn": {"reason": reason},
+                "stages": [{"name": "canary", "state": "Passed"}, {"name": "prod", "state": state}],
+            })
+        };
+        let behind = |reason, state, latest: Value| {
+            let status = json!({
+                "phase": "Waiting", "waitingOn": {"reason": reason, "run": 5},
+                "stages": [{"name": "canary", "state": "Baking"}, {"name": "prod"}],
+                "earlierRuns": [earlier(6, "Turn", "Pending"), earlier(5, reason, state)],
+                "workloads": [{"step": 1, "needsApproval": true}, {"step": 3, "needsApproval": true, "run": 5}],
+            });
+            rollout(merged(status, &latest))
+        };
+        let failed =
+            json!({"phase": "RolledBack", "run": {"outcome": "Failed"}, "waitingOn": {"reason": "Retry", "run": null}});
+        let outlives = behind("Approval", "Progressing", failed);
+        for (rollout, buttons, verb, request) in [
+            (&behind("Approval", "Progressing", json!({})), "abort approve pause rollback", "approve", "5/prod"),
+            (
+                &behind("StepApproval", "Progressing", json!({})),
+                "abort approve pause rollback",
+                "approve",
+                "5/prod/step/3",
+            ),
+            (&behind("Bake", "Baking", json!({})), "abort pause promote rollback", "promote", "5/prod"),
+            (&outlives, "abort approve pause retry rollback", "approve", "5/prod"),
+        ] {
+            assert_eq!(enabled_buttons(test, rollout).await?, buttons, "{rollout}");
+            assert_eq!(action(test, rollout, verb).await?[format!("echelon.dev/{verb}")], request, "{rollout}");
+        }
+        let health = overrides(test, "health", &outlives, &[]).await?;
+        assert_eq!(health.trim(), "STATUS: Degraded\nMESSAGE: the message. Meanwhile run 5 waits");
+
+        let mut one_paused = behind("Resume", "Progressing", json!({}));
+        one_paused["metadata"]["annotations"] = json!({"echelon.dev/pause": "5/only"});
+        assert_eq!(enabled_buttons(test, &one_paused).await?, "abort pause resume rollback");
+        assert_eq!(action(test, &one_paused, "pause").await?["echelon.dev/pause"], "7");
+        Ok(())
+    });
+}
+
 /// Does what Argo CD's server does on a click: runs the action on the live object, and patches it in its own name.
 async fn click(test: &Test, fleet: &Fleet, button: &str) -> Result<()> {
     let live = fleet.hub().get(ROLLOUT, NAMESPACE, &fleet.name).await?;

@@ -47,10 +47,16 @@ spec:
         ? variables.now[key + '-by'] != request.userInfo.username : {{ .requireSignature }})
     - name: approverRequests
       expression: {{ toJson .approverRequests | quote }}
+    # The pause of one run takes the place of any other pause, and so lets the other runs go on.
+    - name: narrowsPause
+      expression: >-
+        'echelon.dev/pause' in variables.changed && 'echelon.dev/pause' in variables.before &&
+        'echelon.dev/pause' in variables.now && variables.now['echelon.dev/pause'].contains('/only')
     # A resume is the removal of the pause's annotations, so it is told apart by what is left.
     # A pause in turn removes the last resume's signature.
     - name: onlyApproverRequests
       expression: >-
+        (!variables.narrowsPause || 'resume' in variables.approverRequests) &&
         variables.changed.all(key,
         (key.startsWith('echelon.dev/pause') && !('echelon.dev/pause' in variables.now))
         ? 'resume' in variables.approverRequests

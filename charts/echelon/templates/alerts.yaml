@@ -30,8 +30,11 @@ spec:
             summary: The rollout {{ $rollout }} cannot work until its configuration is mended.
             description: {{ quote $look }}
 
+        # The first part looks at each stage by itself, since a canary that keeps moving would hide a run that is stuck in production.
         - alert: EchelonRolloutStuck
           expr: >-
+            sgn(time() - max by ({{ $each }}, stage) (max_over_time(echelon_stage_last_progress_timestamp_seconds{ {{- $ours }}}[2m])) >= 300)
+            or on ({{ $each }})
             max by ({{ $each }}) (max_over_time(echelon_rollout_phase{ {{- $ours }}, phase=~"Initial|Progressing|Waiting|RollingBack|Terminating"}[2m])) == 1
             unless on ({{ $each }}) time() - max_over_time(echelon_rollout_last_progress_timestamp_seconds{ {{- $ours }}}[2m]) < 300
             unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, needs_person="true"}
@@ -48,6 +51,13 @@ spec:
           for: {{ .waitingForPersonAfter }}
           {{- include "echelon.alert" (list . "warning" "echelonwaitingforperson") | nindent 10 }}
             summary: The rollout {{ $rollout }} has waited {{ .waitingForPersonAfter }} for a person ({{ "{{ $labels.reason }}" }}).
+            description: {{ quote $look }}
+
+        - alert: EchelonRolloutStarved
+          expr: max by ({{ $each }}) (max_over_time(echelon_rollout_attention{ {{- $ours }}, kind="Starved"}[2m])) > 0
+          for: 15m
+          {{- include "echelon.alert" (list . "warning" "echelonrolloutstarved") | nindent 10 }}
+            summary: New commits keep restarting {{ $rollout }}, so its last stage gets no release.
             description: {{ quote $look }}
         {{- $rule := . }}
         {{- range include "echelon.shards" $ | fromJsonArray }}

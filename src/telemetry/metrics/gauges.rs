@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::ROLLOUT_LABELS;
-use crate::api::status::{Phase, RolloutStatus, StageStatus, WorkloadStatus};
+use crate::api::status::{Phase, RolloutStatus, StageState, StageStatus, WaitReason, WorkloadStatus};
+use crate::view::{Held, Lane};
 
 const PHASES: [Phase; 9] = [
     Phase::Initial,
@@ -26,14 +27,23 @@ type Labels = Vec<(&'static str, String)>;
 
 const PHASE: Gauge = ("echelon_rollout_phase", "1 for the phase that the rollout is in, 0 for the others.");
 const STALLED: Gauge = ("echelon_rollout_stalled", "1 while the Stalled condition is true.");
-const PROGRESS: Gauge = ("echelon_rollout_last_progress_timestamp_seconds", "When the run last moved.");
-const WAITING_SINCE: Gauge = ("echelon_rollout_waiting_since_timestamp_seconds", "When the present wait began.");
+const PROGRESS: Gauge = ("echelon_rollout_last_progress_timestamp_seconds", "When any run last moved.");
+const WAITING_SINCE: Gauge =
+    ("echelon_rollout_waiting_since_timestamp_seconds", "When the oldest wait for this reason began.");
 const WAITING_UNTIL: Gauge = ("echelon_rollout_waiting_until_timestamp_seconds", "When it ends by itself, or fails.");
 const ATTENTION: Gauge = ("echelon_rollout_attention", "Clusters or apps that need a look.");
 const ATTEMPTS: Gauge = ("echelon_rollout_requeue_attempts", "The most that a drained cluster has been passed over.");
 const RUN: Gauge = ("echelon_run_number", "The latest run, with the first revision that it is pinned to.");
 const RUN_START: Gauge = ("echelon_run_start_timestamp_seconds", "When the latest run started.");
 const RUN_END: Gauge = ("echelon_run_end_timestamp_seconds", "When the latest run ended.");
+const UNDER_WAY: Gauge = ("echelon_runs_under_way", "How many runs are under way.");
+const RESTARTS: Gauge =
+    ("echelon_run_restarts", "Runs in a row before the latest that a restart kept from the last stage.");
+const STAGE_RUN: Gauge = ("echelon_stage_run_number", "The newest run that has begun the stage.");
+const STAGE_PROGRESS: Gauge = (
+    "echelon_stage_last_progress_timestamp_seconds",
+    "When the run in the stage last moved, unless it waits by design.",
+);
 const STAGE_STATE: Gauge = ("echelon_stage_state", "1, with the state that the stage is in.");
 const STAGE_CLUSTERS: Gauge = ("echelon_stage_clusters", "The stage's clusters in each state.");
 const STAGE_QUOTA: Gauge = ("echelon_stage_quota_clusters", "Clusters that the stage is to carry the release to.");
@@ -57,9 +67,7 @@ impl Gauges {
         let rollout: Labels = ROLLOUT_LABELS.into_iter().zip(rollout.map(String::from)).collect();
         self.describe_state(&rollout, status);
         self.describe_run(&rollout, status);
-        for (position, stage) in (1..).zip(&status.stages) {
-            self.describe_stage(&rollout, position, stage);
-        }
+        self.describe_stages(&rollout, status);
         for workload in &status.workloads {
             self.describe_workload(&rollout, workload, per_cluster);
         }
@@ -79,7 +87,12 @@ impl Gauges {
         let mut conditions = status.conditions.iter();
         let stalled = conditions.any(|condition| condition.kind == "Stalled" && condition.status == "True");
         self.set(STALLED, rollout.clone(), stalled);
-        if let Some(wait) = &status.waiting_on {
+        // Runs that wait for the same reason share a series, which shows the wait that began first.
+        let of_earlier_runs = status.earlier_runs.iter().flat_map(|earlier| &earlier.waiting_on);
+        let mut waits: Vec<_> = status.waiting_on.iter().chain(of_earlier_runs).collect();
+        waits.sort_by_key(|wait| (wait.reason, wait.since));
+        waits.dedup_by_key(|wait| wait.reason);
+        for wait in waits {
             let labels = with(rollout, "reason", format!("{:?}", wait.reason));
             let labels = with(&labels, "needs_person", wait.reason.needs_a_person());
             self.set_time(WAITING_SINCE, &labels, Some(wait.since));
@@ -93,22 +106,38 @@ impl Gauges {
     }
 
     fn describe_run(&mut self, rollout: &Labels, status: &RolloutStatus) {
+        self.set(UNDER_WAY, rollout.clone(), status.runs_under_way().count() as f64);
         let Some(run) = &status.run else { return };
+        self.set(RESTARTS, rollout.clone(), run.restarts);
         let revision = run.pins.first().map_or("", |pin| &pin.revision);
         self.set(RUN, with(rollout, "revision", revision), run.number);
         self.set_time(RUN_START, rollout, Some(run.started_at));
         self.set_time(RUN_END, rollout, run.ended_at);
-
-        let stages = status.stages.iter();
-        let moves = stages.flat_map(|stage| [stage.started_at, stage.approved_at, stage.done_at, stage.ended_at]);
-        let rollback = run.rollback.iter().flat_map(|rollback| [Some(rollback.started_at), rollback.ended_at]);
-        let moves = moves.chain(rollback).chain([Some(run.started_at), run.ended_at]);
-        self.set_time(PROGRESS, rollout, moves.max().flatten());
+        self.set_time(PROGRESS, rollout, Lane::all(status).filter_map(last_move).max());
     }
 
-    fn describe_stage(&mut self, rollout: &Labels, position: u32, stage: &StageStatus) {
+    /// One run at a time has a stage, so its series show that run, and no label holds a run's number.
+    fn describe_stages(&mut self, rollout: &Labels, status: &RolloutStatus) {
         // Padded, so that sorting the label as text puts the stages in order.
-        let labels = with(&with(rollout, "stage", stage.title()), "position", format!("{position:03}"));
+        let labels = |position: u32, stage: &StageStatus| {
+            with(&with(rollout, "stage", stage.title()), "position", format!("{position:03}"))
+        };
+        for (position, stage) in (1..).zip(&status.stages).filter(|_| status.run.is_none()) {
+            self.describe_stage(labels(position, stage), stage);
+        }
+        for (position, held @ Held { stage, lane }) in (1..).zip(Held::all(status)) {
+            let labels = labels(position, stage);
+            if held.has_begun() {
+                self.set(STAGE_RUN, labels.clone(), lane.number());
+            }
+            if lane.open_stage() == Some(stage) && should_move(lane, stage) {
+                self.set_time(STAGE_PROGRESS, &labels, last_move(lane));
+            }
+            self.describe_stage(labels, stage);
+        }
+    }
+
+    fn describe_stage(&mut self, labels: Labels, stage: &StageStatus) {
         self.set(STAGE_STATE, with(&labels, "state", format!("{:?}", stage.state)), 1);
         self.set(STAGE_QUOTA, labels.clone(), stage.quota);
         self.set_time(STAGE_START, &labels, stage.started_at);
@@ -189,6 +218,26 @@ impl Gauges {
             family
         })
     }
+}
+
+fn last_move(Lane { run, stages, .. }: Lane) -> Option<DateTime<Utc>> {
+    let moves = stages.iter().flat_map(|stage| [stage.started_at, stage.approved_at, stage.done_at, stage.ended_at]);
+    let rollback = run.rollback.iter().flat_map(|rollback| [Some(rollback.started_at), rollback.ended_at]);
+    moves.chain(rollback).chain([Some(run.started_at), run.ended_at]).max().flatten()
+}
+
+/// True if the run is under way in this stage, and waits neither for a person nor for a time that is set.
+fn should_move(lane: Lane, stage: &StageStatus) -> bool {
+    use WaitReason::{Bake, Turn, Upstream, Window};
+    let is_by_design = match lane.wait_reason() {
+        Some(reason) => reason.needs_a_person() || matches!(reason, Bake | Window | Upstream | Turn),
+        // Without a sync in flight, what it waits for may well be a window.
+        None if lane.has_hidden_wait() => {
+            stage.state == StageState::Baking || stage.in_flight == 0 || lane.waiting_steps().next().is_some()
+        }
+        None => false,
+    };
+    lane.is_under_way() && !is_by_design
 }
 
 fn with(labels: &Labels, name: &'static str, value: impl ToString) -> Labels {

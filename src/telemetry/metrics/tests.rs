@@ -123,3 +123,44 @@ fn series_go_with_what_they_describe() {
 fn the_process_is_measured() {
     assert!(total(&after(false, &[]), &["process_resident_memory_bytes"]) > 1e6);
 }
+
+fn of_pipeline(lanes: &[(u32, &str, &str)]) -> Value {
+    json!(crate::view::fixtures::pipeline(lanes).status)
+}
+
+#[test]
+fn each_stage_shows_the_run_that_has_it_and_no_wait_is_hidden() {
+    let metrics =
+        after(false, &[of_pipeline(&[(8, "canary", "Failed"), (7, "staging", "Drained"), (5, "prod", "Approval")])]);
+    for (parts, want) in [
+        (&["echelon_runs_under_way"][..], 2.0),
+        (&["echelon_stage_run_number", "canary"], 8.0),
+        (&["echelon_stage_run_number", "staging"], 7.0),
+        (&["echelon_stage_run_number", "prod"], 5.0),
+        (&["echelon_stage_state"], 3.0),
+        (&["echelon_stage_state", "prod", "Progressing"], 1.0),
+    ] {
+        assert_eq!(total(&metrics, parts), want, "{parts:?}");
+    }
+    let text = metrics.render().unwrap();
+    let series = |name: &str| Vec::from_iter(text.lines().filter(|line| line.starts_with(name))).join("\n");
+    let waits = series("echelon_rollout_waiting_since");
+    assert!(["Retry", "Drained", "Approval"].iter().all(|reason| waits.contains(reason)), "{waits}");
+    let moving = series("echelon_stage_last_progress");
+    assert!(moving.lines().count() == 1 && moving.contains("staging"), "{moving}");
+}
+
+#[test]
+fn an_earlier_run_and_its_last_stage_are_counted_once_as_it_becomes_history() {
+    let before = of_pipeline(&[(7, "canary", "Bake"), (5, "prod", "Bake")]);
+    let (mut now, end) = (of_pipeline(&[(7, "canary", "Bake")]), crate::view::fixtures::at(0));
+    let mut run = before["earlierRuns"][0]["run"].clone();
+    (run["outcome"], run["endedAt"]) = (json!("Succeeded"), json!(end));
+    now["history"] = json!([ended(6, "Superseded"), run]);
+    now["log"] = json!([{"number": 1, "at": end, "kind": "StagePassed", "run": 5, "stage": "prod", "message": ""}]);
+    let metrics = after(false, &[before.clone(), before, now.clone(), now]);
+    let runs = ["Succeeded", "Superseded"].map(|outcome| total(&metrics, &["echelon_runs_total", outcome]));
+    assert_eq!(runs, [1.0, 0.0]);
+    assert_eq!(total(&metrics, &["echelon_stage_duration_seconds_sum", "prod"]), 500.0);
+    assert_eq!(total(&metrics, &["echelon_stage_duration_seconds_count"]), 1.0);
+}

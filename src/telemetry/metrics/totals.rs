@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result};
 
 use super::{ROLLOUT_LABELS, register};
-use crate::api::status::{Outcome, RolloutStatus, Run, StageState};
+use crate::api::status::{Outcome, RolloutStatus, Run, StageState, StageStatus, TransitionKind};
+use crate::view::Lane;
 
 const OUTCOMES: [Outcome; 3] = [Outcome::Succeeded, Outcome::Failed, Outcome::Superseded];
 const ROLLBACK_OUTCOMES: [Outcome; 2] = [Outcome::Succeeded, Outcome::Failed];
@@ -83,11 +84,13 @@ impl Totals {
     }
 
     fn count_runs(&self, rollout @ [namespace, name]: [&str; 2], before: &RolloutStatus, after: &RolloutStatus) {
-        // Only the latest run can still change, but by now it may be in the history.
         let latest = before.run.as_ref();
-        let runs = after.run.iter().chain(&after.history);
-        for run in runs.filter(|run| run.number >= latest.map_or(0, |latest| latest.number)) {
-            let was = latest.filter(|latest| latest.number == run.number);
+        for run in after.runs() {
+            // Only a run that had stages can still change, but by now it may be in the history.
+            let was = Lane::all(before).map(|lane| lane.run).find(|was| was.number == run.number);
+            if was.is_none() && latest.is_some_and(|latest| run.number < latest.number) {
+                continue;
+            }
             // A fleet that is found in sync is recorded as a run, but nothing was released.
             let found_done = latest.is_none() && run.outcome == Some(Outcome::Succeeded);
             if let Some(outcome) = run.outcome
@@ -108,15 +111,24 @@ impl Totals {
     }
 
     fn count_stages(&self, [namespace, name]: [&str; 2], before: &RolloutStatus, after: &RolloutStatus) {
-        let number = |status: &RolloutStatus| status.run.as_ref().map(|run| run.number);
-        let stages = before.stages.iter().filter(|_| number(before) == number(after));
-        let was: HashMap<_, _> = stages.map(|stage| ((&stage.name, &stage.split), stage.state)).collect();
-        for stage in after.stages.iter().filter(|stage| stage.state == StageState::Passed) {
-            if was.get(&(&stage.name, &stage.split)) != Some(&StageState::Passed)
-                && let Some(took) = seconds(stage.started_at, stage.ended_at)
-            {
+        let passed = |stage: &StageStatus, at: Option<DateTime<Utc>>| {
+            if let Some(took) = seconds(stage.started_at, at) {
                 self.stage_duration.with_label_values(&[namespace, name, &stage.name]).observe(took);
             }
+        };
+        for lane in Lane::all(after) {
+            let stages = Lane::all(before).filter(|was| was.number() == lane.number()).flat_map(|was| was.stages);
+            let was: HashMap<_, _> = stages.map(|stage| ((&stage.name, &stage.split), stage.state)).collect();
+            let now_passed = lane.stages.iter().filter(|stage| stage.state == StageState::Passed);
+            let is_news = |stage: &&StageStatus| was.get(&(&stage.name, &stage.split)) != Some(&StageState::Passed);
+            now_passed.filter(is_news).for_each(|stage| passed(stage, stage.ended_at));
+        }
+        // An earlier run gives up its stages in the write in which it passes the last, so only the log shows that.
+        for was in Lane::all(before).filter(|was| Lane::all(after).all(|lane| lane.number() != was.number())) {
+            let Some(stage) = was.open_stage() else { continue };
+            let mut entries =
+                after.log.iter().filter(|it| it.run == was.number() && it.kind == TransitionKind::StagePassed);
+            passed(stage, entries.rfind(|entry| entry.stage == Some(stage.title())).map(|entry| entry.at));
         }
         for gone in stage_names(before).difference(&stage_names(after)) {
             self.stage_duration.remove_label_values(&[namespace, name, gone]).ok();
