@@ -6,6 +6,7 @@ metadata:
   namespace: argocd
 spec:
   sourceRef: {kind: ApplicationSet, name: web}
+  onNewRelease: Pipeline # the bakes take hours, so each ring may have a release of its own
   onFailure: RollbackStage
   stages:
     - name: internal

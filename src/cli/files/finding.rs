@@ -23,6 +23,8 @@ pub struct Finding {
 pub enum Severity {
     Error,
     Warning,
+    /// Nothing is wrong, but there may be a better way.
+    Note,
 }
 
 impl Document {
@@ -33,6 +35,10 @@ impl Document {
             message += "; this looks like an unrendered template";
         }
         Finding { severity: Severity::Error, ..self.warning(field, message) }
+    }
+
+    pub fn note(&self, field: &str, message: impl Into<String>) -> Finding {
+        Finding { severity: Severity::Note, ..self.warning(field, message) }
     }
 
     pub fn warning(&self, field: &str, message: impl Into<String>) -> Finding {
@@ -58,12 +64,17 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    pub fn is_warning(&self) -> bool {
+        self.severity == Severity::Warning
+    }
+
     /// One line, in the form that editors and CI annotators read.
     pub fn draw(&self) -> Line {
         let place = self.line.map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file));
         let (tone, word) = match self.severity {
             Severity::Error => (Tone::Bad, "error"),
             Severity::Warning => (Tone::Warn, "warning"),
+            Severity::Note => (Tone::Faint, "note"),
         };
         let parts = [self.object.as_deref(), self.field.as_deref(), Some(&self.message)];
         let text: Vec<_> = parts.into_iter().flatten().collect();

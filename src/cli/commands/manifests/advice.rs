@@ -2,12 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
 use serde_json::Value;
 
 use crate::api::selector::Selector;
-use crate::api::strategy::Stage;
+use crate::api::spec::OnNewRelease;
+use crate::api::strategy::{Stage, Strategy};
 use crate::api::value::{Budget, span};
 use crate::cli::files::{Document, Finding};
+
+/// A service that is worked on every day often gets another commit within this time.
+const LONG_BAKES: TimeDelta = TimeDelta::hours(1);
 
 pub fn on_stages(document: &Document, stages: &[Stage]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -39,6 +44,27 @@ pub fn on_stages(document: &Document, stages: &[Stage]) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Suggests `Pipeline` where a run takes so long that the next commit is likely to land before it ends.
+pub fn on_new_release(document: &Document, strategy: &Strategy) -> Option<Finding> {
+    let bakes: TimeDelta = strategy.stages.iter().map(|stage| stage.bake).sum();
+    let [first, .., last] = strategy.stages.as_slice() else { return None };
+    // A restart costs the last stage nothing once the release has reached it.
+    let (bakes, harm) = match strategy.on_new_release {
+        OnNewRelease::Restart => (
+            bakes - last.bake,
+            format!("under Restart, a commit in that time starts over, so a busy branch starves stage {}", last.name),
+        ),
+        OnNewRelease::Finish => {
+            (bakes - first.bake, format!("under Finish, stage {} gets no commit in that time", first.name))
+        }
+        OnNewRelease::Pipeline => return None,
+    };
+    let which = if strategy.on_new_release == OnNewRelease::Restart { "before the last" } else { "after the first" };
+    let cure = "Pipeline keeps every stage moving, and `echelon simulate --commit-every 20m` compares the three";
+    let message = format!("the stages {which} bake for {}: {harm}; {cure}", span(bakes));
+    (bakes >= LONG_BAKES).then(|| document.note("spec.onNewRelease", message))
 }
 
 /// The last stage whose quota leaves clusters that no other stage is sure to take. That a cluster matches no

@@ -20,7 +20,7 @@ use crate::cli::output;
 ///
 /// Applies the rules of the API server and the controller, and warns about what is legal but
 /// probably a mistake. Give it the ApplicationSet and the RolloutPolicy too, and it checks how they
-/// fit together. Other kinds are skipped. Exits with 1 if there is an error; warnings do not count.
+/// fit together. Other kinds are skipped. Exits with 1 if there is an error; warnings and notes do not count.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Check a folder of manifests", "validate deploy/*.yaml"),

@@ -42,7 +42,8 @@ pub fn examine(catalog: &Catalog, unreadable: Vec<Finding>) -> Report {
         if listed.contains(&key) {
             continue;
         }
-        *if finding.is_error() { &mut report.errors } else { &mut report.warnings } += 1;
+        report.errors += usize::from(finding.is_error());
+        report.warnings += usize::from(finding.is_warning());
         if report.findings.len() < MAX_LISTED {
             listed.insert(key);
             report.findings.push(finding);

@@ -90,7 +90,12 @@ fn in_context(rollout: &Document, catalog: &Catalog) -> Vec<Finding> {
     let policy = policy.flatten();
     let stages_in = policy.as_ref().filter(|_| spec.settings.stages.is_none());
     match validate::resolve(&spec, policies) {
-        Ok(strategy) => findings.extend(advice::on_stages(stages_in.unwrap_or(rollout), &strategy.stages)),
+        Ok(strategy) => {
+            findings.extend(advice::on_stages(stages_in.unwrap_or(rollout), &strategy.stages));
+            let is_policys = settings.as_ref().is_some_and(|it| it.on_new_release.is_some() || stages_in.is_some());
+            let mode_in = policy.as_ref().filter(|_| is_policys && spec.settings.on_new_release.is_none());
+            findings.extend(advice::on_new_release(mode_in.unwrap_or(rollout), &strategy));
+        }
         Err(errors) => {
             let located = |error| {
                 let (document, FieldError { path, message }) = rollout.blame(policy.as_ref(), error);

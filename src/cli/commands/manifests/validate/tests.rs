@@ -143,3 +143,23 @@ fn what_the_controller_would_refuse_is_an_error() {
         assert!(!examine(&Catalog::from_text(&text), Vec::new()).valid, "{text}");
     }
 }
+
+#[test]
+fn long_bakes_get_a_note_on_pipeline_that_is_no_warning() {
+    let stages =
+        |first, last| format!("stages: [{{name: a, maxClusters: 1, bake: {first}}}, {{name: b, bake: {last}}}]");
+    let under = |mode, first, last| rollout("web", &format!("onNewRelease: {mode}, {}", stages(first, last)));
+    let cases = [
+        (rollout("web", &stages("1h", "0s")), "web: spec.onNewRelease: the stages before the last bake for 1h"),
+        (under("Restart", "59m", "5h"), ""),
+        (under("Finish", "10m", "2h"), "under Finish, stage a gets no commit"),
+        (under("Pipeline", "5h", "5h"), ""),
+        (rollout("web", "stages: [{name: a, bake: 5h}]"), ""),
+        (with_policy(&stages("2h", "0s")), "note: RolloutPolicy/p: spec.onNewRelease"),
+    ];
+    for (text, want) in cases {
+        let got = printed(&text);
+        assert_eq!(got.contains("note: "), !want.is_empty(), "{text}{got}");
+        assert!(got.contains(want) && got.contains("0 errors, 0 warnings"), "{text}{got}");
+    }
+}
