@@ -1,5 +1,7 @@
-//! One release of a user's own rollout, in a world where nothing else goes wrong.
+//! One release, or a busy branch, of a user's own rollout, in a world where nothing else goes wrong.
 
+mod approver;
+pub mod busy;
 pub mod invent;
 mod stride;
 
@@ -7,13 +9,13 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
+use self::approver::Approver;
 use super::agenda::AppId;
 use super::git::Manifest;
 use super::{Action, Change, Fact, Flaw, Fleet, Shape, Timing, World};
-use crate::api::request::{Approval, Verb};
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::TransitionKind;
-use crate::api::status::{Phase, RolloutStatus, StageState, WaitReason};
+use crate::api::status::{Phase, RolloutStatus, WaitReason};
 use crate::api::strategy::Strategy;
 use crate::model::{Time, WorkloadKind, WorkloadVerb};
 
@@ -123,17 +125,16 @@ impl Rehearsal<'_> {
 /// Runs the world, gives each approval at once, and writes down what happens.
 struct Recorder<'a> {
     world: World,
-    strategy: &'a Strategy,
+    approver: Approver<'a>,
     moments: Vec<Moment>,
     reached: BTreeSet<usize>,
-    /// The last wait that was noted, and the last request that was made.
+    /// The last wait that was noted.
     wait: Option<(WaitReason, Option<String>)>,
-    request: String,
 }
 
 impl<'a> Recorder<'a> {
     fn new(world: World, strategy: &'a Strategy) -> Self {
-        Self { world, strategy, moments: Vec::new(), reached: BTreeSet::new(), wait: None, request: String::new() }
+        Self { world, approver: Approver::new(strategy), moments: Vec::new(), reached: BTreeSet::new(), wait: None }
     }
 
     fn status(&self) -> &RolloutStatus {
@@ -189,31 +190,7 @@ impl<'a> Recorder<'a> {
             self.push(at, Kind::Wait(*reason), status.message.clone());
         }
         self.wait = wait;
-        if let Some(value) = self.approval(status) {
-            let request = format!("{value} at {at}");
-            if std::mem::replace(&mut self.request, request) != self.request {
-                self.world.act(Action::Request(0, Verb::Approve, value));
-            }
-        }
-    }
-
-    /// The value of the annotation that would end the wait, if the wait is for an approval.
-    fn approval(&self, status: &RolloutStatus) -> Option<String> {
-        let (stage, step) = match status.waiting_on.as_ref()?.reason {
-            // It is the stage under way, or else one that has passed and has a cluster to catch up.
-            WaitReason::Approval => {
-                let is_manual = |name| self.strategy.stages.iter().any(|it| it.name == name && it.needs_approval);
-                let opened = status.stages.iter().filter(|stage| stage.state != StageState::Pending);
-                (opened.rev().find(|stage| stage.approved_at.is_none() && is_manual(stage.name.as_str()))?, None)
-            }
-            WaitReason::StepApproval => {
-                let waiting = status.workloads.iter().find(|workload| workload.needs_approval)?;
-                (status.stages.iter().find(|stage| stage.in_flight > 0)?, Some(waiting.step))
-            }
-            _ => return None,
-        };
-        let approval = Approval { stage: stage.name.clone(), step, cluster: None };
-        Some(format!("{}/{approval}", status.run.as_ref()?.number))
+        self.approver.look_at(status, at, &mut self.world);
     }
 
     /// Clusters to which the same thing happens at the same time share a moment.

@@ -64,20 +64,6 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, start: Time) -> Result<Re
     let (outcome, strides) = play(Release::FailingIn(&flags.fail), waves(&strategy, &itinerary, |_| usize::MAX));
     // A release that fails everywhere ends with the wave that exceeds the first `maxFailures`.
     let (bad, bad_strides) = play(Release::FailingEverywhere, waves(&strategy, &itinerary, |tolerated| tolerated + 1));
-    let gathered = strategy.stages.iter().zip(&strides).filter(|(_, stride)| **stride > 1);
-    let mut notes: Vec<_> = gathered
-        .map(|(stage, stride)| {
-            format!("stage {} is played {stride} waves at a time, so its times and counts are rounded up", stage.name)
-        })
-        .collect();
-    notes.extend(proposal.rollout.spec.paused.filter(|paused| *paused).map(|_| "spec.paused is ignored".to_owned()));
-    notes.extend(
-        strategy.after.iter().map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
-    );
-    if flags.fleet.is_none() && rehearsal::invent::is_divided_by_apps(&strategy) {
-        notes
-            .push("each stage's apps are put on clusters of their own; if they share clusters, use --fleet".to_owned());
-    }
     Ok(Report {
         rollout: proposal.name().to_owned(),
         clusters: itinerary.clusters,
@@ -90,13 +76,32 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, start: Time) -> Result<Re
         remaining: outcome.remaining,
         bad_release_reaches: bad.reached,
         exact: strides.iter().chain(&bad_strides).all(|stride| *stride == 1),
-        notes,
+        notes: assumptions(proposal, flags, &strategy, &strides),
     })
+}
+
+/// Where the simulation departs from the manifest, or from the fleet.
+pub fn assumptions(proposal: &Proposal, flags: &FleetFlags, strategy: &Strategy, strides: &[usize]) -> Vec<String> {
+    let gathered = strategy.stages.iter().zip(strides).filter(|(_, stride)| **stride > 1);
+    let mut notes: Vec<_> = gathered
+        .map(|(stage, stride)| {
+            format!("stage {} is played {stride} waves at a time, so its times and counts are rounded up", stage.name)
+        })
+        .collect();
+    notes.extend(proposal.rollout.spec.paused.filter(|paused| *paused).map(|_| "spec.paused is ignored".to_owned()));
+    notes.extend(
+        strategy.after.iter().map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
+    );
+    if flags.fleet.is_none() && rehearsal::invent::is_divided_by_apps(strategy) {
+        notes
+            .push("each stage's apps are put on clusters of their own; if they share clusters, use --fleet".to_owned());
+    }
+    notes
 }
 
 /// For each stage, the waves that it takes to reach so many clusters, given how many may fail.
 /// This only estimates the cost of a rehearsal, to choose its strides. The planner decides the outcome.
-fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize) -> usize) -> Vec<usize> {
+pub fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize) -> usize) -> Vec<usize> {
     let mut waves = vec![0; strategy.stages.len()];
     for passage in &itinerary.passages {
         let wanted = clusters(strategy.stages[passage.stage].max_failures.of_or_zero(passage.matched));
@@ -120,7 +125,7 @@ fn entry(moment: Moment) -> TimelineEntry {
     }
 }
 
-fn copy(fleet: &argocd::Fleet) -> Fleet {
+pub fn copy(fleet: &argocd::Fleet) -> Fleet {
     Fleet {
         clusters: fleet.clusters.all().iter().map(|cluster| (**cluster).clone()).collect(),
         apps: fleet.apps.iter().map(|app| (**app).clone()).collect(),

@@ -109,3 +109,59 @@ fn an_error_in_a_policy_is_shown_at_the_policys_line() {
         assert!(error.starts_with(&format!("f:12: {field}: ")), "{error}");
     }
 }
+
+const BUSY: &str = "
+  onNewRelease: Finish
+  stages:
+    - {name: canary, clusters: {selector: {matchLabels: {env: canary}}}, bake: 10m}
+    - {name: staging, clusters: {selector: {matchLabels: {env: staging}}}, bake: 40m}
+    - {name: prod, clusters: {selector: {matchLabels: {env: prod}}}, bake: 30m, approval: Manual}";
+
+fn busy_branch(spec: &str, clusters: u32, every: &str) -> Result<busy::Report> {
+    let flags = FleetFlags { clusters, regions: 3, fleet: None, fail: Vec::new(), drain: Vec::new() };
+    busy::report(&proposal(&manifest(spec))?, &flags, busy::interval(every)?, "2027-01-04T08:00:00Z".parse()?)
+}
+
+#[test]
+fn on_a_busy_branch_only_a_pipeline_serves_both_the_canary_and_production() {
+    let report = busy_branch(BUSY, 4, "20m").unwrap();
+    let [restart, finish, pipeline] = [0, 1, 2].map(|mode| &report.modes[mode].stages);
+    assert_eq!((restart[0].releases, restart[2].arrived), (report.commits, 0));
+    assert!(finish[0].share < 0.35 && finish[2].arrived == report.commits);
+    assert_eq!((pipeline[0].releases, pipeline[2].arrived), (report.commits, report.commits));
+    assert!(pipeline[2].longest_lead_seconds <= Some(2 * report.alone_seconds));
+    insta::assert_snapshot!(drawn(|page| busy::draw(&report, page)));
+    let json = serde_json::json!(report);
+    assert_eq!((&json["modes"][1]["onNewRelease"], &json["modes"][1]["own"]), (&"Finish".into(), &true.into()));
+    assert!(json["modes"][0]["stages"][2]["meanLeadSeconds"].is_null());
+}
+
+#[test]
+fn on_a_quiet_branch_the_three_modes_are_alike() {
+    let report = busy_branch(BUSY, 4, "30d").unwrap();
+    for mode in &report.modes {
+        assert!(mode.stages.iter().all(|stage| stage.releases == report.commits));
+        assert_eq!(mode.stages[2].longest_lead_seconds, Some(report.alone_seconds));
+    }
+}
+
+#[test]
+fn too_many_commits_are_played_several_at_a_time() {
+    use crate::sim::rehearsal::busy::Branch;
+    let strategy = proposal(&manifest(BUSY)).unwrap().strategy().unwrap();
+    for (apps, most) in [(1, 602), (2_000, 42)] {
+        let branch = Branch::new(TimeDelta::seconds(1), TimeDelta::days(30), &strategy, apps);
+        assert!(
+            branch.pushes <= most && branch.time_of(branch.measured_commits()) >= TimeDelta::days(90),
+            "{branch:?}"
+        );
+    }
+}
+
+#[test]
+fn a_branch_that_cannot_be_played_is_refused() {
+    let error = |clusters, every| busy_branch(BUSY, clusters, every).err().unwrap().to_string();
+    assert!(error(4, "0s").contains("at least 1s") && error(4, "500ms").contains("at least 1s"));
+    assert!(["often", "20", "-5m", "5M"].iter().all(|every| error(4, every).contains("duration")));
+    assert!(error(2_001, "20m").contains("up to 2,000 apps"));
+}
