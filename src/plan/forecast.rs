@@ -191,6 +191,20 @@ mod tests {
     }
 
     #[test]
+    fn an_earlier_run_that_goes_on_does_not_change_the_forecast() {
+        let spec = "{onNewRelease: Pipeline, stages: [{name: canary, env: canary}, {name: prod, env: prod, approval: Manual}]}";
+        let failed: Step = |s| s.release("v2").settle().commit(Change::flawed("v3", Flaw::Degraded));
+        let cases: [(&str, Step, bool); _] = [
+            ("the failure stays", |s| s, false),
+            ("a commit that fixes nothing", |s| s.commit(Change::unrelated()), false),
+            ("a fix", |s| s.release("v4"), true),
+        ];
+        for (rule, event, want) in cases {
+            assert_eq!(forecast_and_fact(Fleet::standard(), spec, failed, event), (want, want), "{rule}");
+        }
+    }
+
+    #[test]
     fn a_destination_by_name_is_not_taken_for_a_move() {
         let by_name = || {
             let fleet = Fleet::standard();

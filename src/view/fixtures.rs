@@ -8,7 +8,7 @@ use super::rollout::Rollout;
 use super::run_apps::RunApps;
 use crate::api::status::WaitReason;
 use crate::model::Time;
-use crate::sim::scenario::Scenario;
+use crate::sim::scenario::{Fleet, Scenario};
 
 /// Seconds from the moment at which a test looks.
 pub fn at(seconds: i64) -> Time {
@@ -85,6 +85,15 @@ pub fn pipeline(lanes: &[(u32, &str, &str)]) -> Rollout {
     status["phase"] = json!(if has_failed { "Failed" } else { "Waiting" });
     status["earlierRuns"] = json!(all[1..]);
     rollout(status)
+}
+
+/// Three stages of one cluster each under `Pipeline`, in which each bake is longer than the one before.
+pub fn story(prod: &str) -> Scenario {
+    let spec = format!(
+        "{{onNewRelease: Pipeline, onFailure: RollbackAll, stages: [{{name: canary, env: canary, bake: 5m}},
+          {{name: staging, env: staging, bake: 10m}}, {{name: prod, env: prod, bake: 20m, {prod}}}]}}"
+    );
+    Scenario::new(Fleet::of("canary staging prod"), &spec)
 }
 
 /// The rollout of a story, as the command line would read it.

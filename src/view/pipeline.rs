@@ -53,17 +53,15 @@ impl EarlierSummary {
         self.waiting_on.as_ref().map(|wait| wait.reason)
     }
 
-    /// `run 5 needs an approval at stage prod`.
-    pub fn in_brief(&self) -> String {
-        let doing = match self.wait_reason() {
-            Some(WaitReason::Approval | WaitReason::StepApproval) => "needs an approval",
-            Some(WaitReason::Resume) => "is paused",
-            Some(WaitReason::Turn) => "waits its turn",
-            Some(reason) if reason.needs_a_person() => "needs a person",
-            _ => "goes on",
+    /// `run 5 needs an approval at stage prod`, if it waits for a person.
+    pub fn need(&self) -> Option<String> {
+        let need = match self.wait_reason().filter(|reason| reason.needs_a_person())? {
+            WaitReason::Approval | WaitReason::StepApproval => "needs an approval",
+            WaitReason::Resume => "is paused",
+            _ => "needs a person",
         };
         let place = self.stage.as_ref().map(|stage| format!(" at stage {stage}"));
-        format!("run {} {doing}{}", self.run.number, place.unwrap_or_default())
+        Some(format!("run {} {need}{}", self.run.number, place.unwrap_or_default()))
     }
 }
 

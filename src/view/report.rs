@@ -92,11 +92,11 @@ impl Summary {
         }
     }
 
-    /// The message, and where each earlier run stands that it does not speak for.
+    /// The message, and what any other run needs a person for.
     pub fn in_one_line(&self) -> String {
         let spoken_for = self.waiting_on.as_ref().and_then(|wait| wait.run);
         let others = self.earlier_runs.iter().filter(|it| Some(it.run.number) != spoken_for);
-        match Vec::from_iter(others.map(EarlierSummary::in_brief)).join("; ").as_str() {
+        match Vec::from_iter(others.filter_map(EarlierSummary::need)).join("; ").as_str() {
             "" => self.message.clone(),
             others => format!("{} ({others})", self.message),
         }

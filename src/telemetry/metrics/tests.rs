@@ -164,3 +164,29 @@ fn an_earlier_run_and_its_last_stage_are_counted_once_as_it_becomes_history() {
     assert_eq!(total(&metrics, &["echelon_stage_duration_seconds_sum", "prod"]), 500.0);
     assert_eq!(total(&metrics, &["echelon_stage_duration_seconds_count"]), 1.0);
 }
+
+#[test]
+fn every_run_and_stage_of_a_busy_pipeline_is_counted_once() {
+    use crate::api::status::TransitionKind::{RunSucceeded, RunSuperseded, StagePassed};
+    let (mut s, metrics) = (crate::view::fixtures::story(""), after(false, &[]));
+    metrics.observe("argocd", "web", s.status());
+    s.world.timeline.clear();
+    for version in ["v2", "v3", "v4", "v5", "v6"] {
+        s.release(version).run("7m");
+    }
+    s.run("2h");
+    for (_, fact) in &s.world.timeline {
+        if let crate::sim::Fact::Status { status, .. } = fact {
+            metrics.observe("argocd", "web", status);
+        }
+    }
+    for (parts, kind) in [
+        (&["echelon_runs_total", "Succeeded"][..], RunSucceeded),
+        (&["echelon_runs_total", "Superseded"], RunSuperseded),
+        (&["echelon_stage_duration_seconds_count"], StagePassed),
+    ] {
+        let logged = s.events().into_iter().filter(|it| *it == kind).count();
+        assert!(logged > 1);
+        assert_eq!(total(&metrics, parts), logged as f64, "{parts:?}");
+    }
+}

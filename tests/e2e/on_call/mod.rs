@@ -6,6 +6,7 @@ mod incident;
 mod overrides;
 mod requests;
 mod rollbacks;
+mod several_runs;
 
 use serde_json::Value;
 use testbed::json_api::ROLLOUT;

@@ -5,7 +5,8 @@ use super::picture::{self, Detail};
 use super::{list, wide};
 use crate::cli::fixtures::drawn;
 use crate::cli::output::Page;
-use crate::view::fixtures::{at, commit, invocation, pipeline, rollout, run};
+use crate::sim::scenario::{Change, Flaw, Scenario};
+use crate::view::fixtures::{at, commit, invocation, pipeline, rollout, run, stored, story};
 use crate::view::{List, Report, Rollout, RunApps, Running};
 
 /// A report on clusters given as name, region and the symbol of their state.
@@ -234,4 +235,25 @@ fn a_small_screen_keeps_the_stage_of_each_run() {
     picture::draw_within(&Report::new(&rollout, &Ok(RunApps::default()), &invocation()), at(0), 16, &mut page);
     let text = page.render(false);
     assert!(["● canary", "● prod", "28 other stages"].iter().all(|part| text.contains(part)), "{text}");
+}
+
+fn picture_of(scenario: &Scenario) -> String {
+    let ((rollout, run_apps), mut page) = (stored(scenario), Page::new(100));
+    picture::draw(&Report::new(&rollout, &Ok(run_apps), &invocation()), scenario.world.now(), Detail::FULL, &mut page);
+    page.render(false)
+}
+
+#[test]
+fn what_the_planner_stores_of_several_runs_is_drawn() {
+    let mut s = story("approval: Manual");
+    s.release("v2").run("20m").release("v3").run("20m").release("v4").run("3m");
+    let (rollout, run_apps) = stored(&s);
+    let rows = run_apps.clusters(&rollout.status).into_iter();
+    assert_eq!(
+        Vec::from_iter(rows.map(|it| format!("{} {} in {}", it.name, it.state.words(), it.run.unwrap()))),
+        ["canary done in 4", "prod pending in 2", "staging done in 3"]
+    );
+    let busy = picture_of(&s);
+    s.run("3m").commit(Change::flawed("v5", Flaw::Degraded)).run("8m");
+    insta::assert_snapshot!(format!("{busy}\n{}\n{}", "=".repeat(100), picture_of(&s)));
 }

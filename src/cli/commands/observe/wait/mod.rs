@@ -12,6 +12,8 @@ mod revision;
 mod sightings;
 mod state;
 #[cfg(test)]
+mod stories;
+#[cfg(test)]
 mod tests;
 
 use std::process::ExitCode;
