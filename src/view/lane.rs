@@ -99,9 +99,9 @@ impl<'a> Held<'a> {
             stage.map(|stage| Self { stage, lane })
         };
         let holder = |(position, stage): (usize, &'a StageStatus)| {
-            let views = Lane::all(status).filter_map(|lane| in_lane(lane, position, stage));
+            let mut views = Lane::all(status).filter_map(|lane| in_lane(lane, position, stage));
             let begun = views.clone().find(|it| it.stage.state != StageState::Pending);
-            begun.or(views.last()).unwrap_or(Self { stage, lane: latest })
+            begun.or(views.next_back()).unwrap_or(Self { stage, lane: latest })
         };
         let mut held: Vec<_> = latest.stages.iter().enumerate().map(holder).collect();
         // An earlier run may be in a value of a split stage that the latest run does not have.

@@ -60,12 +60,8 @@ impl Request {
         if let Some(run) = self.run.filter(|_| self.verb == Some(Verb::Pause) && self.argument == ONLY) {
             require_no_other_pause(rollout, run)?;
         }
-        let own = self.run.unwrap_or(rollout.run_number());
         let waits = |brake: &Verb| {
-            rollout.unanswered(*brake).and_then(split_run).is_some_and(|(run, argument)| {
-                let spares_it = own < run && argument.split('/').any(|word| word == ONLY);
-                require_run(rollout, run).is_ok() && !spares_it
-            })
+            rollout.unanswered(*brake).and_then(split_run).is_some_and(|(run, _)| require_run(rollout, run).is_ok())
         };
         match [Verb::Abort, Verb::Rollback].into_iter().find(waits) {
             Some(brake) if self.verb.is_some_and(Verb::moves_a_release_on) => bail!(
@@ -202,7 +198,7 @@ mod tests {
     }
 
     #[test]
-    fn a_request_names_its_own_run_and_yields_only_to_a_brake_that_reaches_it() {
+    fn a_request_names_its_own_run_and_undoes_no_brake_on_another() {
         let check = |request: &Request, (verb, value): (Verb, &str)| {
             let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Approval")]);
             rollout.annotations.insert(verb.annotation().into(), value.into());
@@ -210,9 +206,7 @@ mod tests {
         };
         let approve = Request::for_run(Verb::Approve, 5, "prod");
         assert_eq!(json!(approve.annotations(7, &Signature::default()))["echelon.dev/approve"], "5/prod");
-        let brakes =
-            [(Verb::Abort, "7/only"), (Verb::Rollback, "7/prune/only"), (Verb::Abort, "7"), (Verb::Abort, "5/only")];
-        assert_eq!(brakes.map(|brake| check(&approve, brake)), [true, true, false, false]);
+        assert_eq!(["7", "5/only", "6"].map(|abort| check(&approve, (Verb::Abort, abort))), [false, false, true]);
 
         let (one, all) = (Request::for_run(Verb::Pause, 5, ONLY), Request::lasting(Verb::Pause, None, ""));
         assert_eq!(["7", "7/only", "4/only"].map(|pause| check(&one, (Verb::Pause, pause))), [false, false, true]);

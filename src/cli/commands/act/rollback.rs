@@ -101,6 +101,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
 fn intention(rollout: &Rollout, way: Return, only: Option<u32>, good: Option<&Pins>) -> Result<String> {
     let (name, latest) = (&rollout.name, rollout.latest_run()?);
     let reach = Reach::of(rollout, only);
+    ensure!(
+        way.to.is_none() || reach.spares.is_empty(),
+        "{} would go on from another release than --to names: leave out --only, or --to",
+        wording::runs(&reach.spares)
+    );
     // The latest run is taken back even if it has ended.
     let taken_back: Vec<_> =
         reach.ends.iter().copied().filter(|run| run.number != latest.number).chain([latest]).collect();
@@ -232,6 +237,8 @@ mod tests {
             let text = intention(&rollout, Return::default(), only, None).unwrap();
             assert!(text.contains(&format!("from {taken}")) && text.contains(spared), "{text}");
         }
+        let refusal = intention(&rollout, Return { to: Some(3), ..Return::default() }, Some(7), None).unwrap_err();
+        assert!(refusal.to_string().starts_with("run 5 (5f2a1bc) would go on from another release"), "{refusal}");
     }
 
     #[test]
