@@ -19,7 +19,7 @@ use crate::view::wording::{self, count, thousands};
 
 const MODES: [OnNewRelease; 3] = [OnNewRelease::Restart, OnNewRelease::Finish, OnNewRelease::Pipeline];
 /// Each mode plays dozens of releases over the whole fleet.
-const MAX_APPS: usize = 2_000;
+const MAX_APPS: usize = 1_000;
 /// So each of them may cost only a part of what one release by itself may.
 const RELEASES: usize = 40;
 

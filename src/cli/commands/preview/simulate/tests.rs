@@ -149,7 +149,7 @@ fn on_a_quiet_branch_the_three_modes_are_alike() {
 fn too_many_commits_are_played_several_at_a_time() {
     use crate::sim::rehearsal::busy::Branch;
     let strategy = proposal(&manifest(BUSY)).unwrap().strategy().unwrap();
-    for (apps, most) in [(1, 602), (2_000, 42)] {
+    for (apps, most) in [(1, 602), (1_000, 42)] {
         let branch = Branch::new(TimeDelta::seconds(1), TimeDelta::days(30), &strategy, apps);
         assert!(
             branch.pushes <= most && branch.time_of(branch.measured_commits()) >= TimeDelta::days(90),
@@ -163,5 +163,5 @@ fn a_branch_that_cannot_be_played_is_refused() {
     let error = |clusters, every| busy_branch(BUSY, clusters, every).err().unwrap().to_string();
     assert!(error(4, "0s").contains("at least 1s") && error(4, "500ms").contains("at least 1s"));
     assert!(["often", "20", "-5m", "5M"].iter().all(|every| error(4, every).contains("duration")));
-    assert!(error(2_001, "20m").contains("up to 2,000 apps"));
+    assert!(error(1_001, "20m").contains("up to 1,000 apps"));
 }
