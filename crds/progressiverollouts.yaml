@@ -2165,6 +2165,63 @@ spec:
                   - startedAt
                   type: object
                 type: array
+              latestMessage:
+                description: What the latest run is doing, while `message` speaks of an earlier one.
+                type: string
+              latestWaitingOn:
+                description: What the latest run waits for, while `waitingOn` is an earlier one's.
+                properties:
+                  cluster:
+                    description: The cluster that is waited for, if it is one.
+                    type: string
+                  reason:
+                    description: What is waited for.
+                    enum:
+                    - Configuration
+                    - Source
+                    - Resume
+                    - Retry
+                    - Approval
+                    - InCluster
+                    - StepApproval
+                    - PruneConfirmation
+                    - Member
+                    - Sync
+                    - Health
+                    - Step
+                    - OtherOperation
+                    - EarlierRun
+                    - Refresh
+                    - TemplateEdits
+                    - Comparison
+                    - Window
+                    - Drained
+                    - Bake
+                    - Check
+                    - SignOfLife
+                    - Upstream
+                    - Turn
+                    type: string
+                  run:
+                    description: The run that waits, if it is not the latest.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When the wait began.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: The stage that needs an approval, if that is what is waited for.
+                    type: string
+                  until:
+                    description: When it ends by itself, or turns into a failure.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - since
+                type: object
               log:
                 description: The latest things that happened, oldest first.
                 items:

@@ -42,6 +42,12 @@ pub struct RolloutStatus {
     /// What the rollout waits for, for machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_on: Option<WaitingOn>,
+    /// What the latest run is doing, while `message` speaks of an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest_message: Option<String>,
+    /// What the latest run waits for, while `waitingOn` is an earlier one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest_waiting_on: Option<WaitingOn>,
     /// Ready, Reconciling and Stalled, as kstatus reads them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -135,8 +141,8 @@ impl RolloutStatus {
     }
 
     pub(crate) fn latest_lane(&self) -> StoredLane<'_> {
-        let (run, waiting_on) = (self.run.as_ref(), self.waiting_on.as_ref().filter(|wait| wait.run.is_none()));
-        StoredLane { run, stages: &self.stages, waiting_on, packed: &self.packed }
+        let waiting_on = self.waiting_on.as_ref().filter(|wait| wait.run.is_none()).or(self.latest_waiting_on.as_ref());
+        StoredLane { run: self.run.as_ref(), stages: &self.stages, waiting_on, packed: &self.packed }
     }
 
     /// True if `echelon skip` has taken this cluster out.

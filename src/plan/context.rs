@@ -209,7 +209,10 @@ impl<'a> Context<'a> {
     /// A command of echelon's for this very run. `words` are its verb and then its flags.
     pub fn command(&self, words: &str) -> String {
         let (verb, flags) = words.split_at(words.find(' ').unwrap_or(words.len()));
-        format!("echelon {verb} {}{flags} --run {}", self.name(), self.run.number())
+        // What stops this run must not take the sound ones ahead of it along.
+        let is_confined = matches!(verb, "abort" | "rollback") && !self.older().is_empty() && !flags.contains("--to");
+        let only = if is_confined { " --only" } else { "" };
+        format!("echelon {verb} {}{flags} --run {}{only}", self.name(), self.run.number())
     }
 
     /// The same for one cluster.

@@ -41,11 +41,6 @@ impl<'a> Lane<'a> {
         self.waiting_on.map(|wait| wait.reason)
     }
 
-    /// True if it may wait for something that the status does not name.
-    pub fn has_hidden_wait(self) -> bool {
-        self.is_latest() && self.status.waiting_on.as_ref().is_some_and(|wait| wait.run.is_some())
-    }
-
     /// A split stage has passed when all its parts have.
     pub fn has_passed(self, stage: &str) -> bool {
         let mut parts = self.stages.iter().filter(|part| part.name == stage).peekable();

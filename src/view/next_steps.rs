@@ -34,7 +34,6 @@ pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
 
 fn waits_at_a_step(lane: Lane) -> bool {
     lane.wait_reason() == Some(WaitReason::StepApproval)
-        || (lane.has_hidden_wait() && lane.waiting_steps().next().is_some())
 }
 
 /// Until a newer release has landed, `retry` would send out the one that failed again.

@@ -32,6 +32,11 @@ pub struct Summary {
     pub stage: Option<String>,
     pub progress: Option<String>,
     pub waiting_on: Option<WaitingOn>,
+    /// Those of the latest run, while `message` and `waiting_on` are an earlier one's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest_message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest_waiting_on: Option<WaitingOn>,
     /// The commands that would end the wait, the one that fits best first.
     pub commands: Vec<String>,
     #[serde(serialize_with = "with_links")]
@@ -83,6 +88,8 @@ impl Summary {
             stage: status.stage.clone(),
             progress: status.progress.clone(),
             waiting_on: status.waiting_on.clone(),
+            latest_message: status.latest_message.clone(),
+            latest_waiting_on: status.latest_waiting_on.clone(),
             commands: next_steps::commands(rollout, invocation),
             run: status.run.clone(),
             cause: status.run.as_ref().and_then(|run| timeline::cause(rollout, run)),

@@ -60,13 +60,15 @@ pub fn plan<'a>(state: &'a State<'a>, mut decisions: Vec<(Context<'a>, Decision<
         summaries.insert(0, (cx, summary));
         out.absorb(theirs);
     }
-    let summary = summary::of_all_runs(&cx, summary, summaries);
+    let (summary, of_the_latest) = summary::of_all_runs(&cx, summary, summaries);
     let Stored { run, stages, stage, packed } = store(&cx, &mut writes);
     out.attention.sort_by_key(|attention| attention.kind);
     out.attention.truncate(ATTENTION_LISTED);
     out.workloads.sort_by_key(|workload| !workload.needs_approval);
     out.workloads.truncate(WORKLOADS_LISTED);
     let mut status = RolloutStatus {
+        latest_message: of_the_latest.as_ref().map(|it| clip(it.message.clone(), MESSAGE_LENGTH)),
+        latest_waiting_on: of_the_latest.and_then(|it| it.waiting_on),
         stage,
         progress: cx.run.has_started().then(|| progress(&cx)),
         run,

@@ -166,7 +166,12 @@ pub fn summarise(cx: &Context<'_>, out: &mut Decision<'_>) -> Summary {
 }
 
 /// The most urgent of the runs speaks for the rollout, and the others are named. A stop is always the most urgent.
-pub fn of_all_runs(cx: &Context<'_>, latest: Summary, earlier: Vec<(Context<'_>, Summary)>) -> Summary {
+/// Also returns the latest run's summary, if another speaks.
+pub fn of_all_runs(
+    cx: &Context<'_>,
+    latest: Summary,
+    earlier: Vec<(Context<'_>, Summary)>,
+) -> (Summary, Option<Summary>) {
     let is_stopped = matches!(latest.phase, Phase::Failed | Phase::RollingBack | Phase::RolledBack);
     let urgency = |summary: &Summary| summary.waiting_on.as_ref().map_or(WaitReason::Sync, |wait| wait.reason);
     let mut others = Vec::from_iter(std::iter::once((*cx, latest)).chain(earlier));
@@ -185,7 +190,7 @@ pub fn of_all_runs(cx: &Context<'_>, latest: Summary, earlier: Vec<(Context<'_>,
     for remark in [places, words::starvation(cx)].into_iter().flatten() {
         summary.message = format!("{}; {remark}", summary.message);
     }
-    summary
+    (summary, others.into_iter().find(|(cx, _)| cx.is_latest()).map(|(_, latest)| latest))
 }
 
 fn summarise_emptiness(cx: &Context<'_>, out: &Decision<'_>) -> Summary {

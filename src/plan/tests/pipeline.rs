@@ -48,6 +48,7 @@ fn the_canary_takes_a_newer_release_while_production_finishes_the_older() {
     assert_eq!((s.versions().as_str(), s.under_way()), ("v3 v2 v2", vec![2, 3]));
     s.run("2m").assert_says(Phase::Waiting, "also under way: run 3 before stage prod");
     assert_eq!(s.status().waiting_on.as_ref().map(|wait| (wait.reason, wait.run)), Some((WaitReason::Bake, Some(2))));
+    assert_eq!(s.status().latest_message.as_deref(), Some("run 3, stage prod: waits until run 2 has left stage prod"));
     assert_eq!(s.settle().applied(), "canary=v2 prod-1=v2 prod-2=v2 canary=v3 prod-1=v3 prod-2=v3");
     assert!(s.applied_at("prod-1", "v3") - s.applied_at("prod-2", "v2") >= span("10m"));
     assert_eq!([2, 3].map(|run| s.outcome_of(run)), [Some(Outcome::Succeeded); 2]);

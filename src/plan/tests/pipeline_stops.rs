@@ -201,3 +201,10 @@ fn a_cluster_does_not_join_on_a_release_that_an_older_run_has_in_doubt() {
     s.scale("canary", "8m").run("3m").add_cluster("canary-2").run("3m");
     assert_eq!(s.runs("canary-2"), "v1");
 }
+
+#[test]
+fn the_rollback_that_status_suggests_after_a_failure_at_the_canary_spares_the_older_run() {
+    let mut s = piped("canary prod-1", "", "approval: Manual");
+    s.release("v2").until_waiting(WaitReason::Approval).commit(Change::flawed("v3", Flaw::Degraded));
+    s.until_phase(Phase::Failed).assert_says(Phase::Failed, "echelon rollback web --run 3 --only takes it back");
+}

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::ROLLOUT_LABELS;
-use crate::api::status::{Phase, RolloutStatus, StageState, StageStatus, WaitReason, WorkloadStatus};
+use crate::api::status::{Phase, RolloutStatus, StageStatus, WaitReason, WorkloadStatus};
 use crate::view::{Held, Lane};
 
 const PHASES: [Phase; 9] = [
@@ -88,8 +88,7 @@ impl Gauges {
         let stalled = conditions.any(|condition| condition.kind == "Stalled" && condition.status == "True");
         self.set(STALLED, rollout.clone(), stalled);
         // Runs that wait for the same reason share a series, which shows the wait that began first.
-        let of_earlier_runs = status.earlier_runs.iter().flat_map(|earlier| &earlier.waiting_on);
-        let mut waits: Vec<_> = status.waiting_on.iter().chain(of_earlier_runs).collect();
+        let mut waits: Vec<_> = status.lanes().filter_map(|lane| lane.waiting_on).collect();
         waits.sort_by_key(|wait| (wait.reason, wait.since));
         waits.dedup_by_key(|wait| wait.reason);
         for wait in waits {
@@ -130,7 +129,7 @@ impl Gauges {
             if held.has_begun() {
                 self.set(STAGE_RUN, labels.clone(), lane.number());
             }
-            if lane.open_stage() == Some(stage) && should_move(lane, stage) {
+            if lane.open_stage() == Some(stage) && should_move(lane) {
                 self.set_time(STAGE_PROGRESS, &labels, last_move(lane));
             }
             self.describe_stage(labels, stage);
@@ -226,17 +225,12 @@ fn last_move(Lane { run, stages, .. }: Lane) -> Option<DateTime<Utc>> {
     moves.chain(rollback).chain([Some(run.started_at), run.ended_at]).max().flatten()
 }
 
-/// True if the run is under way in this stage, and waits neither for a person nor for a time that is set.
-fn should_move(lane: Lane, stage: &StageStatus) -> bool {
+/// True if the run is under way, and waits neither for a person nor for a time that is set.
+fn should_move(lane: Lane) -> bool {
     use WaitReason::{Bake, Turn, Upstream, Window};
-    let is_by_design = match lane.wait_reason() {
-        Some(reason) => reason.needs_a_person() || matches!(reason, Bake | Window | Upstream | Turn),
-        // Without a sync in flight, what it waits for may well be a window.
-        None if lane.has_hidden_wait() => {
-            stage.state == StageState::Baking || stage.in_flight == 0 || lane.waiting_steps().next().is_some()
-        }
-        None => false,
-    };
+    let is_by_design = lane
+        .wait_reason()
+        .is_some_and(|reason| reason.needs_a_person() || matches!(reason, Bake | Window | Upstream | Turn));
     lane.is_under_way() && !is_by_design
 }
 

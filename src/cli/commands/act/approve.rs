@@ -94,9 +94,9 @@ fn choose(rollout: &Rollout, lane: Lane, stage: Option<&str>, cluster: Option<&s
         bail!("no step waits for approval in {cluster:?}, only in {}", some_of(&waiting, 10));
     }
     let waiting = if step.is_some() { current } else { gate };
-    let stage = stage.or(waiting).with_context(|| match lane.has_hidden_wait() || !lane.is_latest() {
+    let stage = stage.or(waiting).with_context(|| match !rollout.status.earlier_runs.is_empty() {
         true => format!(
-            "run {} of {name} is not known to wait for approval; --stage approves a stage anyway",
+            "run {} of {name} does not wait for approval now; --stage approves a stage ahead of time",
             lane.number()
         ),
         false => format!("nothing in {name} waits for approval now; --stage approves a stage ahead of time"),

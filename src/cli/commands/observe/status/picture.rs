@@ -86,6 +86,9 @@ fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     if !summary.releases.is_empty() {
         page.hanging(label("Running"), Vec::from_iter(summary.releases.iter().map(release)).join("; "));
     }
+    if let Some(message) = &summary.latest_message {
+        page.hanging(label("Latest"), message.as_str());
+    }
     earlier_runs(summary, most, page);
     skips(summary, now, most, page);
     if let Some(back) = summary.run.as_ref().and_then(|run| run.rollback.as_ref()) {

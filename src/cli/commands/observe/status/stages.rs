@@ -100,7 +100,8 @@ fn of_several_runs(report: &Report) -> Vec<Row<'_>> {
     let doing = |run: u32| match summary.earlier_runs.iter().find(|it| it.run.number == run) {
         Some(earlier) => (earlier.waiting_on.as_ref(), None),
         None => {
-            let own = summary.waiting_on.as_ref().filter(|wait| wait.run.is_none());
+            let own =
+                summary.waiting_on.as_ref().filter(|wait| wait.run.is_none()).or(summary.latest_waiting_on.as_ref());
             (own, summary.run.as_ref().and_then(|run| run.ended_at))
         }
     };
