@@ -73,7 +73,7 @@ pub fn itinerary(
         return Err(claims.clone());
     }
     limits::check(&apps)?;
-    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane())?;
+    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane(), &mut Default::default())?;
     let mut reached: TiVec<AppIndex, _> = vec![false; apps.len()].into();
     let passage = |leg: &Leg<'_>| Passage {
         stage: strategy.stages.element_offset(leg.stage).unwrap_or_default(),

@@ -27,7 +27,7 @@ pub use self::decide::{check_expedite, roster_wanted, run_to_return_to};
 use self::decision::Decision;
 use self::facts::app::GovernedApp;
 use self::facts::fleet::Fleet;
-use self::facts::layout::{Group, Leg};
+use self::facts::layout::{Group, Layouts, Leg};
 use self::facts::memo::{LaneMemo, Resolved};
 pub use self::facts::memo::{Memo, strategy_of};
 use self::facts::position::{AppIndex, ClusterIndex, LaneIndex, LegIndex};
@@ -85,9 +85,9 @@ fn try_to_plan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Result<Pl
     };
     let strategies = Vec::from_iter(lanes.iter().zip(memos.iter_mut()).map(resolve));
     let stall = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls).map(|obstacle| obstacle.message.clone());
-    let (mut all_facts, mut fleets) = (Vec::new(), Vec::new());
+    let (mut all_facts, mut fleets, mut layouts) = (Vec::new(), Vec::new(), Layouts::default());
     for ((lane, resolved), memo) in lanes.into_iter().zip(&strategies).zip(memos) {
-        let (facts, fleet, stages) = gather(snapshot, lane, (resolved, stall.as_ref()), memo, now)?;
+        let (facts, fleet, stages) = gather(snapshot, lane, (resolved, stall.as_ref()), (memo, &mut layouts), now)?;
         all_facts.push(facts);
         fleets.push((fleet, stages));
     }
@@ -103,7 +103,7 @@ fn gather<'a>(
     snapshot: &'a Snapshot<'a>,
     (lane, roster): Stored<'a>,
     (resolved, stall): (&'a Resolved, Option<&String>),
-    memo: &mut LaneMemo,
+    (memo, layouts): (&mut LaneMemo, &mut Layouts<'a>),
     now: Time,
 ) -> Result<(Facts<'a>, Fleet<'a>, Vec<StageStatus>), String> {
     let states = packed::unpack(lane.packed);
@@ -119,7 +119,7 @@ fn gather<'a>(
     };
     let mut fleet = fleet::gather(snapshot, strategy, stored, memo);
     limits::check(&fleet.apps)?;
-    let (legs, stages) = layout::lay_out(strategy, &mut fleet.apps, lane)?;
+    let (legs, stages) = layout::lay_out(strategy, &mut fleet.apps, lane, layouts)?;
     let rollout = snapshot.rollout;
     let facts = Facts {
         snapshot,

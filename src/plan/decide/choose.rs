@@ -60,7 +60,7 @@ impl Choice<'_> {
 pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) -> Choice<'a> {
     let (mut places, mut choice, mut open) = (Places::of(cx, leg), Choice::default(), Vec::new());
     let (mut moved_on, mut has_its_own) = (Vec::new(), false);
-    for group in &leg.groups {
+    for group in leg.groups.iter() {
         let Some(outlook) = outlook::of_cluster(cx, out, leg, group) else {
             continue;
         };

@@ -1,6 +1,5 @@
 //! One app as a plan sees it, and what can be told of it without looking at the others.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -8,11 +7,12 @@ use chrono::TimeDelta;
 use crate::api::strategy::Stage;
 use crate::model::state::{AppState, Attempts, Custody, Flight, FlightPhase, Print, Purpose, Role, WayBack};
 use crate::model::{
-    App, AtAStep, Cluster, Health, ObjectRef, Placement, Placements, Record, SyncStatus, Target, Time, WorkloadKind,
+    App, AtAStep, Cluster, Health, ObjectRef, Placement, Placements, SyncStatus, Target, Time, WorkloadKind,
 };
 
 use crate::plan::text::aside;
 
+use super::draft::Draft;
 use super::link::StageSet;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
 
@@ -34,7 +34,7 @@ pub struct GovernedApp<'a> {
     pub is_a_namesake: bool,
     /// Where its spec points now.
     pub placement: Placement,
-    pub record: Cow<'a, Record>,
+    pub record: Draft<'a>,
     pub state: AppState,
     /// Where the latest run takes it. `None` if one of its sources has no pin.
     pub target: Option<Target>,

@@ -1,6 +1,5 @@
 //! The apps that a rollout governs, each joined with its cluster, its record and its state.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -8,12 +7,13 @@ use chrono::TimeDelta;
 use typed_index_collections::TiVec;
 
 use super::app::GovernedApp;
+use super::draft::Draft;
 use super::evidence::first_sight;
 use super::memo::LaneMemo;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
 use crate::api::strategy::Strategy;
 use crate::model::state::{AppState, Presence};
-use crate::model::{Record, Roster, Snapshot, Time};
+use crate::model::{Roster, Snapshot, Time};
 
 /// An ApplicationSet makes a deleted app again well within this time.
 const RETURNS_WITHIN: TimeDelta = TimeDelta::minutes(1);
@@ -33,7 +33,7 @@ pub struct Fleet<'a> {
 #[derive(Clone)]
 pub struct Absentee<'a> {
     pub record_index: RecordIndex,
-    pub record: Cow<'a, Record>,
+    pub record: Draft<'a>,
     pub state: AppState,
     /// Its Application is still being deleted, from a cluster that stays. It cannot be made again before that ends.
     pub is_terminating: bool,
@@ -75,7 +75,7 @@ pub fn gather<'a>(
             enrolled: record.is_some(),
             is_a_namesake: link.is_a_namesake,
             placement: link.placement,
-            record: record.map_or_else(|| Cow::Owned(first_sight(live, status, link.placement)), Cow::Borrowed),
+            record: record.map_or_else(|| Draft::new(first_sight(live, status, link.placement)), Draft::Stored),
             state: state.map(std::mem::take).unwrap_or_default(),
             target: link.target.clone(),
             sync_mark: link.sync_mark,
@@ -93,7 +93,7 @@ pub fn gather<'a>(
     let absent = (0..records.len()).map(RecordIndex::from).filter(|index| present.next_if_eq(index).is_none());
     let absent = absent.map(|record_index| Absentee {
         record_index,
-        record: Cow::Borrowed(&records[usize::from(record_index)]),
+        record: Draft::Stored(&records[usize::from(record_index)]),
         state: std::mem::take(&mut states[usize::from(record_index)]),
         is_terminating: terminating.binary_search(&record_index).is_ok(),
     });

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -21,15 +22,36 @@ type Apps<'a> = TiSlice<AppIndex, GovernedApp<'a>>;
 const MAX_LEGS: usize = 100;
 
 /// A stage, or one value of a split stage: what has its own quota, budgets, bake and checks.
+#[derive(Clone)]
 pub struct Leg<'a> {
     pub index: LegIndex,
     pub stage: &'a Stage,
     pub split: Option<String>,
     /// In the order of their turns.
-    pub groups: Vec<Group<'a>>,
+    pub groups: Rc<[Group<'a>]>,
     pub domains: usize,
     /// Positions in `groups`, by cluster.
-    by_cluster: OnceCell<HashMap<ClusterIndex, usize>>,
+    by_cluster: Rc<OnceCell<HashMap<ClusterIndex, usize>>>,
+}
+
+/// The legs that this plan has laid out so far. The stages of a ramp, and the same stage in each run, share their groups.
+#[derive(Default)]
+pub struct Layouts<'a>(Vec<Leg<'a>>);
+
+impl<'a> Layouts<'a> {
+    fn share(&mut self, leg: Leg<'a>) -> Leg<'a> {
+        let is_same = |(a, b): (&Group<'_>, &Group<'_>)| {
+            (a.cluster_index, a.domain, &a.apps) == (b.cluster_index, b.domain, &b.apps)
+        };
+        let is_alike = |known: &&Leg<'_>| {
+            known.groups.len() == leg.groups.len() && known.groups.iter().zip(&*leg.groups).all(is_same)
+        };
+        if let Some(known) = self.0.iter().find(is_alike) {
+            return Leg { groups: known.groups.clone(), by_cluster: known.by_cluster.clone(), ..leg };
+        }
+        self.0.push(leg.clone());
+        leg
+    }
 }
 
 /// One cluster's apps in one leg.
@@ -46,6 +68,7 @@ pub fn lay_out<'a>(
     strategy: &'a Strategy,
     apps: &mut Apps<'a>,
     status: StoredLane<'_>,
+    layouts: &mut Layouts<'a>,
 ) -> Result<(TiVec<LegIndex, Leg<'a>>, Vec<StageStatus>), String> {
     let mut by_cluster: Vec<_> = apps.iter().filter(|app| app.cluster.is_some()).map(|app| app.index).collect();
     by_cluster.sort_by_key(|&index| apps[index].cluster_index);
@@ -72,7 +95,7 @@ pub fn lay_out<'a>(
                     moved[index] = Some(leg);
                 }
             }
-            legs.push(arrange(leg, stage, split, &selected, apps));
+            legs.push(layouts.share(arrange(leg, stage, split, &selected, apps)));
         }
     }
     for (app, leg) in apps.iter_mut().zip(moved).filter(|(app, leg)| app.leg() != *leg) {
@@ -189,7 +212,7 @@ fn arrange<'a>(
     let groups: Vec<_> =
         selected.chunk_by(|&a, &b| apps[a].cluster_index == apps[b].cluster_index).filter_map(group).collect();
     let Some(key) = &stage.topology_key else {
-        return Leg { stage, split, groups, domains: 1, index, by_cluster: OnceCell::new() };
+        return Leg { stage, split, groups: groups.into(), domains: 1, index, by_cluster: Rc::default() };
     };
 
     let values: BTreeSet<_> = groups.iter().filter_map(|group| group.cluster.labels.get(key)).collect();
@@ -209,6 +232,6 @@ fn arrange<'a>(
         groups: turns.into_iter().map(|(_, group)| group).collect(),
         domains: values.len() + 1,
         index,
-        by_cluster: OnceCell::new(),
+        by_cluster: Rc::default(),
     }
 }

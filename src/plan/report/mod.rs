@@ -129,7 +129,7 @@ fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> StageStatus {
         };
     }
     let mut counts = [0; 6];
-    for group in &leg.groups {
+    for group in leg.groups.iter() {
         let (mut is_counted, mut is_through, mut is_done, mut is_flying, mut is_passed_over) =
             (false, true, false, false, false);
         for app in cx.in_stages(group) {

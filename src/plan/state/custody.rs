@@ -104,7 +104,7 @@ impl<'a> Lane<'a> {
         if let Some(app) = self.app_named(name).filter(|app| app.enrolled && app.state.is_kept()) {
             let (index, mut closed) = (app.index, app.clone());
             closed.close_its_run(facts, closing)?;
-            let mut record = closed.record.into_owned();
+            let mut record = Record::clone(&closed.record);
             if self.has_passed(app) && record.deployed.is_some() {
                 // A later stage of the same cluster has yet to pass it, so a newer run may not find it unchanged.
                 record.proved = app.last_leg.is_some_and(|leg| self.run.stages()[leg].state.is_cleared());
@@ -121,7 +121,7 @@ impl<'a> Lane<'a> {
         let mut closed = absentee.clone();
         closed.close_its_run(&self.run, facts.now)?;
         absentee.state.apply(AppEvent::HandedOn, facts.now)?;
-        Ok(Some(Bequest { record: closed.record.into_owned(), state: closed.state }))
+        Ok(Some(Bequest { record: Record::clone(&closed.record), state: closed.state }))
     }
 
     /// It runs what this run has passed on it, and nothing speaks against that so far.

@@ -5,17 +5,19 @@ use crate::model::count_fitting;
 
 /// The history gives up its oldest timelines and requests, and then its oldest runs, before it passes this many bytes.
 const BYTES: usize = 20 * 1024;
+/// Each earlier run that is under way takes this many of them.
+const BYTES_FOR_A_LANE: usize = 2 * 1024;
 
 /// Runs need not end in the order of their numbers.
-pub fn add(history: &mut Vec<Run>, run: Option<Run>, limit: usize) {
+pub fn add(history: &mut Vec<Run>, run: Option<Run>, limit: usize, earlier_runs: usize) {
     let position = history.partition_point(|newer| run.as_ref().is_some_and(|run| newer.number > run.number));
     history.splice(position..position, run);
-    trim(history, limit);
+    trim(history, limit, BYTES.saturating_sub(earlier_runs * BYTES_FOR_A_LANE));
 }
 
 /// Whatever the limit, the last successful run stays. If that changed nothing, so does the one that a rollback would go to.
-fn trim(history: &mut Vec<Run>, limit: usize) {
-    let fitting = |history: &[Run]| count_fitting(history.iter().take(limit), BYTES);
+fn trim(history: &mut Vec<Run>, limit: usize, bytes: usize) {
+    let fitting = |history: &[Run]| count_fitting(history.iter().take(limit), bytes);
     for position in (0..history.len()).rev() {
         if fitting(history) == history.len().min(limit) {
             break;

@@ -133,12 +133,12 @@ impl<'a> Parts<'a> {
     ) -> Result<(), Illegal> {
         let last = self.lanes.last().ok_or(Illegal)?;
         let goes_on = last.run().is_under_way();
+        let (ended, limit) = (last.run().stored().filter(|_| !goes_on), last.facts.strategy.history_limit);
         if goes_on {
             self.lanes.push(Lane { this_plan: Default::default(), ..last.clone() });
             self.shared.has_stale_facts = true;
-        } else {
-            history::add(&mut self.shared.history, last.run().stored(), last.facts.strategy.history_limit);
         }
+        history::add(&mut self.shared.history, ended, limit, self.lanes.len() - 1);
         let lane = self.lanes.last_mut().ok_or(Illegal)?;
         lane.begin_run(&mut self.shared, number, pins, follows, untried)?;
         if goes_on { lane.await_every_app() } else { Ok(()) }

@@ -1,6 +1,5 @@
 //! Changes to the roster between the beginnings of two runs: new apps, namesakes, and a roster that is lost.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Lane, Shared};
@@ -9,6 +8,7 @@ use crate::model::state::{AppEvent, Illegal, Progress, Role, WayBack};
 use crate::model::{Health, OperationId, Pins, Placements, Roster, SyncStatus, Target, Written, has_finalizer};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::{GovernedApp, can_wait};
+use crate::plan::facts::draft::Draft;
 use crate::plan::facts::evidence::first_sight;
 use crate::plan::facts::link::uid_mark;
 use crate::plan::facts::position::AppIndex;
@@ -77,7 +77,7 @@ impl<'a> Lane<'a> {
         let has_passed =
             |id: &OperationId| Some(id.run) == passed && *id.rollout == *owner.as_deref().unwrap_or(&facts.uid);
         for app in &mut self.apps {
-            app.record = Cow::Owned(first_sight(app.live, app.status, app.placement));
+            app.record = Draft::new(first_sight(app.live, app.status, app.placement));
             (app.enrolled, app.is_a_namesake) = (true, false);
             app.target = Target::pinned(&app.record.sources, &pins);
             if app.healthy_release().is_some_and(has_passed) {

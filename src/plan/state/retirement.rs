@@ -42,7 +42,8 @@ impl<'a> Parts<'a> {
     }
 
     fn put_away(&mut self, lane: Lane<'a>) {
-        history::add(&mut self.shared.history, lane.run().stored(), lane.facts.strategy.history_limit);
+        let (limit, earlier_runs) = (lane.facts.strategy.history_limit, self.latest().into());
+        history::add(&mut self.shared.history, lane.run().stored(), limit, earlier_runs);
         self.retired.push(lane);
     }
 }
