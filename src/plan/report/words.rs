@@ -192,6 +192,9 @@ pub fn rollback(cx: &Context<'_>) -> String {
 
 /// "from 3f2a1c9 to 88b01d4 (run 4)". `to` is the run that was named or chosen.
 pub fn way_back(cx: &Context<'_>, to: Option<u32>) -> String {
+    if !cx.older().is_empty() {
+        return format!("from run {} to the newest release that has passed on each", cx.run.number());
+    }
     let release = &cx.state.release;
     let run = to.or(cx.last_standing().map(|(run, _)| run));
     let whither = run.map_or("their good targets".to_owned(), |run| format!("run {run}"));

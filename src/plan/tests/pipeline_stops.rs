@@ -207,4 +207,7 @@ fn the_rollback_that_status_suggests_after_a_failure_at_the_canary_spares_the_ol
     let mut s = piped("canary prod-1", "", "approval: Manual");
     s.release("v2").until_waiting(WaitReason::Approval).commit(Change::flawed("v3", Flaw::Degraded));
     s.until_phase(Phase::Failed).assert_says(Phase::Failed, "echelon rollback web --run 3 --only takes it back");
+    let answer = &s.ask(Verb::Rollback, "3/only").answer().message;
+    assert_eq!(answer, "returning 1 app from run 3 to the newest release that has passed on each");
+    assert_eq!((s.settle().versions().as_str(), s.under_way()), ("v2 v1", vec![2]));
 }

@@ -50,7 +50,9 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
         (answer, _) => answer,
     };
     let own = rollout.status.earlier_runs.iter().find(|it| wait.successor.is_none() && Some(&it.run) == carrier);
-    Ok(answer.unwrap_or_else(|| Answer::Pending(own.map_or(&rollout.status.message, |it| &it.message).clone())))
+    let of_the_latest = rollout.status.latest_message.as_ref().filter(|_| carrier.is_some());
+    let message = own.map(|it| &it.message).or(of_the_latest).unwrap_or(&rollout.status.message);
+    Ok(answer.unwrap_or_else(|| Answer::Pending(message.clone())))
 }
 
 /// A run that was under way during the wait, so its outcome is the answer.
