@@ -33,6 +33,8 @@ const ALL: [Allowance; 8] = {
 pub struct Tally {
     rulings: Cell<u64>,
     skipped: [Cell<u64>; ALL.len()],
+    /// Trials that drew `Pipeline`, by the most runs that had stages at once: one, two, or more.
+    crowds: [Cell<u64>; 3],
 }
 
 impl Tally {
@@ -44,14 +46,21 @@ impl Tally {
         self.skipped[allowance as usize].update(|count| count + 1);
     }
 
+    pub fn count_pipeline(&self, most_runs: usize) {
+        self.crowds[most_runs.clamp(1, self.crowds.len()) - 1].update(|count| count + 1);
+    }
+
     pub fn add(&self, other: &Self) {
         let pairs = self.skipped.iter().zip(&other.skipped).chain([(&self.rulings, &other.rulings)]);
+        let pairs = pairs.chain(self.crowds.iter().zip(&other.crowds));
         pairs.for_each(|(own, other)| own.update(|count| count + other.get()));
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [one, two, more] = self.crowds.each_ref().map(Cell::get);
+        writeln!(f, "{} trials drew Pipeline: {two} had two runs at once, and {more} had more", one + two + more)?;
         write!(f, "{} rulings; skipped by each allowance:", self.rulings.get())?;
         ALL.iter().try_for_each(|allowance| write!(f, "\n{:>9} {allowance:?}", self.skipped[*allowance as usize].get()))
     }

@@ -5,6 +5,7 @@ use super::proof::covers;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::status::Verdict;
+use crate::model::Time;
 use crate::sim::agenda::AppId;
 
 impl Case<'_> {
@@ -15,17 +16,19 @@ impl Case<'_> {
     }
 
     pub(super) fn is_at_fault(&self, app: AppId) -> bool {
-        let (memory, since) = (self.of(app), self.run.started_at - UNSEEN);
+        // What befalls it after a newer run's sync counts against that run.
+        let (memory, since, until) = (self.of(app), self.this.since - UNSEEN, self.until(app));
+        let is_in_time = |at: Option<Time>| at <= Some(until);
         let cluster = &self.world.member_of(app).secret.name;
         let deadline = self.strategy.stages.iter().map(|stage| stage.progress_deadline).min().unwrap_or_default();
         let mut checks = self.this.checks.iter();
-        memory.sync_failed
-            || self.is_recent(memory.sync_failed_at)
-            || memory.dry_run_failed_at > memory.answered_at.max(Some(self.run.started_at))
-            || memory.history.was(since, self.now, |state| state.degraded)
+        let answered_at = memory.answers.last().copied().max(Some(self.this.since));
+        ((memory.sync_failed || self.is_recent(memory.sync_failed_at)) && is_in_time(memory.sync_failed_at))
+            || (memory.dry_run_failed_at > answered_at && is_in_time(memory.dry_run_failed_at))
+            || memory.history.was(since, until, |state| state.degraded)
             // The rest of the deadline may go on `minHealthy`, on late watches and on an outage of the controller.
-            || memory.history.total(since, self.now, |state| state.troubled) >= deadline / 2
-            || checks.any(|(_, call, verdict)| *verdict != Verdict::Pass && covers(call, cluster))
+            || memory.history.total(since, until, |state| state.troubled) >= deadline / 2
+            || checks.any(|(at, call, verdict)| *verdict != Verdict::Pass && *at <= until && covers(call, cluster))
             || (!self.strategy.allow_empty && self.syncs(app).any(|sync| self.is_void(app, sync.version.manifest)))
             || self.was_meddled_with(app)
     }
@@ -51,6 +54,7 @@ impl Case<'_> {
             || self.this.apps.keys().any(|&app| self.was_meddled_with(app));
         ensure!(
             was_stopped
+                || self.was_stopped_by_an_older_run()
                 || (self.run.hotfix && was_disturbed)
                 || has_lost_an_app
                 || self.this.apps.keys().any(|&app| self.is_at_fault(app) || (gives_up && self.was_drained(app)))

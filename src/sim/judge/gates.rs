@@ -6,7 +6,7 @@ use super::claims::find;
 use super::grounds::Ground;
 use super::parts::Part;
 use super::{Case, Ruling, ensure};
-use crate::api::request::Verb;
+use crate::api::request::{Verb, only_run};
 use crate::api::spec::WindowKind;
 use crate::api::window::{Moment, When, Window, Zone};
 use crate::model::Time;
@@ -59,18 +59,18 @@ impl Case<'_> {
 
     pub(super) fn is_paused(&self) -> bool {
         let mut known = self.controller.reconcilers.iter().map(|reconciler| &reconciler.known.object);
-        self.memory.has_wiped_pause
+        let binds = |only: Option<u32>| only.is_none_or(|run| run == self.run.number);
+        (self.memory.has_wiped_pause && binds(self.memory.wiped_pause_only))
             || known.next().is_some_and(|rollout| {
-                let mut annotations = rollout.metadata.annotations.iter();
-                rollout.spec.paused == Some(true) || annotations.any(|all| all.contains_key(Verb::Pause.annotation()))
+                let pause = rollout.metadata.annotations.as_ref().and_then(|all| Verb::Pause.value_in(all));
+                rollout.spec.paused == Some(true) || pause.is_some_and(|value| binds(only_run(value)))
             })
     }
 
     /// How many stages the run leaves out, at a person's request.
     pub(super) fn left_out(&self) -> usize {
         let is_named = |name: &String| {
-            let mut asked =
-                [self.this.previous, self.run.number].into_iter().flat_map(|run| self.asked(Verb::Expedite, run));
+            let mut asked = self.asked_before(Verb::Expedite).chain(self.asked(Verb::Expedite, self.run.number));
             self.run.first_stage.as_ref() == Some(name)
                 && asked.any(|it| it.argument.starts_with(&format!("from/{name}")))
         };
@@ -80,13 +80,13 @@ impl Case<'_> {
     /// An expedited run has none, and a person may end it.
     pub(super) fn bake_of(&self, Part { stage, title, .. }: &Part<'_>) -> TimeDelta {
         let is_promoted = self.promotions(stage).next().is_some()
-            && find(&self.memory.status, title).is_some_and(|part| part.promoted_at.is_some());
+            && find(self.stages, title).is_some_and(|part| part.promoted_at.is_some());
         if self.is_expedited() || is_promoted { TimeDelta::zero() } else { stage.bake }
     }
 
     pub(super) fn is_expedited(&self) -> bool {
-        let mut runs = [self.this.previous, self.run.number].into_iter();
-        self.run.expedited && runs.any(|run| self.asked(Verb::Expedite, run).next().is_some())
+        let mut asked = self.asked_before(Verb::Expedite).chain(self.asked(Verb::Expedite, self.run.number));
+        self.run.expedited && asked.next().is_some()
     }
 }
 

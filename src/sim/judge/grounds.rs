@@ -45,14 +45,24 @@ impl<'a> Case<'a> {
         );
         let namespace = object.destination.namespace.as_str().into();
         let version = Version { manifest: self.world.git.render(name, target), namespace };
+        // A newer run has the app, so this one has no ground at all.
+        ensure!(!self.is_overtaken(app), Forward, "run {} syncs {name}, which a newer run has had", id.run);
         let parts = self.parts();
         let mut objections = Vec::new();
         for (ground, part) in self.grounds(&parts, app, target, &version) {
             let ruling = self.has_ground(&parts, &ground, part, app, (target, &version));
             match ruling.and_then(|()| self.is_first_request(app, id, &ground)) {
                 Ok(()) => {
-                    let (run, is_cure) = (self.memory.current.unwrap_or_default(), self.needs_cure(app, &ground));
-                    return Ok(Sync { at: self.now, id: id.clone(), run, ground, version, is_cure, settled: false });
+                    return Ok(Sync {
+                        at: self.now,
+                        id: id.clone(),
+                        run: self.position,
+                        is_of_an_earlier_run: !self.is_latest(),
+                        is_cure: self.needs_cure(app, &ground),
+                        ground,
+                        version,
+                        settled: false,
+                    });
                 }
                 Err(objection) => objections.push((ground, objection)),
             }
@@ -92,7 +102,7 @@ impl<'a> Case<'a> {
         let Some(in_run) = in_run.filter(|app| app.release == Some((target.clone(), version.clone()))) else {
             return grounds;
         };
-        let is_cleared = |part: &Part<'_>| is_cleared(&self.memory.status, &part.title);
+        let is_cleared = |part: &Part<'_>| is_cleared(self.stages, &part.title);
         if last.is_some_and(is_cleared) || self.run.outcome == Some(Outcome::Succeeded) {
             grounds.push((Ground::CatchUp, last));
         }
@@ -120,6 +130,9 @@ impl<'a> Case<'a> {
         app: AppId,
         (target, version): (&Target, &Version),
     ) -> Ruling {
+        if *ground != Ground::Rollback {
+            self.goes_forward(app, target, version)?;
+        }
         match ground {
             Ground::Rollback => self.is_due_back(app, version)?,
             Ground::Join => self.may_join(app, part, target, version)?,
@@ -141,6 +154,7 @@ impl<'a> Case<'a> {
         ensure!(
             standing.is_some_and(has_passed)
                 || is_back
+                || part.is_some_and(|part| self.has_passed_in_an_older_run(part, target, version))
                 || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && successes.iter().any(has_passed)),
             Order,
             "{name} joins on a version that has not passed"
@@ -148,6 +162,16 @@ impl<'a> Case<'a> {
         let was_empty = standing.zip(part).is_some_and(|(success, part)| success.empty.contains(&part.stage.name));
         ensure!(is_back || !was_empty, Proof, "{name} joins a stage that has never had a cluster");
         Ok(())
+    }
+
+    /// A cluster of the part would be rolled back to it.
+    fn has_passed_in_an_older_run(&self, part: &Part<'_>, target: &Target, version: &Version) -> bool {
+        part.apps().any(|app| {
+            self.passes(app).any(|(_, run, there)| {
+                let is_same = run.apps[&app].release.as_ref().is_some_and(|(carried, _)| carried == target);
+                is_same && there.namespace == version.namespace && run.cleared.contains_key(&part.title)
+            })
+        })
     }
 
     /// Drift includes a sync by hand that applied and then failed.

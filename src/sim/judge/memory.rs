@@ -7,9 +7,10 @@ use chrono::TimeDelta;
 
 use super::grounds::Ground;
 use super::history::{History, Version};
+use super::lanes::Lane;
 use super::runs::{RunMemory, Success};
 use super::steps::Passage;
-use crate::api::request::{Signature, Verb, split_run};
+use crate::api::request::{Signature, Verb, only_run, split_run};
 use crate::api::spec::RolloutPolicySpec;
 use crate::api::status::{Outcome, RolloutStatus, StageState};
 use crate::api::strategy::Strategy;
@@ -30,8 +31,8 @@ pub struct Memory {
     pub resolved: (Option<i64>, Option<Arc<RolloutPolicySpec>>),
     pub apps: Vec<AppMemory>,
     pub runs: Vec<RunMemory>,
-    /// The position of the status's run.
-    pub current: Option<usize>,
+    /// The positions of the status's runs that have stages, the latest first.
+    pub open: Vec<usize>,
     pub requests: Vec<Request>,
     /// When the project got a daily deny window with `manualSync`, and its length.
     pub freeze: Option<(Time, TimeDelta)>,
@@ -44,6 +45,8 @@ pub struct Memory {
     pub at_first_sight: bool,
     /// The annotation of a pause that had been answered was wiped, and nobody has resumed the rollout since.
     pub has_wiped_pause: bool,
+    /// The run to which that pause was confined.
+    pub wiped_pause_only: Option<u32>,
     pub was_paused: bool,
 }
 
@@ -72,8 +75,8 @@ pub struct AppMemory {
     pub applied_at: Time,
     /// By their positions.
     pub workloads: BTreeMap<usize, Passage>,
-    /// When an operation last showed that its cluster answers.
-    pub answered_at: Option<Time>,
+    /// When an operation showed that its cluster answers.
+    pub answers: Vec<Time>,
     pub dry_run_failed_at: Option<Time>,
     /// The last sync that echelon asked for failed, and no sync has succeeded since.
     pub sync_failed: bool,
@@ -109,6 +112,8 @@ pub struct Sync {
     pub id: OperationId,
     /// The position of its run.
     pub run: usize,
+    /// A newer run had begun.
+    pub is_of_an_earlier_run: bool,
     pub ground: Ground,
     pub version: Version,
     /// The app was unwell, so the sync took no slot.
@@ -118,12 +123,8 @@ pub struct Sync {
 }
 
 impl Memory {
-    pub fn run(&self) -> Option<&RunMemory> {
-        self.runs.get(self.current?)
-    }
-
-    pub fn run_mut(&mut self) -> Option<&mut RunMemory> {
-        self.runs.get_mut(self.current?)
+    pub fn latest(&self) -> Option<usize> {
+        self.open.first().copied()
     }
 
     /// Makes this the status that the controller acts on, and returns the one before it.
@@ -134,24 +135,38 @@ impl Memory {
         {
             self.apps[*app].skipped_at = Some(world.now());
         }
-        self.current = status.run.as_ref().and_then(|run| self.runs.iter().rposition(|known| known.is(run)));
-        let Some(run) = &status.run else {
+        let last = self.latest().filter(|_| before.run.is_some()).map(|last| &self.runs[last]);
+        let beside = last.into_iter().flat_map(|last| &last.beside).map(|other| self.runs[*other].number);
+        let previous = Vec::from_iter(beside.chain([before.run.as_ref().map_or(0, |run| run.number)]));
+        let known = self.runs.len();
+        self.open.clear();
+        for run in status.lanes().rev().filter_map(|lane| lane.run) {
+            let position = self.runs.iter().rposition(|known| known.is(run)).unwrap_or_else(|| {
+                self.runs.push(RunMemory::new(run, &self.uid, previous.clone()));
+                self.runs.len() - 1
+            });
+            self.open.insert(0, position);
+        }
+        for (nth, &position) in self.open.iter().enumerate() {
+            let run = &mut self.runs[position];
+            run.beside.extend(self.open.iter().filter(|other| **other != position));
+            run.was_followed |= nth > 0;
+        }
+        (known..self.runs.len()).for_each(|position| self.enrol(world, position, None));
+        let Some((latest, rollback)) = self.latest().zip(status.run.as_ref().and_then(|run| run.rollback.as_ref()))
+        else {
             return before;
         };
-        if self.current.is_none() {
-            self.current = Some(self.runs.len());
-            self.runs.push(RunMemory::new(run, &self.uid, before.run.as_ref().map_or(0, |run| run.number)));
-            self.enrol(world, None);
+        let wanted = |success: &Success| Some(self.runs[success.run].number) == rollback.to;
+        // An older run that the rollback spared may succeed after it.
+        let is_outdated = self.successes.last().is_some_and(|last| last.at > rollback.started_at && last.run < latest);
+        if let Some(standing) = self.successes.iter().rposition(wanted).filter(|_| !is_outdated) {
+            self.standing = Some(standing);
+            let ended = self.runs[self.successes[standing].run + 1..].iter_mut().filter(|run| run.outcome.is_some());
+            ended.for_each(|run| run.is_taken_back = true);
         }
-        let rollback = run.rollback.as_ref();
-        if let Some(to) = rollback.and_then(|rollback| rollback.to) {
-            let wanted = |success: &Success| self.runs[success.run].number == to;
-            self.standing = self.successes.iter().rposition(wanted).or(self.standing);
-        }
-        if let (Some(memory), Some(rollback)) = (self.run_mut(), rollback)
-            && !memory.rollbacks.contains(&rollback.started_at)
-        {
-            memory.rollbacks.push(rollback.started_at);
+        if !self.runs[latest].rollbacks.contains(&rollback.started_at) {
+            self.runs[latest].rollbacks.push(rollback.started_at);
         }
         before
     }
@@ -167,7 +182,7 @@ impl Memory {
                     memory.meddle(now);
                 }
                 if *succeeded && target.is_some() {
-                    memory.answered_at = Some(now);
+                    memory.answers.push(now);
                     (memory.sync_failed, memory.is_undone, memory.culprit) = (false, false, None);
                     memory.has_drifted &= id.is_none();
                     memory.is_wiped &= world.apps[*app].live.manifest().is_none();
@@ -176,7 +191,7 @@ impl Memory {
                     (memory.sync_failed, memory.sync_failed_at) = (true, Some(now));
                 }
             }
-            Fact::DryRunEnded { app, succeeded: true } => self.apps[*app].answered_at = Some(now),
+            Fact::DryRunEnded { app, succeeded: true } => self.apps[*app].answers.push(now),
             Fact::DryRunEnded { app, succeeded: false } => self.apps[*app].dry_run_failed_at = Some(now),
             Fact::Applied { app, .. } => {
                 let (memory, app) = (&mut self.apps[*app], &world.apps[*app]);
@@ -199,7 +214,9 @@ impl Memory {
                 self.apps[*app].workloads.entry(*workload).or_default().follow(*template, now);
             }
             Fact::Checked { call, verdict } => {
-                self.run_mut().into_iter().for_each(|run| run.checks.push((now, (**call).clone(), *verdict)));
+                if let Some(&run) = self.open.iter().find(|run| self.runs[**run].number == call.key.run) {
+                    self.runs[run].checks.push((now, (**call).clone(), *verdict));
+                }
             }
             _ => {}
         }
@@ -226,6 +243,8 @@ impl Memory {
                     argument: argument.to_owned(),
                 };
                 self.was_paused |= *verb == Verb::Pause;
+                // The annotation holds one pause, so a narrower one replaces it.
+                self.has_wiped_pause &= *verb != Verb::Pause || only_run(value).or(self.wiped_pause_only).is_none();
                 self.requests.extend(split_run(value).map(request));
             }
             Action::LabelCluster { cluster, key, .. } => {
@@ -255,7 +274,9 @@ impl Memory {
                 memory.is_wiped = true;
             }),
             Action::ReplaceRollout(_) => {
-                self.has_wiped_pause |= self.was_paused && world.hub.rollouts[0].status.answer_to("pause").is_some()
+                let answer = world.hub.rollouts[0].status.answer_to("pause");
+                self.has_wiped_pause |= self.was_paused && answer.is_some();
+                self.wiped_pause_only = answer.and_then(|answer| only_run(&answer.value));
             }
             Action::Resume(_) | Action::RecreateRollout(..) | Action::Restore(_) => {
                 (self.has_wiped_pause, self.was_paused) = (false, false)
@@ -286,44 +307,48 @@ impl Memory {
     }
 
     /// To be called once the status has been ruled on.
-    pub fn note_outcome(&mut self, world: &World, before: Option<Outcome>) {
-        match self.status.run.as_ref().and_then(|run| run.outcome) {
-            Some(Outcome::Succeeded) if before.is_none() => self.note_success(world),
-            Some(Outcome::Failed) => self.note_culprits(world),
+    pub fn note_outcome(&mut self, world: &World, lane: Lane<'_>, before: Option<Outcome>) {
+        self.runs[lane.position].outcome = lane.run.outcome;
+        match lane.run.outcome {
+            Some(Outcome::Succeeded) if before.is_none() => self.note_success(world, lane),
+            Some(Outcome::Failed) => self.note_culprits(world, lane.position),
             _ => {}
         }
     }
 
     /// An app that stood on the release is good there. For any other, what it ran and what was good before may both count.
-    fn note_success(&mut self, world: &World) {
-        let Some(position) = self.current else {
-            return;
-        };
+    fn note_success(&mut self, world: &World, Lane { position, stages, .. }: Lane<'_>) {
         let (run, now) = (&self.runs[position], world.now());
         let earlier = self.standing.map(|standing| &self.successes[standing]);
         let mut success = Success { run: position, at: now, carried: Vec::new(), empty: Vec::new(), good: [].into() };
         for (&id, in_run) in &run.apps {
             let (memory, release) = (&mut self.apps[id], run.release_of(id));
-            let stands = memory.history.latest().is_some_and(|state| {
-                state.well && !state.troubled && !state.veiled && release.is_some_and(|release| state.runs(release))
-            });
-            let is_taken = memory.syncs.last().is_some_and(|sync| sync.run == position && sync.ground.part().is_some());
+            let overtaken_at = run.overtaken_at(id);
+            let stands = match overtaken_at {
+                Some(_) => in_run.passed,
+                None => memory.history.latest().is_some_and(|state| {
+                    state.well && !state.troubled && !state.veiled && release.is_some_and(|release| state.runs(release))
+                }),
+            };
+            let last_sync = memory.syncs.iter().rfind(|sync| overtaken_at.is_none_or(|at| sync.at < at));
+            let is_taken = last_sync.is_some_and(|sync| sync.run == position && sync.ground.part().is_some());
             let mut good = Vec::from_iter(release.map(|release| release.manifest));
             if stands && is_taken && !in_run.blamed && memory.meddled_at < Some(run.started_at) {
-                (memory.may_join, memory.has_failed_before, memory.was_moved_unseen) = (false, false, false);
+                (memory.may_join, memory.was_moved_unseen) = (false, false);
+                memory.has_failed_before &= overtaken_at.is_some();
                 memory.found_on.clear();
             } else {
-                let versions =
-                    memory.history.spells(run.started_at, now).filter_map(|spell| spell.state.version.clone());
+                let spells = memory.history.spells(run.started_at, overtaken_at.unwrap_or(now));
+                let versions = spells.filter_map(|spell| spell.state.version.clone());
                 good.extend(versions.map(|version| version.manifest));
-                good.extend(memory.syncs.last().map(|sync| sync.version.manifest));
+                good.extend(last_sync.map(|sync| sync.version.manifest));
                 let before = earlier.and_then(|earlier| earlier.good.get(&id));
                 good.extend(before.cloned().unwrap_or_else(|| vec![Manifest::default()]));
             }
             success.good.insert(id, good);
             success.carried.extend(in_run.release.clone().filter(|_| in_run.arrived_at.is_none()));
         }
-        let stages = self.status.stages.chunk_by(|a, b| a.name == b.name);
+        let stages = stages.chunk_by(|a, b| a.name == b.name);
         let empty = stages.filter(|parts| parts.iter().all(|part| part.state == StageState::Empty));
         success.empty = empty.map(|parts| parts[0].name.clone()).collect();
         self.lost_at = self.lost_at.filter(|_| success.good.values().any(|good| good.len() > 1));
@@ -332,10 +357,7 @@ impl Memory {
     }
 
     /// Those that echelon blames, and that are in fact at fault.
-    fn note_culprits(&mut self, world: &World) {
-        let Some(position) = self.current else {
-            return;
-        };
+    fn note_culprits(&mut self, world: &World, position: usize) {
         let run = &self.runs[position];
         for &id in run.apps.keys().filter(|_| run.blames_more) {
             let memory = &mut self.apps[id];
@@ -345,7 +367,8 @@ impl Memory {
             let memory = &mut self.apps[id];
             memory.has_failed_before = true;
             let at_fault = memory.sync_failed || world.pod_flaw(id).is_some();
-            let sync = memory.syncs.last().filter(|sync| sync.run == position && Some(sync.at) > memory.forgotten_at);
+            let sync =
+                memory.syncs.last().filter(|sync| run.owns(position, sync.run) && Some(sync.at) > memory.forgotten_at);
             if let Some(sync) = sync.filter(|sync| Version::of(&world.apps[id].live).as_ref() == Some(&sync.version)) {
                 memory.culprit =
                     sync.ground.part().filter(|_| at_fault).map(|title| (title.into(), sync.version.clone()));

@@ -4,6 +4,8 @@
 //! `status.packed`. What the public status says (this stage has passed, that cluster has failed) is a claim
 //! to be checked, and for each sync the judge finds a ground of its own, or else a violation.
 //!
+//! Several runs may be under way. Each ruling is made for one of them, and knows of the others.
+//!
 //! No controller can act on a change that its watch has not shown, so a label, a window or a spec binds once it
 //! is in the controller's cache.
 
@@ -11,9 +13,11 @@ mod allowance;
 mod cause;
 mod claims;
 mod exposure;
+mod flow;
 mod gates;
 mod grounds;
 mod history;
+mod lanes;
 mod memory;
 mod order;
 mod pace;
@@ -23,19 +27,25 @@ mod rest;
 mod rollback;
 mod runs;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod truth;
+mod turns;
 mod watch;
 
 use std::fmt;
 
 use self::allowance::Allowance;
 pub use self::allowance::Tally;
+pub use self::flow::{Commit, Lengths, Traffic};
+use self::grounds::Ground;
+use self::lanes::Lane;
 use self::memory::{AppMemory, Memory};
 use self::runs::RunMemory;
 use super::agenda::AppId;
 use super::shell::Controller;
 use super::{Action, Fact, World};
-use crate::api::status::Run;
+use crate::api::status::{Run, StageStatus};
 use crate::api::strategy::Strategy;
 use crate::model::Time;
 
@@ -57,6 +67,8 @@ pub enum Invariant {
     Gates,
     Truth,
     Converges,
+    Forward,
+    Flow,
 }
 
 #[derive(Debug)]
@@ -94,12 +106,16 @@ pub struct Judge {
 }
 
 /// What a ruling may look at.
+#[derive(Clone, Copy)]
 struct Case<'a> {
     world: &'a World,
     controller: &'a Controller,
     memory: &'a Memory,
     strategy: &'a Strategy,
     run: &'a Run,
+    stages: &'a [StageStatus],
+    /// Its position among the runs that the judge remembers.
+    position: usize,
     /// What the judge remembers of that run.
     this: &'a RunMemory,
     tally: &'a Tally,
@@ -135,10 +151,15 @@ impl Judge {
         match fact {
             Fact::SyncRequested { app, id, target, replaces, .. } => {
                 ensure!(!replaces, Once, "another operation of {} was replaced", case.name(*app));
-                let sync = case.rule_on_sync(*app, id, target)?;
+                let lane = self.memory.lanes().into_iter().find(|lane| lane.run.number == id.run);
+                let sync = lane.map_or(case, |lane| case.of_lane(lane)).rule_on_sync(*app, id, target)?;
+                if !matches!(sync.ground, Ground::Join | Ground::Repair) {
+                    self.memory.overtake(*app, sync.run, sync.at);
+                }
                 self.memory.apps[*app].syncs.push(sync);
             }
             Fact::Driven { app, workload, verb, manifest, evidence } => {
+                let case = self.memory.lane_of_write(*app, *manifest).map_or(case, |lane| case.of_lane(lane));
                 case.rule_on_write(*app, *workload, verb, *manifest)?;
                 evidence.iter().try_for_each(|evidence| case.rule_on_exposure(*app, *workload, verb, evidence))?;
             }
@@ -154,14 +175,22 @@ impl Judge {
         Ok(())
     }
 
+    /// That of the latest run.
     fn case<'a>(&'a self, world: &'a World) -> Option<Case<'a>> {
+        let status = &self.memory.status;
+        self.case_of(world, Lane { position: self.memory.latest()?, run: status.run.as_ref()?, stages: &status.stages })
+    }
+
+    fn case_of<'a>(&'a self, world: &'a World, Lane { position, run, stages }: Lane<'a>) -> Option<Case<'a>> {
         Some(Case {
             world,
             controller: watch::actor(world)?,
             memory: &self.memory,
             strategy: self.memory.strategy.as_ref()?,
-            run: self.memory.status.run.as_ref()?,
-            this: self.memory.run()?,
+            run,
+            stages,
+            position,
+            this: &self.memory.runs[position],
             tally: &self.tally,
             now: world.now(),
         })

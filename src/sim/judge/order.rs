@@ -3,6 +3,7 @@
 use super::allowance::Allowance;
 use super::claims::is_cleared;
 use super::grounds::Ground;
+use super::memory::Request;
 use super::parts::{Part, Place, UNSEEN};
 use super::watch::cached;
 use super::{Case, Ruling, ensure};
@@ -38,7 +39,7 @@ impl<'a> Case<'a> {
         let position = own.and_then(|own| parts.iter().position(|part| part.title == own.title));
         let earlier = &parts[..position.unwrap_or(0)];
         for part in earlier {
-            if !is_cleared(&self.memory.status, &part.title) && self.run.outcome != Some(Outcome::Succeeded) {
+            if !is_cleared(self.stages, &part.title) && self.run.outcome != Some(Outcome::Succeeded) {
                 self.has_cleared(part)?;
             }
             // What a success carried has passed, or is needed by no stage that could have seen it.
@@ -148,8 +149,10 @@ impl<'a> Case<'a> {
 
     /// A hold outlives the stored state, for as long as an app's last operation tells of the rollback.
     fn shows_a_held_rollback(&self) -> bool {
-        let last_sync = self.memory.apps.iter().filter_map(|app| app.syncs.last()).max_by_key(|sync| sync.at);
-        let Some(last) = last_sync.filter(|_| self.strategy.after_rollback == AfterRollback::Hold) else {
+        // The runs before the one that was rolled back go on, and their syncs lift no hold.
+        let syncs = self.memory.apps.iter().filter_map(|app| app.syncs.iter().rfind(|it| !it.is_of_an_earlier_run));
+        let may_be_held = self.is_latest() && self.strategy.after_rollback == AfterRollback::Hold;
+        let Some(last) = syncs.max_by_key(|sync| sync.at).filter(|_| may_be_held) else {
             return false;
         };
         let is_shown = |app: AppId| {
@@ -163,13 +166,18 @@ impl<'a> Case<'a> {
             && !requests.any(|request| matches!(request.verb, Verb::Retry | Verb::Expedite))
     }
 
+    /// What people asked of the runs that were under way when this one was called for.
+    pub(super) fn asked_before(&self, verb: Verb) -> impl Iterator<Item = &'a Request> {
+        self.this.previous.iter().flat_map(move |run| self.asked(verb, *run))
+    }
+
     /// After an abort, and after a rollback under `Hold`, only a person starts a run.
     pub(super) fn may_follow(&self, before: &Run) -> Ruling {
         let accepted = |verb: Verb| before.actions.iter().any(|action| action.accepted && action.verb == verb.name());
         let rolled_back = before.rollback.as_ref().is_some_and(|rollback| rollback.total > 0);
         let held = (accepted(Verb::Abort) && before.outcome == Some(Outcome::Failed))
             || ((rolled_back || before.hotfix) && self.strategy.after_rollback == AfterRollback::Hold);
-        let mut asked = [Verb::Retry, Verb::Expedite].into_iter().flat_map(|verb| self.asked(verb, before.number));
+        let mut asked = [Verb::Retry, Verb::Expedite].into_iter().flat_map(|verb| self.asked_before(verb));
         ensure!(
             !held || self.run.held || asked.next().is_some(),
             Stops,

@@ -25,7 +25,7 @@ impl<'a> Case<'a> {
         ensure!(!repeated, Once, "{name} is synced twice for run {} attempt {}", id.run, id.attempt);
         let allowed = match ground {
             Ground::Repair => return Ok(()),
-            Ground::Rollback => self.this.rollbacks.len(),
+            Ground::Rollback => self.this.rollbacks.len() + self.this.late_failures,
             _ => 1,
         };
         let is_alike =
@@ -96,6 +96,9 @@ impl<'a> Case<'a> {
         };
         if !self.needs_cure(app, ground) {
             self.has_a_slot(parts, app, ground, part, place)?;
+            if ground.part().is_some() && self.is_fresh_admission(part, app) {
+                self.older().try_for_each(|older| older.has_room_for(app, ground))?;
+            }
         }
         if ground.part().is_none() {
             return Ok(());
@@ -121,6 +124,13 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
+    /// A newer run's sync takes a cluster out of each stage that this run is in, if that selects it.
+    fn has_room_for(&self, app: AppId, ground: &Ground) -> Ruling {
+        let parts = self.parts();
+        let mut open = parts.iter().filter(|part| self.is_in(&part.title));
+        open.try_for_each(|part| part.place_of(app).map_or(Ok(()), |it| self.has_a_slot(&parts, app, ground, part, it)))
+    }
+
     fn has_a_slot(
         &self,
         parts: &[Part<'a>],
@@ -143,8 +153,7 @@ impl<'a> Case<'a> {
         let others: Vec<_> = others.collect();
         let names: Vec<_> = others.iter().map(|other| &other.cluster.name).collect();
         let slots = part.stage.max_unavailable.of(part.quota());
-        let asked =
-            self.asked(Verb::Rollback, self.run.number).filter_map(|it| Return::parse(&it.argument)?.max_unavailable);
+        let asked = self.asked_of_all(Verb::Rollback).filter_map(|it| Return::parse(&it.argument)?.max_unavailable);
         let own = asked.chain(self.strategy.rollback_budget).filter(|_| *ground == Ground::Rollback);
         let slots = own.map(|budget| budget.of(self.most_quota(part).max(part.places.len()))).fold(slots, usize::max);
         // Without a sync in this run, any stage that selects it may be the one that took it.
@@ -185,7 +194,13 @@ impl<'a> Case<'a> {
         let Some(sync) = memory.syncs.last().filter(|_| !self.world.apps[app].deleted) else {
             return false;
         };
-        let is_this_run = Some(sync.run) == self.memory.current;
+        if let Some(other) = self.other(sync.run) {
+            // An older run's later stage has a budget of its own, or a ramp would keep every newer run from its canary.
+            let is_further_on = other.position < self.position && sync.ground.part().is_some_and(|it| it != part.title);
+            let is_in_the_way = *ground != Ground::Rollback && !is_further_on;
+            return is_in_the_way && other.is_in_flight(app, part, ground);
+        }
+        let is_this_run = self.this.owns(self.position, sync.run);
         // The deadline counts from the admission, which may be well before the request.
         let is_overdue = self.now >= sync.at + part.stage.progress_deadline / 2;
         let has_gone_wrong = memory.sync_failed_at > Some(sync.at)

@@ -123,10 +123,10 @@ impl<'a> Case<'a> {
         own.or_else(|| parts.find(|part| part.place_of(app).is_some()))
     }
 
-    /// The syncs that echelon has asked for in this run.
+    /// The syncs that echelon has asked for in this run, or in a failed one that it answers for.
     pub(super) fn syncs(&self, app: AppId) -> impl DoubleEndedIterator<Item = &'a Sync> + use<'a> {
-        let run = self.memory.current;
-        self.of(app).syncs.iter().filter(move |sync| Some(sync.run) == run)
+        let (this, position) = (self.this, self.position);
+        self.of(app).syncs.iter().filter(move |sync| this.owns(position, sync.run))
     }
 
     pub(super) fn was_synced_for(&self, app: AppId, part: &Part<'_>) -> bool {
@@ -140,12 +140,12 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn was_asked(&self, verb: Verb) -> bool {
-        self.asked(verb, self.run.number).next().is_some()
+        self.asked_of_all(verb).next().is_some()
     }
 
     /// True if it happened during this run, or so shortly before that the run may not have known.
     pub(super) fn is_recent(&self, time: Option<Time>) -> bool {
-        time.is_some_and(|time| time + UNSEEN >= self.run.started_at)
+        time.is_some_and(|time| time + UNSEEN >= self.this.since)
     }
 
     pub(super) fn is_skipped(&self, app: AppId) -> bool {
@@ -169,7 +169,7 @@ impl<'a> Case<'a> {
     /// An undo sets the whole cluster aside for the run, also the apps that it has no need to write to.
     pub(super) fn was_undone(&self, app: AppId) -> bool {
         let cluster = &self.world.member_of(app).secret.name;
-        self.asked(Verb::Undo, self.run.number).any(|request| request.argument == *cluster)
+        self.asked_of_all(Verb::Undo).any(|request| request.argument == *cluster)
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {

@@ -19,6 +19,8 @@ const ASKED_FOR_LIFE: usize = 10;
 enum Evidence {
     /// It runs what is good, and the release does not change that.
     Unchanged,
+    /// It passed an earlier stage and may have gone to a newer run. It keeps its place, and proves nothing more.
+    HandedOn,
     /// It has had the release, and has been through the stage's bake and checks on it.
     Proves,
     Lacking(Violation),
@@ -29,9 +31,10 @@ impl Evidence {
     fn rank(&self) -> u8 {
         match self {
             Self::Unchanged => 0,
-            Self::Proves => 1,
-            Self::Lacking(_) => 2,
-            Self::Excused(_) => 3,
+            Self::HandedOn => 1,
+            Self::Proves => 2,
+            Self::Lacking(_) => 3,
+            Self::Excused(_) => 4,
         }
     }
 }
@@ -45,6 +48,7 @@ impl<'a> Case<'a> {
     pub(super) fn has_cleared(&self, part: &Part<'a>) -> Ruling {
         let mut domains = BTreeMap::new();
         let (mut proving, mut excuses, mut lacking, mut let_down) = (0, Vec::new(), Vec::new(), 0);
+        let mut handed_on = 0;
         for place in &part.places {
             let each = place.apps.iter().map(|app| self.evidence(part, place, *app));
             let evidence = each.max_by_key(Evidence::rank).unwrap_or(Evidence::Unchanged);
@@ -53,6 +57,7 @@ impl<'a> Case<'a> {
             *changed += usize::from(!matches!(evidence, Evidence::Unchanged));
             match evidence {
                 Evidence::Unchanged => {}
+                Evidence::HandedOn => handed_on += 1,
                 Evidence::Proves => proving += 1,
                 Evidence::Excused(excuse) => excuses.push(excuse),
                 Evidence::Lacking(why) if place.apps.iter().any(|app| self.was_synced_for(*app, part)) => {
@@ -74,7 +79,15 @@ impl<'a> Case<'a> {
         let quota = known.filter(|_| !takes_all).map_or(part.quota(), |known| known.least_quota);
         let needed = quota.min(available);
         let tolerated = if self.has_worked_somewhere() { self.tolerated(part) } else { 0 };
-        let short = needed.saturating_sub(proving + tolerated);
+        let short = needed.saturating_sub(proving + handed_on + tolerated);
+        ensure!(
+            handed_on == 0
+                || proving + tolerated.min(lacking.len()) > 0
+                || excuses.first().is_some_and(|excuse| self.allow(*excuse, true)),
+            Proof,
+            "{} has passed on clusters that a newer run had taken, and on no other",
+            part.title
+        );
         if let Some(why) = lacking.into_iter().next().filter(|_| short > excuses.len() || let_down > tolerated) {
             let detail = format!("{} has passed with {proving} of {needed} clusters: {}", part.title, why.detail);
             return Err(Violation { detail, ..why });
@@ -106,6 +119,7 @@ impl<'a> Case<'a> {
                 || memory.meddled_at > last_success
                 || memory.sync_failed_at.is_some()
                 || memory.has_failed_before
+                || memory.syncs.last().is_some_and(|sync| self.this.beside.contains(&sync.run))
                 || self.memory.successes.last().is_some_and(|last| self.memory.runs[last.run].blames(app))
                 || self.allow_forgotten_history(app));
         let why = match self.has_proved(part, place, app) {
@@ -115,7 +129,7 @@ impl<'a> Case<'a> {
         };
         let is_taken = self.was_synced_for(app, part);
         let skips = part.stage.requeue.as_ref().is_some_and(|requeue| requeue.on_exhausted == OnExhausted::Skip);
-        let is_on_release = memory.history.latest().zip(self.this.release_of(app)).is_some_and(|(it, on)| it.runs(on));
+        let is_on_release = self.is_on_release(app);
         let in_run = self.this.apps.get(&app);
         // A cluster fails as a whole, and its apps that still queued are called off.
         let has_failed_elsewhere = |app: &AppId| {
@@ -131,9 +145,22 @@ impl<'a> Case<'a> {
             Evidence::Excused(Allowance::FailedElsewhere)
         } else if !synced && !is_on_release && in_run.is_some_and(|app| app.read_synced_unseen) {
             Evidence::Excused(Allowance::Unseen)
+        } else if !is_taken && self.may_be_handed_on(app) {
+            Evidence::HandedOn
         } else {
             Evidence::Lacking(why)
         }
+    }
+
+    /// It runs the release, or did when a newer run synced it.
+    fn is_on_release(&self, app: AppId) -> bool {
+        let last = self.of(app).history.spells(Time::MIN_UTC, self.until(app)).next_back();
+        last.zip(self.this.release_of(app)).is_some_and(|(spell, release)| spell.state.runs(release))
+    }
+
+    /// It has the release, for a stage to pass, and has not failed on it.
+    pub(super) fn has_kept_the_release(&self, app: AppId) -> bool {
+        !self.is_overtaken(app) && !self.this.blames(app) && (self.is_on_release(app) || self.has_a_void_release(app))
     }
 
     /// With the stored state goes the knowledge of which run brought a version.
@@ -160,19 +187,22 @@ impl<'a> Case<'a> {
     fn is_unchanged(&self, app: AppId) -> bool {
         let release = self.this.release_of(app);
         let history = &self.of(app).history;
-        let had = release.filter(|release| history.was(self.run.started_at, self.now, |state| state.runs(release)));
+        let had =
+            release.filter(|release| history.was(self.run.started_at, self.until(app), |state| state.runs(release)));
         let at_head = self.this.apps.get(&app).into_iter().flat_map(|app| &app.at_head);
         let kept = history.latest().and_then(|state| state.version.as_ref()).filter(|_| self.has_a_void_release(app));
         had.into_iter().chain(at_head).chain(kept).any(|version| self.is_proved(app, version))
     }
 
     /// The world began on it, a fleet was found at rest on it, or a run that carried it has succeeded.
+    /// Or an older run has passed it in the last stage that selects the app.
     pub(super) fn is_proved(&self, app: AppId, version: &Version) -> bool {
         let memory = self.of(app);
         let first = memory.history.spells(Time::MIN_UTC, self.now).next().and_then(|it| it.state.version.as_ref());
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
         (first == Some(version) && version.manifest == Manifest::default())
             || memory.trusted.contains(version)
+            || self.passes(app).any(|(_, run, passed)| passed == version && run.apps[&app].has_passed_all)
             || carried.any(|(target, there)| {
                 there.namespace == version.namespace
                     && self.world.git.render(self.name(app), target) == version.manifest
@@ -182,10 +212,10 @@ impl<'a> Case<'a> {
     /// When it was first well on the release, which it still ran at some time in this run.
     fn well_on_release(&self, app: AppId, well: impl Fn(&State) -> bool) -> Option<Time> {
         let (release, history) = (self.this.release_of(app)?, &self.of(app).history);
-        let during = history.first(self.run.started_at, self.now, |state| state.runs(release))?;
+        let during = history.first(self.run.started_at, self.until(app), |state| state.runs(release))?;
         let before = history.spells(Time::MIN_UTC, during).rev().skip_while(|spell| !spell.state.runs(release));
         let since = before.take_while(|spell| spell.state.runs(release)).last()?.from;
-        history.first(since, self.now, |state| state.runs(release) && well(state))
+        history.first(since, self.until(app), |state| state.runs(release) && well(state))
     }
 
     fn has_proved(&self, part: &Part<'_>, place: &Place<'_>, app: AppId) -> Ruling {
@@ -210,20 +240,20 @@ impl<'a> Case<'a> {
             let detail = format!("{name} has not run the release well");
             return Err(Violation { invariant: Invariant::Order, detail });
         };
-        let bake = self.bake_of(part);
+        let (bake, until) = (self.bake_of(part), self.until(app));
         let baked = (well_at + stage.min_healthy).max(self.run.started_at) + bake;
-        ensure!(baked <= self.now, Proof, "{name} has not baked");
-        ensure!(history.has_repaid(bake, baked, self.now, unwell), Proof, "{name} was unwell as its bake ended");
+        ensure!(baked <= until, Proof, "{name} has not baked");
+        ensure!(history.has_repaid(bake, baked, until, unwell), Proof, "{name} was unwell as its bake ended");
         let must_answer = !bake.is_zero() && part.places.len() <= ASKED_FOR_LIFE;
-        let mut answers = self.world.member_of(app).apps.iter().map(|app| self.of(*app).answered_at);
+        let mut answers = self.world.member_of(app).apps.iter().flat_map(|app| &self.of(*app).answers);
         ensure!(
-            !must_answer || answers.any(|at| at >= Some(baked)),
+            !must_answer || answers.any(|at| (baked..=until).contains(at)),
             Proof,
             "{name} has given no sign of life since its bake"
         );
         for check in &stage.checks {
             let passed = self.this.checks.iter().any(|(at, call, verdict)| {
-                (*verdict == Verdict::Pass && call.check.name == check.name && *at >= baked)
+                (*verdict == Verdict::Pass && call.check.name == check.name && (baked..=until).contains(at))
                     && (call.context.stage == stage.name && call.context.split.as_deref() == part.split)
                     && covers(call, &place.cluster.name)
             });
@@ -235,10 +265,11 @@ impl<'a> Case<'a> {
     /// A dry run asks about the release, or about what the app runs.
     pub(super) fn rule_on_dry_run(&self, app: AppId, target: &Target) -> Ruling {
         self.is_touchable(app)?;
-        let (name, release) = (self.name(app), self.this.release_of(app).map(|release| release.manifest));
-        let manifest = self.world.git.render(name, target);
+        let (name, manifest) = (self.name(app), self.world.git.render(self.name(app), target));
+        let is_its_release =
+            |case: Self| !case.is_overtaken(app) && case.this.release_of(app).is_some_and(|it| it.manifest == manifest);
         ensure!(
-            release == Some(manifest)
+            self.older().chain([*self]).any(is_its_release)
                 || self.of(app).history.has_run(|had| had.manifest == manifest)
                 || self.may_be_good(app, manifest),
             Proof,
@@ -261,6 +292,7 @@ impl<'a> Case<'a> {
     fn relapsed_at(&self, app: AppId, part: &Part<'_>) -> Option<Time> {
         let (history, release) = (&self.of(app).history, self.this.release_of(app)?);
         let counts = self.was_synced_for(app, part) && self.excuse(app).is_none() && !self.was_drained(app);
+        let counts = counts && !self.is_overtaken(app);
         let since = history.since(|state| state.looks_unwell() && state.runs(release))?;
         Some(since).filter(|since| counts && !self.was_meddled_with(app) && *since + MOMENT < self.now)
     }
@@ -287,8 +319,8 @@ impl<'a> Case<'a> {
             return Ok(());
         };
         let is_unwell = |app: &AppId| self.relapsed_at(*app, before).is_some() && !self.this.blames(*app);
-        let has_release =
-            |place: &&Place<'_>| place.apps.iter().any(|app| self.well_on_release(*app, |_| true).is_some());
+        let has_it = |app: &AppId| !self.is_overtaken(*app) && self.well_on_release(*app, |_| true).is_some();
+        let has_release = |place: &&Place<'_>| place.apps.iter().any(has_it);
         let mut witnesses = before.places.iter().filter(has_release).peekable();
         ensure!(
             witnesses.peek().is_none() || !witnesses.all(|place| place.apps.iter().any(is_unwell)),

@@ -10,17 +10,24 @@ use crate::plan::Memo;
 use crate::sim::World;
 use crate::sim::workloads::Workload;
 
+fn is_lasting(reason: Option<WaitReason>, message: &str) -> bool {
+    let is_for_others = |it| matches!(it, WaitReason::Drained | WaitReason::Comparison | WaitReason::OtherOperation);
+    // A pin that was force-pushed away can give no sign of life, and only an abort ends that wait.
+    reason.is_some_and(|reason| reason.needs_a_person() || is_for_others(reason)) || message.contains("echelon abort")
+}
+
 impl Judge {
     /// Long after anything but a person could move it, the run has ended or names that person's part.
     pub fn has_spoken(&self, world: &World) -> Ruling {
         let status = &self.memory.status;
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
-        let lasting = reason.is_some_and(|reason| {
-            reason.needs_a_person()
-                || matches!(reason, WaitReason::Drained | WaitReason::Comparison | WaitReason::OtherOperation)
-        });
-        // A pin that was force-pushed away can give no sign of life, and only an abort ends that wait.
-        let lasting = lasting || status.message.contains("echelon abort");
+        let lasting = is_lasting(reason, &status.message);
+        // Whatever has become of the latest run, the oldest waits for no other, and must say what it does wait for.
+        if let Some(oldest) = status.earlier_runs.last().filter(|_| reason != Some(WaitReason::Configuration)) {
+            let (number, reason) = (oldest.run.number, oldest.waiting_on.as_ref().map(|wait| wait.reason));
+            let message = &oldest.message;
+            ensure!(is_lasting(reason, message), NeverSilent, "run {number} stays waiting on {reason:?}: {message}");
+        }
         let ended = matches!(status.phase, Phase::Healthy | Phase::Failed | Phase::RolledBack);
         ensure!(
             ended || lasting,

@@ -20,6 +20,12 @@ impl Case<'_> {
             "{name} is returned to {label}, which is not its good version"
         );
         let memory = self.of(app);
+        let owed = self.owed_pass(app).filter(|owed| owed.manifest != version.manifest);
+        ensure!(
+            owed.is_none() || self.allow(Allowance::Forgotten, self.is_recent(self.memory.lost_at)),
+            Rollback,
+            "{name} is returned to {label}, past a release that it has passed in a run that goes on"
+        );
         // A new rollout cannot see where an app was before an edit. Its stage has brought that edit to its cluster.
         let has_been_reached = || {
             let mut syncs = self.world.member_of(app).apps.iter().flat_map(|app| self.syncs(*app));
@@ -37,6 +43,13 @@ impl Case<'_> {
         );
         ensure!(self.is_named(app) != Some(false), Rollback, "{name} is returned, and the policy does not name it");
         Ok(())
+    }
+
+    /// The newest release that it was synced to and passed, in an older run that is still under way.
+    fn owed_pass(&self, app: AppId) -> Option<&Version> {
+        let (position, run, version) = self.passes(app).find(|(_, run, _)| run.outcome != Some(Outcome::Superseded))?;
+        let was_taken = self.of(app).syncs.iter().any(|sync| sync.run == position && sync.ground.part().is_some());
+        Some(version).filter(|_| was_taken && run.outcome.is_none() && self.memory.open.contains(&position))
     }
 
     pub(super) fn has_rolled_back(&self) -> Ruling {
@@ -101,6 +114,9 @@ impl Case<'_> {
                 || memory.trusted.iter().any(|version| version.manifest == manifest)
         };
         standing.is_some_and(is_listed)
+            || self.passes(app).any(|(position, _, passed)| {
+                passed.manifest == manifest && standing.is_none_or(|success| success.run < position)
+            })
             || memory.found_on.contains(&manifest)
             || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && was_ever_good())
     }
@@ -108,13 +124,16 @@ impl Case<'_> {
     /// `None` where the policy can be read either way: the other apps of a named cluster, the
     /// other values of a split stage, and an app that failed outside its stage.
     fn is_named(&self, app: AppId) -> Option<bool> {
-        if self.run.rollback.as_ref()?.requested {
+        let rollback = self.run.rollback.as_ref()?;
+        // What an older run has, and this one never synced, goes on with that run.
+        if let Some(older) = self.older().next().filter(|_| self.syncs(app).all(|it| it.ground == Ground::Rollback)) {
+            return older.this.apps.get(&app).is_some_and(|app| !app.is_followed).then_some(false);
+        }
+        if rollback.requested {
             return Some(self.was_asked(Verb::Rollback));
         }
         // Whom the rollback was for is lost with the roster.
-        if self
-            .allow(Allowance::Forgotten, self.memory.at_first_sight || self.memory.lost_at > Some(self.run.started_at))
-        {
+        if self.allow(Allowance::Forgotten, self.memory.at_first_sight || self.memory.lost_at > Some(self.this.since)) {
             return None;
         }
         let cluster = &self.world.member_of(app).apps;
@@ -129,12 +148,13 @@ impl Case<'_> {
             OnFailure::RollbackFailed => (!cluster.iter().any(may_have_failed)).then_some(false),
             OnFailure::RollbackStage if self.this.blames(app) => Some(true),
             OnFailure::RollbackStage => {
-                let stage = self.memory.status.stages.iter().find(|stage| stage.state == StageState::Failed)?;
-                if self.syncs(app).any(|sync| sync.ground.part() == Some(&stage.title())) {
+                let failed = self.stages.iter().filter(|stage| stage.state == StageState::Failed);
+                failed.clone().next()?;
+                if self.syncs(app).any(|sync| failed.clone().any(|it| sync.ground.part() == Some(&it.title()))) {
                     return Some(true);
                 }
                 let mut selected_by = self.this.apps.get(&app)?.selected_by.iter();
-                let is_near = selected_by.any(|title| title.starts_with(&stage.name));
+                let is_near = selected_by.any(|title| failed.clone().any(|stage| title.starts_with(&stage.name)));
                 (!is_near && !cluster.iter().any(may_have_failed)).then_some(false)
             }
         }

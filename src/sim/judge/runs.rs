@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::history::Version;
-use crate::api::status::{Pin, Run, Verdict};
+use crate::api::status::{Outcome, Pin, Run, Verdict};
 use crate::model::{App, CheckCall, PinKey, Pins, Target, Time};
 use crate::sim::World;
 use crate::sim::agenda::{AppId, ClusterId};
@@ -15,8 +15,26 @@ pub struct RunMemory {
     pub uid: String,
     pub number: u32,
     pub started_at: Time,
-    /// The number of the run that it followed.
-    pub previous: u32,
+    /// When it began, or the oldest of the failed runs that it answers for.
+    pub since: Time,
+    /// The number of the run that it followed, and of those that were under way beside that.
+    pub previous: Vec<u32>,
+    /// The positions of the runs that had stages while it had.
+    pub beside: BTreeSet<usize>,
+    /// The positions of the earlier runs whose failure it has taken over.
+    pub answers_for: Vec<usize>,
+    /// How often such a failure came when it had begun to roll back already.
+    pub late_failures: usize,
+    /// A newer run began while it was under way.
+    pub was_followed: bool,
+    /// As the status last had it.
+    pub outcome: Option<Outcome>,
+    /// A rollback to an earlier run has undone its success.
+    pub is_taken_back: bool,
+    /// It was superseded with a stage open.
+    pub was_cut_short: bool,
+    /// When each part was cleared, by title.
+    pub cleared: BTreeMap<String, Time>,
     pub pins: Pins,
     /// Those that the controller has seen during the run.
     pub apps: BTreeMap<AppId, AppInRun>,
@@ -43,11 +61,20 @@ pub struct AppInRun {
     pub read_synced_unseen: bool,
     /// The status has named it as failed.
     pub blamed: bool,
+    /// A part that selects it was cleared while it ran the release.
+    pub passed: bool,
+    /// And so was the last part that selects it.
+    pub has_passed_all: bool,
+    /// A newer run has opened a part that selects it.
+    pub is_followed: bool,
+    /// When a newer run first synced it, and the position of that run.
+    pub overtaken: Option<(Time, usize)>,
     /// The titles of the parts that have selected it.
     pub selected_by: BTreeSet<String>,
 }
 
 /// Edits and labels move a stage's limits under clusters that it has taken already.
+#[derive(Clone)]
 pub struct PartMemory {
     /// Those that it has had while it was open.
     pub clusters: BTreeSet<ClusterId>,
@@ -69,12 +96,27 @@ pub struct Success {
 }
 
 impl RunMemory {
-    pub fn new(run: &Run, uid: &str, previous: u32) -> Self {
+    pub fn new(run: &Run, uid: &str, previous: Vec<u32>) -> Self {
         let pin = |Pin { repository, chart, target_revision, revision, .. }| {
             (PinKey { repository, chart, target_revision, ..PinKey::default() }, revision)
         };
         let pins = run.pins.iter().cloned().map(pin).collect();
-        Self { uid: uid.to_owned(), number: run.number, started_at: run.started_at, previous, pins, ..Self::default() }
+        let (uid, started_at) = (uid.to_owned(), run.started_at);
+        Self { uid, number: run.number, started_at, since: started_at, previous, pins, ..Self::default() }
+    }
+
+    /// `own` is its position. What the run at `other` did counts as its own doing.
+    pub fn owns(&self, own: usize, other: usize) -> bool {
+        own == other || self.answers_for.contains(&other)
+    }
+
+    /// It has not failed, been aborted or been rolled back.
+    pub fn is_sound(&self) -> bool {
+        self.outcome != Some(Outcome::Failed) && self.rollbacks.is_empty() && !self.is_taken_back
+    }
+
+    pub fn overtaken_at(&self, app: AppId) -> Option<Time> {
+        self.apps.get(&app)?.overtaken.map(|(at, _)| at)
     }
 
     pub fn is(&self, run: &Run) -> bool {
@@ -92,6 +134,10 @@ impl RunMemory {
             at_head: Vec::new(),
             read_synced_unseen: false,
             blamed: false,
+            passed: false,
+            has_passed_all: false,
+            is_followed: false,
+            overtaken: None,
             selected_by: BTreeSet::new(),
         };
         self.apps.insert(id, app);
@@ -103,6 +149,15 @@ impl RunMemory {
 
     pub fn blames(&self, app: AppId) -> bool {
         self.apps.get(&app).is_some_and(|app| app.blamed)
+    }
+}
+
+impl PartMemory {
+    pub fn widen(&mut self, other: &Self) {
+        self.clusters.extend(&other.clusters);
+        self.least_quota = self.least_quota.min(other.least_quota);
+        self.most_quota = self.most_quota.max(other.most_quota);
+        self.most_slots = self.most_slots.max(other.most_slots);
     }
 }
 

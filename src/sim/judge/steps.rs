@@ -77,7 +77,7 @@ impl<'a> Case<'a> {
             return Ok(());
         };
         // A skip gives up the flight. What is left of it catches up later, outside the stage's gates.
-        if self.allow(Allowance::SetAside, self.was_skipped(app) && is_cleared(&self.memory.status, title)) {
+        if self.allow(Allowance::SetAside, self.was_skipped(app) && is_cleared(self.stages, title)) {
             return Ok(());
         }
         let is_release = self.this.release_of(app).is_some_and(|release| release.manifest == manifest);

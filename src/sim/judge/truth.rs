@@ -8,6 +8,19 @@ impl Case<'_> {
     /// `before` is the last status, and `is_same_run` says that it was of this run.
     pub(super) fn tells_the_truth(&self, before: &RolloutStatus, is_same_run: bool) -> Ruling {
         let (status, number) = (&self.memory.status, self.run.number);
+        for stage in self.stages.iter().filter(|stage| stage.state.is_cleared()) {
+            let is_left_out = self.strategy.stages[..self.left_out()].iter().any(|it| it.name == stage.name);
+            ensure!(
+                (stage.state == StageState::Skipped) == is_left_out,
+                Truth,
+                "{} reads {:?}",
+                stage.title(),
+                stage.state
+            );
+        }
+        if !self.is_latest() {
+            return Ok(());
+        }
         let is_ready = status.conditions.iter().any(|it| it.kind == "Ready" && it.status == "True");
         ensure!(
             !(is_ready || status.phase == Phase::Healthy) || self.run.stands(),
@@ -20,16 +33,6 @@ impl Case<'_> {
             Truth,
             "it reads RolledBack, and run {number} has not gone back"
         );
-        for stage in status.stages.iter().filter(|stage| stage.state.is_cleared()) {
-            let is_left_out = self.strategy.stages[..self.left_out()].iter().any(|it| it.name == stage.name);
-            ensure!(
-                (stage.state == StageState::Skipped) == is_left_out,
-                Truth,
-                "{} reads {:?}",
-                stage.title(),
-                stage.state
-            );
-        }
         if is_same_run { self.goes_back_to_another_release(before) } else { self.has_heeded_the_brakes(before) }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use super::history::{Looks, State, Version};
+use super::lanes::{Lane, lanes};
 use super::memory::Memory;
 use super::parts::UNSEEN;
 use crate::api::validate::{self, Policies};
@@ -46,7 +47,7 @@ impl Memory {
     pub fn look(&mut self, world: &World) {
         self.apps.resize_with(world.apps.len(), Default::default);
         (0..world.apps.len()).for_each(|id| self.look_at(world, id));
-        self.enrol(world, Some(world.now()));
+        (0..self.open.len()).for_each(|nth| self.enrol(world, self.open[nth], Some(world.now())));
     }
 
     /// A rollout that was applied again, a status that was put back and an edit all count once the controller has them.
@@ -61,6 +62,7 @@ impl Memory {
             (self.uid, self.at_first_sight) = (known.uid().to_owned(), true);
             self.restored.take_if(|version| known.status_version >= *version);
             self.take_status(world, &known.status);
+            self.forget_lost_runs();
         }
         let (policy, generation) = (&controller.cache.surroundings.policy, known.object.metadata.generation);
         let same_policy = self.resolved.1.as_ref().map(Arc::as_ptr) == policy.as_ref().map(Arc::as_ptr);
@@ -70,6 +72,17 @@ impl Memory {
             self.resolved = (generation, policy.clone());
         }
         Some(())
+    }
+
+    /// A status that is put back knows nothing of the runs that began after its copy was made.
+    fn forget_lost_runs(&mut self) {
+        let latest = self.latest();
+        for Lane { position, run, .. } in lanes(&self.open, &self.status) {
+            self.runs[position].outcome = run.outcome;
+            for app in self.runs[position].apps.values_mut() {
+                app.overtaken.take_if(|(_, by)| Some(*by) > latest);
+            }
+        }
     }
 
     fn look_at(&mut self, world: &World, id: AppId) {
@@ -127,16 +140,15 @@ impl Memory {
         let reads_synced = state.veiled && seen.is_some_and(|seen| seen.comparison.status == SyncStatus::Synced);
         let is_behind = seen.is_some_and(|seen| seen.version != app.object.version) || app.cached != app.view();
         memory.history.note(now, state);
-        if let Some(in_run) = self.run_mut().and_then(|run| run.apps.get_mut(&id)) {
-            in_run.read_synced_unseen |= reads_synced && is_behind;
+        for &position in &self.open {
+            if let Some(in_run) = self.runs[position].apps.get_mut(&id) {
+                in_run.read_synced_unseen |= reads_synced && is_behind;
+            }
         }
     }
 
-    /// Adds the apps that the controller knows to the run.
-    pub fn enrol(&mut self, world: &World, arrived_at: Option<Time>) {
-        let Some(current) = self.current else {
-            return;
-        };
+    /// Adds the apps that the controller knows to the run at this position.
+    pub fn enrol(&mut self, world: &World, current: usize, arrived_at: Option<Time>) {
         let before = self.runs[current].apps.len();
         for id in 0..world.apps.len() {
             let seen = (!self.runs[current].apps.contains_key(&id)).then(|| cached(world, id)).flatten();
@@ -162,7 +174,8 @@ impl Memory {
     }
 
     pub fn compare_with_head(&mut self, world: &World) {
-        for (&id, in_run) in self.run_mut().into_iter().flat_map(|run| &mut run.apps) {
+        let open = self.runs.iter_mut().enumerate().filter(|(position, _)| self.open.contains(position));
+        for (&id, in_run) in open.flat_map(|(_, run)| &mut run.apps).filter(|(_, app)| app.overtaken.is_none()) {
             let app = &world.apps[id];
             let version = Version::of(&app.live).filter(|version| !in_run.at_head.contains(version));
             let head = || world.git.render(&app.object.name, &world.git.head(&app.object.sources));
