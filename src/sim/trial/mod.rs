@@ -1,5 +1,7 @@
 //! One seed's story: a random fleet and spec, a spell of chaos, and then calm.
 
+mod busy;
+mod calm;
 mod chaos;
 mod draw;
 mod inside;
@@ -13,14 +15,15 @@ use std::{fmt, iter, panic, thread};
 use chrono::TimeDelta;
 use serde_json::json;
 
+use self::busy::Busy;
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
 use self::on_call::OnCall;
 use super::judge::{Invariant, Judge, Ruling, Tally, Violation, ensure};
 use super::workloads::{Controlled, Workload};
-use super::{Action, Blueprint, Change, Reach, World};
+use super::{Action, Blueprint, Change, Fact, Reach, World};
 use crate::api::request::Verb;
-use crate::api::status::{Phase, WaitReason};
+use crate::api::status::{Phase, RolloutStatus, WaitReason, WaitingOn};
 use crate::model::{SKIP_LABEL, Time};
 
 /// The variable that names the one seed to replay.
@@ -95,6 +98,9 @@ pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
         Err(Violation { invariant: Invariant::NeverSilent, detail })
     });
     tally.add(&trial.judge.tally);
+    if trial.busy.is_some() {
+        tally.count_pipeline(trial.most_runs());
+    }
     match ruling {
         Ok(()) => Ok(trial.world),
         Err(violation) => {
@@ -112,6 +118,7 @@ struct Trial {
     judge: Judge,
     chaos: Chaos,
     on_call: Option<OnCall>,
+    busy: Option<Busy>,
     steps: u32,
 }
 
@@ -131,15 +138,23 @@ impl Trial {
             world.act(Action::SetPolicy(Some(Box::default())));
         }
         let on_call = OnCall::draw(seed, &mut spec);
+        let busy = Busy::draw(seed, &mut spec);
+        if busy.as_ref().is_some_and(|busy| busy.is_calm) {
+            calm::open_the_gates(&mut spec);
+        }
         world.add_rollout("web", serde_json::from_value(spec.clone()).unwrap_or_default());
-        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), on_call, steps: 0 }
+        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), on_call, busy, steps: 0 }
     }
 
     fn play(&mut self) -> Ruling {
-        self.storm()?;
-        self.end_faults()?;
-        self.come_to_rest()?;
-        self.mend()?;
+        if let Some(mut busy) = self.busy.clone().filter(|busy| busy.is_calm) {
+            self.stay_calm(&mut busy, "Pipeline")?;
+        } else {
+            self.storm()?;
+            self.end_faults()?;
+            self.come_to_rest()?;
+            self.mend()?;
+        }
         self.judge.has_converged(&self.world)?;
         self.stay_quiet()?;
         self.delete()
@@ -151,17 +166,20 @@ impl Trial {
         }
         let backs_up = self.chaos.kinds.contains(&Kind::Restore) && self.chaos.random.bool();
         self.act(backs_up.then_some(Action::BackUp(0)))?;
+        self.keep_busy(true)?;
         let first = self.chaos.action(Kind::Commit, &self.world);
         self.act(first)?;
         for _ in 0..self.chaos.random.u32(2..10) {
             let longest = self.chaos.random.pick(&[300, 3_000, 30_000, 30_000, 200_000]);
             let pause = TimeDelta::milliseconds(self.chaos.random.i64(0..longest));
             self.wait(pause)?;
+            self.keep_busy(false)?;
             let answer = self.answer().filter(|_| self.chaos.random.bool());
-            let action = answer.or_else(|| self.chaos.next(&self.world));
+            let action = answer.or_else(|| self.chaos.next(&self.world).map(|action| self.aim(action)));
             self.act(action)?;
             let requests = self.on_call.as_mut().map(|on_call| on_call.next(&self.chaos, &self.world));
-            self.act(requests.unwrap_or_default())?;
+            let requests = Vec::from_iter(requests.into_iter().flatten().map(|request| self.aim(request)));
+            self.act(requests)?;
             if self.chaos.template.blueprints != [Blueprint::default()] {
                 let mishap = inside::mishap(&mut self.chaos.random, &self.world);
                 self.act(mishap)?;
@@ -169,6 +187,37 @@ impl Trial {
         }
         let aftermath = self.chaos.random.pick(&[0, 60, 600]);
         self.wait(TimeDelta::seconds(aftermath))
+    }
+
+    /// On a busy branch, good commits keep coming between the faults, and people approve most of what waits.
+    fn keep_busy(&mut self, is_first: bool) -> Ruling {
+        for gap in self.busy.as_mut().map(|busy| busy.gaps(is_first)).unwrap_or_default() {
+            let approval = self.answer().filter(|answer| matches!(answer, Action::Request(_, Verb::Approve, _)));
+            let Some(busy) = &mut self.busy else { break };
+            let actions = [
+                approval.filter(|_| !busy.random.one_in(3)),
+                busy.meddle(&mut self.chaos, &self.world.hub.rollouts[0].status),
+                Some(Action::Commit(busy.change(&mut self.chaos, &self.world))),
+            ];
+            self.act(actions.into_iter().flatten())?;
+            self.wait(gap)?;
+        }
+        Ok(())
+    }
+
+    fn aim(&mut self, action: Action) -> Action {
+        match &mut self.busy {
+            Some(busy) => busy.aim(action, &self.world.hub.rollouts[0].status),
+            None => action,
+        }
+    }
+
+    fn most_runs(&self) -> usize {
+        let each = self.world.timeline.iter().map(|(_, fact)| match fact {
+            Fact::Status { status, .. } => status.runs_under_way().count(),
+            _ => 0,
+        });
+        each.max().unwrap_or(0)
     }
 
     fn end_faults(&mut self) -> Ruling {
@@ -237,7 +286,7 @@ impl Trial {
                 break;
             }
             let status = &self.world.hub.rollouts[0].status;
-            let said = status.attention.iter().map(|it| &it.message).chain([&status.message]);
+            let said = status.attention.iter().map(|it| &it.message).chain(messages(status));
             let is_stuck_on_old_pods = said.into_iter().any(|message| message.contains("promote --full"));
             self.act(cures)?;
             if is_stuck_on_old_pods {
@@ -252,9 +301,10 @@ impl Trial {
         for _ in 0..MAX_PROMOTIONS {
             self.wait(TimeDelta::minutes(1))?;
             let status = &self.world.hub.rollouts[0].status;
-            let stage = status.stages.iter().find(|stage| stage.in_flight > 0 && !stage.promoted_in_full);
-            let request =
-                status.run.as_ref().zip(stage).map(|(run, stage)| format!("{}/{}/full", run.number, stage.name));
+            let request = status.lanes().rev().find_map(|lane| {
+                let stage = lane.stages.iter().find(|stage| stage.in_flight > 0 && !stage.promoted_in_full)?;
+                Some(format!("{}/{}/full", lane.run?.number, stage.name))
+            });
             let approval = self.answer().filter(|answer| matches!(answer, Action::Request(_, Verb::Approve, _)));
             self.act(request.map(|request| Action::Request(0, Verb::Promote, request)).or(approval))?;
         }
@@ -263,28 +313,24 @@ impl Trial {
 
     /// echelon never ends someone else's operation, and asks a person to.
     fn termination(&self) -> Option<Action> {
-        let (_, rest) = self.world.hub.rollouts[0].status.message.split_once("argocd app terminate-op ")?;
+        let mut messages = messages(&self.world.hub.rollouts[0].status);
+        let (_, rest) = messages.find_map(|message| message.split_once("argocd app terminate-op "))?;
         let app = rest.split([')', ';', ' ']).next()?.rsplit('/').next()?;
         Some(Action::Terminate(app.to_owned()))
     }
 
-    /// What a willing person does on reading the status.
+    /// What a willing person does on reading the status. The latest run's failure may hide an earlier one's wait.
     fn answer(&self) -> Option<Action> {
         let status = &self.world.hub.rollouts[0].status;
-        let run = status.run.as_ref().map_or(0, |run| run.number);
-        let request = |verb, argument: String| Action::Request(0, verb, format!("{run}{argument}"));
-        let blocked = self.world.apps.iter().filter(|app| !app.deleted).find(|app| {
-            let mut operation = app.object.operation.iter();
-            operation.any(|operation| operation.blocked == Some(crate::model::Blocked::PruneConfirmation))
-        });
-        Some(match status.waiting_on.as_ref().map(|wait| wait.reason) {
-            Some(WaitReason::Resume) => Action::Resume(0),
-            Some(WaitReason::Approval | WaitReason::StepApproval) => {
-                Action::Request(0, Verb::Approve, approval(status)?)
-            }
-            Some(WaitReason::PruneConfirmation) => Action::ConfirmPruning(blocked?.object.name.clone()),
-            Some(WaitReason::InCluster) => inside::remedy(&status.message, run)?,
-            Some(_) if status.message.contains("echelon abort") => request(Verb::Abort, String::new()),
+        let latest = status.run.as_ref().map_or(0, |run| run.number);
+        let run = status.waiting_on.as_ref().and_then(|wait| wait.run).unwrap_or(latest);
+        let mut waits = iter::once((run, status.waiting_on.as_ref(), &status.message))
+            .chain(status.earlier_runs.iter().rev().map(|it| (it.run.number, it.waiting_on.as_ref(), &it.message)));
+        if let Some(answer) = waits.find_map(|(run, wait, message)| self.end_wait(run, wait?, message)) {
+            return answer;
+        }
+        let request = |verb, argument: String| Action::Request(0, verb, format!("{latest}{argument}"));
+        Some(match status.waiting_on {
             _ if let Some(skip) = status.skips.first() => request(Verb::Unskip, format!("/{}", skip.cluster)),
             _ if matches!(status.phase, Phase::Failed | Phase::RolledBack) => request(Verb::Retry, String::new()),
             None if status.run.as_ref().is_some_and(|run| run.hotfix || run.first_stage.is_some()) => {
@@ -293,6 +339,24 @@ impl Trial {
             None if status.attention.iter().any(|it| it.message.starts_with("echelon retry")) => {
                 request(Verb::Retry, String::new())
             }
+            _ => return None,
+        })
+    }
+
+    /// `None` if the wait asks nothing of a person, and `Some(None)` if it asks for what they cannot do.
+    fn end_wait(&self, run: u32, wait: &WaitingOn, message: &str) -> Option<Option<Action>> {
+        let blocked = self.world.apps.iter().filter(|app| !app.deleted).find(|app| {
+            let mut operation = app.object.operation.iter();
+            operation.any(|operation| operation.blocked == Some(crate::model::Blocked::PruneConfirmation))
+        });
+        Some(match wait.reason {
+            WaitReason::Resume => Some(Action::Resume(0)),
+            WaitReason::Approval | WaitReason::StepApproval => {
+                approval(&self.world.hub.rollouts[0].status, run, wait).map(|it| Action::Request(0, Verb::Approve, it))
+            }
+            WaitReason::PruneConfirmation => blocked.map(|app| Action::ConfirmPruning(app.object.name.clone())),
+            WaitReason::InCluster => inside::remedy(message, run),
+            _ if message.contains("echelon abort") => Some(Action::Request(0, Verb::Abort, run.to_string())),
             _ => return None,
         })
     }
@@ -339,13 +403,18 @@ impl Trial {
     }
 }
 
+fn messages(status: &RolloutStatus) -> impl Iterator<Item = &String> {
+    iter::once(&status.message).chain(status.earlier_runs.iter().map(|earlier| &earlier.message))
+}
+
 /// The approval that a person gives who copies the command from the status.
-fn approval(status: &crate::api::status::RolloutStatus) -> Option<String> {
-    let waiting = status.workloads.iter().find(|workload| workload.needs_approval);
-    let busy = status.stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
-    let named = status.waiting_on.as_ref().and_then(|wait| wait.stage.as_ref());
-    let open = status.stages.iter().find(|stage| named == Some(&stage.name));
+fn approval(status: &RolloutStatus, run: u32, wait: &WaitingOn) -> Option<String> {
+    let stages = status.lanes().find(|lane| lane.run.is_some_and(|it| it.number == run))?.stages;
+    let latest = status.run.as_ref()?.number;
+    let waiting = status.workloads.iter().find(|it| it.needs_approval && it.run.unwrap_or(latest) == run);
+    let busy = stages.iter().find(|stage| waiting.is_some() && stage.in_flight > 0);
+    let open = stages.iter().find(|stage| wait.stage.as_ref() == Some(&stage.name));
     let step = waiting.filter(|_| open.is_none()).map(|workload| workload.step);
     let approval = crate::api::request::Approval { stage: open.or(busy)?.name.clone(), step, cluster: None };
-    Some(format!("{}/{approval}", status.run.as_ref()?.number))
+    Some(format!("{run}/{approval}"))
 }

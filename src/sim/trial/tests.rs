@@ -5,13 +5,13 @@ use chrono::TimeDelta;
 use serde_json::json;
 
 use super::draw::{self, Template};
-use super::{REPLAY, run, run_from};
+use super::{REPLAY, Trial, run, run_from};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::validate;
 use crate::model::{Clusters, Time};
 use crate::plan;
 use crate::sim::Blueprint;
-use crate::sim::judge::Tally;
+use crate::sim::judge::{Invariant, Tally};
 use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 
 /// Few, since this build is not optimised. `scripts/trials` runs thousands.
@@ -45,6 +45,18 @@ fn a_seed_tells_the_same_story_each_time() {
     for seed in 0..3 {
         assert_eq!(story(seed), story(seed));
         assert_ne!(story(seed), story(seed + 1));
+    }
+}
+
+/// `Restart` starves the last stage of a busy branch, and `Finish` the first.
+#[test]
+fn a_calm_trial_tells_a_starved_stage() {
+    for (mode, stage) in [("Restart", "stage 1"), ("Finish", "stage 0")] {
+        let mut calm = (0..1_000).map(Trial::draw).filter_map(|mut trial| {
+            let mut busy = trial.busy.clone().filter(|busy| busy.is_calm)?;
+            trial.stay_calm(&mut busy, mode).err()
+        });
+        assert!(calm.any(|it| it.invariant == Invariant::Flow && it.detail.contains(&format!("to reach {stage}"))));
     }
 }
 
