@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::api::status::StageState;
 use crate::api::value::Budget;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
-use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg};
+use crate::plan::{ClusterIndex, Context, GovernedApp, Group, LaneIndex, Leg};
 
 /// The places left in a quota: in all, and in each topology domain.
 #[derive(Clone)]
@@ -119,25 +119,36 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
 }
 
 /// The open legs of the older runs, in each of which a newer run needs a slot too.
-pub(super) struct SlotsAhead<'a>(Vec<(&'a Leg<'a>, Slots)>);
+pub(super) struct SlotsAhead<'a>(Vec<(LaneIndex, &'a Leg<'a>, Slots)>);
 
 impl<'a> SlotsAhead<'a> {
     pub fn of(cx: &Context<'a>) -> Self {
         let open = |older: Context<'a>| {
             let leg = older.current_leg().filter(|leg| older.status_of(leg).state != StageState::Pending)?;
-            Some((leg, Slots::of(&older, leg, false)))
+            Some((older.lane, leg, Slots::of(&older, leg, false)))
         };
         Self(cx.older().keys().filter_map(|lane| open(cx.of(lane))).collect())
     }
 
+    /// True if this run may go first at little cost to them. A stage with few slots yields them to the next run alone,
+    /// and only if that is no slower for it. Or else one release after another would keep them, and it would crawl.
+    pub fn can_spare_some_for(&self, cx: &Context<'_>) -> bool {
+        const SMALL_SHARE: usize = 4;
+        let wanted = cx.current_leg().map_or(0, |leg| leg.stage.max_unavailable.of(quota(cx, leg)).min(quota(cx, leg)));
+        self.0.iter().all(|(lane, _, slots)| {
+            let is_next = cx.older().last_key() == Some(*lane);
+            wanted * if is_next { 1 } else { SMALL_SHARE } <= slots.limit
+        })
+    }
+
     pub fn have_room_for(&self, cluster: ClusterIndex) -> bool {
-        self.0.iter().all(|(leg, slots)| leg.group_at(cluster).is_none_or(|group| slots.has_room_for(group)))
+        self.0.iter().all(|(_, leg, slots)| leg.group_at(cluster).is_none_or(|group| slots.has_room_for(group)))
     }
 
     pub fn fill(&mut self, cluster: ClusterIndex) {
         self.0
             .iter_mut()
-            .for_each(|(leg, slots)| leg.group_at(cluster).into_iter().for_each(|group| slots.fill(group)));
+            .for_each(|(_, leg, slots)| leg.group_at(cluster).into_iter().for_each(|group| slots.fill(group)));
     }
 }
 

@@ -16,6 +16,13 @@ use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::{Context, Decision, GovernedApp};
 
+/// A large stage would otherwise take every slot that frees, and the canary of a ramp would get none.
+pub fn admit_out_of_turn<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    if !cx.older().is_empty() && SlotsAhead::of(cx).can_spare_some_for(cx) {
+        admit(cx, out);
+    }
+}
+
 pub fn admit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     // A cluster may be in several legs, so each leg's grants are applied before the next leg's slots are counted.
     let bids = std::mem::take(&mut out.bids);

@@ -50,7 +50,7 @@ enum Scope {
 
 /// In order of priority: each is asked only when none before it has an event. So nothing is
 /// admitted until every failure has been counted, and a brake is answered before anything moves.
-const DECIDERS: [(Scope, Decider); 24] = [
+const DECIDERS: [(Scope, Decider); 25] = [
     (Latest, recovery::distrust_old_state),
     (OldestFirst, recovery::adopt_roster),
     (OldestFirst, pipeline::retire),
@@ -70,8 +70,8 @@ const DECIDERS: [(Scope, Decider); 24] = [
     (Latest, rollback::roll_back),
     (Latest, start::start_if_due),
     (OldestFirst, latecomers::bid),
-    // A large stage would otherwise take every slot that frees, and the canary of a ramp would get none.
-    (NewestFirst, admission::admit),
+    (NewestFirst, admission::admit_out_of_turn),
+    (OldestFirst, admission::admit),
     (OldestFirst, undo::carry_out),
     (OldestFirst, syncs::request_syncs),
     (OldestFirst, steps::tend),

@@ -17,6 +17,7 @@ mod overlaps;
 mod overrides;
 mod pipeline;
 mod pipeline_gates;
+mod pipeline_ramps;
 mod pipeline_stops;
 mod placement;
 mod recovery;
