@@ -106,9 +106,6 @@ impl Judge {
         let was_cleared = |title: &str| before.is_some_and(|before| is_cleared(before.stages, title));
         let cleared = lane.stages.iter().filter(|stage| stage.state.is_cleared()).map(StageStatus::title);
         let cleared = Vec::from_iter(cleared.filter(|title| !was_cleared(title)));
-        let is_open = |stage: &StageStatus| matches!(stage.state, StageState::Progressing | StageState::Baking);
-        self.memory.runs[lane.position].was_cut_short |=
-            lane.run.outcome == Some(Outcome::Superseded) && lane.stages.iter().any(is_open);
         let case = self.case_of(world, lane).filter(|_| !cleared.is_empty())?;
         let (parts, mut passes) = (case.parts(), Vec::new());
         for (position, part) in parts.iter().enumerate().filter(|(_, part)| cleared.contains(&part.title)) {

@@ -1,5 +1,7 @@
 //! Flow: while releases are good and the gates are open, a busy branch starves no stage.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 
 use super::runs::RunMemory;
@@ -47,13 +49,15 @@ impl Traffic {
 }
 
 impl Judge {
-    /// `None` until a run that carries the first commit has succeeded.
-    pub fn lengths(&self, traffic: &Traffic) -> Option<Lengths> {
+    /// `None` until a run that carries the first commit has succeeded. Each of its waves counts for `more` than it took.
+    pub fn lengths(&self, traffic: &Traffic, more: TimeDelta) -> Option<Lengths> {
         let (memory, first) = (&self.memory, &self.memory.strategy.as_ref()?.stages.first()?.name);
         let success = memory.successes.iter().find(|success| traffic.is_in(0, &memory.runs[success.run]))?;
         let cleared = memory.runs[success.run].cleared.iter().filter(|(title, _)| title.starts_with(first));
-        let began = traffic.commits[0].at;
-        Some(Lengths { first_stage: *cleared.map(|(_, at)| at).max()? - began, pipeline: success.at - began })
+        let syncs = memory.apps.iter().flat_map(|app| &app.syncs).filter(|sync| sync.run == success.run);
+        let waves = BTreeSet::from_iter(syncs.map(|sync| sync.at));
+        let length = |end| end - traffic.commits[0].at + waves.range(..end).map(|_| more).sum::<TimeDelta>();
+        Some(Lengths { first_stage: length(*cleared.map(|(_, at)| at).max()?), pipeline: length(success.at) })
     }
 
     /// To be asked once the branch has come to rest.
@@ -86,7 +90,11 @@ impl Judge {
         }
         for run in &self.memory.runs {
             ensure!(run.outcome != Some(Outcome::Failed), Flow, "run {} has failed", run.number);
-            ensure!(!run.was_cut_short, Flow, "run {} was superseded in a stage that it had begun", run.number);
+        }
+        for sync in self.memory.apps.iter().flat_map(|app| &app.syncs) {
+            let run = &self.memory.runs[sync.run];
+            let is_finished = sync.ground.part().is_none_or(|title| run.cleared.contains_key(title));
+            ensure!(is_finished, Flow, "run {} has not finished a stage that it had begun", run.number);
         }
         Ok(())
     }

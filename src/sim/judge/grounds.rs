@@ -116,7 +116,7 @@ impl<'a> Case<'a> {
     }
 
     /// It was out of the stages when the last success passed them. While no run can take it, it gets that success.
-    fn was_left_behind(&self, app: AppId) -> bool {
+    pub(super) fn was_left_behind(&self, app: AppId) -> bool {
         let memory = self.of(app);
         let was_out = [memory.skipped_at, memory.drained_at, memory.relabelled_at, self.memory.lost_at];
         matches!(self.run.outcome, Some(Outcome::Failed | Outcome::Superseded)) && was_out.iter().any(Option::is_some)

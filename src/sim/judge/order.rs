@@ -3,7 +3,7 @@
 use super::allowance::Allowance;
 use super::claims::is_cleared;
 use super::grounds::Ground;
-use super::memory::Request;
+use super::memory::{Request, Sync};
 use super::parts::{Part, Place, UNSEEN};
 use super::watch::cached;
 use super::{Case, Ruling, ensure};
@@ -58,7 +58,9 @@ impl<'a> Case<'a> {
         let release =
             |app| Some(self.this.apps.get(app)?.release.as_ref()?).map(|(target, it)| (target, &it.namespace));
         let mut founders = self.this.apps.iter().filter(|(_, other)| other.arrived_at.is_none());
-        self.of(app).may_join && founders.any(|(other, _)| release(other) == release(&app))
+        let has_joined_beside = |sync: &Sync| self.this.beside.contains(&sync.run) && sync.run < self.position;
+        (self.of(app).may_join || self.of(app).syncs.first().is_some_and(has_joined_beside))
+            && founders.any(|(other, _)| release(other) == release(&app))
     }
 
     /// An app that is Synced at a later commit is left alone, but then another must have had the release.

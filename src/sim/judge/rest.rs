@@ -22,11 +22,19 @@ impl Judge {
         let status = &self.memory.status;
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
         let lasting = is_lasting(reason, &status.message);
-        // Whatever has become of the latest run, the oldest waits for no other, and must say what it does wait for.
-        if let Some(oldest) = status.earlier_runs.last().filter(|_| reason != Some(WaitReason::Configuration)) {
-            let (number, reason) = (oldest.run.number, oldest.waiting_on.as_ref().map(|wait| wait.reason));
-            let message = &oldest.message;
-            ensure!(is_lasting(reason, message), NeverSilent, "run {number} stays waiting on {reason:?}: {message}");
+        // The latest run's failure says nothing of those before it. They may wait for one another, but not all of them.
+        let earlier =
+            status.earlier_runs.iter().map(|it| (it.waiting_on.as_ref().map(|wait| wait.reason), &it.message));
+        let has_a_cause = earlier.clone().any(|(reason, message)| is_lasting(reason, message))
+            || (lasting
+                && (status.runs_under_way().count() > earlier.len() || reason == Some(WaitReason::Configuration)));
+        for (reason, message) in earlier {
+            let is_in_turn = reason == Some(WaitReason::Turn) && has_a_cause;
+            ensure!(
+                is_lasting(reason, message) || is_in_turn,
+                NeverSilent,
+                "it stays waiting on {reason:?}: {message}"
+            );
         }
         let ended = matches!(status.phase, Phase::Healthy | Phase::Failed | Phase::RolledBack);
         ensure!(

@@ -31,8 +31,6 @@ pub struct RunMemory {
     pub outcome: Option<Outcome>,
     /// A rollback to an earlier run has undone its success.
     pub is_taken_back: bool,
-    /// It was superseded with a stage open.
-    pub was_cut_short: bool,
     /// When each part was cleared, by title.
     pub cleared: BTreeMap<String, Time>,
     pub pins: Pins,

@@ -27,7 +27,11 @@ impl Case<'_> {
         ensure!(
             newer.iter().any(brings)
                 || !older.iter().any(brings)
-                || self.allow(Allowance::Forgotten, memory.forgotten_at >= Some(last.at)),
+                || self.allow(Allowance::Forgotten, memory.forgotten_at >= Some(last.at))
+                || self.allow(
+                    Allowance::SetAside,
+                    newer[0].outcome != Some(Outcome::Succeeded) && self.was_left_behind(app)
+                ),
             Forward,
             "{name} goes back from run {} to {}",
             newer[0].number,

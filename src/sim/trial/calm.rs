@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::draw::Draw;
 use super::{Busy, Trial};
+use crate::model::STALE_STATUS;
 use crate::sim::judge::{Commit, Lengths, Ruling, Traffic, ensure};
 use crate::sim::{Action, Change, Timing};
 
@@ -59,15 +60,17 @@ impl Trial {
     /// Times one release under `Finish`, with every part of the world at its slowest.
     fn measure(&mut self) -> Ruling<Option<Lengths>> {
         let slowest = self.world.agenda.timing.slowest();
+        // A sync that changes nothing starts no pods, and is judged by time instead.
+        let more = (STALE_STATUS - TimeDelta::milliseconds(*slowest.pods.end())).max(TimeDelta::zero());
         let usual = std::mem::replace(&mut self.world.agenda.timing, slowest);
         let (mut traffic, end) = (Traffic::default(), self.world.now() + LONGEST);
-        while self.world.now() < end && (traffic.commits.is_empty() || self.judge.lengths(&traffic).is_none()) {
+        while self.world.now() < end && (traffic.commits.is_empty() || self.judge.lengths(&traffic, more).is_none()) {
             let change = self.chaos.good_change();
             self.commit(&mut traffic, change)?;
             self.wait(GAP)?;
         }
         self.world.agenda.timing = usual;
-        Ok(self.judge.lengths(&traffic))
+        Ok(self.judge.lengths(&traffic, more))
     }
 
     fn commit(&mut self, traffic: &mut Traffic, change: Change) -> Ruling {
