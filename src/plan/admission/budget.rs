@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::api::status::StageState;
 use crate::api::value::Budget;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
-use crate::plan::{ClusterIndex, Context, GovernedApp, Group, LaneIndex, Leg};
+use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg, LegIndex};
 
 /// The places left in a quota: in all, and in each topology domain.
 #[derive(Clone)]
@@ -78,11 +78,13 @@ impl Slots {
     /// A cluster that is in flight already takes over its own slot, unless it has none: with a
     /// limit of 1 and two left over from a wider stage, neither goes until the other has ended.
     pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+        self.fits(group, 0) || (self.fits(group, 1) && self.busy.contains(&group.cluster_index))
+    }
+
+    /// `own` of the busy clusters do not count.
+    fn fits(&self, group: &Group<'_>, own: usize) -> bool {
         let (domain_limit, in_domain) = self.domains[group.domain];
-        let fits = |own: usize| {
-            self.busy.len().saturating_sub(own) < self.limit && in_domain.saturating_sub(own) < domain_limit
-        };
-        fits(0) || (fits(1) && self.busy.contains(&group.cluster_index))
+        self.busy.len().saturating_sub(own) < self.limit && in_domain.saturating_sub(own) < domain_limit
     }
 
     /// Counts a cluster that goes whether or not there is room.
@@ -119,36 +121,65 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
 }
 
 /// The open legs of the older runs, in each of which a newer run needs a slot too.
-pub(super) struct SlotsAhead<'a>(Vec<(LaneIndex, &'a Leg<'a>, Slots)>);
+pub(super) struct SlotsAhead<'a>(Vec<Ahead<'a>>);
+
+struct Ahead<'a> {
+    leg: &'a Leg<'a>,
+    slots: Slots,
+    /// No other run is between that one and the newer.
+    is_next: bool,
+}
+
+impl Ahead<'_> {
+    /// A stage with few slots yields them to the next run alone, and only if that is no slower for it.
+    /// Or else one release after another would keep them, and the stage would crawl.
+    fn can_spare_some_for(&self, cx: &Context<'_>, leg: &Leg<'_>) -> bool {
+        const SMALL_SHARE: usize = 4;
+        let quota = quota(cx, leg);
+        let wanted = leg.stage.max_unavailable.of(quota).min(quota);
+        wanted * if self.is_next { 1 } else { SMALL_SHARE } <= self.slots.limit
+    }
+}
+
+/// True if a run that began now would find no slot for its first stage, and would not be the next to get one.
+pub fn would_keep_the_next_waiting(cx: &Context<'_>) -> bool {
+    let first = &cx.facts.legs[LegIndex::FIRST];
+    SlotsAhead::before(cx, cx.lanes().len()).0.iter().any(|ahead| {
+        let is_blocked =
+            |own: &Group<'_>| ahead.leg.group_at(own.cluster_index).is_some_and(|it| !ahead.slots.fits(it, 0));
+        first.groups.iter().all(is_blocked) && !ahead.can_spare_some_for(cx, first)
+    })
+}
 
 impl<'a> SlotsAhead<'a> {
     pub fn of(cx: &Context<'a>) -> Self {
-        let open = |older: Context<'a>| {
-            let leg = older.current_leg().filter(|leg| older.status_of(leg).state != StageState::Pending)?;
-            Some((older.lane, leg, Slots::of(&older, leg, false)))
-        };
-        Self(cx.older().keys().filter_map(|lane| open(cx.of(lane))).collect())
+        Self::before(cx, cx.older().len())
     }
 
-    /// True if this run may go first at little cost to them. A stage with few slots yields them to the next run alone,
-    /// and only if that is no slower for it. Or else one release after another would keep them, and it would crawl.
-    pub fn can_spare_some_for(&self, cx: &Context<'_>) -> bool {
-        const SMALL_SHARE: usize = 4;
-        let wanted = cx.current_leg().map_or(0, |leg| leg.stage.max_unavailable.of(quota(cx, leg)).min(quota(cx, leg)));
-        self.0.iter().all(|(lane, _, slots)| {
-            let is_next = cx.older().last_key() == Some(*lane);
-            wanted * if is_next { 1 } else { SMALL_SHARE } <= slots.limit
-        })
+    /// Those of the oldest so many runs.
+    fn before(cx: &Context<'a>, runs: usize) -> Self {
+        let open = |older: Context<'a>| {
+            let leg = older.current_leg().filter(|leg| older.status_of(leg).state != StageState::Pending)?;
+            Some(Ahead { leg, slots: Slots::of(&older, leg, false), is_next: usize::from(older.lane) + 1 == runs })
+        };
+        Self(cx.lanes().keys().take(runs).filter_map(|lane| open(cx.of(lane))).collect())
+    }
+
+    /// True if the newer run may go first in this leg, at little cost to them.
+    pub fn can_spare_some_for(&self, cx: &Context<'_>, leg: Option<&Leg<'_>>) -> bool {
+        leg.is_none_or(|leg| self.0.iter().all(|ahead| ahead.can_spare_some_for(cx, leg)))
     }
 
     pub fn have_room_for(&self, cluster: ClusterIndex) -> bool {
-        self.0.iter().all(|(_, leg, slots)| leg.group_at(cluster).is_none_or(|group| slots.has_room_for(group)))
+        self.0
+            .iter()
+            .all(|Ahead { leg, slots, .. }| leg.group_at(cluster).is_none_or(|group| slots.has_room_for(group)))
     }
 
     pub fn fill(&mut self, cluster: ClusterIndex) {
         self.0
             .iter_mut()
-            .for_each(|(_, leg, slots)| leg.group_at(cluster).into_iter().for_each(|group| slots.fill(group)));
+            .for_each(|Ahead { leg, slots, .. }| leg.group_at(cluster).into_iter().for_each(|group| slots.fill(group)));
     }
 }
 

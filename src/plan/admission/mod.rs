@@ -18,7 +18,7 @@ use crate::plan::{Context, Decision, GovernedApp};
 
 /// A large stage would otherwise take every slot that frees, and the canary of a ramp would get none.
 pub fn admit_out_of_turn<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    if !cx.older().is_empty() && SlotsAhead::of(cx).can_spare_some_for(cx) {
+    if !cx.older().is_empty() && SlotsAhead::of(cx).can_spare_some_for(cx, cx.current_leg()) {
         admit(cx, out);
     }
 }

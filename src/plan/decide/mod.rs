@@ -50,7 +50,7 @@ enum Scope {
 
 /// In order of priority: each is asked only when none before it has an event. So nothing is
 /// admitted until every failure has been counted, and a brake is answered before anything moves.
-const DECIDERS: [(Scope, Decider); 25] = [
+const DECIDERS: [(Scope, Decider); 26] = [
     (Latest, recovery::distrust_old_state),
     (OldestFirst, recovery::adopt_roster),
     (OldestFirst, pipeline::retire),
@@ -72,6 +72,7 @@ const DECIDERS: [(Scope, Decider); 25] = [
     (OldestFirst, latecomers::bid),
     (NewestFirst, admission::admit_out_of_turn),
     (OldestFirst, admission::admit),
+    (Latest, start::start_behind),
     (OldestFirst, undo::carry_out),
     (OldestFirst, syncs::request_syncs),
     (OldestFirst, steps::tend),

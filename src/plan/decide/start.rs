@@ -2,10 +2,11 @@
 
 use super::arrivals::{self, EDITS_AT_MOST};
 use super::pins::{self, Demand};
-use super::{pipeline, stops, upstream};
+use super::{custody, pipeline, stops, upstream};
 use crate::api::status::{Outcome, StageState, WaitReason};
 use crate::model::state::{AppEvent, Progress, Role};
 use crate::model::{Pins, SyncStatus, Target};
+use crate::plan::admission::budget;
 use crate::plan::state::Happening;
 use crate::plan::{Context, Decision, Event, GovernedApp, RunEvent, StageEvent};
 
@@ -23,6 +24,20 @@ pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    if !cx.run.is_under_way() {
+        start(cx, out);
+    }
+}
+
+/// To be asked once the runs under way have taken their slots. One that began only to wait would grow stale.
+pub fn start_behind<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
+    let would_wait = || budget::would_keep_the_next_waiting(cx) || custody::is_the_first_stage_spared(cx);
+    if cx.run.is_under_way() && pipeline::has_room_for_a_run(cx) && !would_wait() {
+        start(cx, out);
+    }
+}
+
+fn start<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     // A request to expedite is about to be answered, and an ordinary run would make it stale.
     if !pipeline::has_room_for_a_run(cx) || cx.shared.looking_since.is_some() {
         return;

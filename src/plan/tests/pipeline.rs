@@ -127,7 +127,7 @@ fn in_a_ramp_no_cluster_goes_back_and_the_older_run_bakes_on_its_own_clusters() 
 fn a_newer_run_does_not_take_the_last_cluster_on_which_an_older_one_bakes() {
     let mut s = ramp("{name: one, maxClusters: 1}, {name: soak, maxClusters: 1, bake: 10m}, {name: all}");
     s.release("v2").until_waiting(WaitReason::Bake).release("v3").run("5m");
-    assert_eq!((s.versions().as_str(), s.under_way()), ("v2 v1 v1 v1", vec![2, 3]));
+    assert_eq!((s.versions().as_str(), s.under_way()), ("v2 v1 v1 v1", vec![2]));
     s.settle();
     assert!(s.applied_at("a", "v3") - s.applied_at("a", "v2") >= span("10m"));
     assert_eq!((s.versions().as_str(), s.outcome_of(2)), ("v3 v3 v3 v3", Some(Outcome::Succeeded)));
