@@ -52,8 +52,8 @@ impl Judge {
         }
         let has_rolled_back = formerly.last().is_some_and(|last| last.run.rollback.is_some());
         if let Some(latest) = self.memory.latest().filter(|_| has_rolled_back) {
-            let has_failed = ended.iter().any(|(_, run, _)| run.outcome == Some(Outcome::Failed));
-            self.memory.runs[latest].late_failures += usize::from(has_failed);
+            let has_fallen = ended.iter().any(|(_, run, _)| run.outcome != Some(Outcome::Succeeded));
+            self.memory.runs[latest].lost_targets += usize::from(has_fallen);
         }
         Ok(())
     }

@@ -68,9 +68,9 @@ impl Judge {
         let (parts, stages) = (case.parts(), &case.strategy.stages);
         let (first, last) = (&stages[0].name, &stages[stages.len() - 1].name);
         let (canaries, others): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.stage.name == *first);
-        // A canary that a later stage selects too may have to stay on the older release for that stage's bake.
-        let is_shared =
-            canaries.iter().flat_map(|part| part.apps()).any(|app| others.iter().any(|it| it.place_of(app).is_some()));
+        // A later stage that selects a canary too may need its slot, or need it on the older release for a bake.
+        let is_later = |id| others.iter().flat_map(|part| &part.places).any(|place| place.id == id);
+        let is_shared = canaries.iter().flat_map(|part| &part.places).any(|place| is_later(place.id));
         let to_the_canary = if is_shared { lengths.pipeline } else { lengths.first_stage };
         for (position, commit) in traffic.commits.iter().enumerate().filter(|(_, commit)| commit.touches_all) {
             for (stage, length) in [(last, lengths.pipeline), (first, to_the_canary)] {
@@ -93,7 +93,9 @@ impl Judge {
         }
         for sync in self.memory.apps.iter().flat_map(|app| &app.syncs) {
             let run = &self.memory.runs[sync.run];
-            let is_finished = sync.ground.part().is_none_or(|title| run.cleared.contains_key(title));
+            let mut begun =
+                parts.iter().filter(|it| sync.ground.part().is_some_and(|own| own.starts_with(&it.stage.name)));
+            let is_finished = begun.all(|part| run.cleared.contains_key(&part.title));
             ensure!(is_finished, Flow, "run {} has not finished a stage that it had begun", run.number);
         }
         Ok(())

@@ -25,7 +25,7 @@ impl<'a> Case<'a> {
         ensure!(!repeated, Once, "{name} is synced twice for run {} attempt {}", id.run, id.attempt);
         let allowed = match ground {
             Ground::Repair => return Ok(()),
-            Ground::Rollback => self.this.rollbacks.len() + self.this.late_failures,
+            Ground::Rollback => self.this.rollbacks.len() + self.this.lost_targets,
             _ => 1,
         };
         let is_alike =

@@ -23,8 +23,8 @@ pub struct RunMemory {
     pub beside: BTreeSet<usize>,
     /// The positions of the earlier runs whose failure it has taken over.
     pub answers_for: Vec<usize>,
-    /// How often such a failure came when it had begun to roll back already.
-    pub late_failures: usize,
+    /// How often an earlier run, to which it may have returned apps, has since failed or been superseded.
+    pub lost_targets: usize,
     /// A newer run began while it was under way.
     pub was_followed: bool,
     /// As the status last had it.
