@@ -64,7 +64,9 @@ fn to_spare(cx: &Context<'_>) -> HashSet<AppIndex> {
                 let last = leg.groups.iter().rfind(|group| cx.apps_of(group).any(is_left));
                 spared.extend(last.into_iter().flat_map(|group| &group.apps));
             }
-            StageState::Progressing | StageState::Baking if !has_its_own() && !takes_more(cx, leg) => spared.extend(leg.apps()),
+            StageState::Progressing | StageState::Baking if !has_its_own() && !takes_more(cx, leg) => {
+                spared.extend(leg.apps())
+            }
             _ => {}
         }
     }

@@ -21,7 +21,7 @@ pub use self::run::{Run, RunEvent, StageEvent};
 use super::facts::position::{AppIndex, LaneIndex};
 use crate::api::request::split_run;
 use crate::api::status::{self, Acknowledgement, NextRun, RolloutStatus, Skip, UndoStatus};
-use crate::model::state::{AppEvent, Illegal, Purpose};
+use crate::model::state::{AppEvent, AppState, Illegal, Purpose};
 use crate::model::{Pins, Time};
 
 pub struct State<'a>(Parts<'a>);
@@ -113,10 +113,10 @@ impl<'a> Parts<'a> {
             Event::EarlierRunsDropped(cause) => self.drop_earlier_runs(&cause),
             Event::Answered(answer) => self.record_answer(answer),
             event => {
-                if let Event::App(app, AppEvent::Requested { .. }) = event
-                    && !self.lanes[lane].apps[app].state.flies_for(Purpose::Repair)
+                if let Event::App(app, event) = &event
+                    && ends_older_evidence(&self.lanes[lane].apps[*app].state, event)
                 {
-                    self.overtake(lane, app)?;
+                    self.overtake(lane, *app)?;
                 }
                 self.lanes.get_mut(lane).ok_or(Illegal)?.apply(&mut self.shared, event)
             }
@@ -160,6 +160,15 @@ impl<'a> Parts<'a> {
         }
         lane.this_plan.happenings.push(Happening::Answered(answer));
         Ok(())
+    }
+}
+
+/// A sync does, and so does the claim before one, which already changes the app's health.
+fn ends_older_evidence(state: &AppState, event: &AppEvent) -> bool {
+    match event {
+        AppEvent::Requested { .. } => !state.flies_for(Purpose::Repair),
+        AppEvent::Marked(_) => state.flies_for(Purpose::Release),
+        _ => false,
     }
 }
 

@@ -32,3 +32,13 @@ fn a_newer_run_spares_the_only_cluster_of_a_region_that_the_older_has_yet_to_bak
     s.release("v2").until_runs("prod-1", "v2").release("v3").settle();
     assert_eq!((s.outcome_of(2), s.versions().as_str()), (Some(Outcome::Succeeded), "v3 v3 v3"));
 }
+
+#[test]
+fn the_claim_of_a_newer_run_does_not_make_the_canary_unwell_for_the_older() {
+    let stages = "[{name: a, maxClusters: 1, workloads: {batches: [1, 100%]}}, {name: b, bake: 10m}]";
+    let fleet = Fleet::of("a b").with_workload(Shape::CloneSet);
+    let timing = Timing { call: 3_000..=3_000, ..Timing::default() };
+    let mut s = Scenario::unstarted(fleet, &format!("{{onNewRelease: Pipeline, stages: {stages}}}"), timing);
+    s.settle().release("v2").until_runs("b", "v2").run("2m").release("v3").settle();
+    assert_eq!(s.outcome_of(2), Some(Outcome::Succeeded));
+}
