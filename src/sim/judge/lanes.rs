@@ -85,6 +85,15 @@ impl Memory {
         }
     }
 
+    /// A claim comes just before a sync, and already changes the app's health. No run claims what it has passed.
+    pub fn note_claim(&mut self, app: AppId, now: Time) {
+        let has_passed = |run: &usize| self.runs[*run].apps.get(&app).is_some_and(|it| it.passed && it.is_followed);
+        let newest = self.open.iter().position(has_passed);
+        if let Some(next) = newest.and_then(|nth| nth.checked_sub(1)) {
+            self.overtake(app, self.open[next], now);
+        }
+    }
+
     /// The latest run answers for a failure of an earlier one, and rolls it back.
     pub fn bequeath(&mut self, failed: usize) {
         let Some(Ok([from, heir])) = self.latest().map(|latest| self.runs.get_disjoint_mut([failed, latest])) else {

@@ -210,6 +210,7 @@ impl Memory {
             Fact::Driven { app, workload, verb: WorkloadVerb::Approve { step }, .. } => {
                 self.apps[*app].workloads.entry(*workload).or_default().approve(*step, now);
             }
+            Fact::Driven { app, verb: WorkloadVerb::Claim, .. } => self.note_claim(*app, now),
             Fact::Pods { app, workload, template, .. } => {
                 self.apps[*app].workloads.entry(*workload).or_default().follow(*template, now);
             }
@@ -308,7 +309,8 @@ impl Memory {
 
     /// To be called once the status has been ruled on.
     pub fn note_outcome(&mut self, world: &World, lane: Lane<'_>, before: Option<Outcome>) {
-        self.runs[lane.position].outcome = lane.run.outcome;
+        let run = &mut self.runs[lane.position];
+        (run.outcome, run.ended_at) = (lane.run.outcome, lane.run.ended_at);
         match lane.run.outcome {
             Some(Outcome::Succeeded) if before.is_none() => self.note_success(world, lane),
             Some(Outcome::Failed) => self.note_culprits(world, lane.position),

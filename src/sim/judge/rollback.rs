@@ -121,13 +121,29 @@ impl Case<'_> {
             || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some() && was_ever_good())
     }
 
+    /// An earlier run failed while it had the app in a stage, and nothing has judged that sync since.
+    fn was_left_in_an_open_stage(&self, app: AppId) -> bool {
+        self.syncs(app).filter(|sync| sync.run != self.position).any(|sync| {
+            let is_open = |title| !self.memory.runs[sync.run].cleared.contains_key(title);
+            sync.ground.part().map_or(sync.ground == Ground::CatchUp, is_open)
+        })
+    }
+
     /// `None` where the policy can be read either way: the other apps of a named cluster, the
     /// other values of a split stage, and an app that failed outside its stage.
     fn is_named(&self, app: AppId) -> Option<bool> {
         let rollback = self.run.rollback.as_ref()?;
         // What an older run has, and this one never synced, goes on with that run.
-        if let Some(older) = self.older().next().filter(|_| self.syncs(app).all(|it| it.ground == Ground::Rollback)) {
+        let is_untouched = self.syncs(app).all(|it| it.ground == Ground::Rollback);
+        if let Some(older) = self.older().next().filter(|_| is_untouched) {
             return older.this.apps.get(&app).is_some_and(|app| !app.is_followed).then_some(false);
+        }
+        let was_spared = |other: &usize| {
+            let run = &self.memory.runs[*other];
+            run.outcome == Some(Outcome::Superseded) && run.ended_at >= Some(rollback.started_at)
+        };
+        if is_untouched && self.this.beside.iter().any(was_spared) {
+            return None;
         }
         if rollback.requested {
             return Some(self.was_asked(Verb::Rollback));
@@ -145,6 +161,7 @@ impl Case<'_> {
             OnFailure::RollbackAll => Some(true),
             OnFailure::RollbackFailed if self.this.blames(app) && was_taken => Some(true),
             _ if cluster.iter().any(may_have_failed) && !was_taken => None,
+            OnFailure::RollbackFailed if self.was_left_in_an_open_stage(app) => None,
             OnFailure::RollbackFailed => (!cluster.iter().any(may_have_failed)).then_some(false),
             OnFailure::RollbackStage if self.this.blames(app) => Some(true),
             OnFailure::RollbackStage => {

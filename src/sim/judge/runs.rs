@@ -29,6 +29,7 @@ pub struct RunMemory {
     pub was_followed: bool,
     /// As the status last had it.
     pub outcome: Option<Outcome>,
+    pub ended_at: Option<Time>,
     /// A rollback to an earlier run has undone its success.
     pub is_taken_back: bool,
     /// When each part was cleared, by title.

@@ -1,5 +1,6 @@
 //! Truth: neither the phase nor the answer to a request claims what did not happen.
 
+use super::memory::Sync;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::status::{Phase, RolloutStatus, StageState};
@@ -48,9 +49,12 @@ impl Case<'_> {
         let Some(since) = success.map(|success| Some(success.at)) else {
             return Ok(());
         };
+        // A run behind that one may have synced its canary before that succeeded.
+        let is_behind = |sync: &Sync| success.is_some_and(|success| success.run < sync.run);
         let mut apps = self.memory.apps.iter();
         ensure!(
             self.memory.lost_at.is_some()
+                || apps.clone().any(|app| app.syncs.last().is_some_and(is_behind))
                 || apps.any(|app| {
                     [app.syncs.last().map(|sync| sync.at), app.meddled_at, app.forgotten_at, app.seen_at]
                         .iter()
