@@ -138,11 +138,17 @@ impl Case<'_> {
         if let Some(older) = self.older().next().filter(|_| is_untouched) {
             return older.this.apps.get(&app).is_some_and(|app| !app.is_followed).then_some(false);
         }
+        // Neither a supersession nor an abort takes anything back, so a run that was spared may leave its apps as they are.
         let was_spared = |other: &usize| {
             let run = &self.memory.runs[*other];
-            run.outcome == Some(Outcome::Superseded) && run.ended_at >= Some(rollback.started_at)
+            match run.outcome {
+                Some(Outcome::Superseded) => run.ended_at >= Some(rollback.started_at),
+                Some(Outcome::Failed) => run.ended_at > Some(rollback.started_at) && self.was_asked(Verb::Abort),
+                _ => false,
+            }
         };
-        if is_untouched && self.this.beside.iter().any(was_spared) {
+        let is_theirs = self.syncs(app).all(|it| it.ground == Ground::Rollback || was_spared(&it.run));
+        if is_theirs && self.this.beside.iter().any(was_spared) {
             return None;
         }
         if rollback.requested {
