@@ -83,7 +83,9 @@ impl<'a> Case<'a> {
         ensure!(
             handed_on == 0
                 || proving + tolerated.min(lacking.len()) > 0
-                || excuses.first().is_some_and(|excuse| self.allow(*excuse, true)),
+                || excuses
+                    .first()
+                    .is_some_and(|excuse| self.allow(*excuse, part.apps().any(|app| self.has_kept_the_release(app)))),
             Proof,
             "{} has passed on clusters that a newer run had taken, and on no other",
             part.title

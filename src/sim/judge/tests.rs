@@ -20,8 +20,11 @@ struct Court {
 impl Court {
     /// Run 2 bakes v2 in prod.
     fn new() -> Self {
-        let mut court =
-            Self { s: Scenario::unstarted(Fleet::standard(), SPEC, Timing::default()), judge: Judge::default() };
+        Self::of(Fleet::standard(), SPEC)
+    }
+
+    fn of(fleet: Fleet, spec: &str) -> Self {
+        let mut court = Self { s: Scenario::unstarted(fleet, spec, Timing::default()), judge: Judge::default() };
         court.hear(|_| {}).unwrap();
         court.s.release("v2");
         court.hear(|_| {}).unwrap();
@@ -133,4 +136,20 @@ fn a_rollback_may_not_go_past_what_an_older_run_has_passed() {
         }
         _ => {}
     });
+}
+
+#[test]
+fn a_stage_may_not_pass_on_a_cluster_that_a_newer_run_has_synced() {
+    let story = |court: &mut Court| {
+        let stages = "[{name: canary, env: canary}, {name: all, bake: 25m, clusters: {splitBy: {key: region}}}]";
+        let fleet = Fleet::of("prod-1:region=a canary:region=b prod-2:region=b");
+        *court = Court::of(fleet, &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+        a_run_behind(court);
+        court.s.label("prod-2", "echelon.dev/skip=true");
+    };
+    let passes = in_status(|status| {
+        let superseded = status.history.iter_mut().filter(|run| run.outcome == Some(Outcome::Superseded));
+        superseded.for_each(|run| run.outcome = Some(Outcome::Succeeded));
+    });
+    objects(Invariant::Proof, story, passes);
 }
