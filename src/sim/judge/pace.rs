@@ -142,7 +142,10 @@ impl<'a> Case<'a> {
         let (name, is_release) = (self.name(app), ground.part().is_some());
         let is_fresh = is_release && self.is_fresh_admission(part, app);
         // Outside a release, a cluster that several stages select counts in the one that it belongs to.
-        let counts = |app: AppId| is_release || self.part_of(parts, app).is_some_and(|own| own.title == part.title);
+        let counts = |app: AppId| {
+            let taker = self.of(app).syncs.last().and_then(|sync| self.other(sync.run)).unwrap_or(*self);
+            is_release || taker.part_of(parts, app).is_some_and(|own| own.title == part.title)
+        };
         let holds_a_slot = |app: &AppId| {
             let is_cure = self.of(*app).syncs.last().is_some_and(|sync| sync.is_cure);
             ((counts(*app) && !is_cure && self.is_in_flight(*app, part, ground))
