@@ -95,6 +95,11 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, named: u32, argu
     Ok(Some(format!("returning {due} {}", words::way_back(cx, to))))
 }
 
+/// An earlier run that has failed synced it. One that this run only queued has an attempt too.
+fn is_inherited(app: &GovernedApp<'_>) -> bool {
+    app.state.attempt > 0 && app.state.known.bystander
+}
+
 fn is_off_good(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
     app.is_off_good_target(cx.last_standing().and_then(|(_, ended_at)| ended_at))
 }
@@ -142,9 +147,7 @@ pub fn roll_back<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         |app: &GovernedApp<'_>| policy != OnFailure::Halt && failed.contains(&(app.cluster_index, app.state.stage));
     let by_policy = |app: &GovernedApp<'_>| match policy {
         // Nothing judges a sync that an earlier run has left behind, so it may be one that fails.
-        OnFailure::RollbackFailed if app.state.flies_for(Purpose::Earlier) && app.state.attempt > 0 && !app.skipped => {
-            true
-        }
+        OnFailure::RollbackFailed if app.state.flies_for(Purpose::Earlier) && is_inherited(app) && !app.skipped => true,
         OnFailure::Halt | OnFailure::RollbackFailed => has_failed(app),
         OnFailure::RollbackStage => {
             app.leg().is_some_and(|leg| cx.run.stages()[leg].state == StageState::Failed) && !app.state.is_late()

@@ -94,3 +94,14 @@ fn a_sync_keeps_its_slot_through_several_superseded_runs() {
     s.act(Action::EditTemplate(Change::to("v3"), None)).until(|s| s.syncs().contains("a="));
     assert!(s.applied().starts_with("b=v2"), "{}", s.applied());
 }
+
+#[test]
+fn rollback_failed_leaves_a_cluster_that_only_queued_behind_a_superseded_sync() {
+    let mut s = Scenario::new(
+        Fleet::of("a b"),
+        "{onFailure: RollbackFailed, sync: {prune: true}, stages: [{name: s, maxUnavailable: 2}]}",
+    );
+    s.commit(Change::flawed("v2", Flaw::PruneConfirm).only_in("b")).run("1m");
+    s.commit(Change::flawed("v3", Flaw::PreSyncFails)).settle();
+    assert_eq!(s.syncs(), "a=v2 b=v2 a=v3 a=v1");
+}
