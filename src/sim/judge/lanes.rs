@@ -85,10 +85,11 @@ impl Memory {
         }
     }
 
-    /// A claim comes just before a sync, and already changes the app's health. No run claims what it has passed.
+    /// A claim comes just before a sync, and already changes the app's health. No run claims what it has synced and passed.
     pub fn note_claim(&mut self, app: AppId, now: Time) {
         let has_passed = |run: &usize| self.runs[*run].apps.get(&app).is_some_and(|it| it.passed && it.is_followed);
-        let newest = self.open.iter().position(has_passed);
+        let has_synced = |run: &usize| self.apps[app].syncs.iter().any(|sync| sync.run == *run);
+        let newest = self.open.iter().position(|run| has_passed(run) && has_synced(run));
         if let Some(next) = newest.and_then(|nth| nth.checked_sub(1)) {
             self.overtake(app, self.open[next], now);
         }
