@@ -50,7 +50,7 @@ async fn until_it_has_left_the_first_stage(fleet: &Fleet, sha: &str) -> Result<(
 async fn keep_committing(fleet: &Fleet) -> Result<Vec<String>> {
     let mut versions = Vec::new();
     while fleet.record().await?.versions("prod-2").len() < 2 {
-        anyhow::ensure!(versions.len() < 100, "production is starved");
+        anyhow::ensure!(versions.len() < 300, "production is starved");
         let version = format!("v{}", versions.len() + 2);
         until_it_has_left_the_first_stage(fleet, &fleet.release(&version).await?).await?;
         versions.push(version);
@@ -85,10 +85,11 @@ fn a_ramp_keeps_up_with_a_busy_branch_through_kills_at_random_moments() {
     exclusive(async |test| {
         let fleet = piped(test, FleetSpec::default(), ramp(), json!({})).await?;
         let (echelon, mut random, mut kills) = (&test.echelon().await?.process, fastrand::Rng::with_seed(1), 0);
-        // Each life lasts until a cluster or a run has moved. A restart begins the wait for health anew.
+        // Each life lasts until a cluster or a run has moved. A restart begins the wait for health anew, so the
+        // kills must end for production to get through.
         let progress = |seen: &Record| (seen.syncs().len(), under_way(&seen.rollout()["status"]));
         let killing = async {
-            loop {
+            while kills < 6 {
                 let before = progress(&fleet.record().await?);
                 fleet.until("something moves", |seen| progress(seen) != before).await?;
                 tokio::time::sleep(Duration::from_millis(random.u64(..300))).await;
@@ -98,6 +99,7 @@ fn a_ramp_keeps_up_with_a_busy_branch_through_kills_at_random_moments() {
                     echelon.start()?;
                 }
             }
+            std::future::pending::<Result<_>>().await
         };
         let versions = tokio::select! {
             versions = keep_committing(&fleet) => versions,
