@@ -74,6 +74,24 @@ use_tools() {
   fi
 }
 
+# Installs what drives the browser, and what checks the page's scripts. Returns 1 without npm.
+use_browser_tools() {
+  local marker=tests/browser/node_modules/installed.json
+  type -P npm >/dev/null || return 1
+  if ! cmp -s tests/browser/package-lock.json "$marker"; then
+    npm ci --prefix tests/browser --ignore-scripts --no-audit --no-fund >&2 &&
+      cp tests/browser/package-lock.json "$marker"
+  fi
+}
+
+# Only CI calls this, since it changes the system.
+install_chromium() {
+  if ! first_on_path chromium chromium-browser google-chrome >/dev/null; then
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends chromium fonts-dejavu-core >/dev/null
+  fi
+}
+
 require_cargo() {
   if ! type -P cargo >/dev/null; then
     echo "error: cargo is not on PATH. To get Rust: https://rustup.rs" >&2

@@ -38,6 +38,8 @@ pub struct Kind {
 impl Kind {
     pub const ROLLOUT: Self = Self::new("echelon.dev", "v1alpha1", "progressiverollouts");
     pub const POLICY: Self = Self::new("echelon.dev", "v1alpha1", "rolloutpolicies");
+    pub const BUDGET: Self = Self::new("echelon.dev", "v1alpha1", "rolloutbudgets");
+    pub const NOTIFIER: Self = Self::new("echelon.dev", "v1alpha1", "rolloutnotifiers");
     pub const APPLICATION: Self = Self::new("argoproj.io", "v1alpha1", "applications");
     pub const APPLICATION_SET: Self = Self::new("argoproj.io", "v1alpha1", "applicationsets");
     pub const PROJECT: Self = Self::new("argoproj.io", "v1alpha1", "appprojects");

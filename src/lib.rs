@@ -10,6 +10,8 @@ mod controller;
 pub mod fuzz;
 mod hub;
 mod model;
+mod notify;
+mod outbound;
 mod plan;
 mod quote;
 mod sim;

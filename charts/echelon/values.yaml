@@ -14,11 +14,16 @@ applicationNamespaces: []
 
 # For each shard. One replica leads, and the others stand by.
 replicas: 2
-# Further shards. Each gets a Deployment, for the rollouts labelled echelon.dev/shard: NAME.
+# Further shards. Each gets a Deployment, for the rollouts and notifiers labelled echelon.dev/shard: NAME.
 shards: []
 
 # What the URL of a check must start with, such as http://prometheus.monitoring:9090. No other is called.
 allowedCheckUrls: []
+# The same for notifiers, such as https://slack.com/api and https://api.github.com.
+allowedNotifyUrls: []
+# Where people reach the page (see `ui`). Notifications link to uiUrl/rollouts/NAMESPACE/NAME.
+# Empty means no link.
+uiUrl: ""
 # The programs that a cluster secret's execProviderConfig may run. Bring them with extraVolumes.
 allowedExecCommands: []
 
@@ -80,6 +85,17 @@ metrics:
     stuckAfter: 1h
     waitingForPersonAfter: 4h
 
+# A read-only copy of `echelon ui`, as the Service NAME-ui. It has no sign-in: put your own in front, at uiUrl.
+ui:
+  enabled: false
+  replicas: 1
+  # The peers that may reach it, as in a NetworkPolicy: your sign-in proxy. Empty means any pod.
+  from: []
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+
 # A ConfigMap for each dashboard, for Grafana's sidecar.
 dashboards:
   enabled: false
@@ -93,8 +109,12 @@ networkPolicy:
   enabled: false
   # Peers that may scrape the metrics. Empty means any.
   metricsFrom: []
-  # Egress rules. Empty leaves egress open: echelon calls DNS, the API server, checks and member clusters.
+  # Egress rules. Empty leaves egress open: echelon calls DNS, the API server, checks, notifiers' sinks and member clusters.
   egress: []
+  # Where notifiers may connect, beside `egress` if that is not empty. The default is HTTPS to any address,
+  # since Slack and its like have no fixed ones. It applies only with allowedNotifyUrls.
+  notifyEgress:
+    - ports: [{port: 443, protocol: TCP}]
 
 podDisruptionBudget:
   enabled: true

@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of a ProgressiveRollout, and gives it buttons. Merge `data` into argocd-cm:
+# Teaches Argo CD the health of a ProgressiveRollout, and gives it buttons and a link. Merge `data` into argocd-cm:
 #   kubectl patch configmap argocd-cm -n argocd --patch-file argocd-cm.yaml
 #
 # A button acts as Argo CD's server, and the admission policy refuses any other name. If your server
@@ -9,6 +9,12 @@ metadata:
   name: argocd-cm
   namespace: argocd
 data:
+  # Links each rollout to its page: put your uiUrl in place of https://echelon.example.com. Applying this
+  # replaces any resource.links that you have, so copy those here, or take this key out.
+  resource.links: |
+    - title: Open in echelon
+      url: https://echelon.example.com/rollouts/{{.resource.metadata.namespace}}/{{.resource.metadata.name}}
+      if: resource.kind == "ProgressiveRollout" && resource.apiVersion startsWith "echelon.dev/"
   resource.customizations.health.echelon.dev_ProgressiveRollout: |
     local status = obj.status or {}
     if status.phase == nil or (status.observedGeneration or 0) < (obj.metadata.generation or 0) then
@@ -22,7 +28,7 @@ data:
     -- Waits in which nothing is wrong, and nothing happens.
     local idle = {
       Approval = true, StepApproval = true, InCluster = true, PruneConfirmation = true,
-      Resume = true, Window = true, Upstream = true,
+      Resume = true, Window = true, Upstream = true, Dependency = true, Budget = true,
     }
 
     local health = byPhase[status.phase] or "Progressing"

@@ -8,13 +8,17 @@ use std::sync::LazyLock;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::budget::{RolloutBudget, RolloutBudgetSpec};
 use super::crd::spec_schema;
+use super::notifier::{self, RolloutNotifier, RolloutNotifierSpec};
 use super::spec::{ProgressiveRollout, ProgressiveRolloutSpec, RolloutPolicy, RolloutPolicySpec};
 use super::validate::field::{At, collect};
-use super::validate::{FieldError, policy_errors, rollout_errors};
+use super::validate::{FieldError, SharedBudget, budget_errors, policy_errors, rollout_errors};
 
 static ROLLOUT: LazyLock<Value> = LazyLock::new(spec_schema::<ProgressiveRollout>);
 static POLICY: LazyLock<Value> = LazyLock::new(spec_schema::<RolloutPolicy>);
+static BUDGET: LazyLock<Value> = LazyLock::new(spec_schema::<RolloutBudget>);
+static NOTIFIER: LazyLock<Value> = LazyLock::new(spec_schema::<RolloutNotifier>);
 
 /// Decodes a rollout's `spec`. Its values are for [`super::validate::resolve`] to judge.
 pub fn rollout(spec: &Value) -> Result<ProgressiveRolloutSpec, Vec<FieldError>> {
@@ -42,6 +46,27 @@ pub fn all_rollout_errors(spec: &Value) -> Vec<FieldError> {
 pub fn all_policy_errors(spec: &Value) -> Vec<FieldError> {
     let (spec, of_shape) = salvage(spec, &POLICY);
     combine(of_shape, policy_errors(&spec))
+}
+
+/// What can be decoded of a budget's `spec`, and everything that is wrong with it, in its shape and in its values.
+pub fn budget_spec(spec: &Value) -> (RolloutBudgetSpec, Vec<FieldError>) {
+    let (spec, of_shape) = salvage(spec, &BUDGET);
+    let errors = combine(of_shape, budget_errors(&spec));
+    (spec, errors)
+}
+
+pub fn budget(name: &str, spec: &Value) -> SharedBudget {
+    let (spec, errors) = budget_spec(spec);
+    SharedBudget::with_errors(name, &spec, errors)
+}
+
+pub fn notifier(spec: &Value) -> Result<RolloutNotifierSpec, Vec<FieldError>> {
+    strictly(salvage(spec, &NOTIFIER))
+}
+
+pub fn all_notifier_errors(spec: &Value) -> Vec<FieldError> {
+    let (spec, of_shape) = salvage(spec, &NOTIFIER);
+    combine(of_shape, notifier::validate::resolve(&spec).err().unwrap_or_default())
 }
 
 fn strictly<T>((spec, errors): (T, Vec<FieldError>)) -> Result<T, Vec<FieldError>> {

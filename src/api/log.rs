@@ -57,6 +57,7 @@ pub enum TransitionKind {
     Stalled,
     MarksLeft,
     LeftHeld,
+    PersonNeeded,
 }
 
 impl Transition {
@@ -71,6 +72,6 @@ impl TransitionKind {
     pub(crate) fn is_warning(self) -> bool {
         use TransitionKind::*;
         let is_routine = matches!(self, RunStarted | RunSucceeded | RunSuperseded | StagePassed | ClusterJoined);
-        !is_routine && !matches!(self, RolledBack | RequestAccepted)
+        !is_routine && !matches!(self, RolledBack | RequestAccepted | PersonNeeded)
     }
 }

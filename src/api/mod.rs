@@ -1,12 +1,14 @@
-//! The resources: [`ProgressiveRollout`] and [`RolloutPolicy`].
+//! The resources: [`ProgressiveRollout`], [`RolloutPolicy`], [`RolloutBudget`] and [`notifier::RolloutNotifier`].
 //!
 //! The order in which an enum's variants compare may change in any release.
 
+pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod crd;
 pub(crate) mod decode;
 pub(crate) mod foreign;
 mod log;
+pub mod notifier;
 pub(crate) mod request;
 mod run;
 pub(crate) mod schedule;
@@ -21,11 +23,14 @@ pub(crate) mod validate;
 pub(crate) mod value;
 pub(crate) mod window;
 
+pub use self::budget::{
+    BudgetClusters, BudgetHolder, BudgetRollouts, BudgetStatus, BudgetWaiter, RolloutBudget, RolloutBudgetSpec,
+};
 pub use self::spec::{
-    After, AfterRollback, Applications, Approval, Backoff, Check, Clusters, Drift, LabelRequirement, LabelSelector,
-    OnExhausted, OnFailure, OnNewRelease, Operator, PolicyRef, ProgressiveRollout, ProgressiveRolloutSpec,
-    PrometheusCheck, Requeue, Resume, Retry, RolloutPolicy, RolloutPolicySpec, SecretRef, SourceRef, SplitBy, Stage,
-    SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
+    After, AfterRollback, Applications, Approval, Backoff, Check, Clusters, DependsOn, Drift, LabelRequirement,
+    LabelSelector, OnExhausted, OnFailure, OnNewRelease, Operator, PolicyRef, ProgressiveRollout,
+    ProgressiveRolloutSpec, PrometheusCheck, Requeue, Resume, Retry, RolloutPolicy, RolloutPolicySpec, SecretRef,
+    SourceRef, SplitBy, Stage, SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
 };
 pub use self::status::{
     Acknowledgement, Attention, CheckStatus, Concern, Condition, EarlierRun, NextRun, Outcome, Phase, Pin, PodsStatus,

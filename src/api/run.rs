@@ -57,6 +57,9 @@ pub struct Run {
     /// The UID of that rollout, since one that is made again numbers its runs from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) follows_uid: Option<String>,
+    /// Its pins were the newest revisions at this time or later. Kept only while a rollout depends on this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) newest_at: Option<DateTime<Utc>>,
     /// Its rollback, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
@@ -72,6 +75,9 @@ pub struct Run {
     /// The latest change of a done app's health that it has accounted for, in seconds on Argo CD's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) health_seen: Option<i64>,
+    /// The stage whose approval its log has asked for, until that is given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval_asked: Option<String>,
     /// The ControllerRevisions that hold its roster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) roster: Vec<String>,
@@ -149,6 +155,9 @@ pub struct Pin {
     /// The source's `tagPrefix`, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub tag_prefix: String,
+    /// True for the dry commit from which Argo CD's source hydrator made the pins of the hydrated branches.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry: bool,
     /// The commit, version or digest.
     pub revision: String,
     /// The revision of the last good release before the run, if that is another.

@@ -113,6 +113,12 @@ pub(crate) struct StoredLane<'a> {
     pub packed: &'a str,
 }
 
+impl AsRef<Self> for RolloutStatus {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl RolloutStatus {
     /// The latest run, the earlier ones that are under way, and then the history.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
@@ -143,6 +149,12 @@ impl RolloutStatus {
     pub(crate) fn latest_lane(&self) -> StoredLane<'_> {
         let waiting_on = self.waiting_on.as_ref().filter(|wait| wait.run.is_none()).or(self.latest_waiting_on.as_ref());
         StoredLane { run: self.run.as_ref(), stages: &self.stages, waiting_on, packed: &self.packed }
+    }
+
+    /// What the run is doing, if it is an earlier one that is under way. Otherwise what the latest is doing.
+    pub(crate) fn message_of(&self, run: u32) -> &str {
+        let earlier = self.earlier_runs.iter().find(|earlier| earlier.run.number == run);
+        earlier.map(|earlier| &earlier.message).or(self.latest_message.as_ref()).unwrap_or(&self.message)
     }
 
     /// True if `echelon skip` has taken this cluster out.
@@ -235,6 +247,12 @@ pub struct WaitingOn {
     /// The stage that needs an approval, if that is what is waited for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// The rollout that is waited for: a dependency, or the one that goes first under a budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<String>,
+    /// The RolloutBudget that has no room, if that is what is waited for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<String>,
     /// The run that waits, if it is not the latest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<u32>,
@@ -268,6 +286,8 @@ pub enum WaitReason {
     Comparison,
     Window,
     Drained,
+    Budget,
+    Dependency,
     Bake,
     Check,
     SignOfLife,
@@ -328,6 +348,7 @@ pub enum Concern {
     Drifted,
     Unhealthy,
     AwaitingPrune,
+    Hydration,
     Unvouched,
     NothingToStep,
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::sources::Reader;
 pub use super::wire::Application;
 use super::wire::{self, Resource, Status, Text};
-use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, dry_run, is_true, operation};
+use super::{ATTEMPTS, REFRESH, REQUEUED_AT, SKIP_RECONCILE, dry_run, hydrator, is_true, operation};
 use crate::api::selector::Labels;
 use crate::hub::{self, Identity};
 use crate::model::{
@@ -76,7 +76,7 @@ fn salvage(json: &str) -> String {
     let whole: Value = serde_json::from_str(json).unwrap_or_default();
     let mut kept = serde_json::json!({"metadata": {}, "spec": {}});
     let metadata = ["name", "uid", "resourceVersion", "deletionTimestamp", "labels", "ownerReferences"];
-    let spec = ["project", "destination", "source", "sources"];
+    let spec = ["project", "destination", "source", "sources", "sourceHydrator"];
     let fields = metadata.map(|key| ("metadata", key)).into_iter().chain(spec.map(|key| ("spec", key)));
     for (part, key) in fields {
         let Some(value) = whole.get(part).and_then(|part| part.get(key)) else {
@@ -100,7 +100,11 @@ fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
     let Application { metadata, spec, status, .. } = &application;
     let itself = previous.filter(|previous| metadata.uid == previous.uid.as_str());
     let mut reader = Reader::new(similar);
-    let written = reader.spec(spec.source, &spec.sources);
+    // As for Argo CD, `sourceHydrator` wins over both `source` and `sources`.
+    let (written, hydration) = match spec.source_hydrator {
+        Some(settings) => hydrator::read(&application, settings, &mut reader).unzip(),
+        None => (reader.spec(spec.source, &spec.sources), None),
+    };
     let problem = problem(&application, written.is_some());
     let sources = written.unwrap_or_else(|| Arc::new(Sources::new("[]".into(), false, false, Vec::new())));
     let set = metadata
@@ -151,6 +155,7 @@ fn read(mut application: Application<'_>, similar: SimilarApps<'_>) -> App {
         before_a_wave: shared(before_a_wave.as_slice(), previous.map(|app| &app.before_a_wave)),
         has_requeue_marks: annotated(ATTEMPTS) || annotated(REQUEUED_AT),
         sources,
+        hydration: hydration.map(Box::new),
         seen: Seen::default(),
     }
 }
@@ -194,8 +199,8 @@ fn labels(metadata: &wire::Metadata<'_>, previous: Option<&App>) -> Arc<Labels> 
 
 fn problem(application: &Application<'_>, has_sources: bool) -> Option<String> {
     let Application { metadata, spec, .. } = application;
-    let problem = if spec.source_hydrator.is_some() {
-        "uses spec.sourceHydrator, which echelon cannot pin; point spec.source at the hydrated branch"
+    let problem = if !has_sources && spec.source_hydrator.is_some() {
+        hydrator::INCOMPLETE
     } else if !has_sources {
         "has a source without a repoURL, or no source; set spec.source or spec.sources"
     } else if metadata.annotations.get(SKIP_RECONCILE).is_some_and(|value| is_true(value)) {

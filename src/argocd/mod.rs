@@ -7,6 +7,7 @@ mod app;
 mod cluster;
 mod dry_run;
 mod fleet;
+mod hydrator;
 mod operation;
 pub mod patch;
 mod project;
@@ -24,6 +25,7 @@ pub use self::project::{AppProject, project, projects};
 pub use self::settings::{Settings, Tracking, TrackingMethod, settings};
 
 const REFRESH: &str = "argocd.argoproj.io/refresh";
+const HYDRATE: &str = "argocd.argoproj.io/hydrate";
 const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 const ATTEMPTS: &str = "echelon.dev/attempts";
 const REQUEUED_AT: &str = "echelon.dev/requeued-at";

@@ -4,7 +4,7 @@ use chrono::SecondsFormat;
 use serde_json::{Value, json};
 
 use super::operation::{INFO_ATTEMPT, INFO_PURPOSE, INFO_ROLLOUT, INFO_RUN, USERNAME};
-use super::{ATTEMPTS, REFRESH, REQUEUED_AT};
+use super::{ATTEMPTS, HYDRATE, REFRESH, REQUEUED_AT};
 use crate::hub::Patch;
 use crate::model::{App, DryRunRequest, SyncRequest, Target, Time};
 
@@ -45,6 +45,10 @@ fn ask(app: &App, operation: Value) -> Patch {
 
 pub fn refresh() -> Patch {
     Patch::Merge(json!({"metadata": {"annotations": {REFRESH: "normal"}}}))
+}
+
+pub fn hydrate() -> Patch {
+    Patch::Merge(json!({"metadata": {"annotations": {HYDRATE: "normal"}}}))
 }
 
 /// Guarded by the app's version, so that it ends no other operation.

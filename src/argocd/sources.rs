@@ -47,6 +47,13 @@ impl<'a> Reader<'a> {
         Some(spec)
     }
 
+    /// The one source that stands for a spec which lists none.
+    pub fn derived(&mut self, source: &Value) -> Option<Arc<Sources>> {
+        let spec = self.parse(&[&source.to_string()], false, false)?;
+        self.sources.insert(0, spec.clone());
+        Some(spec)
+    }
+
     /// A copy of them in the status.
     pub fn copy(&mut self, source: Option<&'a RawValue>, sources: &[&'a RawValue]) -> Option<Arc<Sources>> {
         self.read(source, sources, true)
@@ -103,6 +110,7 @@ impl<'a> Reader<'a> {
             chart: text(source, "chart"),
             target_revision: text(source, "targetRevision"),
             tag_prefix: text(source, "tagPrefix"),
+            ..PinKey::default()
         });
         let has_ref = values.iter().any(|source| source.get("ref").is_some());
         let read = Arc::new(Sources::new(json, multiple, has_ref, keys.collect()));

@@ -156,6 +156,20 @@ lenient! {
         resources: Vec<Resource<'a>>,
         operation_state: Option<OperationState<'a>>,
         history: Vec<&'a RawValue>,
+        source_hydrator: Hydrations<'a>,
+    }
+    Hydrations {
+        current_operation: Hydration<'a>,
+        last_successful_operation: Hydration<'a>,
+    }
+    Hydration {
+        phase: Text<'a>,
+        message: Text<'a>,
+        #[serde(rename = "drySHA")]
+        dry_sha: Text<'a>,
+        #[serde(rename = "hydratedSHA")]
+        hydrated_sha: Text<'a>,
+        source_hydrator: Option<&'a RawValue>,
     }
     Comparison {
         status: Text<'a>,

@@ -1,10 +1,7 @@
 //! Calls checks: Prometheus queries and webhooks.
 //!
-//! Whoever writes a rollout must not gain the controller's reach. So a call goes only to a URL that
-//! the operator has allowed, follows no redirect, uses no proxy, and reads only labelled Secrets.
+//! A call keeps the rules of [`crate::outbound`], and uses no proxy.
 
-mod allow;
-mod credentials;
 mod prometheus;
 mod slots;
 #[cfg(test)]
@@ -18,8 +15,6 @@ use std::time::Duration;
 use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
-pub use self::allow::UrlPrefix;
-use self::credentials::{Credentials, Keyring};
 use self::slots::Slots;
 use crate::api::check::{Check, Probe};
 use crate::api::status::Verdict;
@@ -27,10 +22,10 @@ use crate::api::strategy::Strategy;
 use crate::api::template::{Placeholder, Template};
 use crate::api::validate::FieldError;
 use crate::model::{CheckAnswer, CheckCall};
+use crate::outbound::{self, Credentials, Keyring, Purpose, Reply, TIMEOUT, UrlPrefix};
 use crate::quote;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: usize = 1 << 20;
+const PURPOSE: Purpose = Purpose { label: "check", own_keys: &[], uses_proxy: false };
 const MAX_VALUE_CHARS: usize = 200;
 
 /// Clones share their connections and their limit on calls in flight.
@@ -42,18 +37,18 @@ pub struct Checker {
     timeout: Duration,
 }
 
-struct Reply {
-    status: StatusCode,
-    body: Vec<u8>,
-}
-
 /// A verdict and its value, or why there is no answer.
 type Outcome = Result<(Verdict, String), String>;
 
 impl Checker {
     /// `hub` is where the checks' Secrets are read.
     pub fn new(allowed: Vec<UrlPrefix>, hub: kube::Client) -> Self {
-        Self { allowed: allowed.into(), keyring: Arc::new(Keyring::new(hub)), slots: Arc::default(), timeout: TIMEOUT }
+        Self {
+            allowed: allowed.into(),
+            keyring: Arc::new(Keyring::new(hub, PURPOSE)),
+            slots: Arc::default(),
+            timeout: TIMEOUT,
+        }
     }
 
     /// Waits for a slot, then calls. Whatever goes wrong is [`Verdict::NoAnswer`], and says why.
@@ -147,22 +142,7 @@ impl Checker {
     }
 
     async fn send(&self, request: RequestBuilder, credentials: &Credentials) -> Result<Reply, String> {
-        let explain = |error: reqwest::Error| {
-            if error.is_timeout() {
-                return format!("no reply within {:?}", self.timeout);
-            }
-            format!("the call failed: {}", quote::cause(&error.without_url()))
-        };
-        let request = request.headers(credentials.headers.clone()).timeout(self.timeout);
-        let mut response = request.send().await.map_err(explain)?;
-        let mut reply = Reply { status: response.status(), body: Vec::new() };
-        while let Some(chunk) = response.chunk().await.map_err(explain)? {
-            if reply.body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err("the reply is larger than 1 MiB; ask for less".to_owned());
-            }
-            reply.body.extend_from_slice(&chunk);
-        }
-        Ok(reply)
+        outbound::send(request, credentials, self.timeout).await.map_err(|error| error.to_string())
     }
 }
 

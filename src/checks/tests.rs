@@ -12,6 +12,7 @@ use super::*;
 use crate::api::check::Bounds;
 use crate::api::validate::resolve;
 use crate::model::{CheckContext, CheckKey, Cluster};
+use crate::outbound::MAX_REPLY_BYTES;
 
 /// A server on loopback that plays Prometheus, a webhook and the API server's Secrets.
 struct Server {
@@ -130,7 +131,7 @@ fn vector(values: &[&str]) -> Value {
 }
 
 fn reply(status: u16, body: &Value) -> Reply {
-    Reply { status: StatusCode::from_u16(status).unwrap(), body: body.to_string().into() }
+    Reply { status: StatusCode::from_u16(status).unwrap(), body: body.to_string().into(), ..Reply::default() }
 }
 
 fn show(outcome: Outcome) -> String {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::cache::View;
+use super::threads::Threads;
 use crate::api::status::RolloutStatus;
 use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Upstream};
 use crate::plan::Memo;
@@ -32,12 +33,13 @@ pub struct Planned {
 }
 
 impl Inputs {
-    pub async fn plan(self, memo: Memo) -> Planned {
+    pub async fn plan(self, memo: Memo, threads: &Threads) -> Planned {
         let upstream = self.view.upstream.as_ref().map_or(0, |upstream| upstream.apps.len());
-        if self.view.apps.len() + upstream <= SMALL {
+        let dependencies: usize = self.view.peers.dependencies.iter().map(|it| it.apps.len()).sum();
+        if self.view.apps.len() + upstream + dependencies <= SMALL {
             return self.plan_here(memo);
         }
-        crate::task::off_thread(move || self.plan_here(memo)).await
+        threads.run(move || self.plan_here(memo)).await
     }
 
     fn plan_here(&self, mut memo: Memo) -> Planned {
@@ -67,6 +69,7 @@ impl Inputs {
                 apps: &upstream.apps,
                 cycle: upstream.cycle.as_deref(),
             }),
+            peers: &self.view.peers,
             readings: &self.readings,
             checks: &self.checks,
             obstacles: &self.obstacles,

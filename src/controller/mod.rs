@@ -4,6 +4,7 @@
 //! change concerns. Each rollout's [`worker`] then plans on a view of the cache, stores the plan,
 //! and hands its effects to the background.
 
+mod budgets;
 mod cache;
 mod calls;
 mod clients;
@@ -14,6 +15,7 @@ mod feed;
 mod fitness;
 mod inputs;
 mod leader;
+mod notifiers;
 mod options;
 mod pace;
 mod permissions;
@@ -24,6 +26,7 @@ mod strays;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod worker;
 mod writes;
 
@@ -44,9 +47,10 @@ use self::feed::Feed;
 use self::fitness::Fitness;
 use self::leader::{Election, Leadership};
 pub use self::options::Options;
-use self::shard::Shard;
+pub use self::shard::Shard;
 use crate::checks::Checker;
 use crate::hub::Hub;
+use crate::notify::Courier;
 use crate::telemetry::{self, Health, Metrics, Stderr};
 use crate::workloads::{self, Members};
 
@@ -60,8 +64,13 @@ struct Shell {
     hub: Hub,
     cache: Arc<Cache>,
     write_turns: Arc<Semaphore>,
+    /// Each worker holds a clone while it has clusters in flight, so the clones count the busy rollouts.
+    busy: Arc<()>,
+    threads: threads::Threads,
     members: Members,
     checker: Checker,
+    courier: Courier,
+    ui_url: Option<url::Url>,
     events: Events,
     metrics: Metrics,
     leadership: Leadership,
@@ -111,8 +120,12 @@ async fn serve(options: Options, config: kube::Config, stderr: &Stderr) -> Resul
         hub,
         cache: Arc::default(),
         write_turns: Arc::new(Semaphore::new(WRITES_AT_ONCE)),
+        busy: Arc::default(),
+        threads: threads::Threads::default(),
         members: Members::new(config, settings)?,
         checker: Checker::new(options.allow_check_url.clone(), clients.client.clone()),
+        courier: Courier::new(options.allow_notify_url.clone(), clients.client.clone()),
+        ui_url: options.ui_url.clone(),
         events,
         metrics: metrics.clone(),
         leadership: leadership.clone(),
@@ -184,7 +197,14 @@ async fn term(
     election: Option<&mut Election>,
     workers: &mut JoinSet<()>,
 ) -> anyhow::Error {
-    let work = supervisor::supervise(shell.clone(), shard, workers);
+    let work = async {
+        shell.cache.forget_turns();
+        tokio::select! {
+            never = supervisor::supervise(shell.clone(), shard, workers) => never,
+            never = notifiers::supervise(shell.clone(), shard) => never,
+            never = budgets::report(shell, shard) => never,
+        }
+    };
     let Some(election) = election else {
         shell.metrics.set_leader(true);
         match work.await {}

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
+use url::Url;
+
 use super::cache::FeedId;
 use super::shard::Shard;
+use crate::api::notifier::validate::parse_url;
 use crate::api::selector::{is_label_value, is_object_name};
-use crate::checks::UrlPrefix;
 use crate::hub::ALL_NAMESPACES;
+use crate::outbound::UrlPrefix;
 use crate::telemetry::logs::LogFormat;
 
 #[derive(clap::Args)]
@@ -24,7 +27,7 @@ pub struct Options {
     /// Act only while holding a Lease in Argo CD's namespace, so that several replicas can run
     #[arg(long)]
     pub(super) leader_elect: bool,
-    /// Look after the rollouts labelled echelon.dev/shard=NAME. Those without the label are in 'default'
+    /// Look after the rollouts and notifiers labelled echelon.dev/shard=NAME. Those without the label are in 'default'
     #[arg(long, value_name = "NAME", default_value = "default")]
     pub(super) shard: Shard,
     /// How to write the log. RUST_LOG sets its level
@@ -36,6 +39,12 @@ pub struct Options {
     /// Let checks call URLs that start with this. Repeatable; without it no check runs
     #[arg(long, value_name = "PREFIX")]
     pub(super) allow_check_url: Vec<UrlPrefix>,
+    /// Let notifiers call URLs that start with this. Repeatable; without it nothing is sent
+    #[arg(long, value_name = "PREFIX")]
+    pub(super) allow_notify_url: Vec<UrlPrefix>,
+    /// Have notifications link to URL/rollouts/NAMESPACE/NAME
+    #[arg(long, value_name = "URL", value_parser = page_url)]
+    pub(super) ui_url: Option<Url>,
     /// Let a cluster secret's exec provider run this command. Repeatable
     #[arg(long, value_name = "COMMAND")]
     pub(super) allow_exec_command: Vec<String>,
@@ -64,6 +73,11 @@ impl Options {
 fn namespace(text: &str) -> Result<String, &'static str> {
     let valid = is_object_name(text) && is_label_value(text) && !text.contains('.');
     valid.then(|| text.to_owned()).ok_or("a namespace is up to 63 lower-case letters, digits and dashes")
+}
+
+fn page_url(text: &str) -> Result<Url, &'static str> {
+    let url = Some(parse_url(text)?).filter(|url| url.query().is_none() && url.as_str().len() <= 200);
+    url.ok_or("must have no query and at most 200 characters, such as https://echelon.example.com")
 }
 
 fn namespace_or_all(text: &str) -> Result<String, &'static str> {

@@ -40,9 +40,52 @@ pub fn gather_between_steps(urgency: Urgency, cost: Duration, in_flight: usize) 
     }
 }
 
+/// Up to so many rollouts may have clusters in flight before any of them slows down for the others.
+const CROWD: usize = 20;
+
+/// What a rollout adds to its waits while many are busy and its writes are slow. Each plan is cheap by itself, so
+/// otherwise a backlog would spread out every rollout's news, and each piece would get a plan and a write of its own.
+#[derive(Clone, Copy, Default)]
+pub struct Backlog(Duration);
+
+impl Backlog {
+    /// `write` is how long the rollout's last status write took.
+    pub fn new(busy_rollouts: usize, write: Duration) -> Self {
+        Self(if busy_rollouts > CROWD { write.min(Duration::from_secs(1)) } else { Duration::ZERO })
+    }
+
+    pub fn before_a_plan(self, urgency: Urgency, in_flight: usize) -> Duration {
+        match (urgency, in_flight) {
+            (Urgency::Edit, _) | (Urgency::Progress, 0 | 1) => Duration::ZERO,
+            (Urgency::Chatter, _) => self.0 * 8,
+            _ => self.0 * 4,
+        }
+    }
+
+    /// Before a status that no effect rests on is stored.
+    pub fn before_a_lazy_write(self) -> Duration {
+        self.0 * 16
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_backlog_slows_only_a_crowd_and_neither_a_person_nor_a_canary() {
+        let cases = [
+            (20, 500, Urgency::Progress, 5, 0),
+            (21, 500, Urgency::Progress, 5, 2_000),
+            (200, 500, Urgency::Progress, 1, 0),
+            (200, 500, Urgency::Edit, 5, 0),
+            (200, 18_000, Urgency::Chatter, 5, 8_000),
+        ];
+        for (busy, write, urgency, in_flight, want) in cases {
+            let wait = Backlog::new(busy, Duration::from_millis(write)).before_a_plan(urgency, in_flight);
+            assert_eq!(wait.as_millis(), want, "{busy} rollouts, {urgency:?}");
+        }
+    }
 
     #[test]
     fn only_what_can_wait_is_gathered() {

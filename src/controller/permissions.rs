@@ -22,10 +22,14 @@ type Rule = (&'static str, &'static str, &'static str);
 const IN_ARGOCD_NAMESPACE: [Rule; 2] =
     [("", "secrets", "get list watch"), ("argoproj.io", "appprojects", "list watch")];
 
-const BESIDE_ROLLOUTS: [Rule; 7] = [
+const BESIDE_ROLLOUTS: [Rule; 11] = [
     ("echelon.dev", "progressiverollouts", "get list watch patch"),
     ("echelon.dev", "progressiverollouts/status", "update"),
     ("echelon.dev", "rolloutpolicies", "list watch"),
+    ("echelon.dev", "rolloutbudgets", "list watch"),
+    ("echelon.dev", "rolloutbudgets/status", "update"),
+    ("echelon.dev", "rolloutnotifiers", "get list watch"),
+    ("echelon.dev", "rolloutnotifiers/status", "update"),
     ("argoproj.io", "applications", "list watch patch"),
     ("argoproj.io", "applicationsets", "list watch"),
     ("apps", "controllerrevisions", "get list create delete"),

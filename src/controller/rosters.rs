@@ -31,7 +31,10 @@ impl Rosters {
                 continue;
             }
             let loaded = match store::load_roster(hub, namespace, names, apps).await {
-                Ok(roster) => Loaded::Roster(Arc::new(roster)),
+                Ok(mut roster) => {
+                    self.0.keys().filter_map(|held| self.get(held)).for_each(|held| roster.share_records_with(&held));
+                    Loaded::Roster(Arc::new(roster))
+                }
                 Err(RosterError::Unavailable(error)) => return Err(error),
                 Err(error @ RosterError::Newer(_)) => Loaded::Newer(error.to_string()),
                 Err(error @ RosterError::Lost(_)) => {

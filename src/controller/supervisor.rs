@@ -52,6 +52,7 @@ async fn work(shell: Arc<Shell>, id: RolloutId, touch: Touch) {
     loop {
         let worker = Worker::new(shell.clone(), id.clone(), touch.clone());
         let _ = AssertUnwindSafe(worker.run()).catch_unwind().await;
+        shell.cache.with_arbiter(&id, |arbiter, _| arbiter.withdraw(&id.name));
         tracing::error!("this rollout met a bug in echelon, and is tried again in {AFTER_PANIC:?}");
         tokio::time::sleep(AFTER_PANIC).await;
     }

@@ -54,11 +54,15 @@ impl Fixture {
             probe_interval: crate::workloads::PROBE_INTERVAL,
         };
         let shell = Shell {
+            threads: Default::default(),
             hub: Hub::new(client.clone()),
             cache: Arc::default(),
             write_turns: Arc::new(Semaphore::new(0)),
+            busy: Arc::default(),
             members: Members::new(config, settings).unwrap(),
             events: Events::new(Hub::new(client.clone())).0,
+            courier: crate::notify::Courier::new(Vec::new(), client.clone()),
+            ui_url: None,
             checker: Checker::new(Vec::new(), client),
             metrics,
             leadership,

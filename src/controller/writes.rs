@@ -42,6 +42,7 @@ enum Verb {
     Sync,
     Probe,
     Refresh,
+    Hydrate,
     Annotate,
 }
 
@@ -86,6 +87,7 @@ impl Write {
             Effect::Sync(request) => (Verb::Sync, &request.app),
             Effect::DryRun(request) => (Verb::Probe, &request.app),
             Effect::Refresh(app) => (Verb::Refresh, app),
+            Effect::Hydrate(app) => (Verb::Hydrate, app),
             Effect::MarkRequeue { app, .. } => (Verb::Annotate, app),
             Effect::Workload(_) | Effect::Check(_) => return None,
         };
@@ -99,6 +101,7 @@ impl Write {
             Effect::DryRun(request) => (patch::dry_run(request), true),
             Effect::Terminate(app) => (patch::terminate(app), true),
             Effect::Refresh(_) => (patch::refresh(), false),
+            Effect::Hydrate(_) => (patch::hydrate(), false),
             Effect::MarkRequeue { attempt, .. } => (patch::requeue(*attempt), false),
             Effect::Workload(_) | Effect::Check(_) => return Ok(()),
         };

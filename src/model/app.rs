@@ -6,7 +6,7 @@ use crate::api::selector::Labels;
 use crate::api::strategy::Claim;
 
 use super::state::Purpose;
-use super::{DryRun, ObjectRef, Seen, Sources, Target, fingerprint};
+use super::{DryRun, Hydration, ObjectRef, Seen, Sources, Target, fingerprint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
@@ -20,6 +20,8 @@ pub struct App {
     pub project: Arc<str>,
     pub destination: Destination,
     pub sources: Arc<Sources>,
+    /// With `spec.sourceHydrator`, whose hydrated branch is then its one source.
+    pub hydration: Option<Box<Hydration>>,
     /// `spec.syncPolicy` without `automated`, as JSON: a sync must copy its options and its retry.
     pub sync_policy: Option<Arc<str>>,
     /// A fingerprint of `managedNamespaceMetadata`. 0 if there is none.

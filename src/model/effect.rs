@@ -24,11 +24,14 @@ pub struct Plan {
     /// Each plan repeats an effect until the snapshot shows it, so one that fails needs no memory.
     pub effects: Vec<Effect>,
     /// The member clusters to keep reading. Any other connection of this rollout can go.
-    pub observe: Vec<Observe>,
+    /// `None` keeps those that there are, and with them what is known of how long each workload has stood.
+    pub observe: Option<Vec<Observe>>,
     /// When to plan again, if nothing changes before.
     pub wake: Option<Time>,
     /// Clusters in flight. While there are several, the shell may gather changes before it plans again.
     pub in_flight: usize,
+    /// For the arbiter, if a budget selects the rollout.
+    pub demand: Option<super::Demand>,
 }
 
 /// One write of what a rollout remembers. If one fails, the rest of the plan is dropped and the shell plans again.
@@ -67,6 +70,8 @@ pub enum Effect {
     DryRun(DryRunRequest),
     /// Unguarded. The shell calls [`App::note_refresh`] once it has landed.
     Refresh(Arc<App>),
+    /// Asks Argo CD to hydrate the newest dry commit for the app's branch. Unguarded.
+    Hydrate(Arc<App>),
     Terminate(Arc<App>),
     /// Sets the requeue annotations, or removes them. Unguarded, and asked for once for each attempt.
     MarkRequeue {

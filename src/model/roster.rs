@@ -24,7 +24,7 @@ pub struct Roster {
     /// Of a hotfix: the newest release when it began, which it went round.
     pub bypassed: Option<Pins>,
     /// In order of app name. The packed state has one entry for each.
-    pub records: Vec<Record>,
+    pub records: Vec<Arc<Record>>,
 }
 
 /// A spec with its policy.
@@ -100,6 +100,18 @@ impl Roster {
     /// False if the last successful run has proved this pin.
     pub fn is_new(&self, key: &PinKey) -> bool {
         self.good_pins.as_ref().and_then(|pins| pins.get(key)) != self.pins.get(key)
+    }
+
+    /// The runs under way know the same of most apps, so their rosters need only one copy of such a record.
+    pub fn share_records_with(&mut self, other: &Self) {
+        let mut theirs = other.records.iter().peekable();
+        for record in &mut self.records {
+            // Both lists are in order of name.
+            while theirs.next_if(|other| other.app < record.app).is_some() {}
+            if let Some(same) = theirs.next_if(|other| Arc::ptr_eq(other, record) || *other == record) {
+                record.clone_from(same);
+            }
+        }
     }
 
     pub fn position(&self, app: &str) -> Option<usize> {

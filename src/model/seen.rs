@@ -27,10 +27,18 @@ pub struct Seen {
     pub dry_run_since: Time,
     /// When the refresh annotation last came or went.
     pub refresh_since: Time,
+    /// When a hydration was last asked for, began or ended.
+    pub hydration_since: Time,
+    /// When one last had a new result.
+    pub hydrated_since: Time,
+    /// When the last one that it saw succeed was still to come, so that its result is no older.
+    pub hydrated_as_of: Option<Time>,
     /// When echelon last asked for a refresh.
     pub refresh_asked: Option<Time>,
     /// When it asked for the last one that has been answered.
     pub refresh_answered: Option<Time>,
+    /// When it asked for the last one after which the app was Synced.
+    pub synced_as_of: Option<Time>,
     /// When it was last seen to stop being Synced.
     pub synced_until: Option<Time>,
     /// Where it was Synced before that, if no sync has run since: OutOfSync there is drift.
@@ -58,6 +66,8 @@ impl Seen {
             operation_since: now,
             dry_run_since: now,
             refresh_since: now,
+            hydration_since: now,
+            hydrated_since: now,
             ..Self::default()
         }
     }
@@ -73,6 +83,7 @@ impl App {
         if gap && previous.is_some_and(|previous| previous.version != self.version) {
             self.seen.unbroken_since = now;
         }
+        self.note_if_synced();
         let Some(operation) = &self.operation else {
             return;
         };
@@ -93,6 +104,14 @@ impl App {
         if !self.refresh_pending {
             self.seen.refresh_answered = Some(asked);
         }
+        self.note_if_synced();
+    }
+
+    fn note_if_synced(&mut self) {
+        // Without pruning, any app reads Synced at a commit that has no resources for it.
+        if self.comparison.status(false) == SyncStatus::Synced && !self.comparison.empties {
+            self.seen.synced_as_of = self.seen.refresh_answered;
+        }
     }
 
     /// True if its comparison was made after `time`.
@@ -112,7 +131,14 @@ impl App {
             || self.destination != previous.destination
             || self.namespace_metadata != previous.namespace_metadata;
         let (before, after) = (&previous.comparison, &self.comparison);
-        stamp(&mut seen.sources_since, is_edited);
+        let [hydration, earlier] = [self, previous].map(|app| app.hydration.as_deref());
+        stamp(&mut seen.sources_since, is_edited || hydration.map(|it| it.settings) != earlier.map(|it| it.settings));
+        if earlier.is_some_and(|it| it.is_pending) && hydration.is_some_and(|it| !it.is_pending && it.failure.is_none())
+        {
+            seen.hydrated_as_of = Some(seen.hydration_since);
+        }
+        stamp(&mut seen.hydration_since, hydration != earlier);
+        stamp(&mut seen.hydrated_since, hydration.map(|it| &it.last) != earlier.map(|it| &it.last));
         stamp(&mut seen.dry_run_since, self.dry_run != previous.dry_run);
         stamp(&mut seen.health_since, health_moved);
         stamp(&mut seen.comparison_since, after != before);

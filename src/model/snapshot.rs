@@ -8,7 +8,7 @@ use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::{RolloutStatus, StoredLane};
 use crate::api::strategy::Claim;
 
-use super::{App, CheckLog, Clusters, Project, Reading, Roster};
+use super::{App, CheckLog, Clusters, Peers, Project, Reading, Roster};
 
 pub const FINALIZER: &str = "echelon.dev/workloads";
 
@@ -32,15 +32,16 @@ pub struct Snapshot<'a> {
     pub policy: Option<&'a RolloutPolicySpec>,
     /// The ApplicationSet that `sourceRef` names, if it exists.
     pub set: Option<AppSet>,
-    /// The set's apps, or without one the namespace's, in order of name.
+    /// In order of name. Those that the rollout neither claims nor has in a roster may be left out.
     pub apps: &'a [Arc<App>],
     pub clusters: &'a Clusters,
     /// In order of name. Those without sync windows may be left out.
     pub projects: &'a [Arc<Project>],
-    /// The older rollouts of the namespace. Those of another set may be left out.
+    /// The older rollouts of the namespace. Those that claim none of `apps` may be left out.
     pub older_rollouts: &'a [OlderRollout],
     /// The rollout that `after` names, if it exists.
     pub upstream: Option<Upstream<'a>>,
+    pub peers: &'a Peers,
     /// By app.
     pub readings: &'a HashMap<String, Reading>,
     pub checks: &'a CheckLog,
@@ -50,8 +51,9 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     /// Only a rollout and its fleet, as a command can read them.
     pub fn bare(rollout: &'a ProgressiveRollout, apps: &'a [Arc<App>], clusters: &'a Clusters) -> Self {
-        static BLANK: LazyLock<(RolloutStatus, HashMap<String, Reading>, CheckLog)> = LazyLock::new(Default::default);
-        let (status, readings, checks) = &*BLANK;
+        static BLANK: LazyLock<(RolloutStatus, HashMap<String, Reading>, CheckLog, Peers)> =
+            LazyLock::new(Default::default);
+        let (status, readings, checks, peers) = &*BLANK;
         Self {
             rollout,
             status,
@@ -65,6 +67,7 @@ impl<'a> Snapshot<'a> {
             projects: &[],
             older_rollouts: &[],
             upstream: None,
+            peers,
             readings,
             checks,
             obstacles: &[],

@@ -11,6 +11,8 @@ use crate::api::status::Pin;
 /// What a release fixes one revision for: all that decides what a `targetRevision` resolves to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PinKey {
+    #[serde(default, skip_serializing_if = "PinKind::is_synced")]
+    pub kind: PinKind,
     pub repository: String,
     pub chart: String,
     pub target_revision: String,
@@ -18,17 +20,40 @@ pub struct PinKey {
     pub tag_prefix: String,
 }
 
+/// A dry commit sorts first, since a release goes by its first pin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum PinKind {
+    /// What the hydrated branches' pins were rendered from. No app is synced to it.
+    Dry,
+    #[default]
+    Synced,
+}
+
+impl PinKind {
+    pub fn is_synced(&self) -> bool {
+        *self == Self::Synced
+    }
+}
+
 pub type Pins = BTreeMap<PinKey, String>;
 
 impl PinKey {
     pub fn of(pin: &Pin) -> Self {
-        let Pin { repository, chart, target_revision, tag_prefix, .. } = pin.clone();
-        Self { repository, chart, target_revision, tag_prefix }
+        let Pin { repository, chart, target_revision, tag_prefix, dry, .. } = pin.clone();
+        Self { kind: if dry { PinKind::Dry } else { PinKind::Synced }, repository, chart, target_revision, tag_prefix }
     }
 
     pub fn at(&self, revision: &str) -> Pin {
-        let Self { repository, chart, target_revision, tag_prefix } = self.clone();
-        Pin { repository, chart, target_revision, tag_prefix, revision: revision.to_owned(), from: None }
+        let Self { kind, repository, chart, target_revision, tag_prefix } = self.clone();
+        Pin {
+            repository,
+            chart,
+            target_revision,
+            tag_prefix,
+            dry: !kind.is_synced(),
+            revision: revision.to_owned(),
+            from: None,
+        }
     }
 }
 

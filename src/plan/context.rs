@@ -9,7 +9,7 @@ use super::facts::layout::{Group, Leg};
 use super::facts::position::{AppIndex, LaneIndex};
 use super::state::{Lane, Run, Shared, State};
 use super::text::shell_word;
-use crate::api::status::{Outcome, StageStatus, UndoStatus};
+use crate::api::status::{Outcome, StageState, StageStatus, UndoStatus};
 use crate::api::strategy::{Stage, Strategy};
 use crate::model::state::Purpose;
 use crate::model::{OperationId, Snapshot, SyncStatus, Target, Time};
@@ -127,6 +127,11 @@ impl<'a> Context<'a> {
 
     pub fn current_leg(&self) -> Option<&'a Leg<'a>> {
         Some(&self.facts.legs[self.state.current_leg()?])
+    }
+
+    /// The current leg, unless the run still waits to enter it.
+    pub fn open_leg(&self) -> Option<&'a Leg<'a>> {
+        self.current_leg().filter(|leg| self.status_of(leg).state != StageState::Pending)
     }
 
     pub fn leg_of(&self, app: &GovernedApp<'_>) -> &'a Leg<'a> {

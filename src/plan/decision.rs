@@ -4,6 +4,7 @@
 //! alarms of a plan all come from its last round, in which the state was final.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use super::admission::bid::Bid;
 use super::context::Context;
@@ -13,7 +14,7 @@ use super::state::Event;
 use super::text::clip;
 use crate::api::status::{Attention, Concern, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::state::{AppEvent, FlightPhase, Purpose};
-use crate::model::{CheckKey, Effect, Observe, Time, WorkloadKind};
+use crate::model::{App, CheckKey, Effect, Observe, Time, Wish, WorkloadKind};
 
 const LISTED_OF_EACH_KIND: u32 = 5;
 const REFRESHES_AT_ONCE: usize = 256;
@@ -28,6 +29,8 @@ pub struct Decision<'a> {
     pub events: Vec<Event>,
     /// Syncs that are wanted, in the order of their turns. Admission decides on them.
     pub bids: Vec<Bid<'a>>,
+    /// Those that wait only for a budget that the rollout shares.
+    pub wish: Wish,
     pub effects: Vec<Effect>,
     pub observe: BTreeMap<&'a str, Observe>,
     /// An effect rests on the status, whether or not this plan changed it.
@@ -67,6 +70,10 @@ impl<'a> Decision<'a> {
         let is_new = |effect: &Effect| !matches!(effect, Effect::Refresh(app) if self.refreshing.contains(&*app.name));
         self.effects.extend(Vec::from_iter(other.effects.into_iter().filter(is_new)));
         self.refreshing.extend(other.refreshing);
+        // Of one rollout's runs, an older one has the first turn.
+        self.wish.clusters.splice(..0, other.wish.clusters);
+        self.wish.count += other.wish.count;
+        self.wish.is_expedited |= other.wish.is_expedited;
         self.observe.extend(other.observe);
         self.store_first |= other.store_first;
         self.wake = self.wake.into_iter().chain(other.wake).min();
@@ -102,15 +109,23 @@ impl<'a> Decision<'a> {
 
     /// Asks Argo CD to compare the app again, unless it is about to.
     pub fn refresh(&mut self, app: &GovernedApp<'a>) {
-        if !app.live.refresh_pending
-            && self.refreshing.len() < REFRESHES_AT_ONCE
-            && self.refreshing.insert(&app.live.name)
-        {
-            self.effects.push(Effect::Refresh(app.live.clone()));
+        self.refresh_any(app.live);
+    }
+
+    /// The same for an app that may be another rollout's.
+    pub fn refresh_any(&mut self, app: &'a Arc<App>) {
+        if !app.refresh_pending && self.refreshing.len() < REFRESHES_AT_ONCE && self.refreshing.insert(&app.name) {
+            self.effects.push(Effect::Refresh(app.clone()));
         }
     }
 
-    /// The same, if its comparison does not yet tell of the run's release.
+    pub fn hydrate(&mut self, app: &Arc<App>) {
+        if !self.effects.iter().any(|effect| matches!(effect, Effect::Hydrate(other) if other.name == app.name)) {
+            self.effects.push(Effect::Hydrate(app.clone()));
+        }
+    }
+
+    /// Asks for a refresh if its comparison does not yet tell of the run's release.
     pub fn refresh_if_due(&mut self, cx: &Context<'_>, app: &GovernedApp<'a>) {
         let is_free = app
             .state
@@ -156,11 +171,15 @@ impl<'a> Decision<'a> {
         let is_first = self.wait.as_ref().is_none_or(|(wait, _)| rank(reason, until) < rank(wait.reason, wait.until));
         if is_first && self.events.is_empty() {
             let since = self.waiting_since(reason, cluster);
-            self.wait = Some((
-                WaitingOn { reason, cluster: cluster.map(str::to_owned), stage: None, run: None, since, until },
-                message(),
-            ));
+            let cluster = cluster.map(str::to_owned);
+            let wait = WaitingOn { reason, cluster, stage: None, rollout: None, budget: None, run: None, since, until };
+            self.wait = Some((wait, message()));
         }
+    }
+
+    /// The wait that stands, if it is of this kind and has yet to be told which rollout it is for.
+    pub fn wait_for_a_rollout(&mut self, reason: WaitReason) -> Option<&mut WaitingOn> {
+        self.wait.as_mut().map(|(wait, _)| wait).filter(|wait| wait.reason == reason && wait.rollout.is_none())
     }
 
     /// Names a flight as what the rollout waits for. One on the side holds nothing up, so it is not named.

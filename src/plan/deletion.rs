@@ -2,7 +2,7 @@
 
 use crate::api::status::{Phase, Transition, TransitionKind, WaitReason};
 use crate::model::state::AppEvent;
-use crate::model::{FINALIZER, Plan, Snapshot, Time, append_to_log};
+use crate::model::{FINALIZER, Plan, Snapshot, Time};
 use crate::store::packed;
 
 use super::decide::letting_go::{self, Leaver, PATIENCE};
@@ -55,14 +55,13 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
     let run = status.run.as_ref().map_or(0, |run| run.number);
     let news = Vec::from_iter(news.map(|(kind, message)| Transition::new(kind, run, now, message)));
     out.store_first |= !news.is_empty();
-    append_to_log(&mut status.log, news);
     let message = place.map_or("being deleted".to_owned(), |place| {
         format!("being deleted: removing echelon's marks from {place}, for at most 10m")
     });
     let earlier = status.earlier_runs.iter_mut().map(|earlier| &mut earlier.packed);
     std::iter::once(&mut status.packed).chain(earlier).zip(repacked).for_each(|(stored, new)| *stored = new);
     let summary = Summary::waiting(&out, Phase::Terminating, WaitReason::Member, message);
-    Plan { finalizer, annotations: Default::default(), ..summary.into_plan(snapshot, status, out, now) }
+    Plan { finalizer, annotations: Default::default(), ..summary.into_plan(snapshot, status, news, out, now) }
 }
 
 /// Where marks may be, when the stored state no longer says. The finalizer shows that there are some.

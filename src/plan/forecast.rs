@@ -67,7 +67,7 @@ pub fn next_run(
     let (packed, spec_hash) = (packed::pack(&states), String::new());
     let status = RolloutStatus { packed, spec_hash, undos: Vec::new(), earlier_runs: Vec::new(), ..status.clone() };
 
-    (rollout.spec.after, rollout.spec.paused) = (None, None);
+    (rollout.spec.after, rollout.spec.depends_on, rollout.spec.paused) = (None, None, None);
     for settings in roster.policy.iter_mut().chain([&mut rollout.spec.settings]) {
         settings.stages.iter_mut().flatten().for_each(|stage| stage.clusters = None);
     }
@@ -121,7 +121,8 @@ fn stand_ins(
             cluster.name = format!("1 {}", cluster.server);
         }
         // Only the secret knows the server behind a name, so such an app is taken to be on the same cluster as before.
-        let placements = position.and_then(|position| roster.records.get_mut(position)?.placements.as_mut());
+        let placements =
+            position.and_then(|position| Arc::make_mut(roster.records.get_mut(position)?).placements.as_mut());
         if let Some(placements) = placements.filter(|_| is_by_name) {
             let here = Placement::of(&app, Some(cluster)).cluster;
             (placements.fixed.cluster, placements.deployed.cluster, placements.good.cluster) = (here, here, here);

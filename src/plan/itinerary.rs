@@ -100,10 +100,10 @@ pub fn itinerary(
     })
 }
 
-/// What the first plan would be Stalled by. Whether `after` names a rollout is not known here.
+/// What the first plan would be Stalled by. Whether the rollouts that it names exist is not known here.
 fn bypass(snapshot: &Snapshot<'_>) -> Option<String> {
     let mut rollout = snapshot.rollout.clone();
-    (rollout.spec.after, rollout.spec.paused) = (None, None);
+    (rollout.spec.after, rollout.spec.depends_on, rollout.spec.paused) = (None, None, None);
     let status = super::plan(&Snapshot { rollout: &rollout, ..*snapshot }, Time::default()).status;
     status.waiting_on.filter(|wait| wait.reason == WaitReason::Configuration).map(|_| status.message)
 }

@@ -4,6 +4,7 @@
 //! none, and the report is made from the last round. `ARCHITECTURE.md` has the picture.
 
 mod admission;
+mod arbiter;
 mod context;
 mod decide;
 mod decision;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
+pub use self::arbiter::{Arbiter, Member};
 use self::context::Context;
 pub use self::decide::{check_expedite, roster_wanted, run_to_return_to};
 use self::decision::Decision;
@@ -55,12 +57,13 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Time) -> Plan {
 
 /// The same as [`plan`], and faster if `memo` is that of the rollout's last plan.
 pub fn replan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Plan {
-    if snapshot.rollout.metadata.deletion_timestamp.is_some() {
-        return deletion::plan(snapshot, now);
-    }
-    try_to_plan(snapshot, memo, now).unwrap_or_else(|why| {
-        plan_the_brakes(snapshot, &why, now).unwrap_or_else(|| report::unusable(snapshot, why, now))
-    })
+    let plan = match snapshot.rollout.metadata.deletion_timestamp {
+        Some(_) => deletion::plan(snapshot, now),
+        None => try_to_plan(snapshot, memo, now).unwrap_or_else(|why| {
+            plan_the_brakes(snapshot, &why, now).unwrap_or_else(|| report::unusable(snapshot, why, now))
+        }),
+    };
+    admission::shared::with_stored_demand(snapshot, plan)
 }
 
 /// Plans on the last valid spec, stalled: it watches, and obeys a person who stops or takes back the release.
@@ -132,6 +135,7 @@ fn gather<'a>(
         claimed: std::mem::take(&mut fleet.claimed),
         automated: fleet.apps.iter().filter(|app| app.live.automated && !app.skipped).map(|app| &**app.live).collect(),
         calendar: RefCell::new(Calendar::new(now)),
+        prerequisites: facts::dependencies::Prerequisites::of_all(snapshot),
     };
     Ok((facts, fleet, stages))
 }
@@ -172,7 +176,7 @@ fn blank_decisions<'a>(state: &'a State<'a>) -> Vec<(Context<'a>, Decision<'a>)>
 fn interim(state: &State<'_>) -> Plan {
     let mut decisions = blank_decisions(state);
     decisions.iter_mut().for_each(|(_, decision)| decision.plan_afresh());
-    report::plan(state, decisions)
+    Plan { observe: None, ..report::plan(state, decisions) }
 }
 
 /// Nothing of this plan is kept or acted on.

@@ -14,6 +14,7 @@ use super::git::{self, Change, Hearing};
 use super::operation::Order;
 use super::workloads::Controlled;
 use super::{Fact, Layout, Mishap, Reach, Renaming, World};
+use crate::api::budget::RolloutBudgetSpec;
 use crate::api::request::Verb;
 use crate::api::selector::Labels;
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
@@ -113,6 +114,10 @@ pub enum Action {
     ReplaceRollout(RolloutId),
     EditSpec(RolloutId, Box<ProgressiveRolloutSpec>),
     SetPolicy(Option<Box<RolloutPolicySpec>>),
+    /// Applies the RolloutBudget of this name, or deletes it.
+    SetBudget(String, Option<Box<RolloutBudgetSpec>>),
+    /// Replaces its labels.
+    LabelRollout(RolloutId, Labels),
     DeleteRollout(RolloutId),
     /// Deletes it, and once its finalizer has let it go, applies its spec again, perhaps under another name.
     RecreateRollout(RolloutId, Option<String>),
@@ -145,6 +150,7 @@ impl fmt::Display for Action {
             }
             Self::EditSpec(_, spec) => write!(f, "EditSpec({})", json!(spec)),
             Self::SetPolicy(spec) => write!(f, "SetPolicy({})", json!(spec)),
+            Self::SetBudget(name, spec) => write!(f, "SetBudget({name}, {})", json!(spec)),
             other => write!(f, "{other:?}"),
         }
     }
@@ -309,6 +315,13 @@ impl World {
                 self.hub.policy = policy.map(Arc::from);
                 self.publish_surroundings();
             }
+            Action::SetBudget(name, spec) => {
+                self.hub.set_budget(&name, spec.as_deref());
+                self.publish_surroundings();
+            }
+            Action::LabelRollout(id, labels) => {
+                self.edit_rollout(id, |stored| Arc::make_mut(&mut stored.object).metadata.labels = Some(labels));
+            }
             Action::DeleteRollout(id) => self.edit_rollout(id, |stored| {
                 stored.deleted = !stored.has_finalizer();
                 let metadata = &mut Arc::make_mut(&mut stored.object).metadata;
@@ -352,7 +365,7 @@ impl World {
         }
     }
 
-    fn annotate(&mut self, id: RolloutId, edit: impl FnOnce(&mut BTreeMap<String, String>, String)) {
+    pub(super) fn annotate(&mut self, id: RolloutId, edit: impl FnOnce(&mut BTreeMap<String, String>, String)) {
         self.edit_rollout(id, |stored| {
             let annotations = &mut Arc::make_mut(&mut stored.object).metadata.annotations;
             edit(annotations.get_or_insert_default(), stored.version.to_string());

@@ -9,6 +9,7 @@ use super::World;
 use super::agenda::{Due, RolloutId};
 use super::hub::Stored;
 use crate::api::spec::RolloutPolicySpec;
+use crate::api::validate::SharedBudget;
 use crate::model::{App, CheckAnswer, CheckKey, Clusters, Project, Reading, Time};
 
 pub enum Notice {
@@ -28,6 +29,7 @@ pub struct Surroundings {
     pub clusters: Clusters,
     pub projects: Vec<Arc<Project>>,
     pub policy: Option<Arc<RolloutPolicySpec>>,
+    pub budgets: Vec<Arc<SharedBudget>>,
 }
 
 #[derive(Default)]
@@ -86,6 +88,7 @@ impl World {
             clusters: Clusters::new(members.map(|member| member.secret.clone())),
             projects: self.hub.projects.clone(),
             policy: self.hub.policy.clone(),
+            budgets: self.hub.budgets.clone(),
         }
     }
 
@@ -105,7 +108,10 @@ impl World {
                 cache.take(*app, false, now);
             }
             Notice::AppDeleted(name) => drop(cache.apps.remove(&name)),
-            Notice::Surroundings(surroundings) => cache.surroundings = surroundings,
+            Notice::Surroundings(surroundings) => {
+                cache.surroundings = surroundings;
+                controller.configure_arbiter(now);
+            }
             Notice::Relist => {
                 cache.cut = false;
                 cache.apps.retain(|name, _| self.app_ids.contains_key(name));
@@ -117,6 +123,7 @@ impl World {
                 if !controller.take_rollout(id, stored) {
                     return;
                 }
+                controller.configure_arbiter(now);
             }
             Notice::Read(id, app, reading, taken) => {
                 if !controller.reconcilers[id].visits.take(app, reading, taken, now) {

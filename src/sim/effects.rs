@@ -29,6 +29,13 @@ impl World {
                 world.terminate(app);
             }),
             Effect::Refresh(seen) => self.refresh(rollout, &seen),
+            // The world has no hydrator, so a story plays its part.
+            Effect::Hydrate(app) => self.write(rollout, |world| {
+                let app = *world.app_ids.get(&app.name)?;
+                world.apps[app].object.hydration.as_mut()?.is_pending = true;
+                world.publish(app);
+                Some(())
+            }),
             Effect::MarkRequeue { app, attempt } => self.write(rollout, |world| {
                 let app = *world.app_ids.get(&app.name)?;
                 let attempt = attempt.map(|(attempt, _)| attempt);

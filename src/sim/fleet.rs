@@ -45,7 +45,7 @@ impl Layout {
             repository: repository.to_owned(),
             chart: chart.to_owned(),
             target_revision: target_revision.to_owned(),
-            tag_prefix: String::new(),
+            ..PinKey::default()
         };
         let keys = match self {
             Self::Branch(branch) => vec![key(GIT, "", branch)],
@@ -87,6 +87,7 @@ impl Fleet {
                 namespace: component.to_owned(),
             },
             sources: sources.clone(),
+            hydration: None,
             sync_policy: None,
             namespace_metadata: 0,
             automated: false,

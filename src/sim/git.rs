@@ -163,6 +163,11 @@ impl Git {
         });
     }
 
+    /// Moves every branch to the newest commit, so that they share the next.
+    pub fn join_branches(&mut self) {
+        self.move_heads(None, |git, _| git.commits.len() - 1);
+    }
+
     pub fn cut(&mut self, base: &str, change: &Change) -> Option<()> {
         let parent = *self.by_revision.get(base)?;
         let mut tree = self.commits[parent].tree.clone();

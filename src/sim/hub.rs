@@ -8,6 +8,7 @@ use chrono::{TimeDelta, Timelike};
 use super::agenda::RolloutId;
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
+use crate::api::validate::SharedBudget;
 use crate::model::{Project, ProjectWindow, Roster, Time};
 
 const DAY: i64 = 86_400;
@@ -20,6 +21,10 @@ pub struct Hub {
     /// Rollouts that are to be applied again once they are gone, and under which name.
     pub successors: HashMap<RolloutId, String>,
     pub policy: Option<Arc<RolloutPolicySpec>>,
+    /// In order of name.
+    pub budgets: Vec<Arc<SharedBudget>>,
+    /// Those that some rollouts have in place of `policy`. They never change.
+    pub own_policies: HashMap<RolloutId, RolloutPolicySpec>,
     pub projects: Vec<Arc<Project>>,
     /// When the default project's daily deny window first began, and its length.
     deny_window: Option<(Time, TimeDelta)>,

@@ -20,11 +20,14 @@ mod false_alarm;
 mod fleet;
 mod git;
 mod hub;
+#[cfg(test)]
+mod hydrator;
 #[cfg(any(test, feature = "trials"))]
 mod judge;
 mod member;
 mod motion;
 mod operation;
+mod peers;
 pub mod rehearsal;
 mod remake;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Scripted stories for tests. A failed one prints its timeline.
 
+mod several;
+
 use chrono::TimeDelta;
 use serde_json::{Value, json};
 

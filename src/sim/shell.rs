@@ -16,7 +16,7 @@ use crate::api::validate;
 use crate::model::{
     App, AppSet, CheckLog, FINALIZER, LogCursor, OlderRollout, Plan, Snapshot, StateWrite, Time, Upstream,
 };
-use crate::plan::{self, Memo};
+use crate::plan::{self, Arbiter, Memo};
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
 const PATIENCE: TimeDelta = TimeDelta::seconds(1);
@@ -35,6 +35,7 @@ pub enum Mishap {
 pub struct Controller {
     pub cache: Cache,
     pub reconcilers: Vec<Reconciler>,
+    pub arbiter: Arbiter,
 }
 
 pub struct Reconciler {
@@ -106,7 +107,7 @@ impl Controller {
             .min()
     }
 
-    fn apps_of(&self, rollout: &ProgressiveRollout) -> Vec<Arc<App>> {
+    pub(super) fn apps_of(&self, rollout: &ProgressiveRollout) -> Vec<Arc<App>> {
         let set = rollout.spec.source_ref.as_ref().map(|set| set.name.as_str());
         let apps = self.cache.apps.values();
         apps.filter(|app| set.is_none() || app.set.as_deref() == set).cloned().collect()
@@ -122,8 +123,9 @@ impl World {
         let mut cache = Cache::default();
         cache.surroundings = self.surroundings();
         let rollouts = self.hub.rollouts.iter().cloned();
-        self.controller =
-            Some(Controller { cache, reconcilers: rollouts.map(read_back).map(Reconciler::new).collect() });
+        let reconcilers = rollouts.map(read_back).map(Reconciler::new).collect();
+        let controller = self.controller.insert(Controller { cache, reconcilers, arbiter: Arbiter::default() });
+        controller.configure_arbiter(self.agenda.now);
         self.receive(Notice::Relist);
         self.record(Fact::Started);
     }
@@ -168,7 +170,7 @@ impl World {
             roster: self.hub.roster_of(status),
             earlier_rosters: &earlier_rosters,
             past_roster: past.map(Arc::as_ref),
-            policy: surroundings.policy.as_deref(),
+            policy: self.hub.own_policies.get(&id).or(surroundings.policy.as_deref()),
             set: rollout.spec.source_ref.as_ref().map(|_| AppSet::default()),
             apps: &controller.apps_of(rollout),
             clusters: &surroundings.clusters,
@@ -181,6 +183,7 @@ impl World {
                 apps,
                 cycle: None,
             }),
+            peers: &self.peers(controller, &reconciler.known),
             readings: &reconciler.visits.readings,
             checks: &reconciler.checks,
             obstacles: &[],
@@ -191,8 +194,7 @@ impl World {
     /// `None` if a write failed or the process died, so that the rest was dropped.
     pub(super) fn reconcile(&mut self, id: RolloutId) -> Option<()> {
         let mut memo = std::mem::take(&mut self.reconciler(id)?.memo);
-        let mut plan = self.plan(id, &mut memo)?;
-        self.plans += 1;
+        let (mut plan, share) = self.plan_in_turn(id, &mut memo)?;
         let now = self.agenda.now;
         let gather = TimeDelta::milliseconds(self.agenda.timing.gather);
         let reconciler = self.reconciler(id)?;
@@ -236,6 +238,7 @@ impl World {
                 }
             }
         }
+        self.settle(id, share.as_ref().zip(plan.demand.as_ref()));
         if let Some(wake) = plan.wake {
             self.reconciler(id)?.wake(wake);
         }
@@ -268,7 +271,7 @@ impl World {
                 let controller = self.controller.as_mut()?;
                 controller.reconcilers[id].stored_at = now;
                 for follower in &mut controller.reconcilers {
-                    if follower.known.object.spec.after.is_some() {
+                    if follower.known.object.spec.awaited().next().is_some() {
                         follower.wake(now);
                     }
                 }
@@ -287,7 +290,13 @@ impl World {
         let known = self.reconciler(id)?.known.version;
         self.write(id, |world| (world.hub.rollouts[id].version == known).then(|| world.edit_rollout(id, edit)))?;
         let stored = self.hub.rollouts[id].clone();
+        let is_gone = stored.deleted;
         self.reconciler(id)?.known = stored;
+        if is_gone {
+            let controller = self.controller.as_mut()?;
+            controller.configure_arbiter(self.agenda.now);
+            controller.wake_all(self.agenda.now);
+        }
         Some(())
     }
 
@@ -319,6 +328,7 @@ impl World {
             Some(Mishap::ReplyLost) => drop(land(self)),
             Some(Mishap::Refused) => {}
         }
+        self.withdraw(id);
         let again = self.agenda.now + PATIENCE;
         self.reconciler(id)?.wake(again);
         None

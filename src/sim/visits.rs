@@ -52,8 +52,14 @@ impl Visits {
 
 impl World {
     /// Follows what a plan wants observed, and reads whatever it asks anew or has ceased to write to.
-    pub(super) fn observe(&mut self, rollout: RolloutId, wanted: Vec<Observe>, effects: &[Effect]) -> Option<()> {
+    pub(super) fn observe(
+        &mut self,
+        rollout: RolloutId,
+        wanted: Option<Vec<Observe>>,
+        effects: &[Effect],
+    ) -> Option<()> {
         let visits = &mut self.reconciler(rollout)?.visits;
+        let wanted = wanted.unwrap_or_else(|| visits.observed.values().cloned().collect());
         let asked = effects.iter().filter_map(|effect| match effect {
             Effect::Workload(action) => Some(action.app.clone()),
             _ => None,
@@ -131,7 +137,7 @@ impl World {
         };
         let (app, mut listing) = (&self.apps[id], Listing::default());
         for (position, workload) in app.live.workloads.iter().enumerate() {
-            listing.add(workload, &app.workload_name(position), &app.object.name, &self.git, self.agenda.now);
+            listing.add(workload, &app.workload_name(position), &observe.app, &self.git, self.agenda.now);
         }
         Some(Survey::take(&question, &listing))
     }

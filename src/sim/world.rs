@@ -210,6 +210,8 @@ impl World {
         object.comparison =
             Comparison { status: SyncStatus::Synced, target: Some(target.clone()), ..Comparison::default() };
         object.last_sync = Some(FullSync { started: yesterday, target });
+        // A commit here moves the branches that the apps sync, as a hydration would.
+        object.hydration = None;
         (object.health, object.health_changed) = (Health::Healthy, Some(yesterday));
         (object.operation, object.dry_run, object.error, object.refresh_pending) = (None, None, None, false);
     }

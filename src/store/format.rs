@@ -179,7 +179,7 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
         })
     };
     let records = stored.records.into_iter().map(|record| {
-        Some(Record {
+        Some(Arc::new(Record {
             app: record.app,
             uid: record.uid,
             cluster: record.cluster,
@@ -197,9 +197,9 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
             joined: record.joined.filter(|time| (0..1 << 38).contains(&time.timestamp())),
             failed_in: record.failed_in,
             never_synced: record.restless,
-        })
+        }))
     });
-    let records: Vec<Record> = records.collect::<Option<_>>()?;
+    let records: Vec<Arc<Record>> = records.collect::<Option<_>>()?;
     records.is_sorted_by(|a, b| a.app < b.app).then_some(Roster {
         pins,
         good_pins,
@@ -251,7 +251,7 @@ mod tests {
             bypassed: Some(pins.clone()),
             pins,
             policy: Some(RolloutPolicySpec { history_limit: Some(3), ..RolloutPolicySpec::default() }),
-            records: vec![record("a"), Record { deployed: None, good: None, ..record("b") }],
+            records: vec![record("a").into(), Record { deployed: None, good: None, ..record("b") }.into()],
         }
     }
 

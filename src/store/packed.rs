@@ -23,6 +23,8 @@ use crate::model::state::{
 /// Below this, setting up a compressor costs more than it saves.
 const WORTH_DEFLATING: usize = 1024;
 const MAX_UNPACKED: u64 = 16 << 20;
+/// How far back a state looks for one that is the same, whose memory it then shares.
+const NEIGHBOURS: usize = 4;
 
 pub(super) type Milliseconds = i64;
 type Seconds = i64;
@@ -143,12 +145,13 @@ pub fn unpack(packed: &str) -> Result<Vec<AppState>, Unreadable> {
     if proofs.len() != entries.len() {
         return Err(Unreadable::Damaged);
     }
-    let mut states = Vec::with_capacity(entries.len());
+    let mut states: Vec<AppState> = Vec::with_capacity(entries.len());
     let (mut workloads, mut custodies) = (workloads.into_iter(), custodies.into_iter());
     for (entry, proof) in entries.into_iter().zip(proofs) {
         let mut fields = restore(entry, proof, custodies.next().unwrap_or_default())?;
         workloads.next().flatten().map(|stored| packed_workloads::restore(*stored, &mut fields)).transpose()?;
-        states.push(AppState::restore(fields));
+        let same = states.iter().rev().take(NEIGHBOURS).find(|other| ***other == fields).cloned();
+        states.push(same.unwrap_or_else(|| AppState::restore(fields)));
     }
     Ok(states)
 }

@@ -82,6 +82,12 @@ impl Rollout {
     }
 }
 
+impl AsRef<RolloutStatus> for Rollout {
+    fn as_ref(&self) -> &RolloutStatus {
+        &self.status
+    }
+}
+
 /// A field or a value that is not known here may stand for a rule that this echelon would break.
 fn whole_status(json: &str) -> Result<RolloutStatus, String> {
     let read = serde_json::from_str(json).and_then(foreign::read_status);

@@ -88,7 +88,7 @@ pub async fn delete_rosters(hub: &Hub, rollout: &Rollout, stored: &[String]) -> 
 fn revisions(rollout: &Rollout, run: u32, bytes: &[u8]) -> Vec<(String, Value)> {
     // The UID keeps a rollout from adopting a deleted namesake's, which is about to be collected.
     let digest = Sha256::new().chain_update(rollout.uid()).chain_update(bytes).finalize();
-    let digest: String = digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(&digest[..8]);
     let prefix = rollout.name_prefix();
     let parts = bytes.chunks(PART_SIZE).enumerate().map(|(position, part)| {
         let name = format!("{prefix}-{digest}-{position}");
@@ -101,11 +101,16 @@ fn revisions(rollout: &Rollout, run: u32, bytes: &[u8]) -> Vec<(String, Value)> 
                 "ownerReferences": [rollout.reference()],
             },
             "revision": run,
-            "data": {"format": format::VERSION, "roster": BASE64.encode(part)},
+            "data": roster_data(part),
         });
         (name, revision)
     });
     parts.collect()
+}
+
+/// The `data` of the ControllerRevision that holds these bytes of a roster.
+pub fn roster_data(part: &[u8]) -> Value {
+    json!({"format": format::VERSION, "roster": BASE64.encode(part)})
 }
 
 fn part(name: &str, json: &str) -> Result<Vec<u8>, RosterError> {

@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use crate::task::off_thread;
 
 pub use health::Health;
-pub use metrics::{Metrics, Reconciled};
+pub use metrics::{Metrics, NotifierMetrics, Reconciled};
 pub use stderr::Stderr;
 
 /// Serves `/healthz`, `/readyz` and `/metrics` until it is dropped.

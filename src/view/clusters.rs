@@ -1,5 +1,7 @@
 //! Where a cluster stands in the run that has it.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::running::Running;
@@ -56,4 +58,26 @@ impl ClusterState {
             Self::Failed => "failed",
         }
     }
+}
+
+/// How many are in each state, in the order of a release's progress.
+pub fn tally<'a>(clusters: impl Iterator<Item = &'a ClusterReport>) -> Vec<(ClusterState, usize)> {
+    let mut counts = BTreeMap::new();
+    for cluster in clusters {
+        *counts.entry(cluster.state).or_default() += 1;
+    }
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(state, _)| *state == ClusterState::Pending);
+    counts
+}
+/// Shares `width` cells in proportion, and never rounds a part away: one failure among 10,000 shows.
+pub fn shares(parts: &[usize], width: usize) -> Vec<usize> {
+    let total = parts.iter().sum::<usize>().max(1);
+    let share = |part: &usize| (part * width / total).max(usize::from(*part > 0));
+    let mut shares: Vec<_> = parts.iter().map(share).collect();
+    let given: usize = shares.iter().sum();
+    if let Some(largest) = shares.iter_mut().max().filter(|share| **share > 0) {
+        *largest = (*largest + width).saturating_sub(given).max(1);
+    }
+    shares
 }

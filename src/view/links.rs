@@ -14,13 +14,7 @@ pub fn compare(pin: &Pin) -> Option<String> {
     let (from, to) = (commit(pin.from.as_deref()?)?, commit(&pin.revision)?);
     let Repository { scheme, host, port, path } =
         Repository::parse(&pin.repository).filter(|_| pin.chart.is_empty())?;
-    // These three take SSH on port 443 under another name.
-    let host = match host.as_str() {
-        "ssh.github.com" => "github.com",
-        "altssh.gitlab.com" => "gitlab.com",
-        "altssh.bitbucket.org" => "bitbucket.org",
-        host => host,
-    };
+    let host = web_host(&host);
     let page = match host.split_once('.')? {
         ("github", _) => format!("compare/{from}...{to}"),
         ("gitlab", _) => format!("-/compare/{from}...{to}"),
@@ -38,6 +32,27 @@ pub fn is_same_repository(a: &str, b: &str) -> bool {
         None => without_suffix(url).to_owned(),
     };
     a == b || bare(a) == bare(b)
+}
+
+/// The host of a repository's pages, and its path there, such as `github.com` and `acme/shop`.
+pub fn location(url: &str) -> Option<(String, &str)> {
+    Repository::parse(url).map(|it| (web_host(&it.host).to_owned(), it.path))
+}
+
+/// True if the last parts of the URL are this path, whatever its scheme and host.
+pub fn ends_in_path(url: &str, path: &str) -> bool {
+    let url = without_suffix(url).to_ascii_lowercase();
+    url.strip_suffix(&path.to_ascii_lowercase()).is_some_and(|head| head.ends_with(['/', ':']))
+}
+
+/// These three take SSH on port 443 under another name.
+fn web_host(host: &str) -> &str {
+    match host {
+        "ssh.github.com" => "github.com",
+        "altssh.gitlab.com" => "gitlab.com",
+        "altssh.bitbucket.org" => "bitbucket.org",
+        host => host,
+    }
 }
 
 fn commit(revision: &str) -> Option<&str> {

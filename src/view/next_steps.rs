@@ -6,30 +6,45 @@ use super::rollout::Rollout;
 use crate::api::status::{Outcome, Phase, Run, WaitReason};
 
 /// Each names its run, so that it is refused if it is pasted after that run has given way.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub verb: &'static str,
+    pub run: u32,
+    pub stage: Option<&'a str>,
+    pub only: bool,
+}
+
 pub fn commands(rollout: &Rollout, invocation: &Invocation) -> Vec<String> {
-    let status = &rollout.status;
-    let command = |verb: &str, run: u32, before: &[&str], after: &[&str]| {
-        invocation.command(verb, rollout, &[before, &["--run", &run.to_string()], after].concat())
+    let command = |Step { verb, run, stage, only }| {
+        let run = run.to_string();
+        let stage = stage.into_iter().flat_map(|stage| ["--stage", stage]);
+        invocation.command(verb, rollout, &Vec::from_iter(stage.chain(["--run", &run]).chain(only.then_some("--only"))))
     };
-    let mut commands = Vec::new();
+    steps(rollout).into_iter().map(command).collect()
+}
+
+pub fn steps(rollout: &Rollout) -> Vec<Step<'_>> {
+    let status = &rollout.status;
+    let step = |verb, run| Step { verb, run, stage: None, only: false };
+    let mut steps = Vec::new();
     if rollout.is_paused_by_request() {
-        commands.push(command("resume", rollout.paused_run().unwrap_or(rollout.run_number()), &[], &[]));
+        let run = rollout.paused_run().filter(|run| rollout.is_under_way(*run));
+        steps.push(step("resume", run.unwrap_or(rollout.run_number())));
     }
     let is_stopped = rollout.wait_reason() == Some(WaitReason::Retry) || status.phase == Phase::Failed;
     if let Some(run) = status.run.as_ref().filter(|_| is_stopped) {
         // Without `--only`, taking back the run that failed would also take back the older ones, which have not.
-        let only =
-            |verb: &str| if verb == "rollback" && !status.earlier_runs.is_empty() { &["--only"][..] } else { &[] };
-        commands.extend(after_a_stop(rollout, run).iter().map(|verb| command(verb, run.number, &[], only(verb))));
+        let only = |verb| verb == "rollback" && !status.earlier_runs.is_empty();
+        steps
+            .extend(after_a_stop(rollout, run).iter().map(|&verb| Step { only: only(verb), ..step(verb, run.number) }));
     }
     for lane in rollout.lanes().rev() {
-        match lane.stage_to_approve().or_else(|| lane.unapproved_ahead().and_then(Lane::stage_to_approve)) {
-            Some(stage) => commands.push(command("approve", lane.number(), &["--stage", stage], &[])),
-            None if waits_at_a_step(lane) => commands.push(command("approve", lane.number(), &[], &[])),
-            None => {}
+        let stage = lane.stage_to_approve().or_else(|| lane.unapproved_ahead().and_then(Lane::stage_to_approve));
+        if stage.is_some() || waits_at_a_step(lane) {
+            steps.push(Step { stage, ..step("approve", lane.number()) });
         }
     }
-    commands
+    steps
 }
 
 fn waits_at_a_step(lane: Lane) -> bool {
@@ -105,9 +120,9 @@ mod tests {
     }
 
     #[test]
-    fn the_pause_of_one_run_is_lifted_by_its_number_and_ends_with_it() {
+    fn the_pause_of_one_run_is_lifted_by_its_number_and_holds_the_later_ones_once_it_has_ended() {
         let mut rollout = pipeline(&[(7, "canary", "Bake"), (5, "prod", "Resume")]);
-        for (pause, want) in [("5/only", &["echelon resume web --run 5"][..]), ("4/only", &[])] {
+        for (pause, want) in [("5/only", ["echelon resume web --run 5"]), ("4/only", ["echelon resume web --run 7"])] {
             rollout.annotations.insert("echelon.dev/pause".into(), pause.into());
             assert_eq!(commands(&rollout, &invocation()), want);
         }

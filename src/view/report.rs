@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
+use super::chain::Awaited;
 use super::clusters::ClusterReport;
 use super::invocation::Invocation;
 use super::links::LinkedRun;
@@ -14,6 +15,7 @@ use super::run_apps::RunApps;
 use super::running::Running;
 use super::{next_steps, timeline};
 use crate::api::status::{Attention, Phase, Release, Run, Skip, StageStatus, UndoStatus, WaitingOn, WorkloadStatus};
+use crate::model::Time;
 
 /// All that a list shows.
 #[derive(Clone, Debug, Serialize)]
@@ -56,6 +58,9 @@ pub struct Summary {
 pub struct Report {
     #[serde(flatten)]
     pub summary: Summary,
+    /// The rollout that it waits for, the one that this waits for, and so on. The last is the cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits_for: Vec<Awaited>,
     /// Those of the latest run.
     pub stages: Vec<StageStatus>,
     /// While earlier runs are under way: each stage with the run that has it.
@@ -99,6 +104,12 @@ impl Summary {
         }
     }
 
+    /// When its wait began, or else when its run ended or began.
+    pub fn since(&self) -> Option<Time> {
+        let of_run = self.run.as_ref().map(|run| run.ended_at.unwrap_or(run.started_at));
+        self.waiting_on.as_ref().map(|wait| wait.since).or(of_run)
+    }
+
     /// The message, and what any other run needs a person for.
     pub fn in_one_line(&self) -> String {
         let spoken_for = self.waiting_on.as_ref().and_then(|wait| wait.run);
@@ -116,6 +127,7 @@ impl Report {
         let clusters = run_apps.as_ref().map(|it| it.clusters(status)).unwrap_or_default();
         Self {
             summary: Summary::new(rollout, invocation),
+            waits_for: Vec::new(),
             stages: status.stages.clone(),
             pipeline: StageReport::all(rollout),
             clusters_error: run_apps.as_ref().err().map(|error| format!("{error:#}")),

@@ -24,6 +24,7 @@ pub struct Rollout {
     pub namespace: String,
     pub uid: String,
     pub generation: i64,
+    pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub spec: Value,
     pub status: RolloutStatus,
@@ -62,6 +63,7 @@ impl From<RawRollout> for Rollout {
             namespace: raw.metadata.namespace.unwrap_or_default(),
             uid: raw.metadata.uid.unwrap_or_default(),
             generation: raw.metadata.generation.unwrap_or_default(),
+            labels: raw.metadata.labels.unwrap_or_default(),
             annotations: raw.metadata.annotations.unwrap_or_default(),
             spec: raw.spec,
             status,
@@ -104,9 +106,9 @@ impl Rollout {
         self.spec.get("paused") == Some(&Value::Bool(true))
     }
 
+    /// The pause of one run outlasts it, and then holds the runs after it.
     pub fn is_paused_by_request(&self) -> bool {
-        let is_annotated = self.annotations.contains_key(Verb::Pause.annotation());
-        self.paused_run().map_or(is_annotated, |run| self.is_under_way(run))
+        self.annotations.contains_key(Verb::Pause.annotation())
     }
 
     /// The run that `pause --only` has named. It may have ended since.

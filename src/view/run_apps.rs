@@ -7,11 +7,12 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::clusters::{ClusterReport, ClusterState};
+use super::holding::Carried;
 use super::rollout::Rollout;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::RolloutStatus;
-use crate::model::state::{AppState, Cause, Presence, Progress, WayBack};
-use crate::model::{App, Pins, Record, Roster, Time, Written};
+use crate::model::state::{AppState, Cause, FlightPhase, Presence, Progress, Purpose, WayBack};
+use crate::model::{App, Pins, Record, Roster, Target, Time, Written};
 use crate::plan;
 use crate::store::packed;
 
@@ -156,6 +157,34 @@ impl RunApps {
         worst.into_values().map(report).collect()
     }
 
+    /// Each app with its cluster, what it runs and what is on its way there.
+    pub fn carried(&self, status: &RolloutStatus) -> Vec<(&str, Carried)> {
+        let pinned = |row: Row| Some(Target::pinned(&row.record.sources, &self.of(row.run)?.roster.pins)?.revisions);
+        let under_way = Vec::from_iter(status.runs_under_way().filter_map(|run| self.of(run.number)));
+        let carried = |row: Row| {
+            let Row { record, entry, .. } = row;
+            let revisions = |target: &Option<Target>| target.as_ref().map(|it| it.revisions.clone());
+            let is_settling_back = entry.flies_for(Purpose::Rollback) && entry.is_in_phase(FlightPhase::Settling);
+            let runs = match () {
+                () if entry.known.unsettled || entry.in_cluster.undone => None,
+                () if entry.way_back == WayBack::Returned || is_settling_back => revisions(&record.good),
+                () if entry.known.placed && entry.known.vouches => pinned(row),
+                // A cluster that joins is synced to an earlier release, and only its record can say to which.
+                () if entry.known.placed && !entry.is_late() => None,
+                () => revisions(&record.deployed),
+            };
+            let due = under_way.iter().rev().filter_map(|run| run.row(&record.app));
+            let due = due.filter(|row| row.entry.is_pending() && !row.entry.has_moved_on());
+            Carried {
+                app: record.app.clone(),
+                runs,
+                coming: due.filter_map(|row| Some((row.run, pinned(row)?))).collect(),
+                returns_to: revisions(&record.good).filter(|_| entry.way_back == WayBack::Due),
+            }
+        };
+        self.all().map(|row| (row.record.cluster.as_str(), carried(row))).collect()
+    }
+
     /// True if the app's sources are no longer those that the latest run fixed for it.
     pub fn is_edited(&self, app: &App) -> bool {
         self.latest.row(&app.name).is_some_and(|row| row.record.sources != app.sources)
@@ -259,7 +288,7 @@ impl RunApps {
                 never_synced: false,
                 missed: 0,
             };
-            (record, entry(state))
+            (Arc::new(record), entry(state))
         };
         let (records, entries): (Vec<_>, Vec<_>) = clusters.map(app).unzip();
         let status = RolloutStatus { packed: packed::pack(&entries), ..RolloutStatus::default() };

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use crate::api::status::{Acknowledgement, Run};
+use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitingOn, WorkloadStatus};
 use crate::model::Time;
 
 /// Seven digits of a commit, twelve of a digest, and all of a version.
@@ -82,6 +82,58 @@ pub fn ending(run: &Run) -> String {
         }
         _ => run.message.clone(),
     }
+}
+
+/// `3f2a1bc on 4 clusters`.
+pub fn release(release: &Release) -> String {
+    let name = if release.revisions.is_empty() { "not known".to_owned() } else { shortened(&release.revisions) };
+    format!("{name} on {}", count(release.clusters as usize, "cluster"))
+}
+
+/// `run 7, for 4m10s`.
+pub fn age(run: &Run, now: Time) -> String {
+    let (number, manner) = (run.number, manner(run));
+    match run.ended_at {
+        Some(end) => format!("run {number}{manner}, ended {} ago", span(now - end)),
+        None => format!("run {number}{manner}, for {}", span(now - run.started_at)),
+    }
+}
+
+/// A near end is a countdown. A far one is a time, to set an alarm by.
+pub fn waiting(wait: &WaitingOn, now: Time) -> String {
+    let mut text = format!("{:?}", wait.reason);
+    text.extend(wait.stage.iter().map(|name| format!(" of stage {name}")));
+    text.extend(wait.budget.iter().map(|name| format!(" {name}")));
+    text.extend(
+        wait.rollout.iter().map(|name| format!(" {} {name}", if wait.budget.is_some() { "behind" } else { "on" })),
+    );
+    text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
+    text.extend(wait.run.map(|run| format!(" in run {run}")));
+    text += &format!(", for {} so far", span(now - wait.since));
+    text.extend(wait.until.map(|until| match until - now {
+        left if left.num_hours() < 1 => format!(", at most {} more", span(left)),
+        left => format!(", until {} (in {})", time(until), span(left)),
+    }));
+    text
+}
+
+/// `3 of 4 apps returned to run 5, 1 failed`.
+pub fn rollback(back: &Rollback) -> String {
+    let mut text = format!("{} of {} returned", thousands(back.returned as usize), count(back.total as usize, "app"));
+    text.extend(back.to.map(|run| format!(" to run {run}")));
+    text.extend((back.failed > 0).then(|| format!(", {} failed", back.failed)));
+    text
+}
+
+/// Its pods by version, its analysis and its controller's words, as far as it has them.
+pub fn workload_details(workload: &WorkloadStatus) -> impl Iterator<Item = String> {
+    // The registry and the path are the same in every version, and would push the tags off the line.
+    let short =
+        |images: &str| Vec::from_iter(images.split(", ").filter_map(|image| image.rsplit('/').next())).join(", ");
+    let pods = workload.pods.iter().map(|it| format!("{}/{} ready on {}", it.ready, it.count, short(&it.images)));
+    let analysis = workload.analysis.as_ref().map(|analysis| format!("analysis {analysis}"));
+    let all = [Vec::from_iter(pods).join("; "), analysis.unwrap_or_default(), workload.message.clone()];
+    all.into_iter().filter(|detail| !detail.is_empty())
 }
 
 /// In UTC, like the times in a status and in the controller's log.

@@ -55,6 +55,28 @@ tests:
       - {eval_time: 59m, expr: &stuck 'count by (rollout) (ALERTS{alertname="EchelonRolloutStuck", alertstate="firing"})', exp_samples: []}
       - {eval_time: 100m, expr: *stuck, exp_samples: [{labels: '{rollout="drained"}', value: 1}]}
 
+  - name: a wait for a dependency is stuck only if that has no run under way
+    interval: 1m
+    input_series:
+      - series: echelon_rollout_phase{namespace="echelon", rollout="ingress", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="ingress", reason="Dependency", dependency="certs"}
+        values: 0x100
+      - series: echelon_runs_under_way{namespace="echelon", rollout="certs"}
+        values: 1x100
+      - series: echelon_rollout_phase{namespace="echelon", rollout="mesh", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="mesh", reason="Dependency", dependency="cni"}
+        values: 0x100
+      - series: echelon_runs_under_way{namespace="echelon", rollout="cni"}
+        values: 0x100
+      - series: echelon_rollout_phase{namespace="echelon", rollout="dns", phase="Waiting"}
+        values: 1x100
+      - series: echelon_rollout_waiting_since_timestamp_seconds{namespace="echelon", rollout="dns", reason="Budget"}
+        values: 0x100
+    promql_expr_test:
+      - {eval_time: 100m, expr: *stuck, exp_samples: [{labels: '{rollout="mesh"}', value: 1}]}
+
   - name: a canary that keeps moving and baking hides no run that is stuck in production
     interval: 1m
     input_series:
@@ -140,3 +162,21 @@ tests:
         exp_samples:
           - {labels: '{alertname="EchelonRolloutStalled"}', value: 1}
           - {labels: '{alertname="EchelonReconcileErrors"}', value: 1}
+
+  - name: a notifier warns when it keeps failing or has dropped a message, and not for a short outage
+    interval: 1m
+    input_series:
+      - series: echelon_notifier_failing{namespace="echelon", notifier="revoked"}
+        values: 1x60
+      - series: echelon_notifier_failing{namespace="echelon", notifier="blip"}
+        values: 1x10 0x50
+      - series: echelon_notifier_dropped_total{namespace="echelon", notifier="full"}
+        values: 0 0 1x58
+    promql_expr_test:
+      - eval_time: 14m
+        expr: &notifiers count by (notifier) (ALERTS{alertstate="firing", alertname="EchelonNotifierFailing"})
+        exp_samples: []
+      - eval_time: 20m
+        expr: *notifiers
+        exp_samples: [{labels: '{notifier="revoked"}', value: 1}, {labels: '{notifier="full"}', value: 1}]
+      - {eval_time: 50m, expr: *notifiers, exp_samples: [{labels: '{notifier="revoked"}', value: 1}]}

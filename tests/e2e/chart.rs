@@ -55,6 +55,7 @@ fn a_misspelt_or_ill_typed_value_is_refused_with_its_path() {
                 json!({"rbac": {"teams": [{"name": "shop", "namespace": "elsewhere", "rollouts": ["web"]}]}}),
                 ["team shop", "applicationNamespaces"],
             ),
+            (json!({"ui": {"enabled": true}, "networkPolicy": {"enabled": true}}), ["ui.from", "sign-in proxy"]),
             (json!({"serviceAccount": {"create": false}}), ["serviceAccount.name", "needed"]),
             (
                 json!({"admissionPolicy": {"enabled": false}, "rbac": {"approvers": [{"kind": "Group", "name": "oncall"}]}}),
@@ -89,6 +90,7 @@ fn every_option_renders_objects_that_a_restricted_namespace_accepts() {
             },
             "metrics": {"perCluster": true, "serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}},
             "dashboards": {"enabled": true},
+            "ui": {"enabled": true, "from": [{"podSelector": {"matchLabels": {"app": "sign-in"}}}]},
             "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}]},
             "nodeSelector": {"pool": "platform"},
             "tolerations": [{"key": "platform", "operator": "Exists"}],
@@ -115,6 +117,8 @@ fn every_option_renders_objects_that_a_restricted_namespace_accepts() {
             "/plugins/auth",
             "echelon-fleet.json",
             "NetworkPolicy",
+            "--read-only",
+            "sign-in",
         ] {
             assert!(accepted.contains(given), "{given} was lost");
         }
@@ -167,7 +171,7 @@ async fn copy_chart(test: &Test, folder: &std::path::Path) -> Result<()> {
 }
 
 async fn assert_crds_stay(hub: &Hub) -> Result<()> {
-    for name in ["progressiverollouts.echelon.dev", "rolloutpolicies.echelon.dev"] {
+    for name in ["progressiverollouts.echelon.dev", "rolloutpolicies.echelon.dev", "rolloutbudgets.echelon.dev"] {
         let crd = hub.api.get(CRD, "", name).await?;
         assert!(crd["metadata"]["deletionTimestamp"].is_null(), "{name} is being deleted");
     }

@@ -82,6 +82,7 @@ fn every_phase_has_its_health_and_its_buttons() {
                 "abort pause promote rollback",
             ),
             (waiting("Approval"), "Suspended", "abort approve pause rollback"),
+            (waiting("Dependency"), "Suspended", "abort pause rollback"),
             (phase("Paused"), "Suspended", "abort resume rollback"),
             (ended("Failed", "Failed"), "Degraded", "pause retry rollback"),
             (ended("RollingBack", "Failed"), "Degraded", "pause"),

@@ -1,5 +1,6 @@
 //! End-to-end tests, on the real API server and the real Argo CD: see `docs/contributing/testing.md`.
 
+mod addons;
 mod bad_input;
 mod bed;
 mod chart;
@@ -13,12 +14,14 @@ mod faults;
 mod gates;
 mod gates_checks;
 mod gates_edges;
+mod hydrator;
 mod leader;
 mod lifecycle;
 mod logging;
 mod manifests;
 mod members;
 mod metrics;
+mod notifications;
 mod on_call;
 mod pipeline;
 mod plan;
@@ -31,6 +34,7 @@ mod sources;
 mod stages;
 mod stored_state;
 mod syncing;
+mod ui;
 mod upgrades;
 mod workloads;
 mod writes;

@@ -22,7 +22,7 @@ async fn install_crds(test: &Test) -> Result<()> {
 }
 
 /// Why the server refuses an object, if it does, without strict validation as under Argo CD.
-async fn refusal(test: &Test, object: &Value) -> Result<Option<String>> {
+pub async fn refusal(test: &Test, object: &Value) -> Result<Option<String>> {
     let kind = testbed::json_api::Kind(ROLLOUT.0, text(object, "/kind"));
     let object = merged(object.clone(), &json!({"metadata": {"namespace": NAMESPACE}}));
     let dry_run = kube::api::PostParams { dry_run: true, ..Default::default() };
@@ -223,7 +223,8 @@ fn a_spec_with_the_most_stages_and_checks_is_accepted() {
 fn every_example_is_accepted() {
     shared(async |test| {
         install_crds(test).await?;
-        let examples = yaml_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"))?;
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
+        let examples = [yaml_files(&folder)?, yaml_files(&folder.join("notifiers"))?].concat();
         assert!(examples.len() >= 7, "{examples:?}");
         for path in examples {
             let yaml = std::fs::read_to_string(&path)?;

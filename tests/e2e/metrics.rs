@@ -110,6 +110,8 @@ struct Story {
     asked: f64,
     /// Production is approved, but its one cluster is drained.
     drained: f64,
+    /// That cluster is in flight, under a budget.
+    changing: f64,
     /// `v2` arrived. `v3` failed on a canary and was rolled back.
     rolled_back: f64,
     /// The API server was away.
@@ -123,7 +125,7 @@ type Expectation<'a> = (&'a str, f64, &'a str, RangeInclusive<f64>);
 
 #[rustfmt::skip]
 fn expectations<'a>(story: &'a Story, web: &'a str, lost: &'a str, broken: &'a str) -> Vec<Expectation<'a>> {
-    let &Story { asked, drained, rolled_back: end, outage, seconds, ref v2 } = story;
+    let &Story { asked, drained, changing, rolled_back: end, outage, seconds, ref v2 } = story;
     let is = |value: f64| value..=value;
     let some = || 1e-9..=f64::MAX;
     let a_while = || 0.0..=seconds;
@@ -139,6 +141,7 @@ fn expectations<'a>(story: &'a Story, web: &'a str, lost: &'a str, broken: &'a s
         ("EchelonRolloutStarved", end, "", none()),
         // The rule is for the default shard, which this Prometheus does not scrape.
         ("EchelonNoLeader", end, "default", is(1.0)),
+        ("EchelonNotifierFailing", end, "", none()),
         ("EchelonReconcileErrors", end, "", none()),
 
         ("fleet/$rollout_namespace", end, NAMESPACE, is(1.0)),
@@ -161,6 +164,9 @@ fn expectations<'a>(story: &'a Story, web: &'a str, lost: &'a str, broken: &'a s
         ("fleet/Releases of each rollout/A", end, web, is(1.0)),
         ("fleet/Releases of each rollout/B", end, web, baked()),
         ("fleet/Releases of each rollout/C", end, web, 0.499..=0.501),
+        ("fleet/Shared budgets/A", changing, web, is(1.0)),
+        ("fleet/Shared budgets/A", drained, web, is(0.0)),
+        ("fleet/Shared budgets/B", changing, web, is(0.0)),
 
         ("rollout/$rollout_namespace", end, NAMESPACE, is(1.0)),
         ("rollout/$rollout", end, "", is(3.0)),
@@ -256,6 +262,12 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
             "stages": [stage("canary", json!({"bake": "1s", "checks": [check]})), stage("prod", json!({"approval": "Manual"}))],
         });
         fleet.edit_rollout(gates).await?;
+        let ours = json!({"selector": {"matchLabels": {"echelon.dev/shard": web}}});
+        let production = json!({"selector": {"matchLabels": {"env": "prod"}}});
+        hub.api
+            .create(&manifests::budget(web, &json!({"rollouts": ours, "clusters": production, "maxUnavailable": 1})))
+            .await?;
+        moment(&prometheus, "echelon_budget_ready == 1").await?;
         moment(&prometheus, "count(echelon_rollout_stalled) == 3").await?;
 
         let waits_for = |reason| format!("echelon_rollout_waiting_since_timestamp_seconds{{reason='{reason}'}}");
@@ -264,7 +276,10 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         let asked = moment(&prometheus, &waits_for("Approval")).await?;
         fleet.annotate_rollout(json!({"echelon.dev/approve": "2/prod"})).await?;
         let drained = moment(&prometheus, &waits_for("Drained")).await?;
+        fleet.set_fate("prod-1", "v2", Fate::Hangs).await?;
         fleet.label("prod-1", json!({"drained": null})).await?;
+        let changing = moment(&prometheus, "echelon_budget_changing_clusters == 1").await?;
+        fleet.set_fate("prod-1", "v2", Fate::Works).await?;
         fleet.until_released("v2").await?;
         fleet.release("v3-bad").await?;
         let rolled_back = moment(&prometheus, "echelon_rollout_phase{phase='RolledBack'} == 1").await?;
@@ -273,7 +288,8 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         let outage = moment(&prometheus, "increase(echelon_api_requests_total{code='none'}[1h]) > 0").await?;
         way.open().await?;
 
-        let story = Story { asked, drained, rolled_back, outage, seconds: started.elapsed().as_secs_f64() + 1.0, v2 };
+        let story =
+            Story { asked, drained, changing, rolled_back, outage, seconds: started.elapsed().as_secs_f64() + 1.0, v2 };
         let mut queries = queries(&alert_rules(&hub.sandbox).await?, web)?;
         queries.retain(|name, _| !name.starts_with(INSIDE));
         let expectations = expectations(&story, web, &lost, &broken);
@@ -289,12 +305,14 @@ fn every_query_says_what_a_rollout_did_and_its_series_go_with_it() {
         ensure!(wrong.is_empty(), "{}", wrong.join("\n"));
         assert_conventional_and_documented(&hub.sandbox, &exposition).await?;
 
+        hub.api.delete(testbed::json_api::BUDGET, NAMESPACE, web).await?;
+        moment(&prometheus, "absent(echelon_budget_ready) and on () up == 1").await?;
         hub.api.delete(ROLLOUT, NAMESPACE, web).await?;
         moment(&prometheus, &format!("absent({{rollout='{web}'}}) and on () up == 1")).await.map(drop)
     });
 }
 
-async fn assert_conventional_and_documented(sandbox: &Sandbox, exposition: &str) -> Result<()> {
+pub async fn assert_conventional_and_documented(sandbox: &Sandbox, exposition: &str) -> Result<()> {
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/metrics.md"))?;
     for name in exposition.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");

@@ -27,6 +27,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 {{- end }}
 
+{{- define "echelon.image" -}}
+{{- with .Values.image -}}
+image: {{ ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}
+
 {{/* The two lists below are JSON, since a template can only return text. */}}
 {{- define "echelon.shards" -}}
 {{ prepend .Values.shards "default" | uniq | toJson }}

@@ -31,6 +31,7 @@ spec:
             description: {{ quote $look }}
 
         # The first part looks at each stage by itself, since a canary that keeps moving would hide a run that is stuck in production.
+        # A wait for a dependency is by design only while that has a run under way, which raises its own alerts.
         - alert: EchelonRolloutStuck
           expr: >-
             sgn(time() - max by ({{ $each }}, stage) (max_over_time(echelon_stage_last_progress_timestamp_seconds{ {{- $ours }}}[2m])) >= 300)
@@ -38,7 +39,9 @@ spec:
             max by ({{ $each }}) (max_over_time(echelon_rollout_phase{ {{- $ours }}, phase=~"Initial|Progressing|Waiting|RollingBack|Terminating"}[2m])) == 1
             unless on ({{ $each }}) time() - max_over_time(echelon_rollout_last_progress_timestamp_seconds{ {{- $ours }}}[2m]) < 300
             unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, needs_person="true"}
-            unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, reason=~"Bake|Window|Upstream"}
+            unless on ({{ $each }}) echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, reason=~"Bake|Window|Upstream|Budget"}
+            unless on ({{ $each }}) (echelon_rollout_waiting_since_timestamp_seconds{ {{- $ours }}, reason="Dependency"}
+            and on (namespace, rollout_namespace, dependency) label_replace(echelon_runs_under_way{ {{- $ours }}} > 0, "dependency", "$1", "rollout", "(.*)"))
           for: {{ .stuckAfter }}
           {{- include "echelon.alert" (list . "warning" "echelonrolloutstuck") | nindent 10 }}
             summary: The rollout {{ $rollout }} has not moved for {{ .stuckAfter }}.
@@ -71,6 +74,16 @@ spec:
             summary: No replica of echelon leads the shard {{ "{{ $labels.shard }}" }}, so its releases stand still.
             description: "See: kubectl describe pods -n {{ $.Release.Namespace }} -l app.kubernetes.io/name=echelon"
         {{- end }}
+
+        # A drop counts for half an hour, so that a single one outlasts the wait.
+        - alert: EchelonNotifierFailing
+          expr: >-
+            max by (namespace, notifier_namespace, notifier) (max_over_time(echelon_notifier_failing{ {{- $ours }}}[2m])) == 1
+            or sgn(sum by (namespace, notifier_namespace, notifier) (increase(echelon_notifier_dropped_total{ {{- $ours }}}[30m])) > 0)
+          for: 15m
+          {{- include "echelon.alert" (list . "warning" "echelonnotifierfailing") | nindent 10 }}
+            summary: The notifier {{ "{{ $labels.notifier_namespace }}/{{ $labels.notifier }}" }} cannot deliver, or has dropped messages.
+            description: {{ quote "See: kubectl describe rolloutnotifier {{ $labels.notifier }} -n {{ $labels.notifier_namespace }}" }}
 
         - alert: EchelonReconcileErrors
           expr: sum by (namespace) (rate(echelon_reconciles_total{ {{- $ours }}, result="error"}[5m])) > 0

@@ -26,10 +26,7 @@ spec:
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: echelon
-          {{- with .Values.image }}
-          image: {{ ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "echelon.image" . | nindent 10 }}
           args:
             - controller
             - --listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:8080
@@ -45,6 +42,12 @@ spec:
             {{- end }}
             {{- range .Values.allowedCheckUrls }}
             - {{ printf "--allow-check-url=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.allowedNotifyUrls }}
+            - {{ printf "--allow-notify-url=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.uiUrl }}
+            - {{ printf "--ui-url=%s" . | quote }}
             {{- end }}
             {{- range .Values.allowedExecCommands }}
             - {{ printf "--allow-exec-command=%s" . | quote }}

@@ -17,6 +17,8 @@ spec:
       {{- with .metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
-  egress: {{- .egress | default (list dict) | toYaml | nindent 4 }}
+  {{- $egress := .egress }}
+  {{- if and .egress $.Values.allowedNotifyUrls }}{{ $egress = concat .egress (.notifyEgress | default list) }}{{ end }}
+  egress: {{- $egress | default (list dict) | toYaml | nindent 4 }}
 {{- end }}
 {{- end }}

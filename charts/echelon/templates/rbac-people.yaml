@@ -1,6 +1,6 @@
 {{- define "echelon.rules.viewer" -}}
 - apiGroups: [echelon.dev]
-  resources: [progressiverollouts, rolloutpolicies]
+  resources: [progressiverollouts, rolloutpolicies, rolloutbudgets]
   verbs: [get, list, watch]
 - apiGroups: [apps]
   resources: [controllerrevisions]

@@ -12,17 +12,24 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 pub use self::served::lacking;
+use super::budget::RolloutBudget;
+use super::notifier::RolloutNotifier;
 use super::spec::{ProgressiveRollout, RolloutPolicy};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
 
-/// The rollout's, then the policy's.
-pub fn definitions() -> [Value; 2] {
-    [definition::<ProgressiveRollout>(), definition::<RolloutPolicy>()]
+/// The rollout's, the policy's, the budget's and the notifier's.
+pub fn definitions() -> [Value; 4] {
+    [
+        definition::<ProgressiveRollout>(),
+        definition::<RolloutPolicy>(),
+        definition::<RolloutBudget>(),
+        definition::<RolloutNotifier>(),
+    ]
 }
 
-/// Both definitions, as `kubectl apply` takes them.
+/// All definitions, as `kubectl apply` takes them.
 pub fn yaml() -> String {
     definitions().iter().map(to_yaml).collect()
 }
@@ -47,6 +54,7 @@ fn definition<K: CustomResourceExt>() -> Value {
     if let Some(spec) = definition.pointer_mut(SPEC) {
         rules::add(spec, "", "spec");
     }
+    definition.pointer_mut(SCHEMA).into_iter().for_each(rules::add_to_root);
     definition
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::validate::limits;
 
-pub fn page(rollout: &Value) -> String {
+pub fn page(rollout: &Value, budget: &Value, notifier: &Value) -> String {
     let schema = &rollout["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
     let mut page = format!(
         "\
@@ -16,9 +16,10 @@ pub fn page(rollout: &Value) -> String {
 
 Look here for what a field means, and for its default. [Stages](stages.md) and [Gates](gates.md) show the fields in use.
 
-Both resources are namespaced, in `echelon.dev/v1alpha1`. `kubectl explain progressiverollout.spec` shows the same text.
-A `RolloutPolicy` has the spec of a `ProgressiveRollout` without `sourceRef`, `applicationSelector`, `after`, `policyRef`
-and `paused`, and has no status.
+All resources are namespaced, in `echelon.dev/v1alpha1`. `kubectl explain progressiverollout.spec` shows the same text.
+A `RolloutPolicy` has the spec of a `ProgressiveRollout` without `sourceRef`, `applicationSelector`, `after`, `dependsOn`,
+`policyRef` and `paused`, and has no status. The fields of a [`RolloutBudget`](#rolloutbudgetspec) and a
+[`RolloutNotifier`](#rolloutnotifierspec) come last.
 
 ## Words
 
@@ -59,6 +60,11 @@ host name that cannot be parsed, and a placeholder outside a quoted string of a 
     let mut seen = Vec::new();
     section(&mut page, "spec", &schema["spec"], &mut seen);
     section(&mut page, "status", &schema["status"], &mut seen);
+    for (kind, definition) in [("RolloutBudget", budget), ("RolloutNotifier", notifier)] {
+        let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+        section(&mut page, &format!("{kind}.spec"), &schema["spec"], &mut seen);
+        section(&mut page, &format!("{kind}.status"), &schema["status"], &mut seen);
+    }
     page
 }
 

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
+use crate::api::notifier::validate as notifier;
 use crate::api::validate::limits;
 use crate::api::value::DURATION_UNITS;
 
@@ -34,6 +35,17 @@ pub fn add(schema: &mut Value, parent: &str, name: &str) {
     values(&mut field, parent, name);
     lists(&mut field, name);
     combinations(&mut field, parent, name);
+    of_notifiers(&mut field, parent, name);
+}
+
+/// Only the root of an object knows its name.
+pub fn add_to_root(schema: &mut Value) {
+    if schema.pointer("/properties/spec/properties/dependsOn").is_some() {
+        Field(schema).rule(
+            "!has(self.spec.dependsOn) || self.spec.dependsOn.all(it, it.rollout != self.metadata.name)",
+            "spec.dependsOn names the rollout itself, which would wait for ever; remove that entry",
+        );
+    }
 }
 
 /// Without strict validation the server drops an unknown key, and `aproval` would open a gate. So
@@ -62,6 +74,7 @@ fn values(field: &mut Field<'_>, parent: &str, name: &str) {
             "must be a count from 1, or a percentage from 1% to 100%",
         ),
         (_, "historyLimit") => field.range(limits::HISTORY),
+        (_, "maxRolloutsPerCluster") => field.range(limits::ROLLOUTS_PER_CLUSTER),
         (_, "failureLimit") => field.range(limits::FAILURE_LIMIT),
         (_, "attempts") => field.range(limits::ATTEMPTS),
         (_, "factor") => field.range(limits::BACKOFF_FACTOR),
@@ -111,6 +124,9 @@ fn lists(field: &mut Field<'_>, name: &str) {
         "checks" => {
             field.set("maxItems", limits::CHECKS).rule(unique, "two checks have the same name; give each its own")
         }
+        "dependsOn" => field
+            .set("maxItems", limits::DEPENDENCIES)
+            .rule("self.all(a, self.exists_one(b, a.rollout == b.rollout))", "a rollout is named twice; remove one"),
         "windows" => field.set("maxItems", limits::WINDOWS),
         "batches" | "cloneSetBatches" => field.set("maxItems", limits::BATCHES),
         "matchExpressions" => field.set("maxItems", limits::SELECTOR_TERMS),
@@ -136,6 +152,10 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
                 "give sourceRef, applicationSelector or both, to say which apps to govern",
             )
             .rule("has(self.stages) || has(self.policyRef)", "add at least one stage, or a policyRef"),
+        ("", "spec") if field.0.pointer("/properties/maxRolloutsPerCluster").is_some() => field.rule(
+            "!has(self.maxUnavailablePerDomain) || has(self.clusters) && has(self.clusters.topologyKey)",
+            "maxUnavailablePerDomain needs clusters.topologyKey, the label whose values are the domains",
+        ),
         ("matchExpressions", "*") => field.rule(
             "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
             "In and NotIn need values; Exists and DoesNotExist take none",
@@ -145,7 +165,7 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
              || has(self.matchExpressions) && size(self.matchExpressions) > 0",
             "must not be empty, or every cluster would count as drained",
         ),
-        (_, "clusters") => field.rule(
+        ("*", "clusters") => field.rule(
             "has(self.topologyKey) \
              || !has(self.maxClustersPerDomain) && !has(self.maxUnavailablePerDomain)",
             "a limit per domain needs a topologyKey, the label whose values are the domains",
@@ -170,6 +190,33 @@ fn combinations(field: &mut Field<'_>, parent: &str, name: &str) {
         (_, "prometheus") => field
             .rule("has(self.min) || has(self.max)", "give min, max or both")
             .rule("!has(self.min) || !has(self.max) || self.min <= self.max", "max must not be below min"),
+        _ => field,
+    };
+}
+
+fn of_notifiers(field: &mut Field<'_>, parent: &str, name: &str) {
+    let is_notifier = field.0.pointer("/properties/pagerDuty").is_some();
+    match (parent, name) {
+        ("", "spec") if is_notifier => {
+            let sinks = notifier::SINKS.map(|sink| format!("(has(self.{sink})?1:0)")).join("+");
+            let alerts = json!(notifier::ALERTS);
+            field
+                .rule(format!("{sinks} == 1"), notifier::ONE_SINK)
+                .rule("!has(self.events) || !has(self.github) && !has(self.gitlab)", notifier::NO_EVENTS)
+                .rule(
+                    format!("!has(self.events) || !has(self.pagerDuty) || self.events.all(it, it in {alerts})"),
+                    notifier::ALERT_RULE,
+                )
+        }
+        ("spec", "events") => field.set("minItems", 1).set("maxItems", notifier::MAX_EVENTS),
+        ("spec", "webhook") => field.rule("has(self.url) || has(self.secretRef)", notifier::URL_OR_SECRET),
+        ("spec", "slack") => field.rule("!has(self.url) || has(self.channel)", notifier::URL_NEEDS_CHANNEL),
+        ("slack", "channel") => field.text(32).matching(r"^[CGD][A-Z\d]{8,}$", notifier::CHANNEL_RULE),
+        ("github" | "gitlab", "context") => field.line(limits::NAME),
+        ("github" | "gitlab", "repository") => field.text(notifier::MAX_REPOSITORY).rule(
+            r"self.matches(r'^\.*[-\w][-\w.]*(/\.*[-\w][-\w.]*)+$') && !self.endsWith('.git')",
+            notifier::REPOSITORY_RULE,
+        ),
         _ => field,
     };
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{SCHEMA, definitions};
 
-static OURS: LazyLock<[Value; 2]> = LazyLock::new(definitions);
+static OURS: LazyLock<[Value; 4]> = LazyLock::new(definitions);
 
 /// What the API server would prune or refuse. `document` is its OpenAPI v3 for our group and version.
 pub fn lacking(document: &Value) -> Vec<String> {
@@ -77,7 +77,8 @@ mod tests {
             schema["x-kubernetes-group-version-kind"] = json!([{"kind": definition["spec"]["names"]["kind"]}]);
             schema
         });
-        let mut schemas = json!({"rollout": published[0], "policy": published[1]});
+        let mut schemas =
+            json!({"rollout": published[0], "policy": published[1], "budget": published[2], "notifier": published[3]});
         let pointer = format!("/{}", place.replace('.', "/properties/"));
         let (parent, key) = pointer.rsplit_once('/').unwrap();
         let parent = schemas.pointer_mut(parent).unwrap().as_object_mut().unwrap();
@@ -105,6 +106,7 @@ mod tests {
             ("rollout.status.progress/enum", json!(["1/1"]), "the new values of status.progress"),
             ("rollout.status/required", json!(["stage"]), "a way to leave out status.stage"),
             ("policy", Value::Null, "the kind RolloutPolicy"),
+            ("budget", Value::Null, "the kind RolloutBudget"),
         ];
         for (place, value, want) in cases {
             assert_eq!(after(place, value), want, "{place}");
@@ -114,7 +116,7 @@ mod tests {
     #[test]
     fn an_answer_of_another_shape_has_no_room() {
         for document in [json!(null), json!([1]), json!({"components": {"schemas": {"a": 1}}})] {
-            assert_eq!(lacking(&document).len(), 2, "{document}");
+            assert_eq!(lacking(&document).len(), definitions().len(), "{document}");
         }
     }
 }

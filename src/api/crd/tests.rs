@@ -4,11 +4,13 @@ use super::*;
 
 #[test]
 fn generated_files_are_current() {
-    let [rollout, policy] = definitions();
-    let mut files = vec![("docs/reference.md".to_owned(), reference::page(&rollout))];
+    let [rollout, policy, budget, notifier] = definitions();
+    let mut files = vec![("docs/reference.md".to_owned(), reference::page(&rollout, &budget, &notifier))];
     for folder in ["crds", "charts/echelon/files/crds"] {
         files.push((format!("{folder}/progressiverollouts.yaml"), to_yaml(&rollout)));
         files.push((format!("{folder}/rolloutpolicies.yaml"), to_yaml(&policy)));
+        files.push((format!("{folder}/rolloutbudgets.yaml"), to_yaml(&budget)));
+        files.push((format!("{folder}/rolloutnotifiers.yaml"), to_yaml(&notifier)));
     }
     for (name, current) in files {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(&name);

@@ -50,6 +50,9 @@ pub struct ProgressiveRolloutSpec {
     /// Take only the revisions that another rollout has completed. Default: take every release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<After>,
+    /// Rollouts whose apps must be up to date and Healthy on a cluster before this one syncs an app there. Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<Vec<DependsOn>>,
     /// A RolloutPolicy that supplies every field this rollout leaves out. Its Deny windows always
     /// apply. Default: none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,6 +158,14 @@ pub struct SourceRef {
 #[non_exhaustive]
 pub struct After {
     /// The name of a ProgressiveRollout in the same namespace.
+    pub rollout: String,
+}
+
+/// Names a rollout that goes first on each cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DependsOn {
+    /// The name of another ProgressiveRollout in the same namespace.
     pub rollout: String,
 }
 

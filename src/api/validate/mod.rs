@@ -1,5 +1,6 @@
 //! From a spec as written to a [`Strategy`], or to everything that is wrong with it.
 
+mod budget;
 pub(super) mod field;
 mod gates;
 mod merge;
@@ -10,6 +11,7 @@ use std::fmt;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+pub use self::budget::{SharedBudget, SharedLimits, budget_errors};
 use self::field::{At, collect};
 use super::spec::{self, Backoff, ProgressiveRolloutSpec, Retry, RolloutPolicySpec};
 use super::strategy::{Claim, Stage, Strategy};
@@ -20,6 +22,7 @@ pub mod limits {
     use std::ops::RangeInclusive;
 
     pub const STAGES: usize = 50;
+    pub const DEPENDENCIES: usize = 32;
     pub const CHECKS: usize = 16;
     pub const WINDOWS: usize = 32;
     pub const BATCHES: usize = 32;
@@ -31,6 +34,7 @@ pub mod limits {
     pub const URL: usize = 1_024;
     pub const QUERY: usize = 2_048;
     pub const HISTORY: RangeInclusive<i64> = 1..=50;
+    pub const ROLLOUTS_PER_CLUSTER: RangeInclusive<i64> = 1..=1_000;
     pub const FAILURE_LIMIT: RangeInclusive<i64> = 0..=100;
     pub const ATTEMPTS: RangeInclusive<i64> = 1..=1_000_000;
     pub const RETRIES: RangeInclusive<i64> = -1..=1_000;
@@ -118,6 +122,12 @@ fn read_rollout(at: At<'_>, spec: &ProgressiveRolloutSpec) {
     if let Some(after) = &spec.after {
         at.key("after").key("rollout").object_name(&after.rollout);
     }
+    let mut named = std::collections::HashSet::new();
+    at.key("dependsOn").list(spec.depends_on.as_deref(), limits::DEPENDENCIES, |at, spec::DependsOn { rollout }| {
+        let at = at.key("rollout");
+        at.require(named.insert(at.object_name(rollout)), format_args!("{rollout:?} is named twice; remove one"));
+        Some(())
+    });
     match &spec.policy_ref {
         Some(policy) => drop(at.key("policyRef").key("name").object_name(&policy.name)),
         None => (at.key("stages")).require(spec.settings.stages.is_some(), "add at least one stage, or a policyRef"),
@@ -225,5 +235,5 @@ fn read_merged(at: At<'_>, spec: &ProgressiveRolloutSpec, policy: Option<Policie
 /// Absent fields are not serialized, so a field that a later version adds changes no hash.
 fn hash(value: &impl Serialize) -> String {
     let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
-    digest.iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&digest[..6])
 }

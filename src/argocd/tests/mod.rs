@@ -1,4 +1,5 @@
 mod dry_runs;
+mod hydrator;
 
 use std::sync::Arc;
 

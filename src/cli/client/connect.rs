@@ -87,6 +87,19 @@ impl Connection {
 }
 
 impl Session {
+    /// For a server that is inside this process.
+    pub fn within(client: Client, server: &str) -> Self {
+        let namespace = client.default_namespace().to_owned();
+        let invocation =
+            Invocation { program: program(), kubeconfig: None, context: None, namespace: namespace.clone() };
+        Self { client, namespace, invocation, server: server.to_owned() }
+    }
+
+    /// Its host and port.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
     pub fn hub(&self) -> Hub {
         Hub::new(self.client.clone())
     }

@@ -84,6 +84,12 @@ pub async fn running(session: &Session, rollout: &Rollout, run_apps: &RunApps) -
     Ok(apps)
 }
 
+/// The same for one app. `None` if it is gone.
+pub async fn running_app(session: &Session, namespace: &str, app: &str) -> Result<Option<Running>> {
+    let json = session.hub().get(Kind::APPLICATION, namespace, app).await.map_err(with_cure)?;
+    Ok(json.map(|json| Running::new(&argocd::app(&json, argocd::SimilarApps::default()), &json)))
+}
+
 /// Fails with [`Forbidden`] if the user may not list them.
 pub async fn list(session: &Session, kind: Kind, namespace: &str, each: impl FnMut(&str)) -> Result<()> {
     session.hub().list(kind, namespace, each).await.map(drop).map_err(with_cure)

@@ -76,6 +76,22 @@ impl Selection {
     }
 }
 
+/// True if the API server and its admission policies would let the user write these annotations. It writes nothing.
+pub async fn may_annotate(
+    session: &Session,
+    rollout: &Rollout,
+    annotations: &BTreeMap<String, Option<String>>,
+) -> Result<bool> {
+    let (api, patch) = (api(session, Some(&rollout.namespace)), json!({"metadata": {"annotations": annotations}}));
+    let allowed = async {
+        match api.patch_metadata(&rollout.name, &PatchParams::default().dry_run(), &Patch::Merge(patch)).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => Ok(false),
+            other => other.map(|_| true),
+        }
+    };
+    session.call(&format!("try a request on rollout {}", rollout.name), allowed).await
+}
+
 /// One version of a rollout. A write to it lands only if there is no newer one.
 pub struct Version {
     pub rollout: Rollout,

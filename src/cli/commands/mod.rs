@@ -1,10 +1,12 @@
-//! The commands, in four families by what they need and what they may change.
+//! The commands, most of them in four families by what they need and what they may change.
 
 mod act;
 mod completions;
 mod manifests;
+mod notify;
 mod observe;
 mod preview;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -14,7 +16,6 @@ use clap::Subcommand;
 use self::act::{abort, approve, expedite, pause, promote, retry, rollback, skip, undo};
 #[cfg(any(test, fuzzing))]
 pub use self::manifests::import::round_trip as import_round_trip;
-#[cfg(test)]
 pub use self::manifests::validate::examine;
 use self::manifests::{import, validate};
 use self::observe::{detach, history, status, wait};
@@ -28,6 +29,7 @@ pub enum Command {
     Simulate(simulate::Args),
     Plan(plan::Args),
     Status(status::Args),
+    Ui(ui::Args),
     Wait(wait::Args),
     History(history::Args),
     Approve(approve::Args),
@@ -54,6 +56,7 @@ pub enum Command {
     Skip(skip::SkipArgs),
     Unskip(skip::UnskipArgs),
     Detach(detach::Args),
+    Notify(notify::Args),
     Validate(validate::Args),
     Import(import::Args),
     Completions(completions::Args),
@@ -71,6 +74,7 @@ impl Command {
             Self::Simulate(args) => simulate::run(&args),
             Self::Plan(args) => plan::run(args, connection).await,
             Self::Status(args) => status::run(args, connection).await,
+            Self::Ui(args) => ui::run(args, connection).await,
             Self::Wait(args) => wait::run(args, connection).await,
             Self::History(args) => history::run(args, connection).await,
             Self::Approve(args) => approve::run(args, connection).await,
@@ -85,6 +89,7 @@ impl Command {
             Self::Detach(args) => detach::run(args, connection).await,
             Self::Pause(args) => pause::pause(args, connection).await,
             Self::Resume(args) => pause::resume(args, connection).await,
+            Self::Notify(args) => notify::run(args, connection).await,
             Self::Validate(args) => validate::run(&args),
             Self::Import(args) => import::run(&args),
             Self::Completions(args) => completions::run(&args),

@@ -1,4 +1,4 @@
-//! The objects of some files that a command may need: rollouts, policies and ApplicationSets.
+//! The objects of some files that a command may need: rollouts, policies, budgets and ApplicationSets.
 //!
 //! As a tree, even a tiny object takes a kilobyte, and a file can hold a million of them. So other
 //! kinds are dropped as they are read, and these are kept packed until one is asked for.
@@ -47,7 +47,6 @@ impl Catalog {
     }
 
     /// The objects of these bytes, as if they were the file `f`.
-    #[cfg(any(test, fuzzing))]
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
         let mut catalog = Self::default();
         super::read::parse("f", bytes, &mut |document| catalog.add(&document))?;
@@ -71,6 +70,10 @@ impl Catalog {
         let mut named = self.by_name.get(first..)?.iter().take_while(|&&start| self.key(start) == (kind, name));
         let is_near = |&&start: &&usize| self.header(start).namespace.zip(from.namespace()).is_none_or(|(a, b)| a == b);
         self.unpack(*named.find(is_near)?)
+    }
+
+    pub fn has_any(&self, kind: &str) -> bool {
+        self.by_name.binary_search_by(|&start| self.key(start).0.cmp(kind)).is_ok()
     }
 
     fn add(&mut self, document: &Document) {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::lines::Lines;
 use crate::api::decode::nearest;
+use crate::api::selector::Labels;
 use crate::api::validate::FieldError;
 
 /// A document of a file, or an item of a List.
@@ -34,10 +35,16 @@ impl Document {
         Some(self.text("/metadata/namespace")).filter(|namespace| !namespace.is_empty())
     }
 
+    /// Those whose values are text.
+    pub fn labels(&self) -> Labels {
+        let written = self.value["metadata"]["labels"].as_object().into_iter().flatten();
+        written.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+    }
+
     /// Also true when its group or its kind is misspelt, and for the rollouts of echelon's predecessors.
     pub fn is_meant_for_echelon(&self) -> bool {
         nearest(self.group(), &["echelon.dev"]).is_some()
-            || nearest(self.kind(), &["ProgressiveRollout", "ProgressiveSync"]).is_some()
+            || nearest(self.kind(), &["ProgressiveRollout", "ProgressiveSync", "RolloutNotifier"]).is_some()
     }
 
     /// The line of a field such as `spec.stages[0].bake`, or else of the nearest one above it.

@@ -108,7 +108,11 @@ impl Line {
         fill(&pieces.collect::<Vec<_>>(), width).into_iter().map(|row| self.slice(without_gap(row))).collect()
     }
 
-    fn plain(&self) -> String {
+    pub fn spans(&self) -> impl Iterator<Item = (Tone, &str)> {
+        self.0.iter().map(|(tone, text)| (*tone, text.as_str()))
+    }
+
+    pub fn plain(&self) -> String {
         self.0.iter().map(|(_, text)| text.as_str()).collect()
     }
 

@@ -7,11 +7,12 @@ use crate::view::wording::count;
 pub struct Page {
     width: usize,
     lines: Vec<Line>,
+    passages: Vec<(Line, Line)>,
 }
 
 impl Page {
     pub fn new(width: usize) -> Self {
-        Self { width, lines: Vec::new() }
+        Self { width, lines: Vec::new(), passages: Vec::new() }
     }
 
     pub fn width(&self) -> usize {
@@ -37,12 +38,18 @@ impl Page {
 
     /// Adds `label`, and beside it wrapped text that stays clear of it.
     pub fn hanging(&mut self, label: impl Into<Line>, text: impl Into<Line>) {
-        let mut label = label.into();
+        let (mut label, text) = (label.into(), text.into());
+        self.passages.push((label.clone(), text.clone()));
         let indent = label.width();
         let room = self.width.saturating_sub(indent).max(self.width / 4);
-        for part in text.into().wrapped(room) {
+        for part in text.wrapped(room) {
             self.line(std::mem::take(&mut label).padded(indent).and(part));
         }
+    }
+
+    /// Each label and its text as they were before wrapping, for a browser, which wraps by itself.
+    pub fn passages(&self) -> &[(Line, Line)] {
+        &self.passages
     }
 
     pub fn height(&self) -> usize {

@@ -5,9 +5,12 @@
 
 mod listed;
 mod namespace;
+mod notifiers;
+mod relation;
 #[cfg(test)]
 mod tests;
 mod touch;
+mod turns;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -18,6 +21,8 @@ use tokio::sync::{Notify, watch};
 
 pub use self::listed::Listed;
 use self::namespace::Namespace;
+pub use self::notifiers::Bulletin;
+use self::notifiers::Bulletins;
 pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
@@ -25,7 +30,7 @@ use super::shard::Shard;
 use crate::argocd::{self, Access, AppProject, Settings, SimilarApps};
 use crate::hub::{ALL_NAMESPACES, Identity, Kind};
 use crate::model::{App, Cluster, Clusters, Project, Roster, Time};
-use crate::store::{Policy, Rollout};
+use crate::store::{Budget, Notifier, Policy, Rollout};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeedId {
@@ -35,7 +40,8 @@ pub struct FeedId {
 
 impl FeedId {
     /// The kinds that live beside a rollout.
-    pub const LOCAL: [Kind; 4] = [Kind::ROLLOUT, Kind::POLICY, Kind::APPLICATION, Kind::APPLICATION_SET];
+    pub const LOCAL: [Kind; 6] =
+        [Kind::ROLLOUT, Kind::POLICY, Kind::BUDGET, Kind::NOTIFIER, Kind::APPLICATION, Kind::APPLICATION_SET];
     /// Those that live in Argo CD's namespace, and concern every rollout.
     pub const GLOBAL: [Kind; 3] = [Kind::CLUSTER_SECRET, Kind::PROJECT, Kind::SETTINGS];
 
@@ -64,7 +70,12 @@ pub struct Cache {
     pub clock: Clock,
     /// Told when a rollout comes, goes or changes its labels.
     pub rollouts_changed: Notify,
+    /// Told when the status of a budget may have changed, or an arbiter has yet to learn of a change.
+    pub budgets_changed: Notify,
     apps_changed: watch::Sender<()>,
+    /// Told when a notifier comes, goes or is edited.
+    pub notifiers_changed: Notify,
+    bulletins: Bulletins,
 }
 
 #[derive(Default)]
@@ -89,8 +100,9 @@ impl Cache {
             Kind::APPLICATION => self.put_app(identity, gap, |similar| argocd::app(json, similar)),
             Kind::ROLLOUT => {
                 let rollout = Arc::new(Rollout::decode(json));
+                self.bulletins.post(Bulletin::Rollout(rollout.clone()));
                 if self.state().namespace(namespace).put_rollout(rollout, true) {
-                    self.rollouts_changed.notify_one();
+                    self.note_other_rollouts();
                 }
             }
             Kind::APPLICATION_SET => {
@@ -101,6 +113,8 @@ impl Cache {
                 let policy = Arc::new(Policy::decode(json));
                 self.state().namespace(namespace).set_policy(name, Some(policy));
             }
+            Kind::BUDGET => self.set_budget(namespace, name, Some(Arc::new(Budget::decode(json)))),
+            Kind::NOTIFIER => self.set_notifier(namespace, name, Some(Notifier::decode(json))),
             Kind::CLUSTER_SECRET => self.set_secret(name, Some(Arc::new(argocd::cluster(json)))),
             Kind::PROJECT => self.set_project(name, Some(argocd::project(json))),
             Kind::SETTINGS => self.set_settings(name, Some(argocd::settings(json))),
@@ -129,10 +143,13 @@ impl Cache {
             Kind::APPLICATION => self.state().namespace(namespace).remove_app(name),
             Kind::ROLLOUT => {
                 self.state().namespace(namespace).remove_rollout(name);
-                self.rollouts_changed.notify_one();
+                self.bulletins.post(Bulletin::Reread);
+                self.note_other_rollouts();
             }
             Kind::APPLICATION_SET => self.state().namespace(namespace).set_app_set(name, None),
             Kind::POLICY => self.state().namespace(namespace).set_policy(name, None),
+            Kind::BUDGET => self.set_budget(namespace, name, None),
+            Kind::NOTIFIER => self.set_notifier(namespace, name, None),
             Kind::CLUSTER_SECRET => self.set_secret(name, None),
             Kind::PROJECT => self.set_project(name, None),
             Kind::SETTINGS => self.set_settings(name, None),
@@ -154,7 +171,7 @@ impl Cache {
         let namespace = state.namespaces.get(namespace)?;
         match kind {
             Kind::APPLICATION => Some(namespace.apps.get(name.as_str())?.version),
-            Kind::ROLLOUT => Some(namespace.rollouts.get(name)?.rollout.version),
+            Kind::ROLLOUT => Some(namespace.rollouts.get(name.as_str())?.rollout.version),
             _ => None,
         }
     }
@@ -164,8 +181,10 @@ impl Cache {
         if !live {
             state.down.insert(feed.clone());
         } else if state.down.remove(feed) {
+            self.bulletins.post(Bulletin::Reread);
             let concerned = state.namespaces.iter().filter(|(name, _)| feed.concerns(name));
             concerned.for_each(|(_, namespace)| namespace.touch_all(Urgency::Edit));
+            self.budgets_changed.notify_one();
         }
     }
 
@@ -186,8 +205,11 @@ impl Cache {
         let namespace = state.namespace(rollout.namespace());
         let is_cached =
             namespace.rollouts.get(rollout.name()).is_some_and(|cached| cached.rollout.uid() == rollout.uid());
+        if is_cached {
+            self.bulletins.post(Bulletin::Rollout(rollout.clone()));
+        }
         if is_cached && namespace.put_rollout(rollout, false) {
-            self.rollouts_changed.notify_one();
+            self.note_other_rollouts();
         }
     }
 
@@ -201,11 +223,10 @@ impl Cache {
         self.state().namespace(namespace).note_refresh(app, asked);
     }
 
-    /// An app of the roster goes on touching the rollout after its labels have left the selector.
-    pub fn note_roster(&self, id: &RolloutId, roster: Option<&Arc<Roster>>) {
-        if let Some(entry) = self.state().namespace(&id.namespace).rollouts.get_mut(&id.name) {
-            entry.roster = roster.cloned();
-        }
+    /// An app of a roster stays in the rollout's view after its labels have left the selector.
+    /// Returns true if a view that was taken before this call lacks one.
+    pub fn note_rosters(&self, id: &RolloutId, rosters: Vec<Arc<Roster>>) -> bool {
+        self.state().namespace(&id.namespace).note_rosters(&id.name, rosters)
     }
 
     /// The shard's rollouts, and how each is told of a change.
@@ -238,11 +259,25 @@ impl Cache {
 
     fn set_secret(&self, name: &str, cluster: Option<Arc<Cluster>>) {
         let mut state = self.state();
+        let before = state.secrets.get(name).cloned();
         // A rotated credential changes nothing here, and so touches no rollout.
-        if set(&mut state.secrets, name, cluster) {
+        if set(&mut state.secrets, name, cluster.clone()) {
             state.clusters = None;
-            state.touch_all();
+            for namespace in state.namespaces.values_mut() {
+                namespace.note_cluster(before.as_deref(), cluster.as_deref());
+            }
+            self.budgets_changed.notify_one();
         }
+    }
+
+    fn set_budget(&self, namespace: &str, name: &str, budget: Option<Arc<Budget>>) {
+        self.state().namespace(namespace).set_budget(name, budget);
+        self.budgets_changed.notify_one();
+    }
+
+    fn note_other_rollouts(&self) {
+        self.rollouts_changed.notify_one();
+        self.budgets_changed.notify_one();
     }
 
     fn set_project(&self, name: &str, project: Option<AppProject>) {
@@ -271,6 +306,10 @@ impl State {
         self.namespaces.entry(name.to_owned()).or_default()
     }
 
+    fn clusters(built: &mut Option<Arc<Clusters>>, secrets: &BTreeMap<String, Arc<Cluster>>) -> Arc<Clusters> {
+        built.get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned()))).clone()
+    }
+
     fn touch_all(&self) {
         self.namespaces.values().for_each(|namespace| namespace.touch_all(Urgency::Routine));
     }
@@ -287,6 +326,8 @@ impl State {
                     Kind::APPLICATION => listed.missing(name, &namespace.apps),
                     Kind::APPLICATION_SET => listed.missing(name, &namespace.sets),
                     Kind::POLICY => listed.missing(name, &namespace.policies),
+                    Kind::BUDGET => listed.missing(name, &namespace.budgets),
+                    Kind::NOTIFIER => listed.missing(name, &namespace.notifiers),
                     _ => listed.missing(name, &namespace.rollouts),
                 })
                 .collect(),

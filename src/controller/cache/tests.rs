@@ -91,6 +91,92 @@ fn a_change_touches_only_the_rollouts_that_read_it() {
 }
 
 #[test]
+fn a_selector_sees_its_own_apps_and_the_older_rollouts_that_claim_them() {
+    let mut cache = Fixture::default();
+    let by_label = |set: &str| json!({"applicationSelector": {"matchLabels": {"set": set}}});
+    cache.app("a", "web", "Healthy");
+    for (name, spec) in [("1", by_label("api")), ("2", of_set("web")), ("3", by_label("web"))] {
+        cache.rollout(name, spec);
+    }
+    cache.app("b", "api", "Healthy");
+    let older = |cache: &Fixture| Vec::from_iter(cache.view("3").unwrap().older_rollouts.into_iter().map(|it| it.name));
+    assert_eq!(
+        (cache.apps_of("1"), cache.apps_of("3"), older(&cache)),
+        (vec!["b".into()], vec!["a".into()], vec!["2".to_owned()])
+    );
+
+    // An app that is labelled out stays in view for as long as a roster has it.
+    let record = crate::model::Record {
+        app: "a".into(),
+        uid: 0,
+        cluster: String::new(),
+        region: String::new(),
+        sources: cache.view("3").unwrap().apps[0].sources.clone(),
+        deployed: None,
+        sync_mark: 0,
+        operation_mark: None,
+        good: None,
+        proved: false,
+        missed: 0,
+        placements: None,
+        joined: None,
+        failed_in: None,
+        never_synced: false,
+    };
+    cache.touched();
+    cache.app("a", "api", "Healthy");
+    assert_eq!((cache.touched().len(), cache.apps_of("3").len()), (3, 0));
+    let id = RolloutId { namespace: "ns".into(), name: "3".into(), uid: "3".into() };
+    assert!(cache.0.note_rosters(&id, vec![Arc::new(Roster { records: vec![record.into()], ..Roster::default() })]));
+    assert_eq!((cache.apps_of("3"), older(&cache)), (vec!["a".to_owned()], vec!["1".to_owned()]));
+    assert!(!cache.0.note_rosters(&id, Vec::new()) && cache.apps_of("3").is_empty());
+    cache.0.remove(Kind::APPLICATION, "ns", "a");
+    assert_eq!(cache.apps_of("1"), ["b"]);
+}
+
+#[test]
+fn a_label_of_a_cluster_wakes_those_that_have_an_app_there_and_may_read_it() {
+    let mut cache = Fixture::default();
+    let stages = json!([{"name": "s", "clusters": {"topologyKey": "region"}}]);
+    for (name, phase, server) in [("idle", "Healthy", "s"), ("busy", "Progressing", "s"), ("far", "Progressing", "t")] {
+        let spec = json!({"applicationSelector": {"matchLabels": {"of": name}}, "stages": stages});
+        cache.put(Kind::ROLLOUT, name, json!({"spec": spec, "status": {"phase": phase}}));
+        let app = json!({"metadata": {"labels": {"of": name}}, "spec": {"destination": {"server": server}}});
+        cache.put(Kind::APPLICATION, name, app);
+    }
+    let mut labels = json!({});
+    for (key, want) in
+        [("first", "busy far idle"), ("cost", "busy"), ("region", "busy idle"), ("echelon.dev/skip", "busy idle")]
+    {
+        labels[key] = "true".into();
+        cache.put(Kind::CLUSTER_SECRET, "east", json!({"metadata": {"labels": labels}, "stringData": {"server": "s"}}));
+        assert_eq!(cache.touched().join(" "), want, "{key}");
+    }
+}
+
+#[test]
+fn a_dependent_is_woken_by_its_dependencys_apps_and_status_and_by_a_budget_that_comes_or_goes() {
+    let mut cache = Fixture::default();
+    cache.rollout("web", json!({"sourceRef": {"name": "web"}, "dependsOn": [{"rollout": "certs"}]}));
+    cache.rollout("certs", of_set("certs"));
+    cache.rollout("other", of_set("other"));
+    cache.touched();
+    cache.app("a", "certs", "Healthy");
+    assert_eq!(cache.touched(), ["certs", "web"]);
+    assert_eq!(cache.view("web").unwrap().peers.dependencies[0].apps.len(), 1);
+    assert_eq!(["certs", "web"].map(|name| cache.view(name).unwrap().peers.has_dependents), [true, false]);
+
+    // A selector that cannot be read frees nobody.
+    cache.put(Kind::BUDGET, "b", json!({"spec": {"rollouts": {"selector": {"matchLabels": {"a": "b"}, "typo": 1}}}}));
+    let (_, status) = cache.0.budgets(&Shard::default()).remove(0);
+    assert!(status.message.starts_with("spec.rollouts.selector.typo: is not a known key"), "{}", status.message);
+    assert!(cache.touched().len() == 3 && cache.view("other").unwrap().peers.share.unwrap().fault.is_some());
+    cache.0.remove(Kind::BUDGET, "ns", "b");
+    assert!(cache.0.budgets(&Shard::default()).is_empty() && cache.touched().len() == 3);
+    assert_eq!(cache.view("other").unwrap().peers.share, None);
+}
+
+#[test]
 fn only_news_that_frees_no_slot_and_stops_no_write_is_chatter() {
     let own = json!({"initiatedBy": {"username": "echelon"}, "info": [
         {"name": "echelon.dev/rollout", "value": "web"},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::namespace::{Entry, Namespace};
 use super::{Cache, RolloutId, State};
 use crate::argocd::{self, Access, Settings};
-use crate::model::{App, AppSet, Clusters, OlderRollout, Project, Time};
+use crate::model::{App, AppSet, Clusters, Dependency, OlderRollout, Peers, Project, Time, cycle_through};
 use crate::store::{Policy, Rollout};
 
 pub struct View {
@@ -20,6 +20,8 @@ pub struct View {
     pub access: Arc<Access>,
     pub older_rollouts: Vec<OlderRollout>,
     pub upstream: Option<Upstream>,
+    /// The rosters of its dependencies are for the worker to load.
+    pub peers: Peers,
 }
 
 pub struct Upstream {
@@ -36,8 +38,10 @@ impl Cache {
             return None;
         }
         let State { namespaces, secrets, app_projects, settings, clusters, projects, access, .. } = &mut *state;
-        let namespace = namespaces.get(&id.namespace)?;
-        let entry = namespace.rollouts.get(&id.name).filter(|entry| entry.rollout.uid() == id.uid)?;
+        let (namespace, clusters) = (namespaces.get_mut(&id.namespace)?, State::clusters(clusters, secrets));
+        namespace.configure_arbiter(|| clusters.clone());
+        let entry = namespace.rollouts.get(id.name.as_str()).filter(|entry| entry.rollout.uid() == id.uid)?;
+        let apps = namespace.apps_of(entry);
         let upstream = entry.after().and_then(|name| namespace.rollouts.get(name));
         let unset = Settings::default();
         let settings = settings.values().next().unwrap_or(&unset);
@@ -47,11 +51,12 @@ impl Cache {
             rollout: entry.rollout.clone(),
             policy: entry.policy().and_then(|name| namespace.policies.get(name)).cloned(),
             set: entry.set().and_then(|name| namespace.sets.get(name)).copied(),
-            apps: namespace.apps_of(entry).into(),
-            clusters: clusters.get_or_insert_with(|| Arc::new(Clusters::new(secrets.values().cloned()))).clone(),
+            clusters,
             projects: projects.get_or_insert_with(|| argocd::projects(app_projects.values(), globals).into()).clone(),
             access: access.get_or_insert_with(|| Arc::new(Access::new(app_projects.values(), settings))).clone(),
-            older_rollouts: older_rollouts(namespace, entry),
+            peers: peers(namespace, entry),
+            older_rollouts: older_rollouts(namespace, entry, &apps),
+            apps: apps.into(),
             upstream: upstream.map(|upstream| Upstream {
                 rollout: upstream.rollout.clone(),
                 apps: namespace.apps_of(upstream),
@@ -61,12 +66,32 @@ impl Cache {
     }
 }
 
+fn peers(namespace: &Namespace, entry: &Entry) -> Peers {
+    let name = entry.rollout.name();
+    let named = entry.rollout.object.spec.dependencies().filter_map(|name| namespace.rollouts.get(name));
+    let dependencies =
+        named.filter(|it| it.rollout.object.metadata.deletion_timestamp.is_none()).map(|it| Dependency {
+            name: it.rollout.name().to_owned(),
+            uid: it.rollout.uid().to_owned(),
+            claim: it.claim.clone(),
+            status: it.rollout.clone(),
+            rosters: Vec::new(),
+            apps: namespace.apps_of(it),
+        });
+    Peers {
+        dependencies: dependencies.collect(),
+        has_dependents: namespace.has_dependents(name),
+        cycle: cycle_through(name, |name| Some(&namespace.rollouts.get(name)?.rollout.object.spec)),
+        share: namespace.arbiter.share(name),
+    }
+}
+
 /// Oldest first. Creation times are whole seconds, so names break ties.
-fn older_rollouts(namespace: &Namespace, entry: &Entry) -> Vec<OlderRollout> {
+fn older_rollouts(namespace: &Namespace, entry: &Entry, apps: &[Arc<App>]) -> Vec<OlderRollout> {
     fn age(entry: &Entry) -> impl Ord + use<'_> {
         (&entry.rollout.object.metadata.creation_timestamp, entry.rollout.name())
     }
-    let older = namespace.rollouts.values().filter(|other| other.may_overlap(entry) && age(other) < age(entry));
+    let older = namespace.rivals_of(entry, apps).filter(|other| age(other) < age(entry));
     let mut older: Vec<_> = older.collect();
     older.sort_by_key(|entry| age(entry));
     let older_rollouts = older

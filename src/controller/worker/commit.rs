@@ -81,8 +81,10 @@ impl Worker {
     }
 
     async fn write(&mut self, rollout: &Rollout, status: RolloutStatus) -> Result<Arc<Rollout>, HubError> {
+        let began = Instant::now();
         let written = Arc::new(store::write_status(&self.shell.hub, rollout, status).await?);
-        self.lazy_at = Instant::now() + LAZY_INTERVAL;
+        self.write_time = began.elapsed();
+        self.lazy_at = Instant::now() + LAZY_INTERVAL + self.backlog().before_a_lazy_write();
         self.shell.cache.fold_rollout(written.clone());
         self.observe(&written);
         Ok(written)

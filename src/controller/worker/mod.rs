@@ -3,6 +3,7 @@
 //! Each rollout has one task, so it is never planned twice at once, and delays no other.
 
 mod commit;
+mod turns;
 mod wait;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::{RolloutStatus, Transition, TransitionKind};
 use crate::hub::{HubError, Kind};
-use crate::model::{Effect, LogCursor, Obstacle, Time};
+use crate::model::{Demand, Effect, LogCursor, Obstacle, Time};
 use crate::plan::Memo;
 use crate::quote::excerpt;
 use crate::store::{self, Rollout};
@@ -46,11 +47,14 @@ pub struct Worker {
     unstored: Option<Unstored>,
     /// The earliest time for the next status that no effect rests on.
     lazy_at: Instant,
+    /// How long the last status write took.
+    write_time: Duration,
     last: LastPlan,
     setback: Option<Setback>,
     /// The last version that was reported to the metrics or the log.
     observed: u64,
     reported: LogCursor,
+    turns: turns::Turns,
 }
 
 /// A planned status that has yet to be written.
@@ -65,6 +69,7 @@ struct LastPlan {
     cost: Duration,
     in_flight: usize,
     wake: Option<Time>,
+    _busy: Option<Arc<()>>,
 }
 
 /// The last pass could not be carried out.
@@ -95,10 +100,12 @@ impl Worker {
             memo: Memo::default(),
             unstored: None,
             lazy_at: now,
-            last: LastPlan { at: now, cost: Duration::ZERO, in_flight: 0, wake: None },
+            last: LastPlan { at: now, cost: Duration::ZERO, in_flight: 0, wake: None, _busy: None },
+            write_time: Duration::ZERO,
             setback: None,
             observed: 0,
             reported: LogCursor::default(),
+            turns: Default::default(),
         }
     }
 
@@ -133,20 +140,28 @@ impl Worker {
         inputs.obstacles.extend(unmet);
         let (rollout, now) = (inputs.view.rollout.clone(), inputs.view.now);
         let (apps, clusters) = (inputs.view.apps.clone(), inputs.view.clusters.clone());
-        let access = inputs.view.access.clone();
+        let (access, share) = (inputs.view.access.clone(), inputs.view.peers.share.clone());
         let reported = self.writes.obstacle();
-        let Planned { mut plan, memo, cost } = inputs.plan(std::mem::take(&mut self.memo)).await;
+        let Planned { mut plan, memo, cost } = inputs.plan(std::mem::take(&mut self.memo), &self.shell.threads).await;
         // At rest it would only keep old versions of the apps alive.
         if plan.in_flight > 0 {
             self.memo = memo;
         }
         tracing::debug!(?cost, effects = plan.effects.len(), plan.store_first, plan.in_flight, "planned");
+        let turn = share.zip(plan.demand.take());
+        if turn.as_ref().is_some_and(|(seen, demand)| !self.reserve(seen, demand, rollout.version)) {
+            return Ok(());
+        }
         let freed_at = self.slot_freed_at(touched);
-        self.last = LastPlan { at: Instant::now(), cost, in_flight: plan.in_flight, wake: plan.wake };
+        let _busy = (plan.in_flight > 0).then(|| self.shell.busy.clone());
+        self.last = LastPlan { at: Instant::now(), cost, in_flight: plan.in_flight, wake: plan.wake, _busy };
 
         let effects = std::mem::take(&mut plan.effects);
         let observe = std::mem::take(&mut plan.observe);
         let committed = self.commit(rollout, plan).await?;
+        if let Some((seen, demand)) = &turn {
+            self.settle(seen, demand, committed.rollout.version);
+        }
         self.calls.follow(&committed.rollout.status);
         // The clients refuse a write once the Lease has lapsed, but a check has none of them.
         let leads = self.shell.leadership.holds();
@@ -163,7 +178,10 @@ impl Worker {
             Ok(position) => apps.get(position).cloned(),
             Err(_) => self.shell.cache.app(&self.id.namespace, name),
         };
-        self.observer.update(&observe, &actions, find, &clusters, &access);
+        match observe {
+            Some(observe) => self.observer.update(&observe, &actions, find, &clusters, &access),
+            None => self.observer.call_off(),
+        }
         if self.writes.submit(writes, viewed)
             && let Some(freed_at) = freed_at
         {
@@ -182,9 +200,12 @@ impl Worker {
     /// `None` if there is nothing that may be planned.
     async fn inputs(&mut self, standing: Option<Obstacle>) -> Result<Option<Inputs>, HubError> {
         loop {
-            let Some(view) = self.shell.cache.view(&self.id) else {
+            let Some(mut view) = self.shell.cache.view(&self.id) else {
                 return Ok(None);
             };
+            if self.read_back(&view).await? {
+                continue;
+            }
             if let Some(error) = &view.rollout.status_error {
                 self.leave_alone(&view, error);
                 return Ok(None);
@@ -201,7 +222,12 @@ impl Worker {
                 view.upstream.as_ref().map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
             let wanted = [(own, &view.apps[..]), (past, &view.apps[..]), upstream.unwrap_or_default()];
             let earlier = status.earlier_runs.iter().map(|earlier| (&earlier.run.roster[..], &view.apps[..]));
-            let all = Vec::from_iter(wanted.into_iter().chain(earlier.clone()));
+            let theirs = view
+                .peers
+                .dependencies
+                .iter()
+                .flat_map(|it| rosters_of(it.status()).map(|names| (names, &it.apps[..])));
+            let all = Vec::from_iter(wanted.into_iter().chain(earlier.clone()).chain(theirs));
             let stalled = standing.as_ref().is_some_and(|obstacle| obstacle.stalls);
             match self.rosters.load(&self.shell.hub, &self.id.namespace, &all).await {
                 // The view has aged meanwhile.
@@ -210,8 +236,17 @@ impl Worker {
                 Ok(false) | Err(_) => {}
             }
             let [roster, past_roster, upstream_roster] = wanted.map(|(names, _)| self.rosters.get(names));
-            let earlier_rosters = earlier.map(|(names, _)| self.rosters.get(names)).collect();
-            self.shell.cache.note_roster(&self.id, roster.as_ref());
+            let earlier_rosters = Vec::from_iter(earlier.map(|(names, _)| self.rosters.get(names)));
+            if self
+                .shell
+                .cache
+                .note_rosters(&self.id, roster.iter().chain(earlier_rosters.iter().flatten()).cloned().collect())
+            {
+                continue;
+            }
+            for dependency in &mut view.peers.dependencies {
+                dependency.rosters = rosters_of(dependency.status()).map(|names| self.rosters.get(names)).collect();
+            }
             let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
             return Ok(Some(Inputs {
                 obstacles: undecodable(&view).chain(trouble.into_iter().flatten()).collect(),
@@ -228,7 +263,11 @@ impl Worker {
     }
 
     /// The status cannot say why nothing happens, so an Event and the metrics do.
-    fn leave_alone(&mut self, View { rollout, now, .. }: &View, why: &str) {
+    fn leave_alone(&mut self, View { rollout, now, peers, .. }: &View, why: &str) {
+        // Nothing is synced for it, so the others of its budget need not wait until it is counted.
+        if let Some(seen) = &peers.share {
+            self.settle(seen, &Demand::default(), rollout.version);
+        }
         if std::mem::replace(&mut self.observed, rollout.version) != rollout.version {
             let message = format!("this rollout is left alone: {why}");
             self.shell.events.report(rollout, &Transition::new(TransitionKind::Stalled, 0, *now, message));
@@ -243,6 +282,7 @@ impl Worker {
 
     /// The cache touches the rollout when it can be planned again.
     fn stand_still(&mut self) {
+        self.withdraw();
         self.writes.call_off();
         self.calls.forget_preflight();
         self.observer.stop();
@@ -268,6 +308,7 @@ impl Worker {
                 wait = if count == 1 { Duration::ZERO } else { wait };
             }
         } else {
+            self.withdraw();
             tracing::warn!("{}", excerpt(&error.to_string()));
         }
         // A status that is itself refused can report nothing.
@@ -286,6 +327,11 @@ impl Worker {
 
 fn roster_of(status: &RolloutStatus) -> &[String] {
     status.run.as_ref().map_or(&[], |run| &run.roster)
+}
+
+/// One for each run that has stages, newest first.
+fn rosters_of(status: &RolloutStatus) -> impl Iterator<Item = &[String]> {
+    status.lanes().map(|lane| lane.run.map_or(&[][..], |run| &run.roster))
 }
 
 fn undecodable(view: &View) -> impl Iterator<Item = Obstacle> {

@@ -1,10 +1,11 @@
 //! When a rollout is planned again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Setback, Worker};
+use super::{LastPlan, Setback, Worker};
 use crate::controller::cache::{Touched, Urgency};
 use crate::controller::feed::CATCH_UP;
 use crate::controller::pace;
@@ -46,7 +47,10 @@ impl Worker {
             return Some(until(retry_at));
         }
         let gather = if self.observer.is_following() { pace::gather_between_steps } else { pace::gather };
-        let gathered = |urgency| until(self.last.at + gather(urgency, self.last.cost, self.last.in_flight));
+        let LastPlan { at, cost, in_flight, .. } = self.last;
+        let backlog = self.backlog();
+        let gathered =
+            |urgency| until(at + gather(urgency, cost, in_flight) + backlog.before_a_plan(urgency, in_flight));
         let woken = |wake| self.shell.cache.clock.until(wake).max(gathered(Urgency::Progress));
         let reasons = [
             touched.map(gathered),
@@ -57,6 +61,10 @@ impl Worker {
             self.setback.as_ref().map(|setback| until(setback.retry_at)),
         ];
         reasons.into_iter().flatten().min()
+    }
+
+    pub(super) fn backlog(&self) -> pace::Backlog {
+        pace::Backlog::new(Arc::strong_count(&self.shell.busy) - 1, self.write_time)
     }
 
     /// When the news or the timer came that may have freed a slot for the plan about to be made.

@@ -6,7 +6,7 @@ mod watch;
 mod workload;
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,9 @@ pub use self::watch::{Debt, Excuse, Trend, Watch};
 pub use self::workload::{Good, Print, Stand, WorkloadRecord};
 use super::{ObjectRef, Time};
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct AppState(AppFields);
+/// Most apps of a run stand alike, so they share one copy until an event changes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AppState(Arc<AppFields>);
 
 /// The parts of an [`AppState`]. They are side by side because they move independently: an app
 /// can be done, have a repair in flight and be due for a rollback, all at once.
@@ -177,6 +178,13 @@ pub struct Attempts {
     pub at: Time,
 }
 
+impl Default for AppState {
+    fn default() -> Self {
+        static BLANK: LazyLock<Arc<AppFields>> = LazyLock::new(Arc::default);
+        Self(BLANK.clone())
+    }
+}
+
 impl Deref for AppState {
     type Target = AppFields;
 
@@ -188,7 +196,7 @@ impl Deref for AppState {
 impl AppState {
     /// For reading a stored state back.
     pub fn restore(fields: AppFields) -> Self {
-        Self(fields)
+        Self(Arc::new(fields))
     }
 }
 

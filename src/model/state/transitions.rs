@@ -145,7 +145,7 @@ pub struct Illegal;
 impl AppState {
     pub fn apply(&mut self, event: AppEvent, now: Time) -> Result<(), Illegal> {
         use AppEvent as E;
-        let app = &mut self.0;
+        let app = Arc::make_mut(&mut self.0);
         match (event, app.progress, app.flight) {
             (E::Enrolled { role, attempt }, ..) => {
                 (app.role, app.attempt, app.known.newcomer) = (role, attempt, role != Role::InStages);
@@ -252,7 +252,9 @@ impl AppState {
             (E::Awaited, ..) => app.let_go(Custody::Awaited),
             (E::HandedOn, ..) if app.is_kept() => app.let_go(Custody::HandedOn),
             (E::Overtaken, ..) if app.has_moved_on() => app.custody = Custody::Overtaken,
-            (E::TakenOver(older), _, None) if app.custody == Custody::Awaited => app.take_over(older.0),
+            (E::TakenOver(older), _, None) if app.custody == Custody::Awaited => {
+                app.take_over(Arc::unwrap_or_clone(older.0))
+            }
             (E::Inherited { progress, stage, attempt }, ..) => {
                 (app.progress, app.stage, app.attempt) = (progress, stage, app.attempt.max(attempt));
                 app.known.bystander = true;

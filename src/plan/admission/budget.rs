@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::api::status::StageState;
 use crate::api::value::Budget;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
+use crate::plan::decide::about_to_bid;
 use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg, LegIndex};
 
 /// The places left in a quota: in all, and in each topology domain.
@@ -81,6 +81,11 @@ impl Slots {
         self.fits(group, 0) || (self.fits(group, 1) && self.busy.contains(&group.cluster_index))
     }
 
+    /// How many more clusters may go, at most.
+    pub fn left(&self) -> usize {
+        self.limit.saturating_sub(self.busy.len())
+    }
+
     /// `own` of the busy clusters do not count.
     fn fits(&self, group: &Group<'_>, own: usize) -> bool {
         let (domain_limit, in_domain) = self.domains[group.domain];
@@ -109,9 +114,16 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
     let mut busy = Vec::new();
     for other in cx.lanes().keys().filter(|lane| *lane != cx.lane).map(|lane| cx.of(lane)) {
         let counts = |app: &&GovernedApp<'_>| {
-            let (theirs, is_ahead) = (other.leg_of(app), other.lane < cx.lane && app.state.flies_for(Purpose::Release));
+            // While it queues behind a sync that is left over, that is what keeps it busy.
+            let is_left_over = app.state.is_in_phase(FlightPhase::Queued) && app.running_for_us().is_some();
+            let is_ahead = other.lane < cx.lane && app.state.flies_for(Purpose::Release) && !is_left_over;
+            let theirs = other.leg_of(app);
             let is_here = || theirs.stage.name == leg.stage.name;
-            (app.state.flight.is_some() && (!is_ahead || is_here())) || (owes_a_slot(&other, theirs, app) && is_here())
+            // A rollback that has missed its deadline without a sync changes nothing, and may never begin.
+            let is_stuck =
+                app.state.is_in_phase(FlightPhase::Queued) && matches!(app.state.way_back, WayBack::Failed(_));
+            (app.state.flight.is_some() && !is_stuck && (!is_ahead || is_here()))
+                || (owes_a_slot(&other, theirs, app) && is_here())
         };
         let stirring = other.apps.iter().filter(|app| app.state.flight.is_some() || app.state.debt().is_some());
         let clusters = stirring.filter(counts).map(|app| app.cluster_index);
@@ -128,39 +140,52 @@ struct Ahead<'a> {
     slots: Slots,
     /// No other run is between that one and the newer.
     is_next: bool,
+    /// How many more clusters the leg is to take.
+    left: usize,
 }
 
 impl Ahead<'_> {
     /// A stage with few slots yields them to the next run alone, and only if that is no slower for it.
     /// Or else one release after another would keep them, and the stage would crawl.
+    /// One that has less left to do than the newer run's whole stage goes first.
     fn can_spare_some_for(&self, cx: &Context<'_>, leg: &Leg<'_>) -> bool {
         const SMALL_SHARE: usize = 4;
         let quota = quota(cx, leg);
         let wanted = leg.stage.max_unavailable.of(quota).min(quota);
-        wanted * if self.is_next { 1 } else { SMALL_SHARE } <= self.slots.limit
+        let is_nearly_done = (1..quota).contains(&self.left);
+        !is_nearly_done && wanted * if self.is_next { 1 } else { SMALL_SHARE } <= self.slots.limit
     }
 }
 
-/// True if a run that began now would find no slot for its first stage, and would not be the next to get one.
+/// True if a run that began now would find no slot for the clusters that its first stage takes, and would not be the next to get one.
 pub fn would_keep_the_next_waiting(cx: &Context<'_>) -> bool {
     let first = &cx.facts.legs[LegIndex::FIRST];
-    SlotsAhead::before(cx, cx.lanes().len()).0.iter().any(|ahead| {
+    SlotsAhead::before(cx, cx.lanes().len(), Some(first)).0.iter().any(|ahead| {
         let is_blocked =
             |own: &Group<'_>| ahead.leg.group_at(own.cluster_index).is_some_and(|it| !ahead.slots.fits(it, 0));
-        first.groups.iter().all(is_blocked) && !ahead.can_spare_some_for(cx, first)
+        first.groups.iter().take(quota(cx, first)).all(is_blocked) && !ahead.can_spare_some_for(cx, first)
     })
 }
 
 impl<'a> SlotsAhead<'a> {
     pub fn of(cx: &Context<'a>) -> Self {
-        Self::before(cx, cx.older().len())
+        Self::before(cx, cx.older().len(), cx.current_leg())
     }
 
-    /// Those of the oldest so many runs.
-    fn before(cx: &Context<'a>, runs: usize) -> Self {
+    /// Those of the oldest so many runs, as a run sees them that is in the leg `newer`.
+    fn before(cx: &Context<'a>, runs: usize, newer: Option<&Leg<'_>>) -> Self {
         let open = |older: Context<'a>| {
-            let leg = older.current_leg().filter(|leg| older.status_of(leg).state != StageState::Pending)?;
-            Some(Ahead { leg, slots: Slots::of(&older, leg, false), is_next: usize::from(older.lane) + 1 == runs })
+            let leg = older.open_leg()?;
+            let is_next = usize::from(older.lane) + 1 == runs;
+            let is_taken = |app: &GovernedApp<'_>| !app.state.is_pending() || app.state.flight.is_some();
+            let taken = leg.groups.iter().filter(|group| older.in_stages(group).any(is_taken)).count();
+            let left = quota(&older, leg).saturating_sub(taken);
+            let mut ahead = Ahead { leg, slots: Slots::of(&older, leg, false), is_next, left };
+            // A slot that is not to be spared is not free for the moment that a comparison takes, either.
+            if newer.is_some_and(|newer| !ahead.can_spare_some_for(cx, newer)) {
+                about_to_bid(&older, leg).into_iter().for_each(|group| ahead.slots.fill(group));
+            }
+            Some(ahead)
         };
         Self(cx.lanes().keys().take(runs).filter_map(|lane| open(cx.of(lane))).collect())
     }

@@ -2,15 +2,21 @@
 //!
 //! A cluster is admitted once its [`gates`] are open and the [`budget`] has room. Each of its apps
 //! then waits in a queue for its turn, and the gates are asked again before its sync is requested.
+//! Its [`dependencies`] are asked after the gates, and the [`shared`] budgets last of all, so that a cluster
+//! never queues for a budget ahead of what it waits for.
 
 pub mod bid;
 pub mod budget;
+pub mod dependencies;
 pub mod gates;
+pub mod shared;
 
 use std::collections::BTreeMap;
 
 use self::bid::{Bid, Claim};
 use self::budget::{Slots, SlotsAhead};
+use self::dependencies::Standing;
+use self::shared::Turn;
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
 use crate::model::{Health, SyncStatus};
@@ -18,7 +24,7 @@ use crate::plan::{Context, Decision, GovernedApp};
 
 /// A large stage would otherwise take every slot that frees, and the canary of a ramp would get none.
 pub fn admit_out_of_turn<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    if !cx.older().is_empty() && SlotsAhead::of(cx).can_spare_some_for(cx, cx.current_leg()) {
+    if !cx.older().is_empty() && !out.bids.is_empty() && SlotsAhead::of(cx).can_spare_some_for(cx, cx.current_leg()) {
         admit(cx, out);
     }
 }
@@ -37,6 +43,7 @@ pub fn admit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]) {
     let (mut budgets, mut ahead) = (BTreeMap::new(), SlotsAhead::of(cx));
     let (mut wave, mut is_wave_whole) = (Vec::new(), true);
+    let (mut wished, mut room) = (Vec::new(), 0);
     for bid in bids {
         let is_back = bid.purpose == Purpose::Rollback;
         let has_room = bid.seats.iter().all(|&(leg, group)| {
@@ -55,18 +62,31 @@ fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]
         if !is_granted {
             continue;
         }
+        let claim = match (bid.claim == Claim::Slot).then(|| dependencies::consult(cx, out, bid)) {
+            Some(Standing::Waiting) => continue,
+            Some(Standing::InDoubt) => Claim::Turn,
+            Some(Standing::Ready) | None => bid.claim,
+        };
+        match if claim == Claim::Turn { Turn::Now } else { shared::turn_of(cx, out, bid) } {
+            Turn::Now => {}
+            Turn::NotYet => continue,
+            Turn::Later(cluster) => {
+                let left = bid.seats.iter().filter_map(|(leg, _)| budgets.get(&leg.index)).map(Slots::left).min();
+                room = room.max(left.unwrap_or_default());
+                wished.push(cluster);
+                continue;
+            }
+        }
         for &(leg, group) in &bid.seats {
             budgets.entry(leg.index).or_insert_with(|| Slots::of(cx, leg, is_back)).fill(group);
             ahead.fill(group.cluster_index);
         }
-        let is_lockstep =
-            bid.purpose == Purpose::Release && bid.leg.stage.workloads.as_ref().is_some_and(|it| it.lockstep);
-        match bid.claim {
+        match claim {
             Claim::Turn => {
                 is_wave_whole = false;
                 bid.apps.iter().for_each(|(app, _)| out.refresh_if_due(cx, app));
             }
-            Claim::Slot if is_lockstep => wave.push(bid),
+            Claim::Slot if is_lockstep(bid) => wave.push(bid),
             _ => grant(cx, out, bid),
         }
     }
@@ -74,6 +94,27 @@ fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]
     if is_wave_whole && wave.first().is_some_and(|bid| !has_flights(bid.leg)) {
         wave.iter().for_each(|bid| grant(cx, out, bid));
     }
+    // A wave that could not start would give its grants back unused.
+    if let Some(bid) = bids.first().filter(|_| !wished.is_empty())
+        && (!is_lockstep(bid) || (is_wave_whole && !has_flights(bid.leg)))
+    {
+        shared::wish_for(cx, out, bid.purpose, &wished, room);
+    }
+}
+
+fn is_lockstep(bid: &Bid<'_>) -> bool {
+    bid.purpose == Purpose::Release && bid.leg.stage.workloads.as_ref().is_some_and(|it| it.lockstep)
+}
+
+/// It was admitted, and had to leave the queue before any sync was requested.
+pub fn has_left_the_queue(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    let peers = cx.snapshot.peers;
+    (peers.share.is_some() || !peers.dependencies.is_empty()) && app.deployed().is_none() && !app.state.known.placed
+}
+
+/// True of a queued sync that must hold no slot while it waits: the rollout that it waits for may need that slot.
+pub fn must_leave_the_queue(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, purpose: Purpose) -> bool {
+    dependencies::standing(cx, app, purpose) != Standing::Ready || shared::must_make_way(cx, out, app, purpose)
 }
 
 /// A cluster that is down needs no slot for what may cure it.

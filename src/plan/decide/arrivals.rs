@@ -13,7 +13,7 @@ use crate::plan::facts::fleet::Absentee;
 use crate::plan::text::clock;
 use crate::plan::{AppIndex, Context, Decision, Event, GovernedApp};
 
-const EDITS_PAUSE: TimeDelta = TimeDelta::seconds(2);
+pub const EDITS_PAUSE: TimeDelta = TimeDelta::seconds(2);
 pub const EDITS_AT_MOST: TimeDelta = TimeDelta::seconds(60);
 /// A new cluster's apps need not all be generated at once.
 const NEW_FOR: TimeDelta = TimeDelta::minutes(5);
@@ -98,8 +98,10 @@ pub fn untried(cx: &Context<'_>) -> Vec<AppIndex> {
     let known: HashSet<_> = known.filter_map(|record| Some(record.placements?.fixed.cluster)).collect();
     // With none of the earlier apps left, nothing would show that the template was edited too.
     let is_replaced = present.clone().next().is_none();
-    let is_untried =
-        |app: &&GovernedApp<'_>| is_replaced || (app.cluster.is_some() && known.contains(&app.placement.cluster));
+    // A hydrated app has a folder of its own, which the good release lacks.
+    let is_untried = |app: &&GovernedApp<'_>| {
+        is_replaced || app.live.hydration.is_some() || (app.cluster.is_some() && known.contains(&app.placement.cluster))
+    };
     cx.apps.iter().filter(|app| cx.run.has_started() && !app.enrolled).filter(is_untried).map(|app| app.index).collect()
 }
 

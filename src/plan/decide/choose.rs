@@ -6,11 +6,12 @@ use smallvec::smallvec;
 
 use super::custody;
 use super::outlook::{self, Outlook};
-use crate::api::status::WaitReason;
+use crate::api::status::{StageState, WaitReason};
 use crate::model::state::{AppEvent, FlightPhase, Progress, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::budget::{self, Places};
+use crate::plan::admission::dependencies;
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
 
 /// Clusters whose turn is near are refreshed ahead, so that a free slot never waits for Argo CD.
@@ -26,6 +27,7 @@ struct Precedence {
     has_place: bool,
     may_have_it: bool,
     is_free: bool,
+    may_be_ready: bool,
 }
 
 #[derive(Default)]
@@ -76,8 +78,9 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
                 let has_place = has_begun(cx, leg, group) || (failed_before && outlook != Outlook::Drained);
                 let may_have_it = outlook == Outlook::Verify
                     || (outlook == Outlook::NotCompared && cx.apps_of(group).any(GovernedApp::is_unproven));
+                let (is_free, may_be_ready) = (outlook != Outlook::Awaited, !dependencies::holds_back(cx, group));
                 open.push((
-                    Precedence { failed_before, has_place, may_have_it, is_free: outlook != Outlook::Awaited },
+                    Precedence { failed_before, has_place, may_have_it, is_free, may_be_ready },
                     group,
                     outlook,
                 ));
@@ -132,6 +135,16 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
     choice.awaited.extend(awaited);
     choice.replaced = replaced;
     choice
+}
+
+/// The clusters that have a place in the open leg, and bid for a slot as soon as Argo CD has compared them.
+pub fn about_to_bid<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<&'a Group<'a>> {
+    let status = cx.status_of(leg);
+    if status.state != StageState::Progressing || (leg.stage.needs_approval && status.approved_at.is_none()) {
+        return Vec::new();
+    }
+    let chosen = choose(cx, &mut Decision::default(), leg).chosen.into_iter();
+    chosen.filter(|(_, outlook)| *outlook == Outlook::NotCompared).map(|(group, _)| group).collect()
 }
 
 /// The cluster has the release, and no sync is known to have changed it. It is verified, but is no canary.

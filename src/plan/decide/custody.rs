@@ -12,8 +12,7 @@ pub fn take_over<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     if cx.older().is_empty() || !cx.run.is_under_way() || cx.only_watches() {
         return;
     }
-    let open = cx.current_leg().filter(|leg| cx.status_of(leg).state != StageState::Pending);
-    let in_turn = open.into_iter().flat_map(|leg| cx.apps_in(leg)).filter(|app| app.is_in_stages());
+    let in_turn = cx.open_leg().into_iter().flat_map(|leg| cx.apps_in(leg)).filter(|app| app.is_in_stages());
     let catches_up = |app: &&GovernedApp<'_>| app.state.role == Role::Late && is_through_its_legs(cx, app);
     let mut awaited = in_turn.chain(cx.apps.iter().filter(catches_up)).filter(|app| is_awaited(app)).peekable();
     if awaited.peek().is_none() {

@@ -88,6 +88,7 @@ fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>,
             WaitReason::OtherOperation,
             format!(", after another operation; to end that: {}", cx.argocd_command("terminate-op", app)),
         ),
+        _ if is_answering_an_older_run(cx, app) => (WaitReason::Turn, ", once an older run has its answer".to_owned()),
         (Answer::Due { id, at, failure }, _) => {
             request(out, app, id, at);
             (
@@ -107,6 +108,15 @@ fn ask_for_life(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>,
     out.wait(reason, Some(app.cluster_name()), None, || {
         format!("{}, and {} must show by a dry run that its cluster still answers{detail}", occasion(cx), app.title())
     });
+}
+
+/// An app holds one dry run, so two runs that both asked would replace each other's answers for ever.
+fn is_answering_an_older_run(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    cx.older().keys().map(|lane| cx.of(lane)).any(|older| {
+        let question = older.current_leg().and_then(|leg| question_of_life(&older, leg));
+        question.is_some_and(|it| app.was_asked(&it))
+            && older.state.counterpart(app).is_some_and(GovernedApp::is_watched)
+    })
 }
 
 fn request(out: &mut Decision<'_>, app: &GovernedApp<'_>, id: DryRunId, due: Time) {

@@ -120,6 +120,9 @@ pub fn check_expedite(
         return Ok(next);
     }
     let mut pins = good.ok_or("--revision builds on the last good release, and no run has succeeded yet")?.clone();
+    if pins.keys().any(|key| !key.kind.is_synced()) {
+        return Err("--revision cannot name a hydrated release, since Argo CD hydrates only the newest dry commit: push the fix, and expedite without it".to_owned());
+    }
     for word in &request.revisions {
         let (key, revision) = key_named(&pins, word)?;
         let known = status

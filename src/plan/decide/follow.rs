@@ -36,6 +36,8 @@ fn observe(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> b
     let keeper = custody::is_awaited(app)
         .then(|| cx.older().iter().filter_map(|older| older.counterpart(app)).find(|theirs| theirs.state.is_kept()));
     let vouches = keeper.flatten().map_or_else(|| app.vouches_now(), |keeper| app.vouches_behind(keeper));
+    // What a newer run has brought has yet to pass that run's stages, even where it equals this one's target.
+    let vouches = vouches && (known.vouches || !app.is_overtaken());
     let was_synced = known.was_synced || app.status == SyncStatus::Synced;
     let is_guarded = !cx.strategy.allow_empty && app.state.is_pending();
     let contents = is_guarded.then(|| app.compared_contents()).flatten().unwrap_or(known.contents);
@@ -72,7 +74,11 @@ fn follow<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &'a GovernedApp<'a>
         _ => match steps::drive(cx, out, app, flight) {
             Steps::Failed(cause) => FlightResult::Failed(cause),
             Steps::Changed => FlightResult::Changed,
-            Steps::Parked if is_settling => return out.tell(app, AppEvent::GivenUp(None)),
+            Steps::Parked if is_settling => {
+                // Its pods may still be on their way to the next step, and the older runs would take its slot at once.
+                let keeps_its_slot = !cx.older().is_empty() && !cx.run.is_halted();
+                return out.tell(app, AppEvent::GivenUp(app.left_over(cx.now).filter(|_| keeps_its_slot)));
+            }
             Steps::Gated => FlightResult::Waiting,
             steps if is_settling => await_health(cx, out, app, flight, steps),
             _ => of_the_sync,

@@ -10,7 +10,7 @@ use crate::api::status::{Concern, StageState, StageStatus};
 use crate::model::SyncStatus;
 use crate::model::state::{AppEvent, FlightPhase, Purpose, Role, WayBack};
 use crate::plan::admission::bid::{Bid, Claim};
-use crate::plan::admission::{budget, gates};
+use crate::plan::admission::{self, budget, gates};
 use crate::plan::facts::app::looks_healthy;
 use crate::plan::{AppIndex, ClusterIndex, Context, Decision, GovernedApp, Leg, LegIndex};
 
@@ -105,6 +105,14 @@ fn has_fallen(app: &GovernedApp<'_>) -> bool {
     app.state.is_late() && app.state.has_failed() && !app.skipped && !has_recovered
 }
 
+/// It is late for this run, but an older one that began after the last success has reached it. A join would take it back.
+fn is_past_the_good_release(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    let good = cx.last_standing().map_or(0, |(run, _)| run);
+    let is_later =
+        app.last_own().is_some_and(|id| id.rollout == cx.facts.uid && good < id.run && id.run < cx.run.number());
+    is_later && app.deployed().is_some() && (app.state.known.newcomer || !cx.older().is_empty())
+}
+
 fn need_of_latecomer<'a>(
     cx: &Context<'a>,
     out: &mut Decision<'a>,
@@ -122,11 +130,13 @@ fn need_of_latecomer<'a>(
         out.tell(app, AppEvent::RoleChanged(Role::Untried));
         return None;
     }
-    let is_untouched = app.state.attempt == 0 && app.status == SyncStatus::OutOfSync && app.problem().is_none();
+    let is_untried = app.state.attempt == 0 || admission::has_left_the_queue(cx, app);
+    let is_untouched = is_untried && app.status == SyncStatus::OutOfSync && app.problem().is_none();
     let may_join =
         !is_edited && !release.edited_since_good && release.good_stages.iter().flatten().any(|name| name == stage);
     let lacks_good = || cx.destination(app, Purpose::Join).is_some_and(|good| app.deployed() != Some(&good));
-    if ((is_new && !cx.run.stands()) || cx.run.is_halted()) && is_untouched && may_join && lacks_good() {
+    let is_due = (is_new && !cx.run.stands()) || cx.run.is_halted();
+    if is_due && is_untouched && may_join && lacks_good() && !is_past_the_good_release(cx, app) {
         return Some(Purpose::Join);
     }
     // A hotfix has left the edits out, so only an app that came after it has them.

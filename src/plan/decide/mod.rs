@@ -9,6 +9,7 @@ mod dry_runs;
 mod expedite;
 mod flight;
 mod follow;
+mod hydration;
 mod latecomers;
 mod leftovers;
 mod outlook;
@@ -31,6 +32,8 @@ mod vouching;
 mod watch;
 
 use self::Scope::{Latest, NewestFirst, OldestFirst};
+pub use self::arrivals::EDITS_PAUSE;
+pub use self::choose::about_to_bid;
 pub use self::expedite::check_expedite;
 pub use self::rollback::{roster_wanted, run_to_return_to};
 pub use self::steps::letting_go;
@@ -50,7 +53,7 @@ enum Scope {
 
 /// In order of priority: each is asked only when none before it has an event. So nothing is
 /// admitted until every failure has been counted, and a brake is answered before anything moves.
-const DECIDERS: [(Scope, Decider); 26] = [
+const DECIDERS: [(Scope, Decider); 27] = [
     (Latest, recovery::distrust_old_state),
     (OldestFirst, recovery::adopt_roster),
     (OldestFirst, pipeline::retire),
@@ -77,6 +80,7 @@ const DECIDERS: [(Scope, Decider); 26] = [
     (OldestFirst, syncs::request_syncs),
     (OldestFirst, steps::tend),
     (OldestFirst, requeue::tidy_up),
+    (OldestFirst, admission::dependencies::look_ahead),
 ];
 
 /// `lanes` are oldest first. Returns the first events that a decider has, and the lane that they are for.

@@ -2,7 +2,7 @@
 
 use super::requests::Answer;
 use crate::api::request::{Promotion, Signature, Verb};
-use crate::api::status::{Skip, StageState};
+use crate::api::status::Skip;
 use crate::model::count_fitting;
 use crate::plan::text::unknown;
 use crate::plan::{Context, Decision, Event, StageEvent};
@@ -48,7 +48,7 @@ pub fn promote(cx: &Context<'_>, out: &mut Decision<'_>, argument: &str) -> Answ
     if stages.clone().all(|name| name != stage) {
         return Err(unknown("stage", stage, stages));
     }
-    let leg = cx.current_leg().filter(|leg| leg.stage.name == stage && cx.status_of(leg).state != StageState::Pending);
+    let leg = cx.open_leg().filter(|leg| leg.stage.name == stage);
     let leg = leg.ok_or_else(|| format!("stage {stage} is not under way, so it has no bake to end"))?;
     let (has_steps, title) = (leg.stage.workloads.is_some(), cx.status_of(leg).title());
     if cx.bake_of(leg).is_zero() && !has_steps {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::upstream;
+use super::{hydration, upstream};
 use crate::api::status::WaitReason;
 use crate::model::{PinKey, Pins, SyncStatus, Target, Time};
 use crate::plan::{Context, Decision, Event, GovernedApp, Leg};
@@ -22,7 +22,7 @@ pub struct Demand {
 }
 
 /// The apps that some stage selects, in the order in which the release reaches them. Each comes once.
-fn in_turn<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a GovernedApp<'a>> {
+pub fn in_turn<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a GovernedApp<'a>> {
     cx.facts.legs.iter().flat_map(|leg| cx.apps_in(leg).filter(|app| app.first_leg == Some(leg.index)))
 }
 
@@ -35,6 +35,7 @@ pub fn reported(cx: &Context<'_>) -> Pins {
             pins.insert(key.clone(), revision.clone());
         }
     }
+    hydration::name_dry_commits(cx, &mut pins);
     pins
 }
 
@@ -107,7 +108,8 @@ pub fn resolve<'a>(
     }
     let used: BTreeSet<_> =
         cx.apps.iter().filter(|app| app.last_leg.is_some()).flat_map(|app| app.live.sources.keys()).collect();
-    pins.extend(offered.into_iter().filter(|(key, _)| used.contains(key)));
+    pins.extend(offered.clone().into_iter().filter(|(key, _)| used.contains(key)));
+    let pins = if is_complete { hydration::align(cx, out, pins, &offered)? } else { pins };
     match in_turn(cx).next() {
         _ if !is_complete => {}
         _ if !pins.is_empty() => return Some((pins, follows)),

@@ -2,7 +2,7 @@
 
 use super::{expedite, overrides, pipeline, rollback, steps, stops, undo};
 use crate::api::request::{Approval, RESUME, Signature, Verb, as_stored, only_run, split_run};
-use crate::api::status::{Acknowledgement, NextRun};
+use crate::api::status::{Acknowledgement, NextRun, Outcome};
 use crate::plan::report::words;
 use crate::plan::{Context, Decision, Event, StageEvent};
 
@@ -64,8 +64,10 @@ fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>, verb: Verb, value: &s
     let latest = cx.run.number();
     let (run, argument) = split_run(value)
         .ok_or_else(|| format!("{} must begin with the run's number, which is {latest}", verb.annotation()))?;
-    // A brake takes several rounds, in which the run that it names ends.
-    let has_begun = || verb == Verb::Rollback && cx.snapshot.status.runs_under_way().any(|it| it.number == run);
+    // A brake takes several rounds, in which the run that it names fails.
+    let has_failed = || cx.shared.history.iter().any(|it| it.number == run && it.outcome == Some(Outcome::Failed));
+    let was_under_way = || cx.snapshot.status.runs_under_way().any(|it| it.number == run);
+    let has_begun = || verb == Verb::Rollback && was_under_way() && has_failed();
     let Some(named) = pipeline::named(cx, run).or(has_begun().then_some(*cx)) else {
         return Err(words::another_run(cx, run));
     };

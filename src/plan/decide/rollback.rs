@@ -221,7 +221,7 @@ fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         }
         // One that waits, in the queue or for a window, holds up no earlier stage.
         let is_moving = || match is_flying {
-            true => !app.state.is_in_phase(FlightPhase::Queued),
+            true => !app.state.is_in_phase(FlightPhase::Queued) || is_about_to_go(app),
             false => gates::has_open_window(cx, out, app, Purpose::Rollback, None),
         };
         if !is_down && { is_moving }() {
@@ -239,6 +239,12 @@ fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             .filter(|app| app.state.flight.is_none() && cx.leg_of(app).index == leg.index);
         out.bids.extend(apps.map(|app| bid(app, Claim::Slot, smallvec![(leg, group)])));
     }
+}
+
+/// It is queued, and nothing is known to keep its sync from being requested.
+fn is_about_to_go(app: &GovernedApp<'_>) -> bool {
+    let is_hindered = app.live.is_busy() || app.went_silent() || app.problem().is_some();
+    !is_hindered && app.state.flight.is_some_and(|flight| flight.clock_stopped.is_none())
 }
 
 fn count_returns(cx: &Context<'_>, out: &mut Decision<'_>, before: &Rollback) {

@@ -84,12 +84,24 @@ fn open<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) {
             flight::fail(cx, out, app, Cause::Undone);
             stops::fail_stage(cx, out, leg, format!("{} was undone, so nothing would test the release", app.title()));
         }
-        None => out.emit(Event::Stalled(format!(
-            "spec.stages[{}]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors{}",
-            cx.strategy.stages.element_offset(leg.stage).unwrap_or_default(),
-            leg.stage.name,
-            cx.run.first_stage().map(|_| format!(", or {}", cx.command("abort"))).unwrap_or_default()
-        ))),
+        None => stall(
+            cx,
+            out,
+            format!(
+                "spec.stages[{}]: the first stage, {}, matches no cluster that holds one of its apps and is not skipped, so nothing would test the release; correct its selectors{}",
+                cx.strategy.stages.element_offset(leg.stage).unwrap_or_default(),
+                leg.stage.name,
+                cx.run.first_stage().map(|_| format!(", or {}", cx.command("abort"))).unwrap_or_default()
+            ),
+        ),
+    }
+}
+
+/// A stall holds every run. The others have been tested already, so beside them this one only waits.
+fn stall(cx: &Context<'_>, out: &mut Decision<'_>, why: String) {
+    match cx.lanes().len() {
+        1 => out.emit(Event::Stalled(why)),
+        _ => out.wait(WaitReason::Configuration, None, None, || why),
     }
 }
 

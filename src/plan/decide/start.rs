@@ -24,8 +24,14 @@ pub fn notice_edit<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 }
 
 pub fn start_if_due<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
-    if !cx.run.is_under_way() {
-        start(cx, out);
+    if cx.run.is_under_way() {
+        return;
+    }
+    match cx.older().last().filter(|_| cx.shared.next_run.is_some() && !pipeline::has_room_for_a_run(cx)) {
+        Some(older) => out.wait(WaitReason::Turn, None, None, || {
+            format!("the next run starts once run {} has ended", older.run().number())
+        }),
+        None => start(cx, out),
     }
 }
 
@@ -128,6 +134,8 @@ fn is_trigger(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
         // Once a latecomer has had the release, only a commit can be its fix.
         Progress::Failed(_) => app.state.is_late() && app.deployed() != app.target.as_ref(),
         Progress::Done(_) | Progress::Unchanged => false,
+        // Its branch had not hydrated the release while it was skipped, so it has no pin to catch up with.
+        _ if app.target.is_none() && app.live.dry_key().is_some() => false,
         _ => !cx.run.leaves_out(app) && (app.state.is_late() || cx.has_good_release()),
     };
     let is_news = app.status == SyncStatus::OutOfSync && app.reports_another_release();

@@ -7,7 +7,7 @@ use crate::api::spec::{AfterRollback, OnNewRelease};
 use crate::api::status::{Concern, NextRun, Outcome};
 use crate::model::SyncStatus;
 use crate::model::state::{Contents, FlightPhase, Progress, Purpose, Role};
-use crate::plan::admission::budget;
+use crate::plan::admission::{budget, dependencies};
 use crate::plan::decision::MESSAGE_LENGTH;
 use crate::plan::report::words;
 use crate::plan::text::{and_more, clip};
@@ -19,7 +19,10 @@ pub fn find_bypass<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         // A paused rollout may be installed before those lines go.
         Some(bypass) if cx.facts.paused => out.note(Concern::Configuration, None, || bypass),
         _ if cx.is_stalled() => {}
-        bypass => out.events.extend(bypass.or_else(|| upstream::check(cx)).map(Event::Stalled)),
+        bypass => {
+            let fault = bypass.or_else(|| upstream::check(cx)).or_else(|| dependencies::fault(cx.snapshot));
+            out.events.extend(fault.map(Event::Stalled));
+        }
     }
 }
 

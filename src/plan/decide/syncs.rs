@@ -9,7 +9,7 @@ use crate::api::status::WaitReason;
 use crate::api::value::Budget;
 use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Purpose, WayBack};
 use crate::model::{Effect, STALE_STATUS, SyncRequest, SyncStatus, Target};
-use crate::plan::admission::gates;
+use crate::plan::admission::{self, dependencies, gates};
 use crate::plan::facts::fleet::Absentee;
 use crate::plan::{ClusterIndex, Context, Decision, GovernedApp};
 
@@ -57,11 +57,16 @@ pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         let makes_way = (is_release && siblings.has_failed) || (takes_turns && siblings.has_lost_its_turn);
         let has_turn =
             !is_held && siblings.active + others < limit && unconfirmed < MAX_UNCONFIRMED.max(cx.apps.len() / 10);
+        if !has_turn && others > 0 && cx.lanes().len() > 1 {
+            out.wait_in_flight(cx, app, WaitReason::Turn, || "waits for another run's sync in its cluster".to_owned());
+        }
         if makes_way || is_called_off(cx, app, flight.purpose) {
             call_off(cx, out, app);
         } else if app.has_carried(&cx.operation_id(app)) {
             // A request that was given up for lost has landed after all.
             out.tell(app, AppEvent::SyncSeen);
+        } else if admission::must_leave_the_queue(cx, out, app, flight.purpose) {
+            call_off(cx, out, app);
         } else if let Some(result) = hindrance(cx, out, app, flight, has_turn) {
             flight::conclude(cx, out, app, result);
         } else {
@@ -213,7 +218,8 @@ fn request(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>, flig
     let purpose = flight.purpose;
     let is_allowed = !is_called_off(cx, app, purpose)
         && (app.status != SyncStatus::Unknown || purpose == Purpose::Rollback)
-        && gates::is_open(cx, out, app, purpose, cx.leg_of(app));
+        && gates::is_open(cx, out, app, purpose, cx.leg_of(app))
+        && dependencies::standing(cx, app, purpose) == dependencies::Standing::Ready;
     match (cx.destination(app, purpose).filter(|_| is_allowed), flight.clock_stopped) {
         // The deadline does not move here: `since` must stay before any request that was sent.
         (Some(_), Some(_)) => out.tell(app, AppEvent::ClockStarted { credit: false }),

@@ -24,7 +24,13 @@ pub fn has_news(cx: &Context<'_>) -> bool {
     let completed = upstream(cx).and_then(|upstream| upstream.roster?.good_pins.as_ref());
     let differs =
         |(key, revision): (&PinKey, &String)| cx.state.release.pins.get(key).is_some_and(|own| own != revision);
-    completed_run(cx) > followed(cx) && completed.is_some_and(|pins| pins.iter().any(differs))
+    // A dry commit is news only through what it makes of the apps' own branches.
+    let mut synced = completed.into_iter().flatten().filter(|(key, _)| key.kind.is_synced());
+    completed_run(cx) > followed(cx) && synced.any(differs)
+}
+
+pub fn hydrates(cx: &Context<'_>, dry: &PinKey) -> bool {
+    upstream(cx).is_some_and(|upstream| upstream.apps.iter().any(|app| app.dry_key() == Some(dry)))
 }
 
 /// Why `after` cannot work, if it cannot.
@@ -39,7 +45,7 @@ pub fn check(cx: &Context<'_>) -> Option<String> {
         return Some(format!("spec.after.rollout: {} wait for each other; remove one `after`", cycle.join(" -> ")));
     }
     let theirs = &upstream.roster?.pins;
-    let mut keys = cx.apps.iter().flat_map(|app| app.live.sources.keys()).peekable();
+    let mut keys = cx.apps.iter().flat_map(|app| app.live.followed_keys()).peekable();
     (keys.peek().is_some() && !keys.any(|key| theirs.contains_key(key))).then(|| {
         format!("spec.after.rollout: {name} follows none of the repositories and targetRevisions of these apps, so it cannot vouch for them; give both the same")
     })
@@ -63,7 +69,7 @@ pub fn offered_pins(
     let offer = |(key, revision): (&PinKey, &String)| {
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
-            let mut reported = triggers.iter().filter_map(|app| app.reported()?.revision_of(key));
+            let mut reported = triggers.iter().filter_map(|app| app.live.compared_revision(key));
             cx.shared.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
         };
         let kept = cx.state.release.pins.get(key).filter(|_| Some(run) <= followed);
@@ -85,13 +91,14 @@ pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
 /// The revision at which every one of a Healthy rollout's apps is Synced.
 fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     let roster = upstream.roster?;
-    let users = upstream.apps.iter().filter(|app| app.sources.keys().contains(key) && !is_skipped(&app.labels));
+    let users =
+        upstream.apps.iter().filter(|app| app.followed_keys().any(|own| own == key) && !is_skipped(&app.labels));
     let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
     let users = users.filter(|(_, record)| !upstream.status.has_skipped(&record.cluster));
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has proved it.
-        app.comparison.target.as_ref().filter(|_| is_synced && is_as_recorded(app, record))?.revision_of(key)
+        app.compared_revision(key).filter(|_| is_synced && is_as_recorded(app, record))
     });
     let first = revisions.next()??;
     // An app that an expedited run left out may be Synced at a release that failed.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{PinKey, Roster, SyncStatus};
+use crate::model::{PinKey, PinKind, Roster, SyncStatus};
 use crate::plan::{Context, GovernedApp, Leg};
 
 /// A leg whose apps never saw a pin cannot let it through to a later one that still needs it. Says which pin.
@@ -21,22 +21,31 @@ pub fn gap<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Option<String> {
         .filter(|app| app.last_leg > Some(leg.index) && app.state.is_pending() && !app.has_rested_at_pin());
     let mut needed = later.flat_map(|app| {
         let is_edited = app.record.good.as_ref().is_some_and(|good| good.sources != app.record.sources);
-        app.record.sources.keys().iter().filter(move |key| is_edited || release.is_new(key))
+        keys(app).filter(move |key| is_edited || release.is_new(key))
     });
     let pin = release.pins.get(needed.find(|key| unseen.contains(key))?)?;
     Some(format!("no app of stage {} has seen {pin}, so it cannot vouch for it", cx.status_of(leg).title()))
 }
 
+/// An app vouches for a dry commit by what that became on its own branch.
+fn keys<'a>(app: &'a GovernedApp<'a>) -> impl Iterator<Item = &'a PinKey> {
+    app.record.sources.keys().iter().chain(app.live.dry_key())
+}
+
 /// The keys that those of these apps use which are through, and whose pins none of them was at.
 fn unseen_by<'a>(release: &Roster, apps: impl Iterator<Item = &'a GovernedApp<'a>> + Clone) -> BTreeSet<&'a PinKey> {
     let apps = apps.filter(|app| app.is_in_stages() && app.state.is_through());
-    let mut unseen: BTreeSet<&PinKey> = apps.clone().flat_map(|app| app.record.sources.keys()).collect();
+    let mut unseen: BTreeSet<&PinKey> = apps.clone().flat_map(keys).collect();
     for app in apps {
         let reported = || app.reported().filter(|_| app.status == SyncStatus::Synced && !app.is_edited());
         let is_at_pin = |key: &&PinKey| {
-            app.state.known.vouches || reported().and_then(|target| target.revision_of(key)) == release.pins.get(key)
+            let is_reported = match key.kind {
+                PinKind::Dry => reported().is_some() && reported() == app.target.as_ref(),
+                PinKind::Synced => reported().and_then(|target| target.revision_of(key)) == release.pins.get(key),
+            };
+            app.state.known.vouches || is_reported
         };
-        app.record.sources.keys().iter().filter(is_at_pin).for_each(|key| _ = unseen.remove(key));
+        keys(app).filter(is_at_pin).for_each(|key| _ = unseen.remove(key));
     }
     unseen
 }

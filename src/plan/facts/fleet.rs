@@ -16,7 +16,7 @@ use crate::model::state::{AppState, Presence};
 use crate::model::{Roster, Snapshot, Time};
 
 /// An ApplicationSet makes a deleted app again well within this time.
-const RETURNS_WITHIN: TimeDelta = TimeDelta::minutes(1);
+pub const RETURNS_WITHIN: TimeDelta = TimeDelta::minutes(1);
 /// A deleted app's record is kept this long, unless a run succeeds without it or it has failed.
 const REMEMBERED_FOR: TimeDelta = TimeDelta::days(1);
 
@@ -98,6 +98,12 @@ pub fn gather<'a>(
         is_terminating: terminating.binary_search(&record_index).is_ok(),
     });
     Fleet { roster: roster.map(Arc::as_ref), absent: absent.collect(), apps, claimed }
+}
+
+/// `absent` is in order of name.
+pub fn absentee_named<'s, 'a>(absent: &'s mut [Absentee<'a>], name: &str) -> Option<&'s mut Absentee<'a>> {
+    let position = absent.binary_search_by(|absentee| absentee.record.app.as_str().cmp(name)).ok()?;
+    absent.get_mut(position)
 }
 
 impl Absentee<'_> {

@@ -1,6 +1,7 @@
 //! What holds for one run throughout a plan: the spec, the apps, the stages laid over them, the windows.
 
 pub mod app;
+pub mod dependencies;
 pub mod draft;
 pub mod evidence;
 pub mod fleet;
@@ -41,6 +42,8 @@ pub struct Facts<'a> {
     pub automated: Vec<&'a App>,
     /// It only remembers answers that do not change within a plan.
     pub calendar: RefCell<Calendar>,
+    /// One for each dependency.
+    pub prerequisites: Vec<dependencies::Prerequisites<'a>>,
 }
 
 impl<'a> Facts<'a> {

@@ -1,20 +1,22 @@
 //! Positions in a plan's lists. Each has a type of its own, so that one cannot be taken for another.
+//!
+//! A plan holds several for each app and run, so they have 32 bits. The limits on a rollout's size are far below that.
 
 macro_rules! position {
     ($($(#[$doc:meta])* $name:ident,)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(usize);
+        pub struct $name(u32);
 
         impl From<usize> for $name {
             fn from(position: usize) -> Self {
-                Self(position)
+                Self(u32::try_from(position).unwrap_or(u32::MAX))
             }
         }
 
         impl From<$name> for usize {
             fn from(position: $name) -> Self {
-                position.0
+                position.0 as usize
             }
         }
     )+};
@@ -47,5 +49,5 @@ impl LegIndex {
 
 impl ClusterIndex {
     /// For an app that no cluster secret matches.
-    pub const NONE: Self = Self(usize::MAX);
+    pub const NONE: Self = Self(u32::MAX);
 }

@@ -13,6 +13,7 @@ pub fn note_all(cx: &Context<'_>, out: &mut Decision<'_>) {
     note_apps(cx, out);
     if cx.is_latest() {
         note_the_rest(cx, out);
+        note_hydration(cx, out);
     }
 }
 
@@ -167,6 +168,26 @@ fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
     }
 }
 
+/// Each branch is listed once, by its first app.
+fn note_hydration(cx: &Context<'_>, out: &mut Decision<'_>) {
+    let mut listed = BTreeSet::new();
+    for app in cx.apps {
+        let (Some(hydration), [key]) = (&app.live.hydration, app.live.sources.keys()) else {
+            continue;
+        };
+        let branch = &key.target_revision;
+        match (&hydration.failure, &hydration.hydrate_to) {
+            (Some(failure), _) if listed.insert(key) => {
+                out.note(Concern::Hydration, Some(app), || format!("branch {branch} cannot be hydrated: {failure}"))
+            }
+            (None, Some(to)) if listed.insert(key) => out.note(Concern::Hydration, Some(app), || {
+                format!("it hydrates to {to}, so it gets only what is promoted from there to {branch}, whichever dry commit that is")
+            }),
+            _ => {}
+        }
+    }
+}
+
 /// A new pin that first appears in a later stage reaches it with no canary.
 fn note_unvouched_pins(cx: &Context<'_>, out: &mut Decision<'_>) {
     let (release, legs) = (&cx.state.release, &cx.facts.legs);
@@ -177,7 +198,10 @@ fn note_unvouched_pins(cx: &Context<'_>, out: &mut Decision<'_>) {
         .apps
         .iter()
         .filter(|app| app.first_leg.is_some_and(|leg| std::ptr::eq(legs[leg].stage, legs[LegIndex::FIRST].stage)));
-    let vouched: BTreeSet<_> = early.flat_map(|app| app.record.sources.keys()).collect();
+    let mut vouched: BTreeSet<_> =
+        early.flat_map(|app| app.record.sources.keys().iter().chain(app.live.dry_key())).collect();
+    let of_one_dry_commit = cx.apps.iter().filter(|app| app.live.dry_key().is_some_and(|dry| vouched.contains(dry)));
+    vouched.extend(Vec::from_iter(of_one_dry_commit.flat_map(|app| app.record.sources.keys())));
     for (key, pin) in release.pins.iter().filter(|(key, _)| !vouched.contains(key) && release.is_new(key)) {
         out.note(Concern::Unvouched, None, || {
             format!(

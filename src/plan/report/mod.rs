@@ -2,6 +2,7 @@
 
 mod concerns;
 mod log;
+mod needs;
 mod releases;
 mod summary;
 pub mod words;
@@ -15,7 +16,7 @@ use super::state::{Happening, State};
 use super::text::{clip, to_u32};
 use crate::api::status::{EarlierRun, RolloutStatus, Run, StageState, StageStatus, Transition, WORKLOADS_LISTED};
 use crate::model::state::{AppState, WayBack};
-use crate::model::{Plan, Record, Roster, append_to_log};
+use crate::model::{Plan, Record, Roster};
 use crate::plan::{Context, Decision, GovernedApp, Leg};
 use crate::store::packed;
 
@@ -48,6 +49,9 @@ pub fn plan<'a>(state: &'a State<'a>, mut decisions: Vec<(Context<'a>, Decision<
     }
     let latest = decisions.pop();
     let (cx, mut out) = latest.unwrap_or_else(|| (Context::new(state, state.latest()), Decision::default()));
+    if state.retired.iter().any(|ended| ended.facts.paused) {
+        out.plan_afresh();
+    }
     concerns::note_all(&cx, &mut out);
     let summary = summary::summarise(&cx, &mut out);
     let (mut earlier_runs, mut summaries) = (Vec::new(), Vec::new());
@@ -66,7 +70,7 @@ pub fn plan<'a>(state: &'a State<'a>, mut decisions: Vec<(Context<'a>, Decision<
     out.attention.truncate(ATTENTION_LISTED);
     out.workloads.sort_by_key(|workload| !workload.needs_approval);
     out.workloads.truncate(WORKLOADS_LISTED);
-    let mut status = RolloutStatus {
+    let status = RolloutStatus {
         latest_message: of_the_latest.as_ref().map(|it| clip(it.message.clone(), MESSAGE_LENGTH)),
         latest_waiting_on: of_the_latest.and_then(|it| it.waiting_on),
         stage,
@@ -90,19 +94,29 @@ pub fn plan<'a>(state: &'a State<'a>, mut decisions: Vec<(Context<'a>, Decision<
         packed,
         ..RolloutStatus::default()
     };
-    append_to_log(&mut status.log, writes.log);
     out.store_first |= cx.shared.store_first;
     let apps = state.lanes.iter().flat_map(|lane| &lane.apps);
     let flying = apps.clone().filter(|app| app.state.flight.is_some());
     let in_flight = flying.map(|app| app.cluster_index).collect::<BTreeSet<_>>().len();
     let absent = state.lanes.iter().flat_map(|lane| &lane.absent).map(|it| &it.state);
     let finalizer = apps.map(|app| &app.state).chain(absent).any(|state| state.in_cluster.marked);
-    Plan { rosters: writes.rosters, finalizer, in_flight, ..summary.into_plan(cx.snapshot, status, out, cx.now) }
+    let demand = super::admission::shared::demand(&cx, &mut out);
+    Plan {
+        rosters: writes.rosters,
+        finalizer,
+        in_flight,
+        demand,
+        ..summary.into_plan(cx.snapshot, status, writes.log, out, cx.now)
+    }
 }
 
 fn store(cx: &Context<'_>, writes: &mut Writes) -> Stored {
     let (packed, roster) = store_apps(cx);
-    writes.rosters.extend(roster.map(|roster| (cx.run.number(), roster)));
+    if let Some(mut roster) = roster {
+        let stored = cx.snapshot.lanes().filter_map(|(_, roster)| roster);
+        stored.chain(writes.rosters.last().map(|(_, roster)| roster)).for_each(|it| roster.share_records_with(it));
+        writes.rosters.push((cx.run.number(), Arc::new(roster)));
+    }
     let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg)).collect();
     let stopped_in =
         stages.iter().find(|stage| !stage.state.is_cleared()).filter(|_| cx.run.has_started() && !cx.run.stands());
@@ -164,7 +178,7 @@ fn progress(cx: &Context<'_>) -> String {
 }
 
 /// Packs the apps' states, in step with the stored roster or with the new one that it returns.
-fn store_apps(cx: &Context<'_>) -> (String, Option<Arc<Roster>>) {
+fn store_apps(cx: &Context<'_>) -> (String, Option<Roster>) {
     if !cx.run.has_started() {
         return (String::new(), None);
     }
@@ -188,16 +202,21 @@ fn store_apps(cx: &Context<'_>) -> (String, Option<Arc<Roster>>) {
         .iter()
         .flat_map(|stage| stage.split_by.iter().map(|split| &split.key).chain(&stage.topology_key));
     let keys: Vec<_> = keys.map(String::as_str).chain(REGION_LABELS).collect();
-    let record = |app: &GovernedApp<'_>| Record {
-        cluster: app.cluster_name().to_owned(),
-        region: keys.iter().find_map(|key| app.cluster?.labels.get(*key)).cloned().unwrap_or_default(),
-        ..Record::clone(&app.record)
+    let record = |app: &GovernedApp<'_>| {
+        let region = keys.iter().find_map(|key| app.cluster?.labels.get(*key)).map_or("", String::as_str);
+        let (cluster, record) = (app.cluster_name(), app.record.shared());
+        match record.cluster == cluster && record.region == region {
+            true => record.clone(),
+            false => {
+                Arc::new(Record { cluster: cluster.to_owned(), region: region.to_owned(), ..Record::clone(record) })
+            }
+        }
     };
-    let remembered = absent.filter(|it| it.is_remembered(cx.now)).map(|it| (Record::clone(&it.record), &it.state));
+    let remembered = absent.filter(|it| it.is_remembered(cx.now)).map(|it| (it.record.shared().clone(), &it.state));
     let mut stored: Vec<_> = present.map(|app| (record(app), &app.state)).chain(remembered).collect();
     // Of two with one name, the one that is present comes first, and stays.
     stored.sort_by(|(a, _), (b, _)| a.app.cmp(&b.app));
     stored.dedup_by(|(a, _), (b, _)| a.app == b.app);
     let (records, states): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
-    (packed::pack(states), Some(Arc::new(Roster { records, ..cx.state.release.without_records() })))
+    (packed::pack(states), Some(Roster { records, ..cx.state.release.without_records() }))
 }

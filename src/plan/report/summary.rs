@@ -1,6 +1,6 @@
 //! The phase, the message and the conditions: a whole plan in one sentence.
 
-use super::words;
+use super::{needs, words};
 use crate::api::status::{
     Concern, Condition, Outcome, Phase, RolloutStatus, Transition, TransitionKind, WaitReason, WaitingOn,
 };
@@ -19,14 +19,16 @@ pub struct Summary {
     pub waiting_on: Option<WaitingOn>,
 }
 
-/// The plan for a rollout that cannot be planned at all. What it has stored is kept.
+/// The plan for a rollout that cannot be planned at all. What it has stored is kept, and every run waits for the cure.
 pub fn unusable(snapshot: &Snapshot<'_>, message: String, now: Time) -> Plan {
     let out = Decision::new(snapshot.status.waiting_on.as_ref(), now);
     let summary = Summary::waiting(&out, Phase::Waiting, WaitReason::Configuration, message);
-    Plan {
-        finalizer: has_finalizer(snapshot.rollout),
-        ..summary.into_plan(snapshot, snapshot.status.clone(), out, now)
+    let mut status = RolloutStatus { latest_message: None, latest_waiting_on: None, ..snapshot.status.clone() };
+    for earlier in &mut status.earlier_runs {
+        (earlier.message, earlier.waiting_on) =
+            (clip(summary.message.clone(), MESSAGE_LENGTH), summary.waiting_on.clone());
     }
+    Plan { finalizer: has_finalizer(snapshot.rollout), ..summary.into_plan(snapshot, status, Vec::new(), out, now) }
 }
 
 impl Summary {
@@ -35,6 +37,8 @@ impl Summary {
             reason,
             cluster: None,
             stage: None,
+            rollout: None,
+            budget: None,
             run: None,
             since: out.waiting_since(reason, None),
             until: None,
@@ -42,10 +46,12 @@ impl Summary {
         Self { phase, message, waiting_on: Some(waiting_on) }
     }
 
+    /// `news` go into the log with its own entries in one go, since a second append could push out the first.
     pub fn into_plan(
         self,
         snapshot: &Snapshot<'_>,
         mut status: RolloutStatus,
+        mut news: Vec<Transition>,
         mut out: Decision<'_>,
         now: Time,
     ) -> Plan {
@@ -58,10 +64,7 @@ impl Summary {
         status.message = clip(self.message, MESSAGE_LENGTH);
         if misconfigured && status.message != before.message {
             let run = status.run.as_ref().map_or(0, |run| run.number);
-            append_to_log(
-                &mut status.log,
-                vec![Transition::new(TransitionKind::Stalled, run, now, status.message.clone())],
-            );
+            news.push(Transition::new(TransitionKind::Stalled, run, now, status.message.clone()));
             out.store_first = true;
         }
         let reason = match reason {
@@ -83,6 +86,8 @@ impl Summary {
         status.conditions =
             [("Ready", ready), ("Reconciling", !ready && !stalled), ("Stalled", stalled)].map(condition).into();
         (status.phase, status.waiting_on) = (self.phase, self.waiting_on);
+        news.extend(needs::note(before, &mut status, now));
+        append_to_log(&mut status.log, news);
         Plan {
             store_first: out.store_first
                 || (status.phase, status.observed_generation) != (before.phase, before.observed_generation),
@@ -91,9 +96,10 @@ impl Summary {
             annotations: pause::annotations(snapshot),
             finalizer: false,
             effects: out.effects,
-            observe: out.observe.into_values().collect(),
+            observe: Some(out.observe.into_values().collect()),
             wake: out.wake,
             in_flight: 0,
+            demand: None,
         }
     }
 }

@@ -39,6 +39,7 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
     };
     let (limit, trouble) =
         (span(cx.stage_of(app).progress_deadline), reading.and_then(|reading| workload_trouble(app, reading)));
+    let left_alone = || reading.filter(|reading| !reading.strays.is_empty())?.notes.first().cloned();
     let predicate = match cause {
         Cause::Sync => format!("failed to sync{}", app.with_cure(app.sync_trouble().unwrap_or_default())),
         Cause::Degraded => format!("turned Degraded{}", culprit(cx, app)),
@@ -55,7 +56,7 @@ pub fn failure_with(cx: &Context<'_>, app: &GovernedApp<'_>, reading: Option<&Re
             format!("could not be compared within {limit}. {}", app.why_unknown())
         }
         Cause::NotComparable => format!("could not be compared within {limit}"),
-        Cause::Workload => format!("has a failed in-cluster rollout{}", aside(&trouble.unwrap_or_default())),
+        Cause::Workload => format!("has a failed in-cluster rollout{}", aside(&trouble.or_else(left_alone).unwrap_or_default())),
         Cause::Emptied => "was synced to a revision that has no resources for it: restore its manifests, or set spec.sync.allowEmpty to true".to_owned(),
         Cause::NoPods => "had pods, and the release has left it none: give its workload replicas, or set spec.sync.allowEmpty to true".to_owned(),
         Cause::Undone => "was undone".to_owned(),

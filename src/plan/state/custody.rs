@@ -5,6 +5,7 @@ use super::{Lane, Parts};
 use crate::model::state::{AppEvent, AppState, Custody, Debt, Illegal, Trend, Watch};
 use crate::model::{Placements, Record, Time};
 use crate::plan::facts::app::GovernedApp;
+use crate::plan::facts::fleet::absentee_named;
 use crate::plan::facts::position::{AppIndex, LaneIndex};
 
 /// What a run leaves of one app to the next: its record and its state, as a run that began now would find them.
@@ -114,8 +115,7 @@ impl<'a> Lane<'a> {
             self.apps[index].state.apply(AppEvent::HandedOn, facts.now)?;
             return Ok(Some(Bequest { record, state: closed.state }));
         }
-        let position = self.absent.binary_search_by(|absentee| absentee.record.app.as_str().cmp(name)).ok();
-        let Some(absentee) = position.map(|at| &mut self.absent[at]).filter(|it| it.state.is_kept()) else {
+        let Some(absentee) = absentee_named(&mut self.absent, name).filter(|it| it.state.is_kept()) else {
             return Ok(None);
         };
         let mut closed = absentee.clone();

@@ -7,7 +7,7 @@ use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purp
 use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target, Time};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
-use crate::plan::facts::evidence::{Aftermath, were_synced_alike};
+use crate::plan::facts::evidence::{Aftermath, newest_at, were_synced_alike};
 use crate::plan::facts::fleet::Absentee;
 use crate::plan::facts::layout::Leg;
 use crate::plan::facts::link::Targets;
@@ -46,6 +46,7 @@ impl<'a> Lane<'a> {
             chart: clip(key.chart.clone(), 100),
             target_revision: clip(key.target_revision.clone(), 100),
             tag_prefix: clip(key.tag_prefix.clone(), 100),
+            dry: !key.kind.is_synced(),
             revision: clip(revision.clone(), 100),
             from: good.get(key).filter(|from| *from != revision).map(|from| clip(from.clone(), 100)),
         };
@@ -60,6 +61,7 @@ impl<'a> Lane<'a> {
             restarts: if self.was_restarted() && !next.expedited { self.run.restarts().saturating_add(1) } else { 0 },
             follows,
             follows_uid: follows.and(facts.snapshot.upstream).map(|upstream| upstream.uid.to_owned()),
+            newest_at: facts.snapshot.peers.has_dependents.then(|| newest_at(self.apps.iter(), &pins)).flatten(),
             ..status::Run::default()
         };
         let first_pin = run.pins.first().map(|pin| pin.revision.clone()).unwrap_or_default();

@@ -11,12 +11,14 @@ const BYTES_FOR_A_LANE: usize = 2 * 1024;
 /// Runs need not end in the order of their numbers.
 pub fn add(history: &mut Vec<Run>, run: Option<Run>, limit: usize, earlier_runs: usize) {
     let position = history.partition_point(|newer| run.as_ref().is_some_and(|run| newer.number > run.number));
+    let added = run.as_ref().map(|run| run.number);
     history.splice(position..position, run);
-    trim(history, limit, BYTES.saturating_sub(earlier_runs * BYTES_FOR_A_LANE));
+    trim(history, limit, BYTES.saturating_sub(earlier_runs * BYTES_FOR_A_LANE), added);
 }
 
 /// Whatever the limit, the last successful run stays. If that changed nothing, so does the one that a rollback would go to.
-fn trim(history: &mut Vec<Run>, limit: usize, bytes: usize) {
+/// A slow run may end after many newer ones, so the run that was just `added` stays too, and one whose failure has stopped others.
+fn trim(history: &mut Vec<Run>, limit: usize, bytes: usize, added: Option<u32>) {
     let fitting = |history: &[Run]| count_fitting(history.iter().take(limit), bytes);
     for position in (0..history.len()).rev() {
         if fitting(history) == history.len().min(limit) {
@@ -29,7 +31,10 @@ fn trim(history: &mut Vec<Run>, limit: usize, bytes: usize) {
     let mut standing = good_runs(&*history);
     let last = standing.next();
     let before = last.and_then(|last| last.same_as).and_then(|release| standing.find(|run| run.number < release));
-    let (needed, oldest) = ([last, before].map(|run| Some(run?.number)), fitting(history).max(1));
+    let oldest = fitting(history).max(1);
+    let cause = history.iter().take(oldest).find_map(|run| run.stopped_by);
+    let [last, before] = [last, before].map(|run| Some(run?.number));
+    let needed = [last, before, added, cause];
     drop(standing);
     let mut positions = 0..;
     history.retain(|run| positions.next() < Some(oldest) || needed.contains(&Some(run.number)));

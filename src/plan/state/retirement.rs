@@ -5,6 +5,8 @@ use crate::api::status::{Outcome, StageState};
 use crate::model::state::{AppEvent, AppState, Custody, Flight, Illegal, Progress, Purpose, Role, WayBack};
 use crate::model::{Placements, Record, Target};
 use crate::plan::facts::app::GovernedApp;
+use crate::plan::facts::draft::Draft;
+use crate::plan::facts::fleet::absentee_named;
 use crate::plan::facts::position::{LaneIndex, LegIndex};
 
 impl<'a> Parts<'a> {
@@ -12,7 +14,7 @@ impl<'a> Parts<'a> {
         if position >= self.latest() || self.lanes[position].run().is_under_way() {
             return Err(Illegal);
         }
-        let mut ended = self.lanes.remove(position);
+        let ended = self.lanes.remove(position);
         let newer = &mut self.lanes[position..].raw;
         revise_good_targets(&ended, newer)?;
         let heir = newer.first_mut().ok_or(Illegal)?;
@@ -23,8 +25,8 @@ impl<'a> Parts<'a> {
             Some(Outcome::Failed) => heir.answer_for(&ended)?,
             _ => heir.go_on_watching(&ended)?,
         }
-        // What it has passed over or failed in this plan is marked by whoever has the app now.
-        ended.this_plan.passed_over.clear();
+        // Its pause now holds the runs after it, which their facts do not say yet. A failure has stopped them anyway.
+        self.shared.has_stale_facts |= ended.facts.paused && !ended.run().is_halted();
         self.put_away(ended);
         Ok(())
     }
@@ -49,12 +51,12 @@ impl<'a> Parts<'a> {
 }
 
 /// The newer runs took what this one had passed for good. Now that it has ended, its own records say what is.
-fn revise_good_targets(ended: &Lane<'_>, newer: &mut [Lane<'_>]) -> Result<(), Illegal> {
+fn revise_good_targets<'a>(ended: &Lane<'a>, newer: &mut [Lane<'a>]) -> Result<(), Illegal> {
     let has_succeeded = ended.run().stands();
     let present = ended.apps.iter().map(|app| (&*app.record, &app.state));
     let all = present.chain(ended.absent.iter().map(|absentee| (&*absentee.record, &absentee.state)));
     for (last_word, _) in all.filter(|(_, state)| state.has_moved_on()) {
-        let mut handed = None;
+        let (mut handed, mut revised) = (None, None::<Draft<'_>>);
         for lane in newer.iter_mut() {
             let now = lane.facts.now;
             let left_over = lane.app_named(&last_word.app).and_then(|app| app.left_over(now));
@@ -68,7 +70,10 @@ fn revise_good_targets(ended: &Lane<'_>, newer: &mut [Lane<'_>]) -> Result<(), I
             }
             let is_returning = state.way_back != WayBack::No;
             if record.good == last_word.good || !(has_succeeded && is_returning) {
-                let has_changed = take_good_target(record, last_word, has_succeeded);
+                let has_changed = take_good_target(record.to_mut(), last_word, has_succeeded);
+                // Otherwise each run would hold a copy of every record at once.
+                *record = revised.take().filter(|same| **same == **record).unwrap_or_else(|| record.clone());
+                revised = Some(record.clone());
                 if has_changed && is_returning {
                     if state.flies_for(Purpose::Rollback) {
                         state.apply(AppEvent::GivenUp(left_over), now)?;
@@ -98,14 +103,13 @@ fn take_good_target(record: &mut Record, from: &Record, has_succeeded: bool) -> 
 
 impl<'a> Lane<'a> {
     /// The record and the state of an app, present or not.
-    fn entry(&mut self, name: &str) -> Option<(&mut Record, &mut AppState)> {
+    fn entry(&mut self, name: &str) -> Option<(&mut Draft<'a>, &mut AppState)> {
         if let Some(index) = self.app_named(name).filter(|app| app.enrolled).map(|app| app.index) {
             let app = &mut self.apps[index];
-            return Some((app.record.to_mut(), &mut app.state));
+            return Some((&mut app.record, &mut app.state));
         }
-        let position = self.absent.binary_search_by(|absentee| absentee.record.app.as_str().cmp(name)).ok()?;
-        let absentee = &mut self.absent[position];
-        Some((absentee.record.to_mut(), &mut absentee.state))
+        let absentee = absentee_named(&mut self.absent, name)?;
+        Some((&mut absentee.record, &mut absentee.state))
     }
 
     /// Those that the ended run was still awaiting stay with a run before it.

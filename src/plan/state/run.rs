@@ -23,10 +23,7 @@ pub struct Run {
 enum Life {
     /// The rollout has had no run yet. The stages are laid out all the same.
     NotStarted,
-    /// `health_seen` is the latest change of a done app's health that it has accounted for, on Argo CD's clock.
-    UnderWay {
-        health_seen: Option<i64>,
-    },
+    UnderWay,
     Ended(Ending),
 }
 
@@ -88,7 +85,7 @@ impl Run {
         let mut identity = stored.unwrap_or_default();
         let life = match identity.outcome {
             _ if !has_started => Life::NotStarted,
-            None => Life::UnderWay { health_seen: identity.health_seen },
+            None => Life::UnderWay,
             Some(outcome) => {
                 let (why, rollback) = (std::mem::take(&mut identity.message), identity.rollback.take());
                 Life::Ended(Ending { outcome, at: identity.ended_at, why, held: identity.held, rollback })
@@ -101,7 +98,7 @@ impl Run {
         let identity = self.identity.clone();
         match &self.life {
             Life::NotStarted => None,
-            &Life::UnderWay { health_seen } => Some(status::Run { health_seen, ..identity }),
+            Life::UnderWay => Some(identity),
             Life::Ended(Ending { outcome, at, why, held, rollback }) => Some(status::Run {
                 outcome: Some(*outcome),
                 ended_at: *at,
@@ -116,7 +113,7 @@ impl Run {
 
     pub(super) fn apply(&mut self, event: RunEvent, now: Time) -> Result<(), Illegal> {
         match (event, &mut self.life) {
-            (RunEvent::Ended(outcome, why), Life::UnderWay { .. })
+            (RunEvent::Ended(outcome, why), Life::UnderWay)
             | (
                 RunEvent::Ended(outcome @ Outcome::Failed, why),
                 Life::Ended(Ending { outcome: Outcome::Superseded, .. }),
@@ -133,13 +130,15 @@ impl Run {
             | (RunEvent::RollbackCounted(rollback), Life::Ended(ending @ Ending { rollback: Some(_), .. })) => {
                 ending.rollback = Some(rollback);
             }
-            (RunEvent::HealthSeen(changed), Life::UnderWay { health_seen }) => *health_seen = changed.max(*health_seen),
-            (RunEvent::Acted(action), Life::UnderWay { .. } | Life::Ended(_)) => {
+            (RunEvent::HealthSeen(changed), Life::UnderWay) => {
+                self.identity.health_seen = changed.max(self.identity.health_seen)
+            }
+            (RunEvent::Acted(action), Life::UnderWay | Life::Ended(_)) => {
                 let actions = &mut self.identity.actions;
                 actions.push(action);
                 actions.drain(..actions.len().saturating_sub(ACTIONS_KEPT));
             }
-            (RunEvent::Stage(leg, event), Life::UnderWay { .. } | Life::Ended(_)) => {
+            (RunEvent::Stage(leg, event), Life::UnderWay | Life::Ended(_)) => {
                 return apply_to_stage(self.stages.get_mut(leg).ok_or(Illegal)?, event, now);
             }
             _ => return Err(Illegal),
@@ -156,7 +155,7 @@ impl Run {
     }
 
     pub fn is_under_way(&self) -> bool {
-        matches!(self.life, Life::UnderWay { .. })
+        matches!(self.life, Life::UnderWay)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -189,8 +188,10 @@ impl Run {
         self.ending()?.rollback.as_ref()
     }
 
+    /// The latest change of a done app's health that it has accounted for, on Argo CD's clock. A run that ends keeps it
+    /// for the rest of the plan, for the run that goes on watching its apps.
     pub fn health_seen(&self) -> Option<i64> {
-        if let Life::UnderWay { health_seen } = self.life { health_seen } else { None }
+        self.identity.health_seen
     }
 
     pub fn started_at(&self) -> Option<Time> {

@@ -147,3 +147,13 @@ fn an_old_change_of_health_is_no_debt_of_an_app_that_has_just_become_done() {
     }
     s.run("90s").assert_says(Phase::Healthy, "run 2 succeeded");
 }
+
+#[test]
+fn a_change_of_health_that_a_superseded_run_has_seen_is_no_debt_to_the_next() {
+    let mut s = super::pipeline::piped("canary-1 canary-2 prod", "", "");
+    s.release("v2").until_runs("prod", "v2").commit(Change::to("v3").touching("canary-1-web prod-web")).run("2m");
+    s.edit_app("canary-1", |app| app.health_changed = Some(i64::from(u32::MAX))).run("5s");
+    s.commit(Change::to("v4").touching("canary-2-web")).until_runs("canary-2", "v4").act(Action::Crash(span("1s")));
+    s.until(|s| s.outcome_of(3).is_some()).release("v5").run("30s");
+    assert_eq!(s.runs("canary-1"), "v5");
+}

@@ -255,3 +255,12 @@ fn a_cluster_with_one_app_done_and_one_failed_has_not_passed_the_release() {
     s.commit(Change::to("v3").touching("canary-db")).settle();
     assert_eq!((s.runs("prod-web").as_str(), s.status().phase), ("v1", Phase::Failed));
 }
+
+#[test]
+fn min_healthy_does_not_count_pods_that_may_have_started_between_two_comparisons() {
+    let timing = Timing { compare: 4_000..=4_000, pods: 2_000..=2_000, ..Timing::default() };
+    let mut s = Scenario::unstarted(Fleet::of("a b"), "{minHealthy: 1m, stages: [{name: s}]}", timing);
+    s.settle().act(Action::Mutate("a-web".into(), true)).release("v2").settle();
+    let gap = s.applied_at("b", "v2") - s.applied_at("a", "v2");
+    assert!(gap >= span("62s") && gap < span("80s"), "{gap}");
+}

@@ -1,15 +1,18 @@
 //! The planner's rules, each told as a story on the simulated fleet.
 
 mod absences;
+mod budgets;
 mod checks;
 mod choosing;
 mod debt;
 mod deleting;
+mod dependencies;
 mod dry_runs;
 mod edits;
 mod gates;
 mod health;
 mod hotfixes;
+mod hydration;
 mod latecomers;
 mod leftovers;
 mod new_apps;

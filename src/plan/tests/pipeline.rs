@@ -4,7 +4,7 @@ use super::*;
 use crate::api::status::Outcome;
 
 /// The canary bakes for a minute and production for ten.
-fn two_stages(mode: &str, settings: &str, prod: &str) -> String {
+pub(super) fn two_stages(mode: &str, settings: &str, prod: &str) -> String {
     let stages = format!("[{{name: canary, env: canary, bake: 1m}}, {{name: prod, env: prod, bake: 10m, {prod}}}]");
     format!("{{onNewRelease: {mode}, stages: {stages}, {settings}}}")
 }
@@ -163,6 +163,16 @@ fn a_cluster_that_joins_ends_on_what_its_stage_has_passed() {
     s.run("2m").add_cluster("canary-2").add_cluster("prod-3").run("2m");
     assert_eq!([s.runs("canary-2"), s.runs("prod-3")], ["v3", "v1"]);
     assert_eq!(s.settle().versions(), "v3 v3 v3 v3 v3");
+}
+
+#[test]
+fn a_cluster_that_has_caught_up_with_one_run_does_not_join_the_next_on_an_older_release() {
+    let stages = "[{name: canary, env: canary, bake: 10m}, {name: prod, env: prod, bake: 1h}]";
+    let mut s = Scenario::new(Fleet::of("canary prod"), &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").until_runs("prod", "v2").release("v3").until_runs("canary", "v3");
+    s.add_cluster("canary-2").settle();
+    let joiner = Vec::from_iter(s.applied().split(' ').filter_map(|it| it.strip_prefix("canary-2=")).map(String::from));
+    assert!(joiner.is_sorted() && joiner.last().is_some_and(|last| last == "v3"), "{joiner:?}");
 }
 
 #[test]

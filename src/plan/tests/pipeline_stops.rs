@@ -1,6 +1,6 @@
 //! `onNewRelease: Pipeline`: failures, brakes and lost state while several runs are under way.
 
-use super::pipeline::{piped, two_under_way};
+use super::pipeline::{piped, two_stages, two_under_way};
 use super::*;
 use crate::api::status::Outcome;
 
@@ -210,4 +210,69 @@ fn the_rollback_that_status_suggests_after_a_failure_at_the_canary_spares_the_ol
     let answer = &s.ask(Verb::Rollback, "3/only").answer().message;
     assert_eq!(answer, "returning 1 app from run 3 to the newest release that has passed on each");
     assert_eq!((s.settle().versions().as_str(), s.under_way()), ("v2 v1", vec![2]));
+}
+
+#[test]
+fn a_newer_run_that_has_no_canary_holds_no_older_run() {
+    let mut s = piped("canary prod-1 prod-2", "", "minHealthy: 2m");
+    s.release("v2").until_runs("prod-1", "v2").label("canary", "echelon.dev/skip=true").release("v3");
+    s.until(|s| s.run_number() == 3).run("1m");
+    assert!(s.status().message.contains("nothing would test the release"), "{}", s.status().message);
+    s.settle();
+    assert_eq!((s.outcome_of(2), s.versions().as_str()), (Some(Outcome::Succeeded), "v2 v2 v2"));
+    assert_eq!(s.waiting_on(), Some(WaitReason::Configuration));
+}
+
+#[test]
+fn a_retry_that_must_wait_for_an_older_run_says_so() {
+    let mut s = two_under_way("");
+    s.ask(Verb::Abort, "3/only").edit_spec(&two_stages("Finish", "", "")).run("5s").ask(Verb::Retry, "3").run("1m");
+    assert_eq!(s.status().latest_message.as_deref(), Some("the next run starts once run 2 has ended"));
+    assert_eq!(s.settle().versions(), "v3 v3 v3");
+}
+
+#[test]
+fn a_slow_run_that_fails_stays_in_the_history_behind_the_newer_ones() {
+    let mut s = piped("canary prod", "historyLimit: 2", "approval: Manual");
+    for version in ["v2", "v3", "v4", "v5", "v6"] {
+        s.release(version).settle();
+    }
+    s.ask(Verb::Abort, "2").settle();
+    assert_eq!(s.outcome_of(2), Some(Outcome::Failed));
+}
+
+#[test]
+fn the_pause_of_a_run_that_is_aborted_is_named_at_once_for_the_next() {
+    let mut s = two_under_way("");
+    s.ask(Verb::Pause, "2/only").ask(Verb::Abort, "2/only");
+    s.assert_says(Phase::Failed, "it is also paused");
+}
+
+#[test]
+fn an_older_run_does_not_make_good_what_a_newer_one_has_brought_to_a_new_cluster() {
+    let mut s = piped("canary prod-1", "onFailure: RollbackAll", "");
+    s.release("v2").until_runs("prod-1", "v2").add_cluster("canary-9");
+    s.act(Action::EditTemplate(Change::flawed("v3", Flaw::Degraded).only_in("prod-1"), None)).settle();
+    assert_eq!([2, 3].map(|run| s.outcome_of(run)), [Some(Outcome::Succeeded), Some(Outcome::Failed)]);
+    assert_eq!(s.listed(Concern::NoGoodTarget), ["canary-9"]);
+}
+
+#[test]
+fn a_rollback_that_could_not_begin_does_not_keep_a_slot_from_an_older_run_for_ever() {
+    let mut s = super::pipeline::ramp("{name: a, maxClusters: 1, minHealthy: 5m}, {name: b, approval: Manual}");
+    s.release("v2").settle().release("v3").until_runs("a", "v3").run("1m");
+    s.act(Action::SetReach("a".into(), Reach::Silent)).sync_by_hand("a").run("5s");
+    s.ask(Verb::Rollback, "3/only").ask(Verb::Approve, "2/b").run("1m");
+    assert_eq!(s.runs("b"), "v1");
+    assert_eq!(s.run("1h").versions(), "v3 v2 v2 v2");
+}
+
+#[test]
+fn no_run_claims_to_bake_while_nothing_can_be_planned() {
+    let mut s = two_under_way("");
+    s.run("2m").act(Action::LoseRosters).edit_spec("minHealthy: soon").run("1h");
+    let status = s.status();
+    let waits = [&status.waiting_on, &status.earlier_runs[0].waiting_on];
+    assert_eq!(waits.map(|wait| wait.as_ref().map(|wait| wait.reason)), [Some(WaitReason::Configuration); 2]);
+    assert_eq!((&status.earlier_runs[0].message, &status.latest_message), (&status.message, &None));
 }

@@ -120,3 +120,13 @@ fn a_lost_roster_lets_no_change_for_a_skipped_cluster_pass_for_good() {
     s.label("prod-1", "echelon.dev/skip=true").commit(Change::to("v2").touching("prod-1-web")).settle();
     assert_eq!(s.act(Action::LoseRosters).act(Action::Crash(span("1s"))).settle().run_number(), 2);
 }
+
+#[test]
+fn a_rollback_of_a_restored_run_does_not_take_back_the_run_that_replaces_it() {
+    let mut s = standard("");
+    s.release("v2").until_runs("prod-1", "v2").back_up().settle().release("v3").until_runs("prod-1", "v3");
+    s.request(Verb::Abort, "").settle().act(Action::Crash(span("1m"))).restore();
+    s.act(Action::Request(0, Verb::Rollback, "2".to_owned())).settle();
+    assert!(!s.status().answer_to("rollback").unwrap().accepted);
+    assert_eq!(s.runs("canary"), "v3");
+}

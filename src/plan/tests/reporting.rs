@@ -40,7 +40,7 @@ fn a_rollback_counts_its_apps_and_takes_them_out_of_the_progress() {
     s.settle().assert_says(Phase::RolledBack, "rolled back 4 apps; ");
     let rollback = s.status().run.as_ref().unwrap().rollback.as_ref().unwrap();
     assert_eq!((rollback.to, rollback.total, rollback.started_at), (Some(1), 4, s.status().requests[0].at));
-    assert_eq!(s.events().last(), Some(&TransitionKind::RolledBack));
+    assert!(s.events().ends_with(&[TransitionKind::RolledBack, TransitionKind::PersonNeeded]));
 }
 
 #[test]

@@ -203,3 +203,11 @@ fn a_cluster_that_is_slow_to_return_keeps_its_slot() {
     assert_eq!(s.versions(), "v2 v1");
     assert_eq!(s.settle().versions(), "v1 v1");
 }
+
+#[test]
+fn an_earlier_stage_with_a_wider_budget_still_waits_for_the_last_cluster_of_a_later_one() {
+    let stages = "stages: [{name: canary, env: canary, maxUnavailable: 2}, {name: prod, env: prod}]";
+    let mut s = Scenario::new(Fleet::of("canary-1 canary-2 prod"), stages);
+    s.release("v2").settle().request(Verb::Rollback, "").until_runs("prod", "v1").run("2s");
+    assert_eq!(s.versions(), "v2 v2 v1");
+}

@@ -152,3 +152,11 @@ fn a_steps_debt_is_repaid_although_the_controller_keeps_restarting() {
     }
     assert!(s.driven().contains("v2/1"), "{}", s.driven());
 }
+
+#[test]
+fn a_stateful_set_that_opts_out_half_way_is_not_taken_for_done() {
+    let mut s = stepped(Shape::StatefulSet, "a", "", "workloads: {batches: [1, 100%], stepHold: 10m}");
+    s.settle().release("v2").until_runs("a", "v2").run("2m");
+    s.edit_workload("a", |workload| workload.annotate("echelon.dev/skip-resume", "true"));
+    s.settle().assert_says(Phase::Failed, "remove its annotation echelon.dev/skip-resume");
+}

@@ -69,6 +69,10 @@ pub enum Invariant {
     Converges,
     Forward,
     Flow,
+    Dependency,
+    SharedBudget,
+    Deadlock,
+    Starvation,
 }
 
 #[derive(Debug)]

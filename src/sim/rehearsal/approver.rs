@@ -4,10 +4,12 @@ use crate::api::request::{Approval, Verb};
 use crate::api::status::{RolloutStatus, StageState, WaitReason};
 use crate::api::strategy::Strategy;
 use crate::model::Time;
+use crate::sim::agenda::RolloutId;
 use crate::sim::{Action, World};
 use crate::view::Lane;
 
 pub struct Approver<'a> {
+    pub rollout: RolloutId,
     strategy: &'a Strategy,
     /// The last request that was made, and when.
     last: Option<(String, Time)>,
@@ -15,14 +17,18 @@ pub struct Approver<'a> {
 
 impl<'a> Approver<'a> {
     pub fn new(strategy: &'a Strategy) -> Self {
-        Self { strategy, last: None }
+        Self::of(0, strategy)
+    }
+
+    pub fn of(rollout: RolloutId, strategy: &'a Strategy) -> Self {
+        Self { rollout, strategy, last: None }
     }
 
     /// There is one annotation, so of several runs that wait, the others are approved after the answer.
     pub fn look_at(&mut self, status: &RolloutStatus, at: Time, world: &mut World) {
         let Some(value) = Lane::all(status).rev().find_map(|lane| self.approval(lane)) else { return };
         if self.last.replace((value.clone(), at)) != self.last {
-            world.act(Action::Request(0, Verb::Approve, value));
+            world.act(Action::Request(self.rollout, Verb::Approve, value));
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::api::selector::{Labels, Selector};
 use crate::api::spec::Operator;
 use crate::api::strategy::{Stage, Strategy};
+use crate::api::validate::SharedBudget;
 use crate::api::window::Zone;
 use crate::model::{App, Cluster};
 use crate::sim::git::FIRST;
@@ -47,8 +48,34 @@ pub fn fleet(strategy: &Strategy, size: usize, regions: usize) -> Fleet {
         (cluster, by_apps.then_some(*selector))
     });
     let clusters: Vec<_> = clusters.collect();
-    let apps = apps(strategy, &clusters);
+    let apps = apps(strategy, "app", &clusters);
     Fleet { apps, clusters: clusters.into_iter().map(|(cluster, _)| cluster).collect(), ..Fleet::default() }
+}
+
+/// One fleet for these rollouts, by name. Each has an app on every cluster that one of its stages selects.
+pub fn shared_fleet(
+    rollouts: &[(String, Strategy)],
+    budgets: &[Arc<SharedBudget>],
+    size: usize,
+    regions: usize,
+) -> Fleet {
+    let Some((_, first)) = rollouts.first() else { return Fleet::default() };
+    // The last stages come last, so that one of them gets the bulk of the clusters.
+    let each = || rollouts.iter().filter_map(|(_, strategy)| strategy.stages.split_last());
+    let stages = each().flat_map(|(_, earlier)| earlier).chain(each().map(|(last, _)| last));
+    let stages = stages.map(|stage| Stage { applications: Selector::default(), ..stage.clone() }).collect();
+    let mut clusters = fleet(&Strategy { stages, ..first.clone() }, size, regions).clusters;
+    for limits in budgets.iter().filter_map(|budget| budget.limits.as_ref().ok()) {
+        let selects_none = !clusters.iter().any(|cluster| limits.clusters.matches(&cluster.labels));
+        for (turn, cluster) in clusters.iter_mut().enumerate() {
+            let region = limits.topology_key.clone().map(|key| (key, format!("region-{}", turn % regions.max(1) + 1)));
+            let wanted = labels_for(&limits.clusters, turn).into_iter().filter(|_| selects_none);
+            wanted.chain(region).for_each(|(key, value)| _ = cluster.labels.entry(key).or_insert(value));
+        }
+    }
+    let homes = Vec::from_iter(clusters.iter().map(|cluster| (cluster.clone(), None)));
+    let apps = rollouts.iter().flat_map(|(name, strategy)| apps(strategy, name, &homes)).collect();
+    Fleet { apps, clusters, ..Fleet::default() }
 }
 
 /// True if only their selectors of apps tell the stages apart, as with steps that were imported from RollingSync.
@@ -91,14 +118,14 @@ fn place(cluster: &mut Cluster, strategy: &Strategy, region: &str) {
 }
 
 /// A cluster has one app for each selector of apps that a stage of its own uses, or just for the one beside it.
-fn apps(strategy: &Strategy, clusters: &[(Cluster, Option<&Selector>)]) -> Vec<App> {
+fn apps(strategy: &Strategy, name: &str, clusters: &[(Cluster, Option<&Selector>)]) -> Vec<App> {
     let sources = Layout::Branch("main".to_owned()).sources(FIRST);
     let set = strategy.claim.set.as_deref().unwrap_or_default();
     let mut apps = Vec::new();
     for (number, selector) in distinct(strategy, |stage| &stage.applications).into_iter().enumerate() {
         let mut labels = labels_for(&strategy.claim.selector, 0);
         labels.extend(labels_for(selector, 0));
-        let (labels, component) = (Arc::new(labels), format!("app-{}", number + 1));
+        let (labels, component) = (Arc::new(labels), format!("{name}-{}", number + 1));
         let stages: Vec<_> = strategy.stages.iter().filter(|stage| stage.applications == *selector).collect();
         let workloads: Arc<[_]> = Blueprint::from(shape(&stages)).references(&component, &component).collect();
         let holds = |(cluster, only): &&(Cluster, Option<&Selector>)| {

@@ -3,7 +3,9 @@
 mod approver;
 pub mod busy;
 pub mod invent;
+pub mod live;
 mod stride;
+pub mod together;
 
 use std::collections::BTreeSet;
 
@@ -17,7 +19,7 @@ use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::TransitionKind;
 use crate::api::status::{Phase, RolloutStatus, WaitReason};
 use crate::api::strategy::Strategy;
-use crate::model::{Time, WorkloadKind, WorkloadVerb};
+use crate::model::{App, Time, WorkloadKind, WorkloadVerb};
 
 pub use self::stride::strides;
 
@@ -73,58 +75,96 @@ pub enum Kind {
 
 impl Rehearsal<'_> {
     pub fn play(&self, fleet: Fleet) -> Outcome {
-        let mut recorder = Recorder::new(self.world(fleet), self.strategy);
-        recorder.play();
-        recorder.moments.clear();
+        let mut world = self.world(fleet);
+        self.record(&mut world);
+        self.commit(&mut world);
+        self.record(&mut world).outcome(&world)
+    }
+
+    fn commit(&self, world: &mut World) {
         let mut change = Change { branch: None, flaw: Some(Flaw::Degraded), ..Change::to("v2") };
         if let Release::FailingIn(clusters) = self.release {
             change.flawed_in = Some(clusters.to_vec());
         }
-        recorder.world.began = recorder.world.now();
-        recorder.world.act(Action::Commit(change));
-        recorder.play();
-        recorder.outcome()
+        world.began = world.now();
+        world.act(Action::Commit(change));
+    }
+
+    fn record(&self, world: &mut World) -> Recorder<'_> {
+        let (mut recorder, horizon) = (Recorder::new(Approver::new(self.strategy)), world.now() + HORIZON);
+        while world.step(horizon) {
+            take_facts(world).into_iter().for_each(|(at, fact)| recorder.note(world, at, &fact));
+            if waits_for_ever(&world.hub.rollouts[0].status) {
+                break;
+            }
+        }
+        recorder
     }
 
     fn world(&self, mut fleet: Fleet) -> World {
-        let (mut spec, mut policy) = (self.spec.clone(), self.policy.cloned());
-        (spec.after, spec.paused) = (None, None);
-        let stages = spec.settings.stages.as_mut().or(policy.as_mut().and_then(|policy| policy.stages.as_mut()));
-        for ((written, stage), stride) in stages.into_iter().flatten().zip(&self.strategy.stages).zip(self.strides) {
-            stride::widen(written, stage, *stride);
-        }
-        // In a stage that does not approve them, a Rollout's steps are someone else's business.
-        let settings = || self.strategy.stages.iter().filter_map(|stage| stage.workloads.as_ref());
-        let is_stepped =
-            |kind: WorkloadKind| settings().any(|it| kind.has_own_steps || !(kind.batches)(&it.batches).is_empty());
-        for app in &mut fleet.apps {
-            app.automated = false;
-            match app.workloads.iter().filter(|object| is_stepped(object.kind)).min().cloned() {
-                Some(stepped) => Fleet::equip(app, &[Shape::of(stepped.kind).into()], &stepped.name),
-                None => Fleet::equip(app, &[], ""),
-            }
-        }
-        let pods = PODS.num_milliseconds();
-        let timing = Timing {
-            watch: 0..=0,
-            compare: 0..=0,
-            pass: 0..=0,
-            member_watch: 0..=0,
-            pods: pods..=pods,
-            call: 0..=0,
-            gather: 0,
-            skew: 0,
-        };
-        let mut world = World::new(fleet, timing, self.start, 0);
+        let (mut spec, policy) = self.written();
+        (spec.after, spec.depends_on) = (None, None);
+        fleet.apps.iter_mut().for_each(|app| self.equip(app));
+        let mut world = World::new(fleet, timing(PODS), self.start, 0);
         world.hub.policy = policy.map(Into::into);
         world.add_rollout(self.name, spec);
         world
     }
+
+    /// The spec and the policy as they are played.
+    fn written(&self) -> (ProgressiveRolloutSpec, Option<RolloutPolicySpec>) {
+        let (mut spec, mut policy) = (self.spec.clone(), self.policy.cloned());
+        spec.paused = None;
+        let stages = spec.settings.stages.as_mut().or(policy.as_mut().and_then(|policy| policy.stages.as_mut()));
+        for ((written, stage), stride) in stages.into_iter().flatten().zip(&self.strategy.stages).zip(self.strides) {
+            stride::widen(written, stage, *stride);
+        }
+        (spec, policy)
+    }
+
+    /// In a stage that does not approve them, a Rollout's steps are someone else's business.
+    fn equip(&self, app: &mut App) {
+        let settings = || self.strategy.stages.iter().filter_map(|stage| stage.workloads.as_ref());
+        let is_stepped =
+            |kind: WorkloadKind| settings().any(|it| kind.has_own_steps || !(kind.batches)(&it.batches).is_empty());
+        app.automated = false;
+        match app.workloads.iter().filter(|object| is_stepped(object.kind)).min().cloned() {
+            Some(stepped) => Fleet::equip(app, &[Shape::of(stepped.kind).into()], &stepped.name),
+            None => Fleet::equip(app, &[], ""),
+        }
+    }
 }
 
-/// Runs the world, gives each approval at once, and writes down what happens.
+fn timing(pods: TimeDelta) -> Timing {
+    let pods = pods.num_milliseconds();
+    Timing {
+        watch: 0..=0,
+        compare: 0..=0,
+        pass: 0..=0,
+        member_watch: 0..=0,
+        pods: pods..=pods,
+        call: 0..=0,
+        gather: 0,
+        skew: 0,
+    }
+}
+
+fn take_facts(world: &mut World) -> Vec<(Time, Fact)> {
+    let mut facts = std::mem::take(&mut world.timeline);
+    // A status is stored before the events that led to it.
+    facts.sort_by_key(|(_, fact)| matches!(fact, Fact::Status { .. }));
+    facts
+}
+
+fn waits_for_ever(status: &RolloutStatus) -> bool {
+    let mut attempts = status.attention.iter().filter_map(|attention| attention.attempts);
+    status.phase == Phase::Waiting
+        && attempts.any(|attempts| attempts >= MAX_REQUEUES)
+        && status.waiting_on.as_ref().is_some_and(|wait| wait.reason == WaitReason::Drained)
+}
+
+/// Gives each of one rollout's approvals at once, and writes down what happens to it.
 struct Recorder<'a> {
-    world: World,
     approver: Approver<'a>,
     moments: Vec<Moment>,
     reached: BTreeSet<usize>,
@@ -133,95 +173,84 @@ struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    fn new(world: World, strategy: &'a Strategy) -> Self {
-        Self { world, approver: Approver::new(strategy), moments: Vec::new(), reached: BTreeSet::new(), wait: None }
+    fn new(approver: Approver<'a>) -> Self {
+        Self { approver, moments: Vec::new(), reached: BTreeSet::new(), wait: None }
     }
 
-    fn status(&self) -> &RolloutStatus {
-        &self.world.hub.rollouts[0].status
-    }
-
-    fn play(&mut self) {
-        let horizon = self.world.now() + HORIZON;
-        while self.world.step(horizon) {
-            let mut facts = std::mem::take(&mut self.world.timeline);
-            // A status is stored before the events that led to it.
-            facts.sort_by_key(|(_, fact)| matches!(fact, Fact::Status { .. }));
-            for (at, fact) in facts {
-                self.note(at, &fact);
-            }
-            let mut attempts = self.status().attention.iter().filter_map(|attention| attention.attempts);
-            if self.status().phase == Phase::Waiting
-                && attempts.any(|attempts| attempts >= MAX_REQUEUES)
-                && self.wait.as_ref().is_some_and(|(reason, _)| *reason == WaitReason::Drained)
-            {
-                break;
-            }
-        }
-    }
-
-    fn note(&mut self, at: Time, fact: &Fact) {
+    fn note(&mut self, world: &mut World, at: Time, fact: &Fact) {
         match fact {
             Fact::SyncRequested { app, target, .. } => {
-                let is_old = self.world.git.render(&self.world.apps[*app].object.name, target) == Manifest::default();
+                let is_old = world.git.render(&world.apps[*app].object.name, target) == Manifest::default();
                 if !is_old {
-                    self.reached.insert(self.world.apps[*app].cluster);
+                    self.reached.insert(world.apps[*app].cluster);
                 }
-                let stage = self.status().stage.clone().filter(|_| !is_old);
-                self.note_cluster(at, if is_old { Kind::Return } else { Kind::Sync }, stage.unwrap_or_default(), *app);
+                let stage = world.hub.rollouts[self.approver.rollout].status.stage.clone().filter(|_| !is_old);
+                self.note_cluster(
+                    world,
+                    at,
+                    if is_old { Kind::Return } else { Kind::Sync },
+                    stage.unwrap_or_default(),
+                    *app,
+                );
             }
             Fact::Driven { app, verb: WorkloadVerb::Approve { step: step @ 1.. }, .. } => {
-                self.note_cluster(at, Kind::Step, format!("step {step} passed"), *app);
+                self.note_cluster(world, at, Kind::Step, format!("step {step} passed"), *app);
             }
-            Fact::Event { event, .. } if event.kind != TransitionKind::RequestAccepted => {
-                self.push(at, Kind::Event(event.kind), event.message.clone());
+            Fact::Event { event, .. }
+                if !matches!(event.kind, TransitionKind::RequestAccepted | TransitionKind::PersonNeeded) =>
+            {
+                self.push(at - world.began, Kind::Event(event.kind), event.message.clone());
             }
-            Fact::Status { status, .. } => self.note_wait(at, status),
+            Fact::Status { status, .. } => self.note_wait(world, at, status),
             _ => {}
         }
     }
 
-    fn note_wait(&mut self, at: Time, status: &RolloutStatus) {
+    fn note_wait(&mut self, world: &mut World, at: Time, status: &RolloutStatus) {
         use WaitReason::{Approval, Bake, Comparison, Configuration, Drained, StepApproval, Window};
         let reason = status.waiting_on.as_ref().map(|wait| wait.reason);
         let worth_noting = [Approval, StepApproval, Bake, Window, Drained, Comparison, Configuration];
         let wait = reason.filter(|reason| worth_noting.contains(reason)).map(|reason| (reason, status.stage.clone()));
         if let Some((reason, _)) = wait.as_ref().filter(|_| wait != self.wait) {
-            self.push(at, Kind::Wait(*reason), status.message.clone());
+            self.push(at - world.began, Kind::Wait(*reason), status.message.clone());
         }
         self.wait = wait;
-        self.approver.look_at(status, at, &mut self.world);
+        self.approver.look_at(status, at, world);
     }
 
     /// Clusters to which the same thing happens at the same time share a moment.
-    fn note_cluster(&mut self, at: Time, kind: Kind, message: String, app: AppId) {
-        let since = at - self.world.began;
+    fn note_cluster(&mut self, world: &World, at: Time, kind: Kind, message: String, app: AppId) {
+        let since = at - world.began;
         if self.moments.last().is_none_or(|last| (last.at, last.kind, &last.message) != (since, kind, &message)) {
-            self.push(at, kind, message);
+            self.push(since, kind, message);
         }
-        let cluster = self.world.member_of(app).secret.name.clone();
+        let cluster = world.member_of(app).secret.name.clone();
         self.moments.last_mut().into_iter().for_each(|moment| moment.clusters.push(cluster.clone()));
     }
 
-    fn push(&mut self, at: Time, kind: Kind, message: String) {
-        self.moments.push(Moment { at: at - self.world.began, kind, clusters: Vec::new(), message });
+    fn push(&mut self, at: TimeDelta, kind: Kind, message: String) {
+        self.moments.push(Moment { at, kind, clusters: Vec::new(), message });
     }
 
-    fn outcome(mut self) -> Outcome {
+    fn into_moments(mut self) -> Vec<Moment> {
         for moment in &mut self.moments {
             moment.clusters.sort();
             moment.clusters.dedup();
         }
+        self.moments
+    }
+
+    fn outcome(self, world: &World) -> Outcome {
         let has_release = |cluster: &&usize| {
-            let mut apps = self.world.members[**cluster].apps.iter();
-            apps.any(|app| self.world.apps[*app].live.manifest() != Some(Manifest::default()))
+            let mut apps = world.members[**cluster].apps.iter();
+            apps.any(|app| world.apps[*app].live.manifest() != Some(Manifest::default()))
         };
         Outcome {
-            status: self.status().clone(),
+            status: (*world.hub.rollouts[0].status).clone(),
             took: self.moments.last().map_or_else(TimeDelta::zero, |moment| moment.at),
             reached: self.reached.len(),
             remaining: self.reached.iter().filter(has_release).count(),
-            moments: self.moments,
+            moments: self.into_moments(),
         }
     }
 }

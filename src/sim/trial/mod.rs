@@ -6,6 +6,7 @@ mod chaos;
 mod draw;
 mod inside;
 mod on_call;
+mod several;
 #[cfg(test)]
 mod tests;
 
@@ -93,15 +94,13 @@ pub fn run_from(first: u64, goes_on: impl Fn(u64) -> bool + Sync) -> Findings {
 pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
     let mut trial = Trial::draw(seed);
     let spec = trial.chaos.spec.to_string();
-    let ruling = panic::catch_unwind(panic::AssertUnwindSafe(|| trial.play())).unwrap_or_else(|cause| {
-        let detail = cause.downcast_ref::<String>().cloned().unwrap_or_else(|| "it panics".to_owned());
-        Err(Violation { invariant: Invariant::NeverSilent, detail })
-    });
+    let ruling = unless_it_panics(|| trial.play());
     tally.add(&trial.judge.tally);
     if trial.busy.is_some() {
         tally.count_pipeline(trial.most_runs());
     }
     match ruling {
+        Ok(()) if several::is_drawn_for(seed) => several::run(seed).map(|()| trial.world),
         Ok(()) => Ok(trial.world),
         Err(violation) => {
             let (world, kind) = (&trial.world, &trial.chaos.template.blueprints);
@@ -111,6 +110,14 @@ pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
             Err(Box::new(Failure { seed, violation, story }))
         }
     }
+}
+
+/// A panic is ruled on like any other fault, so that its seed and its story are told.
+fn unless_it_panics(play: impl FnOnce() -> Ruling) -> Ruling {
+    panic::catch_unwind(panic::AssertUnwindSafe(play)).unwrap_or_else(|cause| {
+        let detail = cause.downcast_ref::<String>().cloned().unwrap_or_else(|| "it panics".to_owned());
+        Err(Violation { invariant: Invariant::NeverSilent, detail })
+    })
 }
 
 struct Trial {

@@ -18,7 +18,7 @@ use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 const SEEDS: u64 = 150;
 
 /// One seed, or `FIRST..END`.
-fn seeds() -> Range<u64> {
+pub(super) fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var(REPLAY) else {
         return 0..SEEDS;
     };

@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::ROLLOUT_LABELS;
+use crate::api::budget::BudgetStatus;
 use crate::api::status::{Phase, RolloutStatus, StageStatus, WaitReason, WorkloadStatus};
 use crate::view::{Held, Lane};
 
@@ -58,6 +59,12 @@ const WORKLOAD_PODS: Gauge = ("echelon_workload_pods", "Their pods, by version a
 const WORKLOAD_WEIGHT: Gauge = ("echelon_workload_weight_percent", "The most that their steps give the new version.");
 const PAUSE_END: Gauge = ("echelon_workload_pause_end_timestamp_seconds", "When the last of their pauses is over.");
 
+const BUDGET_READY: Gauge = ("echelon_budget_ready", "0 while the budget is invalid, spans shards or selects nothing.");
+const BUDGET_CHANGING: Gauge = ("echelon_budget_changing_clusters", "The budget's clusters that are changing.");
+const BUDGET_WAITING: Gauge = ("echelon_budget_waiting_rollouts", "The rollouts that wait for the budget.");
+const BUDGET_SINCE: Gauge =
+    ("echelon_budget_waiting_since_timestamp_seconds", "When the longest of those waits began.");
+
 /// Series by gauge and labels. A map, since Prometheus refuses a series that is given twice.
 #[derive(Default)]
 pub struct Gauges(BTreeMap<Gauge, BTreeMap<Labels, f64>>);
@@ -80,6 +87,14 @@ impl Gauges {
         self.set(STALLED, ROLLOUT_LABELS.into_iter().zip(rollout.map(String::from)).collect(), true);
     }
 
+    pub fn describe_budget(&mut self, budget: [&str; 2], status: &BudgetStatus) {
+        let budget: Labels = ["budget_namespace", "budget"].into_iter().zip(budget.map(String::from)).collect();
+        self.set(BUDGET_READY, budget.clone(), status.conditions.iter().all(|it| it.status == "True"));
+        self.set(BUDGET_CHANGING, budget.clone(), status.changing);
+        self.set(BUDGET_WAITING, budget.clone(), status.waiting);
+        self.set_time(BUDGET_SINCE, &budget, status.waiters.iter().map(|waiter| waiter.since).min());
+    }
+
     fn describe_state(&mut self, rollout: &Labels, status: &RolloutStatus) {
         for phase in PHASES {
             self.set(PHASE, with(rollout, "phase", format!("{phase:?}")), phase == status.phase);
@@ -93,7 +108,9 @@ impl Gauges {
         waits.dedup_by_key(|wait| wait.reason);
         for wait in waits {
             let labels = with(rollout, "reason", format!("{:?}", wait.reason));
-            let labels = with(&labels, "needs_person", wait.reason.needs_a_person());
+            let mut labels = with(&labels, "needs_person", wait.reason.needs_a_person());
+            let dependency = wait.rollout.clone().filter(|_| wait.reason == WaitReason::Dependency);
+            labels.extend(dependency.map(|name| ("dependency", name)));
             self.set_time(WAITING_SINCE, &labels, Some(wait.since));
             self.set_time(WAITING_UNTIL, &labels, wait.until);
         }
@@ -225,12 +242,12 @@ fn last_move(Lane { run, stages, .. }: Lane) -> Option<DateTime<Utc>> {
     moves.chain(rollback).chain([Some(run.started_at), run.ended_at]).max().flatten()
 }
 
-/// True if the run is under way, and waits neither for a person nor for a time that is set.
+/// True if the run is under way, and waits neither for a person, nor for a time that is set, nor for another rollout.
 fn should_move(lane: Lane) -> bool {
-    use WaitReason::{Bake, Turn, Upstream, Window};
-    let is_by_design = lane
-        .wait_reason()
-        .is_some_and(|reason| reason.needs_a_person() || matches!(reason, Bake | Window | Upstream | Turn));
+    use WaitReason::{Bake, Budget, Dependency, Turn, Upstream, Window};
+    let is_by_design = lane.wait_reason().is_some_and(|reason| {
+        reason.needs_a_person() || matches!(reason, Bake | Window | Upstream | Turn | Budget | Dependency)
+    });
     lane.is_under_way() && !is_by_design
 }
 

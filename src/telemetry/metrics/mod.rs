@@ -1,6 +1,7 @@
 //! Prometheus metrics. `docs/metrics.md` lists them.
 
 mod gauges;
+mod notifiers;
 mod process;
 #[cfg(test)]
 mod tests;
@@ -13,8 +14,11 @@ use std::time::Duration;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
 
+use crate::api::budget::BudgetStatus;
 use crate::api::status::{RolloutStatus, Verdict};
 use gauges::Gauges;
+pub use notifiers::NotifierMetrics;
+use notifiers::Notifiers;
 use process::Process;
 use totals::Totals;
 
@@ -48,8 +52,11 @@ pub struct Metrics {
     registry: Registry,
     /// The last status of each rollout, by namespace and name. `None` if it cannot be read.
     rollouts: Arc<Mutex<BTreeMap<[String; 2], Option<RolloutStatus>>>>,
+    /// Likewise of each budget.
+    budgets: Arc<Mutex<BTreeMap<[String; 2], BudgetStatus>>>,
     per_cluster: bool,
     totals: Totals,
+    notifiers: Notifiers,
     process: Process,
     leader: IntGauge,
     reconciles: IntCounterVec,
@@ -77,8 +84,10 @@ impl Metrics {
         gauge("echelon_build_info", "The version that runs.", "version", env!("CARGO_PKG_VERSION"))?.set(1);
         let metrics = Self {
             rollouts: Arc::default(),
+            budgets: Arc::default(),
             per_cluster,
             totals: Totals::new(&registry)?,
+            notifiers: Notifiers::new(&registry)?,
             process: Process::new(&registry)?,
             leader: gauge("echelon_leader", "1 while this replica may act for its shard.", "shard", shard)?,
             reconciles: counter("echelon_reconciles_total", "Passes over a rollout.", &["result"])?,
@@ -132,10 +141,20 @@ impl Metrics {
         }
     }
 
+    /// Replaces all that is known of budgets.
+    pub fn observe_budgets(&self, budgets: BTreeMap<[String; 2], BudgetStatus>) {
+        *self.budgets.lock().unwrap_or_else(PoisonError::into_inner) = budgets;
+    }
+
     /// For a replica that no longer leads.
     pub fn forget_all(&self) {
+        self.observe_budgets(BTreeMap::new());
         let all: Vec<_> = self.rollouts().keys().cloned().collect();
         all.iter().for_each(|[namespace, name]| self.forget(namespace, name));
+    }
+
+    pub fn of_notifier(&self, namespace: &str, name: &str) -> NotifierMetrics {
+        self.notifiers.of(namespace, name)
     }
 
     pub fn reconciled(&self, result: Reconciled, took: Duration) {
@@ -170,6 +189,9 @@ impl Metrics {
                 Some(status) => gauges.describe([namespace, name], status, self.per_cluster),
                 None => gauges.describe_stalled([namespace, name]),
             }
+        }
+        for ([namespace, name], status) in self.budgets.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            gauges.describe_budget([namespace, name], status);
         }
         let mut families = self.registry.gather();
         let dropped = IntCounter::new("echelon_log_lines_dropped_total", "Log lines that were not read in time.")?;

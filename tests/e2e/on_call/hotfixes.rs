@@ -44,6 +44,8 @@ fn a_fix_that_is_cut_from_the_good_release_goes_round_a_broken_stage() {
         fleet.until_reports("does not let a run begin at stage prod").await?;
 
         fleet.edit_rollout(json!({"expedite": {"firstStage": "prod", "anyRevision": true}})).await?;
+        // The edit replaces the roster, and a command that finds none leaves its checks to the controller.
+        fleet.until("the edit is seen", |seen| seen.rollout()["status"]["observedGeneration"] == 2).await?;
         refused("--revision hotfix", "a whole commit hash").await?;
         refused(&format!("--revision elsewhere={fix}"), &fleet.git.url()).await?;
         let line = format!("expedite --reason outage --run 2 --from prod --revision {}={fix}", fleet.git.url());

@@ -1,6 +1,7 @@
 //! The emergency brake.
 
 use testbed::json_api::DEPLOYMENT;
+use testbed::wait::eventually;
 use testbed::{Fleet, Output};
 
 use super::prelude::*;
@@ -46,12 +47,15 @@ fn a_deployment_is_undone_without_the_repo_server_and_then_left_alone() {
         // Neither a restart nor the repair of drift brings the bad version back.
         test.bed.restore().await?;
         test.echelon().await?.process.restart()?;
-        fleet
-            .until("Argo CD sees the difference", |seen| {
-                seen.apps().iter().all(|app| app["status"]["sync"]["status"] != "Synced")
-            })
-            .await?;
-        fleet.refresh_all().await?;
+        // A comparison without the repo server may leave the old result standing, so Argo CD is asked until it has one.
+        eventually("Argo CD sees the difference", || async {
+            fleet.refresh_all().await?;
+            let seen = fleet.record().await?;
+            let differs = seen.apps().iter().all(|app| app["status"]["sync"]["status"] == "OutOfSync");
+            anyhow::ensure!(differs, "an app is not OutOfSync");
+            Ok(())
+        })
+        .await?;
         let seen = fleet.settle().await?;
         seen.assert_syncs_each(0);
         assert_eq!([seen.versions("canary"), seen.versions("prod-1")], [["v2"], ["v1"]]);

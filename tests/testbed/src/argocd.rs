@@ -5,10 +5,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use crate::control_plane::LAZY_GC;
 use crate::json_api::parse_yaml;
 use crate::{Hub, JsonApi, NAMESPACE, Process, User, free_port, run};
+
+const FIRST_WITH_A_HYDRATOR: (u32, u32) = (2, 14);
 
 /// The text of a file in the folder of upstream CRDs that `ECHELON_CRDS` names, if it is set.
 pub fn upstream_crd(file: &str) -> Result<Option<String>> {
@@ -70,6 +73,8 @@ pub struct ArgoCd {
     pub set_controller: Process,
     /// Major and minor.
     pub version: (u32, u32),
+    commit_port: u16,
+    commit_server: OnceCell<Process>,
 }
 
 impl ArgoCd {
@@ -99,19 +104,40 @@ impl ArgoCd {
             .arg("--app-resync=86400")
             // A sync to a dead member holds a worker, and must not starve the other tests.
             .arg("--operation-processors=30");
-        let version = version(hub).await?;
-        if version >= (2, 14) {
-            command.args(["--commit-server", &loopback(free_port()?)]);
+        let (version, commit_port) = (version(hub).await?, free_port()?);
+        if version >= FIRST_WITH_A_HYDRATOR {
+            command.args(["--commit-server", &loopback(commit_port), "--hydrator-enabled"]);
         }
         redis.until_listening(redis_port).await?;
         repo_server.until_listening(repo_port).await?;
         Ok(Self {
             version,
+            commit_port,
+            commit_server: OnceCell::new(),
             redis,
             repo_server,
             application_controller: Process::spawn(sandbox, "application-controller", command)?,
             set_controller: set_controller(hub, &["--argocd-repo-server", &repo_address, "--repo-server-plaintext"])?,
         })
+    }
+
+    /// Starts the commit server, which the source hydrator needs. False if this Argo CD has none.
+    pub async fn start_hydrator(&self, hub: &Hub) -> Result<bool> {
+        if self.version < FIRST_WITH_A_HYDRATOR {
+            return Ok(false);
+        }
+        let start = async || {
+            let mut command = component(hub, "commit-server", User::ArgoCd)?;
+            command.args(["--address", "127.0.0.1", "--port", &self.commit_port.to_string()]).args([
+                "--metrics-address",
+                "127.0.0.1",
+                "--metrics-port",
+                &free_port()?.to_string(),
+            ]);
+            Process::spawn(&hub.sandbox, "commit-server", command)
+        };
+        self.commit_server.get_or_try_init(start).await?.until_listening(self.commit_port).await?;
+        Ok(true)
     }
 }
 

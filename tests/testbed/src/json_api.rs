@@ -20,6 +20,7 @@ pub struct Kind<'a>(pub &'a str, pub &'a str);
 pub const APPLICATION: Kind = Kind("argoproj.io/v1alpha1", "Application");
 pub const APPLICATION_SET: Kind = Kind("argoproj.io/v1alpha1", "ApplicationSet");
 pub const APP_PROJECT: Kind = Kind("argoproj.io/v1alpha1", "AppProject");
+pub const BUDGET: Kind = Kind("echelon.dev/v1alpha1", "RolloutBudget");
 pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap");
 pub const CONTROLLER_REVISION: Kind = Kind("apps/v1", "ControllerRevision");
 pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");

@@ -10,6 +10,7 @@
 pub mod argocd;
 mod bed;
 pub mod bench;
+pub mod browser;
 pub mod chart;
 mod control_plane;
 pub mod doubles;
@@ -33,6 +34,8 @@ mod record;
 mod recorder;
 mod reminder;
 mod sandbox;
+pub mod services;
+mod ui;
 pub mod wait;
 mod webhook;
 
@@ -51,4 +54,5 @@ pub use process::{Output, Process, Signal, run};
 pub use prometheus::Prometheus;
 pub use record::{Change, Ran, Record, SyncRequest};
 pub use sandbox::{Sandbox, Task, folder_of, missing_programs};
+pub use ui::Ui;
 pub use webhook::{Webhook, WebhookCall};

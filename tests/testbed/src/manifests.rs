@@ -49,6 +49,11 @@ pub fn hook(phase: &str, version: &str) -> Value {
     })
 }
 
+pub fn budget(name: &str, spec: &Value) -> Value {
+    let metadata = json!({"name": name, "namespace": NAMESPACE});
+    json!({"apiVersion": "echelon.dev/v1alpha1", "kind": "RolloutBudget", "metadata": metadata, "spec": spec})
+}
+
 pub fn config_map(name: &str, value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}})
 }

@@ -139,6 +139,31 @@ spec:
                 x-kubernetes-validations:
                 - message: has an unknown or empty key; the keys here are matchExpressions, matchLabels
                   rule: size(dyn(self)) == (has(self.matchExpressions)?1:0)+(has(self.matchLabels)?1:0)
+              dependsOn:
+                description: "Rollouts whose apps must be up to date and Healthy on a cluster before this one syncs an app there. Default: none."
+                items:
+                  description: Names a rollout that goes first on each cluster.
+                  properties:
+                    rollout:
+                      description: The name of another ProgressiveRollout in the same namespace.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                        rule: self.matches(r'^[a-z\d]([-a-z\d.]*[a-z\d])?$')
+                  required:
+                  - rollout
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: has an unknown or empty key; the keys here are rollout
+                    rule: size(dyn(self)) == (has(self.rollout)?1:0)
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: a rollout is named twice; remove one
+                  rule: self.all(a, self.exists_one(b, a.rollout == b.rollout))
               drift:
                 description: "When a cluster departs from what was deployed: `Report` says so, `Repair` also syncs it back, within its stage's budget and windows. Default: Report."
                 enum:
@@ -1360,12 +1385,12 @@ spec:
             x-kubernetes-validations:
             - message: >-
                 has an unknown or empty key; the keys here are after, afterRollback,
-                applicationSelector, drift, expedite, historyLimit, maxDegraded, minHealthy, onFailure,
-                onNewRelease, paused, policyRef, progressDeadline, reapplyEvery, requeue, rollback,
-                sourceRef, stages, sync, windows
+                applicationSelector, dependsOn, drift, expedite, historyLimit, maxDegraded, minHealthy,
+                onFailure, onNewRelease, paused, policyRef, progressDeadline, reapplyEvery, requeue,
+                rollback, sourceRef, stages, sync, windows
               rule: >-
                 size(dyn(self)) ==
-                (has(self.after)?1:0)+(has(self.afterRollback)?1:0)+(has(self.applicationSelector)?1:0)+(has(self.drift)?1:0)+(has(self.expedite)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.paused)?1:0)+(has(self.policyRef)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.reapplyEvery)?1:0)+(has(self.requeue)?1:0)+(has(self.rollback)?1:0)+(has(self.sourceRef)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
+                (has(self.after)?1:0)+(has(self.afterRollback)?1:0)+(has(self.applicationSelector)?1:0)+(has(self.dependsOn)?1:0)+(has(self.drift)?1:0)+(has(self.expedite)?1:0)+(has(self.historyLimit)?1:0)+(has(self.maxDegraded)?1:0)+(has(self.minHealthy)?1:0)+(has(self.onFailure)?1:0)+(has(self.onNewRelease)?1:0)+(has(self.paused)?1:0)+(has(self.policyRef)?1:0)+(has(self.progressDeadline)?1:0)+(has(self.reapplyEvery)?1:0)+(has(self.requeue)?1:0)+(has(self.rollback)?1:0)+(has(self.sourceRef)?1:0)+(has(self.stages)?1:0)+(has(self.sync)?1:0)+(has(self.windows)?1:0)
             - message: give sourceRef, applicationSelector or both, to say which apps to govern
               rule: has(self.sourceRef) || has(self.applicationSelector)
             - message: add at least one stage, or a policyRef
@@ -1415,6 +1440,7 @@ spec:
                       - Drifted
                       - Unhealthy
                       - AwaitingPrune
+                      - Hydration
                       - Unvouched
                       - NothingToStep
                       type: string
@@ -1518,6 +1544,9 @@ spec:
                             - verb
                             type: object
                           type: array
+                        approvalAsked:
+                          description: The stage whose approval its log has asked for, until that is given.
+                          type: string
                         endedAt:
                           description: When it succeeded, failed or was superseded.
                           format: date-time
@@ -1551,6 +1580,12 @@ spec:
                         message:
                           description: Why it ended so.
                           type: string
+                        newestAt:
+                          description: >-
+                            Its pins were the newest revisions at this time or later. Kept only while a
+                            rollout depends on this one.
+                          format: date-time
+                          type: string
                         number:
                           description: Runs are numbered from 1.
                           format: uint32
@@ -1573,6 +1608,11 @@ spec:
                               chart:
                                 description: The Helm chart, if the source is one.
                                 type: string
+                              dry:
+                                description: >-
+                                  True for the dry commit from which Argo CD's source hydrator made the pins of
+                                  the hydrated branches.
+                                type: boolean
                               from:
                                 description: The revision of the last good release before the run, if that is another.
                                 type: string
@@ -1693,6 +1733,7 @@ spec:
                                 - Stalled
                                 - MarksLeft
                                 - LeftHeld
+                                - PersonNeeded
                                 type: string
                               message:
                                 description: The same in a sentence.
@@ -1861,6 +1902,9 @@ spec:
                     waitingOn:
                       description: What it waits for, for machines.
                       properties:
+                        budget:
+                          description: The RolloutBudget that has no room, if that is what is waited for.
+                          type: string
                         cluster:
                           description: The cluster that is waited for, if it is one.
                           type: string
@@ -1886,11 +1930,16 @@ spec:
                           - Comparison
                           - Window
                           - Drained
+                          - Budget
+                          - Dependency
                           - Bake
                           - Check
                           - SignOfLife
                           - Upstream
                           - Turn
+                          type: string
+                        rollout:
+                          description: "The rollout that is waited for: a dependency, or the one that goes first under a budget."
                           type: string
                         run:
                           description: The run that waits, if it is not the latest.
@@ -1960,6 +2009,9 @@ spec:
                         - verb
                         type: object
                       type: array
+                    approvalAsked:
+                      description: The stage whose approval its log has asked for, until that is given.
+                      type: string
                     endedAt:
                       description: When it succeeded, failed or was superseded.
                       format: date-time
@@ -1993,6 +2045,12 @@ spec:
                     message:
                       description: Why it ended so.
                       type: string
+                    newestAt:
+                      description: >-
+                        Its pins were the newest revisions at this time or later. Kept only while a
+                        rollout depends on this one.
+                      format: date-time
+                      type: string
                     number:
                       description: Runs are numbered from 1.
                       format: uint32
@@ -2015,6 +2073,11 @@ spec:
                           chart:
                             description: The Helm chart, if the source is one.
                             type: string
+                          dry:
+                            description: >-
+                              True for the dry commit from which Argo CD's source hydrator made the pins of
+                              the hydrated branches.
+                            type: boolean
                           from:
                             description: The revision of the last good release before the run, if that is another.
                             type: string
@@ -2135,6 +2198,7 @@ spec:
                             - Stalled
                             - MarksLeft
                             - LeftHeld
+                            - PersonNeeded
                             type: string
                           message:
                             description: The same in a sentence.
@@ -2171,6 +2235,9 @@ spec:
               latestWaitingOn:
                 description: What the latest run waits for, while `waitingOn` is an earlier one's.
                 properties:
+                  budget:
+                    description: The RolloutBudget that has no room, if that is what is waited for.
+                    type: string
                   cluster:
                     description: The cluster that is waited for, if it is one.
                     type: string
@@ -2196,11 +2263,16 @@ spec:
                     - Comparison
                     - Window
                     - Drained
+                    - Budget
+                    - Dependency
                     - Bake
                     - Check
                     - SignOfLife
                     - Upstream
                     - Turn
+                    type: string
+                  rollout:
+                    description: "The rollout that is waited for: a dependency, or the one that goes first under a budget."
                     type: string
                   run:
                     description: The run that waits, if it is not the latest.
@@ -2258,6 +2330,7 @@ spec:
                       - Stalled
                       - MarksLeft
                       - LeftHeld
+                      - PersonNeeded
                       type: string
                     message:
                       description: The same in a sentence.
@@ -2352,6 +2425,11 @@ spec:
                         chart:
                           description: The Helm chart, if the source is one.
                           type: string
+                        dry:
+                          description: >-
+                            True for the dry commit from which Argo CD's source hydrator made the pins of
+                            the hydrated branches.
+                          type: boolean
                         from:
                           description: The revision of the last good release before the run, if that is another.
                           type: string
@@ -2509,6 +2587,9 @@ spec:
                       - verb
                       type: object
                     type: array
+                  approvalAsked:
+                    description: The stage whose approval its log has asked for, until that is given.
+                    type: string
                   endedAt:
                     description: When it succeeded, failed or was superseded.
                     format: date-time
@@ -2542,6 +2623,12 @@ spec:
                   message:
                     description: Why it ended so.
                     type: string
+                  newestAt:
+                    description: >-
+                      Its pins were the newest revisions at this time or later. Kept only while a
+                      rollout depends on this one.
+                    format: date-time
+                    type: string
                   number:
                     description: Runs are numbered from 1.
                     format: uint32
@@ -2564,6 +2651,11 @@ spec:
                         chart:
                           description: The Helm chart, if the source is one.
                           type: string
+                        dry:
+                          description: >-
+                            True for the dry commit from which Argo CD's source hydrator made the pins of
+                            the hydrated branches.
+                          type: boolean
                         from:
                           description: The revision of the last good release before the run, if that is another.
                           type: string
@@ -2684,6 +2776,7 @@ spec:
                           - Stalled
                           - MarksLeft
                           - LeftHeld
+                          - PersonNeeded
                           type: string
                         message:
                           description: The same in a sentence.
@@ -2934,6 +3027,9 @@ spec:
               waitingOn:
                 description: What the rollout waits for, for machines.
                 properties:
+                  budget:
+                    description: The RolloutBudget that has no room, if that is what is waited for.
+                    type: string
                   cluster:
                     description: The cluster that is waited for, if it is one.
                     type: string
@@ -2959,11 +3055,16 @@ spec:
                     - Comparison
                     - Window
                     - Drained
+                    - Budget
+                    - Dependency
                     - Bake
                     - Check
                     - SignOfLife
                     - Upstream
                     - Turn
+                    type: string
+                  rollout:
+                    description: "The rollout that is waited for: a dependency, or the one that goes first under a budget."
                     type: string
                   run:
                     description: The run that waits, if it is not the latest.
@@ -3082,6 +3183,11 @@ spec:
         - spec
         title: ProgressiveRollout
         type: object
+        x-kubernetes-validations:
+        - message: >-
+            spec.dependsOn names the rollout itself, which would wait for ever; remove that
+            entry
+          rule: "!has(self.spec.dependsOn) || self.spec.dependsOn.all(it, it.rollout != self.metadata.name)"
     served: true
     storage: true
     subresources:

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::clusters;
 use super::flags::RequestFlags;
 use super::reach::{self, Reach};
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use crate::api::request::Verb;
 use crate::cli::args::{RolloutName, examples};
-use crate::cli::client::Connection;
+use crate::cli::client::{Connection, Session};
 use crate::cli::output;
 use crate::view::{Rollout, wording};
 
@@ -34,15 +34,19 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let only = args.flags.run.filter(|_| args.only);
-    let mut intent = output::page();
-    intent.text(intention(&rollout, only, &request::suggestion(&session, &rollout, "retry", &[]))?);
-    let request = Request::for_run(Verb::Abort, only.unwrap_or(rollout.run_number()), reach::argument(only));
-    let accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
+    let accepted = request::make(&session, &rollout, draft(&session, &rollout, only)?, &args.flags).await?;
     let mut page = output::page();
     clusters::describe(&session, &accepted.rollout, &mut page).await;
     reach::draw_the_rest(&accepted.rollout, &mut page);
     output::print(&page)?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn draft(session: &Session, rollout: &Rollout, only: Option<u32>) -> Result<Draft> {
+    let mut intent = output::page();
+    intent.text(intention(rollout, only, &request::suggestion(session, rollout, "retry", &[]))?);
+    let request = Request::for_run(Verb::Abort, only.unwrap_or(rollout.run_number()), reach::argument(only));
+    Ok(Draft { request, intent })
 }
 
 /// Refuses an abort that has nothing to end.

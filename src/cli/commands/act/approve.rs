@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::RequestFlags;
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use super::{choice, names, settings};
 use crate::api::request::{Approval, Verb};
 use crate::api::status::{StageStatus, WORKLOADS_LISTED, WorkloadStatus};
@@ -42,27 +42,36 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let (stage, cluster) = (args.stage.as_deref(), args.cluster.as_deref());
-    let lane = choice::to_approve(&rollout, args.flags.run, stage, cluster)?;
-    let approval = choose(&rollout, lane, stage, cluster)?;
+    let draft = draft(&session, &rollout, args.flags.run, args.stage.as_deref(), args.cluster.as_deref()).await?;
+    request::make(&session, &rollout, draft, &args.flags).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn draft(
+    session: &Session,
+    rollout: &Rollout,
+    run: Option<u32>,
+    stage: Option<&str>,
+    cluster: Option<&str>,
+) -> Result<Draft> {
+    let lane = choice::to_approve(rollout, run, stage, cluster)?;
+    let approval = choose(rollout, lane, stage, cluster)?;
     let mut intent = output::page();
     if approval.step.is_some() {
-        draw_steps(&rollout, lane, &approval, &mut intent);
+        draw_steps(rollout, lane, &approval, &mut intent);
     } else {
-        let stored = settings::stored(&session, &rollout).await;
-        let strategy = settings::strategy(&session, &rollout, stored.as_ref()).await;
+        let stored = settings::stored(session, rollout).await;
+        let strategy = settings::strategy(session, rollout, stored.as_ref()).await;
         let scope = match strategy.iter().flat_map(|it| &it.stages).find(|it| it.name == approval.stage) {
             Some(stage) => {
                 ensure!(stage.needs_approval, "stage {} has no `approval: Manual`, so it needs none", stage.name);
-                scope(&session, &rollout, lane.number(), stored.as_ref(), stage).await.ok()
+                scope(session, rollout, lane.number(), stored.as_ref(), stage).await.ok()
             }
             None => None,
         };
-        draw_stage(&rollout, lane, &approval.stage, scope.as_ref(), &mut intent);
+        draw_stage(rollout, lane, &approval.stage, scope.as_ref(), &mut intent);
     }
-    let request = Request::for_run(Verb::Approve, lane.number(), approval);
-    request::make(&session, &rollout, request, intent, &args.flags).await?;
-    Ok(ExitCode::SUCCESS)
+    Ok(Draft { request: Request::for_run(Verb::Approve, lane.number(), approval), intent })
 }
 
 fn waiting_steps<'a>(lane: Lane<'a>, cluster: Option<&'a str>) -> impl Iterator<Item = &'a WorkloadStatus> {

@@ -6,7 +6,7 @@ use anyhow::{Error, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::flags::RequestFlags;
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use super::settings;
 use crate::api::request::{Expedite, Verb};
 use crate::api::status::Pin;
@@ -42,15 +42,18 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    // A URL that is copied from an Application may hold credentials, and the annotation is for all to read.
-    let expedite =
-        Expedite { from: args.from, revisions: args.revision.iter().map(|it| crate::quote::scrub(it)).collect() };
-    let pins = check(&session, &rollout, &expedite).await?;
-    let mut intent = output::page();
-    draw(&rollout, &expedite, &pins, &mut intent);
-    let request = Request::new(Verb::Expedite, &rollout, expedite);
-    request::make(&session, &rollout, request, intent, &args.flags).await?;
+    let draft = draft(&session, &rollout, args.from, &args.revision).await?;
+    request::make(&session, &rollout, draft, &args.flags).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub async fn draft(session: &Session, rollout: &Rollout, from: Option<String>, revisions: &[String]) -> Result<Draft> {
+    // A URL that is copied from an Application may hold credentials, and the annotation is for all to read.
+    let expedite = Expedite { from, revisions: revisions.iter().map(|it| crate::quote::scrub(it)).collect() };
+    let pins = check(session, rollout, &expedite).await?;
+    let mut intent = output::page();
+    draw(rollout, &expedite, &pins, &mut intent);
+    Ok(Draft { request: Request::new(Verb::Expedite, rollout, expedite), intent })
 }
 
 /// The pins that the request names. Whatever the user may not read is left for the controller to check.

@@ -10,7 +10,7 @@ use crate::view::Rollout;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 /// The status cuts a longer reason short.
-const LONGEST_REASON: usize = 200;
+pub const LONGEST_REASON: usize = 200;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RequestFlags {
@@ -59,7 +59,7 @@ pub fn require_run(rollout: &Rollout, run: u32) -> Result<()> {
     Ok(())
 }
 
-fn reason(text: &str) -> Result<String, String> {
+pub fn reason(text: &str) -> Result<String, String> {
     match text.trim() {
         "" => Err("it is empty".to_owned()),
         text if text.len() > LONGEST_REASON => Err(format!("keep it to {LONGEST_REASON} bytes")),

@@ -7,7 +7,7 @@ use clap::ArgGroup;
 use futures::StreamExt;
 
 use super::flags::RequestFlags;
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use super::{clusters, delivery, reach};
 use crate::api::request::{ONLY, Verb};
 use crate::cli::args::completion;
@@ -45,18 +45,18 @@ pub struct PauseArgs {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Switch {
+pub enum Switch {
     Pause,
     PauseOnly(u32),
     Resume,
 }
 
 impl Switch {
-    fn request(self, flags: &RequestFlags) -> Request {
+    fn request(self, run: Option<u32>) -> Request {
         match self {
-            Self::Pause => Request::lasting(Verb::Pause, flags.run, ""),
+            Self::Pause => Request::lasting(Verb::Pause, run, ""),
             Self::PauseOnly(run) => Request::for_run(Verb::Pause, run, ONLY),
-            Self::Resume => Request::resume(flags.run),
+            Self::Resume => Request::resume(run),
         }
     }
 
@@ -69,7 +69,8 @@ impl Switch {
         }
     }
 
-    fn changes(self, rollout: &Rollout) -> bool {
+    /// False if the rollout is that way already.
+    pub fn changes(self, rollout: &Rollout) -> bool {
         let is_annotated = Verb::Pause.value_in(&rollout.annotations).is_some();
         match self {
             // A second pause would only replace the record of who made the first, and why.
@@ -124,14 +125,18 @@ async fn run(switch: Switch, args: Args, connection: &Connection) -> Result<Exit
 }
 
 async fn one(session: &Session, switch: Switch, rollout: &Rollout, flags: &RequestFlags) -> Result<()> {
-    let mut intent = output::page();
-    intent.text(intention(switch, rollout, &session.invocation)?);
-    let accepted = request::make(session, rollout, switch.request(flags), intent, flags).await?;
+    let accepted = request::make(session, rollout, draft(session, rollout, flags.run, switch)?, flags).await?;
     let mut page = output::page();
     if !accepted.rollout.runs_under_way().is_empty() {
         clusters::describe(session, &accepted.rollout, &mut page).await;
     }
     output::print(&page)
+}
+
+pub fn draft(session: &Session, rollout: &Rollout, run: Option<u32>, switch: Switch) -> Result<Draft> {
+    let mut intent = output::page();
+    intent.text(intention(switch, rollout, &session.invocation)?);
+    Ok(Draft { request: switch.request(run), intent })
 }
 
 fn intention(switch: Switch, rollout: &Rollout, invocation: &Invocation) -> Result<String> {
@@ -166,7 +171,7 @@ async fn many(
 
     // All are stored before any answer is awaited, or a silent controller would delay the rest.
     let by = delivery::whoami(session).await;
-    let store = async |it: &&Rollout| delivery::store(session, it, switch.request(flags), by.clone(), flags).await;
+    let store = async |it: &&Rollout| delivery::store(session, it, switch.request(flags.run), by.clone(), flags).await;
     let stored = futures::stream::iter(rollouts).map(store).buffered(AT_ONCE);
     let stored: Vec<_> = stored.collect().await;
     let answers = futures::stream::iter(stored).map(async |sent| sent?.answer().await);

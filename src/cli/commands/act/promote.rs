@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::flags::RequestFlags;
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use super::{choice, names};
 use crate::api::request::{Promotion, Verb};
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::Connection;
 use crate::cli::output;
-use crate::view::wording;
+use crate::view::{Rollout, wording};
 
 /// End a stage's bake, stepHold and timed pauses now, for this run. Its health and checks still count
 #[derive(clap::Args)]
@@ -35,11 +35,17 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    let (lane, stage) = (choice::to_promote(&rollout, args.flags.run, &args.stage)?, &args.stage);
+    let draft = draft(&rollout, args.flags.run, Promotion { stage: args.stage, full: args.full })?;
+    request::make(&session, &rollout, draft, &args.flags).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn draft(rollout: &Rollout, run: Option<u32>, promotion: Promotion) -> Result<Draft> {
+    let (lane, stage) = (choice::to_promote(rollout, run, &promotion.stage)?, &promotion.stage);
     if !lane.is_under_way() && rollout.status.earlier_runs.is_empty() {
         rollout.run_under_way()?;
     }
-    names::require_stage(&rollout, stage)?;
+    names::require_stage(rollout, stage)?;
     let (run, open) = (wording::run(lane.run), lane.open_stage().filter(|_| lane.is_under_way()));
     let whose =
         if rollout.status.earlier_runs.is_empty() { String::new() } else { format!(" in run {}", lane.number()) };
@@ -49,7 +55,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         open.map(|open| format!("; stage {} is", open.name)).unwrap_or_default()
     );
     let mut intent = output::page();
-    let steps = match args.full {
+    let steps = match promotion.full {
         true => ", and skips every in-cluster step that remains, with its analysis and its approval",
         false => ", and the holds and timed pauses of any in-cluster steps",
     };
@@ -57,8 +63,5 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         "This ends the bake of stage {stage} for {run} of {}{steps}. Its health and checks still count.",
         rollout.name
     ));
-    let promotion = Promotion { stage: stage.clone(), full: args.full };
-    let request = Request::for_run(Verb::Promote, lane.number(), promotion);
-    request::make(&session, &rollout, request, intent, &args.flags).await?;
-    Ok(ExitCode::SUCCESS)
+    Ok(Draft { request: Request::for_run(Verb::Promote, lane.number(), promotion), intent })
 }

@@ -26,6 +26,12 @@ pub struct Request {
     after_undo_in: Option<String>,
 }
 
+/// A request that has not been sent, and what it will do.
+pub struct Draft {
+    pub request: Request,
+    pub intent: Page,
+}
+
 impl Request {
     /// It names the latest run that the user was shown, so it is refused if another has taken that one's place.
     pub fn new(verb: Verb, rollout: &Rollout, argument: impl ToString) -> Self {
@@ -113,6 +119,11 @@ fn require_no_other_pause(rollout: &Rollout, run: u32) -> Result<()> {
     match rollout.paused_run() {
         _ if !rollout.is_paused_by_request() => Ok(()),
         Some(paused) if paused == run => Ok(()),
+        Some(paused) if !rollout.is_under_way(paused) => {
+            bail!(
+                "the pause of run {paused} of {name} holds the runs after it, and pausing one would let the others go on"
+            )
+        }
         Some(paused) => bail!(
             "run {paused} of {name} is paused, and only one run can be paused by itself: leave out --only to pause them all"
         ),
@@ -121,13 +132,8 @@ fn require_no_other_pause(rollout: &Rollout, run: u32) -> Result<()> {
 }
 
 /// Confirms a request, sends it, and prints the answer. A refusal is an error.
-pub async fn make(
-    session: &Session,
-    rollout: &Rollout,
-    request: Request,
-    intent: Page,
-    flags: &RequestFlags,
-) -> Result<Accepted> {
+pub async fn make(session: &Session, rollout: &Rollout, draft: Draft, flags: &RequestFlags) -> Result<Accepted> {
+    let Draft { request, intent } = draft;
     request.check(rollout)?;
     output::confirm(&intent, flags.yes)?;
     let sent = delivery::store(session, rollout, request, delivery::whoami(session).await, flags).await?;
@@ -209,7 +215,8 @@ mod tests {
         assert_eq!(["7", "5/only", "6"].map(|abort| check(&approve, (Verb::Abort, abort))), [false, false, true]);
 
         let (one, all) = (Request::for_run(Verb::Pause, 5, ONLY), Request::lasting(Verb::Pause, None, ""));
-        assert_eq!(["7", "7/only", "4/only"].map(|pause| check(&one, (Verb::Pause, pause))), [false, false, true]);
+        assert_eq!(["7", "7/only", "4/only"].map(|pause| check(&one, (Verb::Pause, pause))), [false; 3]);
+        assert!(check(&one, (Verb::Pause, "5/only")));
         assert!(check(&all, (Verb::Pause, "7/only")));
     }
 }

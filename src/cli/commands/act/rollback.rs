@@ -8,13 +8,13 @@ use super::answer::Accepted;
 use super::clusters;
 use super::flags::RequestFlags;
 use super::reach::{self, Reach};
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use super::settings;
 use crate::api::request::{Return, Verb};
 use crate::api::status::{Attention, Concern, Rollback};
 use crate::api::value::Budget;
 use crate::cli::args::{RolloutName, completion, examples};
-use crate::cli::client::{Connection, fleet};
+use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Page};
 use crate::model::Pins;
@@ -59,15 +59,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
     let way = Return { to: args.to, max_unavailable: args.max_unavailable, prune: args.prune, only: args.only };
-    let only = args.flags.run.filter(|_| args.only);
-    let stored = settings::stored(&session, &rollout).await;
-    let mut intent = output::page();
-    intent.text(intention(&rollout, way, only, stored.as_ref().and_then(RunApps::good_pins))?);
-    if let Some(run_apps) = &stored {
-        clusters::draw(run_apps, &rollout, &mut intent);
-    }
-    let request = Request::for_run(Verb::Rollback, only.unwrap_or(rollout.run_number()), way);
-    let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
+    let draft = draft(&session, &rollout, args.flags.run, way).await?;
+    let mut accepted = request::make(&session, &rollout, draft, &args.flags).await?;
 
     let run = run_with_the_rollback(&accepted.rollout, rollout.run_number());
     let (back, last) = follow(&mut accepted, run).await?;
@@ -95,6 +88,18 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         rollout.name
     );
     Ok(ExitCode::SUCCESS)
+}
+
+pub async fn draft(session: &Session, rollout: &Rollout, run: Option<u32>, way: Return) -> Result<Draft> {
+    let only = run.filter(|_| way.only);
+    let stored = settings::stored(session, rollout).await;
+    let mut intent = output::page();
+    intent.text(intention(rollout, way, only, stored.as_ref().and_then(RunApps::good_pins))?);
+    if let Some(run_apps) = &stored {
+        clusters::draw(run_apps, rollout, &mut intent);
+    }
+    let request = Request::for_run(Verb::Rollback, only.unwrap_or(rollout.run_number()), way);
+    Ok(Draft { request, intent })
 }
 
 /// Refuses a rollback that has no other release to go to. `good` are the pins of the last good release.

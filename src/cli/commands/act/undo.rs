@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::flags::RequestFlags;
 use super::names;
-use super::request::{self, Request};
+use super::request::{self, Draft, Request};
 use crate::api::request::Undo;
 use crate::api::status::{UndoState, UndoStatus};
 use crate::cli::args::{RolloutName, completion, examples};
-use crate::cli::client::Connection;
+use crate::cli::client::{Connection, Session};
 use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Line, Page, Table, Tone};
 use crate::view::Rollout;
@@ -41,18 +41,14 @@ pub struct Args {
 pub async fn run(mut args: Args, connection: &Connection) -> Result<ExitCode> {
     let session = connection.open().await?;
     let rollout = args.flags.target(&session, &args.rollout.name).await?;
-    rollout.latest_run()?;
     let undo = Undo {
         cluster: args.cluster,
         revision: args.to_revision.filter(|revision| *revision != 0),
         dry_run: args.dry_run,
     };
-    names::require_cluster(&session, &rollout, &undo.cluster).await?;
-    let mut intent = output::page();
-    intent.text(intention(&rollout.name, &undo));
     args.flags.yes |= undo.dry_run;
-    let request = Request::undo(&rollout, &undo);
-    let mut accepted = request::make(&session, &rollout, request, intent, &args.flags).await?;
+    let draft = draft(&session, &rollout, &undo).await?;
+    let mut accepted = request::make(&session, &rollout, draft, &args.flags).await?;
 
     let undos = accepted.until("the undo", |it| ended(it, &undo)).await?;
     let mut page = output::page();
@@ -65,6 +61,14 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<ExitCode> {
             bail!(ExitError(Exit::Failed, problem))
         }
     }
+}
+
+pub async fn draft(session: &Session, rollout: &Rollout, undo: &Undo) -> Result<Draft> {
+    rollout.latest_run()?;
+    names::require_cluster(session, rollout, &undo.cluster).await?;
+    let mut intent = output::page();
+    intent.text(intention(&rollout.name, undo));
+    Ok(Draft { request: Request::undo(rollout, undo), intent })
 }
 
 fn intention(name: &str, undo: &Undo) -> String {

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod fixtures;
+pub mod live;
 pub mod plan;
 mod proposal;
 pub mod simulate;
+mod together;

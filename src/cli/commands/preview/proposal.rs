@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+use super::together::Ensemble;
 use crate::api::decode;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::strategy::Strategy;
@@ -20,10 +21,10 @@ const SECRET_TYPE: &str = "/metadata/labels/argocd.argoproj.io~1secret-type";
 
 #[derive(clap::Args)]
 pub struct Manifests {
-    /// A file with the ProgressiveRollout, or with its RolloutPolicy; - is standard input
+    /// A file with ProgressiveRollouts, their RolloutPolicies or RolloutBudgets; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Which rollout, if the files hold several
+    /// One rollout to take by itself. Without it, all rollouts and budgets of the files are taken together
     name: Option<String>,
 }
 
@@ -35,14 +36,42 @@ pub struct Proposal {
     policy_document: Option<Document>,
 }
 
-impl Manifests {
-    pub fn read(&self) -> Result<Proposal> {
-        let (catalog, errors) = Catalog::read(&self.files);
-        match errors.into_iter().next() {
-            Some(error) => Err(error.into()),
-            None => Proposal::pick(&catalog, self.name.as_deref()),
+pub enum Subject {
+    One(Box<Proposal>),
+    Several(Ensemble),
+}
+
+impl Subject {
+    pub fn pick(catalog: &Catalog, name: Option<&str>) -> Result<Self> {
+        match if name.is_none() { Ensemble::pick(catalog)? } else { None } {
+            Some(ensemble) => Ok(Self::Several(ensemble)),
+            None => Ok(Self::One(Box::new(Proposal::pick(catalog, name)?))),
         }
     }
+
+    pub fn proposals(&mut self) -> &mut [Proposal] {
+        match self {
+            Self::One(proposal) => std::slice::from_mut(proposal),
+            Self::Several(ensemble) => &mut ensemble.proposals,
+        }
+    }
+}
+
+/// The one that speaks for all on the matter of their namespace.
+pub fn with_a_namespace(proposals: &[Proposal]) -> Result<&Proposal> {
+    let named = proposals.iter().find(|it| it.rollout.metadata.namespace.is_some());
+    named.or(proposals.first()).ok_or_else(|| anyhow!("the files hold no ProgressiveRollout"))
+}
+
+impl Manifests {
+    pub fn read(&self) -> Result<Subject> {
+        Subject::pick(&read_catalog(&self.files)?, self.name.as_deref())
+    }
+}
+
+pub fn read_catalog(files: &[PathBuf]) -> Result<Catalog> {
+    let (catalog, errors) = Catalog::read(files);
+    errors.into_iter().next().map_or(Ok(catalog), |error| Err(error.into()))
 }
 
 impl Proposal {
@@ -62,6 +91,10 @@ impl Proposal {
             }
             _ => bail!("the files hold no ProgressiveRollout"),
         };
+        Self::of(catalog, document)
+    }
+
+    pub fn of(catalog: &Catalog, document: Document) -> Result<Self> {
         let spec = decode::rollout(&document.value["spec"]).map_err(|errors| refusal(&document, None, errors))?;
         let wanted = spec.policy_ref.as_ref().map(|policy| policy.name.as_str());
         let policy_document = wanted.and_then(|name| catalog.find(&document, "RolloutPolicy", name));
@@ -70,6 +103,7 @@ impl Proposal {
         let policy = policy_document.as_ref().map(read);
         let mut rollout = ProgressiveRollout::new(document.name(), spec);
         rollout.metadata.namespace = document.namespace().map(str::to_owned);
+        rollout.metadata.labels = Some(document.labels());
         Ok(Self { rollout, policy: policy.transpose()?, document, policy_document })
     }
 
@@ -174,11 +208,11 @@ impl Proposal {
 }
 
 /// A missing namespace matches any, since it is filled in when the file is applied.
-fn are_near(a: &Document, b: &Document) -> bool {
+pub fn are_near(a: &Document, b: &Document) -> bool {
     a.namespace().zip(b.namespace()).is_none_or(|(a, b)| a == b)
 }
 
-fn refusal(document: &Document, policy: Option<&Document>, errors: Vec<FieldError>) -> anyhow::Error {
+pub fn refusal(document: &Document, policy: Option<&Document>, errors: Vec<FieldError>) -> anyhow::Error {
     let first = errors.first().map(|error| document.blame(policy, error.clone()));
     let first = first.map(|(document, error)| document.locate(&error)).unwrap_or_default();
     match errors.len() {

@@ -24,7 +24,7 @@ pub use self::reading::{act_on, is_driven, read};
 use self::records::Tracked;
 use crate::api::status::WaitReason;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Print, Purpose};
-use crate::model::{ObjectRef, Reading, Workload, WorkloadState};
+use crate::model::{AtAStep, ObjectRef, Reading, Workload, WorkloadState};
 use crate::plan::facts::evidence::Steps;
 use crate::plan::text::aside;
 use crate::plan::{Context, Decision, GovernedApp};
@@ -106,10 +106,19 @@ impl<'a> Scene<'_, 'a> {
             is_aborted || out.has_come(degraded_at) || out.has_come(account.fails_at(false))
         };
         let mut released = self.workloads.iter().filter(|tracked| tracked.has_the_release());
-        released
-            .any(&mut has_failed)
+        (released.any(&mut has_failed) || self.has_lost_hold_of_its_batches())
             .then_some(Cause::Workload)
             .or(self.has_lost_its_pods(|_| true).then_some(Cause::NoPods))
+    }
+
+    /// One that was claimed is no longer the app's to step. It keeps its partition, and Argo CD would call it Healthy.
+    fn has_lost_hold_of_its_batches(&self) -> bool {
+        let is_lost = |stray: &Workload| {
+            let is_driven = self.reading.workloads.iter().any(|driver| driver.template_holder == stray.object);
+            let is_hidden = stray.object.kind.reads_at_a_step == AtAStep::Healthy && !stray.is_finished();
+            is_hidden && stray.claimed_by.is_some() && !is_driven
+        };
+        self.flight.purpose.carries_the_release() && self.reading.strays.iter().any(is_lost)
     }
 
     fn wants_no_pods(&self) -> bool {

@@ -70,14 +70,14 @@ fn leave_alone<'a>(cx: &Context<'a>, out: &mut Decision<'a>, one: &GovernedApp<'
 pub fn carry_out<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let (before, mut undos) = (&cx.shared.undos, Vec::new());
     for undo in before {
-        let found = cx.apps.binary_search_by(|app| app.live.name.cmp(&undo.app)).map(|index| &cx.apps[index]);
+        let found = cx.state.app_named(&undo.app);
         let is_anothers = found.map_or(!cx.is_latest(), |app| !app.state.is_kept());
         match (undo.state, found) {
             _ if is_anothers => undos.push(undo.clone()),
             // One at a time, so that each finds the cluster as the one before has left it.
-            (UndoState::Reading, Ok(app)) if out.events.is_empty() => undos.extend(pin_undo(cx, out, app, undo)),
-            (UndoState::Writing, Ok(app)) => undos.push(write_undo(cx, out, app, undo)),
-            (UndoState::Reading | UndoState::Writing, Err(_)) => {
+            (UndoState::Reading, Some(app)) if out.events.is_empty() => undos.extend(pin_undo(cx, out, app, undo)),
+            (UndoState::Writing, Some(app)) => undos.push(write_undo(cx, out, app, undo)),
+            (UndoState::Reading | UndoState::Writing, None) => {
                 undos.push(ended(undo, UndoState::Failed, "the app is gone".to_owned()))
             }
             _ => undos.push(undo.clone()),

@@ -94,6 +94,10 @@ impl GovernedApp<'_> {
             Steps::NotDriven => Some(since),
             _ => None,
         };
+        // Pods that started between two comparisons leave no trace, so a Healthy that has stood since the sync may be younger.
+        let has_been_seen =
+            recovered_late || matches!(steps, Steps::Done { since: done, .. } if done > seen.operation_since);
+        let unproved = stage.min_healthy + if has_been_seen { TimeDelta::zero() } else { NEXT_COMPARISON };
         let done_at = healthy_since.map(|since| {
             if proof {
                 since.max(seen.status_since) + stage.min_healthy
@@ -101,9 +105,9 @@ impl GovernedApp<'_> {
                 since + stage.min_healthy
             } else if disturbed && (recovered_late || !proof_may_come) {
                 // Even a late recovery may be the release before's, in a comparison that the sync overtook.
-                since + stage.min_healthy.max(NEXT_COMPARISON)
+                since + unproved.max(NEXT_COMPARISON)
             } else {
-                since + stage.min_healthy.max(STALE_STATUS)
+                since + unproved.max(STALE_STATUS)
             }
         });
         Arrival {
@@ -124,7 +128,9 @@ impl GovernedApp<'_> {
     /// From when its pods have stopped moving after its last sync, for better or worse. `None` while they move.
     pub fn comes_to_rest_at(&self) -> Option<Time> {
         let (app, seen) = (self.live, &self.live.seen);
-        let has_shown = seen.disturbed || self.is_synced_at(app.last_sync.as_ref().map(|sync| &sync.target));
+        // Missing or Degraded may be from before the sync, unless it has turned so since.
+        let has_moved = seen.disturbed && (app.health == Health::Healthy || seen.health_since >= seen.operation_since);
+        let has_shown = has_moved || self.is_synced_at(app.last_sync.as_ref().map(|sync| &sync.target));
         let at = if has_shown { Time::MIN_UTC } else { seen.operation_since + STALE_STATUS };
         (app.health != Health::Progressing).then_some(at)
     }

@@ -11,6 +11,7 @@ mod dry_runs;
 mod first_sight;
 mod need;
 mod operations;
+mod readiness;
 mod running;
 mod timing;
 mod vouching;
@@ -22,6 +23,7 @@ pub use self::dry_runs::{Answer, Question};
 pub use self::first_sight::{first_sight, is_as_recorded, were_synced_alike};
 pub use self::need::Need;
 pub use self::operations::{Aftermath, SyncProgress};
+pub use self::readiness::{Lack, Prerequisite, Readiness, Requirement, newest_at};
 
 #[cfg(test)]
 mod tests {

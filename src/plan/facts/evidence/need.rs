@@ -7,7 +7,7 @@ use crate::model::{Operation, OperationPhase, STALE_STATUS, SyncStatus, Time};
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
 
 /// Argo CD's view of a cluster trails a sync by well under this.
-const CACHE_LAG: TimeDelta = TimeDelta::seconds(2);
+pub(super) const CACHE_LAG: TimeDelta = TimeDelta::seconds(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {

@@ -1,7 +1,7 @@
 //! What an app runs, and whether a successful run has proved it.
 
 use crate::model::state::{Cause, Progress, WayBack};
-use crate::model::{OperationPhase, Placements, Record, SyncStatus, Target, Time};
+use crate::model::{Health, OperationPhase, Placements, Record, SyncStatus, Target, Time};
 use crate::plan::facts::app::GovernedApp;
 
 impl<'a> GovernedApp<'a> {
@@ -115,7 +115,13 @@ impl<'a> GovernedApp<'a> {
             || self.has_moved()
             || (self.record.good.is_none() && may_have_it)
             || self.may_differ_from_its_history(good_since);
+        // Its first sync takes nothing back. It is a join, and waits for what a join waits for.
+        let has_nothing = self.state.known.newcomer
+            && self.state.flight.is_none()
+            && self.live.operation.is_none()
+            && self.live.health == Health::Missing;
         self.enrolled
+            && !has_nothing
             && self.state.is_kept()
             && !self.state.in_cluster.undone
             && differs

@@ -6,7 +6,7 @@ use crate::model::{SyncStatus, Time};
 use crate::plan::facts::app::GovernedApp;
 
 /// After this long without an answer to a refresh, an app no longer holds up the others.
-const REFRESH_PATIENCE: TimeDelta = TimeDelta::seconds(30);
+pub(super) const REFRESH_PATIENCE: TimeDelta = TimeDelta::seconds(30);
 
 impl GovernedApp<'_> {
     /// No version of the app has been missed since then.
@@ -27,6 +27,16 @@ impl GovernedApp<'_> {
     /// When its sync status, or the target that it is compared with, last changed.
     pub fn comparison_changed_at(&self) -> Time {
         self.live.seen.comparison_since
+    }
+
+    /// When a hydration was last asked for, began or ended.
+    pub fn hydration_changed_at(&self) -> Time {
+        self.live.seen.hydration_since
+    }
+
+    /// When a hydration last had a new result.
+    pub fn hydrated_at(&self) -> Time {
+        self.live.seen.hydrated_since
     }
 
     /// When an operation last began, applied a workload or ended.

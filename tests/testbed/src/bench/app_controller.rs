@@ -107,8 +107,20 @@ impl AppController {
         pace: Pace,
     ) -> Result<([Self; N], Task)> {
         let controllers = services.map(|service| Self::new(api, service, pace));
+        let watch = Self::watch(api, &controllers).await?;
+        Ok((controllers, watch))
+    }
+
+    /// The same for any number of them.
+    pub async fn start_all(api: &JsonApi, services: &[Service], pace: Pace) -> Result<(Vec<Self>, Task)> {
+        let controllers = Vec::from_iter(services.iter().map(|service| Self::new(api, service, pace)));
+        let watch = Self::watch(api, &controllers).await?;
+        Ok((controllers, watch))
+    }
+
+    async fn watch(api: &JsonApi, controllers: &[Self]) -> Result<Task> {
         let mut routes = HashMap::new();
-        for Self { shared, apps, .. } in &controllers {
+        for Self { shared, apps, .. } in controllers {
             for (cluster, app) in apps.iter().enumerate() {
                 routes.insert(shared.service.app_name(cluster), (shared.clone(), cluster, app.clone()));
             }
@@ -117,7 +129,7 @@ impl AppController {
         if tokio::time::timeout(PATIENCE, events.by_ref().take(routes.len()).count()).await.is_err() {
             bail!("the Applications were not listed");
         }
-        let watch = Task::spawn(async move {
+        Ok(Task::spawn(async move {
             while let Some(seen) = events.next().await {
                 if let Seen::Applied(app) = seen
                     && let Some((shared, cluster, news)) = routes.get(text(&app, "/metadata/name"))
@@ -125,8 +137,7 @@ impl AppController {
                     shared.witness(*cluster, app, news);
                 }
             }
-        });
-        Ok((controllers, watch))
+        }))
     }
 
     fn new(api: &JsonApi, service: &Service, pace: Pace) -> Self {

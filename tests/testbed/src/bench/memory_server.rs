@@ -81,6 +81,11 @@ impl MemoryServer {
         self.store.lock().writes
     }
 
+    /// How many are open now, of all clients and resources.
+    pub fn watches(&self) -> usize {
+        self.store.lock().resources.values().map(|resource| resource.changed.receiver_count()).sum()
+    }
+
     pub fn lists(&self, plural: &str) -> usize {
         self.store.lock().resource(plural).lists
     }
@@ -206,7 +211,7 @@ async fn serve(
     if uri.path().starts_with("/openapi/") {
         // Schemas that keep every field, as this server does.
         let schema = |kind| json!({"x-kubernetes-group-version-kind": [{"kind": kind}], "x-kubernetes-preserve-unknown-fields": true});
-        let schemas = json!({"rollout": schema("ProgressiveRollout"), "policy": schema("RolloutPolicy")});
+        let schemas = json!({"rollout": schema("ProgressiveRollout"), "policy": schema("RolloutPolicy"), "budget": schema("RolloutBudget"), "notifier": schema("RolloutNotifier")});
         return json!({"components": {"schemas": schemas}}).to_string().into_response();
     }
     let mut path = uri.path().split('/').skip_while(|segment| *segment != "namespaces").skip(2);

@@ -5,6 +5,7 @@ mod compare;
 mod floor;
 mod members;
 mod memory_server;
+mod notify;
 mod objects;
 mod pipeline;
 mod plot;
@@ -12,6 +13,8 @@ mod report;
 mod rollback;
 mod scale;
 mod steps;
+mod together;
+mod ui;
 mod usage;
 mod world;
 
@@ -57,6 +60,19 @@ pub enum Shape {
         #[arg(long, default_value_t = 100)]
         clusters: usize,
     },
+    /// Many rollouts that release at once, by selector and by set, with a budget and without: the cost of each sync
+    Together {
+        #[arg(long, value_delimiter = ',', default_value = "20,200")]
+        rollouts: Vec<usize>,
+        /// Each rollout has one Application in each
+        #[arg(long, default_value_t = 20)]
+        clusters: usize,
+        /// Whether they name their apps by a selector, and not by their set
+        #[arg(long, value_delimiter = ',', default_value = "false,true")]
+        selector: Vec<bool>,
+        #[arg(long, value_delimiter = ',', default_value = "false,true")]
+        budget: Vec<bool>,
+    },
     /// A small rollout's hand-off, alone and while a big one syncs
     Beside {
         #[arg(long, default_value_t = 10_000)]
@@ -90,6 +106,25 @@ pub enum Shape {
         #[arg(long, default_value = "3")]
         rounds: NonZeroUsize,
     },
+    /// One rollout's hand-off without notifiers, and while their sinks are up, down, busy and silent
+    Notify {
+        #[arg(long, default_value_t = 1000)]
+        clusters: usize,
+    },
+    /// `echelon ui` in Chromium: the time to draw each screen and to show a change, and what viewers cost
+    Ui {
+        #[arg(long, default_value_t = 10_000)]
+        clusters: usize,
+        #[arg(long, default_value_t = 500)]
+        rollouts: usize,
+        #[arg(long, default_value_t = 50)]
+        viewers: usize,
+    },
+    /// What a page and its server hold while it stays open through many runs
+    UiSoak {
+        #[arg(long, default_value_t = 1000)]
+        runs: usize,
+    },
     /// Memory, tasks and metric series over many runs
     Soak {
         #[arg(long, default_value_t = 1000)]
@@ -111,12 +146,19 @@ impl Shape {
             Self::Large { clusters, server } => scale::large(binary, server, &clusters).await?,
             Self::Pipeline { clusters, server } => pipeline::pipeline(binary, server, clusters).await?,
             Self::Many { rollouts, clusters } => scale::many(binary, rollouts, clusters).await?,
+            Self::Together { rollouts, clusters, selector, budget } => {
+                let cases = budget.iter().flat_map(|&budget| selector.iter().map(move |&selector| (selector, budget)));
+                together::together(binary, &rollouts, clusters, cases.collect()).await?
+            }
             Self::Beside { clusters, percent, server } => scale::beside(binary, server, clusters, percent).await?,
             Self::Checks { clusters, server } => scale::checks(binary, server, clusters).await?,
             Self::Members { clusters, waiting } => {
                 members::members(binary, clusters, std::time::Duration::from_secs(waiting)).await?
             }
             Self::Rollback { clusters, rounds } => rollback::rollback(binary, clusters, rounds.get()).await?,
+            Self::Notify { clusters } => notify::notify(binary, clusters).await?,
+            Self::Ui { clusters, rollouts, viewers } => ui::speed(binary, clusters, rollouts, viewers).await?,
+            Self::UiSoak { runs } => ui::soak(binary, runs).await?,
             Self::Soak { runs, server } => scale::soak(binary, server, runs).await?,
         };
         Ok(table.to_string())

@@ -99,7 +99,7 @@ impl Service {
             "spec": {
                 "generators": [{"clusters": {"selector": {"matchExpressions": [{"key": "env", "operator": "Exists"}]}}}],
                 "template": {
-                    "metadata": {"name": format!("{}-{{{{name}}}}", self.name), "labels": {"env": "{{metadata.labels.env}}"}},
+                    "metadata": {"name": format!("{}-{{{{name}}}}", self.name), "labels": {"env": "{{metadata.labels.env}}", "service": self.name}},
                     "spec": self.spec("{{name}}", "{{server}}"),
                 },
             },
@@ -116,12 +116,9 @@ impl Service {
     pub fn app(&self, cluster: usize, set_uid: &str) -> Value {
         let spec = self.spec(&cluster_name(cluster), &server(cluster));
         let (source, now) = (&spec["source"], timestamp());
-        let mut labels = json!({"env": env(cluster)});
+        let mut labels = json!({"env": env(cluster), "service": self.name});
         if self.large {
-            labels = merged(
-                labels,
-                &json!({"app.kubernetes.io/name": self.name, "cluster": cluster_name(cluster), "team": "platform"}),
-            );
+            labels = merged(labels, &json!({"cluster": cluster_name(cluster), "team": "platform"}));
         }
         let entries = if self.large { 10 } else { 1 };
         let history = (0..entries).map(

@@ -17,9 +17,11 @@ use crate::manifests::merged;
 
 /// A ramp, so that every stage selects every cluster and each run takes clusters from the one before it.
 const PERCENTS: [usize; 10] = [1, 2, 3, 4, 5, 10, 15, 20, 25, 100];
+const OLDEST_RUN: usize = 2;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Each run is approved for one stage fewer than the run before, and so comes to wait behind it.
+/// In the end the oldest finishes, which changes what every other run knows of every app.
 pub async fn pipeline(binary: &Path, server: Server, clusters: usize) -> Result<Table> {
     let (world, service) = (World::start(server, clusters).await?, Service::new("web", clusters));
     world.add(&service, false).await?;
@@ -28,14 +30,22 @@ pub async fn pipeline(binary: &Path, server: Server, clusters: usize) -> Result<
     let rollout = merged(service.rollout_of(&PERCENTS.map(stage)), &json!({"spec": {"onNewRelease": "Pipeline"}}));
     let subject = world.start_echelon(binary, &[], vec![rollout]).await?;
     let mut table = Table::default();
-    for release in 1..=PERCENTS.len() {
+    let approve = async |run: usize, percent: usize| {
+        let approval = json!({"metadata": {"annotations": {"echelon.dev/approve": format!("{run}/{percent}")}}});
+        world.api.patch(ROLLOUT, NAMESPACE, &service.name, &approval).await
+    };
+    for release in 1..=PERCENTS.len() + 1 {
         let (run, began, before) = (release + 1, Instant::now(), Usage::of(&subject.echelon.process)?);
-        argo.announce(release).await;
-        until_status(&world, |status| status["run"]["number"] == run).await?;
-        for (position, percent) in PERCENTS.iter().enumerate().take(PERCENTS.len() - release) {
-            let approval = json!({"metadata": {"annotations": {"echelon.dev/approve": format!("{run}/{percent}")}}});
-            world.api.patch(ROLLOUT, NAMESPACE, &service.name, &approval).await?;
-            until_status(&world, |status| status["stages"][position]["state"] == "Passed").await?;
+        if let Some(stages) = PERCENTS.len().checked_sub(release) {
+            argo.announce(release).await;
+            until_status(&world, |status| status["run"]["number"] == run).await?;
+            for (position, percent) in PERCENTS.into_iter().enumerate().take(stages) {
+                approve(run, percent).await?;
+                until_status(&world, |status| status["stages"][position]["state"] == "Passed").await?;
+            }
+        } else {
+            approve(OLDEST_RUN, 100).await?;
+            until_status(&world, |status| status["history"][0]["number"] == OLDEST_RUN).await?;
         }
         let took = began.elapsed();
         until_quiet(&subject.echelon.process).await?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
 use testbed::json_api::parse_yaml;
-use testbed::{Bed, Echelon, Fate, Fleet, FleetSpec, Record, missing_programs};
+use testbed::{Bed, Echelon, Fate, Fleet, FleetSpec, NAMESPACE, Record, Ui, missing_programs};
 
 const ROLLOUT: &str = include_str!("../../../../examples/demo.yaml");
 const CLUSTERS: [&str; 8] = ["ap-1", "ap-2", "eu-1", "eu-2", "eu-3", "us-1", "us-2", "us-3"];
@@ -40,7 +40,11 @@ async fn main() -> Result<()> {
         return Err(error);
     }
     if args.keep {
+        let hub = &demo.fleet.bed.hub;
+        let binary = std::env::current_exe()?.with_file_name("echelon");
+        let page = Ui::start(&hub.sandbox, &binary, &hub.server.admin_kubeconfig, &[]).await?;
         demo.explain_access(&demo.fleet.record().await?.rollout()["status"]["run"]["number"]);
+        println!("\nOr see it in a browser, and act there:\n\n  {}", page.url(&format!("rollouts/{NAMESPACE}/shop")));
         tokio::signal::ctrl_c().await?;
     }
     println!("\nStopping the fleet and removing its files.");

@@ -38,7 +38,9 @@ pub(super) fn patch(pod: &Value, fate: Fate, now: &str) -> Option<Value> {
     if !runs_once {
         status["containerStatuses"] = containers.iter().map(|it| container_status(it, works, now)).collect();
     }
-    Some(json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}))
+    // The watch may be behind. A second patch from an older version would give `Ready` a later time, which
+    // no kubelet does, and which echelon rightly reads as a spell of not being ready that it has missed.
+    Some(json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}))
 }
 
 /// Kruise takes an update in place for finished once the `imageID` has changed.

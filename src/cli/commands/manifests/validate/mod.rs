@@ -4,6 +4,7 @@ mod report;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod together;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,8 +20,9 @@ use crate::cli::output;
 /// Check manifests, without a cluster
 ///
 /// Applies the rules of the API server and the controller, and warns about what is legal but
-/// probably a mistake. Give it the ApplicationSet and the RolloutPolicy too, and it checks how they
-/// fit together. Other kinds are skipped. Exits with 1 if there is an error; warnings and notes do not count.
+/// probably a mistake. Give it the ApplicationSet, the RolloutPolicy, other rollouts and their
+/// RolloutBudgets too, and it checks how they fit together.
+/// Other kinds are skipped. Exits with 1 if there is an error; warnings and notes do not count.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Check a folder of manifests", "validate deploy/*.yaml"),

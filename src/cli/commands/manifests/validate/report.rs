@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::rules::{POLICY, ROLLOUT, check};
+use super::together::Neighbours;
 use crate::cli::files::{Catalog, Document, Finding};
 use crate::cli::output::{Line, Page, Tone};
 use crate::view::wording::count;
@@ -15,7 +16,7 @@ const MAX_LISTED: usize = 50_000;
 #[derive(Default, Serialize)]
 pub struct Report {
     pub valid: bool,
-    /// How many rollouts and policies were found.
+    /// How many of echelon's resources were found.
     checked: usize,
     findings: Vec<Finding>,
     /// How many findings came after the list was full.
@@ -28,11 +29,20 @@ pub struct Report {
     warnings: usize,
 }
 
+impl Report {
+    /// With its place, its object and its field.
+    pub fn first_error(&self) -> Option<String> {
+        let Finding { file, line, object, field, message, .. } = self.findings.iter().find(|it| it.is_error())?;
+        Some(format!("{file}:{}: {}: {}: {message}", line.as_ref()?, object.as_ref()?, field.as_ref()?))
+    }
+}
+
 pub fn examine(catalog: &Catalog, unreadable: Vec<Finding>) -> Report {
     let (mut report, mut checked, mut listed) = (Report::default(), 0, HashSet::new());
+    let neighbours = Neighbours::of(catalog);
     let found = catalog.documents().filter(Document::is_meant_for_echelon).flat_map(|document| {
         checked += 1;
-        let mut found = check(&document, catalog);
+        let mut found = check(&document, catalog, &neighbours);
         found.sort_by_key(|finding| (finding.file != *document.file, finding.line));
         found
     });

@@ -1,7 +1,8 @@
-//! What the API server and the controller would say of one rollout or policy.
+//! What the API server and the controller would say of one rollout, policy or budget.
 
 use kube::Resource;
 
+use super::together::{Neighbours, missing_dependencies};
 use crate::api::decode;
 use crate::api::selector::is_object_name;
 use crate::api::spec::ProgressiveRollout;
@@ -11,8 +12,10 @@ use crate::cli::files::{Catalog, Document, Finding};
 
 pub const ROLLOUT: &str = "ProgressiveRollout";
 pub const POLICY: &str = "RolloutPolicy";
+pub const BUDGET: &str = "RolloutBudget";
+pub const NOTIFIER: &str = "RolloutNotifier";
 
-pub fn check(document: &Document, catalog: &Catalog) -> Vec<Finding> {
+pub fn check(document: &Document, catalog: &Catalog, neighbours: &Neighbours) -> Vec<Finding> {
     if document.group().ends_with("skyscanner.net") {
         return vec![document.error("apiVersion", "belongs to another tool; convert it with echelon import")];
     }
@@ -21,10 +24,15 @@ pub fn check(document: &Document, catalog: &Catalog) -> Vec<Finding> {
     let errors = match document.kind() {
         ROLLOUT => decode::all_rollout_errors(spec),
         POLICY => decode::all_policy_errors(spec),
-        _ => return vec![document.error("kind", format!("must be {ROLLOUT} or {POLICY}"))],
+        BUDGET => decode::budget_spec(spec).1,
+        NOTIFIER => decode::all_notifier_errors(spec),
+        _ => return vec![document.error("kind", format!("must be {ROLLOUT}, {POLICY}, {BUDGET} or {NOTIFIER}"))],
     };
     if errors.is_empty() && document.kind() == ROLLOUT {
-        findings.extend(in_context(document, catalog));
+        findings.extend(in_context(document, catalog, neighbours));
+    }
+    if errors.is_empty() && document.kind() == BUDGET {
+        findings.extend(neighbours.check_budget(document));
     }
     if errors.is_empty() && document.kind() == POLICY {
         findings.extend(first_stage(document, catalog));
@@ -62,11 +70,12 @@ fn envelope(document: &Document) -> Vec<Finding> {
 }
 
 /// What the controller would say of a rollout that is valid by itself.
-fn in_context(rollout: &Document, catalog: &Catalog) -> Vec<Finding> {
+fn in_context(rollout: &Document, catalog: &Catalog, neighbours: &Neighbours) -> Vec<Finding> {
     let Ok(spec) = decode::rollout(&rollout.value["spec"]) else {
         return Vec::new();
     };
-    let mut findings: Vec<_> = cycle(rollout, catalog).into_iter().collect();
+    let mut findings = missing_dependencies(rollout, &spec, catalog);
+    findings.extend(neighbours.cycle(rollout, &spec));
     let source = spec.source_ref.as_ref();
     let set = source.and_then(|source| catalog.find(rollout, "ApplicationSet", &source.name));
     findings.extend(set.iter().flat_map(advice::on_set));
@@ -116,14 +125,4 @@ fn first_stage(policy: &Document, catalog: &Catalog) -> Option<Finding> {
     let is_used = || catalog.documents().any(|it| it.value["spec"]["policyRef"]["name"] == policy.name());
     let message = format!("{name:?} is not one of this policy's stages, which are: {}", names.join(", "));
     (!names.contains(&name) && !is_used()).then(|| policy.warning("spec.expedite.firstStage", message))
-}
-
-fn cycle(rollout: &Document, catalog: &Catalog) -> Option<Finding> {
-    const LONGEST: usize = 100;
-    let upstream = |it: &Document| catalog.find(it, ROLLOUT, it.value["spec"]["after"]["rollout"].as_str()?);
-    let chain: Vec<_> = std::iter::successors(Some(rollout.clone()), upstream).take(LONGEST).collect();
-    let length = chain.iter().skip(1).position(|it| it == rollout)?;
-    let names: Vec<_> = chain.iter().take(length + 2).map(|it| it.name()).collect();
-    let message = format!("is a cycle ({}), so none would start; remove one after", names.join(" after "));
-    Some(rollout.error("spec.after.rollout", message))
 }

@@ -163,3 +163,49 @@ fn long_bakes_get_a_note_on_pipeline_that_is_no_warning() {
         assert!(got.contains(want) && got.contains("0 errors, 0 warnings"), "{text}{got}");
     }
 }
+
+#[test]
+fn what_is_wrong_between_rollouts_and_budgets_is_named_with_its_field() {
+    let budget = |spec: &str| {
+        format!(
+            "---\n{{apiVersion: echelon.dev/v1alpha1, kind: RolloutBudget, metadata: {{name: b}}, spec: {{{spec}}}}}\n"
+        )
+    };
+    let waiting = |name: &str, on: &str| rollout(name, &format!("{on}, stages: [{{name: all}}]"));
+    let plain = |metadata: &str| rollout(metadata, "stages: [{name: all}]");
+    let ring = waiting("a", "dependsOn: [{rollout: d}, {rollout: b}]")
+        + &waiting("b", "after: {rollout: c}")
+        + &waiting("c", "dependsOn: [{rollout: a}]")
+        + &plain("d");
+    let shards = plain("a, labels: {tier: addon}") + &plain("c, labels: {echelon.dev/shard: east}");
+    let of_tier =
+        |tier: &str| budget(&format!("rollouts: {{selector: {{matchLabels: {{tier: {tier}}}}}}}, maxUnavailable: 1"));
+    let cases = [
+        (
+            waiting("a", "dependsOn: [{rollout: z}]"),
+            "warning: ProgressiveRollout/a: spec.dependsOn[0].rollout: rollout z is not",
+        ),
+        (
+            waiting("a", "dependsOn: [{rollout: a}]"),
+            "error: ProgressiveRollout/a: spec.dependsOn[0].rollout: is a cycle (a after a)",
+        ),
+        (
+            ring.clone(),
+            "error: ProgressiveRollout/a: spec.dependsOn[1].rollout: is a cycle (a after b after c after a)",
+        ),
+        (ring.clone(), "error: ProgressiveRollout/b: spec.after.rollout: is a cycle (b after c after a after b)"),
+        (ring, "4 resources checked: 3 errors, 0 warnings"),
+        (budget("maxUnavailable: 0"), "error: RolloutBudget/b: spec.maxUnavailable: "),
+        (budget("maxRolloutsPerCluster: 0"), "error: RolloutBudget/b: spec.maxRolloutsPerCluster: "),
+        (budget("maxUnavailable: 1"), "1 resource checked: 0 errors, 0 warnings"),
+        (
+            shards.clone() + &budget("maxUnavailable: 1"),
+            "error: RolloutBudget/b: spec.rollouts: selects rollout c of shard east and",
+        ),
+        (shards.clone() + &of_tier("addon"), "3 resources checked: 0 errors, 0 warnings"),
+        (shards + &of_tier("adon"), "warning: RolloutBudget/b: spec.rollouts.selector: selects none"),
+    ];
+    for (text, words) in cases {
+        assert!(printed(&text).contains(words), "{words}: {}", printed(&text));
+    }
+}

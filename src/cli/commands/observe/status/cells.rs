@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::cli::output::{Line, Page, Tone, styled};
 use crate::view::wording::{count, thousands};
-use crate::view::{ClusterReport, ClusterState};
+use crate::view::{ClusterReport, shares, tally};
 
 const GUTTER: usize = 2;
 
@@ -91,17 +91,6 @@ fn to_scale(region: &Region, room: usize) -> Line {
     cells.fold(Line::default(), Line::and).and_toned(Tone::Faint, total)
 }
 
-/// How many are in each state, in the order of a release's progress.
-fn tally<'a>(clusters: impl Iterator<Item = &'a ClusterReport>) -> Vec<(ClusterState, usize)> {
-    let mut counts = BTreeMap::new();
-    for cluster in clusters {
-        *counts.entry(cluster.state).or_default() += 1;
-    }
-    let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_by_key(|(state, _)| *state == ClusterState::Pending);
-    counts
-}
-
 fn legend(clusters: &[ClusterReport], indent: usize, page: &mut Page) {
     let mut line = Line::default().padded(indent);
     for (state, count) in tally(clusters.iter()) {
@@ -113,16 +102,4 @@ fn legend(clusters: &[ClusterReport], indent: usize, page: &mut Page) {
         line = line.and(entry).and("  ");
     }
     page.line(line);
-}
-
-/// Shares `width` cells in proportion, and never rounds a part away: one failure among 10,000 shows.
-pub fn shares(parts: &[usize], width: usize) -> Vec<usize> {
-    let total = parts.iter().sum::<usize>().max(1);
-    let share = |part: &usize| (part * width / total).max(usize::from(*part > 0));
-    let mut shares: Vec<_> = parts.iter().map(share).collect();
-    let given: usize = shares.iter().sum();
-    if let Some(largest) = shares.iter_mut().max().filter(|share| **share > 0) {
-        *largest = (*largest + width).saturating_sub(given).max(1);
-    }
-    shares
 }

@@ -1,5 +1,6 @@
 //! `echelon status`: one rollout in one screen, or a list of many.
 
+mod awaited;
 mod cells;
 mod list;
 mod picture;
@@ -69,7 +70,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
         Some(name) => {
             let rollout = rollouts::get(&session, name).await?;
             let run_apps = fleet::run_apps(&session, &rollout).await;
-            let report = Report::new(&rollout, &run_apps, &session.invocation);
+            let mut report = Report::new(&rollout, &run_apps, &session.invocation);
+            report.waits_for = awaited::read(&session, &rollout).await;
             format.show(&report, |report, page| {
                 picture::draw(report, Utc::now(), picture::Detail::FULL, page);
             })?;
@@ -92,6 +94,7 @@ async fn wide_report(session: &Session, name: &str) -> Result<Report> {
     let rollout = rollouts::get(session, name).await?;
     let run_apps = fleet::run_apps(session, &rollout).await;
     let mut report = Report::new(&rollout, &run_apps, &session.invocation);
+    report.waits_for = awaited::read(session, &rollout).await;
     let run_apps = run_apps.map_err(|error| anyhow!("-o wide cannot tell the clusters: {error:#}"))?;
     report.add_apps(fleet::running(session, &rollout, &run_apps).await?, &run_apps);
     Ok(report)

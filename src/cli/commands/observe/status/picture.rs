@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{cells, stages, workloads};
-use crate::api::status::{Attention, Concern, Release, Run, WaitReason, WaitingOn};
+use super::{awaited, cells, stages, workloads};
+use crate::api::status::{Attention, Concern, WaitReason};
 use crate::cli::output::{Line, Page, Table, Tone, styled};
 use crate::model::Time;
-use crate::view::wording::{self, count, shortened, span, thousands};
+use crate::view::wording::{self, span, thousands};
 use crate::view::{Report, Summary, links};
 
 /// How many rows each part may take.
@@ -38,7 +38,7 @@ pub fn draw_within(report: &Report, now: Time, rows: usize, page: &mut Page) {
 }
 
 pub fn draw(report: &Report, now: Time, detail: Detail, page: &mut Page) {
-    headline(&report.summary, now, detail.listed, page);
+    headline(report, now, detail.listed, page);
     page.gap();
     stages::draw(report, now, detail.stages, page);
     page.gap();
@@ -55,14 +55,14 @@ fn label(text: &str) -> Line {
     Line::toned(Tone::Faint, text).padded(10)
 }
 
-fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
+fn headline(Report { summary, waits_for, .. }: &Report, now: Time, most: usize, page: &mut Page) {
     let name = Line::toned(Tone::Strong, &summary.name).and("  ");
     let mut title = name.and(styled::phase(summary));
     if let Some(progress) = &summary.progress {
         title = title.and(format!("  {progress} clusters"));
     }
     if let Some(run) = &summary.run {
-        title = title.and_toned(Tone::Faint, format!("  {}", age(run, now)));
+        title = title.and_toned(Tone::Faint, format!("  {}", wording::age(run, now)));
     }
     page.text(title);
     page.text(&summary.message);
@@ -84,7 +84,7 @@ fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
         page.hanging(label("Cause"), cause);
     }
     if !summary.releases.is_empty() {
-        page.hanging(label("Running"), Vec::from_iter(summary.releases.iter().map(release)).join("; "));
+        page.hanging(label("Running"), Vec::from_iter(summary.releases.iter().map(wording::release)).join("; "));
     }
     if let Some(message) = &summary.latest_message {
         page.hanging(label("Latest"), message.as_str());
@@ -92,16 +92,14 @@ fn headline(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     earlier_runs(summary, most, page);
     skips(summary, now, most, page);
     if let Some(back) = summary.run.as_ref().and_then(|run| run.rollback.as_ref()) {
-        let apps = count(back.total as usize, "app");
-        let mut text = format!("{} of {apps} returned", thousands(back.returned as usize));
-        text.extend(back.to.map(|run| format!(" to run {run}")));
-        text.extend((back.failed > 0).then(|| format!(", {} failed", back.failed)));
-        page.hanging(label("Rollback"), text);
+        page.hanging(label("Rollback"), wording::rollback(back));
     }
     if let Some(wait) = &summary.waiting_on {
-        page.hanging(label("Waits on"), waiting(wait, now));
+        page.hanging(label("Waits on"), wording::waiting(wait, now));
     }
-    for (position, command) in summary.commands.iter().enumerate() {
+    awaited::draw(waits_for, label, page);
+    let of_the_cause = waits_for.last().into_iter().flat_map(|cause| &cause.commands);
+    for (position, command) in summary.commands.iter().chain(of_the_cause).enumerate() {
         let name = if position == 0 { "Next" } else { "  or" };
         page.line(label(name).and_toned(Tone::Strong, command));
     }
@@ -132,11 +130,6 @@ fn earlier_runs(summary: &Summary, most: usize, page: &mut Page) {
     page.line(label("").and_toned(Tone::Faint, &first.abort_command));
 }
 
-fn release(release: &Release) -> String {
-    let name = if release.revisions.is_empty() { "not known".to_owned() } else { shortened(&release.revisions) };
-    format!("{name} on {}", count(release.clusters as usize, "cluster"))
-}
-
 fn skips(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     for (position, skip) in summary.skips.iter().enumerate().take(most) {
         let signature = wording::signature(skip.by.as_deref(), skip.reason.as_deref());
@@ -146,28 +139,6 @@ fn skips(summary: &Summary, now: Time, most: usize, page: &mut Page) {
     if summary.skips.len() > most {
         page.hanging(label(""), more(summary.skips.len() - most));
     }
-}
-
-fn age(run: &Run, now: Time) -> String {
-    let (number, manner) = (run.number, wording::manner(run));
-    match run.ended_at {
-        Some(end) => format!("run {number}{manner}, ended {} ago", span(now - end)),
-        None => format!("run {number}{manner}, for {}", span(now - run.started_at)),
-    }
-}
-
-/// A near end is a countdown. A far one is a time, to set an alarm by.
-fn waiting(wait: &WaitingOn, now: Time) -> String {
-    let mut text = format!("{:?}", wait.reason);
-    text.extend(wait.stage.iter().map(|name| format!(" of stage {name}")));
-    text.extend(wait.cluster.iter().map(|name| format!(" ({name})")));
-    text.extend(wait.run.map(|run| format!(" in run {run}")));
-    text += &format!(", for {} so far", span(now - wait.since));
-    text.extend(wait.until.map(|until| match until - now {
-        left if left.num_hours() < 1 => format!(", at most {} more", span(left)),
-        left => format!(", until {} (in {})", wording::time(until), span(left)),
-    }));
-    text
 }
 
 fn attention(report: &Report, most: usize, page: &mut Page) {

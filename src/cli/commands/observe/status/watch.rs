@@ -1,12 +1,12 @@
 //! `status --watch`: a picture on a terminal, and elsewhere a line for each change.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use chrono::Utc;
 
-use super::{list, picture};
+use super::{awaited, list, picture};
 use crate::cli::client::fleet::RosterCache;
 use crate::cli::client::{RolloutWatch, Selection, Session, Update, rollouts};
 use crate::cli::output::{self, Format, Line, Live, Page, Tone, styled};
@@ -17,11 +17,16 @@ const TICK: Duration = Duration::from_secs(1);
 const BETWEEN_LISTS: Duration = Duration::from_secs(2);
 
 pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
-    let rollout = rollouts::get(session, name).await?;
+    let mut rollout = rollouts::get(session, name).await?;
     let (mut watch, mut rosters) = (RolloutWatch::new(session, &rollout), RosterCache::default());
     let mut report = Report::new(&rollout, &rosters.run_apps(session, &rollout).await, &session.invocation);
-    let (mut live, mut outage) = (Live::default(), None);
+    let (mut live, mut outage, mut next_list) = (Live::default(), None, Instant::now());
     loop {
+        // The rollouts that it waits for move on without a change of its own.
+        if next_list <= Instant::now() {
+            report.waits_for = awaited::read(session, &rollout).await;
+            next_list = Instant::now() + BETWEEN_LISTS;
+        }
         let mut page = output::page();
         let has_reader = match (format, Live::rows()) {
             (Format::Json, _) => live.append_json(&report)?,
@@ -42,7 +47,8 @@ pub async fn one(session: &Session, name: &str, format: Format) -> Result<()> {
             continue;
         };
         match update? {
-            Update::Changed(rollout) => {
+            Update::Changed(changed) => {
+                (rollout, next_list) = (*changed, Instant::now());
                 report = Report::new(&rollout, &rosters.run_apps(session, &rollout).await, &session.invocation);
                 outage = None;
             }

@@ -23,7 +23,8 @@ pub fn decide(wait: &mut Wait, observation: &Observation) -> Result<Answer> {
         rollout.require_stage(stage)?;
     }
     let carrier = wait.carrier(rollout, run_apps);
-    if let (Some(revision), Some(_)) = (wait.revision.clone(), apps) {
+    if let (Some(revision), Some(apps)) = (wait.revision.clone(), apps) {
+        revision.check_traceable(apps, carrier)?;
         wait.sightings.note(&revision, observation, carrier);
         edits::note(wait, observation, &revision);
     }

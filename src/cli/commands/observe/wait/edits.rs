@@ -119,8 +119,8 @@ fn has_heard(wait: &Wait, observation: &Observation, revision: &Revision, parent
     };
     let heard_on = |known: &PinKey| {
         // One of the apps has had the revision, so what all of them report is no older.
-        let users = observation.all_apps().filter(|app| app.sources.keys().contains(known));
-        let mut heads = users.map(|app| app.comparison.target.as_ref()?.revision_of(known)).peekable();
+        let users = observation.all_apps().filter(|app| app.followed_keys().any(|key| key == known));
+        let mut heads = users.map(|app| app.compared_revision(known)).peekable();
         let is_level = heads.peek().is_some() && heads.all(|head| head == Some(reported));
         // If it has been compared since and shows something else, HEAD is another branch.
         is_level || (branch(known) != branch(key) && parent.compared_at > wait.sightings.compared_at)

@@ -1,9 +1,13 @@
 //! The argument of `--revision`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::model::{App, Target};
+use anyhow::{Result, bail};
+
+use crate::api::status::Run;
+use crate::model::{App, PinKey};
 use crate::view::wording::{self, is_hex};
 
 const SHORTEST_COMMIT: usize = 7;
@@ -37,8 +41,22 @@ impl Revision {
     }
 
     pub fn is_reported_by(&self, app: &App) -> bool {
-        let mut pins = app.comparison.target.iter().flat_map(Target::pins);
-        pins.any(|(_, reported)| self.matches(reported))
+        app.compared_pins().any(|(_, reported)| self.matches(reported))
+    }
+
+    /// Refuses a dry commit whose arrival nobody could tell: only Git knows what a promotion has carried.
+    pub fn check_traceable(&self, apps: &[App], carrier: Option<&Run>) -> Result<()> {
+        let hydrations = || apps.iter().filter_map(|app| Some((app, app.hydration.as_deref()?)));
+        let hydrated = hydrations().filter_map(|(_, it)| Some((it.dry.clone(), &it.last.as_ref()?.dry)));
+        let pinned = carrier.iter().flat_map(|run| &run.pins).map(|pin| (PinKey::of(pin), &pin.revision));
+        let keys = BTreeSet::from_iter(hydrated.chain(pinned).filter(|(_, it)| self.matches(it)).map(|(key, _)| key));
+        match hydrations().find(|(_, it)| it.hydrate_to.is_some() && keys.contains(&it.dry)) {
+            Some((app, _)) => bail!(
+                "{self} is a dry commit, and app {} has hydrateTo, so it gets only what is promoted: wait for the commit of its syncSource.targetBranch",
+                app.name
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Only a commit may be cut short: chart 1.2.3 is not 1.2.30.

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::observation::{Observation, is_synced};
 use super::revision::Revision;
 use crate::api::status::Run;
-use crate::model::{App, PinKey, Target, Time};
+use crate::model::{App, PinKey, Time};
 
 #[derive(Debug, Default)]
 pub struct Sightings {
@@ -36,7 +36,7 @@ impl Sightings {
         self.pinned.extend(pins.map(PinKey::of));
         self.is_parents |= observation.parents().any(|parent| revision.is_reported_by(parent));
         for app in observation.all_apps().chain(observation.parents()) {
-            for (key, reported) in app.comparison.target.iter().flat_map(Target::pins) {
+            for (key, reported) in app.compared_pins() {
                 if revision.matches(reported) {
                     self.sources.insert(key.clone());
                     self.reported_by.insert(app.name.clone(), is_synced(app));
@@ -66,10 +66,11 @@ impl Sightings {
     }
 
     /// A chart's version is in its `targetRevision`, so an app that has yet to be edited counts too.
+    /// So does one that syncs the branch which others hydrate from.
     fn concerns(&self, key: &PinKey) -> bool {
         self.sources.iter().any(|known| {
             (&known.repository, &known.chart) == (&key.repository, &key.chart)
-                && (!key.chart.is_empty() || known == key)
+                && (!key.chart.is_empty() || PinKey { kind: key.kind, ..known.clone() } == *key)
         })
     }
 
@@ -78,7 +79,7 @@ impl Sightings {
     }
 
     fn could_come_to(&self, app: &App) -> bool {
-        app.sources.keys().iter().any(|key| self.concerns(key))
+        app.followed_keys().any(|key| self.concerns(key))
     }
 
     pub fn would_have_changed(&self, app: &App) -> bool {
@@ -87,7 +88,7 @@ impl Sightings {
 
     /// True if Argo CD has compared the app with the revision, or with a later one, or never will.
     pub fn has_heard(&self, revision: &Revision, app: &App) -> bool {
-        let mut pins = app.comparison.target.iter().flat_map(Target::pins);
+        let mut pins = app.compared_pins();
         !self.could_come_to(app) || pins.any(|(_, reported)| self.is_at_or_after(revision, reported))
     }
 }

@@ -6,7 +6,7 @@ use super::observation::Observation;
 use super::state::Wait;
 use crate::cli::exit::Exit;
 use crate::model::App;
-use crate::sim::scenario::{Change, Flaw, Scenario};
+use crate::sim::scenario::{Change, Flaw, Fleet, Scenario};
 use crate::view::fixtures::{stored, story};
 
 /// Looks come ten seconds apart, so an ending that needs patience must be the same on this many in a row.
@@ -84,4 +84,36 @@ fn a_failure_ends_the_waits_for_that_run_and_the_newer_ones_only() {
     let bad_in = |cluster| Some((Flaw::Degraded, cluster));
     assert_eq!(outcomes(&[None, bad_in("canary")], 7, None, true), "Done Failed");
     assert_eq!(outcomes(&[bad_in("prod"), None, None], 7, None, true), "Failed Failed Failed");
+}
+
+#[test]
+fn a_wait_takes_the_dry_commit_of_a_hydrated_fleet() {
+    let mut s = Scenario::hydrated(Fleet::of("canary prod").with_a_branch_for_each_env(), "");
+    let job = |s: &Scenario, dry: &str| Job {
+        commit: 0,
+        wait: Wait::new(&stored(s).0, dry.parse().ok(), None),
+        last: None,
+        outcome: None,
+    };
+    // Neither commit changes the canary, so only production's branch can tell which of them needs a run.
+    for (dry, change, runs) in [("d2", Some(Change::to("p2")), 2), ("d3", None, 2)] {
+        let mut job = job(&s, dry);
+        s.hydrate("canary", dry, None);
+        (0..5).for_each(|_| job.look(s.run("10s"), false));
+        assert_eq!(job.outcome, None, "{:?}", job.last);
+        s.hydrate("prod", dry, change);
+        while job.outcome.is_none() {
+            job.look(s.run("1s"), false);
+            assert!(job.last.as_ref().unwrap().1 < 300, "{:?}", job.last);
+        }
+        assert_eq!((job.outcome, s.versions().as_str(), s.run_number()), (Some(Exit::Done), "v1 p2", runs));
+    }
+
+    s.edit_hydration("prod", |it| it.hydrate_to = Some("prod-next".into()));
+    let apps = Vec::from_iter(s.world.apps.iter().map(|app| app.object.clone()));
+    let rollout = stored(&s).0;
+    let observation =
+        Observation { rollout: &rollout, run_apps: None, apps: Some(&apps), editors: None, now: s.world.now() };
+    let refusal = decide(&mut job(&s, "d3").wait, &observation).unwrap_err().to_string();
+    assert!(refusal.contains("prod-web has hydrateTo"), "{refusal}");
 }

@@ -4,6 +4,7 @@ mod draw;
 mod report;
 #[cfg(test)]
 mod tests;
+pub(super) mod together;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 
 use self::report::report;
-use super::proposal::{Manifests, Proposal};
+use super::proposal::{Manifests, Proposal, Subject, with_a_namespace};
 use crate::api::decode;
 use crate::argocd::Fleet;
 use crate::cli::args::examples;
@@ -26,6 +27,7 @@ use crate::hub::Kind;
 #[command(after_help = examples(&[
     ("Try a manifest on the live fleet", "plan -f rollout.yaml"),
     ("The same offline, from a file of Applications and cluster secrets", "plan -f rollout.yaml --fleet fleet.yaml"),
+    ("See in which order several rollouts go, under their budget", "plan -f add-ons.yaml -f budget.yaml"),
 ]))]
 pub struct Args {
     #[command(flatten)]
@@ -41,29 +43,36 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
-    let mut proposal = args.manifests.read()?;
+    let mut subject = args.manifests.read()?;
     let fleet = match &args.fleet {
-        Some(path) => proposal.read_fleet(path)?,
-        None => read_live(&mut proposal, connection, &args.argocd_namespace).await?,
+        Some(path) => with_a_namespace(subject.proposals())?.read_fleet(path)?,
+        None => read_live(subject.proposals(), connection, &args.argocd_namespace).await?,
     };
-    args.format.show(&report(&proposal, &fleet)?, draw::page)?;
+    match &subject {
+        Subject::One(proposal) => args.format.show(&report(proposal, &fleet)?, draw::page)?,
+        Subject::Several(ensemble) => {
+            args.format.show(&together::report(ensemble, &fleet, chrono::Utc::now())?, together::page)?
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Also fetches the policy, if the files do not hold it.
-async fn read_live(proposal: &mut Proposal, connection: &Connection, argocd_namespace: &str) -> Result<Fleet> {
+/// Also fetches the policies that the files do not hold.
+async fn read_live(proposals: &mut [Proposal], connection: &Connection, argocd_namespace: &str) -> Result<Fleet> {
     let session = connection.open().await?;
-    let named = connection.namespace.as_ref().or(proposal.rollout.metadata.namespace.as_ref());
+    let named = connection.namespace.as_ref().or(with_a_namespace(proposals)?.rollout.metadata.namespace.as_ref());
     let namespace = object_name(named.unwrap_or(&session.namespace));
     let (hub, namespace) = (session.hub(), namespace.map_err(|cure| anyhow!("the rollout's namespace {cure}"))?);
-    if let Some(name) = proposal.missing_policy().filter(|name| object_name(name).is_ok())
-        && let Some(json) = hub.get(Kind::POLICY, &namespace, name).await?
-    {
-        let stored: serde_json::Value = serde_json::from_str(&json)?;
-        let first = |errors: Vec<_>| {
-            anyhow!("RolloutPolicy {name}: {}", errors.first().map(ToString::to_string).unwrap_or_default())
-        };
-        proposal.policy = Some(decode::policy(&stored["spec"]).map_err(first)?);
+    for proposal in proposals {
+        if let Some(name) = proposal.missing_policy().filter(|name| object_name(name).is_ok())
+            && let Some(json) = hub.get(Kind::POLICY, &namespace, name).await?
+        {
+            let stored: serde_json::Value = serde_json::from_str(&json)?;
+            let first = |errors: Vec<_>| {
+                anyhow!("RolloutPolicy {name}: {}", errors.first().map(ToString::to_string).unwrap_or_default())
+            };
+            proposal.policy = Some(decode::policy(&stored["spec"]).map_err(first)?);
+        }
     }
     Ok(Fleet::read(&hub, &namespace, argocd_namespace).await?)
 }

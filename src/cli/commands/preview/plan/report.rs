@@ -104,5 +104,7 @@ fn warnings(proposal: &Proposal, strategy: &Strategy, itinerary: &Itinerary) -> 
     warnings.extend(
         strategy.after.iter().map(|upstream| format!("a release starts only once rollout {upstream} has completed it")),
     );
+    let dependencies = Vec::from_iter(proposal.rollout.spec.dependencies()).join(", ");
+    warnings.extend((!dependencies.is_empty()).then(|| format!("on each cluster it first waits for {dependencies}")));
     warnings
 }

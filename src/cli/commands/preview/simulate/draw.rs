@@ -16,19 +16,7 @@ pub fn page(report: &Report, page: &mut Page) {
         format!(": a release of {} on {}, simulated", count(report.apps, "app"), count(report.clusters, "cluster"));
     page.text(Line::toned(Tone::Strong, &report.rollout).and(fleet));
     page.gap();
-    let mut table = Table::new(&[]);
-    let width = page.width().saturating_sub(44);
-    for row in report.timeline.chunk_by(|a, b| !a.clusters.is_empty() && !b.clusters.is_empty()) {
-        for (number, entry) in (1..).zip(row) {
-            if row.len() <= MAX_IN_A_ROW || number < MAX_IN_A_ROW - 1 || number == row.len() {
-                table.row([Line::toned(Tone::Faint, time(entry.at_seconds)), describe(entry, width)]);
-            } else if number == MAX_IN_A_ROW {
-                let more = format!("{} more, which -o json lists", thousands(row.len() + 1 - MAX_IN_A_ROW));
-                table.row([Line::toned(Tone::Faint, "…"), Line::toned(Tone::Faint, more)]);
-            }
-        }
-    }
-    page.table(table);
+    timeline(&report.timeline, page);
     page.gap();
     for note in &report.notes {
         page.hanging(Line::toned(Tone::Faint, "note: "), note.as_str());
@@ -36,7 +24,27 @@ pub fn page(report: &Report, page: &mut Page) {
     conclusion(report, page);
 }
 
-fn time(seconds: i64) -> String {
+pub fn timeline(entries: &[TimelineEntry], page: &mut Page) {
+    let mut table = Table::new(&[]);
+    let width = page.width().saturating_sub(44);
+    for row in entries.chunk_by(|a, b| !a.clusters.is_empty() && !b.clusters.is_empty()) {
+        for (number, entry) in (1..).zip(row) {
+            if row.len() <= MAX_IN_A_ROW || number < MAX_IN_A_ROW - 1 || number == row.len() {
+                let whose = entry.rollout.iter().map(|name| Line::toned(Tone::Strong, name));
+                let when = Line::toned(Tone::Faint, time(entry.at_seconds));
+                table.row([when].into_iter().chain(whose).chain([describe(entry, width)]));
+            } else if number == MAX_IN_A_ROW {
+                let more = format!("{} more, which -o json lists", thousands(row.len() + 1 - MAX_IN_A_ROW));
+                let cells =
+                    ["…".to_owned()].into_iter().chain(entry.rollout.as_ref().map(|_| String::new())).chain([more]);
+                table.row(cells.map(|cell| Line::toned(Tone::Faint, cell)));
+            }
+        }
+    }
+    page.table(table);
+}
+
+pub fn time(seconds: i64) -> String {
     span(TimeDelta::seconds(seconds))
 }
 

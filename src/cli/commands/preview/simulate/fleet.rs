@@ -7,9 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
-use crate::api::strategy::Strategy;
+use crate::api::strategy::{Stage, Strategy};
 use crate::argocd;
-use crate::cli::commands::preview::proposal::Proposal;
+use crate::cli::commands::preview::proposal::{Proposal, with_a_namespace};
+use crate::cli::commands::preview::together::Ensemble;
 use crate::model::Clusters;
 use crate::sim::Fleet;
 use crate::sim::rehearsal::invent;
@@ -38,10 +39,30 @@ pub struct FleetFlags {
 
 impl FleetFlags {
     pub fn fleet(&self, proposal: &Proposal, strategy: &Strategy) -> Result<argocd::Fleet> {
-        let mut fleet = match &self.fleet {
+        let fleet = match &self.fleet {
             Some(path) => proposal.read_fleet(path)?,
             None => shared(invent::fleet(strategy, self.clusters as usize, self.regions as usize)),
         };
+        self.with_troubles(fleet, &strategy.stages)
+    }
+
+    pub fn shared_fleet(&self, ensemble: &Ensemble) -> Result<argocd::Fleet> {
+        let rollouts = ensemble.each(|proposal| Ok((proposal.name().to_owned(), proposal.strategy()?)))?;
+        let fleet = match &self.fleet {
+            Some(path) => with_a_namespace(&ensemble.proposals)?.read_fleet(path)?,
+            None => {
+                let (size, regions) = (self.clusters as usize, self.regions as usize);
+                ensure!(
+                    size * rollouts.len() <= MAX_CLUSTERS as usize,
+                    "--clusters times the number of rollouts may be at most {MAX_CLUSTERS}"
+                );
+                shared(invent::shared_fleet(&rollouts, &ensemble.budgets, size, regions))
+            }
+        };
+        self.with_troubles(fleet, &Vec::from_iter(rollouts.into_iter().flat_map(|(_, strategy)| strategy.stages)))
+    }
+
+    fn with_troubles(&self, mut fleet: argocd::Fleet, stages: &[Stage]) -> Result<argocd::Fleet> {
         let mut clusters = fleet.clusters.all().to_vec();
         let position = |name: &String| {
             let all = fleet.clusters.all();
@@ -51,7 +72,7 @@ impl FleetFlags {
             })
         };
         self.fail.iter().try_for_each(|name| position(name).map(drop))?;
-        let requeues: Vec<_> = strategy.stages.iter().filter_map(|stage| stage.requeue.as_ref()).collect();
+        let requeues: Vec<_> = stages.iter().filter_map(|stage| stage.requeue.as_ref()).collect();
         ensure!(
             self.drain.is_empty() || !requeues.is_empty(),
             "--drain needs a `requeue` in the rollout, whose selector says what drained means"

@@ -6,15 +6,17 @@ mod fleet;
 mod report;
 #[cfg(test)]
 mod tests;
+pub(super) mod together;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use chrono::TimeDelta;
 
-use self::fleet::FleetFlags;
+pub use self::fleet::FleetFlags;
+pub(super) use self::report::copy;
 use self::report::report;
-use super::proposal::Manifests;
+use super::proposal::{Manifests, Subject};
 use crate::cli::args::examples;
 use crate::cli::output::FormatFlag;
 
@@ -27,6 +29,7 @@ use crate::cli::output::FormatFlag;
     ("Watch a release cross 12 made-up clusters", "simulate -f rollout.yaml"),
     ("See what a failure would do", "simulate -f rollout.yaml --clusters 8 --fail cluster-3"),
     ("Use your own fleet, with one cluster drained", "simulate -f rollout.yaml --fleet fleet.yaml --drain prod-eu-1"),
+    ("Play several rollouts together, under their budget", "simulate -f add-ons.yaml -f budget.yaml"),
     ("Choose an onNewRelease for a busy branch", "simulate -f rollout.yaml --commit-every 20m"),
 ]))]
 pub struct Args {
@@ -42,10 +45,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (proposal, now) = (args.manifests.read()?, chrono::Utc::now());
-    match args.commit_every {
-        Some(every) => args.format.show(&busy::report(&proposal, &args.flags, every, now)?, busy::draw)?,
-        None => args.format.show(&report(&proposal, &args.flags, now)?, draw::page)?,
+    let (subject, flags, now) = (args.manifests.read()?, &args.flags, chrono::Utc::now());
+    match (&subject, args.commit_every) {
+        (Subject::One(proposal), Some(every)) => {
+            args.format.show(&busy::report(proposal, flags, every, now)?, busy::draw)?
+        }
+        (Subject::One(proposal), None) => args.format.show(&report(proposal, flags, now)?, draw::page)?,
+        (Subject::Several(_), Some(_)) => bail!("--commit-every plays one rollout by itself: name one"),
+        (Subject::Several(ensemble), None) => {
+            args.format.show(&together::report(ensemble, flags, now)?, together::page)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -35,6 +35,9 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub struct TimelineEntry {
     pub at_seconds: i64,
+    /// If several are played.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<String>,
     pub kind: String,
     #[serde(skip)]
     pub is_warning: bool,
@@ -92,6 +95,8 @@ pub fn assumptions(proposal: &Proposal, flags: &FleetFlags, strategy: &Strategy,
     notes.extend(
         strategy.after.iter().map(|upstream| format!("rollout {upstream} is taken to have completed the release")),
     );
+    let dependencies = proposal.rollout.spec.dependencies();
+    notes.extend(dependencies.map(|name| format!("rollout {name} is taken to be ready on every cluster")));
     if flags.fleet.is_none() && rehearsal::invent::is_divided_by_apps(strategy) {
         notes
             .push("each stage's apps are put on clusters of their own; if they share clusters, use --fleet".to_owned());
@@ -111,9 +116,10 @@ pub fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize
     waves
 }
 
-fn entry(moment: Moment) -> TimelineEntry {
+pub fn entry(moment: Moment) -> TimelineEntry {
     TimelineEntry {
         at_seconds: moment.at.num_seconds(),
+        rollout: None,
         kind: match moment.kind {
             Kind::Wait(reason) => format!("Wait{reason:?}"),
             Kind::Event(kind) => format!("{kind:?}"),

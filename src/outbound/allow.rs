@@ -1,4 +1,4 @@
-//! The URLs that the operator lets checks call.
+//! The URLs that the operator lets checks or notifiers call.
 
 use std::str::FromStr;
 

@@ -1,6 +1,6 @@
-//! A check's Secret, as headers and an HTTP client. No message here quotes a value from one.
+//! The Secret of a check or a notifier, as headers and an HTTP client. No message here quotes a value from one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,6 @@ use tokio::sync::OnceCell;
 use super::TIMEOUT;
 
 const LABEL: &str = "echelon.dev/secret-type";
-const LABEL_VALUE: &str = "check";
 
 /// A wave of calls costs one read, and a rotated Secret is picked up within this time.
 const KEPT_FOR: Duration = Duration::from_secs(5);
@@ -22,9 +21,22 @@ const KEPT_FOR: Duration = Duration::from_secs(5);
 /// These would send the request somewhere else, or break it apart.
 const RESERVED_HEADERS: [&str; 4] = ["host", "content-length", "transfer-encoding", "connection"];
 
+/// What the Secrets of one [`Keyring`] are for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    /// The value of their label.
+    pub label: &'static str,
+    /// The keys that the caller reads itself, beside those that become headers.
+    pub own_keys: &'static [&'static str],
+    /// Whether calls honour `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub uses_proxy: bool,
+}
+
 pub struct Credentials {
     pub client: Client,
     pub headers: HeaderMap,
+    /// Those of the purpose's own keys that the Secret has.
+    pub values: BTreeMap<&'static str, String>,
     /// Longest first.
     secrets: Vec<String>,
 }
@@ -41,20 +53,20 @@ type Recent = HashMap<(String, String), (Instant, Arc<OnceCell<Lookup>>)>;
 
 pub struct Keyring {
     hub: kube::Client,
+    purpose: Purpose,
     /// Built on first use, since it reads the system's certificates.
     common_client: OnceCell<Client>,
     recent: Mutex<Recent>,
 }
 
 impl Keyring {
-    pub fn new(hub: kube::Client) -> Self {
-        Self { hub, common_client: OnceCell::new(), recent: Mutex::default() }
+    pub fn new(hub: kube::Client, purpose: Purpose) -> Self {
+        Self { hub, purpose, common_client: OnceCell::new(), recent: Mutex::default() }
     }
 
     pub async fn get(&self, namespace: &str, secret: Option<&str>) -> Lookup {
         let Some(name) = secret else {
-            let client = self.common_client().await?;
-            return Ok(Arc::new(Credentials { client, headers: HeaderMap::new(), secrets: Vec::new() }));
+            return Ok(Arc::new(Credentials::none(self.common_client().await?)));
         };
         let lookup = {
             let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
@@ -76,16 +88,18 @@ impl Keyring {
             _ => return Err(unusable(false, "could not be read from the API server")),
         };
         // One message for both, so that a rollout cannot probe for the names of other Secrets.
-        let secret = secret.filter(|it| it.labels().get(LABEL).is_some_and(|it| it == LABEL_VALUE));
+        let label = self.purpose.label;
+        let secret = secret.filter(|it| it.labels().get(LABEL).is_some_and(|it| it == label));
         let secret =
-            secret.ok_or_else(|| unusable(true, &format!("is missing, or lacks the label {LABEL}={LABEL_VALUE}")))?;
-        let credentials = Credentials::from_secret(&secret, self.common_client().await?);
+            secret.ok_or_else(|| unusable(true, &format!("is missing, or lacks the label {LABEL}={label}")))?;
+        let credentials = Credentials::from_secret(&secret, self.common_client().await?, self.purpose);
         credentials.map(Arc::new).map_err(|why| unusable(true, &why))
     }
 
     async fn common_client(&self) -> Result<Client, Unusable> {
         // An image with no certificates can still call plain HTTP.
-        let build = || builder().build().or_else(|_| builder().tls_certs_only([]).build()).ok();
+        let purpose = self.purpose;
+        let build = move || builder(purpose).build().or_else(|_| builder(purpose).tls_certs_only([]).build()).ok();
         let client = self
             .common_client
             .get_or_try_init(|| async { tokio::task::spawn_blocking(build).await.ok().flatten().ok_or(()) });
@@ -96,21 +110,27 @@ impl Keyring {
     }
 }
 
-fn builder() -> ClientBuilder {
-    Client::builder()
+fn builder(purpose: Purpose) -> ClientBuilder {
+    let builder = if purpose.uses_proxy { Client::builder() } else { Client::builder().no_proxy() };
+    builder
         .redirect(redirect::Policy::none())
-        .no_proxy()
         .pool_max_idle_per_host(8)
         .user_agent(concat!("echelon/", env!("CARGO_PKG_VERSION")))
 }
 
 impl Credentials {
-    fn from_secret(secret: &Secret, common_client: Client) -> Result<Self, String> {
+    fn none(client: Client) -> Self {
+        Self { client, headers: HeaderMap::new(), values: BTreeMap::new(), secrets: Vec::new() }
+    }
+
+    fn from_secret(secret: &Secret, common_client: Client, purpose: Purpose) -> Result<Self, String> {
         let data = || secret.data.iter().flatten();
         // A file given to `kubectl create secret` usually ends with a newline.
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).to_owned();
         let value = |wanted: &str| data().find(|(key, _)| *key == wanted).map(|(_, it)| text(&it.0));
-        let mut this = Self { client: common_client, headers: HeaderMap::new(), secrets: Vec::new() };
+        let mut this = Self::none(common_client);
+        this.values.extend(purpose.own_keys.iter().filter_map(|key| Some((*key, value(key)?))));
+        this.secrets.extend(this.values.values().cloned());
         match (value("token"), value("username"), value("password")) {
             (None, None, None) => {}
             (Some(token), None, None) => this.add(AUTHORIZATION, &format!("Bearer {token}"))?,
@@ -129,9 +149,10 @@ impl Credentials {
             }
         }
         match value("ca.crt") {
-            Some(pem) => this.client = trusting(&pem).ok_or("has a ca.crt that holds no PEM certificate")?,
-            None if this.headers.is_empty() => {
-                return Err("has none of the keys token, username, ca.crt and header.NAME".to_owned());
+            Some(pem) => this.client = trusting(&pem, purpose).ok_or("has a ca.crt that holds no PEM certificate")?,
+            None if this.headers.is_empty() && this.values.is_empty() => {
+                let own = String::from_iter(purpose.own_keys.iter().map(|key| format!("{key}, ")));
+                return Err(format!("has none of the keys {own}token, username, ca.crt and header.NAME"));
             }
             None => {}
         }
@@ -156,7 +177,7 @@ impl Credentials {
     }
 }
 
-fn trusting(pem: &str) -> Option<Client> {
+fn trusting(pem: &str, purpose: Purpose) -> Option<Client> {
     let roots = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|it| !it.is_empty())?;
-    builder().tls_certs_only(roots).build().ok()
+    builder(purpose).tls_certs_only(roots).build().ok()
 }
