@@ -335,7 +335,8 @@ impl Memory {
             let last_sync = memory.syncs.iter().rfind(|sync| overtaken_at.is_none_or(|at| sync.at < at));
             let is_taken = last_sync.is_some_and(|sync| sync.run == position && sync.ground.part().is_some());
             let mut good = Vec::from_iter(release.map(|release| release.manifest));
-            if stands && is_taken && !in_run.blamed && memory.meddled_at < Some(run.started_at) {
+            // A skip gives up its flight, so nothing has proved the release there.
+            if stands && is_taken && !in_run.blamed && memory.meddled_at.max(memory.skipped_at) < Some(run.started_at) {
                 (memory.may_join, memory.was_moved_unseen) = (false, false);
                 memory.has_failed_before &= overtaken_at.is_some();
                 memory.found_on.clear();

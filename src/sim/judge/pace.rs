@@ -190,6 +190,18 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
+    /// A sync in the open stage may fit a join or a repair as well, if the app was made again or has had that version.
+    fn is_for_a_later_part(&self, app: AppId, sync: &Sync, than: &Part<'_>) -> bool {
+        let is_open =
+            |part: &Part<'_>| part.title != than.title && self.is_in(&part.title) && part.place_of(app).is_some();
+        match &sync.ground {
+            Ground::Join | Ground::Repair => {
+                self.this.release_of(app) == Some(&sync.version) && self.parts().iter().any(is_open)
+            }
+            ground => ground.part().is_some_and(|title| title != than.title),
+        }
+    }
+
     /// From the request until the app is in good health, or has failed and its operation has ended.
     /// `ground` is that of the sync which asks for a slot beside it.
     fn is_in_flight(&self, app: AppId, part: &Part<'_>, ground: &Ground) -> bool {
@@ -199,8 +211,12 @@ impl<'a> Case<'a> {
         };
         if let Some(other) = self.other(sync.run) {
             // An older run's later stage has a budget of its own, or a ramp would keep every newer run from its canary.
-            let is_further_on = other.position < self.position && sync.ground.part().is_some_and(|it| it != part.title);
-            let is_in_the_way = *ground != Ground::Rollback && !is_further_on;
+            let is_further_on = other.position < self.position && other.is_for_a_later_part(app, sync, part);
+            // A rollback waits for no other run, so it may begin between a cluster's admission and its sync.
+            let came_later = ground.part().is_some()
+                && sync.ground == Ground::Rollback
+                && self.this.admitted_at.is_some_and(|admitted| admitted < sync.at);
+            let is_in_the_way = *ground != Ground::Rollback && !is_further_on && !came_later;
             return is_in_the_way && other.is_in_flight(app, part, ground);
         }
         let is_this_run = self.this.owns(self.position, sync.run);
@@ -209,17 +225,22 @@ impl<'a> Case<'a> {
         let has_gone_wrong = memory.sync_failed_at > Some(sync.at)
             || is_overdue
             || memory.history.was(sync.at, self.now, |state| state.degraded);
+        let has_steps = self.world.apps[app].live.workloads.iter().any(|it| it.controlled().is_some());
+        let has_stood = |since| has_gone_wrong || memory.history.was(since, self.now, |state| !state.looks_unwell());
         let gave_up = match &sync.ground {
             Ground::Stage(_) | Ground::CatchUp => {
                 self.this.blames(app)
                     || (has_gone_wrong && self.this.blames_more)
                     // A failed run parks its clusters at their steps.
                     || self.run.outcome == Some(Outcome::Failed)
+                    // So does a superseded one, once their pods have come to a stand.
+                    || (self.run.outcome == Some(Outcome::Superseded) && has_steps && self.run.ended_at.is_some_and(has_stood))
             }
             _ => has_gone_wrong,
         };
-        // A cluster whose old operation has not ended holds up no rollback.
-        if *ground == Ground::Rollback && (sync.ground != Ground::Rollback || !is_this_run || gave_up) {
+        // A cluster whose old operation has not ended holds up no rollback, and nor does one that has failed on its way back.
+        let has_failed = || self.world.member_of(app).apps.iter().any(|app| self.this.blames(*app));
+        if *ground == Ground::Rollback && (sync.ground != Ground::Rollback || !is_this_run || gave_up || has_failed()) {
             return false;
         }
         let was_set_aside = memory.skipped_at.max(memory.drained_at).is_some_and(|at| at + UNSEEN >= sync.at);

@@ -159,7 +159,10 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn was_skipped(&self, app: AppId) -> bool {
-        self.is_skipped(app) || self.is_recent(self.of(app).skipped_at)
+        // Until its set has made it again, a deleted app stands as it last was.
+        let left_skipped =
+            cached(self.world, app).is_none() && self.world.apps[app].object.labels.contains_key(SKIP_LABEL);
+        self.is_skipped(app) || left_skipped || self.is_recent(self.of(app).skipped_at)
     }
 
     pub(super) fn was_drained(&self, app: AppId) -> bool {

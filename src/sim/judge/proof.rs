@@ -121,7 +121,10 @@ impl<'a> Case<'a> {
                 || memory.meddled_at > last_success
                 || memory.sync_failed_at.is_some()
                 || memory.has_failed_before
-                || memory.syncs.last().is_some_and(|sync| self.this.beside.contains(&sync.run))
+                || memory
+                    .syncs
+                    .last()
+                    .is_some_and(|sync| sync.run == self.position || self.this.beside.contains(&sync.run))
                 || self.memory.successes.last().is_some_and(|last| self.memory.runs[last.run].blames(app))
                 || self.allow_forgotten_history(app));
         let why = match self.has_proved(part, place, app) {

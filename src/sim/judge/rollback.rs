@@ -8,6 +8,7 @@ use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
 use crate::api::spec::OnFailure;
 use crate::api::status::{Concern, Outcome, StageState};
+use crate::model::AtAStep;
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 
@@ -21,8 +22,10 @@ impl Case<'_> {
         );
         let memory = self.of(app);
         let owed = self.owed_pass(app).filter(|owed| owed.manifest != version.manifest);
+        // The record of a sync goes with an Application that is made again before echelon has seen how it ended.
+        let is_remade = memory.syncs.last().is_some_and(|sync| memory.forgotten_at > Some(sync.at));
         ensure!(
-            owed.is_none() || self.allow(Allowance::Forgotten, self.is_recent(self.memory.lost_at)),
+            owed.is_none() || self.allow(Allowance::Forgotten, self.is_recent(self.memory.lost_at) || is_remade),
             Rollback,
             "{name} is returned to {label}, past a release that it has passed in a run that goes on"
         );
@@ -86,15 +89,18 @@ impl Case<'_> {
         let is_new = !self.world.apps[app].is_founder || self.of(app).may_join;
         // An edit of the destination, or its revert, binds once the cache shows it.
         let destinations = [object, cached(self.world, app).unwrap_or(object)].map(|it| &*it.destination.namespace);
-        good.is_none_or(|good| good.len() > 1 && (is_new || self.began_mixed()))
+        good.is_none_or(|good| good.len() > 1 && (is_new || self.began_mixed(app)))
             || (!object.sources.is_multiple() && carried.any(|(target, _)| target.sources.has_ref()))
             || history.has_run(|had| destinations.iter().any(|namespace| *had.namespace != **namespace))
             || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some())
     }
 
     /// The first run did not find the fleet at rest, so an app may have been unwell at first sight.
-    fn began_mixed(&self) -> bool {
+    /// One that reads Healthy half-way through its batches is never found at rest.
+    fn began_mixed(&self, app: AppId) -> bool {
+        let mut kinds = self.world.apps[app].blueprints.iter().flat_map(|it| it.shape.kinds());
         self.memory.apps.iter().all(|app| app.trusted.is_empty())
+            || kinds.any(|it| it.reads_at_a_step == AtAStep::Healthy)
     }
 
     /// An app that joined after the run to return to has what that run carried.
@@ -138,12 +144,20 @@ impl Case<'_> {
         if let Some(older) = self.older().next().filter(|_| is_untouched) {
             return older.this.apps.get(&app).is_some_and(|app| !app.is_followed).then_some(false);
         }
-        // Neither a supersession nor an abort takes anything back, so a run that was spared may leave its apps as they are.
+        // Neither a supersession nor an abort takes anything back, and a failure only what the policy names.
+        // So a run that was spared may leave its apps as they are.
+        let is_left = match self.strategy.on_failure {
+            _ if self.was_asked(Verb::Abort) => true,
+            OnFailure::Halt => true,
+            OnFailure::RollbackFailed => !self.this.blames(app),
+            OnFailure::RollbackStage => !self.this.blames(app) && !self.was_left_in_an_open_stage(app),
+            OnFailure::RollbackAll => false,
+        };
         let was_spared = |other: &usize| {
             let run = &self.memory.runs[*other];
             match run.outcome {
                 Some(Outcome::Superseded) => run.ended_at >= Some(rollback.started_at),
-                Some(Outcome::Failed) => run.ended_at > Some(rollback.started_at) && self.was_asked(Verb::Abort),
+                Some(Outcome::Failed) => run.ended_at > Some(rollback.started_at) && is_left,
                 _ => false,
             }
         };

@@ -16,7 +16,12 @@ impl Case<'_> {
     /// Holds for every sync but a rollback's. A revert is a newer run, whatever it renders to.
     pub(super) fn goes_forward(&self, app: AppId, target: &Target, version: &Version) -> Ruling {
         let (name, memory) = (self.name(app), self.of(app));
-        let last = memory.syncs.last().filter(|sync| matches!(sync.ground, Ground::Stage(_) | Ground::CatchUp));
+        let last = memory.syncs.last().filter(|sync| match sync.ground {
+            Ground::Stage(_) | Ground::CatchUp => true,
+            // A new cluster's catch-up fits a join as well.
+            Ground::Join => self.memory.runs[sync.run].release_of(app) == Some(&sync.version),
+            Ground::Repair | Ground::Rollback => false,
+        });
         let runs = Version::of(&self.world.apps[app].live);
         let Some(last) = last.filter(|last| last.version != *version && runs.as_ref() == Some(&last.version)) else {
             return Ok(());
