@@ -8,7 +8,7 @@ metadata:
 spec:
   sourceRef: {kind: ApplicationSet, name: web}
   onFailure: RollbackAll
-  progressDeadline: 45m # for a whole cluster, all of its steps included
+  progressDeadline: 45m # for a cluster's pods to start, in all its steps together; holds and approvals do not count
   stages:
     - name: canary
       maxClusters: 1
