@@ -18,6 +18,7 @@ pub mod reach;
 pub mod request;
 pub mod retry;
 pub mod rollback;
+mod scope;
 mod settings;
 pub mod skip;
 pub mod undo;

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod fixtures;
+mod fleet_file;
 pub mod live;
 pub mod plan;
 mod proposal;

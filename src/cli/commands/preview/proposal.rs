@@ -1,8 +1,6 @@
-//! A rollout that is still in a file, and the fleet to try it on.
+//! A rollout that is still in a file.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
@@ -12,12 +10,10 @@ use crate::api::decode;
 use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::strategy::Strategy;
 use crate::api::validate::{self, FieldError, Policies};
-use crate::argocd::{self, Fleet};
-use crate::cli::files::{self, Catalog, Document};
-use crate::model::{Clusters, OlderRollout};
+use crate::argocd::Fleet;
+use crate::cli::files::{Catalog, Document};
+use crate::model::OlderRollout;
 use crate::plan::{self, Itinerary};
-
-const SECRET_TYPE: &str = "/metadata/labels/argocd.argoproj.io~1secret-type";
 
 #[derive(clap::Args)]
 pub struct Manifests {
@@ -31,7 +27,7 @@ pub struct Manifests {
 pub struct Proposal {
     pub rollout: ProgressiveRollout,
     pub policy: Option<RolloutPolicySpec>,
-    document: Document,
+    pub(super) document: Document,
     /// `None` if the policy is not in the files.
     policy_document: Option<Document>,
 }
@@ -158,52 +154,6 @@ impl Proposal {
             Some(OlderRollout { name: age(rollout).1?.to_owned(), claim })
         };
         by_age.into_iter().take_while(|rollout| age(rollout).1 != Some(self.name())).filter_map(claim).collect()
-    }
-
-    /// Cluster secrets, Applications, and optionally ApplicationSets, AppProjects and rollouts. Other kinds are passed over.
-    pub fn read_fleet(&self, path: &Path) -> Result<Fleet> {
-        let (mut apps, mut clusters, mut sets, mut projects) =
-            (Vec::<Arc<_>>::new(), Vec::new(), BTreeMap::new(), Vec::new());
-        let (mut rollouts, mut elsewhere) = (Vec::new(), None);
-        files::read_fleet(path, |document| {
-            let json = || document.value.to_string();
-            let is_near = are_near(&document, &self.document);
-            match (document.group(), document.kind()) {
-                ("argoproj.io", "Application") if is_near => {
-                    apps.push(Arc::new(argocd::app(&json(), argocd::SimilarApps::default())))
-                }
-                ("argoproj.io", "Application") => elsewhere = document.namespace().map(str::to_owned),
-                ("argoproj.io", "ApplicationSet") if is_near => {
-                    sets.extend([(document.name().to_owned(), argocd::app_set(&json()))])
-                }
-                ("echelon.dev", "ProgressiveRollout") if is_near => rollouts.push(document.value.clone()),
-                ("argoproj.io", "AppProject") => projects.push(argocd::project(&json())),
-                ("", "Secret") if document.value.pointer(SECRET_TYPE).is_some_and(|kind| kind == "cluster") => {
-                    clusters.push(Arc::new(argocd::cluster(&json())));
-                }
-                _ => {}
-            }
-        })?;
-        let file = path.display();
-        match elsewhere {
-            _ if !apps.is_empty() => {}
-            Some(theirs) => bail!(
-                "{file} has no Applications in the rollout's namespace, {}, and has some in {theirs}",
-                self.document.namespace().unwrap_or_default()
-            ),
-            None => bail!(
-                "{file} has no Applications: it must hold the Applications and cluster secrets, which need only their labels, `name` and `server`"
-            ),
-        }
-        apps.sort_by(|a, b| a.name.cmp(&b.name));
-        apps.dedup_by(|a, b| a.name == b.name);
-        Ok(Fleet {
-            apps,
-            clusters: Clusters::new(clusters),
-            sets,
-            rollouts,
-            projects: argocd::projects(projects.iter(), &[]),
-        })
     }
 }
 

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::{Acknowledgement, TransitionKind, WaitingOn, is_default};
+use super::{Acknowledgement, TransitionKind, WaitingOn, is_default};
 
 /// One release's trip through the stages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::Acknowledgement;
+use super::Acknowledgement;
 use crate::quote::clip;
 
 const MESSAGE_LENGTH: usize = 400;
