@@ -8,7 +8,7 @@ use crate::api::selector::Labels;
 use super::Destination;
 
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
-pub const IN_CLUSTER_NAME: &str = "in-cluster";
+const IN_CLUSTER_NAME: &str = "in-cluster";
 
 /// A cluster secret, without its credentials.
 #[derive(Clone, Debug, Default, PartialEq)]

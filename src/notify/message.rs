@@ -3,11 +3,11 @@
 use url::Url;
 
 use crate::api::notifier::{FollowedRollout, FollowedRun, NotifierEvent, QueuedEvent, RunState};
-use crate::api::status::{Outcome, Pin, Run, StageState, StageStatus, TransitionKind, WaitReason};
+use crate::api::status::{Outcome, Pin, Run, StageState, StageStatus, TransitionKind};
 use crate::model::Time;
 use crate::quote::{clip, is_control};
 use crate::view::wording::{self, count, short, thousands};
-use crate::view::{Invocation, Rollout, Summary, links};
+use crate::view::{Invocation, Rollout, links, next_steps};
 
 const TEXT_BYTES: usize = 800;
 const LINE_BYTES: usize = 200;
@@ -118,12 +118,8 @@ impl Message {
         let current = lane.stages.iter().position(|stage| !stage.state.is_cleared());
         self.progress = current.and_then(|position| lines.get(position).cloned());
         self.stages = around(&lines, current.unwrap_or(lines.len()));
-        match lane.wait_reason().filter(|reason| lane.is_under_way() && reason.needs_a_person()) {
-            Some(WaitReason::Approval | WaitReason::StepApproval) => {
-                self.titled(Tone::NeedsPerson, "needs an approval")
-            }
-            Some(WaitReason::Resume) => self.titled(Tone::NeedsPerson, "is paused"),
-            Some(_) => self.titled(Tone::NeedsPerson, "needs a person"),
+        match lane.wait_reason().filter(|_| lane.is_under_way()).and_then(wording::need) {
+            Some(need) => self.titled(Tone::NeedsPerson, need),
             None => self,
         }
     }
@@ -237,7 +233,7 @@ pub fn state_of(rollout: &Rollout, run: &Run) -> RunState {
 pub fn commands(rollout: &Rollout, run: u32) -> Vec<String> {
     let invocation = Invocation { program: "echelon", kubeconfig: None, context: None, namespace: String::new() };
     let of_run = format!(" --run {run} ");
-    let all = Summary::new(rollout, &invocation).commands.into_iter();
+    let all = next_steps::commands(rollout, &invocation).into_iter();
     all.filter(|command| command.contains(&of_run)).take(COMMANDS_SHOWN).collect()
 }
 

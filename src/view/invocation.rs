@@ -1,8 +1,7 @@
 //! Commands for the user to copy.
 
-use std::borrow::Cow;
-
 use super::rollout::Rollout;
+use crate::plan::shell_word;
 
 /// How the user reached this cluster, so that a suggested command reaches the same one.
 #[derive(Clone, Debug)]
@@ -21,7 +20,7 @@ impl Invocation {
             [("-n", namespace), ("--context", self.context.as_ref()), ("--kubeconfig", self.kubeconfig.as_ref())];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()]));
         let words = [verb, &rollout.name].into_iter().chain(arguments.iter().copied()).chain(flags.flatten());
-        let words: Vec<_> = words.map(quoted).collect();
+        let words: Vec<_> = words.map(shell_word).collect();
         format!("{} {}", self.program, words.join(" "))
     }
 
@@ -30,15 +29,6 @@ impl Invocation {
         let run = rollout.run_number().to_string();
         self.command(verb, rollout, &[arguments, &["--run", &run]].concat())
     }
-}
-
-/// A stage's name is free text, and must stay one word when it is pasted into a shell.
-fn quoted(word: &str) -> Cow<'_, str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''")).into()
 }
 
 #[cfg(test)]

@@ -66,7 +66,7 @@ impl<'a> Lane<'a> {
     /// The stage whose approval it waits for. That may have passed already, and have a cluster to catch up.
     pub fn stage_to_approve(self) -> Option<&'a str> {
         let wait = self.waiting_on.filter(|wait| wait.reason == WaitReason::Approval)?;
-        // An older controller does not name it.
+        // A status in format 1 does not name it.
         wait.stage.as_deref().or(self.current_stage().map(|stage| stage.name.as_str()))
     }
 
@@ -77,10 +77,14 @@ impl<'a> Lane<'a> {
         Self::all(self.status).find(|it| it.number() < self.number() && it.stage_to_approve() == Some(stage))
     }
 
-    /// Its in-cluster rollouts that wait for `echelon approve`, as far as the status lists them.
+    /// Its in-cluster rollouts, as far as the status lists them.
+    pub fn workloads(self) -> impl Iterator<Item = &'a WorkloadStatus> {
+        self.status.workloads.iter().filter(move |it| it.run.map_or(self.is_latest(), |run| run == self.number()))
+    }
+
+    /// Those of them that wait for `echelon approve`.
     pub fn waiting_steps(self) -> impl Iterator<Item = &'a WorkloadStatus> {
-        let is_own = move |it: &WorkloadStatus| it.run.map_or(self.is_latest(), |run| run == self.number());
-        self.status.workloads.iter().filter(move |it| it.needs_approval && is_own(it))
+        self.workloads().filter(|it| it.needs_approval)
     }
 }
 

@@ -6,6 +6,7 @@ use super::invocation::Invocation;
 use super::lane::{Held, Lane};
 use super::links::LinkedRun;
 use super::rollout::Rollout;
+use super::wording;
 use crate::api::status::{Run, StageStatus, WaitReason, WaitingOn};
 
 /// A run that is under way, and is not the latest.
@@ -55,11 +56,7 @@ impl EarlierSummary {
 
     /// `run 5 needs an approval at stage prod`, if it waits for a person.
     pub fn need(&self) -> Option<String> {
-        let need = match self.wait_reason().filter(|reason| reason.needs_a_person())? {
-            WaitReason::Approval | WaitReason::StepApproval => "needs an approval",
-            WaitReason::Resume => "is paused",
-            _ => "needs a person",
-        };
+        let need = wording::need(self.wait_reason()?)?;
         let place = self.stage.as_ref().map(|stage| format!(" at stage {stage}"));
         Some(format!("run {} {need}{}", self.run.number, place.unwrap_or_default()))
     }

@@ -17,6 +17,7 @@ use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::api::status::{Concern, Phase, RolloutStatus, Run, WaitReason};
 use crate::api::strategy::Claim;
 use crate::api::validate;
+use crate::plan::unknown;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rollout {
@@ -203,14 +204,10 @@ impl Rollout {
         run.first_stage.is_some() && before.any(|part| part.name == stage)
     }
 
-    /// Refuses a name that is no stage's, and lists those that are.
+    /// Refuses a name that is no stage's, with the nearest of those that are.
     pub fn require_stage(&self, name: &str) -> Result<()> {
         let stages = self.status.stages.iter().map(|stage| stage.name.as_str());
-        let mut names: Vec<_> = stages.collect();
-        names.dedup();
-        if !names.contains(&name) {
-            bail!("{} has no stage {name:?}: its stages are {names:?}", self.name);
-        }
+        ensure!(stages.clone().any(|it| it == name), unknown(&format!("stage of {}", self.name), name, stages));
         Ok(())
     }
 

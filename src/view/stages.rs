@@ -52,6 +52,13 @@ impl<'a> StageRow<'a> {
         }
     }
 
+    /// The clusters of its quota that are done, have failed, are in flight and are still to come.
+    pub fn progress(&self) -> [usize; 4] {
+        let stage = self.stage;
+        let [done, failed, flying] = [stage.done, stage.failed, stage.in_flight].map(|it| it as usize);
+        [done, failed, flying, (stage.quota.max(1) as usize).saturating_sub(done + failed + flying)]
+    }
+
     pub fn notes(&self) -> String {
         let stage = self.stage;
         let counts = [

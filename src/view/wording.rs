@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitingOn, WorkloadStatus};
+use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::Time;
 
 /// Seven digits of a commit, twelve of a digest, and all of a version.
@@ -72,6 +72,15 @@ pub fn runs(runs: &[&Run]) -> String {
         [one] => format!("run {one}"),
         [others @ .., last] => format!("runs {} and {last}", others.join(", ")),
     }
+}
+
+/// `needs an approval`, if only a person ends this wait of a run's.
+pub fn need(reason: WaitReason) -> Option<&'static str> {
+    reason.needs_a_person().then_some(match reason {
+        WaitReason::Approval | WaitReason::StepApproval => "needs an approval",
+        WaitReason::Resume => "is paused",
+        _ => "needs a person",
+    })
 }
 
 /// Why a run ended, for one that did not succeed.

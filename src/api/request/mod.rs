@@ -9,7 +9,7 @@ use crate::quote::{clip, scrub};
 
 /// An answer keeps this much of a request's value, and of each part of its signature.
 const VALUE_LENGTH: usize = 400;
-const SIGNATURE_LENGTH: usize = 200;
+pub const SIGNATURE_LENGTH: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {

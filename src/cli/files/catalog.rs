@@ -63,13 +63,11 @@ impl Catalog {
         self.starts.iter().filter_map(|&start| self.unpack(start))
     }
 
-    /// The object that `from` means by that kind and name. A missing namespace matches any, since it
-    /// is filled in when the file is applied.
+    /// The object that `from` means by that kind and name.
     pub fn find(&self, from: &Document, kind: &str, name: &str) -> Option<Document> {
         let first = self.by_name.partition_point(|&start| self.key(start) < (kind, name));
         let mut named = self.by_name.get(first..)?.iter().take_while(|&&start| self.key(start) == (kind, name));
-        let is_near = |&&start: &&usize| self.header(start).namespace.zip(from.namespace()).is_none_or(|(a, b)| a == b);
-        self.unpack(*named.find(is_near)?)
+        self.unpack(*named.find(|&&start| from.is_near(self.header(start).namespace))?)
     }
 
     pub fn has_any(&self, kind: &str) -> bool {

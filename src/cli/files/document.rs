@@ -35,6 +35,11 @@ impl Document {
         Some(self.text("/metadata/namespace")).filter(|namespace| !namespace.is_empty())
     }
 
+    /// True if it may end up in this namespace. A missing one matches any, since it is filled in when the file is applied.
+    pub fn is_near(&self, namespace: Option<&str>) -> bool {
+        self.namespace().zip(namespace).is_none_or(|(own, other)| own == other)
+    }
+
     /// Those whose values are text.
     pub fn labels(&self) -> Labels {
         let written = self.value["metadata"]["labels"].as_object().into_iter().flatten();

@@ -1,7 +1,7 @@
 //! Pins, phases and states as coloured text, the same in every command.
 
 use super::line::{Line, Tone};
-use crate::api::status::{Outcome, Phase, Pin, Run, StageState, Verdict, WaitReason, WorkloadStatus};
+use crate::api::status::{Concern, Outcome, Phase, Pin, Run, StageState, Verdict, WaitReason, WorkloadStatus};
 use crate::model::Time;
 use crate::quote::scrub;
 use crate::view::wording::{short, span};
@@ -104,6 +104,10 @@ pub fn stage(row: &StageRow) -> (&'static str, Tone, &'static str) {
         (StageState::Progressing, _) => ("●", Tone::Busy, "Progressing"),
         (StageState::Pending, _) => ("·", Tone::Faint, "Pending"),
     }
+}
+
+pub fn concern(kind: Concern) -> Line {
+    Line::toned(if kind <= Concern::RollbackFailed { Tone::Bad } else { Tone::Warn }, format!("{kind:?}"))
 }
 
 pub fn verdict(verdict: Verdict) -> Line {

@@ -130,21 +130,16 @@ impl Desk {
             return &self.status;
         }
         let trouble = self.trouble();
-        let holds = if trouble.is_none() { "True" } else { "False" };
+        let ready = ("Ready", trouble.is_none());
         let (reason, message) = trouble.unwrap_or(("Ready", String::new()));
         let before = self.status.conditions.first();
         if !message.is_empty() && before.is_none_or(|before| before.message != message) {
             self.status.last_error = Some(Note { at: now, message: message.clone() });
         }
-        self.status.observed_generation = self.notifier.metadata.generation.unwrap_or_default();
-        self.status.conditions = vec![Condition {
-            kind: "Ready".to_owned(),
-            status: holds.to_owned(),
-            reason: reason.to_owned(),
-            message,
-            observed_generation: self.status.observed_generation,
-            last_transition_time: before.filter(|it| it.status == holds).map_or(now, |it| it.last_transition_time),
-        }];
+        let generation = self.notifier.metadata.generation.unwrap_or_default();
+        self.status.observed_generation = generation;
+        self.status.conditions =
+            vec![Condition::after(&self.status.conditions, ready, reason, message, generation, now)];
         &self.status
     }
 

@@ -52,19 +52,11 @@ impl Arbiter {
         let mut waiters = Vec::from_iter(waiters);
         let (trouble, waiting) = (trouble(pool), waiters.len());
         waiters.truncate(ROLLOUTS_LISTED);
-        let (holds, reason) = trouble.as_ref().map_or(("True", "Kept"), |(reason, _)| ("False", *reason));
-        let trouble = trouble.map(|(_, message)| message);
-        let unchanged = before.conditions.iter().find(|old| old.status == holds);
+        let (reason, trouble) = trouble.map_or(("Kept", None), |(reason, message)| (reason, Some(message)));
+        let (ready, message) = (("Ready", trouble.is_none()), trouble.clone().unwrap_or_default());
         Some(BudgetStatus {
             observed_generation: generation,
-            conditions: vec![Condition {
-                kind: "Ready".to_owned(),
-                status: holds.to_owned(),
-                reason: reason.to_owned(),
-                message: trouble.clone().unwrap_or_default(),
-                observed_generation: generation,
-                last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
-            }],
+            conditions: vec![Condition::after(&before.conditions, ready, reason, message, generation, now)],
             message: trouble.unwrap_or_else(|| {
                 let (clusters, waiting) = (counted(pool.clusters, "cluster"), counted(waiting, "rollout"));
                 format!("{} of {clusters} changing, {waiting} waiting", changing.len())

@@ -72,16 +72,8 @@ impl Summary {
             _ => format!("{:?}", self.phase),
         };
         let condition = |(kind, holds): (&str, bool)| {
-            let value = if holds { "True" } else { "False" };
-            let unchanged = before.conditions.iter().find(|old| old.kind == kind && old.status == value);
-            Condition {
-                kind: kind.to_owned(),
-                status: value.to_owned(),
-                reason: reason.clone(),
-                message: if holds || kind == "Ready" { status.message.clone() } else { String::new() },
-                observed_generation: status.observed_generation,
-                last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
-            }
+            let message = if holds || kind == "Ready" { status.message.clone() } else { String::new() };
+            Condition::after(&before.conditions, (kind, holds), &reason, message, status.observed_generation, now)
         };
         status.conditions =
             [("Ready", ready), ("Reconciling", !ready && !stalled), ("Stalled", stalled)].map(condition).into();

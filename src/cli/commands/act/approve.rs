@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::flags::RequestFlags;
 use super::request::{self, Draft, Request};
 use super::scope::{StageScope, scope};
-use super::{choice, names, settings};
+use super::{choice, settings};
 use crate::api::request::{Approval, Verb};
 use crate::api::status::{StageStatus, WORKLOADS_LISTED, WorkloadStatus};
 use crate::cli::args::{RolloutName, completion, examples};
@@ -86,7 +86,7 @@ fn choose(rollout: &Rollout, lane: Lane, stage: Option<&str>, cluster: Option<&s
     if !is_catching_up && !lane.is_under_way() {
         rollout.run_under_way()?;
     }
-    stage.map(|stage| names::require_stage(rollout, stage)).transpose()?;
+    stage.map(|stage| rollout.require_stage(stage)).transpose()?;
     let current = lane.current_stage().or(lane.stages.last());
     let current = current.map(|stage| stage.name.as_str());
     let means_a_step = stage.is_none() || stage == current || cluster.is_some();

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::api::request::SIGNATURE_LENGTH;
 use crate::cli::args::{self, completion};
 use crate::cli::client::{Session, rollouts};
 use crate::view::Rollout;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 /// The status cuts a longer reason short.
-pub const LONGEST_REASON: usize = 200;
+pub const LONGEST_REASON: usize = SIGNATURE_LENGTH;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RequestFlags {

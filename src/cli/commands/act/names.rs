@@ -1,4 +1,4 @@
-//! Refuses a stage or a cluster that the rollout does not have, with the nearest ones that it does.
+//! Refuses a cluster that the rollout does not have, with the nearest ones that it does.
 
 use anyhow::{Result, ensure};
 
@@ -9,11 +9,6 @@ use crate::view::Rollout;
 pub fn require<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
     ensure!(known.clone().any(|it| it == name), unknown(what, name, known));
     Ok(())
-}
-
-pub fn require_stage(rollout: &Rollout, name: &str) -> Result<()> {
-    let stages = rollout.status.stages.iter().map(|stage| stage.name.as_str());
-    require(&format!("stage of {}", rollout.name), name, stages)
 }
 
 /// Before the first run, or for a user who may not read the roster, the controller is left to check the name.

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::choice;
 use super::flags::RequestFlags;
 use super::request::{self, Draft, Request};
-use super::{choice, names};
 use crate::api::request::{Promotion, Verb};
 use crate::cli::args::{RolloutName, completion, examples};
 use crate::cli::client::Connection;
@@ -45,7 +45,7 @@ pub fn draft(rollout: &Rollout, run: Option<u32>, promotion: Promotion) -> Resul
     if !lane.is_under_way() && rollout.status.earlier_runs.is_empty() {
         rollout.run_under_way()?;
     }
-    names::require_stage(rollout, stage)?;
+    rollout.require_stage(stage)?;
     let (run, open) = (wording::run(lane.run), lane.open_stage().filter(|_| lane.is_under_way()));
     let whose =
         if rollout.status.earlier_runs.is_empty() { String::new() } else { format!(" in run {}", lane.number()) };

@@ -94,8 +94,7 @@ fn ended(rollout: &Rollout, request: &Undo) -> Result<Option<Vec<UndoStatus>>> {
         undos.retain(|it| it.dry_run == request.dry_run);
     }
     ensure!(!undos.is_empty(), "the status no longer holds the undo: a new run or another undo has replaced it");
-    let has_ended = |it: &UndoStatus| matches!(it.state, UndoState::Done | UndoState::Failed);
-    Ok(undos.iter().all(has_ended).then_some(undos))
+    Ok((!undos.iter().any(UndoStatus::is_under_way)).then_some(undos))
 }
 
 fn draw(undos: &[UndoStatus], page: &mut Page) {

@@ -123,7 +123,7 @@ pub fn on_set(set: &Document) -> Vec<Finding> {
 }
 
 /// The lines of an ApplicationSet that would sync its apps past the stages.
-pub fn bypasses(set: &Document) -> Vec<Finding> {
+fn bypasses(set: &Document) -> Vec<Finding> {
     let mut texts = Vec::new();
     let spec = &set.value["spec"];
     if is_automated(set) {

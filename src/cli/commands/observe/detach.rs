@@ -88,7 +88,7 @@ impl MovingApp {
     fn row(&self) -> [Line; 4] {
         let short = |revisions: &[String]| match revisions {
             [] => "?".to_owned(),
-            _ => some_of(&Vec::from_iter(revisions.iter().map(|it| wording::short(it))), 3),
+            _ => wording::shortened(revisions),
         };
         let why = match self.reason {
             Reason::Syncing => "is syncing now",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::proposal::{Proposal, are_near};
+use super::proposal::Proposal;
 use crate::argocd::{self, Fleet};
 use crate::cli::files;
 use crate::model::Clusters;
@@ -21,7 +21,7 @@ impl Proposal {
         let (mut rollouts, mut elsewhere) = (Vec::new(), None);
         files::read_fleet(path, |document| {
             let json = || document.value.to_string();
-            let is_near = are_near(&document, &self.document);
+            let is_near = document.is_near(self.document.namespace());
             match (document.group(), document.kind()) {
                 ("argoproj.io", "Application") if is_near => {
                     apps.push(Arc::new(argocd::app(&json(), argocd::SimilarApps::default())))

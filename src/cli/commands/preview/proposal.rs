@@ -157,11 +157,6 @@ impl Proposal {
     }
 }
 
-/// A missing namespace matches any, since it is filled in when the file is applied.
-pub fn are_near(a: &Document, b: &Document) -> bool {
-    a.namespace().zip(b.namespace()).is_none_or(|(a, b)| a == b)
-}
-
 pub fn refusal(document: &Document, policy: Option<&Document>, errors: Vec<FieldError>) -> anyhow::Error {
     let first = errors.first().map(|error| document.blame(policy, error.clone()));
     let first = first.map(|(document, error)| document.locate(&error)).unwrap_or_default();

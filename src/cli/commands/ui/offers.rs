@@ -94,8 +94,7 @@ pub fn for_run(rollout: &Rollout, lane: Lane) -> Vec<Order> {
 /// Promote, if the stage bakes or its workloads wait out a pause.
 pub fn for_stage(rollout: &Rollout, run: u32, stage: &StageStatus) -> Option<Order> {
     let lane = rollout.lane(run).filter(|lane| lane.is_under_way() && lane.open_stage() == Some(stage))?;
-    let is_own = |it: &&WorkloadStatus| it.run.map_or(lane.is_latest(), |own| own == run);
-    let has_a_pause = rollout.status.workloads.iter().filter(is_own).any(|it| it.pause_ends.is_some());
+    let has_a_pause = lane.workloads().any(|it| it.pause_ends.is_some());
     let applies =
         stage.promoted_at.is_none() && !lane.run.expedited && (stage.state == StageState::Baking || has_a_pause);
     applies.then(|| order(Verb::Promote, rollout, run).with("stage", Some(&stage.name)))

@@ -53,7 +53,12 @@ impl Neighbours {
         let cycle = cycle_through(rollout.name(), |name| match followed.replace(followed.get() + 1) {
             0 => Some(spec),
             FOLLOWED.. => None,
-            _ => self.waiting.get(name)?.iter().find(|(namespace, _)| is_near(namespace, rollout)).map(|it| &it.1),
+            _ => self
+                .waiting
+                .get(name)?
+                .iter()
+                .find(|(namespace, _)| rollout.is_near(namespace.as_deref()))
+                .map(|it| &it.1),
         })?;
         let message =
             format!("is a cycle ({}), so none would start; remove one after or dependsOn", cycle.join(" after "));
@@ -63,7 +68,8 @@ impl Neighbours {
     /// Of a budget that is valid by itself.
     pub fn check_budget(&self, document: &Document) -> Option<Finding> {
         let budget = decode::budget(document.name(), &document.value["spec"]);
-        let mut near = self.labelled.iter().filter(|((namespace, _), _)| is_near(namespace, document)).peekable();
+        let mut near =
+            self.labelled.iter().filter(|((namespace, _), _)| document.is_near(namespace.as_deref())).peekable();
         near.peek()?;
         let selected = near.filter(|((_, labels), _)| budget.rollouts.matches(labels));
         let mut shards = selected.map(|((_, labels), name)| (name, Shard::named_by(labels)));
@@ -90,8 +96,4 @@ pub fn missing_dependencies(rollout: &Document, spec: &ProgressiveRolloutSpec, c
         rollout.warning(&format!("spec.dependsOn[{at}].rollout"), message)
     };
     missing.map(finding).collect()
-}
-
-fn is_near(namespace: &Namespace, document: &Document) -> bool {
-    namespace.as_deref().zip(document.namespace()).is_none_or(|(a, b)| a == b)
 }

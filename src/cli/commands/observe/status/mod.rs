@@ -19,7 +19,7 @@ use chrono::Utc;
 use crate::cli::args::{completion, examples};
 use crate::cli::client::{Connection, Selection, Session, fleet, object_name, rollouts};
 use crate::cli::output::{self, Format, FormatFlag};
-use crate::view::{List, Report};
+use crate::view::{List, Report, Rollout, RunApps};
 
 /// Show where a rollout stands and what it waits for, or list rollouts
 #[derive(clap::Args)]
@@ -68,10 +68,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
             wide::draw(&report.clusters, Utc::now(), page);
         })?,
         Some(name) => {
-            let rollout = rollouts::get(&session, name).await?;
-            let run_apps = fleet::run_apps(&session, &rollout).await;
-            let mut report = Report::new(&rollout, &run_apps, &session.invocation);
-            report.waits_for = awaited::read(&session, &rollout).await;
+            let (report, ..) = report(&session, name).await?;
             format.show(&report, |report, page| {
                 picture::draw(report, Utc::now(), picture::Detail::FULL, page);
             })?;
@@ -90,11 +87,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn wide_report(session: &Session, name: &str) -> Result<Report> {
+/// With what it was made from.
+async fn report(session: &Session, name: &str) -> Result<(Report, Rollout, Result<RunApps>)> {
     let rollout = rollouts::get(session, name).await?;
     let run_apps = fleet::run_apps(session, &rollout).await;
     let mut report = Report::new(&rollout, &run_apps, &session.invocation);
     report.waits_for = awaited::read(session, &rollout).await;
+    Ok((report, rollout, run_apps))
+}
+
+async fn wide_report(session: &Session, name: &str) -> Result<Report> {
+    let (mut report, rollout, run_apps) = report(session, name).await?;
     let run_apps = run_apps.map_err(|error| anyhow!("-o wide cannot tell the clusters: {error:#}"))?;
     report.add_apps(fleet::running(session, &rollout, &run_apps).await?, &run_apps);
     Ok(report)

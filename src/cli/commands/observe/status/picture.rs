@@ -149,15 +149,12 @@ fn attention(report: &Report, most: usize, page: &mut Page) {
     let mut table = Table::new(&[]).indented(2);
     table.group(Line::toned(Tone::Strong, "Needs a look"));
     for (kind, items) in by_kind {
-        let name = format!("{kind:?}");
-        let failed = kind <= Concern::RollbackFailed;
-        let tone = if failed { Tone::Bad } else { Tone::Warn };
         for item in items.iter().take(most) {
             let subject = item.cluster.as_ref().or(item.app.as_ref());
             let subject = subject.map(Line::from).unwrap_or_default();
-            table.row([Line::toned(tone, &name), subject, (&item.message).into()]);
+            table.row([styled::concern(kind), subject, (&item.message).into()]);
         }
-        let total = report.attention_totals.get(&name);
+        let total = report.attention_totals.get(&format!("{kind:?}"));
         let total = total.map_or(items.len(), |total| *total as usize);
         let hidden = total.saturating_sub(items.len().min(most));
         if hidden > 0 {

@@ -23,7 +23,7 @@ pub fn draw(report: &Report, now: Time, most: usize, page: &mut Page) {
         table.row([
             Line::toned(tone, symbol).and(" ").and(stage.title()),
             (&row.release).into(),
-            bar(stage, bar_width),
+            bar(row, bar_width),
             row.tally().into(),
             Line::toned(tone, state),
             Line::toned(Tone::Faint, row.took(now).map(span).unwrap_or_default()),
@@ -70,14 +70,12 @@ fn bar_width(rows: &[StageRow], page: usize) -> usize {
     page.saturating_sub(titles + releases + 2 * counts + FIXED).clamp(5, 40)
 }
 
-fn bar(stage: &StageStatus, width: usize) -> Line {
-    if stage.state.is_cleared() && stage.quota == 0 {
+fn bar(row: &StageRow, width: usize) -> Line {
+    if row.stage.state.is_cleared() && row.stage.quota == 0 {
         return Line::toned(Tone::Faint, "─".repeat(width));
     }
-    let [done, failed, flying] = [stage.done, stage.failed, stage.in_flight].map(|it| it as usize);
-    let rest = (stage.quota.max(1) as usize).saturating_sub(done + failed + flying);
     let looks = [("█", Tone::Good), ("✗", Tone::Bad), ("▒", Tone::Busy), ("░", Tone::Faint)];
-    let parts = shares(&[done, failed, flying, rest], width);
+    let parts = shares(&row.progress(), width);
     let parts = looks.into_iter().zip(parts);
     parts.fold(Line::default(), |bar, ((symbol, tone), cells)| bar.and_toned(tone, symbol.repeat(cells)))
 }

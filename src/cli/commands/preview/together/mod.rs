@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::course::{Setting, Turn, draw_order};
-use super::proposal::{Proposal, are_near, refusal};
+use super::proposal::{Proposal, refusal};
 use crate::api::decode;
 use crate::api::validate::SharedBudget;
 use crate::argocd::Fleet;
@@ -41,7 +41,7 @@ impl Ensemble {
         );
         let all = Vec::from_iter(rollouts.iter().chain(&budgets));
         for (at, a) in all.iter().enumerate() {
-            if let Some(b) = all[..at].iter().find(|b| !are_near(a, b)) {
+            if let Some(b) = all[..at].iter().find(|b| !a.is_near(b.namespace())) {
                 bail!(
                     "{} and {} are in different namespaces: give the files of one, or name one rollout",
                     b.name(),

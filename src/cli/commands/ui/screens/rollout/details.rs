@@ -34,12 +34,11 @@ pub fn attention(scene: &Scene, rollout: &Rollout, rights: Option<&Rights>) -> M
         .saturating_sub(status.attention.len());
     list(html! {
         @for item in status.attention.iter().filter(|item| !is_a_skip(item.kind, &item.cluster)) {
-            @let tone = if item.kind <= Concern::RollbackFailed { Tone::Bad } else { Tone::Warn };
             @let is_in_the_way = matches!(item.kind, Concern::Failed | Concern::RollbackFailed | Concern::Member | Concern::Drained | Concern::Unknown);
             li {
                 div {
                     p {
-                        (badge(&Line::toned(tone, format!("{:?}", item.kind)))) " "
+                        (badge(&styled::concern(item.kind))) " "
                         @if let Some(cluster) = &item.cluster { (cluster_link(cluster)) } @else if let Some(app) = &item.app { (app) }
                     }
                     p { (prose(&capitalised(&item.message))) }

@@ -66,8 +66,7 @@ fn stage(scene: &Scene, entry: &Entry, parts: &[StageRow], rights: Option<&Right
 
 fn progress(row: &StageRow, leading: &StageRow) -> Markup {
     let (stage, (symbol, tone, words)) = (row.stage, styled::stage(row));
-    let [done, failed, flying] = [stage.done, stage.failed, stage.in_flight].map(|it| it as usize);
-    let rest = (stage.quota.max(1) as usize).saturating_sub(done + failed + flying);
+    let [done, failed, flying, rest] = row.progress();
     html! {
         div.part {
             @if let Some(value) = &stage.split {
