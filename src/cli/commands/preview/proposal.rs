@@ -150,7 +150,7 @@ impl Proposal {
         let mut by_age = Vec::from_iter(rollouts);
         by_age.sort_by_key(|rollout| age(rollout));
         let claim = |rollout: &Value| {
-            let claim = validate::claim(&decode::rollout(&rollout["spec"]).ok()?)?;
+            let claim = validate::claim(&decode::claim_only(&rollout["spec"]))?;
             Some(OlderRollout { name: age(rollout).1?.to_owned(), claim })
         };
         by_age.into_iter().take_while(|rollout| age(rollout).1 != Some(self.name())).filter_map(claim).collect()

@@ -127,7 +127,9 @@ fn apps_that_an_older_rollout_governs_are_not_planned_for() {
     };
     let with = |rollouts: &[Value]| plan(&manifest(SPEC), &[&fleet()[..], rollouts].concat());
     let (first, own) = (rollout("first", "2026-01-01T00:00:00Z"), rollout("web", "2026-02-01T00:00:00Z"));
-    for rollouts in [vec![first.clone()], vec![first, own.clone()]] {
+    let mut misspelt = first.clone();
+    misspelt["spec"]["stages"][0]["aproval"] = "Manual".into();
+    for rollouts in [vec![misspelt], vec![first.clone()], vec![first, own.clone()]] {
         let refusal = with(&rollouts).err().unwrap().to_string();
         assert!(refusal.contains("belongs to the older rollout first"), "{refusal}");
     }
