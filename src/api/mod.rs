@@ -2,6 +2,9 @@
 //!
 //! The order in which an enum's variants compare may change in any release.
 
+// The type of every public field must be exported below.
+#![warn(unnameable_types)]
+
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod crd;
@@ -25,13 +28,13 @@ pub use self::budget::{
     BudgetClusters, BudgetHolder, BudgetRollouts, BudgetStatus, BudgetWaiter, RolloutBudget, RolloutBudgetSpec,
 };
 pub use self::spec::{
-    After, AfterRollback, Applications, Approval, Backoff, Check, Clusters, DependsOn, Drift, LabelRequirement,
-    LabelSelector, OnExhausted, OnFailure, OnNewRelease, Operator, PolicyRef, ProgressiveRollout,
-    ProgressiveRolloutSpec, PrometheusCheck, Requeue, Resume, Retry, RolloutPolicy, RolloutPolicySpec, SecretRef,
-    SourceRef, SplitBy, Stage, SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
+    After, AfterRollback, Applications, Approval, Backoff, Check, Clusters, DependsOn, Drift, ExpediteSettings,
+    LabelRequirement, LabelSelector, OnExhausted, OnFailure, OnNewRelease, Operator, PolicyRef, ProgressiveRollout,
+    ProgressiveRolloutSpec, PrometheusCheck, Requeue, Resume, Retry, RollbackSettings, RolloutPolicy,
+    RolloutPolicySpec, SecretRef, SourceRef, SplitBy, Stage, SyncSettings, WebhookCheck, Window, WindowKind, Workloads,
 };
 pub use self::status::{
-    Acknowledgement, Attention, CheckStatus, Concern, Condition, EarlierRun, NextRun, Outcome, Phase, Pin, PodsStatus,
-    Rollback, RolloutStatus, Run, StageState, StageStatus, UndoState, UndoStatus, Verdict, WaitReason, WaitingOn,
-    WorkloadStatus,
+    Acknowledgement, Attention, CheckStatus, Concern, Condition, EarlierRun, Milestone, NextRun, Outcome, Phase, Pin,
+    PodsStatus, Release, Rollback, RolloutStatus, Run, Skip, StageState, StageStatus, Transition, TransitionKind,
+    Trigger, UndoState, UndoStatus, Verdict, WaitReason, WaitingOn, WorkloadStatus,
 };
