@@ -10,6 +10,7 @@ mod hydration;
 mod kind;
 mod log;
 mod peers;
+pub mod revision;
 mod roster;
 mod seen;
 mod snapshot;

@@ -38,7 +38,7 @@ use self::facts::{Facts, fleet, layout, limits, pause};
 pub use self::forecast::{Gates, next_run};
 pub use self::itinerary::{Itinerary, Passage, itinerary};
 use self::state::{Event, Lane, RunEvent, StageEvent, State};
-pub use self::text::{is_commit, shell_word, short, unknown};
+pub use self::text::{shell_word, unknown};
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::api::status::{StageStatus, StoredLane};
 use crate::model::state::AppEvent;

@@ -3,6 +3,7 @@
 use chrono::SecondsFormat;
 
 use crate::model::Time;
+pub use crate::model::revision::{is_commit, short};
 pub use crate::quote::clip;
 
 /// What follows the first of `total` things.
@@ -20,15 +21,6 @@ pub fn clock(time: Time) -> String {
 
 pub fn to_u32(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
-}
-
-/// A commit as people write it. A version stays whole.
-pub fn short(revision: &str) -> &str {
-    if is_commit(revision) { &revision[..7] } else { revision }
-}
-
-pub fn is_commit(revision: &str) -> bool {
-    matches!(revision.len(), 40 | 64) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// ": text", or nothing.

@@ -4,7 +4,7 @@
 use serde::{Serialize, Serializer};
 
 use crate::api::status::{Pin, Run};
-use crate::plan::is_commit;
+use crate::model::revision::is_commit;
 
 /// Short enough to keep a link on one line, and long enough for the largest repositories.
 const DIGITS: usize = 12;

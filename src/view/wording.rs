@@ -4,21 +4,7 @@ use chrono::TimeDelta;
 
 use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::Time;
-
-/// Seven digits of a commit, twelve of a digest, and all of a version.
-pub fn short(revision: &str) -> &str {
-    let digest = revision.strip_prefix("sha256:");
-    let length = match digest.unwrap_or(revision) {
-        digits if digits.len() < 40 || !is_hex(digits) => revision.len(),
-        _ if digest.is_some() => "sha256:".len() + 12,
-        _ => 7,
-    };
-    revision.get(..length).unwrap_or(revision)
-}
-
-pub fn is_hex(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
+pub use crate::model::revision::short;
 
 /// `3f2a1bc, 1.4.0`.
 pub fn revisions(run: &Run) -> String {

@@ -9,9 +9,9 @@ use super::{Manner, Profile, refusal};
 use crate::api::notifier::validate::CommitSettings;
 use crate::api::notifier::{NotifierEvent, RunState};
 use crate::api::status::Pin;
+use crate::model::revision::is_commit;
 use crate::notify::letter::{Act, Failure, Fault, Letter};
 use crate::notify::message::{Message, Tone, plain};
-use crate::plan::is_commit;
 use crate::view::links;
 
 /// Of a status's name, and on GitLab of its link too.

@@ -18,8 +18,8 @@ use crate::cli::client::{Connection, Session, fleet};
 use crate::cli::exit::{Exit, ExitError};
 use crate::cli::output::{self, Page};
 use crate::model::Pins;
-use crate::plan::{run_to_return_to, short};
-use crate::view::wording::{self, count, some_of, thousands};
+use crate::plan::run_to_return_to;
+use crate::view::wording::{self, count, short, some_of, thousands};
 use crate::view::{Rollout, RunApps};
 
 /// Return the fleet to the last good release that differs, or to an earlier run's
@@ -244,6 +244,13 @@ mod tests {
         }
         let refusal = intention(&rollout, Return { to: Some(3), ..Return::default() }, Some(7), None).unwrap_err();
         assert!(refusal.to_string().starts_with("run 5 (5f2a1bc) would go on from another release"), "{refusal}");
+    }
+
+    #[test]
+    fn a_digest_is_cut_short_like_a_commit() {
+        let good = Pins::from([(Default::default(), format!("sha256:{}", "ab".repeat(32)))]);
+        let text = intention(&pipeline(&[(8, "canary", "Failed")]), Return::default(), None, Some(&good)).unwrap();
+        assert!(text.contains("its last good release (sha256:abababababab)"), "{text}");
     }
 
     #[test]

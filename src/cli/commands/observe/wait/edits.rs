@@ -7,9 +7,10 @@ use super::observation::Observation;
 use super::revision::Revision;
 use super::state::Wait;
 use crate::api::status::{Run, Trigger};
+use crate::model::revision::is_hex;
 use crate::model::{PinKey, SyncStatus, Time};
 use crate::view::links::is_same_repository;
-use crate::view::wording::{self, is_hex, some_of};
+use crate::view::wording::{self, some_of};
 
 /// An ApplicationSet does not say what it has read or applied. So its controller is given this long to edit the apps.
 const SET_DELAY: TimeDelta = TimeDelta::seconds(10);

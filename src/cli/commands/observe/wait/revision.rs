@@ -7,8 +7,9 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 
 use crate::api::status::Run;
+use crate::model::revision::is_hex;
 use crate::model::{App, PinKey};
-use crate::view::wording::{self, is_hex};
+use crate::view::wording;
 
 const SHORTEST_COMMIT: usize = 7;
 const WHOLE_COMMIT: usize = 40;
