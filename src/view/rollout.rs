@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::lane::Lane;
 use crate::api::foreign::{self, Foreign};
-use crate::api::request::{Verb, only_run};
+use crate::api::request::{Verb, only_run, standing_pause};
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::api::status::{Concern, Phase, RolloutStatus, Run, WaitReason};
 use crate::api::strategy::Claim;
@@ -109,12 +109,12 @@ impl Rollout {
 
     /// The pause of one run outlasts it, and then holds the runs after it.
     pub fn is_paused_by_request(&self) -> bool {
-        self.annotations.contains_key(Verb::Pause.annotation())
+        standing_pause(&self.annotations, &self.status).is_some()
     }
 
     /// The run that `pause --only` has named. It may have ended since.
     pub fn paused_run(&self) -> Option<u32> {
-        only_run(Verb::Pause.value_in(&self.annotations)?)
+        only_run(standing_pause(&self.annotations, &self.status)?)
     }
 
     pub fn is_paused(&self) -> bool {

@@ -4,7 +4,7 @@ mod arguments;
 
 pub use self::arguments::{Approval, Expedite, Promotion, Return, Undo};
 use super::selector::Labels;
-use super::status::Acknowledgement;
+use super::status::{Acknowledgement, RolloutStatus};
 use crate::quote::{clip, scrub};
 
 /// An answer keeps this much of a request's value, and of each part of its signature.
@@ -79,6 +79,15 @@ pub const RESUME: &str = "echelon.dev/resume";
 /// The controller sets this on a rollout that is paused. Whoever lifts the pause leaves it there, and
 /// whatever replaces the whole object takes it too, so the two can be told apart.
 pub const WITNESS: &str = "echelon.dev/witness";
+
+/// The value of the pause that stands. It outlasts a write that takes its annotation along with its witness.
+pub fn standing_pause<'a>(annotations: &'a Labels, status: &'a RolloutStatus) -> Option<&'a str> {
+    Verb::Pause.value_in(annotations).or_else(|| {
+        let (pause, resume) = (status.answer_to("pause")?, Signature::read(RESUME, annotations));
+        let is_resumed = resume.id.is_some() && status.answer_to("resume").is_none_or(|it| it.id != resume.id);
+        (!is_resumed && !annotations.contains_key(WITNESS)).then_some(pause.value.as_str())
+    })
+}
 
 /// Who made a request, and why.
 #[derive(Clone, Debug, Default, PartialEq)]

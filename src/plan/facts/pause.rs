@@ -1,6 +1,6 @@
 //! Whether a person has paused the rollout. The pause outlasts a write that replaces all its annotations.
 
-use crate::api::request::{RESUME, Signature, Verb, WITNESS, only_run};
+use crate::api::request::{Verb, WITNESS, only_run, standing_pause};
 use crate::api::selector::Labels;
 use crate::model::Snapshot;
 
@@ -18,14 +18,7 @@ pub fn holds(snapshot: &Snapshot<'_>, run: Option<u32>) -> bool {
 }
 
 fn value<'a>(snapshot: &Snapshot<'a>) -> Option<&'a str> {
-    Verb::Pause.value_in(snapshot.annotations()).or_else(|| wiped(snapshot))
-}
-
-/// The value of a pause whose annotation has gone along with its witness, though nobody has resumed the rollout.
-fn wiped<'a>(snapshot: &Snapshot<'a>) -> Option<&'a str> {
-    let (pause, resume) = (snapshot.status.answer_to("pause")?, Signature::read(RESUME, snapshot.annotations()));
-    let is_resumed = resume.id.is_some() && snapshot.status.answer_to("resume").is_none_or(|it| it.id != resume.id);
-    (!is_resumed && !has_witness(snapshot)).then_some(&pause.value)
+    standing_pause(snapshot.annotations(), snapshot.status)
 }
 
 fn has_witness(snapshot: &Snapshot<'_>) -> bool {
@@ -36,7 +29,7 @@ fn has_witness(snapshot: &Snapshot<'_>) -> bool {
 pub fn annotations(snapshot: &Snapshot<'_>) -> Labels {
     let mut lacking = Labels::new();
     if stands(snapshot) && !has_witness(snapshot) {
-        let pause = wiped(snapshot).filter(|_| Verb::Pause.value_in(snapshot.annotations()).is_none());
+        let pause = value(snapshot).filter(|_| Verb::Pause.value_in(snapshot.annotations()).is_none());
         lacking.extend(pause.map(|value| (Verb::Pause.annotation().to_owned(), value.to_owned())));
         lacking.insert(WITNESS.to_owned(), "true".to_owned());
     }

@@ -71,13 +71,12 @@ impl Switch {
 
     /// False if the rollout is that way already.
     pub fn changes(self, rollout: &Rollout) -> bool {
-        let is_annotated = Verb::Pause.value_in(&rollout.annotations).is_some();
+        let is_paused = rollout.is_paused_by_request();
         match self {
             // A second pause would only replace the record of who made the first, and why.
-            Self::Pause => !is_annotated || rollout.paused_run().is_some(),
-            Self::PauseOnly(run) => !is_annotated || rollout.paused_run().is_some_and(|paused| paused != run),
-            // A pause outlasts a write that wipes its annotation, and the status has it until it is lifted.
-            Self::Resume => is_annotated || rollout.status.answer_to(Verb::Pause.name()).is_some(),
+            Self::Pause => !is_paused || rollout.paused_run().is_some(),
+            Self::PauseOnly(run) => !is_paused || rollout.paused_run().is_some_and(|paused| paused != run),
+            Self::Resume => is_paused,
         }
     }
 }
@@ -195,7 +194,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::request::WITNESS;
     use crate::view::fixtures::{at, invocation, pipeline, rollout};
+    use crate::view::next_steps;
 
     #[test]
     fn a_pause_whose_annotation_was_wiped_can_be_lifted() {
@@ -203,6 +204,20 @@ mod tests {
             |verb| rollout(json!({"requests": [{"verb": verb, "at": at(0), "accepted": true, "message": ""}]}));
         assert!(Switch::Resume.changes(&answered("pause")));
         assert!(!Switch::Resume.changes(&answered("resume")));
+    }
+
+    #[test]
+    fn a_pause_whose_annotation_was_wiped_is_shown_and_is_not_narrowed_to_one_run() {
+        let mut rollout = pipeline(&[(7, "canary", "Resume"), (5, "prod", "Resume")]);
+        let answer = json!([{"verb": "pause", "value": "7", "at": at(0), "accepted": true, "message": ""}]);
+        rollout.status.requests = serde_json::from_value(answer).unwrap();
+        let narrow = Switch::PauseOnly(5).request(Some(5));
+        assert!(narrow.check(&rollout).is_err_and(|error| error.to_string().starts_with("all of web is paused")));
+        assert_eq!(next_steps::commands(&rollout, &invocation()), ["echelon resume web --run 7"]);
+
+        // Whoever lifts a pause by hand leaves its witness.
+        rollout.annotations.insert(WITNESS.into(), "true".into());
+        assert!(narrow.check(&rollout).is_ok() && Switch::Pause.changes(&rollout));
     }
 
     #[test]
