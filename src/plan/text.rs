@@ -3,6 +3,7 @@
 use chrono::SecondsFormat;
 
 use crate::model::Time;
+pub use crate::model::revision::{is_commit, short};
 pub use crate::quote::clip;
 
 /// What follows the first of `total` things.
@@ -22,15 +23,6 @@ pub fn to_u32(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
 }
 
-/// A commit as people write it. A version stays whole.
-pub fn short(revision: &str) -> &str {
-    if is_commit(revision) { &revision[..7] } else { revision }
-}
-
-pub fn is_commit(revision: &str) -> bool {
-    matches!(revision.len(), 40 | 64) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 /// ": text", or nothing.
 pub fn aside(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!(": {text}") }
@@ -38,8 +30,12 @@ pub fn aside(text: &str) -> String {
 
 /// Quotes a name for a command that people will paste.
 pub fn shell_word(name: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
-    if name.chars().all(is_plain) { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@".contains(c);
+    if !name.is_empty() && name.chars().all(is_plain) {
+        name.to_owned()
+    } else {
+        format!("'{}'", name.replace('\'', r"'\''"))
+    }
 }
 
 /// Refuses a name, with the nearest of those that there are.

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 
 use super::lane::Lane;
 use crate::api::foreign::{self, Foreign};
-use crate::api::request::{Verb, only_run};
+use crate::api::request::{Verb, only_run, standing_pause};
 use crate::api::spec::{ProgressiveRollout, ProgressiveRolloutSpec};
 use crate::api::status::{Concern, Phase, RolloutStatus, Run, WaitReason};
 use crate::api::strategy::Claim;
 use crate::api::validate;
+use crate::plan::unknown;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rollout {
@@ -108,12 +109,12 @@ impl Rollout {
 
     /// The pause of one run outlasts it, and then holds the runs after it.
     pub fn is_paused_by_request(&self) -> bool {
-        self.annotations.contains_key(Verb::Pause.annotation())
+        standing_pause(&self.annotations, &self.status).is_some()
     }
 
     /// The run that `pause --only` has named. It may have ended since.
     pub fn paused_run(&self) -> Option<u32> {
-        only_run(Verb::Pause.value_in(&self.annotations)?)
+        only_run(standing_pause(&self.annotations, &self.status)?)
     }
 
     pub fn is_paused(&self) -> bool {
@@ -203,14 +204,10 @@ impl Rollout {
         run.first_stage.is_some() && before.any(|part| part.name == stage)
     }
 
-    /// Refuses a name that is no stage's, and lists those that are.
+    /// Refuses a name that is no stage's, with the nearest of those that are.
     pub fn require_stage(&self, name: &str) -> Result<()> {
         let stages = self.status.stages.iter().map(|stage| stage.name.as_str());
-        let mut names: Vec<_> = stages.collect();
-        names.dedup();
-        if !names.contains(&name) {
-            bail!("{} has no stage {name:?}: its stages are {names:?}", self.name);
-        }
+        ensure!(stages.clone().any(|it| it == name), unknown(&format!("stage of {}", self.name), name, stages));
         Ok(())
     }
 

@@ -2,23 +2,9 @@
 
 use chrono::TimeDelta;
 
-use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitingOn, WorkloadStatus};
+use crate::api::status::{Acknowledgement, Release, Rollback, Run, WaitReason, WaitingOn, WorkloadStatus};
 use crate::model::Time;
-
-/// Seven digits of a commit, twelve of a digest, and all of a version.
-pub fn short(revision: &str) -> &str {
-    let digest = revision.strip_prefix("sha256:");
-    let length = match digest.unwrap_or(revision) {
-        digits if digits.len() < 40 || !is_hex(digits) => revision.len(),
-        _ if digest.is_some() => "sha256:".len() + 12,
-        _ => 7,
-    };
-    revision.get(..length).unwrap_or(revision)
-}
-
-pub fn is_hex(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
+pub use crate::model::revision::short;
 
 /// `3f2a1bc, 1.4.0`.
 pub fn revisions(run: &Run) -> String {
@@ -72,6 +58,15 @@ pub fn runs(runs: &[&Run]) -> String {
         [one] => format!("run {one}"),
         [others @ .., last] => format!("runs {} and {last}", others.join(", ")),
     }
+}
+
+/// `needs an approval`, if only a person ends this wait of a run's.
+pub fn need(reason: WaitReason) -> Option<&'static str> {
+    reason.needs_a_person().then_some(match reason {
+        WaitReason::Approval | WaitReason::StepApproval => "needs an approval",
+        WaitReason::Resume => "is paused",
+        _ => "needs a person",
+    })
 }
 
 /// Why a run ended, for one that did not succeed.
