@@ -34,6 +34,9 @@ pub enum Shape {
         clusters: usize,
         #[arg(long, value_enum, value_delimiter = ',', default_value = "floor,echelon,rolling-sync")]
         drivers: Vec<Driver>,
+        /// How often each driver is measured. The table has the medians
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
         /// Also draws the result into this SVG file
         #[arg(long, value_name = "FILE")]
         plot: Option<PathBuf>,
@@ -138,8 +141,8 @@ impl Shape {
     /// Measures the `echelon` at `binary`, and returns a Markdown table.
     pub async fn measure(self, binary: &Path) -> Result<String> {
         let table = match self {
-            Self::Compare { clusters, drivers, plot } => {
-                let table = compare::compare(binary, clusters, &drivers).await?;
+            Self::Compare { clusters, drivers, rounds, plot } => {
+                let table = compare::compare(binary, clusters, &drivers, rounds.get()).await?;
                 plot.map(|file| std::fs::write(file, plot::svg(&table))).transpose()?;
                 table
             }

@@ -48,10 +48,11 @@ pub fn mebibytes(bytes: u64) -> String {
     format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
 }
 
-pub fn median(mut times: Vec<Duration>) -> String {
+pub fn median(times: Vec<Duration>) -> String {
+    median_of(times).map_or_else(|| "none".to_owned(), milliseconds)
+}
+
+pub fn median_of(mut times: Vec<Duration>) -> Option<Duration> {
     times.sort();
-    match (times.get(times.len().saturating_sub(1) / 2), times.get(times.len() / 2)) {
-        (Some(low), Some(high)) => milliseconds((*low + *high) / 2),
-        _ => "none".to_owned(),
-    }
+    Some((*times.get(times.len().saturating_sub(1) / 2)? + *times.get(times.len() / 2)?) / 2)
 }
