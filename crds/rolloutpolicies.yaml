@@ -22,7 +22,7 @@ spec:
             description: Stages and settings that many rollouts share through `policyRef`.
             properties:
               afterRollback:
-                description: "After a rollback: `Hold` starts nothing until `echelon retry`, `Continue` takes the next commit. Default: Hold."
+                description: "After a rollback, an undo or a hotfix: `Hold` starts nothing until `echelon retry`, `Continue` takes the next commit. Default: Hold."
                 enum:
                 - Hold
                 - Continue
@@ -1030,7 +1030,7 @@ spec:
                 description: How each Application is synced.
                 properties:
                   allowEmpty:
-                    description: "With `prune`, sync a release even if it leaves an Application without resources. Default: false."
+                    description: "Sync a release even if it leaves an Application without resources, or without pods. Default: false."
                     type: boolean
                   prune:
                     description: "Delete resources that are no longer in the source. Default: false."

@@ -40,6 +40,23 @@ fn the_charts_copies_are_up_to_date() -> Result<()> {
     Ok(())
 }
 
+/// `helm upgrade --reuse-values` gives the chart the defaults of the version before.
+#[test]
+fn the_chart_renders_the_same_without_the_values_that_are_new() {
+    shared(async |test| {
+        let sandbox = &test.bed.hub.sandbox;
+        let (policy, lacking) = (
+            json!({"networkPolicy": {"enabled": true}}),
+            json!({
+                "ui": null, "uiUrl": null, "allowedNotifyUrls": null,
+                "rbac": {"teams": null, "impersonate": null}, "networkPolicy": {"enabled": true, "notifyEgress": null},
+            }),
+        );
+        assert_eq!(chart::render(sandbox, "old", &lacking).await?, chart::render(sandbox, "old", &policy).await?);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_misspelt_or_ill_typed_value_is_refused_with_its_path() {
     shared(async |test| {

@@ -10,7 +10,7 @@
   verbs: [get]
 {{- end }}
 
-{{- if .Values.ui.enabled }}
+{{- if (.Values.ui).enabled }}
 {{- $name := printf "%s-ui" (include "echelon.name" .) }}
 {{- if has "ui" .Values.shards }}
 {{- fail "ui.enabled: the shard named ui has a Deployment of the same name; rename the shard" }}

@@ -94,7 +94,7 @@ pub struct RolloutPolicySpec {
     /// app. Default: Halt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
-    /// After a rollback: `Hold` starts nothing until `echelon retry`, `Continue` takes the next
+    /// After a rollback, an undo or a hotfix: `Hold` starts nothing until `echelon retry`, `Continue` takes the next
     /// commit. Default: Hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_rollback: Option<AfterRollback>,
@@ -185,7 +185,7 @@ pub struct SyncSettings {
     /// Delete resources that are no longer in the source. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prune: Option<bool>,
-    /// With `prune`, sync a release even if it leaves an Application without resources. Default: false.
+    /// Sync a release even if it leaves an Application without resources, or without pods. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_empty: Option<bool>,
     /// How Argo CD retries a sync that fails. Default: the Application's own policy, else 2 retries.

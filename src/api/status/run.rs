@@ -30,7 +30,7 @@ pub struct Run {
     /// Why it ended so.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// True if no commit starts the next run: only `echelon retry` does.
+    /// True if no commit starts the next run: only `echelon retry` or `echelon expedite` does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
     /// True if it skips bakes and echelon's windows.

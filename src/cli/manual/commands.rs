@@ -6,7 +6,7 @@ use super::page::{Mistake, Page, root};
 use crate::cli::Cli;
 
 /// Flags of other programs that a sentence names without their program.
-const FOREIGN_FLAGS: [&str; 4] = ["--enable-progressive-syncs", "--server", "--seed", "--only"];
+const FOREIGN_FLAGS: [&str; 3] = ["--enable-progressive-syncs", "--server", "--seed"];
 
 pub fn check(page: &Page) -> Vec<Mistake> {
     let mut cli = Cli::command();

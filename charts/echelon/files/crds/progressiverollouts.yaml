@@ -62,7 +62,7 @@ spec:
                 - message: has an unknown or empty key; the keys here are rollout
                   rule: size(dyn(self)) == (has(self.rollout)?1:0)
               afterRollback:
-                description: "After a rollback: `Hold` starts nothing until `echelon retry`, `Continue` takes the next commit. Default: Hold."
+                description: "After a rollback, an undo or a hotfix: `Hold` starts nothing until `echelon retry`, `Continue` takes the next commit. Default: Hold."
                 enum:
                 - Hold
                 - Continue
@@ -1221,7 +1221,7 @@ spec:
                 description: How each Application is synced.
                 properties:
                   allowEmpty:
-                    description: "With `prune`, sync a release even if it leaves an Application without resources. Default: false."
+                    description: "Sync a release even if it leaves an Application without resources, or without pods. Default: false."
                     type: boolean
                   prune:
                     description: "Delete resources that are no longer in the source. Default: false."
@@ -1572,7 +1572,7 @@ spec:
                           format: int64
                           type: integer
                         held:
-                          description: "True if no commit starts the next run: only `echelon retry` does."
+                          description: "True if no commit starts the next run: only `echelon retry` or `echelon expedite` does."
                           type: boolean
                         hotfix:
                           description: True if it carries revisions that a person named, and not the newest.
@@ -2037,7 +2037,7 @@ spec:
                       format: int64
                       type: integer
                     held:
-                      description: "True if no commit starts the next run: only `echelon retry` does."
+                      description: "True if no commit starts the next run: only `echelon retry` or `echelon expedite` does."
                       type: boolean
                     hotfix:
                       description: True if it carries revisions that a person named, and not the newest.
@@ -2615,7 +2615,7 @@ spec:
                     format: int64
                     type: integer
                   held:
-                    description: "True if no commit starts the next run: only `echelon retry` does."
+                    description: "True if no commit starts the next run: only `echelon retry` or `echelon expedite` does."
                     type: boolean
                   hotfix:
                     description: True if it carries revisions that a person named, and not the newest.

@@ -77,7 +77,7 @@ async fn check(session: &Session, rollout: &Rollout, expedite: &Expedite) -> Res
 
 fn draw(rollout: &Rollout, expedite: &Expedite, pins: &[Pin], page: &mut Page) {
     page.text(format!(
-        "This asks for a run of {} that skips bakes and echelon's windows, a freeze included. Order, budgets, approvals, checks and the AppProject's windows still hold.",
+        "This asks for a run of {} that skips bakes and echelon's windows, a freeze included. Order, budgets, approvals, checks and the AppProject's windows without manualSync still hold.",
         rollout.name,
     ));
     match (expedite.revisions.as_slice(), pins) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::rules::{POLICY, ROLLOUT, check};
+use super::rules::check;
 use super::together::Neighbours;
 use crate::cli::files::{Catalog, Document, Finding};
 use crate::cli::output::{Line, Page, Tone};
@@ -74,7 +74,7 @@ pub fn draw(report: &Report, page: &mut Page) {
     let (errors, warnings) = (report.errors, count(report.warnings, "warning"));
     let tone = if report.valid { Tone::Good } else { Tone::Bad };
     let summary = match (report.checked, errors) {
-        (0, 0) => format!("no {ROLLOUT} or {POLICY} in these files"),
+        (0, 0) => "no resource of echelon.dev in these files".to_owned(),
         (checked, _) => format!("{} checked: {}, {warnings}", count(checked, "resource"), count(errors, "error")),
     };
     page.line(Line::toned(tone, summary));

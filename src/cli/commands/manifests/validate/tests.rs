@@ -135,7 +135,7 @@ fn what_the_controller_would_refuse_is_an_error() {
         (valid.replace("echelon.dev", "echelon.io"), "must be echelon.dev/v1alpha1"),
         (valid.replace("ProgressiveRollout", "Rollout"), "must be ProgressiveRollout"),
         (valid.replace("echelon.dev", "deployment.skyscanner.net"), "echelon import"),
-        ("kind: ConfigMap".to_owned(), "no ProgressiveRollout or RolloutPolicy"),
+        ("kind: ConfigMap".to_owned(), "no resource of echelon.dev"),
     ];
     for (text, want) in cases {
         let got = printed(&text);
