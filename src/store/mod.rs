@@ -7,6 +7,7 @@ pub mod packed;
 mod packed_workloads;
 mod rollout;
 mod roster;
+mod spans;
 
 pub use self::budget::{Budget, write_budget_status};
 pub use self::notifier::{Notifier, StoredNotifier, read_notifier, write_notifier_status};

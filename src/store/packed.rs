@@ -14,6 +14,7 @@ use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
 
 use super::packed_workloads::{self, StoredWorkloads};
+use super::spans::{self, Cursor, Spans};
 use crate::model::Time;
 use crate::model::state::{
     AppFields, AppState, Attempts, Cause, Contents, Custody, Debt, Excuse, Flight, FlightPhase, InCluster, Known,
@@ -31,7 +32,7 @@ type Seconds = i64;
 /// When it opened, its trend and since when, what was owed then, whether it is early, and when its spell began.
 pub(super) type StoredDebt = (Milliseconds, Trend, Milliseconds, u32, bool, Option<i64>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     standing: Standing,
     stage: Option<u16>,
@@ -52,7 +53,7 @@ struct Entry {
     owes_undo: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Standing {
     Pending,
     Unchanged,
@@ -60,7 +61,7 @@ enum Standing {
     Failed(Cause),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredFlight {
     purpose: Purpose,
     phase: FlightPhase,
@@ -95,20 +96,25 @@ pub enum Unreadable {
 }
 
 pub fn pack<'a>(states: impl IntoIterator<Item = &'a AppState>) -> String {
-    let (mut workloads, mut custodies) = (Vec::new(), Vec::new());
-    let states = states.into_iter().inspect(|state| {
-        workloads.push(packed_workloads::store(state));
-        custodies.push((state.custody, state.known.differs));
-    });
-    let stored: (Vec<_>, Vec<_>) = states.map(store).unzip();
-    // No writer can fail: each writes to memory.
-    let mut plain = postcard::to_allocvec(&stored).unwrap_or_default();
+    let mut alike: Spans<&AppState> = Vec::new();
+    for state in states {
+        match alike.last_mut() {
+            Some((last, count)) if last.is_shared_with(state) => *count += 1,
+            _ => alike.push((state, 1)),
+        }
+    }
+    let (apps, counts) = (alike.iter().map(|(_, count)| count).sum(), alike.iter().map(|(_, count)| *count));
+    let (entries, proofs): (Vec<_>, Vec<_>) = alike.iter().map(|(state, _)| store(state)).unzip();
+    let workloads = Vec::from_iter(alike.iter().map(|(state, _)| packed_workloads::store(state)));
+    let custodies = Vec::from_iter(alike.iter().map(|(state, _)| (state.custody, state.known.differs)));
+    let mut plain = spans::write(Vec::new(), entries.iter().zip(counts.clone()), apps);
+    plain = spans::write(plain, proofs.iter().zip(counts.clone()), apps);
     let is_shared = custodies.iter().any(|custody| *custody != Default::default());
     if is_shared || workloads.iter().any(Option::is_some) {
-        plain = postcard::to_extend(&workloads, plain).unwrap_or_default();
+        plain = spans::write(plain, workloads.iter().zip(counts.clone()), apps);
     }
     if is_shared {
-        plain = postcard::to_extend(&custodies, plain).unwrap_or_default();
+        plain = spans::write(plain, custodies.iter().zip(counts), apps);
     }
     if plain.len() < WORTH_DEFLATING {
         return format!("2:{}", BASE64.encode(plain));
@@ -134,35 +140,41 @@ pub fn unpack(packed: &str) -> Result<Vec<AppState>, Unreadable> {
         _ if format.starts_with(|first: char| first.is_ascii_digit()) => return Err(Unreadable::Newer),
         _ => return Err(Unreadable::Damaged),
     };
-    let (entries, rest): (Vec<Entry>, _) = postcard::take_from_bytes(&plain).map_err(|_| Unreadable::Damaged)?;
-    let (proofs, rest): (Vec<Proof>, _) = match format.starts_with('1') {
+    let (entries, apps, rest) = spans::read::<Entry>(&plain).ok_or(Unreadable::Damaged)?;
+    let (mut proofs, rest) = match format.starts_with('1') {
         // Format 1 did not say with which health an app was done, and Suspended was enough for some.
-        true => (vec![Proof { excuse: Excuse::Suspended, ..Proof::default() }; entries.len()], &[][..]),
-        false => postcard::take_from_bytes(rest).map_err(|_| Unreadable::Damaged)?,
+        true => (Cursor::new(vec![(Proof { excuse: Excuse::Suspended, ..Proof::default() }, apps)]), &[][..]),
+        false => section(rest, apps)?,
     };
-    let (workloads, rest) = section::<Option<Box<StoredWorkloads>>>(rest, entries.len())?;
-    let (custodies, _) = section(rest, entries.len())?;
-    if proofs.len() != entries.len() {
-        return Err(Unreadable::Damaged);
-    }
-    let mut states: Vec<AppState> = Vec::with_capacity(entries.len());
-    let (mut workloads, mut custodies) = (workloads.into_iter(), custodies.into_iter());
-    for (entry, proof) in entries.into_iter().zip(proofs) {
-        let mut fields = restore(entry, proof, custodies.next().unwrap_or_default())?;
-        workloads.next().flatten().map(|stored| packed_workloads::restore(*stored, &mut fields)).transpose()?;
-        let same = states.iter().rev().take(NEIGHBOURS).find(|other| ***other == fields).cloned();
-        states.push(same.unwrap_or_else(|| AppState::restore(fields)));
+    let (mut workloads, rest) = optional_section::<Option<Box<StoredWorkloads>>>(rest, apps)?;
+    let (mut custodies, _) = optional_section(rest, apps)?;
+    let (mut states, mut recent) = (Vec::with_capacity(apps), Vec::<AppState>::new());
+    for (entry, mut left) in entries {
+        while left > 0 {
+            let count = left.min(proofs.left()).min(workloads.left()).min(custodies.left());
+            let mut fields = restore(entry.clone(), proofs.take(count), custodies.take(count))?;
+            workloads.take(count).map(|stored| packed_workloads::restore(*stored, &mut fields)).transpose()?;
+            let same = recent.iter().rev().take(NEIGHBOURS).find(|other| ***other == fields).cloned();
+            let state = same.unwrap_or_else(|| AppState::restore(fields));
+            states.extend(std::iter::repeat_n(state.clone(), count));
+            recent.push(state);
+            left -= count;
+        }
     }
     Ok(states)
 }
 
-/// A list that is left out when no app needs it, and otherwise has an item for each.
-fn section<'a, T: Deserialize<'a>>(bytes: &'a [u8], apps: usize) -> Result<(Vec<T>, &'a [u8]), Unreadable> {
-    if bytes.is_empty() {
-        return Ok((Vec::new(), bytes));
-    }
-    let read = postcard::take_from_bytes::<Vec<T>>(bytes).ok();
-    read.filter(|(items, _)| items.len() == apps).ok_or(Unreadable::Damaged)
+type Section<'a, T> = Result<(Cursor<T>, &'a [u8]), Unreadable>;
+
+/// A list that has an item for each app.
+fn section<'a, T: Deserialize<'a> + Clone + Default>(bytes: &'a [u8], apps: usize) -> Section<'a, T> {
+    let read = spans::read(bytes).filter(|(_, length, _)| *length == apps);
+    read.map(|(items, _, rest)| (Cursor::new(items), rest)).ok_or(Unreadable::Damaged)
+}
+
+/// One that is left out when no app needs it.
+fn optional_section<'a, T: Deserialize<'a> + Clone + Default>(bytes: &'a [u8], apps: usize) -> Section<'a, T> {
+    if bytes.is_empty() { Ok((Cursor::new(Vec::new()), bytes)) } else { section(bytes, apps) }
 }
 
 fn store(state: &AppState) -> (Entry, Proof) {

@@ -6,14 +6,14 @@ use super::packed::{Milliseconds, StoredDebt, Unreadable, restore_debt, store_de
 use crate::model::ObjectRef;
 use crate::model::state::{AppFields, Good, Print, Stand, WorkloadRecord};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StoredWorkloads {
     part_way: bool,
     marked_among: Option<Box<[ObjectRef]>>,
     records: Vec<StoredRecord>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredRecord {
     key: Print,
     good: Option<Good>,

@@ -198,6 +198,11 @@ impl AppState {
     pub fn restore(fields: AppFields) -> Self {
         Self(Arc::new(fields))
     }
+
+    /// True if both are one copy. Equal states need not be.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl AppFields {
