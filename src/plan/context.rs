@@ -182,7 +182,7 @@ impl<'a> Context<'a> {
         app.refresh_due(self.run.started_at()?, self.pins_may_be_reverted, self.now)
     }
 
-    pub fn apps_of(&self, group: &'a Group<'a>) -> impl Iterator<Item = &'a GovernedApp<'a>> + Clone + use<'a> {
+    pub fn apps_of(&self, group: &'a Group) -> impl Iterator<Item = &'a GovernedApp<'a>> + Clone + use<'a> {
         let apps = self.apps;
         group.apps.iter().map(move |&index| &apps[index])
     }
@@ -193,7 +193,7 @@ impl<'a> Context<'a> {
     }
 
     /// Those of the cluster's apps that the stages count.
-    pub fn in_stages(&self, group: &'a Group<'a>) -> impl Iterator<Item = &'a GovernedApp<'a>> + Clone + use<'a> {
+    pub fn in_stages(&self, group: &'a Group) -> impl Iterator<Item = &'a GovernedApp<'a>> + Clone + use<'a> {
         self.apps_of(group).filter(|app| app.is_in_stages())
     }
 

@@ -40,6 +40,8 @@ pub struct Passage {
     pub matched: usize,
     pub reached_earlier: usize,
     pub waves: Vec<Vec<String>>,
+    /// The most turns that one cluster's apps take under `maxParallel`.
+    pub turns: usize,
     /// Drained, and another takes its place.
     pub passed_over: Vec<String>,
     /// Drained, and the quota cannot be met without it.
@@ -64,7 +66,9 @@ pub fn itinerary(
 ) -> Result<Itinerary, String> {
     let snapshot = Snapshot { policy, set, older_rollouts, ..Snapshot::bare(rollout, apps, clusters) };
     let strategy = super::strategy_of(&snapshot)?;
-    let fleet::Fleet { mut apps, claimed, .. } = fleet::gather(&snapshot, &strategy, None, &mut LaneMemo::default());
+    let (mut memo, lineups) = (LaneMemo::default(), &mut Default::default());
+    let (links, arranged) = memo.update(&snapshot, &strategy, None);
+    let fleet::Fleet { mut apps, claimed, .. } = fleet::gather(&snapshot, None, links);
     let claims = claimed.first().map(|(app, older)| {
         let more = and_more(claimed.len());
         format!("app {app}{more} belongs to the older rollout {older}: narrow the applicationSelector of one of them")
@@ -73,7 +77,7 @@ pub fn itinerary(
         return Err(claims.clone());
     }
     limits::check(&apps)?;
-    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane(), &mut Default::default())?;
+    let (legs, _) = layout::lay_out(&strategy, &mut apps, snapshot.status.latest_lane(), (arranged, lineups))?;
     let mut reached: TiVec<AppIndex, _> = vec![false; apps.len()].into();
     let passage = |leg: &Leg<'_>| Passage {
         stage: strategy.stages.element_offset(leg.stage).unwrap_or_default(),
@@ -124,8 +128,7 @@ fn left_out_of_all(app: &GovernedApp<'_>) -> LeftOut {
 /// An awaited cluster is taken to come back, so later stages count it.
 fn travel(leg: &Leg<'_>, apps: &TiSlice<AppIndex, GovernedApp<'_>>, reached: &mut TiSlice<AppIndex, bool>) -> Passage {
     let stage = leg.stage;
-    let lacking =
-        |group: &Group<'_>| group.apps.iter().filter(|&&index| !apps[index].skipped && !reached[index]).count();
+    let lacking = |group: &Group| group.apps.iter().filter(|&&index| !apps[index].skipped && !reached[index]).count();
     let groups = leg.groups.iter().filter(|group| group.apps.iter().any(|&index| !apps[index].skipped));
     let mut sizes = vec![0; leg.domains];
     groups.clone().for_each(|group| sizes[group.domain] += 1);
@@ -145,20 +148,22 @@ fn travel(leg: &Leg<'_>, apps: &TiSlice<AppIndex, GovernedApp<'_>>, reached: &mu
     let (awaited, passed_over): (Vec<_>, Vec<_>) = drained.into_iter().partition(|group| places.take(group));
 
     let waves = pack(leg, quota, &sizes, &chosen);
-    let turns = |group: &&Group<'_>| lacking(group).div_ceil(stage.max_parallel.of(lacking(group)));
+    let turns = |group: &&Group| lacking(group).div_ceil(stage.max_parallel.of(lacking(group)));
     let rounds: usize = waves.iter().filter_map(|wave| wave.iter().map(turns).min()).sum();
+    let most_turns = chosen.iter().map(turns).max().unwrap_or(1);
     let syncing = i32::try_from(rounds).ok().and_then(|rounds| stage.min_healthy.checked_mul(rounds));
     let bake = if rounds > 0 { stage.bake } else { TimeDelta::zero() };
     for &index in chosen.iter().chain(&awaited).flat_map(|group| &group.apps) {
         reached[index] |= !apps[index].skipped;
     }
-    let names = |groups: &[&Group<'_>]| groups.iter().map(|group| group.cluster.name.clone()).collect();
+    let names = |groups: &[&Group]| groups.iter().map(|group| group.cluster.name.clone()).collect();
     Passage {
         split: leg.split.clone(),
         title: leg.fresh_status().title(),
         matched: sizes.iter().sum(),
         reached_earlier: earlier.len(),
         waves: waves.iter().map(|wave| names(wave)).collect(),
+        turns: most_turns,
         passed_over: names(&passed_over),
         awaited: names(&awaited),
         shortest: syncing.and_then(|syncing| syncing.checked_add(&bake)).unwrap_or(TimeDelta::MAX),
@@ -167,7 +172,7 @@ fn travel(leg: &Leg<'_>, apps: &TiSlice<AppIndex, GovernedApp<'_>>, reached: &mu
 }
 
 /// Each cluster goes in the first wave that has a slot for it, in all and in its domain.
-fn pack<'a>(leg: &Leg<'_>, quota: usize, sizes: &[usize], chosen: &[&'a Group<'a>]) -> Vec<Vec<&'a Group<'a>>> {
+fn pack<'a>(leg: &Leg<'_>, quota: usize, sizes: &[usize], chosen: &[&'a Group]) -> Vec<Vec<&'a Group>> {
     let slots = leg.stage.max_unavailable.of(quota);
     let mut waves: Vec<Vec<_>> = Vec::new();
     let mut first_open = 0;

@@ -28,8 +28,9 @@ use self::context::Context;
 pub use self::decide::{check_expedite, roster_wanted, run_to_return_to};
 use self::decision::Decision;
 use self::facts::app::GovernedApp;
+use self::facts::arrangement::Lineups;
 use self::facts::fleet::Fleet;
-use self::facts::layout::{Group, Layouts, Leg};
+use self::facts::layout::{Group, Leg};
 use self::facts::memo::{LaneMemo, Resolved};
 pub use self::facts::memo::{Memo, strategy_of};
 use self::facts::position::{AppIndex, ClusterIndex, LaneIndex, LegIndex};
@@ -88,9 +89,9 @@ fn try_to_plan(snapshot: &Snapshot<'_>, memo: &mut Memo, now: Time) -> Result<Pl
     };
     let strategies = Vec::from_iter(lanes.iter().zip(memos.iter_mut()).map(resolve));
     let stall = snapshot.obstacles.iter().find(|obstacle| obstacle.stalls).map(|obstacle| obstacle.message.clone());
-    let (mut all_facts, mut fleets, mut layouts) = (Vec::new(), Vec::new(), Layouts::default());
+    let (mut all_facts, mut fleets, mut lineups) = (Vec::new(), Vec::new(), Lineups::default());
     for ((lane, resolved), memo) in lanes.into_iter().zip(&strategies).zip(memos) {
-        let (facts, fleet, stages) = gather(snapshot, lane, (resolved, stall.as_ref()), (memo, &mut layouts), now)?;
+        let (facts, fleet, stages) = gather(snapshot, lane, (resolved, stall.as_ref()), (memo, &mut lineups), now)?;
         all_facts.push(facts);
         fleets.push((fleet, stages));
     }
@@ -106,7 +107,7 @@ fn gather<'a>(
     snapshot: &'a Snapshot<'a>,
     (lane, roster): Stored<'a>,
     (resolved, stall): (&'a Resolved, Option<&String>),
-    (memo, layouts): (&mut LaneMemo, &mut Layouts<'a>),
+    (memo, lineups): (&'a mut LaneMemo, &mut Lineups),
     now: Time,
 ) -> Result<(Facts<'a>, Fleet<'a>, Vec<StageStatus>), String> {
     let states = packed::unpack(lane.packed);
@@ -120,9 +121,10 @@ fn gather<'a>(
         (Ok(strategy), Some(_)) if stored.is_some() => strategy,
         (Err(message), None) | (_, Some(message)) => return Err(message.clone()),
     };
-    let mut fleet = fleet::gather(snapshot, strategy, stored, memo);
+    let (links, arranged) = memo.update(snapshot, strategy, stored.as_ref().map(|(roster, _)| *roster));
+    let mut fleet = fleet::gather(snapshot, stored, links);
     limits::check(&fleet.apps)?;
-    let (legs, stages) = layout::lay_out(strategy, &mut fleet.apps, lane, layouts)?;
+    let (legs, stages) = layout::lay_out(strategy, &mut fleet.apps, lane, (arranged, lineups))?;
     let rollout = snapshot.rollout;
     let facts = Facts {
         snapshot,
@@ -133,7 +135,12 @@ fn gather<'a>(
         uid: rollout.metadata.uid.as_deref().unwrap_or_default().into(),
         paused: rollout.spec.paused == Some(true) || pause::holds(snapshot, lane.run.map(|run| run.number)),
         claimed: std::mem::take(&mut fleet.claimed),
-        automated: fleet.apps.iter().filter(|app| app.live.automated && !app.skipped).map(|app| &**app.live).collect(),
+        automated: fleet
+            .apps
+            .iter()
+            .filter(|app| app.glance.is_automated && !app.skipped)
+            .map(|app| &**app.live)
+            .collect(),
         calendar: RefCell::new(Calendar::new(now)),
         prerequisites: facts::dependencies::Prerequisites::of_all(snapshot),
     };

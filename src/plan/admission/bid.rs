@@ -12,7 +12,7 @@ pub struct Bid<'a> {
     /// The leg whose settings apply.
     pub leg: &'a Leg<'a>,
     /// Each leg in which it needs a slot, and its cluster there.
-    pub seats: SmallVec<[(&'a Leg<'a>, &'a Group<'a>); 1]>,
+    pub seats: SmallVec<[(&'a Leg<'a>, &'a Group); 1]>,
     /// Each with the phase in which its flight begins.
     pub apps: SmallVec<[(&'a GovernedApp<'a>, FlightPhase); 1]>,
 }

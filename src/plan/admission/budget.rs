@@ -26,12 +26,12 @@ impl Places {
         Self::new(total, leg.stage.max_clusters_per_domain, &sizes)
     }
 
-    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+    pub fn has_room_for(&self, group: &Group) -> bool {
         self.total > 0 && self.domains[group.domain] > 0
     }
 
     /// Counts a cluster that is there already, whether or not there was room.
-    pub fn fill(&mut self, group: &Group<'_>) {
+    pub fn fill(&mut self, group: &Group) {
         self.total = self.total.saturating_sub(1);
         self.domains[group.domain] = self.domains[group.domain].saturating_sub(1);
     }
@@ -40,7 +40,7 @@ impl Places {
         self.total
     }
 
-    pub fn take(&mut self, group: &Group<'_>) -> bool {
+    pub fn take(&mut self, group: &Group) -> bool {
         let fits = self.has_room_for(group);
         if fits {
             self.fill(group);
@@ -77,7 +77,7 @@ impl Slots {
 
     /// A cluster that is in flight already takes over its own slot, unless it has none: with a
     /// limit of 1 and two left over from a wider stage, neither goes until the other has ended.
-    pub fn has_room_for(&self, group: &Group<'_>) -> bool {
+    pub fn has_room_for(&self, group: &Group) -> bool {
         self.fits(group, 0) || (self.fits(group, 1) && self.busy.contains(&group.cluster_index))
     }
 
@@ -87,13 +87,13 @@ impl Slots {
     }
 
     /// `own` of the busy clusters do not count.
-    fn fits(&self, group: &Group<'_>, own: usize) -> bool {
+    fn fits(&self, group: &Group, own: usize) -> bool {
         let (domain_limit, in_domain) = self.domains[group.domain];
         self.busy.len().saturating_sub(own) < self.limit && in_domain.saturating_sub(own) < domain_limit
     }
 
     /// Counts a cluster that goes whether or not there is room.
-    pub fn fill(&mut self, group: &Group<'_>) {
+    pub fn fill(&mut self, group: &Group) {
         self.domains[group.domain].1 += usize::from(self.busy.insert(group.cluster_index));
     }
 }
@@ -161,8 +161,7 @@ impl Ahead<'_> {
 pub fn would_keep_the_next_waiting(cx: &Context<'_>) -> bool {
     let first = &cx.facts.legs[LegIndex::FIRST];
     SlotsAhead::before(cx, cx.lanes().len(), Some(first)).0.iter().any(|ahead| {
-        let is_blocked =
-            |own: &Group<'_>| ahead.leg.group_at(own.cluster_index).is_some_and(|it| !ahead.slots.fits(it, 0));
+        let is_blocked = |own: &Group| ahead.leg.group_at(own.cluster_index).is_some_and(|it| !ahead.slots.fits(it, 0));
         first.groups.iter().take(quota(cx, first)).all(is_blocked) && !ahead.can_spare_some_for(cx, first)
     })
 }

@@ -102,7 +102,7 @@ pub fn standing(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose) -> St
 
 /// For the run's release. A cluster that is merely in doubt keeps its place, so that the choice does not depend on who
 /// answers first.
-pub fn holds_back<'a>(cx: &Context<'a>, group: &'a Group<'a>) -> bool {
+pub fn holds_back<'a>(cx: &Context<'a>, group: &'a Group) -> bool {
     let waits = |app: &GovernedApp<'_>| standing(cx, app, Purpose::Release) == Standing::Waiting;
     !cx.snapshot.peers.dependencies.is_empty() && cx.in_stages(group).filter(|app| app.state.is_pending()).any(waits)
 }

@@ -17,13 +17,13 @@ use crate::plan::{Context, Decision, Event, GovernedApp, Group, Leg, StageEvent}
 const RETRY_SILENCE: TimeDelta = TimeDelta::seconds(10);
 
 /// What one series of calls is about: an app that stands for itself or its cluster, or the whole leg.
-type Subject<'a> = Option<(&'a Group<'a>, &'a GovernedApp<'a>)>;
+type Subject<'a> = Option<(&'a Group, &'a GovernedApp<'a>)>;
 
 fn has_release(app: &GovernedApp<'_>) -> bool {
     app.is_watched() || (app.state.is_getting_the_release() && app.is_in_stages())
 }
 
-fn subjects<'a>(cx: &Context<'a>, check: &Check, groups: &'a [Group<'a>]) -> Vec<Subject<'a>> {
+fn subjects<'a>(cx: &Context<'a>, check: &Check, groups: &'a [Group]) -> Vec<Subject<'a>> {
     if !check.per_cluster() {
         return vec![None];
     }
@@ -70,7 +70,7 @@ pub fn tally<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
     let Some((subjects, cause)) = fatal else {
         return;
     };
-    let is_failed = |group: &&Group<'_>| {
+    let is_failed = |group: &&Group| {
         subjects.iter().any(|subject| subject.is_none_or(|(own, _)| own.cluster_index == group.cluster_index))
     };
     for app in leg.groups.iter().filter(is_failed).flat_map(|group| cx.apps_of(group)).filter(|app| has_release(app)) {
@@ -130,7 +130,7 @@ pub fn have_passed<'a>(
     cx: &Context<'a>,
     out: &mut Decision<'a>,
     leg: &'a Leg<'a>,
-    groups: &'a [Group<'a>],
+    groups: &'a [Group],
     end: Time,
 ) -> bool {
     let mut have_passed = true;

@@ -18,7 +18,7 @@ use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
 const MIN_LOOKAHEAD: usize = 4;
 const MAX_SEARCH_AHEAD: usize = 64;
 
-pub type Candidate<'a> = (&'a Group<'a>, Outlook);
+pub type Candidate<'a> = (&'a Group, Outlook);
 
 /// What lets a cluster go before its turn, the strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ pub struct Choice<'a> {
     /// Drained or unknown, and another has taken their place.
     pub replaced: Vec<Candidate<'a>>,
     /// Without a place, and not yet compared.
-    reserves: Vec<&'a Group<'a>>,
+    reserves: Vec<&'a Group>,
     /// A cluster that failed an earlier run has not passed this one, so no other may start.
     on_probation: bool,
     pub done: usize,
@@ -138,7 +138,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
 }
 
 /// The clusters that have a place in the open leg, and bid for a slot as soon as Argo CD has compared them.
-pub fn about_to_bid<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<&'a Group<'a>> {
+pub fn about_to_bid<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<&'a Group> {
     let status = cx.status_of(leg);
     if status.state != StageState::Progressing || (leg.stage.needs_approval && status.approved_at.is_none()) {
         return Vec::new();
@@ -148,7 +148,7 @@ pub fn about_to_bid<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<&'a Group<'a>
 }
 
 /// The cluster has the release, and no sync is known to have changed it. It is verified, but is no canary.
-fn is_bystander<'a>(cx: &Context<'a>, group: &'a Group<'a>) -> bool {
+fn is_bystander<'a>(cx: &Context<'a>, group: &'a Group) -> bool {
     let mut apps = cx.apps_of(group).filter(|app| app.is_in_stages() || app.state.failed_a_stage());
     apps.all(|app| match app.state.progress {
         Progress::Unchanged => true,
@@ -159,24 +159,24 @@ fn is_bystander<'a>(cx: &Context<'a>, group: &'a Group<'a>) -> bool {
 }
 
 /// The leg has brought the release to one of its apps, so it keeps its place whatever befalls the others.
-fn has_begun<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) -> bool {
+fn has_begun<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group) -> bool {
     let has_had_it =
         |app: &GovernedApp<'_>| app.state.known.placed || (app.state.is_done() && !app.state.known.bystander);
     cx.in_stages(group).any(|app| has_had_it(app) && app.leg() == Some(leg.index))
 }
 
 /// One of its apps failed an earlier run in this stage, or in one that is gone, and has not passed since.
-fn failed_before<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) -> bool {
+fn failed_before<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group) -> bool {
     let is_here = |name: &String| *name == leg.stage.name || cx.strategy.stages.iter().all(|stage| stage.name != *name);
     cx.in_stages(group).any(|app| app.state.is_pending() && app.record.failed_in.as_ref().is_some_and(is_here))
 }
 
 /// It serves part of an earlier release, so it has nothing to gain by waiting for another cluster to try this one.
-fn is_part_way<'a>(cx: &Context<'a>, group: &'a Group<'a>) -> bool {
+fn is_part_way<'a>(cx: &Context<'a>, group: &'a Group) -> bool {
     cx.in_stages(group).any(|app| app.state.is_pending() && app.state.in_cluster.part_way)
 }
 
-fn has_steps_ahead<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) -> bool {
+fn has_steps_ahead<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group) -> bool {
     cx.apps_of(group).filter(|app| app.state.is_pending()).any(|app| {
         // Until it reads Synced, its health may be from before its sync.
         let is_through = app.live.health == Health::Healthy && app.status == SyncStatus::Synced;

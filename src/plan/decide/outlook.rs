@@ -46,7 +46,7 @@ pub fn need(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> 
     if app.target.is_none() || app.problem().is_some() || app.status == SyncStatus::Unknown {
         return Outlook::Unknown;
     }
-    if app.live.is_busy() {
+    if app.glance.is_busy {
         // Its status says nothing until the operation has ended. It waits for that in flight.
         return Outlook::Sync;
     }
@@ -76,12 +76,7 @@ pub fn need(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> 
 }
 
 /// `None` if none of the cluster's apps counts in the leg. Those that are found unchanged get an event.
-pub fn of_cluster<'a>(
-    cx: &Context<'a>,
-    out: &mut Decision<'a>,
-    leg: &Leg<'_>,
-    group: &'a Group<'a>,
-) -> Option<Outlook> {
+pub fn of_cluster<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &Leg<'_>, group: &'a Group) -> Option<Outlook> {
     // A failure keeps its place, even if the cluster is skipped or undone afterwards.
     let apps = cx.apps_of(group).filter(|app| app.is_in_stages() || app.state.failed_a_stage());
     let outlook = |app: &GovernedApp<'_>| match of_app(cx, out, app) {

@@ -128,15 +128,22 @@ pub fn resolve<'a>(
 /// So one app of each later stage is asked while it is still the newest.
 pub fn find_witnesses<'a>(cx: &Context<'a>, out: &mut Decision<'a>, current: &Leg<'_>) {
     let has_looked = |app: &&GovernedApp<'_>| {
-        let is_refreshed = cx.run.started_at().is_some_and(|started| app.was_refreshed_since(started));
-        app.state.known.vouches || app.reported() == app.target.as_ref() || is_refreshed
+        let is_refreshed = || cx.run.started_at().is_some_and(|started| app.was_refreshed_since(started));
+        app.state.known.vouches || app.reported() == app.target.as_ref() || is_refreshed()
     };
     // The last leg vouches to nobody.
-    for leg in
-        cx.facts.legs.iter().filter(|leg| leg.index > current.index && Some(leg.index) < cx.facts.legs.last_key())
-    {
+    let later =
+        cx.facts.legs.iter().filter(|leg| leg.index > current.index && Some(leg.index) < cx.facts.legs.last_key());
+    let mut previous = None;
+    for leg in later.filter(|leg| previous.replace(*leg).is_none_or(|previous| !previous.is_lined_up_as(leg))) {
         let apps = cx.apps_in(leg).filter(|app| app.is_in_stages());
-        let mut seen: BTreeSet<_> = apps.clone().filter(has_looked).map(|app| app.record.sources.keys()).collect();
-        apps.filter(|app| can_be_asked(app) && seen.insert(app.record.sources.keys())).for_each(|app| out.refresh(app));
+        let (looked, others): (Vec<_>, Vec<_>) = apps.partition(has_looked);
+        if others.is_empty() {
+            continue;
+        }
+        let mut seen = BTreeSet::new();
+        seen.extend(looked.into_iter().map(|app| app.record.sources.keys()));
+        let unseen = others.into_iter().filter(|app| can_be_asked(app) && seen.insert(app.record.sources.keys()));
+        unseen.for_each(|app| out.refresh(app));
     }
 }

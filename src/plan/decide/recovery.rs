@@ -38,15 +38,13 @@ pub fn adopt_roster<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
 /// The latest run that has left an operation of which the stored state knows nothing.
 fn run_ahead_of_the_state(cx: &Context<'_>, latest: u32) -> Option<u32> {
     let (run, owner) = (cx.run.number(), cx.state.release.owner.as_deref());
+    // A backup of an earlier rollout knows nothing of what this one has done.
+    let is_restored = owner.is_some_and(|owner| *owner != *cx.facts.uid);
     let ahead = |app: &GovernedApp<'_>| {
-        let id = app.last_own()?;
-        let is_later = id.run > latest || (id.run == run && app.enrolled && id.attempt > app.state.attempt);
-        // A backup of an earlier rollout knows nothing of what this one has done.
-        let is_ahead = match (id.rollout == cx.facts.uid, owner) {
-            (true, Some(owner)) if *owner != *cx.facts.uid => true,
-            (is_own, _) => is_later && (is_own || Some(&*id.rollout) == owner),
-        };
-        is_ahead.then_some(id.run.max(latest))
+        let (its_run, attempt) = app.glance.last_attempt?;
+        let is_later = its_run > latest || (its_run == run && app.enrolled && attempt > app.state.attempt);
+        let asker = (is_later || is_restored).then(|| app.last_own())??.rollout.as_ref();
+        (asker == &*cx.facts.uid || (is_later && Some(asker) == owner)).then_some(its_run.max(latest))
     };
     cx.apps.iter().filter_map(ahead).max()
 }

@@ -108,7 +108,7 @@ pub fn tidy_up<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             if !is_open || !app.is_in_stages() || (attempts.count == 0 && cx.only_watches()) {
                 out.tell(app, AppEvent::TakenUpAgain);
             }
-        } else if app.live.has_requeue_marks
+        } else if app.glance.has_requeue_marks
             && !cx.only_watches()
             && app.state.is_kept()
             && cx.views_of(app).all(|it| it.state.passed_over().is_none())

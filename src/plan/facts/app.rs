@@ -13,6 +13,7 @@ use crate::model::{
 use crate::plan::text::aside;
 
 use super::draft::Draft;
+use super::evidence::Glance;
 use super::link::StageSet;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
 
@@ -24,6 +25,8 @@ pub struct GovernedApp<'a> {
     pub index: AppIndex,
     /// The Application, as Argo CD has it now.
     pub live: &'a Arc<App>,
+    /// Part of `live`, for code that looks at every app.
+    pub glance: &'a Glance,
     pub cluster: Option<&'a Arc<Cluster>>,
     pub cluster_index: ClusterIndex,
     /// `None` if the stored roster does not have it.
@@ -81,7 +84,8 @@ impl<'a> GovernedApp<'a> {
 
     /// What is wrong with the app or its cluster secret.
     pub fn problem(&self) -> Option<&'a str> {
-        self.live.problem.as_deref().or(self.cluster.and_then(|cluster| cluster.problem.as_deref()))
+        let has_one = self.glance.is_unreadable || self.glance.is_its_cluster_unreadable;
+        has_one.then(|| self.live.problem.as_deref().or(self.cluster.and_then(|cluster| cluster.problem.as_deref())))?
     }
 
     pub fn reads_degraded_while_updating(&self) -> bool {
@@ -124,12 +128,12 @@ impl<'a> GovernedApp<'a> {
 
     /// Its sources or its placement are not those that the run fixed for it.
     pub fn is_edited(&self) -> bool {
-        (self.live.problem.is_none() && self.live.sources != self.record.sources) || self.is_redirected()
+        (!self.glance.is_unreadable && self.glance.sources != self.record.sources) || self.is_redirected()
     }
 
     /// Its placement is not the one that the run fixed for it.
     pub fn is_redirected(&self) -> bool {
-        self.live.problem.is_none() && !self.placement.agrees_with(self.placements().fixed)
+        !self.glance.is_unreadable && !self.placement.agrees_with(self.placements().fixed)
     }
 
     /// Only a new run can bring it what its spec now says.
@@ -141,7 +145,7 @@ impl<'a> GovernedApp<'a> {
 
     /// Argo CD would render a `ref` source with the values of whatever the spec's one source names.
     pub fn can_be_pinned_to(&self, target: &Target) -> bool {
-        !target.sources.has_ref() || self.live.sources.is_multiple() || self.live.problem.is_some()
+        !target.sources.has_ref() || self.live.sources.is_multiple() || self.glance.is_unreadable
     }
 
     /// The leg that took it, or passed it over.
@@ -168,7 +172,7 @@ impl<'a> GovernedApp<'a> {
     /// that has only moved has nothing to return to: the sync would go to the new place again.
     pub fn can_return(&self) -> bool {
         let Placements { deployed, good, .. } = self.placements();
-        let is_in_place = self.placement.agrees_with(good) || self.live.problem.is_some();
+        let is_in_place = self.placement.agrees_with(good) || self.glance.is_unreadable;
         let has_more_to_undo = self.deployed() != self.record.good.as_ref() || self.state.way_back != WayBack::No;
         self.record.good.as_ref().is_some_and(|good| self.can_be_pinned_to(good))
             && (is_in_place || (self.placement.agrees_with(deployed) && has_more_to_undo))

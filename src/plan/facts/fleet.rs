@@ -9,9 +9,8 @@ use typed_index_collections::TiVec;
 use super::app::GovernedApp;
 use super::draft::Draft;
 use super::evidence::first_sight;
-use super::memo::LaneMemo;
+use super::memo::Linked;
 use super::position::{AppIndex, ClusterIndex, LegIndex, RecordIndex};
-use crate::api::strategy::Strategy;
 use crate::model::state::{AppState, Presence};
 use crate::model::{Roster, Snapshot, Time};
 
@@ -41,27 +40,27 @@ pub struct Absentee<'a> {
 
 pub fn gather<'a>(
     snapshot: &Snapshot<'a>,
-    strategy: &Strategy,
     stored: Option<(&'a Arc<Roster>, Vec<AppState>)>,
-    memo: &mut LaneMemo,
+    links: &'a [Linked],
 ) -> Fleet<'a> {
     let (roster, mut states) = stored.map_or((None, Vec::new()), |(roster, states)| (Some(roster), states));
     let records = roster.map_or(&[][..], |roster| &roster.records);
     let (mut apps, mut terminating, mut claimed) = (TiVec::with_capacity(snapshot.apps.len()), Vec::new(), Vec::new());
     let skips: BTreeSet<_> = snapshot.status.skips.iter().map(|skip| &skip.cluster).collect();
-    for (live, link) in memo.links(snapshot, strategy, roster) {
+    for Linked { position, link, .. } in links {
+        let (live, glance) = (&snapshot.apps[*position], &link.glance);
         let state = link.record.and_then(|at| states.get_mut(usize::from(at)));
         // One that is labelled out of the rollout is treated as skipped for as long as it holds a slot.
         let holds_a_slot = state.as_ref().is_some_and(|state| state.flight.is_some());
-        terminating.extend(link.record.filter(|_| live.deleting && link.cluster_index.is_some()));
-        if live.deleting || !(link.is_claimed || holds_a_slot) {
+        terminating.extend(link.record.filter(|_| glance.is_deleting && link.cluster_index.is_some()));
+        if glance.is_deleting || !(link.is_claimed || holds_a_slot) {
             continue;
         }
         if let Some(older) = snapshot.older_rollouts.iter().find(|older| live.is_claimed_by(&older.claim)) {
             claimed.push((live.name.as_str(), older.name.as_str()));
             continue;
         }
-        let status = live.comparison.status(strategy.prune);
+        let status = glance.status;
         let record = link.record.and_then(|at| records.get(usize::from(at)));
         let cluster =
             link.cluster_index.and_then(|cluster_index| snapshot.clusters.all().get(usize::from(cluster_index)));
@@ -69,6 +68,7 @@ pub fn gather<'a>(
         apps.push(GovernedApp {
             index: apps.next_key(),
             live,
+            glance,
             cluster,
             cluster_index: link.cluster_index.unwrap_or(ClusterIndex::NONE),
             record_index: link.record,

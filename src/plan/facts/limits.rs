@@ -11,8 +11,8 @@ const MAX_APPS: usize = 100_000;
 const MAX_SOURCES_MIB: usize = 200;
 
 pub fn check(apps: &TiSlice<AppIndex, GovernedApp<'_>>) -> Result<(), String> {
-    let runs = apps.raw.chunk_by(|a, b| a.live.sources == b.live.sources);
-    within(apps.len(), runs.filter_map(<[_]>::first).map(|app| app.live.sources.json().len()).sum())
+    let runs = apps.raw.chunk_by(|a, b| a.glance.sources == b.glance.sources);
+    within(apps.len(), runs.filter_map(<[_]>::first).map(|app| app.glance.sources.json().len()).sum())
 }
 
 fn within(apps: usize, source_bytes: usize) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::evidence::Glance;
 use super::position::{ClusterIndex, RecordIndex};
 use crate::api::strategy::Strategy;
 use crate::api::validate::limits::STAGES;
@@ -20,6 +21,7 @@ pub struct Link {
     /// [`App::sync_mark`].
     pub sync_mark: u64,
     pub selected_by: StageSet,
+    pub glance: Glance,
 }
 
 /// Stages, by their position in the strategy.
@@ -84,6 +86,7 @@ impl<'a> Linker<'a> {
             target: self.roster.and_then(|roster| self.targets.of(sources, &roster.pins)),
             sync_mark: app.sync_mark(),
             selected_by: selections.collect(),
+            glance: Glance::at(app, cluster.map(Arc::as_ref), self.strategy.prune),
         })
     }
 }

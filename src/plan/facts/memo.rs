@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use typed_index_collections::TiSlice;
+
 use crate::api::spec::{ProgressiveRolloutSpec, RolloutPolicySpec};
 use crate::api::status::Run;
 use crate::api::strategy::Strategy;
@@ -11,7 +13,10 @@ use crate::api::validate::{Policies, resolve};
 use crate::model::{App, Cluster, Roster, Snapshot};
 use crate::plan::text::and_more;
 
+use super::app::GovernedApp;
+use super::arrangement::{Arrangement, Lineups, Membership, arrange};
 use super::link::{Link, Linker};
+use super::position::AppIndex;
 
 /// Why there is no strategy, if there is none.
 pub type Resolved = Result<Strategy, String>;
@@ -27,14 +32,19 @@ pub struct LaneMemo {
     clusters: Vec<Arc<Cluster>>,
     /// These hold for the three above.
     links: Vec<Linked>,
+    /// This holds for the strategy and the clusters.
+    arranged: Arranged,
 }
 
-struct Linked {
+#[derive(Default)]
+pub struct Arranged(Option<(Membership, Arrangement)>);
+
+pub struct Linked {
     /// Among the apps of the last snapshot.
-    position: usize,
+    pub position: usize,
     /// An app is never edited, so the same pointer means the same link.
     app: Arc<App>,
-    link: Link,
+    pub link: Link,
 }
 
 /// All that a strategy is made from.
@@ -65,6 +75,7 @@ impl LaneMemo {
         };
         if self.strategy.take_if(|(written, _)| !is_current(written)).is_some() {
             self.links.clear();
+            self.arranged.0 = None;
         }
         let resolve = || {
             let policies = policies.map(|(of_run, current)| (of_run.clone(), current.clone()));
@@ -73,18 +84,20 @@ impl LaneMemo {
         self.strategy.get_or_insert_with(resolve).1.clone()
     }
 
-    /// The apps that the rollout claims, or has in its roster. `strategy` is what [`Self::strategy`] last gave.
-    pub(in crate::plan) fn links<'a>(
+    /// Links the apps that the rollout claims, or has in its roster. `strategy` is what [`Self::strategy`] last gave.
+    pub(in crate::plan) fn update(
         &mut self,
-        snapshot: &Snapshot<'a>,
+        snapshot: &Snapshot<'_>,
         strategy: &Strategy,
         roster: Option<&Arc<Roster>>,
-    ) -> impl Iterator<Item = (&'a Arc<App>, &Link)> + use<'a, '_> {
+    ) -> (&[Linked], &mut Arranged) {
         let clusters = snapshot.clusters.all();
-        let is_current = roster.map(Arc::as_ptr) == self.roster.as_ref().map(Arc::as_ptr)
-            && clusters.iter().map(Arc::as_ptr).eq(self.clusters.iter().map(Arc::as_ptr));
-        if !is_current {
-            (self.roster, self.clusters) = (roster.cloned(), clusters.to_vec());
+        if !clusters.iter().map(Arc::as_ptr).eq(self.clusters.iter().map(Arc::as_ptr)) {
+            (self.clusters, self.arranged.0) = (clusters.to_vec(), None);
+            self.links.clear();
+        }
+        if roster.map(Arc::as_ptr) != self.roster.as_ref().map(Arc::as_ptr) {
+            self.roster = roster.cloned();
             self.links.clear();
         }
         let mut linker = Linker::new(strategy, snapshot.clusters, roster.map(Arc::as_ref));
@@ -100,8 +113,27 @@ impl LaneMemo {
             while known.next_if(|linked| linked.app.name <= app.name).is_some() {}
             self.links.extend(linker.link(app).map(|link| Linked { position, app: app.clone(), link }));
         }
-        let apps = snapshot.apps;
-        self.links.iter().map(move |linked| (&apps[linked.position], &linked.link))
+        (&self.links, &mut self.arranged)
+    }
+}
+
+impl Arranged {
+    pub(in crate::plan) fn get(
+        &mut self,
+        strategy: &Strategy,
+        apps: &TiSlice<AppIndex, GovernedApp<'_>>,
+        membership: Membership,
+        lineups: &mut Lineups,
+    ) -> Result<&Arrangement, String> {
+        let arrangement = match self.0.take().filter(|(known, _)| *known == membership) {
+            Some((_, same)) => {
+                debug_assert_eq!(Ok(&same), arrange(strategy, apps, &membership, &mut Lineups::default()).as_ref());
+                lineups.adopt(&same);
+                same
+            }
+            None => arrange(strategy, apps, &membership, lineups)?,
+        };
+        Ok(&self.0.insert((membership, arrangement)).1)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What holds for one run throughout a plan: the spec, the apps, the stages laid over them, the windows.
 
 pub mod app;
+pub mod arrangement;
 pub mod dependencies;
 pub mod draft;
 pub mod evidence;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::words;
 use crate::api::status::Concern;
 use crate::model::state::{Purpose, Role, WayBack};
-use crate::model::{Health, Leftovers, SyncStatus};
+use crate::model::{Health, SyncStatus};
 use crate::plan::text::clip;
 use crate::plan::{Context, Decision, GovernedApp, LegIndex};
 
@@ -75,7 +75,7 @@ fn note_the_rest(cx: &Context<'_>, out: &mut Decision<'_>) {
 fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
     let state = &app.state;
     let is_idle = state.flight.is_none() && state.way_back == WayBack::No;
-    let is_missing = app.live.health == Health::Missing && app.is_behind() && app.deployed().is_some();
+    let is_missing = app.glance.health == Health::Missing && app.is_behind() && app.deployed().is_some();
     let is_behind = state.is_pending() && (state.passed_over().is_some() || state.is_late());
     Some(match state.way_back {
         WayBack::Failed(_) => Concern::RollbackFailed,
@@ -99,16 +99,14 @@ fn concern(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Concern> {
         {
             Concern::Drifted
         }
-        _ if cx.run.leaves_out(app) && app.live.health == Health::Degraded => Concern::Unhealthy,
+        _ if cx.run.leaves_out(app) && app.glance.health == Health::Degraded => Concern::Unhealthy,
         _ if cx.run.leaves_out(app) && state.is_pending() => Concern::Skipped,
         _ if cx.run.stands() && state.is_pending() && app.is_in_stages() => Concern::BeyondQuota,
         _ if state.flight.is_none() && is_missing => Concern::Drifted,
-        _ if is_idle && (app.live.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
+        _ if is_idle && (app.glance.health == Health::Degraded || (state.is_done() && app.is_unwell())) => {
             Concern::Unhealthy
         }
-        _ if app.status == SyncStatus::Synced && app.live.comparison.leftovers != Leftovers::No => {
-            Concern::AwaitingPrune
-        }
+        _ if app.status == SyncStatus::Synced && app.glance.has_leftovers => Concern::AwaitingPrune,
         _ => return None,
     })
 }
@@ -171,7 +169,7 @@ fn note_removals(cx: &Context<'_>, out: &mut Decision<'_>) {
 /// Each branch is listed once, by its first app.
 fn note_hydration(cx: &Context<'_>, out: &mut Decision<'_>) {
     let mut listed = BTreeSet::new();
-    for app in cx.apps {
+    for app in cx.apps.iter().filter(|app| app.glance.is_hydrated) {
         let (Some(hydration), [key]) = (&app.live.hydration, app.live.sources.keys()) else {
             continue;
         };

@@ -117,7 +117,11 @@ fn store(cx: &Context<'_>, writes: &mut Writes) -> Stored {
         stored.chain(writes.rosters.last().map(|(_, roster)| roster)).for_each(|it| roster.share_records_with(it));
         writes.rosters.push((cx.run.number(), Arc::new(roster)));
     }
-    let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg)).collect();
+    let oddities = Oddities {
+        has_skips: cx.apps.iter().any(|app| app.skipped),
+        has_failures: cx.run.is_under_way() && cx.apps.iter().any(|app| app.state.failed_a_stage()),
+    };
+    let stages: Vec<_> = cx.facts.legs.iter().map(|leg| count(cx, leg, oddities)).collect();
     let stopped_in =
         stages.iter().find(|stage| !stage.state.is_cleared()).filter(|_| cx.run.has_started() && !cx.run.stands());
     let (stage, mut run) = (stopped_in.map(StageStatus::title), cx.run.stored());
@@ -125,8 +129,15 @@ fn store(cx: &Context<'_>, writes: &mut Writes) -> Stored {
     Stored { run, stages, stage, packed }
 }
 
+/// Without these, only a leg that is open has to be counted cluster by cluster.
+#[derive(Clone, Copy)]
+struct Oddities {
+    has_skips: bool,
+    has_failures: bool,
+}
+
 /// A leg keeps the counts that it passed with, but for failures since.
-fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> StageStatus {
+fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, oddities: Oddities) -> StageStatus {
     let mut status = cx.status_of(leg).clone();
     let clusters = |is_meant: &dyn Fn(&GovernedApp<'_>) -> bool| {
         to_u32(leg.groups.iter().filter(|group| cx.apps_of(group).any(is_meant)).count())
@@ -134,11 +145,12 @@ fn count<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> StageStatus {
     let has_failed = |app: &GovernedApp<'_>| app.state.failed_a_stage() && app.leg() == Some(leg.index);
     let is_news = |happening: &Happening| matches!(happening, Happening::StageCleared(index) if *index == leg.index);
     if status.state == StageState::Pending {
-        return StageStatus { matched: clusters(&|app| !app.skipped), ..status };
+        let matched = if oddities.has_skips { clusters(&|app| !app.skipped) } else { to_u32(leg.groups.len()) };
+        return StageStatus { matched, ..status };
     }
     if status.state.is_cleared() && !cx.state.this_plan.happenings.iter().any(is_news) {
         return StageStatus {
-            failed: status.failed.max(if cx.run.is_under_way() { clusters(&has_failed) } else { 0 }),
+            failed: status.failed.max(if oddities.has_failures { clusters(&has_failed) } else { 0 }),
             ..status
         };
     }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::api::status::Release;
-use crate::plan::Context;
 use crate::plan::text::{clip, to_u32};
+use crate::plan::{Context, GovernedApp};
 
 const LISTED: usize = 8;
 
@@ -16,9 +16,11 @@ pub fn count(cx: &Context<'_>) -> Vec<Release> {
         .iter()
         .flat_map(|lane| &lane.apps)
         .filter(|app| app.state.is_kept() && app.cluster.is_some() && cx.run.has_started());
-    for app in running {
-        let deployed = app.deployed().filter(|_| !app.state.in_cluster.undone);
-        clusters.entry(deployed.map_or(&[], |target| &target.revisions)).or_default().push(app.cluster_index);
+    let mut running = running.map(|app| (revisions(app), app.cluster_index)).peekable();
+    // Neighbours mostly share one list of revisions, which then is looked up once.
+    while let Some((revisions, first)) = running.next() {
+        let alike = std::iter::from_fn(|| running.next_if(|(theirs, _)| std::ptr::eq(*theirs, revisions)));
+        clusters.entry(revisions).or_default().extend(std::iter::once(first).chain(alike.map(|(_, cluster)| cluster)));
     }
     let release = |(revisions, mut clusters): (&[String], Vec<_>)| {
         clusters.sort_unstable();
@@ -30,4 +32,9 @@ pub fn count(cx: &Context<'_>) -> Vec<Release> {
     releases.sort_by_key(|release| Reverse(release.clusters));
     releases.truncate(LISTED);
     releases
+}
+
+/// Empty if nobody knows what it runs.
+fn revisions<'s>(app: &'s GovernedApp<'_>) -> &'s [String] {
+    app.deployed().filter(|_| !app.state.in_cluster.undone).map_or(&[], |target| &target.revisions)
 }

@@ -102,7 +102,7 @@ impl<'a> GovernedApp<'a> {
 
     /// What a comparison at the pin shows that the release leaves of it.
     pub fn compared_contents(&self) -> Option<Contents> {
-        let is_at_pin = self.target.is_some() && self.reported() == self.target.as_ref() && !self.live.is_busy();
-        is_at_pin.then_some(if self.live.comparison.empties { Contents::Nothing } else { Contents::Some })
+        let is_at_pin = self.target.is_some() && self.reported() == self.target.as_ref() && !self.glance.is_busy;
+        is_at_pin.then_some(if self.glance.empties { Contents::Nothing } else { Contents::Some })
     }
 }

@@ -103,7 +103,7 @@ impl<'a> GovernedApp<'a> {
 
     /// Its last sync applied nothing, so it still runs what it ran before, whatever its history says.
     pub fn was_synced_to_nothing(&self) -> bool {
-        self.live.operation.as_ref().is_some_and(|operation| operation.is_void)
+        self.glance.is_void
     }
 
     /// Its last operation is echelon's, and failed: it may have applied a part.

@@ -7,7 +7,7 @@ use crate::plan::facts::app::GovernedApp;
 impl<'a> GovernedApp<'a> {
     /// The target that Argo CD last compared it with.
     pub fn reported(&self) -> Option<&'a Target> {
-        self.live.comparison.target.as_ref()
+        self.glance.reported.as_ref()
     }
 
     /// Argo CD compares it with something other than the run's release.
@@ -21,9 +21,8 @@ impl<'a> GovernedApp<'a> {
 
     /// Where a successful full sync has taken it since its record was written. An older run sees no sync of a newer one.
     pub fn newly_synced_to(&self) -> Option<&'a Target> {
-        let sync =
-            self.live.last_sync.as_ref().filter(|_| self.sync_mark != self.record.sync_mark && !self.is_overtaken());
-        sync.map(|sync| &sync.target)
+        let is_new = self.sync_mark != self.record.sync_mark && !self.is_overtaken();
+        is_new.then(|| self.live.last_sync.as_ref().map(|sync| &sync.target))?
     }
 
     /// What it runs. `None` if nobody knows, as after a sync that failed half-way.
@@ -44,7 +43,7 @@ impl<'a> GovernedApp<'a> {
 
     /// Its spec points elsewhere than where its resources are, so any sync would move them.
     pub fn would_move(&self) -> bool {
-        self.live.problem.is_none() && !self.placement.agrees_with(self.placements().deployed)
+        !self.glance.is_unreadable && !self.placement.agrees_with(self.placements().deployed)
     }
 
     /// Its resources are elsewhere than they were on its good target.
@@ -81,11 +80,8 @@ impl<'a> GovernedApp<'a> {
         let Some(reported) = self.reported().filter(|_| self.status == SyncStatus::OutOfSync) else {
             return false;
         };
-        // One that only awaits pruning counted as Synced when it rested, and nothing has happened to it since.
-        let rested = self.live.seen.rested_at.as_ref() == Some(reported)
-            && self.live.comparison.status(false) == SyncStatus::OutOfSync;
-        let is_as_deployed = self.state.known.was_synced && !self.live.is_busy() && self.deployed() == Some(reported);
-        (rested || is_as_deployed) && !self.would_move()
+        let is_as_deployed = self.state.known.was_synced && !self.glance.is_busy && self.deployed() == Some(reported);
+        (self.glance.has_left_its_rest || is_as_deployed) && !self.would_move()
     }
 
     /// It is OutOfSync at a release that it has not had, so it reads so whatever it runs.

@@ -13,7 +13,7 @@ impl GovernedApp<'_> {
         let is_waiting = self.state.is_pending() && !self.state.flight.is_some_and(is_taken);
         let still_does =
             self.state.known.vouches && !(is_waiting && (self.is_out_of_sync_at_pin() || self.is_synced_elsewhere()));
-        let may_change = is_waiting && (self.live.is_busy() || self.would_move());
+        let may_change = is_waiting && (self.glance.is_busy || self.would_move());
         still_does || (!may_change && self.is_synced_at(self.target.as_ref()))
     }
 
@@ -35,7 +35,7 @@ impl GovernedApp<'_> {
     }
 
     fn is_on_the_move(&self) -> bool {
-        self.state.flight.is_some() || self.live.is_busy() || self.would_move()
+        self.state.flight.is_some() || self.glance.is_busy || self.would_move()
     }
 
     /// A sync to something other than the release is running, or has succeeded since the run began.
@@ -55,8 +55,8 @@ impl GovernedApp<'_> {
 
     /// Where someone else's sync has taken it, after it had the release.
     pub fn overwritten_with(&self) -> Option<&Target> {
-        self.live.operation.as_ref().filter(|operation| self.state.known.vouches && operation.id.is_none())?;
-        self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref())
+        let may_be = self.state.known.vouches && self.glance.is_operated_by_others;
+        may_be.then(|| self.newly_synced_to().filter(|&target| Some(target) != self.target.as_ref()))?
     }
 
     /// Someone rolled it back by hand, so its health no longer speaks for the release.

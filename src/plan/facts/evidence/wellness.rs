@@ -20,7 +20,7 @@ impl GovernedApp<'_> {
 
     /// Before version 3.4, Argo CD calls an app Missing as soon as a later commit adds a resource, however its pods are.
     pub fn has_hidden_health(&self) -> bool {
-        let is_missing = self.state.is_done() && self.live.health == Health::Missing;
+        let is_missing = self.state.is_done() && self.glance.health == Health::Missing;
         is_missing && self.is_compared_ahead() && !self.has_drifted() && self.state.presence != Presence::Remade
     }
 
