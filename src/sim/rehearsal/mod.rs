@@ -21,7 +21,7 @@ use crate::api::status::{Phase, RolloutStatus, WaitReason};
 use crate::api::strategy::Strategy;
 use crate::model::{App, Time, WorkloadKind, WorkloadVerb};
 
-pub use self::stride::strides;
+pub use self::stride::{Stride, strides};
 
 /// How long pods take to become ready. Everything else takes no time.
 pub const PODS: TimeDelta = TimeDelta::seconds(30);
@@ -35,8 +35,8 @@ pub struct Rehearsal<'a> {
     pub spec: &'a ProgressiveRolloutSpec,
     pub policy: Option<&'a RolloutPolicySpec>,
     pub strategy: &'a Strategy,
-    /// For each stage, how many waves it takes at a time.
-    pub strides: &'a [usize],
+    /// For each stage, how much of it is played at once.
+    pub strides: &'a [Stride],
     pub release: Release<'a>,
     pub start: Time,
 }

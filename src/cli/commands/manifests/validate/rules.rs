@@ -11,7 +11,7 @@ use crate::cli::commands::manifests::advice;
 use crate::cli::files::{Catalog, Document, Finding};
 
 pub const ROLLOUT: &str = "ProgressiveRollout";
-pub const POLICY: &str = "RolloutPolicy";
+const POLICY: &str = "RolloutPolicy";
 pub const BUDGET: &str = "RolloutBudget";
 pub const NOTIFIER: &str = "RolloutNotifier";
 

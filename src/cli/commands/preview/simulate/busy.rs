@@ -123,7 +123,7 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, every: TimeDelta, start: 
         commits,
         alone_seconds: alone.took.num_seconds(),
         modes: MODES.map(mode).into(),
-        exact: branch.commits_per_push == 1 && strides.iter().all(|stride| *stride == 1),
+        exact: branch.commits_per_push == 1 && strides.iter().all(|stride| *stride == rehearsal::Stride::EXACT),
         notes,
     })
 }

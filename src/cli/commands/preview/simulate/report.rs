@@ -11,7 +11,7 @@ use crate::cli::commands::preview::proposal::Proposal;
 use crate::model::Time;
 use crate::plan::Itinerary;
 use crate::sim::Fleet;
-use crate::sim::rehearsal::{self, Kind, Moment, Rehearsal, Release};
+use crate::sim::rehearsal::{self, Kind, Moment, Rehearsal, Release, Stride};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +51,7 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, start: Time) -> Result<Re
     let strategy = proposal.strategy()?;
     let fleet = flags.fleet(proposal, &strategy)?;
     let itinerary = proposal.itinerary(&strategy, &fleet)?;
-    let play = |release, waves: Vec<usize>| {
+    let play = |release, waves: Vec<Stride>| {
         let strides = rehearsal::strides(&waves, itinerary.apps);
         let rehearsal = Rehearsal {
             name: proposal.name(),
@@ -78,17 +78,20 @@ pub fn report(proposal: &Proposal, flags: &FleetFlags, start: Time) -> Result<Re
         reached: outcome.reached,
         remaining: outcome.remaining,
         bad_release_reaches: bad.reached,
-        exact: strides.iter().chain(&bad_strides).all(|stride| *stride == 1),
+        exact: strides.iter().chain(&bad_strides).all(|stride| *stride == Stride::EXACT),
         notes: assumptions(proposal, flags, &strategy, &strides),
     })
 }
 
 /// Where the simulation departs from the manifest, or from the fleet.
-pub fn assumptions(proposal: &Proposal, flags: &FleetFlags, strategy: &Strategy, strides: &[usize]) -> Vec<String> {
-    let gathered = strategy.stages.iter().zip(strides).filter(|(_, stride)| **stride > 1);
+pub fn assumptions(proposal: &Proposal, flags: &FleetFlags, strategy: &Strategy, strides: &[Stride]) -> Vec<String> {
+    let gathered = strategy.stages.iter().zip(strides).filter(|(_, stride)| **stride != Stride::EXACT);
     let mut notes: Vec<_> = gathered
         .map(|(stage, stride)| {
-            format!("stage {} is played {stride} waves at a time, so its times and counts are rounded up", stage.name)
+            let parts = [(stride.waves, "waves"), (stride.turns, "turns of a cluster's apps")];
+            let parts = parts.into_iter().filter(|(count, _)| *count > 1).map(|(count, of)| format!("{count} {of}"));
+            let parts = Vec::from_iter(parts).join(" and ");
+            format!("stage {} is played {parts} at a time, so its times and counts are rounded up", stage.name)
         })
         .collect();
     notes.extend(proposal.rollout.spec.paused.filter(|paused| *paused).map(|_| "spec.paused is ignored".to_owned()));
@@ -106,12 +109,14 @@ pub fn assumptions(proposal: &Proposal, flags: &FleetFlags, strategy: &Strategy,
 
 /// For each stage, the waves that it takes to reach so many clusters, given how many may fail.
 /// This only estimates the cost of a rehearsal, to choose its strides. The planner decides the outcome.
-pub fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize) -> usize) -> Vec<usize> {
-    let mut waves = vec![0; strategy.stages.len()];
+pub fn waves(strategy: &Strategy, itinerary: &Itinerary, clusters: impl Fn(usize) -> usize) -> Vec<Stride> {
+    let mut waves = vec![Stride { waves: 0, turns: 1 }; strategy.stages.len()];
     for passage in &itinerary.passages {
         let wanted = clusters(strategy.stages[passage.stage].max_failures.of_or_zero(passage.matched));
         let width = passage.waves.first().map_or(1, Vec::len);
-        waves[passage.stage] += passage.waves.len().min(wanted.div_ceil(width));
+        let whole = &mut waves[passage.stage];
+        whole.waves += passage.waves.len().min(wanted.div_ceil(width));
+        whole.turns = whole.turns.max(passage.turns);
     }
     waves
 }

@@ -3,8 +3,8 @@ use super::*;
 use crate::api::status::Phase;
 use crate::cli::commands::preview::fixtures::{manifest, proposal};
 use crate::cli::fixtures::drawn;
-use crate::model::Time;
-use crate::sim::rehearsal::{Rehearsal, Release, invent};
+use crate::model::{App, Time};
+use crate::sim::rehearsal::{self, Rehearsal, Release, invent};
 
 const SPEC: &str = r#"
   onFailure: RollbackAll
@@ -64,19 +64,52 @@ fn several_waves_at_a_time_take_as_long_as_one_by_one() {
     let text = manifest("\n  stages: [{name: all}]");
     let proposal = proposal(&text).unwrap();
     let strategy = proposal.strategy().unwrap();
-    let took = |stride| {
+    let took = |waves| {
         let rehearsal = Rehearsal {
             name: "web",
             spec: &proposal.rollout.spec,
             policy: None,
             strategy: &strategy,
-            strides: &[stride],
+            strides: &[rehearsal::Stride { waves, turns: 1 }],
             release: Release::FailingIn(&[]),
             start: Time::default(),
         };
         rehearsal.play(invent::fleet(&strategy, 12, 3)).took.num_seconds()
     };
     assert_eq!([took(1), took(4), took(12)], [12 * 35; 3]);
+}
+
+#[test]
+fn several_turns_of_a_clusters_apps_at_a_time_take_as_long_as_one_by_one() {
+    let text = manifest("\n  stages: [{name: all, applications: {maxParallel: 1}}]");
+    let proposal = proposal(&text).unwrap();
+    let strategy = proposal.strategy().unwrap();
+    let took = |waves, turns| {
+        let mut fleet = invent::fleet(&strategy, 2, 1);
+        let copies =
+            |app: &App| Vec::from_iter((0..6).map(|n| App { name: format!("{}-{n}", app.name), ..app.clone() }));
+        fleet.apps = fleet.apps.iter().flat_map(copies).collect();
+        let rehearsal = Rehearsal {
+            name: "web",
+            spec: &proposal.rollout.spec,
+            policy: None,
+            strategy: &strategy,
+            strides: &[rehearsal::Stride { waves, turns }],
+            release: Release::FailingIn(&[]),
+            start: Time::default(),
+        };
+        rehearsal.play(fleet).took.num_seconds()
+    };
+    assert_eq!([took(1, 1), took(1, 3), took(2, 6)], [12 * 35; 3]);
+}
+
+#[test]
+fn the_strides_played_do_not_grow_with_the_waves_or_the_turns() {
+    for (waves, turns) in [(10_000, 1), (1, 10_000), (100, 100), (3, 3_333), (2_500, 4)] {
+        let stride = rehearsal::strides(&[rehearsal::Stride { waves, turns }], 10_000)[0];
+        let played = waves.div_ceil(stride.waves) * turns.div_ceil(stride.turns);
+        assert!((10..=20).contains(&played), "{waves} waves of {turns} turns: {stride:?}");
+    }
 }
 
 #[test]

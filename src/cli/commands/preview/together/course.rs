@@ -19,7 +19,7 @@ use crate::model::Time;
 use crate::plan::Itinerary;
 use crate::sim::rehearsal::live::Live;
 use crate::sim::rehearsal::together::Together;
-use crate::sim::rehearsal::{Kind, Moment, PODS, Rehearsal, Release};
+use crate::sim::rehearsal::{Kind, Moment, PODS, Rehearsal, Release, Stride};
 use crate::view::wording::thousands;
 
 /// Waves times apps, of all rollouts together, that can be played in well under a minute.
@@ -67,7 +67,7 @@ impl Ensemble {
         };
         let waves = |it: &Itinerary| {
             let narrowest = self.budgets.iter().filter_map(|budget| cap(budget, it.clusters)).min();
-            let own: usize = it.passages.iter().map(|passage| passage.waves.len()).sum();
+            let own: usize = it.passages.iter().map(|passage| passage.waves.len() * passage.turns).sum();
             own.max(narrowest.map_or(0, |width| it.clusters.div_ceil(width.max(1))))
         };
         let (waves, apps) = (itineraries.iter().map(waves).sum::<usize>(), itineraries.iter().map(|it| it.apps).sum());
@@ -139,7 +139,7 @@ impl Ensemble {
     ) -> Together<'a> {
         let each = self.proposals.iter().zip(written).zip(strategies).map(|((proposal, (spec, policy)), strategy)| {
             let (name, policy, release) = (proposal.name(), policy.as_ref(), Release::FailingIn(failing));
-            let strides = &[1; limits::STAGES];
+            let strides = &[Stride::EXACT; limits::STAGES];
             (Rehearsal { name, spec, policy, strategy, strides, release, start }, proposal.rollout.labels())
         });
         Together { rollouts: each.collect(), budgets: &self.budgets, pods: PODS }
