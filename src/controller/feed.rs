@@ -32,6 +32,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// Of something that echelon does without.
 const OPTIONAL_RETRY: Duration = Duration::from_secs(300);
+/// An event that has taken this long to come was not waiting to be read.
+const LULL: Duration = Duration::from_millis(1);
 /// After this many events, the rollout that one of them woke gets the thread.
 const BURST: u32 = 8;
 
@@ -181,15 +183,19 @@ impl Feed {
     /// May be cancelled: what has been read of an event stays in `line`.
     async fn read(&mut self, events: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>) -> Result<(), HubError> {
         for count in (1..=BURST).cycle() {
+            let began = Instant::now();
             let read = events.read_until(b'\n', line).await;
+            let had_caught_up = began.elapsed() >= LULL;
             if read.map_err(|_| self.watching().failed(None, "the connection broke"))? == 0 {
                 break;
             }
             self.apply(line)?;
             self.has_heard = true;
             line.clear();
-            if count == BURST {
-                tokio::task::yield_now().await;
+            match self.cache.traffic.watch_rest() {
+                Some(rest) if had_caught_up && self.id.kind == Kind::APPLICATION => sleep(rest).await,
+                _ if count == BURST => tokio::task::yield_now().await,
+                _ => {}
             }
         }
         Ok(())

@@ -64,8 +64,6 @@ struct Shell {
     hub: Hub,
     cache: Arc<Cache>,
     write_turns: Arc<Semaphore>,
-    /// Each worker holds a clone while it has clusters in flight, so the clones count the busy rollouts.
-    busy: Arc<()>,
     threads: threads::Threads,
     members: Members,
     checker: Checker,
@@ -120,7 +118,6 @@ async fn serve(options: Options, config: kube::Config, stderr: &Stderr) -> Resul
         hub,
         cache: Arc::default(),
         write_turns: Arc::new(Semaphore::new(WRITES_AT_ONCE)),
-        busy: Arc::default(),
         threads: threads::Threads::default(),
         members: Members::new(config, settings)?,
         checker: Checker::new(options.allow_check_url.clone(), clients.client.clone()),

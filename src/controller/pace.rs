@@ -2,6 +2,7 @@
 //!
 //! It counts from the last plan, not from the last change, so a busy fleet cannot put a plan off.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::cache::Urgency;
@@ -37,6 +38,37 @@ pub fn gather_between_steps(urgency: Urgency, cost: Duration, in_flight: usize) 
     match urgency {
         Urgency::Progress => wait.min(cost.saturating_mul(4).max(LONGEST_FOR_A_STEP)),
         _ => wait,
+    }
+}
+
+/// Waking for one event costs more than reading it, so the watch of the apps may let them gather for this long.
+const WATCH_REST: Duration = Duration::from_millis(50);
+
+/// Counts the rollouts that have clusters in flight. Each holds a [`Busy`] for as long as it has.
+#[derive(Default)]
+pub struct Traffic {
+    /// Its news is gathered for the longest time anyway.
+    patient: Arc<()>,
+    eager: Arc<()>,
+}
+
+pub struct Busy {
+    _counted: Arc<()>,
+}
+
+impl Traffic {
+    pub fn enter(&self, in_flight: usize, follows_workloads: bool) -> Option<Busy> {
+        let is_patient = !follows_workloads && gather(Urgency::Progress, Duration::ZERO, in_flight) == LONGEST;
+        (in_flight > 0).then(|| Busy { _counted: if is_patient { &self.patient } else { &self.eager }.clone() })
+    }
+
+    pub fn busy_rollouts(&self) -> usize {
+        Arc::strong_count(&self.patient) + Arc::strong_count(&self.eager) - 2
+    }
+
+    /// For how long the watch of the apps may rest once it has nothing more to read. One canary in flight ends that.
+    pub fn watch_rest(&self) -> Option<Duration> {
+        (Arc::strong_count(&self.patient) > 1 && Arc::strong_count(&self.eager) == 1).then_some(WATCH_REST)
     }
 }
 
@@ -85,6 +117,20 @@ mod tests {
             let wait = Backlog::new(busy, Duration::from_millis(write)).before_a_plan(urgency, in_flight);
             assert_eq!(wait.as_millis(), want, "{busy} rollouts, {urgency:?}");
         }
+    }
+
+    #[test]
+    fn the_watch_rests_only_while_every_busy_rollout_has_many_clusters_in_flight() {
+        let traffic = Traffic::default();
+        let _idle = traffic.enter(0, false);
+        assert_eq!((traffic.busy_rollouts(), traffic.watch_rest()), (0, None));
+        let _wide = traffic.enter(50, false);
+        assert_eq!((traffic.busy_rollouts(), traffic.watch_rest()), (1, Some(WATCH_REST)));
+        for (in_flight, follows_workloads) in [(1, false), (49, false), (100, true)] {
+            let _eager = traffic.enter(in_flight, follows_workloads);
+            assert_eq!((traffic.busy_rollouts(), traffic.watch_rest()), (2, None), "{in_flight}");
+        }
+        assert_eq!(traffic.watch_rest(), Some(WATCH_REST));
     }
 
     #[test]

@@ -58,7 +58,6 @@ impl Fixture {
             hub: Hub::new(client.clone()),
             cache: Arc::default(),
             write_turns: Arc::new(Semaphore::new(0)),
-            busy: Arc::default(),
             members: Members::new(config, settings).unwrap(),
             events: Events::new(Hub::new(client.clone())).0,
             courier: crate::notify::Courier::new(Vec::new(), client.clone()),

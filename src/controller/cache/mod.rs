@@ -26,6 +26,7 @@ use self::notifiers::Bulletins;
 pub use self::touch::{Touch, Touched, Urgency};
 pub use self::view::View;
 use super::clock::Clock;
+use super::pace::Traffic;
 use super::shard::Shard;
 use crate::argocd::{self, Access, AppProject, Settings, SimilarApps};
 use crate::hub::{ALL_NAMESPACES, Identity, Kind};
@@ -68,6 +69,7 @@ pub struct RolloutId {
 pub struct Cache {
     state: Mutex<State>,
     pub clock: Clock,
+    pub traffic: Traffic,
     /// Told when a rollout comes, goes or changes its labels.
     pub rollouts_changed: Notify,
     /// Told when the status of a budget may have changed, or an arbiter has yet to learn of a change.
@@ -98,6 +100,8 @@ impl Cache {
         let Identity { namespace, name, .. } = identity;
         match kind {
             Kind::APPLICATION => self.put_app(identity, gap, |similar| argocd::app(json, similar)),
+            // The echo of a status that this process has written.
+            Kind::ROLLOUT if self.version(kind, identity) == Some(identity.version()) => {}
             Kind::ROLLOUT => {
                 let rollout = Arc::new(Rollout::decode(json));
                 self.bulletins.post(Bulletin::Rollout(rollout.clone()));
@@ -190,6 +194,10 @@ impl Cache {
 
     /// Takes in the answer to a write, ahead of the watch.
     pub fn fold_app(&self, namespace: &str, before: &App, json: &str, gap: bool) {
+        // Without a gap it is the very next version, so a watch that has brought any has brought this.
+        if !gap && self.app(namespace, &before.name).is_some_and(|cached| cached.version > before.version) {
+            return;
+        }
         let app = argocd::app(json, SimilarApps::of(before));
         let mut state = self.state();
         let namespace = state.namespace(namespace);

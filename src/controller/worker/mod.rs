@@ -15,6 +15,7 @@ use super::Shell;
 use super::cache::{RolloutId, Touch, Urgency, View};
 use super::calls::Calls;
 use super::inputs::{Inputs, Planned};
+use super::pace::Busy;
 use super::rosters::Rosters;
 use super::writes::Writes;
 use crate::api::status::{RolloutStatus, Transition, TransitionKind};
@@ -69,7 +70,7 @@ struct LastPlan {
     cost: Duration,
     in_flight: usize,
     wake: Option<Time>,
-    _busy: Option<Arc<()>>,
+    _busy: Option<Busy>,
 }
 
 /// The last pass could not be carried out.
@@ -153,7 +154,7 @@ impl Worker {
             return Ok(());
         }
         let freed_at = self.slot_freed_at(touched);
-        let _busy = (plan.in_flight > 0).then(|| self.shell.busy.clone());
+        let _busy = self.shell.cache.traffic.enter(plan.in_flight, self.observer.is_following());
         self.last = LastPlan { at: Instant::now(), cost, in_flight: plan.in_flight, wake: plan.wake, _busy };
 
         let effects = std::mem::take(&mut plan.effects);

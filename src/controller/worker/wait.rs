@@ -1,6 +1,5 @@
 //! When a rollout is planned again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -64,7 +63,7 @@ impl Worker {
     }
 
     pub(super) fn backlog(&self) -> pace::Backlog {
-        pace::Backlog::new(Arc::strong_count(&self.shell.busy) - 1, self.write_time)
+        pace::Backlog::new(self.shell.cache.traffic.busy_rollouts(), self.write_time)
     }
 
     /// When the news or the timer came that may have freed a slot for the plan about to be made.
