@@ -87,9 +87,13 @@ impl World {
         let reconcilers = self.controller.iter().flat_map(|controller| &controller.reconcilers);
         let mut observers = Vec::new();
         for (rollout, reconciler) in reconcilers.enumerate() {
-            // An app that was renamed has left its resources to another of its cluster.
-            let names: BTreeSet<_> = self.member_of(id).apps.iter().map(|app| &self.apps[*app].object.name).collect();
-            let observed = names.into_iter().filter_map(|name| reconciler.visits.observed.get(name));
+            // An app that was renamed has left its resources to another of its cluster. Either list has every name that matters.
+            let (neighbours, all) = (&self.member_of(id).apps, &reconciler.visits.observed);
+            let names: BTreeSet<_> = match all.len() < neighbours.len() {
+                true => all.keys().collect(),
+                false => neighbours.iter().map(|app| &self.apps[*app].object.name).collect(),
+            };
+            let observed = names.into_iter().filter_map(|name| all.get(name));
             let of_this = observed.filter(|observe| self.locate(observe) == Some(id));
             observers.extend(of_this.map(|observe| (rollout, observe.clone())));
         }
