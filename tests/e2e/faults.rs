@@ -9,8 +9,9 @@ use crate::prelude::*;
 fn the_promises_hold_through_a_seeded_run_of_faults() {
     shared(async |test| {
         let report = faults::run(test.binary, &Options { seed: 1, faults: 10, rollouts: 2, only: Vec::new() }).await?;
-        // The closing release alone takes a sync in each cluster.
-        assert!(report.syncs >= 6, "{report}");
+        // The closing release alone takes a sync in each cluster, and two approvals in each of production.
+        let ruling = report.ruling;
+        assert!(ruling.syncs >= 6 && ruling.shared_syncs >= 4 && ruling.approved_steps >= 4, "{report}");
         Ok(())
     });
 }

@@ -2,35 +2,50 @@
 //!
 //! The seed fixes the faults, their order and their targets. Where each one lands is up to the machine.
 
+mod clusters;
 mod judge;
+mod policy;
 mod proxy;
+mod replicas;
+mod report;
+mod story;
 mod strike;
 mod team;
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
 use futures::future::try_join_all;
 use tokio::time::sleep;
 
+pub use self::judge::Ruling;
+use self::judge::{Evidence, Inside};
 use self::proxy::Proxy;
+use self::replicas::Replicas;
+pub use self::report::Report;
 pub use self::strike::Fault;
 use self::team::Team;
+use crate::doubles::{ARGO_ROLLOUT, Doubles};
+use crate::in_cluster::Witness;
 use crate::wait::{eventually, patience};
 use crate::{Bed, Echelon, Port, User};
 
 /// With its watch cache, the API server would go on serving what etcd has compacted away.
 const HUB_FLAGS: [&str; 1] = ["--watch-cache=false"];
-/// Of six releases, one fails at the canary, one crashes in its bake, and one fails in production.
+/// Of six releases, one fails at the canary, one crashes there, and one fails in production.
 const RELEASES: [&str; 6] = ["", "", "", "-bad", "-crash", "-fragile"];
 /// For a fault that waits for a bake: those that get so far.
 const BAKED_RELEASES: [&str; 2] = ["", "-crash"];
+/// Other faults may keep a release from its bake.
+const BAKE_AWAITED_FOR: Duration = Duration::from_secs(15);
+/// How often people look at their rollouts while time passes.
+const GLANCE: Duration = Duration::from_millis(250);
+/// The judge reads the whole record each time, so hearing it more often would only find the same sooner.
+const FAULTS_PER_HEARING: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,58 +54,60 @@ pub struct Options {
     /// How many to inject. They are dealt from a shuffled deck, and the fleets must recover after each deck
     #[arg(long, default_value_t = 210)]
     pub faults: usize,
-    /// Each has a fleet of four clusters
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    /// They share four clusters. The first has Pipeline, the second has steps, and the first three share a budget
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
     pub rollouts: u8,
     /// The deck. Default: every kind
     #[arg(long, value_enum, value_delimiter = ',')]
     pub only: Vec<Fault>,
 }
 
-#[derive(Debug, Default)]
-pub struct Report {
-    pub faults: usize,
-    /// Those that struck while a run or a rollback was under way.
-    pub in_mid_run: usize,
-    pub releases: usize,
-    pub syncs: usize,
-    /// Faults that waited for a bake, and got one.
-    pub in_bake: usize,
-    /// Releases whose canary lost its pods after it was ready.
-    pub late_crashes: usize,
-    /// Syncs that went past a crashed canary, and were excused since Argo CD told of the crash too late.
-    pub excused: usize,
-    /// What the proxy did or saw.
-    pub tally: BTreeMap<&'static str, usize>,
-}
-
 struct Storm {
     bed: Arc<Bed>,
     proxy: Proxy,
-    echelon: Echelon,
+    replicas: Replicas,
+    witness: Witness,
     teams: Vec<Team>,
     /// The way to a member that is out of reach.
     cut_off: Option<Arc<Port>>,
+    /// How many clusters have been added.
+    added: usize,
     random: Rng,
+    began: Instant,
     report: Report,
 }
 
 /// Starts a bed of its own. An error names the promise that was broken, after the fleets' timelines.
 pub async fn run(binary: &Path, options: &Options) -> Result<Report> {
-    let bed = Bed::start_with(&HUB_FLAGS).await?;
+    let (began, bed) = (Instant::now(), Bed::start_with(&HUB_FLAGS).await?);
     let proxy = Proxy::start(&bed.hub.server).await?;
-    Echelon::install_crds(&bed.hub, binary).await?;
-    let echelon = Echelon::spawn(&bed.hub, binary, &bed.hub.server.kubeconfig_with(&proxy.url, "unused")?, &[], &[])?;
-    let teams = try_join_all((0..options.rollouts.into()).map(|number| Team::start(&bed, number))).await?;
-    let random = Rng::with_seed(options.seed);
-    let mut storm = Storm { bed, proxy, echelon, teams, cut_off: None, random, report: Report::default() };
+    let (_doubles, ()) = tokio::try_join!(Doubles::start(&bed), Echelon::install_crds(&bed.hub, binary))?;
+    let _argo_rollouts = bed.recorder.include(&bed.member.api, ARGO_ROLLOUT);
+    bed.hub.api.create(&policy::budget()).await?;
+    let mut storm = Storm {
+        replicas: Replicas::start(&bed.hub, binary, &bed.hub.server.kubeconfig_with(&proxy.url, "unused")?)?,
+        witness: Witness::start(&bed.member.api),
+        teams: Team::start_all(&bed, options.rollouts.into()).await?,
+        cut_off: None,
+        added: 0,
+        random: Rng::with_seed(options.seed),
+        report: Report::default(),
+        bed,
+        proxy,
+        began,
+    };
     if let Err(error) = storm.play(options).await {
-        storm.teams.iter().for_each(|team| eprintln!("---- {} ----\n{}", team.fleet.name, team.fleet.report()));
-        eprintln!("---- echelon ----\n{}", storm.echelon.process.tail("", 40));
+        storm.explain();
         return Err(error.context(format!("seed {}, after {} faults", options.seed, storm.report.faults)));
     }
-    let releases = storm.teams.iter().map(|team| team.story.versions.len() - 1).sum();
-    Ok(Report { releases, tally: storm.proxy.tally(), ..storm.report })
+    Ok(Report {
+        releases: storm.teams.iter().map(|team| team.story.versions.len() - 1).sum(),
+        late_crashes: storm.teams.iter().map(|team| judge::proof::late_crashes(&team.fleet.seen())).sum(),
+        changes_of_leader: storm.replicas.changes_of_leader(),
+        budget_waits: storm.teams.iter().map(Team::budget_waits).sum(),
+        tally: storm.proxy.tally(),
+        ..storm.report
+    })
 }
 
 impl Storm {
@@ -100,36 +117,42 @@ impl Storm {
             self.random.shuffle(&mut deck);
             for &fault in deck.iter().take(options.faults - self.report.faults) {
                 self.deal(fault).await.with_context(|| format!("during {fault:?}"))?;
-                self.judge()?;
+                if self.report.faults.is_multiple_of(FAULTS_PER_HEARING) {
+                    self.judge().await?;
+                }
             }
-            self.recover().await?;
-            self.judge()?;
+            // A broken promise says more than the trouble that may have followed from it.
+            let recovered = self.recover().await;
+            self.judge().await.and(recovered)?;
         }
         Ok(())
     }
 
     /// Sees to it that a release is on its way, and strikes.
     async fn deal(&mut self, fault: Fault) -> Result<()> {
-        let number = self.random.usize(..self.teams.len());
+        let is_fit = |number: &usize| !fault.waits_for_a_bake() || self.teams[*number].story.policy.bakes_soon();
+        let fit = Vec::from_iter((0..self.teams.len()).filter(is_fit));
+        let number = self.random.choice(fit).unwrap_or(0);
         let (release, is_hasty) = (RELEASES[self.random.usize(..RELEASES.len())], self.random.u8(..8) == 0);
-        let team = &mut self.teams[number];
-        if !fault.waits_for_a_bake() && (is_hasty || !team.is_in_mid_run()) {
-            team.release(release).await?;
-        }
-        for team in &mut self.teams {
-            team.look_after().await?;
+        for (at, team) in self.teams.iter_mut().enumerate() {
+            let is_due = at == number && !fault.waits_for_a_bake() && (is_hasty || !team.is_in_mid_run());
+            if is_due || team.has_room_in_its_pipeline() {
+                team.release(release).await?;
+            }
         }
         if fault.waits_for_a_bake() {
-            let release = BAKED_RELEASES[self.random.usize(..BAKED_RELEASES.len())];
-            self.report.in_bake += usize::from(self.teams[number].release_into_bake(release).await?);
+            self.teams[number].release(BAKED_RELEASES[self.random.usize(..BAKED_RELEASES.len())]).await?;
+            let is_in_bake = self.pass_time(BAKE_AWAITED_FOR, |teams| teams[number].is_baking()).await?;
+            self.report.in_bake += usize::from(is_in_bake);
         } else {
-            sleep(Duration::from_millis(self.random.u64(500..3_000))).await;
+            let pause = Duration::from_millis(self.random.u64(250..1_500));
+            self.pass_time(pause, |_| false).await?;
         }
 
-        let is_in_mid_run = self.teams.iter().any(Team::is_in_mid_run);
-        eprintln!("{:4} {fault:?} at {}", self.report.faults + 1, self.teams[number].fleet.name);
-        // A member stays cut off through the next fault, unless that must wait for its app's operation.
-        reconnect(self.cut_off.take_if(|_| fault == Fault::SyncByHand)).await?;
+        let (is_in_mid_run, team) = (self.teams.iter().any(Team::is_in_mid_run), &self.teams[number]);
+        self.tell(&format!("{:4} {fault:?} at {}", self.report.faults + 1, team.fleet.name));
+        // A member stays cut off through the next fault, unless that would wait for it.
+        reconnect(self.cut_off.take_if(|_| fault.needs_every_member(team.story.policy.has_steps))).await?;
         let earlier = self.cut_off.take();
         self.strike(fault, number).await?;
         reconnect(earlier).await?;
@@ -138,24 +161,36 @@ impl Storm {
         Ok(())
     }
 
-    /// Never silent: doing only what the status asks brings a good release everywhere. Then Quiet.
-    async fn recover(&mut self) -> Result<()> {
-        reconnect(self.cut_off.take()).await?;
-        for team in &mut self.teams {
-            team.undrain_all().await?;
-            team.release("").await?;
-        }
-        // A run may first have to reach a deadline, fail and roll back.
-        let (began, limit) = (Instant::now(), patience() * 3);
-        while let Some(behind) = self.teams.iter().find(|team| !team.has_arrived()) {
-            let (name, message) = (&behind.fleet.name, behind.fleet.seen().message().to_owned());
-            ensure!(began.elapsed() < limit, "Never silent: a good release does not arrive in {name}: {message}");
+    /// People and the kubelet do their work for so long, or until `is_over`. Returns true if that came first.
+    async fn pass_time(&mut self, length: Duration, is_over: impl Fn(&[Team]) -> bool) -> Result<bool> {
+        let end = Instant::now() + length;
+        while !is_over(&self.teams) {
+            self.replicas.tend()?;
             for team in &mut self.teams {
                 team.look_after().await?;
             }
-            sleep(Duration::from_secs(2)).await;
+            let Some(left) = end.checked_duration_since(Instant::now()) else {
+                return Ok(false);
+            };
+            sleep(left.min(GLANCE)).await;
         }
-        eprintln!("     recovered in {:.0?}", began.elapsed());
+        Ok(true)
+    }
+
+    /// Never silent: doing only what the status asks brings a good release everywhere. Then Quiet.
+    async fn recover(&mut self) -> Result<()> {
+        reconnect(self.cut_off.take()).await?;
+        self.undrain_all().await?;
+        for team in &mut self.teams {
+            team.release("").await?;
+        }
+        // A run may first have to reach a deadline, fail and roll back.
+        let began = Instant::now();
+        let has_arrived = self.pass_time(patience() * 3, |teams| teams.iter().all(Team::has_arrived)).await?;
+        if let Some(Team { fleet, .. }) = self.teams.iter().find(|team| !has_arrived && !team.has_arrived()) {
+            bail!("Never silent: a good release does not arrive in {}: {}", fleet.name, fleet.seen().message());
+        }
+        self.tell(&format!("     recovered in {:.0?}", began.elapsed()));
         let writes = || self.bed.hub.server.changes_by(User::Echelon.name());
         eventually("echelon writes nothing, as Quiet promises", || async {
             let before = writes()?.len();
@@ -167,19 +202,45 @@ impl Storm {
         .await
     }
 
-    fn judge(&mut self) -> Result<()> {
-        let process = &self.echelon.process;
-        ensure!(process.is_running() && !process.log().contains("panicked"), "echelon has crashed");
-        let report = &mut self.report;
-        (report.syncs, report.late_crashes, report.excused) = (0, 0, 0);
-        for Team { fleet, story, .. } in &self.teams {
-            let seen = fleet.seen();
-            let ruling = judge::judge(&seen, story).with_context(|| fleet.name.clone())?;
-            report.syncs += ruling.syncs;
-            report.excused += ruling.excused;
-            report.late_crashes += judge::proof::late_crashes(&seen);
+    async fn judge(&mut self) -> Result<()> {
+        self.replicas.tend()?;
+        for (pod, process) in self.replicas.processes() {
+            ensure!(!process.log().contains("panicked"), "the {pod} replica has panicked");
         }
+        // Each watch has a lag of its own, but every record that follows is complete up to here.
+        let horizon = self.now();
+        let records = self.teams.iter().map(|team| eventually("the record is complete", || team.fleet.record()));
+        let records = try_join_all(records).await?;
+        let evidence = self.teams.iter().zip(&records).map(|(team, seen)| {
+            let inside = team.stepped_clusters().into_iter().map(|cluster| {
+                let namespace = team.fleet.full_name(&cluster);
+                Inside { cluster, pods: self.witness.pod_history(&namespace), steps: self.witness.steps(&namespace) }
+            });
+            Evidence { team: &team.fleet.name, seen, story: &team.story, inside: inside.collect() }
+        });
+        self.report.ruling = judge::judge(&Vec::from_iter(evidence), horizon)?;
         Ok(())
+    }
+
+    /// The newest of etcd's revisions that has been recorded.
+    fn now(&self) -> u64 {
+        self.teams.iter().map(|team| team.fleet.seen().now()).max().unwrap_or(0)
+    }
+
+    fn tell(&self, line: &str) {
+        eprintln!("{:5}s {line}", self.began.elapsed().as_secs());
+    }
+
+    fn explain(&self) {
+        for team in &self.teams {
+            eprintln!("---- {} ----\n{}", team.fleet.name, team.fleet.report());
+            for namespace in team.stepped_clusters().iter().map(|cluster| team.fleet.full_name(cluster)) {
+                eprintln!("---- pods and steps of {namespace} ----\n{}", self.witness.report(&namespace));
+            }
+        }
+        for (pod, process) in self.replicas.processes() {
+            eprintln!("---- the {pod} replica ----\n{}", process.tail("", 40));
+        }
     }
 }
 
@@ -187,15 +248,5 @@ async fn reconnect(port: Option<Arc<Port>>) -> Result<()> {
     match port {
         Some(port) => port.open().await,
         None => Ok(()),
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, in_mid_run, releases, syncs, in_bake, late_crashes, excused, tally } = self;
-        writeln!(f, "{faults} faults, {in_mid_run} of them in mid-run, {releases} releases, {syncs} syncs")?;
-        writeln!(f, "{in_bake} deletions in a bake, {late_crashes} late crashes, {excused} syncs excused from Proof")?;
-        let tally: Vec<_> = tally.iter().map(|(what, count)| format!("{count} {what}")).collect();
-        writeln!(f, "{}\nevery promise held", tally.join(", "))
     }
 }

@@ -40,6 +40,8 @@ struct Shared {
     server: String,
     token: String,
     mishaps: Mutex<VecDeque<Mishap>>,
+    /// Apart from the others, or the renewals of the Lease would use them all up.
+    mishap_of_the_lease: Mutex<Option<Mishap>>,
     watches_allowed: watch::Sender<bool>,
     tally: Mutex<BTreeMap<&'static str, usize>>,
 }
@@ -54,6 +56,7 @@ impl Proxy {
             server: server.url(),
             token: server.token(User::Echelon),
             mishaps: Mutex::default(),
+            mishap_of_the_lease: Mutex::default(),
             watches_allowed: watch::Sender::new(true),
             tally: Mutex::default(),
         });
@@ -63,9 +66,10 @@ impl Proxy {
         Ok(Self { url, shared, _task })
     }
 
-    /// Each of these befalls one of the next writes.
-    pub fn befall(&self, mishaps: impl IntoIterator<Item = Mishap>) {
-        self.shared.mishaps.lock().unwrap().extend(mishaps);
+    /// It befalls so many of the next writes, and also the next one of the Lease.
+    pub fn befall(&self, mishap: Mishap, writes: usize) {
+        self.shared.mishaps.lock().unwrap().extend(vec![mishap; writes]);
+        *self.shared.mishap_of_the_lease.lock().unwrap() = Some(mishap);
     }
 
     /// Forbidding them also breaks the open ones.
@@ -96,8 +100,11 @@ async fn serve(
     if is_watch && !*shared.watches_allowed.borrow() {
         return refusal(StatusCode::SERVICE_UNAVAILABLE);
     }
-    let is_write = method != Method::GET && uri.path().contains("/namespaces/");
-    let mishap = is_write.then(|| shared.mishaps.lock().unwrap().pop_front()).flatten();
+    let mishap = match uri.path() {
+        path if method == Method::GET || !path.contains("/namespaces/") => None,
+        path if path.contains("/leases") => shared.mishap_of_the_lease.lock().unwrap().take(),
+        _ => shared.mishaps.lock().unwrap().pop_front(),
+    };
     let delay = match mishap {
         Some(Mishap::Refused(code)) => {
             shared.count("writes refused");

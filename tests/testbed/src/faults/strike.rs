@@ -1,24 +1,25 @@
 //! The faults, and how each is brought about.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::Storm;
+use super::policy::CANARY;
 use super::proxy::Mishap;
-use super::team::CANARY;
-use crate::json_api::{APPLICATION_SET, CONTROLLER_REVISION, ROLLOUT, SECRET, items};
-use crate::manifests::cluster_secret;
-use crate::wait::{eventually, until};
-use crate::{NAMESPACE, Process, Signal, User};
+use super::replicas::Aim;
+use crate::json_api::{APPLICATION_SET, CONTROLLER_REVISION, ROLLOUT, items};
+use crate::wait::{eventually, patience, until};
+use crate::{NAMESPACE, Process, User};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Fault {
     KillEchelon,
     FreezeEchelon,
+    StopEchelon,
     RestartApiServer,
     RestartEtcd,
     RestartRedis,
@@ -54,18 +55,23 @@ impl Fault {
     pub(super) fn waits_for_a_bake(self) -> bool {
         matches!(self, Self::DeleteRolloutInBake | Self::DeleteAppInBake)
     }
+
+    /// These wait for an app's operation, or for echelon to take its marks off the workloads.
+    pub(super) fn needs_every_member(self, has_steps: bool) -> bool {
+        self == Self::SyncByHand || (has_steps && matches!(self, Self::DeleteRollout | Self::DeleteRolloutInBake))
+    }
 }
 
 impl Storm {
-    /// A fault of one fleet strikes that of `team`.
-    pub(super) async fn strike(&mut self, fault: Fault, team: usize) -> Result<()> {
-        let (bed, echelon, random) = (&self.bed, &self.echelon.process, &mut self.random);
-        let (team, argocd) = (&mut self.teams[team], &bed.argocd);
+    /// A fault of one team's objects strikes those of team `number`. That of a cluster strikes every team.
+    pub(super) async fn strike(&mut self, fault: Fault, number: usize) -> Result<()> {
+        let (bed, replicas, random) = (&self.bed, &mut self.replicas, &mut self.random);
+        let ordinary_cluster = self.teams[number].ordinary_cluster(random);
+        let (team, argocd) = (&mut self.teams[number], &bed.argocd);
         let spell = Duration::from_millis(random.u64(200..4_000));
-        let befall = |mishap: Mishap, count: usize| self.proxy.befall(vec![mishap; count]);
+        let befall = |mishap: Mishap, count: usize| self.proxy.befall(mishap, count);
         let writes = random.usize(1..=5);
         let any_cluster = random.choice(team.fleet.clusters()).context("the fleet has no cluster")?;
-        let ordinary_cluster = team.ordinary_cluster(random);
         let restart = async |victim: &Process| {
             victim.kill();
             sleep(spell / 2).await;
@@ -73,18 +79,15 @@ impl Storm {
             bed.restore().await
         };
         match (fault, ordinary_cluster) {
-            (Fault::KillEchelon, _) => restart(echelon).await?,
+            (Fault::KillEchelon, _) => replicas.kill(Aim::draw(random), spell / 2).await?,
+            (Fault::FreezeEchelon, _) => replicas.freeze(Aim::draw(random), spell * 2).await?,
+            (Fault::StopEchelon, _) => replicas.stop_the_leader(spell / 2).await?,
             (Fault::RestartApiServer, _) => restart(&bed.hub.server.process).await?,
             (Fault::RestartEtcd, _) => restart(&bed.hub.etcd.process).await?,
             (Fault::RestartRedis, _) => restart(&argocd.redis).await?,
             (Fault::RestartRepoServer, _) => restart(&argocd.repo_server).await?,
             (Fault::RestartApplicationController, _) => restart(&argocd.application_controller).await?,
             (Fault::RestartSetController, _) => restart(&argocd.set_controller).await?,
-            (Fault::FreezeEchelon, _) => {
-                echelon.signal(Signal::SIGSTOP)?;
-                sleep(spell * 2).await;
-                echelon.signal(Signal::SIGCONT)?;
-            }
             (Fault::CutWatches | Fault::ExpireWatches, _) => {
                 self.proxy.allow_watches(false);
                 sleep(spell).await;
@@ -107,17 +110,15 @@ impl Storm {
                 }
                 self.cut_off = Some(port);
             }
-            (Fault::DeleteCluster, Some(cluster)) => team.fleet.remove_cluster(&cluster).await?,
+            (Fault::DeleteCluster, Some(cluster)) => self.remove_cluster(&cluster).await?,
             (Fault::RelabelCluster, Some(cluster)) => {
-                team.undrain_all().await?;
-                team.drain(cluster).await?;
+                self.undrain_all().await?;
+                self.drain(&cluster).await?;
             }
-            (Fault::AddCluster | Fault::DeleteCluster | Fault::RelabelCluster, _) => team.add_cluster().await?,
+            (Fault::AddCluster | Fault::DeleteCluster | Fault::RelabelCluster, _) => self.add_cluster().await?,
             (Fault::RotateCredentials, _) => {
-                let (name, port) = (team.fleet.full_name(&any_cluster), team.fleet.port(&any_cluster));
-                let token = bed.member.token(if random.bool() { User::Admin } else { User::SetController });
-                let secret = cluster_secret(&name, &port.url(), &token, &json!({}));
-                bed.hub.api.patch(SECRET, NAMESPACE, &name, &json!({"stringData": secret["stringData"]})).await?;
+                let user = if random.bool() { User::Admin } else { User::SetController };
+                self.give_credentials(&any_cluster, user).await?;
             }
             (Fault::EditSet, _) => {
                 let exclude = format!("notes-{}", random.u16(..));
@@ -132,22 +133,22 @@ impl Storm {
                 team.fleet.edit_rollout(json!({"minHealthy": format!("{}ms", random.u16(500..1_500))})).await?;
             }
             (Fault::DeleteRollout, _) => {
-                bed.hub.api.delete(ROLLOUT, NAMESPACE, &team.fleet.name).await?;
+                self.delete_rollout(number).await?;
                 sleep(spell / 2).await;
-                team.fleet.create_rollout().await?;
+                self.teams[number].create_rollout().await?;
             }
             (Fault::DeleteRolloutInBake, _) => {
-                bed.hub.api.delete(ROLLOUT, NAMESPACE, &team.fleet.name).await?;
+                self.delete_rollout(number).await?;
                 // The canary then reads as if the release had never changed it.
-                team.edit_notes().await?;
+                self.teams[number].edit_notes().await?;
                 sleep(spell / 4).await;
-                team.fleet.create_rollout().await?;
+                self.teams[number].create_rollout().await?;
             }
             (Fault::DeleteApp, _) => team.recreate_app(&any_cluster).await?,
             (Fault::DeleteAppInBake, _) => team.recreate_app(CANARY).await?,
             (Fault::DamageRoster | Fault::DeleteRoster, _) => {
-                // A running echelon has the roster in memory, and would not notice.
-                echelon.kill();
+                // The leader has the roster in memory, and would not notice.
+                replicas.kill_the_leader()?;
                 let rollout = bed.hub.api.get(ROLLOUT, NAMESPACE, &team.fleet.name).await?;
                 for name in items(&rollout, "/status/run/roster").iter().filter_map(|name| name.as_str()) {
                     bed.hub.api.delete(CONTROLLER_REVISION, NAMESPACE, name).await?;
@@ -161,11 +162,26 @@ impl Storm {
                         bed.hub.api.create(&damaged).await?;
                     }
                 }
-                echelon.start()?;
+                replicas.bring_back()?;
             }
             (Fault::SyncByHand, _) => {
-                eventually("the app can be synced by hand", || team.sync_by_hand(&any_cluster)).await?;
+                // An Argo Rollout's first template is its stable one, however bad, and no fix gets past that unaided.
+                let is_first = team.story.policy.has_steps && team.fleet.seen().version(&any_cluster).is_empty();
+                let cluster = if is_first { CANARY } else { &any_cluster };
+                eventually("the app can be synced by hand", || team.sync_by_hand(cluster)).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// One that has marked a workload stays until a leader has taken the mark off.
+    async fn delete_rollout(&mut self, number: usize) -> Result<()> {
+        let (hub, name, began) = (&self.bed.hub.api, &self.teams[number].fleet.name, Instant::now());
+        hub.delete(ROLLOUT, NAMESPACE, name).await?;
+        while hub.find(ROLLOUT, NAMESPACE, name).await?.is_some() {
+            ensure!(began.elapsed() < patience(), "the rollout {name} does not go away");
+            self.replicas.tend()?;
+            sleep(Duration::from_millis(250)).await;
         }
         Ok(())
     }

@@ -1,81 +1,76 @@
-//! One fleet, and the people who release to it. What they did is kept for the judge.
+//! One rollout with its apps, and the people who release to it. What they did is kept for the judge.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use serde_json::json;
-use tokio::time::sleep;
+use futures::future::try_join_all;
+use serde_json::{Value, json};
 
-use crate::json_api::{APPLICATION, text};
-use crate::kubelet::SHORT_LIFE;
-use crate::manifests::{crashes_late, stage};
-use crate::{Bed, Fate, Fleet, FleetSpec, NAMESPACE};
+use super::policy::{CANARY, FRAGILE, PRODUCTION, Policy, works};
+use super::story::{Approval, Story};
+use crate::doubles::ARGO_ROLLOUT;
+use crate::json_api::{APPLICATION, ROLLOUT, items, revision, text};
+use crate::manifests::{crashes_late, merged};
+use crate::{Bed, Fate, Fleet, NAMESPACE};
 
-pub const CANARY: &str = "canary";
-/// First in its stage. Some releases fail here alone.
-pub const FRAGILE: &str = "prod-1";
-/// The canary's. A release that crashes does so well within it, and one that skips it is early by a clear margin.
-pub const BAKE: Duration = SHORT_LIFE.saturating_mul(3);
-/// Each team takes the next: what a failure leads to, and how many production clusters go at once.
-const POLICIES: [(&str, usize); 3] = [("RollbackAll", 1), ("Halt", 2), ("RollbackFailed", 1)];
+/// Stands in for Argo CD's timer, which is off on the bed.
+const POLL_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Team {
     pub fleet: Fleet,
     pub story: Story,
+    head: String,
+    polled: Instant,
     /// The last request, which must not be made twice.
     retried: Option<(String, u64)>,
-    added: usize,
-}
-
-/// What the judge cannot see in the clusters.
-#[derive(Default)]
-pub struct Story {
-    pub max_unavailable: usize,
-    /// Oldest first.
-    pub versions: Vec<String>,
-    pub version_of_commit: HashMap<String, String>,
-    pub drains: Vec<Drain>,
-}
-
-pub struct Drain {
-    pub cluster: String,
-    /// How many versions had been committed when it began.
-    pub after_versions: usize,
-    pub ended: Option<u64>,
-}
-
-/// False of a version whose pods never become ready in that cluster.
-pub fn works(version: &str, cluster: &str) -> bool {
-    !(version.ends_with("-bad") || (version.ends_with("-fragile") && cluster == FRAGILE))
 }
 
 impl Team {
-    pub async fn start(bed: &Arc<Bed>, number: usize) -> Result<Self> {
-        let (on_failure, max_unavailable) = POLICIES[number % POLICIES.len()];
-        let spec = FleetSpec::default().rollout(json!({
-            "onFailure": on_failure,
-            "minHealthy": "1s",
-            "progressDeadline": "60s",
-            "requeue": {"selector": {"matchLabels": {"drained": "true"}}, "interval": "3s", "attempts": 1, "onExhausted": "Skip"},
-            "stages": [stage(CANARY, json!({"bake": format!("{}s", BAKE.as_secs())})), stage("prod", json!({"maxUnavailable": max_unavailable}))],
-        }));
-        let fleet = Fleet::new(bed, &format!("team{number}"), spec).await?;
-        fleet.create_apps().await?;
+    /// All on the same four clusters, which are the first one's.
+    pub async fn start_all(bed: &Arc<Bed>, count: usize) -> Result<Vec<Self>> {
+        let names = Vec::from_iter((0..count).map(|number| format!("team{number}")));
+        let host = Fleet::new(bed, &names[0], Policy::of_team(0).fleet().guests(&names[1..])).await?;
+        host.create_apps().await?;
+        let guests = try_join_all((1..count).map(async |number| {
+            let guest = host.guest(&names[number], Policy::of_team(number).fleet()).await?;
+            guest.create_apps().await.map(|()| guest)
+        }))
+        .await?;
+        let fleets = [host].into_iter().chain(guests).enumerate();
+        try_join_all(fleets.map(|(number, fleet)| Self::start(fleet, Policy::of_team(number)))).await
+    }
+
+    async fn start(fleet: Fleet, policy: Policy) -> Result<Self> {
         fleet.deploy().await?;
-        fleet.create_rollout().await?;
-        fleet.until_phase("Healthy").await?;
-        let mut story = Story { max_unavailable, ..Story::default() };
-        story.commit(fleet.git.head().await?, "v1".to_owned());
-        Ok(Self { fleet, story, retried: None, added: 0 })
+        let (head, mut story) = (fleet.git.head().await?, Story::new(policy));
+        story.commit(head.clone(), "v1".to_owned());
+        let team = Self { fleet, story, head, polled: Instant::now(), retried: None };
+        team.create_rollout().await?;
+        team.fleet.until_phase("Healthy").await?;
+        Ok(team)
+    }
+
+    pub async fn create_rollout(&self) -> Result<()> {
+        let labels = json!({"metadata": {"labels": self.story.policy.labels()}});
+        self.fleet.hub().create(&merged(self.fleet.rollout_manifest(), &labels)).await.map(drop)
     }
 
     pub fn is_in_mid_run(&self) -> bool {
         let seen = self.fleet.seen();
         matches!(seen.phase(), "Progressing" | "RollingBack")
-            || matches!(seen.waits_for(), "Bake" | "SignOfLife" | "Health")
+            || matches!(seen.waits_for(), "Bake" | "SignOfLife" | "Health" | "Budget" | "Step" | "StepApproval")
+    }
+
+    /// The newest commit has left the canary and is still under way, so that the next would follow it.
+    pub fn has_room_in_its_pipeline(&self) -> bool {
+        let seen = self.fleet.seen();
+        let status = &seen.rollout()["status"];
+        self.story.policy.is_pipeline
+            && text(status, "/run/pins/0/revision") == self.head
+            && text(status, "/stages/0/state") == "Passed"
+            && status["run"]["outcome"].is_null()
     }
 
     /// `suffix` is empty, `-bad`, `-fragile` or `-crash`.
@@ -84,63 +79,105 @@ impl Team {
         if suffix == "-fragile" {
             self.fleet.set_fate(FRAGILE, &version, Fate::Fails).await?;
         }
-        let commit = self.fleet.commit_version(&version).await?;
-        self.story.commit(commit, version);
-        self.poll(|_| true).await;
+        self.head = self.fleet.commit_version(&version).await?;
+        self.story.commit(self.head.clone(), version);
+        self.poll().await;
         Ok(())
     }
 
-    /// Releases, and waits until the canary bakes. False if other faults have kept it from doing so.
-    pub async fn release_into_bake(&mut self, suffix: &str) -> Result<bool> {
-        self.release(suffix).await?;
-        let began = Instant::now();
-        while began.elapsed() < Duration::from_secs(15) {
-            if self.is_baking() {
-                return Ok(true);
-            }
-            self.look_after().await?;
-            sleep(Duration::from_millis(500)).await;
-        }
-        Ok(false)
-    }
-
-    fn is_baking(&self) -> bool {
+    pub fn is_baking(&self) -> bool {
         let seen = self.fleet.seen();
         seen.runs(CANARY, self.story.newest()) && seen.waits_for() == "Bake"
     }
 
     /// A commit that changes no app.
     pub async fn edit_notes(&mut self) -> Result<()> {
-        let commit = self.fleet.git.commit("Edit the notes").await?;
-        self.story.version_of_commit.insert(commit, self.story.newest().to_owned());
-        self.poll(|_| true).await;
+        self.head = self.fleet.git.commit("Edit the notes").await?;
+        self.story.version_of_commit.insert(self.head.clone(), self.story.newest().to_owned());
+        self.poll().await;
         Ok(())
     }
 
-    /// Stands in for Argo CD's timer, which is off on the bed, and for a person who reads the status.
+    /// Stands in for a person who reads the status, and does what it asks.
     pub async fn look_after(&mut self) -> Result<()> {
-        let head = self.fleet.git.head().await?;
-        self.poll(|sync| text(sync, "/status") == "Unknown" || text(sync, "/revision") != head).await;
-
+        if self.polled.elapsed() >= POLL_EVERY {
+            self.poll().await;
+        }
         let rollout = self.fleet.seen().rollout().clone();
+        self.retry(&rollout).await?;
+        self.approve_a_step(&rollout).await?;
+        self.resume_workloads(&rollout).await
+    }
+
+    async fn retry(&mut self, rollout: &Value) -> Result<()> {
         let run = rollout["status"]["run"]["number"].as_u64().unwrap_or_default();
-        let request = Some((text(&rollout, "/metadata/uid").to_owned(), run));
+        let request = Some((text(rollout, "/metadata/uid").to_owned(), run));
         let is_fixed = works(self.story.newest(), FRAGILE) && !crashes_late(self.story.newest());
-        let asks_for_retry = text(&rollout, "/status/message").contains("echelon retry");
-        if is_fixed && asks_for_retry && self.retried != request {
-            self.fleet.annotate_rollout(json!({"echelon.dev/retry": run.to_string()})).await?;
+        let asks_for_retry = text(rollout, "/status/message").contains("echelon retry");
+        let is_due = is_fixed && asks_for_retry && self.retried != request;
+        if is_due && self.annotate(rollout, json!({"echelon.dev/retry": run.to_string()})).await?.is_some() {
             self.retried = request;
         }
         Ok(())
     }
 
-    /// Refreshes the apps whose `status.sync` is `stale`, without waiting for an answer.
-    async fn poll(&self, stale: impl Fn(&serde_json::Value) -> bool) {
-        let apps: Vec<_> = self.fleet.seen().apps().into_iter().cloned().collect();
-        for app in apps.iter().filter(|app| stale(&app["status"]["sync"])) {
-            // Fails if the app has been deleted meanwhile.
-            let _ = self.fleet.request_refresh(text(app, "/metadata/name"), "normal").await;
+    /// A rollout holds one request of a kind, so the next waits until the last has its answer.
+    async fn approve_a_step(&mut self, rollout: &Value) -> Result<()> {
+        let last = &rollout["metadata"]["annotations"]["echelon.dev/approve-id"];
+        let is_answered = last.is_null() || items(rollout, "/status/requests").iter().any(|it| it["id"] == *last);
+        let waiting = items(rollout, "/status/workloads").iter().find(|it| it["needsApproval"] == true);
+        let version = self.story.version_of_commit.get(text(rollout, "/status/run/pins/0/revision")).cloned();
+        let (true, Some(workload), Some(version)) = (is_answered, waiting, version) else {
+            return Ok(());
+        };
+        let (cluster, step) = (text(workload, "/cluster"), workload["step"].as_i64().unwrap_or_default());
+        let run = rollout["status"]["run"]["number"].to_string();
+        let request = json!({
+            "echelon.dev/approve": format!("{run}/{PRODUCTION}/step/{step}/{cluster}"),
+            "echelon.dev/approve-id": self.story.approvals.len().to_string(),
+        });
+        if let Some(given) = self.annotate(rollout, request).await? {
+            let (cluster, run) = (short(cluster).to_owned(), [text(rollout, "/metadata/uid").to_owned(), run]);
+            self.story.approvals.push(Approval { cluster, version, step, run, given });
         }
+        Ok(())
+    }
+
+    /// A rollout that is deleted leaves its suspensions, and the next one asks a person to lift them.
+    async fn resume_workloads(&self, rollout: &Value) -> Result<()> {
+        let held = items(rollout, "/status/workloads").iter().filter(|it| it["state"] == "Held");
+        for workload in held.filter(|_| rollout["status"].to_string().contains("waits for a person to resume")) {
+            let (member, namespace) = (self.fleet.member(), self.fleet.full_name(short(text(workload, "/cluster"))));
+            let object = member.get(ARGO_ROLLOUT, &namespace, "web").await?;
+            if object["metadata"]["annotations"]["echelon.dev/suspended-by"].is_null() {
+                member.patch(ARGO_ROLLOUT, &namespace, "web", &json!({"spec": {"paused": null}})).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the revision of the write. There is none if the rollout has changed since the person read it.
+    async fn annotate(&self, rollout: &Value, annotations: Value) -> Result<Option<u64>> {
+        let version = &rollout["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+        match self.fleet.hub().patch(ROLLOUT, NAMESPACE, &self.fleet.name, &patch).await {
+            Err(error) if error.to_string().contains("has been modified") => Ok(None),
+            written => written.map(|rollout| Some(revision(&rollout))),
+        }
+    }
+
+    /// Refreshes the apps that have not been compared with the head, without waiting for an answer.
+    async fn poll(&mut self) {
+        let is_stale = |sync: &Value| text(sync, "/status") == "Unknown" || text(sync, "/revision") != self.head;
+        let stale: Vec<_> = (self.fleet.seen().apps().into_iter())
+            .filter(|app| is_stale(&app["status"]["sync"]))
+            .map(|app| text(app, "/metadata/name").to_owned())
+            .collect();
+        for app in stale {
+            // Fails if the app has been deleted meanwhile.
+            let _ = self.fleet.request_refresh(&app, "normal").await;
+        }
+        self.polled = Instant::now();
     }
 
     /// A production cluster that no release depends on failing in.
@@ -149,32 +186,16 @@ impl Team {
         random.choice(clusters.filter(|name| ![CANARY, FRAGILE].contains(&name.as_str())).collect::<Vec<_>>())
     }
 
-    pub async fn add_cluster(&mut self) -> Result<()> {
-        self.added += 1;
-        self.fleet.add_cluster(&format!("prod-new{}", self.added), json!({})).await
+    /// Those that have been deleted too. None, if the team has no steps.
+    pub fn stepped_clusters(&self) -> Vec<String> {
+        let all = self.fleet.clusters().into_iter().chain(self.story.removals.keys().cloned());
+        all.filter(|_| self.story.policy.has_steps).collect()
     }
 
     pub async fn recreate_app(&self, cluster: &str) -> Result<()> {
         // The set may not have caught up with an earlier fault.
         self.fleet.until("the cluster has an app", |seen| !seen.app(cluster).is_null()).await?;
         self.fleet.recreate_app(cluster).await
-    }
-
-    pub async fn drain(&mut self, cluster: String) -> Result<()> {
-        self.fleet.label(&cluster, json!({"drained": "true"})).await?;
-        self.story.drains.push(Drain { cluster, after_versions: self.story.versions.len(), ended: None });
-        Ok(())
-    }
-
-    pub async fn undrain_all(&mut self) -> Result<()> {
-        let (now, clusters) = (self.fleet.seen().now(), self.fleet.clusters());
-        for drain in self.story.drains.iter_mut().filter(|drain| drain.ended.is_none()) {
-            drain.ended = Some(now);
-            if clusters.contains(&drain.cluster) {
-                self.fleet.label(&drain.cluster, json!({"drained": null})).await?;
-            }
-        }
-        Ok(())
     }
 
     /// Syncs an app to the branch's head. Like Argo CD's API, it replaces no operation.
@@ -186,7 +207,7 @@ impl Team {
             "metadata": {"resourceVersion": app["metadata"]["resourceVersion"]},
             "operation": {
                 "initiatedBy": {"username": "oncall"},
-                "sync": {"revision": self.fleet.git.head().await?, "syncOptions": ["Validate=false"]},
+                "sync": {"revision": self.head, "syncOptions": ["Validate=false"]},
             },
             "status": {"operationState": null},
         });
@@ -198,15 +219,17 @@ impl Team {
         let (seen, newest) = (self.fleet.seen(), self.story.newest());
         seen.phase() == "Healthy" && self.fleet.clusters().iter().all(|cluster| seen.runs(cluster, newest))
     }
+
+    /// How often its status began to say that it waits for the budget. No ruling rests on this.
+    pub fn budget_waits(&self) -> usize {
+        let seen = self.fleet.seen();
+        let history = seen.rollout_history();
+        let waits = Vec::from_iter(history.iter().map(|it| text(&it.object, "/status/waitingOn/reason") == "Budget"));
+        waits.windows(2).filter(|pair| *pair == [false, true]).count()
+    }
 }
 
-impl Story {
-    pub fn newest(&self) -> &str {
-        self.versions.last().map_or("", String::as_str)
-    }
-
-    pub fn commit(&mut self, commit: String, version: String) {
-        self.version_of_commit.insert(commit, version.clone());
-        self.versions.push(version);
-    }
+/// A cluster's name without its fleet's.
+fn short(cluster: &str) -> &str {
+    cluster.split_once('-').map_or(cluster, |(_, short)| short)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Fleet;
 use crate::json_api::{APPLICATION, APPLICATION_SET, ROLLOUT, SECRET, revision};
-use crate::manifests::{deployment, merged};
+use crate::manifests::merged;
 use crate::{Fate, NAMESPACE};
 
 pub(crate) const REFRESH: &str = "argocd.argoproj.io/refresh";
@@ -34,7 +34,8 @@ impl Fleet {
     }
 
     pub(super) fn write_version(&self, version: &str) -> Result<()> {
-        let write = |app: &String| self.git.write(&format!("{app}/deployment.yaml"), deployment(app, version));
+        let workload = self.spec.workload;
+        let write = |app: &String| self.git.write(&format!("{app}/deployment.yaml"), workload(app, version));
         self.spec.apps.iter().try_for_each(write)
     }
 

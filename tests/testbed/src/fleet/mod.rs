@@ -12,6 +12,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 pub(crate) use self::actions::REFRESH;
+use self::spec::CLUSTER_LABEL;
 pub(crate) use self::spec::FLEET_LABEL;
 pub use self::spec::FleetSpec;
 use crate::doubles::{ARGO_ROLLOUT, CLONE_SET, KRUISE_ROLLOUT};
@@ -30,7 +31,9 @@ pub struct Fleet {
     pub git: GitRepo,
     pub bed: Arc<Bed>,
     spec: FleetSpec,
-    ports: Mutex<BTreeMap<String, Arc<Port>>>,
+    /// The fleet that the clusters belong to. Only a guest's is another.
+    host: String,
+    ports: Arc<Mutex<BTreeMap<String, Arc<Port>>>>,
     record: Arc<Mutex<Record>>,
 }
 
@@ -43,7 +46,8 @@ impl Fleet {
             git: GitRepo::create(&bed.hub.sandbox, name).await?,
             bed: bed.clone(),
             spec,
-            ports: Mutex::default(),
+            host: name.to_owned(),
+            ports: Arc::default(),
             record: bed.recorder.follow(name),
         };
         fleet.write_version("v1")?;
@@ -54,12 +58,19 @@ impl Fleet {
         Ok(fleet)
     }
 
+    /// A fleet on this one's clusters, with a repository, namespaces and a record of its own. This one's spec
+    /// must name it as a guest, and this one alone adds, labels and removes clusters.
+    pub(crate) async fn guest(&self, name: &str, spec: FleetSpec) -> Result<Self> {
+        let fleet = Self::new(&self.bed, name, spec.clusters(&[])).await?;
+        Ok(Self { host: self.name.clone(), ports: self.ports.clone(), ..fleet })
+    }
+
     /// Stores the clusters and the ApplicationSet, and waits until Argo CD has compared each app.
     pub async fn create_apps(&self) -> Result<()> {
         let clusters = self.spec.clusters.iter();
         try_join_all(clusters.map(|(name, labels)| self.add_cluster(name, labels.clone()))).await?;
         self.create_set().await?;
-        let expected = self.spec.clusters.len() * self.spec.apps.len();
+        let expected = self.clusters().len() * self.spec.apps.len();
         self.until("the set has made its apps", |seen| seen.apps().len() == expected).await?;
         eventually("Argo CD has compared every app", || async {
             let seen = self.seen().clone();
@@ -79,7 +90,7 @@ impl Fleet {
     }
 
     pub async fn create_set(&self) -> Result<()> {
-        self.hub().apply(&self.spec.application_set(&self.name, &self.git.url())?).await.map(drop)
+        self.hub().apply(&self.spec.application_set(&self.name, &self.host, &self.git.url())?).await.map(drop)
     }
 
     /// Syncs every app by hand, all at once, and waits until they are Synced and Healthy.
@@ -109,7 +120,10 @@ impl Fleet {
     pub async fn add_cluster(&self, cluster: &str, labels: Value) -> Result<()> {
         let (name, member) = (self.full_name(cluster), &self.bed.member);
         let port = Port::forward_to(member.port).await?;
-        let labels = merged(json!({FLEET_LABEL: self.name, "env": cluster.split('-').next()}), &labels);
+        let mut labels = merged(json!({FLEET_LABEL: self.name, "env": cluster.split('-').next()}), &labels);
+        if !self.spec.guests.is_empty() {
+            labels[CLUSTER_LABEL] = cluster.into();
+        }
         let mut secret = manifests::cluster_secret(&name, &port.url(), &member.token(User::ArgoCd), &labels);
         self.ports.lock().unwrap().insert(cluster.to_owned(), Arc::new(port));
         let namespaces = self.namespaces(cluster);
@@ -193,7 +207,8 @@ impl Fleet {
     fn namespaces(&self, cluster: &str) -> Vec<String> {
         let name = self.full_name(cluster);
         let spare = self.spec.spare_namespace.then(|| format!("{name}-spare"));
-        [name].into_iter().chain(spare).collect()
+        let of_guests = self.spec.guests.iter().map(|guest| format!("{guest}-{cluster}"));
+        [name].into_iter().chain(spare).chain(of_guests).collect()
     }
 
     fn app_names(&self, clusters: &[impl AsRef<str>]) -> Vec<String> {

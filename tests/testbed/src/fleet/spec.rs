@@ -4,11 +4,14 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use crate::NAMESPACE;
-use crate::manifests::{merged, stage};
+use crate::json_api::DEPLOYMENT;
+use crate::manifests::{deployment, merged, stage};
+use crate::{Kind, NAMESPACE};
 
 /// The label, on cluster secrets and Applications, that names their fleet.
 pub(crate) const FLEET_LABEL: &str = "fleet";
+/// The label, on the secret of a cluster that has guests, with its short name.
+pub(super) const CLUSTER_LABEL: &str = "short-name";
 
 /// By default: the cluster `canary`, then `prod-1` to `prod-3` one at a time, each with the app
 /// `web`, whose manifests are the folder `web/` of the repository.
@@ -18,6 +21,10 @@ pub struct FleetSpec {
     pub(super) apps: Vec<String>,
     pub(super) files: Vec<(String, String)>,
     pub(super) spare_namespace: bool,
+    pub(super) guests: Vec<String>,
+    pub(super) workload_kind: Kind<'static>,
+    /// From the app's name and a version.
+    pub(super) workload: fn(&str, &str) -> Value,
     template: Value,
     set: Value,
     rollout: Value,
@@ -30,6 +37,9 @@ impl Default for FleetSpec {
             apps: vec!["web".to_owned()],
             files: Vec::new(),
             spare_namespace: false,
+            guests: Vec::new(),
+            workload_kind: DEPLOYMENT,
+            workload: deployment,
             template: json!({}),
             set: json!({}),
             rollout: json!({}),
@@ -73,6 +83,18 @@ impl FleetSpec {
         self
     }
 
+    /// Gives each cluster a namespace for each of these fleets: see [`Fleet::guest`](super::Fleet::guest).
+    pub(crate) fn guests(mut self, fleets: &[String]) -> Self {
+        self.guests = fleets.to_vec();
+        self
+    }
+
+    /// Gives each app another workload than a Deployment. The bed must be told to record that kind.
+    pub(crate) fn workload(mut self, kind: Kind<'static>, manifest: fn(&str, &str) -> Value) -> Self {
+        (self.workload_kind, self.workload) = (kind, manifest);
+        self
+    }
+
     /// Adds a file to the first commit, or replaces `APP/deployment.yaml`.
     pub fn file(mut self, path: &str, contents: impl Display) -> Self {
         self.files.push((path.to_owned(), contents.to_string()));
@@ -108,24 +130,30 @@ impl FleetSpec {
         merged(usual, &self.rollout)
     }
 
-    pub(super) fn application_set(&self, fleet: &str, repo: &str) -> serde_json::Result<Value> {
+    /// `host` is the fleet whose clusters it deploys to.
+    pub(super) fn application_set(&self, fleet: &str, host: &str, repo: &str) -> serde_json::Result<Value> {
+        let namespace = if fleet == host {
+            "{{name}}".to_owned()
+        } else {
+            format!("{fleet}-{{{{metadata.labels.{CLUSTER_LABEL}}}}}")
+        };
         let app = json!({
             "project": "default",
             "source": {"repoURL": "$REPO", "targetRevision": "main", "path": "{{app}}"},
-            "destination": {"server": "{{server}}", "namespace": "{{name}}"},
+            "destination": {"server": "{{server}}", "namespace": namespace},
             // Validation would fetch the cluster's OpenAPI document for every sync.
             "syncPolicy": {"syncOptions": ["Validate=false"]},
         });
         let apps: Vec<_> = self.apps.iter().map(|app| json!({"app": app})).collect();
         let spec = json!({
             "generators": [{"matrix": {"generators": [
-                {"clusters": {"selector": {"matchLabels": {FLEET_LABEL: fleet}}}},
+                {"clusters": {"selector": {"matchLabels": {FLEET_LABEL: host}}}},
                 {"list": {"elements": apps}},
             ]}}],
             // Without Argo CD's finalizer, an app can be deleted while its cluster is cut off.
             "syncPolicy": {"preserveResourcesOnDeletion": true},
             "template": {
-                "metadata": {"name": "{{name}}-{{app}}", "labels": {FLEET_LABEL: fleet, "app": "{{app}}"}},
+                "metadata": {"name": format!("{namespace}-{{{{app}}}}"), "labels": {FLEET_LABEL: fleet, "app": "{{app}}"}},
                 "spec": merged(app, &self.template),
             },
         });

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::Fleet;
-use crate::json_api::{APPLICATION, DEPLOYMENT, ROLLOUT, revision, text};
+use crate::json_api::{APPLICATION, ROLLOUT, revision, text};
 use crate::{Kind, NAMESPACE, Record, wait};
 
 impl Fleet {
     /// The record, complete up to this moment.
     pub async fn record(&self) -> Result<Record> {
-        for kind in [ROLLOUT, APPLICATION, DEPLOYMENT] {
+        for kind in [ROLLOUT, APPLICATION, self.spec.workload_kind] {
             let live = self.live(kind).await?;
             let caught_up = |seen: &Record| live.iter().all(|object| seen.has_seen(kind, object));
             self.until("the record has caught up", caught_up).await?;
@@ -101,12 +101,12 @@ impl Fleet {
     /// The fleet's objects of a recorded kind, from the API server.
     pub(super) async fn live(&self, kind: Kind<'_>) -> Result<Vec<Value>> {
         let (listed, starts_with_fleet) = match kind {
-            DEPLOYMENT => (self.member().list(kind, "", "").await, "/metadata/namespace"),
             APPLICATION => {
                 let ours = format!("{}={}", super::FLEET_LABEL, self.name);
                 (self.hub().list(kind, NAMESPACE, &ours).await, "/metadata/name")
             }
-            _ => (self.hub().list(kind, NAMESPACE, "").await, "/metadata/name"),
+            ROLLOUT => (self.hub().list(kind, NAMESPACE, "").await, "/metadata/name"),
+            _ => (self.member().list(kind, "", "").await, "/metadata/namespace"),
         };
         let mut objects = match listed {
             Err(error) if is_unknown_kind(&error) => Vec::new(),

@@ -49,7 +49,7 @@ struct History {
 }
 
 impl Witness {
-    pub(super) fn start(api: &JsonApi) -> Self {
+    pub(crate) fn start(api: &JsonApi) -> Self {
         let clusters: Arc<Mutex<HashMap<String, History>>> = Arc::default();
         let watches = [POD, DEPLOYMENT, STATEFUL_SET, CLONE_SET, ARGO_ROLLOUT, KRUISE_ROLLOUT].map(|kind| {
             let (mut changes, clusters) = (api.watch(kind, ""), clusters.clone());

@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use crate::Kind;
-use crate::json_api::{APPLICATION, DEPLOYMENT, ROLLOUT, Seen, condition, items, revision, text};
+use crate::json_api::{APPLICATION, ROLLOUT, Seen, condition, items, revision, text};
 use crate::manifests::version_of;
 
 /// One version of one object, as a watch reported it.
@@ -25,7 +25,7 @@ pub struct Change {
     pub deleted: bool,
 }
 
-/// A Deployment was set to a version.
+/// A Deployment was set to a version. So was an Argo Rollout, on a bed that records those.
 #[derive(Clone, Debug)]
 pub struct Ran {
     pub cluster: String,
@@ -374,8 +374,8 @@ impl Record {
 fn key(kind: Kind, object: &Value) -> String {
     let name = text(object, "/metadata/name");
     match kind {
-        DEPLOYMENT => format!("{}/{name}", text(object, "/metadata/namespace")),
-        _ => name.to_owned(),
+        APPLICATION | ROLLOUT => name.to_owned(),
+        _ => format!("{}/{name}", text(object, "/metadata/namespace")),
     }
 }
 
@@ -391,6 +391,8 @@ fn last_progress(deployment: &Value) -> Option<Instant> {
 
 fn is_rolled_out(deployment: &Value) -> bool {
     let (status, wanted) = (&deployment["status"], &deployment["spec"]["replicas"]);
-    status["observedGeneration"] == deployment["metadata"]["generation"]
+    // An Argo Rollout writes that number as a text.
+    let observed = &status["observedGeneration"];
+    observed.as_u64().or_else(|| observed.as_str()?.parse().ok()) == deployment["metadata"]["generation"].as_u64()
         && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted)
 }

@@ -1,17 +1,52 @@
 //! Holds what the clusters ran against the promises. It never reads a rollout's status.
 
+mod onward;
 pub mod proof;
+mod shared;
+mod steps;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::proof::Proof;
-use super::team::{CANARY, FRAGILE, Story, works};
+pub use self::steps::Inside;
+use super::policy::{CANARY, FRAGILE, works};
+use super::story::Story;
 use crate::json_api::{items, text};
+use crate::manifests::crashes_late;
 use crate::{Ran, Record, SyncRequest};
+
+/// All that is known of one team.
+pub struct Evidence<'a> {
+    pub team: &'a str,
+    pub seen: &'a Record,
+    pub story: &'a Story,
+    /// Of each cluster, if the team has steps.
+    pub inside: Vec<Inside>,
+}
+
+/// What the judge has found to judge.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ruling {
+    pub syncs: usize,
+    /// How many of them went past a crashed canary, since Argo CD told of the crash too late.
+    pub excused: usize,
+    /// How many of them needed a turn under the shared budget.
+    pub shared_syncs: usize,
+    /// How often a rollback took a cluster to an older release.
+    pub returns: usize,
+    /// The most runs of one rollout that were between their first sync and their last at once.
+    pub most_runs: usize,
+    /// The pauses that a release got past inside a cluster.
+    pub steps: usize,
+    /// How many of them needed a person.
+    pub approved_steps: usize,
+    /// How often a release that fails or crashes got its first pod in a cluster, and no other.
+    pub stopped: usize,
+}
 
 /// A sync that echelon asked for.
 struct Sync<'a> {
@@ -20,8 +55,12 @@ struct Sync<'a> {
     version: &'a str,
     /// The rollout's UID, the run and the attempt.
     id: Vec<&'a str>,
+    /// As the operation gives it: `Release`, `Rollback`, `Join` and so on.
+    purpose: &'a str,
     /// The cluster had never had this version or a later one, so this is no rollback.
     is_forward: bool,
+    /// When its app was next deleted.
+    deleted: Option<u64>,
 }
 
 struct Case<'a> {
@@ -31,40 +70,93 @@ struct Case<'a> {
     syncs: Vec<Sync<'a>>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Ruling {
-    /// How many it has judged.
-    pub syncs: usize,
-    /// How many of them had only [`Proof::Excused`].
-    pub excused: usize,
+/// Rulings that set one watch against another look only as far as `horizon`, up to which all are complete.
+pub fn judge(teams: &[Evidence<'_>], horizon: u64) -> Result<Ruling> {
+    let (mut ruling, mut cases) = (Ruling::default(), Vec::new());
+    for evidence in teams {
+        let case =
+            Case::open(evidence).and_then(|case| case.hear(&evidence.inside, horizon, &mut ruling).map(|()| case));
+        cases.push((evidence.team, case.with_context(|| evidence.team.to_owned())?));
+    }
+    ruling.shared_syncs = shared::judge(&cases, horizon)?;
+    Ok(ruling)
 }
 
-pub fn judge(seen: &Record, story: &Story) -> Result<Ruling> {
-    let mut case = Case { seen, story, ran: seen.ran(), syncs: Vec::new() };
-    for request in seen.syncs().into_iter().filter(|sync| sync.operation["initiatedBy"]["username"] != "oncall") {
-        let version = request.pins().first().and_then(|pin| story.version_of_commit.get(*pin));
-        ensure!(version.is_some(), "Order: {} was synced to {:?}, which is no commit", request.app, request.pins());
-        let (cluster, version) = (request.cluster.as_str(), version.map_or("", String::as_str));
-        let mut earlier = case.ran.iter().filter(|ran| ran.cluster == cluster && ran.started < request.requested);
-        let is_forward = version != "v1" && earlier.all(|ran| case.age(&ran.version) < case.age(version));
-        let id = items(&request.operation, "/info").iter().take(3).map(|info| text(info, "/value")).collect();
-        case.syncs.push(Sync { request, cluster, version, id, is_forward });
+fn is_by_hand(request: &SyncRequest) -> bool {
+    request.operation["initiatedBy"]["username"] == "oncall"
+}
+
+impl Sync<'_> {
+    fn is_release(&self) -> bool {
+        self.purpose == "Release"
     }
-    case.once()?;
-    let mut excused = 0;
-    for sync in &case.syncs {
-        case.order(sync)?;
-        case.budget(sync)?;
-        case.stops(sync)?;
-        case.drained(sync)?;
-        if sync.is_forward && sync.cluster != CANARY {
-            excused += usize::from(proof::of(seen, sync.request, sync.version)? == Proof::Excused);
+
+    fn is_rollback(&self) -> bool {
+        self.purpose == "Rollback"
+    }
+
+    /// The rollout's UID, and the run.
+    fn run(&self) -> &[&str] {
+        &self.id[..2]
+    }
+
+    /// A deleted app frees its slot.
+    fn has_an_app_at(&self, now: u64) -> bool {
+        self.request.requested < now && self.deleted.is_none_or(|deleted| deleted >= now)
+    }
+
+    fn is_running_at(&self, now: u64) -> bool {
+        self.has_an_app_at(now) && self.request.ended.is_none_or(|ended| ended >= now)
+    }
+}
+
+impl<'a> Case<'a> {
+    fn open(&Evidence { seen, story, .. }: &Evidence<'a>) -> Result<Self> {
+        let mut case = Case { seen, story, ran: seen.ran(), syncs: Vec::new() };
+        for request in seen.syncs().into_iter().filter(|request| !is_by_hand(request)) {
+            let (cluster, version) = (request.cluster.as_str(), case.version_of(request));
+            ensure!(
+                !version.is_empty(),
+                "Order: {} was synced to {:?}, which is no commit",
+                request.app,
+                request.pins()
+            );
+            let latest = (case.ran.iter().filter(|ran| ran.cluster == cluster && ran.started < request.requested))
+                .map(|ran| case.age(&ran.version))
+                .max();
+            let is_forward = version != "v1" && latest.is_none_or(|latest| latest < case.age(version));
+            let id = items(&request.operation, "/info").iter().take(3).map(|info| text(info, "/value")).collect();
+            let deletions = seen.app_history(&request.app).into_iter().filter(|change| change.deleted);
+            let deleted = deletions.map(|change| change.revision).find(|revision| *revision >= request.requested);
+            let purpose = text(&request.operation, "/info/3/value");
+            case.syncs.push(Sync { request, cluster, version, id, purpose, is_forward, deleted });
         }
+        Ok(case)
     }
-    Ok(Ruling { syncs: case.syncs.len(), excused })
-}
 
-impl Case<'_> {
+    fn hear(&self, inside: &[Inside], horizon: u64, ruling: &mut Ruling) -> Result<()> {
+        self.once()?;
+        let in_slots = Vec::from_iter(self.syncs.iter().filter(|sync| self.needs_a_slot(sync)));
+        for sync in &self.syncs {
+            self.order(sync)?;
+            self.stops(sync)?;
+            self.drained(sync)?;
+            if sync.is_forward && sync.cluster != CANARY {
+                ruling.excused += usize::from(proof::of(self.seen, sync.request, sync.version)? == Proof::Excused);
+            }
+        }
+        in_slots.iter().try_for_each(|sync| self.budget(sync, &in_slots))?;
+        ruling.syncs += self.syncs.len();
+        ruling.returns += onward::judge(self, horizon)?;
+        ruling.most_runs = ruling.most_runs.max(onward::most_runs(self));
+        inside.iter().try_for_each(|inside| steps::judge(self, inside, horizon, ruling))
+    }
+
+    /// Empty if it names no commit.
+    fn version_of(&self, request: &SyncRequest) -> &'a str {
+        request.pins().first().and_then(|pin| self.story.version_of_commit.get(*pin)).map_or("", String::as_str)
+    }
+
     fn age(&self, version: &str) -> Option<usize> {
         self.story.versions.iter().position(|known| known == version)
     }
@@ -88,19 +180,20 @@ impl Case<'_> {
         let running = self.ran.iter().rfind(|ran| ran.cluster == sync.cluster && ran.started < now);
         let is_unwell = running.is_some_and(|ran| {
             let is_by_hand = !self.syncs.iter().any(|sync| sync.cluster == ran.cluster && sync.version == ran.version);
-            ran.crashed.is_some_and(|crashed| crashed < now) || (is_by_hand && !works(&ran.version, &ran.cluster))
+            // At a step it has only some of the pods, so it is never ready and never reads as crashed.
+            let fails =
+                !works(&ran.version, &ran.cluster) || (self.story.policy.has_steps && crashes_late(&ran.version));
+            ran.crashed.is_some_and(|crashed| crashed < now) || (is_by_hand && fails)
         });
         sync.is_forward && sync.cluster != CANARY && !is_unwell
     }
 
-    fn budget(&self, sync: &Sync<'_>) -> Result<()> {
-        let now = sync.request.requested;
-        let is_peer =
-            |other: &&Sync<'_>| self.needs_a_slot(other) && other.cluster != sync.cluster && other.id[0] == sync.id[0];
-        let peers = self.syncs.iter().filter(is_peer).filter(|other| self.is_in_flight(other, now));
+    fn budget(&self, sync: &Sync<'_>, in_slots: &[&Sync<'_>]) -> Result<()> {
+        let peers = in_slots.iter().filter(|other| other.cluster != sync.cluster && other.id[0] == sync.id[0]);
+        let peers = peers.filter(|other| self.is_in_flight(other, sync.request.requested));
         let flying: BTreeSet<_> = peers.map(|other| other.cluster).collect();
         ensure!(
-            !self.needs_a_slot(sync) || flying.len() < self.story.max_unavailable,
+            flying.len() < self.story.policy.max_unavailable,
             "Budget: {} got {} while {flying:?} were in flight",
             sync.cluster,
             sync.version
@@ -108,17 +201,32 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// While its operation runs, and then until its pods are ready. A deleted app frees its slot.
+    /// While its operation runs, and then until its pods are ready. Those that wait at a step outlast a run that ends.
     fn is_in_flight(&self, sync: &Sync<'_>, now: u64) -> bool {
-        let SyncRequest { requested, ended, app, .. } = sync.request;
-        let has_passed = |time: Option<u64>| time.is_some_and(|time| time < now);
-        let since = |time: u64| (*requested..now).contains(&time);
-        let latest = self.ran.iter().rfind(|ran| ran.cluster == sync.cluster && since(ran.started));
-        let is_settling = latest.is_some_and(|ran| {
-            ran.version == sync.version && works(sync.version, sync.cluster) && !has_passed(ran.ready)
+        let is_followed = || !self.story.policy.has_steps || self.has_run_gone_on(sync, now);
+        sync.is_running_at(now) || (self.is_settling(sync, now) && is_followed())
+    }
+
+    /// The cluster has its version, which works there, and not every pod is ready on it yet.
+    fn is_settling(&self, sync: &Sync<'_>, now: u64) -> bool {
+        let since = |ran: &&&Ran| ran.cluster == sync.cluster && (sync.request.requested..now).contains(&ran.started);
+        sync.has_an_app_at(now)
+            && works(sync.version, sync.cluster)
+            && (self.ran.iter().rfind(since))
+                .is_some_and(|ran| ran.version == sync.version && ran.ready.is_none_or(|ready| ready >= now))
+    }
+
+    /// True if its run is shown to have been under way still: it has asked for a sync since, or an approval
+    /// that named it has taken the cluster past its last step.
+    fn has_run_gone_on(&self, sync: &Sync<'_>, now: u64) -> bool {
+        let is_later =
+            |other: &Sync<'_>| other.is_release() && other.run() == sync.run() && other.request.requested >= now;
+        let brought = self.ran.iter().find(|ran| ran.cluster == sync.cluster && ran.started > sync.request.requested);
+        let last_approval = brought.and_then(|ran| ran.ready).and_then(|ready| {
+            self.story.approvals.iter().rfind(|approval| approval.cluster == sync.cluster && approval.given < ready)
         });
-        let is_deleted = self.seen.app_history(app).iter().any(|change| change.deleted && since(change.revision));
-        *requested < now && !is_deleted && (!has_passed(*ended) || is_settling)
+        let is_approved_later = last_approval.is_some_and(|it| it.given >= now && it.run == sync.run());
+        sync.is_release() && (is_approved_later || self.syncs.iter().any(is_later))
     }
 
     /// The cluster where a version fails keeps its slot until the run has failed.
@@ -134,8 +242,8 @@ impl Case<'_> {
                 && text(&change.object, "/status/sync/status") == "Synced"
                 && text(&change.object, "/status/health/status") == "Degraded"
         });
-        let is_later_run = sync.id[..2] != failure.id[..2];
-        let since = match self.story.max_unavailable {
+        let is_later_run = sync.run() != failure.run();
+        let since = match self.story.policy.max_unavailable {
             1 => Some(failure.request.requested),
             _ => failed.filter(|_| is_later_run).map(|change| change.revision),
         };

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::faults::team::{BAKE, CANARY};
+use crate::faults::policy::{BAKE, CANARY};
 use crate::json_api::text;
 use crate::manifests::crashes_late;
 use crate::{Ran, Record, SyncRequest};
