@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
 use futures::future::try_join_all;
@@ -112,11 +112,15 @@ pub async fn run(binary: &Path, options: &Options) -> Result<Report> {
 
 impl Storm {
     async fn play(&mut self, options: &Options) -> Result<()> {
+        for team in &mut self.teams {
+            team.release("").await?;
+        }
         let mut deck = if options.only.is_empty() { Fault::value_variants() } else { &options.only }.to_vec();
         while self.report.faults < options.faults {
             self.random.shuffle(&mut deck);
-            for &fault in deck.iter().take(options.faults - self.report.faults) {
-                self.deal(fault).await.with_context(|| format!("during {fault:?}"))?;
+            let count = deck.len().min(options.faults - self.report.faults);
+            for (dealt, &fault) in deck[..count].iter().enumerate() {
+                self.deal(fault, dealt * 3 >= count * 2).await.with_context(|| format!("during {fault:?}"))?;
                 if self.report.faults.is_multiple_of(FAULTS_PER_HEARING) {
                     self.judge().await?;
                 }
@@ -128,16 +132,21 @@ impl Storm {
         Ok(())
     }
 
-    /// Sees to it that a release is on its way, and strikes.
-    async fn deal(&mut self, fault: Fault) -> Result<()> {
+    /// Sees to it that releases are on their way, and strikes. The closing faults of a deck meet good releases
+    /// that nothing supersedes, so they land in production, and the recovery has less left to do.
+    async fn deal(&mut self, fault: Fault, is_closing: bool) -> Result<()> {
         let is_fit = |number: &usize| !fault.waits_for_a_bake() || self.teams[*number].story.policy.bakes_soon();
         let fit = Vec::from_iter((0..self.teams.len()).filter(is_fit));
         let number = self.random.choice(fit).unwrap_or(0);
-        let (release, is_hasty) = (RELEASES[self.random.usize(..RELEASES.len())], self.random.u8(..8) == 0);
+        let is_hasty = self.random.u8(..12) == 0;
         for (at, team) in self.teams.iter_mut().enumerate() {
-            let is_due = at == number && !fault.waits_for_a_bake() && (is_hasty || !team.is_in_mid_run());
-            if is_due || team.has_room_in_its_pipeline() {
-                team.release(release).await?;
+            let release = RELEASES[self.random.usize(..RELEASES.len())];
+            let is_due = team.wants_to_release() || (is_hasty && at == number);
+            match is_closing {
+                _ if !is_due || (at == number && fault.waits_for_a_bake()) => {}
+                true if team.story.is_fixed() => {}
+                true => team.release("").await?,
+                false => team.release(release).await?,
             }
         }
         if fault.waits_for_a_bake() {
@@ -181,14 +190,26 @@ impl Storm {
     async fn recover(&mut self) -> Result<()> {
         reconnect(self.cut_off.take()).await?;
         self.undrain_all().await?;
-        for team in &mut self.teams {
-            team.release("").await?;
+        // Without a leader any status is stale, and Quiet would hold of itself.
+        let deadline = Instant::now() + patience();
+        while self.replicas.is_one_away() {
+            ensure!(Instant::now() < deadline, "the standby does not take over");
+            self.pass_time(GLANCE, |_| false).await?;
         }
         // A run may first have to reach a deadline, fail and roll back.
-        let began = Instant::now();
-        let has_arrived = self.pass_time(patience() * 3, |teams| teams.iter().all(Team::has_arrived)).await?;
-        if let Some(Team { fleet, .. }) = self.teams.iter().find(|team| !has_arrived && !team.has_arrived()) {
-            bail!("Never silent: a good release does not arrive in {}: {}", fleet.name, fleet.seen().message());
+        let (began, limit) = (Instant::now(), patience() * 3);
+        // Each team has one more commit, for when its newest is bad or its rollout has come to rest without it.
+        let mut has_released = vec![false; self.teams.len()];
+        while let Some(Team { fleet, .. }) = self.teams.iter().find(|team| !team.has_arrived()) {
+            let (name, message) = (&fleet.name, fleet.seen().message().to_owned());
+            ensure!(began.elapsed() < limit, "Never silent: a good release does not arrive in {name}: {message}");
+            for (team, has_released) in self.teams.iter_mut().zip(&mut has_released) {
+                if !*has_released && (!team.story.is_fixed() || (team.is_idle() && !team.has_arrived())) {
+                    team.release("").await?;
+                    *has_released = true;
+                }
+            }
+            self.pass_time(GLANCE, |_| false).await?;
         }
         self.tell(&format!("     recovered in {:.0?}", began.elapsed()));
         let writes = || self.bed.hub.server.changes_by(User::Echelon.name());

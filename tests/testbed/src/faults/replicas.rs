@@ -75,6 +75,10 @@ impl Replicas {
         self.leaders.lock().unwrap().len().saturating_sub(1)
     }
 
+    pub fn is_one_away(&self) -> bool {
+        self.away.is_some()
+    }
+
     /// Ends an absence that has cost the Lease, and starts a replica again that has ended for having lost it.
     pub fn tend(&mut self) -> Result<()> {
         if self.away.is_some_and(|away| away != self.leader()) {

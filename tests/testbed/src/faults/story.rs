@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::policy::Policy;
+use super::policy::{FRAGILE, Policy, works};
+use crate::manifests::crashes_late;
 
 /// One team's.
 pub struct Story {
@@ -47,6 +48,11 @@ impl Story {
 
     pub fn newest(&self) -> &str {
         self.versions.last().map_or("", String::as_str)
+    }
+
+    /// The newest version works everywhere.
+    pub fn is_fixed(&self) -> bool {
+        works(self.newest(), FRAGILE) && !crashes_late(self.newest())
     }
 
     pub fn commit(&mut self, commit: String, version: String) {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::policy::{CANARY, FRAGILE, PRODUCTION, Policy, works};
+use super::policy::{BAKE, CANARY, FRAGILE, PRODUCTION, Policy};
 use super::story::{Approval, Story};
 use crate::doubles::ARGO_ROLLOUT;
 use crate::json_api::{APPLICATION, ROLLOUT, items, revision, text};
@@ -17,12 +17,16 @@ use crate::{Bed, Fate, Fleet, NAMESPACE};
 
 /// Stands in for Argo CD's timer, which is off on the bed.
 const POLL_EVERY: Duration = Duration::from_secs(2);
+/// A rollout takes a moment to begin a run, and to go from one wait to the next.
+const IDLE_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Team {
     pub fleet: Fleet,
     pub story: Story,
     head: String,
     polled: Instant,
+    /// When it last released, or was seen in mid-run.
+    busy: Instant,
     /// The last request, which must not be made twice.
     retried: Option<(String, u64)>,
 }
@@ -46,7 +50,8 @@ impl Team {
         fleet.deploy().await?;
         let (head, mut story) = (fleet.git.head().await?, Story::new(policy));
         story.commit(head.clone(), "v1".to_owned());
-        let team = Self { fleet, story, head, polled: Instant::now(), retried: None };
+        let now = Instant::now();
+        let team = Self { fleet, story, head, polled: now, busy: now, retried: None };
         team.create_rollout().await?;
         team.fleet.until_phase("Healthy").await?;
         Ok(team)
@@ -59,12 +64,27 @@ impl Team {
 
     pub fn is_in_mid_run(&self) -> bool {
         let seen = self.fleet.seen();
-        matches!(seen.phase(), "Progressing" | "RollingBack")
-            || matches!(seen.waits_for(), "Bake" | "SignOfLife" | "Health" | "Budget" | "Step" | "StepApproval")
+        let waits = ["Bake", "SignOfLife", "Health", "Budget", "Step", "StepApproval", "Turn", "EarlierRun"];
+        matches!(seen.phase(), "Progressing" | "RollingBack") || waits.contains(&seen.waits_for())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.busy.elapsed() >= IDLE_AFTER && !self.is_in_mid_run()
+    }
+
+    pub fn wants_to_release(&self) -> bool {
+        self.is_idle() || self.has_room_in_its_pipeline() || self.has_long_crashed()
+    }
+
+    /// echelon has had every chance to pass the crashed release, and would now only wait for its deadline.
+    fn has_long_crashed(&self) -> bool {
+        let (seen, newest) = (self.fleet.seen(), self.story.newest());
+        let given = seen.ran().into_iter().rfind(|ran| ran.cluster == CANARY && ran.version == newest);
+        crashes_late(newest) && given.is_some_and(|ran| ran.started_at.elapsed() > BAKE * 2)
     }
 
     /// The newest commit has left the canary and is still under way, so that the next would follow it.
-    pub fn has_room_in_its_pipeline(&self) -> bool {
+    fn has_room_in_its_pipeline(&self) -> bool {
         let seen = self.fleet.seen();
         let status = &seen.rollout()["status"];
         self.story.policy.is_pipeline
@@ -81,6 +101,7 @@ impl Team {
         }
         self.head = self.fleet.commit_version(&version).await?;
         self.story.commit(self.head.clone(), version);
+        self.busy = Instant::now();
         self.poll().await;
         Ok(())
     }
@@ -100,6 +121,9 @@ impl Team {
 
     /// Stands in for a person who reads the status, and does what it asks.
     pub async fn look_after(&mut self) -> Result<()> {
+        if self.is_in_mid_run() {
+            self.busy = Instant::now();
+        }
         if self.polled.elapsed() >= POLL_EVERY {
             self.poll().await;
         }
@@ -112,9 +136,8 @@ impl Team {
     async fn retry(&mut self, rollout: &Value) -> Result<()> {
         let run = rollout["status"]["run"]["number"].as_u64().unwrap_or_default();
         let request = Some((text(rollout, "/metadata/uid").to_owned(), run));
-        let is_fixed = works(self.story.newest(), FRAGILE) && !crashes_late(self.story.newest());
         let asks_for_retry = text(rollout, "/status/message").contains("echelon retry");
-        let is_due = is_fixed && asks_for_retry && self.retried != request;
+        let is_due = self.story.is_fixed() && asks_for_retry && self.retried != request;
         if is_due && self.annotate(rollout, json!({"echelon.dev/retry": run.to_string()})).await?.is_some() {
             self.retried = request;
         }

@@ -199,7 +199,7 @@ fn a_dry_run_is_no_sync() {
 #[test]
 fn only_a_rollback_takes_a_cluster_back() {
     let both = "canary=v2/2 canary! later canary=v4/3 canary! later";
-    let ruling = play(&format!("{both} prod-1=v2/2 prod-1! prod-1=v4/3 prod-1! prod-1<v2/3")).unwrap();
+    let ruling = play(&format!("{both} prod-1=v2/2 prod-1! prod-1=v4/3 prod-1! prod-1<v2/4")).unwrap();
     assert_eq!((ruling.most_runs, ruling.returns), (2, 1));
     assert_eq!(play(&format!("{both} prod-1@v4/ prod-1=v2/2")).unwrap().returns, 0);
     for back in [
