@@ -204,14 +204,14 @@ fn only_a_rollback_takes_a_cluster_back() {
     assert_eq!(play(&format!("{both} prod-1@v4/ prod-1=v2/2")).unwrap().returns, 0);
     for back in [
         "prod-1=v4/3 prod-1! prod-1=v2/2",
-        "prod-1=v4/3 prod-1! prod-1&v2/3",
+        "prod-1=v4/3 prod-1! prod-1&v2/4",
         "prod-1=v4/3 prod-1! prod-1+v2/",
         "prod-1=v4/3 prod-1! prod-1@v5-crash/ prod-1=v2/2",
         "prod-1=v4/3 prod-1! prod-1<v2/4 prod-1=v4/5 prod-1! prod-1=v2/2",
     ] {
         assert_broken(Policy::PLAIN, &format!("{both} {back}"), "Onward: prod-1 went back from v4 to v2");
     }
-    assert_broken(Policy { on_failure: "Halt", ..Policy::PLAIN }, &format!("{both} canary<v2/3"), "Onward");
+    assert_broken(Policy { on_failure: "Halt", ..Policy::PLAIN }, &format!("{both} canary<v2/4"), "Onward");
 }
 
 #[test]
