@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::*;
+use super::setting::cluster;
+use super::{Action, Fact, Fleet, START, Scenario, Timing, World, spec};
 use crate::api::budget::BudgetStatus;
+use crate::api::selector::Labels;
+use crate::api::spec::ProgressiveRolloutSpec;
 use crate::store::packed;
 
 impl Fleet {

@@ -5,7 +5,8 @@ use chrono::TimeDelta;
 use serde_json::json;
 
 use super::draw::{self, Template};
-use super::{REPLAY, Trial, run, run_from};
+use super::series::REPLAY;
+use super::{Trial, run, run_from};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::validate;
 use crate::model::{Clusters, Time};
