@@ -10,6 +10,7 @@ use super::hub::{Hub, Stored};
 use super::shell::Controller;
 use crate::api::budget::{BudgetStatus, RolloutBudgetSpec};
 use crate::api::validate::{self, SharedBudget};
+use crate::controller::Shard;
 use crate::model::{Demand, Dependency, Peers, Plan, Share, Time, cycle_through};
 use crate::plan::{Member, Memo};
 
@@ -22,15 +23,14 @@ impl Hub {
 }
 
 impl Controller {
-    fn rollouts(&self) -> impl Iterator<Item = &Stored> + Clone {
+    pub(super) fn rollouts(&self) -> impl Iterator<Item = &Stored> + Clone {
         self.reconcilers.iter().map(|reconciler| &reconciler.known).filter(|known| !known.deleted)
     }
 
     pub(super) fn configure_arbiter(&mut self, now: Time) {
         let members = self.reconcilers.iter().map(|it| &it.known).filter(|known| !known.deleted).map(|known| {
             let labels = known.object.labels();
-            let shard = labels.get("echelon.dev/shard").map_or("default", String::as_str);
-            Member { name: known.name(), uid: known.uid(), shard, labels }
+            Member { name: known.name(), uid: known.uid(), shard: Shard::named_by(labels), labels }
         });
         self.arbiter.configure(&self.cache.surroundings.budgets, members, &self.cache.surroundings.clusters);
         self.wake_the_answered(now);

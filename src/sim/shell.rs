@@ -147,8 +147,7 @@ impl World {
         let controller = self.controller.as_ref()?;
         let reconciler = controller.reconcilers.get(id)?;
         let (rollout, status) = (&*reconciler.known.object, &*reconciler.status);
-        let others = controller.reconcilers.iter().map(|other| &other.known);
-        let others = others.filter(|other| !other.deleted);
+        let others = controller.rollouts();
         let older_rollouts = others.clone().take_while(|other| other.uid() != reconciler.known.uid());
         let older_rollouts: Vec<_> = older_rollouts
             .filter_map(|older| {

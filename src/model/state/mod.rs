@@ -227,6 +227,10 @@ impl AppFields {
         self.has_failed() && !self.is_late()
     }
 
+    pub fn has_failed_to_return(&self) -> bool {
+        matches!(self.way_back, WayBack::Failed(_))
+    }
+
     /// Why its rollback failed, or else why it did.
     pub fn failure(&self) -> Option<Cause> {
         match (self.way_back, self.progress) {
@@ -272,6 +276,11 @@ impl AppFields {
     /// Its workloads are followed whether or not it has a flight.
     pub fn has_unfinished_workloads(&self) -> bool {
         self.in_cluster.marked || self.in_cluster.part_way
+    }
+
+    /// Replaces the records of its workloads, and nothing else.
+    pub fn recording(&self, workloads: Vec<WorkloadRecord>) -> AppEvent {
+        AppEvent::Recorded { workloads, part_way: self.in_cluster.part_way }
     }
 
     pub fn is_in_phase(&self, phase: FlightPhase) -> bool {

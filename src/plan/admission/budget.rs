@@ -120,8 +120,7 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
             let theirs = other.leg_of(app);
             let is_here = || theirs.stage.name == leg.stage.name;
             // A rollback that has missed its deadline without a sync changes nothing, and may never begin.
-            let is_stuck =
-                app.state.is_in_phase(FlightPhase::Queued) && matches!(app.state.way_back, WayBack::Failed(_));
+            let is_stuck = app.state.is_in_phase(FlightPhase::Queued) && app.state.has_failed_to_return();
             (app.state.flight.is_some() && !is_stuck && (!is_ahead || is_here()))
                 || (owes_a_slot(&other, theirs, app) && is_here())
         };
@@ -220,7 +219,7 @@ fn busy_for_a_rollback(cx: &Context<'_>) -> HashSet<ClusterIndex> {
         // What waits for a person, as in a pause, would keep its slot for ever.
         app.state.flight.is_some_and(|flight| flight.purpose == Purpose::Rollback || flight.clock_stopped.is_none())
             && !unavailable.contains(&app.cluster_index)
-            && !matches!(app.state.way_back, WayBack::Failed(_))
+            && !app.state.has_failed_to_return()
     };
     cx.apps.iter().filter(counts).map(|app| app.cluster_index).collect()
 }

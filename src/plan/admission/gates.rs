@@ -76,9 +76,13 @@ pub fn project_window(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose)
     cx.facts.calendar.borrow_mut().project_closed(cx.snapshot.projects, app.live, app.cluster?, is_manual)
 }
 
+pub fn awaits_approval(cx: &Context<'_>, leg: &Leg<'_>) -> bool {
+    leg.stage.needs_approval && cx.status_of(leg).approved_at.is_none()
+}
+
 /// A gate of the stage as a whole. Only the run's release waits for it.
 pub fn has_approval(cx: &Context<'_>, out: &mut Decision<'_>, leg: &Leg<'_>) -> bool {
-    let is_approved = !leg.stage.needs_approval || cx.status_of(leg).approved_at.is_some();
+    let is_approved = !awaits_approval(cx, leg);
     if !is_approved {
         out.wait(WaitReason::Approval, None, None, || {
             // The summary names the stage that is under way.

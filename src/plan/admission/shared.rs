@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::bid::Bid;
 use super::gates;
 use crate::api::status::{Concern, WaitReason};
-use crate::model::state::{AppState, FlightPhase, Purpose, WayBack};
+use crate::model::state::{AppState, FlightPhase, Purpose};
 use crate::model::{Cluster, Demand, Plan, Snapshot, Wish};
 use crate::plan::{Context, Decision, GovernedApp};
 use crate::store::packed;
@@ -81,7 +81,7 @@ pub fn must_make_way(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp
 fn is_in_flight(state: &AppState) -> bool {
     state.flight.is_some_and(|flight| {
         let waits = flight.phase == FlightPhase::Queued && flight.clock_stopped.is_some();
-        flight.purpose != Purpose::Rollback || !(waits || matches!(state.way_back, WayBack::Failed(_)))
+        flight.purpose != Purpose::Rollback || !(waits || state.has_failed_to_return())
     })
 }
 

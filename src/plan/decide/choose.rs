@@ -11,7 +11,7 @@ use crate::model::state::{AppEvent, FlightPhase, Progress, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::budget::{self, Places};
-use crate::plan::admission::dependencies;
+use crate::plan::admission::{dependencies, gates};
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
 
 /// Clusters whose turn is near are refreshed ahead, so that a free slot never waits for Argo CD.
@@ -139,8 +139,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
 
 /// The clusters that have a place in the open leg, and bid for a slot as soon as Argo CD has compared them.
 pub fn about_to_bid<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<&'a Group<'a>> {
-    let status = cx.status_of(leg);
-    if status.state != StageState::Progressing || (leg.stage.needs_approval && status.approved_at.is_none()) {
+    if cx.status_of(leg).state != StageState::Progressing || gates::awaits_approval(cx, leg) {
         return Vec::new();
     }
     let chosen = choose(cx, &mut Decision::default(), leg).chosen.into_iter();

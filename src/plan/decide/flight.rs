@@ -1,7 +1,7 @@
 //! How a flight ends: it lands, fails, or runs into its deadline.
 
 use crate::api::status::WaitReason;
-use crate::model::state::{AppEvent, Cause, Excuse, Flight, FlightPhase, Purpose, WayBack};
+use crate::model::state::{AppEvent, Cause, Excuse, Flight, FlightPhase, Purpose};
 use crate::model::{Blocked, STALE_STATUS};
 use crate::plan::facts::evidence::NEXT_COMPARISON;
 use crate::plan::{Context, Decision, GovernedApp};
@@ -36,7 +36,7 @@ pub fn conclude(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>,
             // Health is timed anew after a restart, and an outage of echelon's must not fail a sound app.
             let grace = stage.progress_deadline.min(stage.min_healthy + STALE_STATUS + NEXT_COMPARISON);
             let deadline = (flight.since + stage.progress_deadline).max(app.watched_since() + grace);
-            if !matches!(app.state.way_back, WayBack::Failed(_)) && out.reached(deadline) {
+            if !app.state.has_failed_to_return() && out.reached(deadline) {
                 fail(cx, out, app, Cause::Deadline);
             }
         }

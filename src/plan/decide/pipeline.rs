@@ -4,6 +4,7 @@ use super::{custody, debts, stops};
 use crate::api::spec::OnNewRelease;
 use crate::api::status::{Outcome, StageState, StageStatus, WaitReason};
 use crate::api::strategy::Strategy;
+use crate::plan::admission::gates;
 use crate::plan::{Context, Decision, Event, GovernedApp, Lane, Leg, RunEvent};
 
 /// Each run has its own entries in the status, which must stay small. Two runs always fit.
@@ -83,7 +84,7 @@ pub fn give_way<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     let (number, strategy) = (next.run().number(), next.facts.strategy);
-    let awaits_approval = own.approved_at.is_none() && cx.current_leg().is_some_and(|leg| leg.stage.needs_approval);
+    let awaits_approval = cx.current_leg().is_some_and(|leg| gates::awaits_approval(cx, leg));
     // One that nothing holds back is about to open its stage.
     let is_held_back = || cx.is_stalled() || !has_its_turn(cx, &mut Decision::default(), cx.current_leg());
     let why = match place(next).and_then(|theirs| Some((rank(strategy, theirs)?.cmp(&rank(strategy, own)?), theirs))) {

@@ -84,8 +84,7 @@ pub fn on_request<'a>(cx: &Context<'a>, out: &mut Decision<'a>, named: u32, argu
     out.emit(Event::NextRunChanged(None));
     let prunes = request.prune.unwrap_or(cx.strategy.rollback_prunes);
     let is_unfinished = |app: &GovernedApp<'_>| {
-        matches!(app.state.way_back, WayBack::Failed(_))
-            || (prunes && app.state.is_kept() && app.left_behind().is_some())
+        app.state.has_failed_to_return() || (prunes && app.state.is_kept() && app.left_behind().is_some())
     };
     let due = call_back(cx, out, |app| is_off_good(cx, app) || is_unfinished(app));
     let to = to.map(|run| run.number).or(cx.run.rollback().and_then(|earlier| earlier.to));
@@ -251,7 +250,7 @@ fn count_returns(cx: &Context<'_>, out: &mut Decision<'_>, before: &Rollback) {
     let count = |is_meant: fn(&GovernedApp<'_>) -> bool| to_u32(cx.apps.iter().filter(|app| is_meant(app)).count());
     let due = count(|app| app.state.way_back == WayBack::Due && app.is_in_play());
     let returned = count(|app| app.state.way_back == WayBack::Returned);
-    let failed = count(|app| matches!(app.state.way_back, WayBack::Failed(_)));
+    let failed = count(|app| app.state.has_failed_to_return());
     let may_have_it =
         |it: &Absentee<'_>| it.state.way_back != WayBack::Returned && (it.state.attempt > 0 || !it.state.is_pending());
     let is_incomplete = before.ended_at.is_none() && arrivals::awaits_a_remake(cx, out, may_have_it);

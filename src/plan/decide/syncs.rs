@@ -186,7 +186,7 @@ fn change_of_rollback(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedAp
             format!("returns as soon as it can be reached. {}", app.why_unknown())
         });
         return Some(FlightResult::Going);
-    } else if matches!(app.state.way_back, WayBack::Failed(_)) && !app.state.has_failed() {
+    } else if app.state.has_failed_to_return() && !app.state.has_failed() {
         // It was overdue and has given its slot to another, so it bids for one again.
         out.tell(app, AppEvent::GivenUp(None));
         out.tell(app, AppEvent::WayBackReset(WayBack::Due));

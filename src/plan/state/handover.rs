@@ -38,7 +38,7 @@ impl<'a> Lane<'a> {
         self.release.bypassed = hotfix.then(|| pins.clone());
         let pins = if hotfix { good.clone().into_iter().chain(named).collect() } else { pins };
         self.carry_apps_over(facts, &pins, untried)?;
-        self.carry_absentees_over(facts)?;
+        self.absent.iter_mut().try_for_each(|absentee| absentee.close_its_run(&self.run, facts.now))?;
         self.apps.iter_mut().for_each(GovernedApp::distrust_the_release);
 
         let shown = |(key, revision): (&PinKey, &String)| Pin {
@@ -130,10 +130,6 @@ impl<'a> Lane<'a> {
             (app.target, app.enrolled) = (targets.of(&app.record.sources, pins), true);
         }
         Ok(())
-    }
-
-    fn carry_absentees_over(&mut self, facts: &Facts<'a>) -> Result<(), Illegal> {
-        self.absent.iter_mut().try_for_each(|absentee| absentee.close_its_run(&self.run, facts.now))
     }
 
     pub(super) fn closing(&self) -> Closing {

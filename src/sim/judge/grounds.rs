@@ -148,7 +148,7 @@ impl<'a> Case<'a> {
 
     fn may_join(&self, app: AppId, part: Option<&Part<'_>>, target: &Target, version: &Version) -> Ruling {
         let (name, successes) = (self.name(app), &self.memory.successes);
-        let standing = self.memory.standing.map(|standing| &successes[standing]);
+        let standing = self.memory.standing();
         let has_passed = |success: &super::runs::Success| success.has_carried(target, &version.namespace);
         let is_back = self.of(app).history.has_run(|had| had == version) && self.is_proved(app, version);
         ensure!(

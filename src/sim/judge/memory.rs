@@ -10,6 +10,7 @@ use super::history::{History, Version};
 use super::lanes::Lane;
 use super::runs::{RunMemory, Success};
 use super::steps::Passage;
+use super::watch::is_ours;
 use crate::api::request::{Signature, Verb, only_run, split_run};
 use crate::api::spec::RolloutPolicySpec;
 use crate::api::status::{Outcome, RolloutStatus, StageState};
@@ -127,6 +128,11 @@ impl Memory {
         self.open.first().copied()
     }
 
+    /// The last success that nobody has taken back.
+    pub fn standing(&self) -> Option<&Success> {
+        self.successes.get(self.standing?)
+    }
+
     /// Makes this the status that the controller acts on, and returns the one before it.
     pub fn take_status(&mut self, world: &World, status: &Arc<RolloutStatus>) -> Arc<RolloutStatus> {
         let before = std::mem::replace(&mut self.status, status.clone());
@@ -198,8 +204,7 @@ impl Memory {
                 memory.applied_at = now;
                 // The spec may lose its second source, or get another destination, after the request.
                 let asked = memory.syncs.last().map(|sync| &sync.version);
-                let is_ours = app.object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
-                if !is_ours || asked != Version::of(&app.live).as_ref() {
+                if !is_ours(&app.object) || asked != Version::of(&app.live).as_ref() {
                     memory.meddle(now);
                 }
             }
@@ -299,9 +304,8 @@ impl Memory {
     pub fn lose_state(&mut self, world: &World) {
         (self.lost_at, self.at_first_sight) = (Some(world.now()), true);
         for (memory, app) in self.apps.iter_mut().zip(&world.apps) {
-            let is_ours = app.object.operation.as_ref().is_some_and(|operation| operation.id.is_some());
             (memory.forgotten_at, memory.culprit) = (self.lost_at, None);
-            memory.sync_failed &= is_ours;
+            memory.sync_failed &= is_ours(&app.object);
             // Nothing is left to tell one that is being made again from that of a new cluster.
             memory.may_join |= app.deleted;
         }

@@ -108,7 +108,7 @@ impl<'a> Case<'a> {
         let memory = self.of(app);
         let synced = self.syncs(app).any(|sync| sync.ground.part().is_some());
         // Whatever came since the last success may fill a place, and so may what that success did not settle.
-        let last_success = self.memory.standing.map(|standing| self.memory.successes[standing].at);
+        let last_success = self.memory.standing().map(|success| success.at);
         let received = Some(memory.applied_at.max(memory.syncs.last().map_or(Time::MIN_UTC, |sync| sync.at)));
         if self.has_a_void_release(app) {
             return if synced || !self.is_unchanged(app) { Evidence::Proves } else { Evidence::Unchanged };

@@ -58,7 +58,7 @@ impl Case<'_> {
     pub(super) fn has_rolled_back(&self) -> Ruling {
         let reports = |concern: Concern| self.memory.status.attention_totals.contains_key(&format!("{concern:?}"));
         let has_failures = self.run.rollback.as_ref().is_some_and(|rollback| rollback.failed > 0);
-        let standing = self.memory.standing.map(|standing| &self.memory.successes[standing]);
+        let standing = self.memory.standing();
         let good = |app| standing.and_then(|success| success.good.get(&app)).into_iter().flatten();
         let parts = self.parts();
         for app in self.world.app_ids.values().copied().filter(|app| self.part_of(&parts, *app).is_some()) {
@@ -84,7 +84,7 @@ impl Case<'_> {
     /// It has no good target that echelon can know, or none that a sync can still pin.
     fn may_have_no_way_back(&self, app: AppId) -> bool {
         let (object, history) = (&self.world.apps[app].object, &self.of(app).history);
-        let good = self.memory.standing.and_then(|standing| self.memory.successes[standing].good.get(&app));
+        let good = self.memory.standing().and_then(|success| success.good.get(&app));
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
         let is_new = !self.world.apps[app].is_founder || self.of(app).may_join;
         // An edit of the destination, or its revert, binds once the cache shows it.
@@ -113,7 +113,7 @@ impl Case<'_> {
             Some(good) => good.contains(&manifest) || (memory.may_join && renders(success)),
             None => renders(success),
         };
-        let standing = self.memory.standing.map(|standing| &self.memory.successes[standing]);
+        let standing = self.memory.standing();
         let was_ever_good = || {
             manifest == Manifest::default()
                 || self.memory.successes.iter().any(is_listed)

@@ -2,12 +2,13 @@
 
 use super::allowance::Allowance;
 use super::claims::is_cleared;
+use super::watch::is_ours;
 use super::{Case, Ruling, ensure};
 use crate::api::request::{Approval, Promotion, Verb};
 use crate::api::spec::Resume;
 use crate::api::status::Outcome;
 use crate::api::strategy::Stage;
-use crate::model::{App, Time, WorkloadVerb};
+use crate::model::{Time, WorkloadVerb};
 use crate::sim::agenda::AppId;
 use crate::sim::git::Manifest;
 use crate::sim::workloads::Controlled;
@@ -93,7 +94,6 @@ impl<'a> Case<'a> {
     pub(super) fn is_synced_by_hand_unseen(&self, app: AppId) -> bool {
         let object = &self.world.apps[app].object;
         let cached = self.controller.cache.apps.get(&object.name);
-        let is_ours = |app: &App| app.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         !is_ours(object) && cached.is_some_and(|cached| is_ours(cached))
     }
 

@@ -36,6 +36,11 @@ pub fn cached(world: &World, id: AppId) -> Option<&App> {
     actor(world)?.cache.apps.get(&world.apps[id].object.name).map(Arc::as_ref)
 }
 
+/// Its last operation is one that echelon asked for.
+pub fn is_ours(app: &App) -> bool {
+    app.operation.as_ref().is_some_and(|operation| operation.id.is_some())
+}
+
 /// Every app was last synced to the same revisions, so no release is half-way.
 fn was_synced_alike(world: &World) -> bool {
     let mut revisions =
@@ -130,7 +135,6 @@ impl Memory {
         if let Some(sync) = memory.syncs.last_mut() {
             sync.settled |= state.passes_for_well() && app.running.is_none();
         }
-        let is_ours = |seen: &App| seen.operation.as_ref().is_some_and(|operation| operation.id.is_some());
         if let Some(manifest) = app.live.manifest().filter(|manifest| !memory.found_on.contains(manifest))
             && self.at_first_sight
             && seen.is_some_and(|seen| !is_ours(seen) || (seen.health == Health::Healthy && was_synced_alike(world)))

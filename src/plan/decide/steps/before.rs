@@ -6,7 +6,7 @@ use super::gates;
 use super::reading::{act_on, is_ours, read, read_whole};
 use super::records::Tracked;
 use crate::api::status::WaitReason;
-use crate::model::state::{AppEvent, Flight, Good, Print, Purpose, WorkloadRecord};
+use crate::model::state::{Flight, Good, Print, Purpose, WorkloadRecord};
 use crate::model::{AtAStep, Workload, WorkloadState, WorkloadVerb};
 use crate::plan::decide::flight::FlightResult;
 use crate::plan::{Context, Decision, GovernedApp};
@@ -79,7 +79,7 @@ pub fn is_batched(flight: Flight, workload: &Workload) -> bool {
 
 fn store(out: &mut Decision<'_>, app: &GovernedApp<'_>, workloads: Vec<WorkloadRecord>) -> Option<FlightResult> {
     (workloads != app.state.workloads).then(|| {
-        out.tell(app, AppEvent::Recorded { workloads, part_way: app.state.in_cluster.part_way });
+        out.tell(app, app.state.recording(workloads));
         FlightResult::Changed
     })
 }

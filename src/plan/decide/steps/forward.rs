@@ -8,7 +8,7 @@ use super::reading::{act_on, is_ours};
 use super::records::Tracked;
 use super::{Scene, gates, showing};
 use crate::api::status::WaitReason;
-use crate::model::state::{AppEvent, Print, WorkloadRecord};
+use crate::model::state::{Print, WorkloadRecord};
 use crate::model::{Workload, WorkloadState, WorkloadVerb};
 use crate::plan::Decision;
 use crate::plan::facts::evidence::Steps;
@@ -96,7 +96,7 @@ fn pass<'a>(scene: &Scene<'_, 'a>, out: &mut Decision<'a>, tracked: &Tracked<'_>
         let workloads = app.state.workloads.iter().map(passed).collect();
         // Another workload's record may have changed in this round, and this would undo that.
         if !out.has_told(app) {
-            out.tell(app, AppEvent::Recorded { workloads, part_way: app.state.in_cluster.part_way });
+            out.tell(app, app.state.recording(workloads));
         }
         return Steps::Changed;
     }

@@ -9,7 +9,7 @@ use crate::api::request::Approval;
 use crate::api::spec::Resume;
 use crate::api::status::WaitReason;
 use crate::api::strategy::{Stage, Workloads};
-use crate::model::state::{AppEvent, Flight, FlightPhase, Purpose};
+use crate::model::state::{Flight, FlightPhase, Purpose};
 use crate::model::{ObjectRef, Time, WorkloadState};
 use crate::plan::admission::gates;
 use crate::plan::decide::checks;
@@ -167,7 +167,7 @@ pub fn approve<'a>(cx: &Context<'a>, out: &mut Decision<'a>, approval: &Approval
     }
     let answer = format!("step {step} is approved for {}", counted(approved.len(), "app"));
     for (app, workloads) in approved {
-        out.tell(app, AppEvent::Recorded { workloads, part_way: app.state.in_cluster.part_way });
+        out.tell(app, app.state.recording(workloads));
     }
     Ok(Some(answer))
 }

@@ -145,7 +145,7 @@ fn remember(out: &mut Decision<'_>, app: &GovernedApp<'_>, going: &[(&Workload, 
             None => workloads.push(WorkloadRecord { key, undone_to, ..WorkloadRecord::default() }),
         }
     }
-    out.tell(app, AppEvent::Recorded { workloads, part_way: app.state.in_cluster.part_way });
+    out.tell(app, app.state.recording(workloads));
 }
 
 fn pin(undo: &UndoStatus, workload: &Workload, destination: Result<&Revision, String>) -> UndoStatus {
