@@ -9,8 +9,7 @@ use chrono::TimeDelta;
 
 pub use self::setting::spec;
 pub use super::{
-    Action, Analysis, Blueprint, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Renaming, Shape, Timing,
-    World,
+    Action, Analysis, Blueprint, Change, Fact, Flaw, Fleet, Hearing, Layout, Mishap, Reach, Shape, Timing, World,
 };
 use crate::api::status::{Phase, WaitReason};
 use crate::api::value;
