@@ -85,6 +85,9 @@ fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]
             Claim::Turn => {
                 is_wave_whole = false;
                 bid.apps.iter().for_each(|(app, _)| out.refresh_if_due(cx, app));
+                if bid.claim == Claim::Turn {
+                    bid.seats.iter().for_each(|(_, group)| wait_for_comparison(out, &group.cluster.name));
+                }
             }
             Claim::Slot if is_lockstep(bid) => wave.push(bid),
             _ => grant(cx, out, bid),
@@ -100,6 +103,12 @@ fn admit_together<'a>(cx: &Context<'a>, out: &mut Decision<'a>, bids: &[Bid<'a>]
     {
         shared::wish_for(cx, out, bid.purpose, &wished, room);
     }
+}
+
+pub fn wait_for_comparison(out: &mut Decision<'_>, cluster: &str) {
+    out.wait(WaitReason::Refresh, Some(cluster), None, || {
+        format!("waiting for Argo CD to compare cluster {cluster} with the release")
+    });
 }
 
 fn is_lockstep(bid: &Bid<'_>) -> bool {

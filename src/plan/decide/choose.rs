@@ -11,7 +11,7 @@ use crate::model::state::{AppEvent, FlightPhase, Progress, Purpose};
 use crate::model::{Health, SyncStatus};
 use crate::plan::admission::bid::{Bid, Claim};
 use crate::plan::admission::budget::{self, Places};
-use crate::plan::admission::{dependencies, gates};
+use crate::plan::admission::{self, dependencies, gates};
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
 
 /// Clusters whose turn is near are refreshed ahead, so that a free slot never waits for Argo CD.
@@ -186,9 +186,9 @@ fn has_steps_ahead<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group<'a>) ->
 
 /// Without `may_sync`, only clusters that need no sync bid.
 pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choice: &Choice<'a>, may_sync: bool) {
-    refresh_ahead(cx, out, leg, choice);
+    let near = refresh_ahead(cx, out, leg, choice);
     out.bids.reserve(choice.chosen.len());
-    for &(group, outlook) in &choice.chosen {
+    for (turn, &(group, outlook)) in choice.chosen.iter().enumerate() {
         let claim = match outlook {
             Outlook::Verify => Claim::Verify,
             Outlook::Repairing => {
@@ -206,10 +206,10 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
                 continue;
             }
             Outlook::NotCompared => {
-                let name = &group.cluster.name;
-                out.wait(WaitReason::Refresh, Some(name), None, || {
-                    format!("waiting for Argo CD to compare cluster {name} with the release")
-                });
+                // Argo CD is asked about the others only once admission has a slot for them.
+                if turn < near {
+                    admission::wait_for_comparison(out, &group.cluster.name);
+                }
                 Claim::Turn
             }
             _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group) || is_part_way(cx, group)) => {
@@ -230,13 +230,15 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
     }
 }
 
-fn refresh_ahead<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choice: &Choice<'a>) {
+/// Returns how many of the chosen clusters are near enough to their turn.
+fn refresh_ahead<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choice: &Choice<'a>) -> usize {
     // Each cluster found unchanged widens the search for one that is changed.
     let search = choice.unchanged.min(MAX_SEARCH_AHEAD);
-    let near =
-        choice.chosen.iter().take(leg.stage.max_unavailable.of(budget::quota(cx, leg)).max(MIN_LOOKAHEAD) + search);
+    let count = leg.stage.max_unavailable.of(budget::quota(cx, leg)).max(MIN_LOOKAHEAD) + search;
+    let near = choice.chosen.iter().take(count);
     let uncompared: Vec<_> =
         near.filter(|(_, outlook)| *outlook == Outlook::NotCompared).map(|(group, _)| *group).collect();
     let reserves = choice.reserves.iter().take(if uncompared.is_empty() { 0 } else { search });
     uncompared.iter().chain(reserves).flat_map(|group| cx.in_stages(group)).for_each(|app| out.refresh_if_due(cx, app));
+    count
 }

@@ -124,3 +124,12 @@ fn a_run_whose_canary_has_no_slot_in_its_region_starts_later_on_a_newer_commit()
     s.release("v4").until_runs("d", "v2").run("1m").release("v5").settle();
     assert!(!s.applied().contains("v4") && s.versions() == "v5 v5 v5 v5", "{}", s.applied());
 }
+
+#[test]
+fn a_run_without_a_slot_does_not_blame_argo_cd_for_clusters_that_it_has_not_asked_about() {
+    let stages = "[{name: a, minHealthy: 5m, maxClusters: 1}, {name: b}]";
+    let mut s = Scenario::new(Fleet::of("a b c d e f g h"), &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").until_runs("a", "v2").release("v3").until_runs("a", "v3").run("2m");
+    let older = &s.status().earlier_runs[0];
+    assert_eq!(older.waiting_on.as_ref().map(|wait| wait.reason), Some(WaitReason::Turn), "{}", older.message);
+}
