@@ -14,6 +14,8 @@ use crate::sim::judge::Ruling;
 use crate::sim::workloads::{Controlled, Workload};
 use crate::sim::{Action, Change, Reach};
 
+/// Under `resume: Manual`, each step of each workload needs an approval, in each of the runs under way.
+const REQUESTS_FOR_EACH_APP: u32 = 16;
 const MAX_PROMOTIONS: u32 = 30;
 
 impl Trial {
@@ -57,7 +59,7 @@ impl Trial {
         cures.extend(self.on_call.as_ref().and_then(|_| OnCall::stand_down(&mut self.chaos)));
         cures.push(Action::Commit(good));
         self.act(cures)?;
-        for _ in 0..MAX_REQUESTS {
+        for _ in 0..MAX_REQUESTS.max(REQUESTS_FOR_EACH_APP * self.world.app_ids.len() as u32) {
             self.come_to_rest()?;
             let cures: Vec<_> = self.termination().into_iter().chain(self.unpausing()).chain(self.answer()).collect();
             if cures.is_empty() {
