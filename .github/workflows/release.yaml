@@ -1,5 +1,6 @@
 # A tag vX.Y.Z publishes the binaries, the image and the chart. It needs the variables REGISTRY_HOST
 # and REGISTRY_PATH, and the secrets REGISTRY_USERNAME and REGISTRY_PASSWORD.
+# The Linux binaries run on glibc 2.35 and later, as in Ubuntu 22.04.
 name: Release
 
 on:
@@ -33,11 +34,12 @@ jobs:
     strategy:
       matrix:
         include:
-          # An old Ubuntu, so that the binary asks for an old C library.
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-15, platform: darwin-arm64}
+          # Built on Debian 12, as the image is. The runner's own C library is newer than many users have.
+          - {runner: ubuntu-24.04, container: "rust:1.95-bookworm", platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm", platform: linux-arm64}
+          - {runner: macos-15, container: "", platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
@@ -48,6 +50,13 @@ jobs:
           rustup toolchain install stable --profile minimal
           cargo +stable build --release --locked --bin echelon
           tar -czf "echelon-$GITHUB_REF_NAME-$PLATFORM.tar.gz" LICENSE -C target/release echelon
+      - name: It runs on glibc 2.35
+        if: runner.os == 'Linux'
+        shell: bash
+        run: |
+          needed=$(objdump --private-headers target/release/echelon | grep -oP 'GLIBC_2\.\K[0-9]+' | sort -n | tail -1)
+          echo "It needs glibc 2.$needed."
+          ((needed <= 35))
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
