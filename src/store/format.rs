@@ -214,6 +214,9 @@ pub fn decode(bytes: &[u8], live: &[Arc<Sources>]) -> Option<Roster> {
 }
 
 #[cfg(test)]
+mod frozen;
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
