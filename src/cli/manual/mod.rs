@@ -1,4 +1,4 @@
-//! Holds the manual against the product: its manifests, its commands and its links.
+//! Holds the manual against the product: its manifests, its commands, its links and the names that it has promised.
 //!
 //! `docs/contributing/writing.md` says how to write a page that these tests can check.
 
@@ -6,6 +6,7 @@ mod commands;
 mod links;
 mod manifests;
 mod page;
+mod promises;
 
 use self::page::{Mistake, Page};
 
@@ -47,6 +48,11 @@ fn every_command_and_flag_exists() {
 #[test]
 fn every_link_leads_somewhere() {
     assert_manual_passes(links::check);
+}
+
+#[test]
+fn every_metric_and_annotation_that_it_shows_is_promised() {
+    assert_manual_passes(promises::check);
 }
 
 #[test]
@@ -103,6 +109,18 @@ fn a_mistake_in_a_command_is_found() {
             ("Run `echelon abort --prune`.", "--prune"),
             ("Run `abort NAME [--full]`.", "--full"),
             ("Add `--purne`.", "--purne"),
+        ],
+    );
+}
+
+#[test]
+fn a_name_that_is_not_promised_is_found() {
+    assert_finds(
+        promises::check,
+        &[
+            ("`echelon.dev/pause-by`, `echelon.dev/VERB` and `rate(echelon_run_duration_seconds_sum[1h])`", ""),
+            ("```sh\nkubectl label secret east echelon.dev/skipped=true\n```", "echelon.dev/skipped"),
+            ("Alert on `echelon_rollout_stuck{rollout=\"web\"}`.", "echelon_rollout_stuck"),
         ],
     );
 }
