@@ -32,7 +32,9 @@ use self::args::{completion, examples};
 use self::client::Connection;
 use self::commands::Command;
 #[cfg(any(test, fuzzing))]
-pub use self::commands::import_round_trip;
+pub use self::commands::{import_round_trip, ui_input};
+#[cfg(any(test, fuzzing))]
+pub use self::files::Catalog;
 use self::process::{block_on, program};
 
 /// Carries a release across a fleet of Kubernetes clusters in stages, through Argo CD.

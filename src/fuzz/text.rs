@@ -1,40 +1,56 @@
-//! The parsers of a spec's values.
+//! The parsers of a spec's values, and of a repository's URL.
 
 use chrono::{NaiveDateTime, TimeDelta};
 use url::Url;
 
+use super::{Tried, lines};
 use crate::api::schedule::Schedule;
+use crate::api::status::Pin;
 use crate::api::template::Template;
 use crate::api::value::{self, Budget};
 use crate::api::window::Moment;
+use crate::view::links;
 
-pub fn duration(text: &str) {
+pub fn duration(text: &str) -> Tried {
     value::go_duration(text);
-    if let Ok(length) = value::duration(text) {
-        let shown = value::duration(&value::span(length)).unwrap();
-        assert!(shown <= length && length - shown < TimeDelta::seconds(1));
-    }
+    let length = value::duration(text).ok()?;
+    let shown = value::duration(&value::span(length)).unwrap();
+    assert!(shown <= length && length - shown < TimeDelta::seconds(1));
+    Some(())
 }
 
-pub fn budget(text: &str) {
-    if let Ok(budget) = text.parse::<Budget>() {
-        assert_eq!(budget.to_string(), text);
-        assert!(budget.is_zero() || (budget.of(0) > 0 && budget.of(usize::MAX) > 0));
-    }
+pub fn budget(text: &str) -> Tried {
+    let budget = text.parse::<Budget>().ok()?;
+    assert_eq!(budget.to_string(), text);
+    assert!(budget.is_zero() || (budget.of(0) > 0 && budget.of(usize::MAX) > 0));
+    Some(())
 }
 
-pub fn schedule(text: &str) {
+pub fn schedule(text: &str) -> Tried {
     let _ = text.parse::<Moment>();
-    let (schedule, now) = (text.parse::<Schedule>().ok(), NaiveDateTime::default());
-    if let Some((schedule, next)) = schedule.and_then(|schedule| Some((schedule, schedule.next(now)?))) {
-        assert_eq!(schedule.last(next, now), Some(next));
-        assert!(schedule.last(next - TimeDelta::minutes(1), now) <= Some(now));
-    }
+    let (schedule, now) = (text.parse::<Schedule>().ok()?, NaiveDateTime::default());
+    let next = schedule.next(now)?;
+    assert_eq!(schedule.last(next, now), Some(next));
+    assert!(schedule.last(next - TimeDelta::minutes(1), now) <= Some(now));
+    Some(())
+}
+
+/// A line each for a repository and two revisions. Their link has no credential, query or markup, and leads to the
+/// repository's own host.
+pub fn compare_link(text: &str) -> Tried {
+    let [repository, from, revision] = lines(text).map(str::to_owned);
+    let pin = Pin { repository, from: Some(from), revision, ..Pin::default() };
+    let link = links::compare(&pin)?;
+    assert!(link.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/%".contains(&byte)), "{link}");
+    let (url, (host, path)) = (Url::parse(&link).ok()?, links::location(&pin.repository).unwrap());
+    assert!(matches!(url.scheme(), "http" | "https") && url.host_str() == Some(&host), "{link}");
+    assert!(url.path().starts_with(&format!("/{path}/")), "{link}");
+    Some(())
 }
 
 /// A template, then a line with the value of each placeholder. No value may change the text's structure.
-pub fn placeholders(text: &str) {
-    let (text, value) = text.split_once('\n').unwrap_or((text, ""));
+pub fn placeholders(text: &str) -> Tried {
+    let [text, value] = lines(text);
     let both = |template: Template| template.expand(|_| Some(value)).ok().zip(template.expand(|_| Some("x")).ok());
     if let Some((query, plain)) = Template::promql(text).ok().and_then(both) {
         assert_eq!(outside_strings(&query), outside_strings(&plain));
@@ -47,6 +63,7 @@ pub fn placeholders(text: &str) {
         };
         assert_eq!(shape(&url), shape(&plain), "{url}");
     }
+    Some(())
 }
 
 /// A query without the contents of its strings and comments.

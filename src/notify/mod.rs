@@ -20,3 +20,5 @@ mod tests;
 pub use self::courier::Courier;
 pub use self::desk::{Desk, Job, Next};
 pub use self::letter::Outcome;
+#[cfg(any(test, fuzzing))]
+pub use self::letter::Receipt;

@@ -28,6 +28,8 @@ use crate::model::{App, Cluster, Clusters, Destination, Observe, Reading, Worklo
 use self::follow::{Follower, Orders};
 pub use self::member::Failure;
 use self::member::Pool;
+#[cfg(any(test, fuzzing))]
+pub use self::member::read_cluster_config;
 pub use self::object::Write;
 pub use self::outlet::Change;
 use self::outlet::Wake;

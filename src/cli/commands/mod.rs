@@ -20,6 +20,8 @@ pub use self::manifests::validate::examine;
 use self::manifests::{import, validate};
 use self::observe::{detach, history, status, wait};
 use self::preview::{plan, simulate};
+#[cfg(any(test, fuzzing))]
+pub use self::ui::input as ui_input;
 use crate::cli::args::examples;
 use crate::cli::client::Connection;
 use crate::cli::output;

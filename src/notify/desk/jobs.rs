@@ -17,9 +17,9 @@ pub enum Next {
 }
 
 pub struct Job {
-    pub(in crate::notify) route: Arc<Route>,
+    pub(crate) route: Arc<Route>,
     /// `None` if the Secret and the URL are only to be checked.
-    pub(in crate::notify) letter: Option<Letter>,
+    pub(crate) letter: Option<Letter>,
     pub(super) errand: Errand,
 }
 

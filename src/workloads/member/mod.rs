@@ -20,6 +20,8 @@ use crate::model::{Cluster, Time};
 
 use self::call::{Caller, DEADLINE};
 pub use self::call::{Failure, MAX_OBJECTS};
+#[cfg(any(test, fuzzing))]
+pub use self::config::read as read_cluster_config;
 use self::credentials::ClusterSecret;
 pub use self::events::{Event, Events};
 use self::exec::Runner;

@@ -23,6 +23,14 @@ mod simulated;
 mod tests;
 mod watch;
 
+/// What reads a browser's requests, for the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub mod input {
+    pub use super::address::{Address, Place};
+    pub use super::door::{Door, public_url};
+    pub use super::order::Fields;
+}
+
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
