@@ -40,7 +40,7 @@ pub struct Choice<'a> {
     pub replaced: Vec<Candidate<'a>>,
     /// Without a place, and not yet compared.
     reserves: Vec<&'a Group>,
-    /// A cluster that failed an earlier run has not passed this one, so no other may start.
+    /// A cluster that failed an earlier run, or is failing on this release, has not passed this run. No other may start.
     on_probation: bool,
     pub done: usize,
     pub unchanged: usize,
@@ -68,6 +68,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
         };
         let failed_before = failed_before(cx, leg, group);
         choice.on_probation |= failed_before && matches!(outlook, Outlook::InFlight | Outlook::Unknown);
+        choice.on_probation |= outlook == Outlook::InFlight && is_failing_on_it(cx, group);
         match outlook {
             Outlook::Unchanged => choice.unchanged += 1,
             Outlook::Done => choice.done += 1,
@@ -116,7 +117,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
             Outlook::Unknown | Outlook::Drained if places.has_room_for(group) => passed_over.push((group, outlook)),
             Outlook::Unknown | Outlook::Drained => {}
             _ if has_place || (outlook == Outlook::Verify && is_bystander(cx, group)) || places.take(group) => {
-                choice.on_probation |= failed_before;
+                choice.on_probation |= failed_before || is_failing_on_it(cx, group);
                 choice.chosen.push((group, outlook));
                 // A cluster that has its turn again waits no longer.
                 let waited = cx.apps_of(group).filter(|app| app.state.passed_over().is_some());
@@ -170,6 +171,17 @@ fn failed_before<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group) -> bool 
     cx.in_stages(group).any(|app| app.state.is_pending() && app.record.failed_in.as_ref().is_some_and(is_here))
 }
 
+/// It had the release before this run, and is Degraded on it. Its failure may have been lost with the stored state.
+fn is_failing_on_it<'a>(cx: &Context<'a>, group: &'a Group) -> bool {
+    cx.in_stages(group).any(|app| {
+        app.glance.health == Health::Degraded
+            && app.status == SyncStatus::Synced
+            && app.state.is_pending()
+            && app.state.attempt == 0
+            && app.is_unproven()
+    })
+}
+
 /// It serves part of an earlier release, so it has nothing to gain by waiting for another cluster to try this one.
 fn is_part_way<'a>(cx: &Context<'a>, group: &'a Group) -> bool {
     cx.in_stages(group).any(|app| app.state.is_pending() && app.state.in_cluster.part_way)
@@ -188,6 +200,7 @@ fn has_steps_ahead<'a>(cx: &Context<'a>, leg: &Leg<'_>, group: &'a Group) -> boo
 pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choice: &Choice<'a>, may_sync: bool) {
     let near = refresh_ahead(cx, out, leg, choice);
     out.bids.reserve(choice.chosen.len());
+    let goes_first = |group| failed_before(cx, leg, group) || is_failing_on_it(cx, group) || is_part_way(cx, group);
     for (turn, &(group, outlook)) in choice.chosen.iter().enumerate() {
         let claim = match outlook {
             Outlook::Verify => Claim::Verify,
@@ -212,9 +225,7 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choic
                 }
                 Claim::Turn
             }
-            _ if may_sync && (!choice.on_probation || failed_before(cx, leg, group) || is_part_way(cx, group)) => {
-                Claim::Slot
-            }
+            _ if may_sync && (!choice.on_probation || goes_first(group)) => Claim::Slot,
             _ => continue,
         };
         let is_alone = group.apps.len() == 1

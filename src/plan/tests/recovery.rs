@@ -29,6 +29,17 @@ fn a_rollout_that_is_made_again_after_a_rollback_starts_held() {
 }
 
 #[test]
+fn a_rollout_that_is_made_again_takes_a_release_no_further_than_the_cluster_that_is_degraded_on_it() {
+    let mut s = standard("");
+    s.commit(Change::flawed("v2", Flaw::Degraded).only_in("prod-1")).settle();
+    s.edit_spec("stages: [{name: canary, env: canary}, {name: prod, env: prod, maxUnavailable: 2}]").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v1 v1", Phase::Failed));
+    // After the restart nobody knows for how long it has been Degraded, so it does not fail at once.
+    s.act(Action::Crash(span("1s"))).recreate_rollout(None).settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v2 v2 v1 v1", Phase::Failed));
+}
+
+#[test]
 fn a_rollout_that_is_made_again_may_return_to_what_the_whole_fleet_ran() {
     let mut s = standard("onFailure: RollbackAll");
     s.release("v2").settle().request(Verb::Pause, "").commit(Change::flawed("v3", Flaw::Degraded)).run("1m");
