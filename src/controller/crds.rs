@@ -51,9 +51,35 @@ fn judge(document: &str) -> Finding {
     if lacking.is_empty() {
         return Finding::Met;
     }
+    // It publishes them one by one, too. While a kind is really gone its watch fails, and so nothing is planned.
+    if lacking.iter().all(|part| part.starts_with(crd::A_WHOLE_KIND)) {
+        let lacking = lacking.join(", ");
+        return Finding::Unknown(format!(
+            "echelon's CRDs are not all installed, or not published yet: there is no sign of {lacking}; {APPLY_CRDS}"
+        ));
+    }
     if lacking.len() > NAMED {
         let rest = lacking.split_off(NAMED);
         lacking.push(format!("and {} more", rest.len()));
     }
     Finding::Unmet(format!("the CRDs are older than this echelon: they lack {}; {APPLY_CRDS}", lacking.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_that_is_not_published_yet_costs_no_leader_its_lease_and_an_older_one_does() {
+        let with_rollouts = |keeps_all: bool| {
+            let kinds = json!([{"kind": "ProgressiveRollout"}]);
+            let schema =
+                json!({"x-kubernetes-group-version-kind": kinds, "x-kubernetes-preserve-unknown-fields": keeps_all});
+            judge(&json!({"components": {"schemas": {"rollout": schema}}}).to_string())
+        };
+        assert!(matches!(with_rollouts(true), Finding::Unknown(why) if why.contains("the kind RolloutBudget")));
+        assert!(matches!(with_rollouts(false), Finding::Unmet(why) if why.contains("older")));
+    }
 }

@@ -9,6 +9,9 @@ use super::{SCHEMA, definitions};
 
 static OURS: LazyLock<[Value; 4]> = LazyLock::new(definitions);
 
+/// Begins the name of a kind that has no schema at all.
+pub const A_WHOLE_KIND: &str = "the kind ";
+
 /// What the API server would prune or refuse. `document` is its OpenAPI v3 for our group and version.
 pub fn lacking(document: &Value) -> Vec<String> {
     let mut lacking = Vec::new();
@@ -18,7 +21,7 @@ pub fn lacking(document: &Value) -> Vec<String> {
         let served = published.find(|schema| schema["x-kubernetes-group-version-kind"][0]["kind"] == kind);
         match definition.pointer(SCHEMA).zip(served) {
             Some((ours, served)) => compare(ours, served, kind, &mut lacking),
-            None => lacking.push(format!("the kind {kind}")),
+            None => lacking.push(format!("{A_WHOLE_KIND}{kind}")),
         }
     }
     lacking
