@@ -145,7 +145,7 @@ impl Worker {
         let reported = self.writes.obstacle();
         let Planned { mut plan, memo, cost } = inputs.plan(std::mem::take(&mut self.memo), &self.shell.threads).await;
         // At rest it would only keep old versions of the apps alive.
-        if plan.in_flight > 0 {
+        if plan.in_flight > 0 || !plan.effects.is_empty() {
             self.memo = memo;
         }
         tracing::debug!(?cost, effects = plan.effects.len(), plan.store_first, plan.in_flight, "planned");
