@@ -133,7 +133,7 @@ async fn store_stall(shell: &Shell, rollout: &Rollout, status: RolloutStatus) ->
     let written = Arc::new(written.ok()?);
     shell.cache.fold_rollout(written.clone());
     if let Some(entry) = written.status.log.last().filter(|entry| Some(*entry) != rollout.status.log.last()) {
-        tracing::error_span!("rollout", namespace, name).in_scope(|| shell.events.report(&written, entry));
+        crate::telemetry::logs::of_rollout(namespace, name).in_scope(|| shell.events.report(&written, entry));
     }
     Some(written)
 }

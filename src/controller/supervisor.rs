@@ -36,7 +36,7 @@ pub async fn supervise(shell: Arc<Shell>, shard: &Shard, tasks: &mut JoinSet<()>
             true
         });
         for (key, (id, touch)) in wanted {
-            let span = tracing::error_span!("rollout", namespace = id.namespace, name = id.name);
+            let span = crate::telemetry::logs::of_rollout(&id.namespace, &id.name);
             let task = tasks.spawn(work(shell.clone(), id, touch.clone()).instrument(span));
             workers.insert(key, (touch, task));
         }

@@ -32,6 +32,15 @@ pub fn init(format: LogFormat, stderr: &Stderr) {
     }));
 }
 
+/// For the lines about one rollout. In JSON the key `name` is the span's own, so the object's goes under its kind.
+pub fn of_rollout(namespace: &str, name: &str) -> tracing::Span {
+    tracing::error_span!("rollout", namespace, rollout = name)
+}
+
+pub fn of_notifier(namespace: &str, name: &str) -> tracing::Span {
+    tracing::error_span!("notifier", namespace, notifier = name)
+}
+
 fn subscriber<W: Write + 'static>(
     format: LogFormat,
     levels: &str,
@@ -118,6 +127,15 @@ mod tests {
         let text = logged(LogFormat::Json, "", || tracing::info!(reason = FORGERY, "paused"));
         let event: serde_json::Value = serde_json::from_str(&text).unwrap();
         assert_eq!((&event["message"], &event["reason"]), (&"paused".into(), &FORGERY.into()));
+    }
+
+    #[test]
+    fn a_parser_of_json_finds_the_object_that_a_line_is_about() {
+        for (kind, span) in [("rollout", of_rollout as fn(&str, &str) -> _), ("notifier", of_notifier)] {
+            let text = logged(LogFormat::Json, "", || span("argocd", "web").in_scope(|| tracing::info!("began")));
+            let event: serde_json::Value = serde_json::from_str(&text).unwrap();
+            assert_eq!(event["span"], serde_json::json!({"name": kind, "namespace": "argocd", kind: "web"}));
+        }
     }
 
     #[test]

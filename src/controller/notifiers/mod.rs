@@ -38,7 +38,7 @@ pub async fn supervise(shell: Arc<Shell>, shard: &Shard) -> Infallible {
             !task.is_finished()
         });
         for (key, notifier) in wanted {
-            let span = tracing::error_span!("notifier", namespace = key.0, name = key.1);
+            let span = crate::telemetry::logs::of_notifier(&key.0, &key.1);
             let uid = notifier.uid().to_owned();
             running.insert(key, (uid, tasks.spawn(attend(shell.clone(), shard.clone(), notifier).instrument(span))));
         }
