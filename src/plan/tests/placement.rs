@@ -65,3 +65,11 @@ fn an_app_that_a_rollback_left_for_its_destination_returns_once_the_edit_is_reve
     assert_eq!(s.request(Verb::Rollback, "").settle().listed(Concern::NoGoodTarget).len(), 4);
     assert_eq!(s.edit_destination("web").settle().versions(), "v1 v1 v1 v1");
 }
+
+#[test]
+fn a_new_rollout_does_not_take_an_app_with_no_manifests_to_be_where_its_spec_points() {
+    let mut s = Scenario::new(Fleet::of("canary prod-1"), "{reapplyEvery: 5m}");
+    s.commit(Change::flawed("v2", Flaw::Empties).only_in("prod-1")).run("2m").edit_destination("shop").run("2m");
+    s.recreate_rollout(None).run("2m").commit(Change::flawed("v3", Flaw::Degraded)).run("20m");
+    assert_eq!(s.moved(), "canary=shop");
+}

@@ -71,6 +71,8 @@ impl GovernedApp<'_> {
         let is_fresh = self.live.seen.witnessed_operation && now < self.operated_at() + STALE_STATUS;
         (!is_fresh || self.was_synced_to(self.reported()))
             && self.is_synced_at(self.reported())
+            // With no manifests it reads Synced whatever it runs, and wherever that is.
+            && !self.live.comparison.empties
             && looks_healthy(self.live)
             && !self.live.is_busy()
             && !self.failed_for_us()
