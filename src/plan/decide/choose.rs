@@ -106,6 +106,8 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
     moved_on.into_iter().take(places.left().saturating_sub(spared)).for_each(|group| places.fill(group));
     open.sort_by_key(|&(precedence, ..)| Reverse(precedence));
 
+    // An app that was just found unchanged still reads as passed over, until the next round.
+    let is_up_to_date = out.events.is_empty();
     let mut passed_over = Vec::new();
     for (Precedence { has_place, failed_before, .. }, group, outlook) in open {
         // Approving its steps is as much a release as a sync is, and waits at the same gates.
@@ -119,7 +121,7 @@ pub fn choose<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>) ->
                 choice.on_probation |= failed_before;
                 choice.chosen.push((group, outlook));
                 // A cluster that has its turn again waits no longer.
-                let waited = cx.apps_of(group).filter(|app| app.state.passed_over().is_some());
+                let waited = cx.apps_of(group).filter(|app| is_up_to_date && app.state.passed_over().is_some());
                 waited.for_each(|app| out.tell(app, AppEvent::TakenUpAgain));
             }
             Outlook::NotCompared => choice.reserves.push(group),

@@ -1,6 +1,7 @@
 //! Apps that Argo CD cannot compare, or does not answer for.
 
 use super::*;
+use crate::api::status::Outcome;
 use crate::model::{Comparison, OperationPhase, SyncStatus};
 
 impl Scenario {
@@ -112,4 +113,14 @@ fn a_sync_back_waits_until_a_silent_cluster_answers() {
     assert_eq!(s.syncs(), "canary=v2");
     s.act(Action::SetReach("canary".into(), Reach::Up)).refresh("canary").settle();
     assert_eq!((s.syncs().as_str(), s.status().phase), ("canary=v2 canary=v1", Phase::RolledBack));
+}
+
+#[test]
+fn an_app_that_can_be_compared_again_may_be_unchanged_while_its_sibling_needs_a_sync() {
+    let mut s = Scenario::new(Fleet::of("canary prod-1").with_apps("db web"), "{onNewRelease: Finish}");
+    s.commit(Change::to("v2").touching("canary-db prod-1-db")).until_runs("canary-db", "v2");
+    s.commit(Change::unrelated()).run("2s");
+    s.commit(Change::flawed("v3", Flaw::DoesNotRender).touching("prod-1-web").unheard());
+    s.until_waiting(WaitReason::Comparison).release("v4").settle();
+    assert_eq!((s.outcome_of(2), s.versions().as_str()), (Some(Outcome::Succeeded), "v4 v4 v4 v4"));
 }
