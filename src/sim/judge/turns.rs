@@ -35,7 +35,8 @@ impl Case<'_> {
                 || self.allow(Allowance::Forgotten, memory.forgotten_at >= Some(last.at))
                 || self.allow(
                     Allowance::SetAside,
-                    newer[0].outcome != Some(Outcome::Succeeded) && self.was_left_behind(app)
+                    (newer[0].outcome != Some(Outcome::Succeeded) || newer[0].is_taken_back)
+                        && self.was_left_behind(app)
                 ),
             Forward,
             "{name} goes back from run {} to {}",
