@@ -181,10 +181,13 @@ impl<'a> Case<'a> {
         let has_drifted = memory.has_drifted || live.drifted || live.mutated;
         let was_veiled = || memory.history.was(self.run.started_at - UNSEEN, self.now, |state| state.veiled);
         let was_meddled_with = memory.has_drifted && memory.meddled_at.is_some();
+        // A sync that had applied its first wave before the wipe succeeds without bringing that back.
+        let is_still_wiped = memory.is_wiped && self.is_proved(app, version);
         let is_new = memory.syncs.last().is_none_or(|sync| sync.version != *version) && !runs_it;
         ensure!(
             (runs_it && (has_drifted || (self.strategy.reapply_every.is_some() && self.is_proved(app, version))))
                 || was_meddled_with
+                || is_still_wiped
                 || self.allow(Allowance::Unseen, (!is_new || self.is_proved(app, version)) && was_veiled()),
             Order,
             "{name} is repaired, and has not drifted from that version"
