@@ -69,13 +69,9 @@ fn start<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         return;
     }
     // The next run needs a plan of its own: this one has the last run's policy, and has its ending to put into words.
-    if cx
-        .state
-        .this_plan
-        .happenings
-        .iter()
-        .any(|happening| !matches!(happening, Happening::Answered(_) | Happening::AppRemoved { .. }))
-    {
+    // An older run's failure, which this one now answers for, is such an ending too.
+    let is_to_be_told = |it: &Happening| !matches!(it, Happening::Answered(_) | Happening::AppRemoved { .. });
+    if cx.state.this_plan.has_stage_failed || cx.state.this_plan.happenings.iter().any(is_to_be_told) {
         return out.plan_afresh();
     }
     if cx.is_stalled() || !have_edits_stopped(cx, out) {

@@ -43,6 +43,17 @@ fn after_such_a_failure_only_a_commit_that_changes_the_failed_app_starts_a_run()
 }
 
 #[test]
+fn an_older_runs_failure_is_stored_before_its_fix_starts_a_run() {
+    let mut s = piped("canary prod-1 prod-2", "", "");
+    s.release("v2").until_runs("prod-2", "v2").commit(Change::flawed("v3", Flaw::Degraded).touching("canary-web"));
+    s.until_phase(Phase::Failed).commit(Change::to("v4").touching("prod-2-web")).run("1m");
+    assert_eq!((s.run_number(), s.outcome_of(2)), (3, None));
+    s.scale("prod-2", "11m").until(|s| s.outcome_of(2).is_some());
+    assert_eq!((s.run_number(), s.outcome_of(2)), (3, Some(Outcome::Failed)));
+    assert_eq!(s.run("1m").run_number(), 4);
+}
+
+#[test]
 fn a_cluster_that_had_returned_to_a_run_goes_further_back_when_that_fails() {
     let mut s = piped("canary prod-1", "onFailure: RollbackAll", "");
     s.release("v2").until_runs("prod-1", "v2").commit(Change::flawed("v3", Flaw::Degraded));
