@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::json_api::{DEPLOYMENT, POD, Seen, items, text};
 use crate::manifests::{crashes_late, is_bad, version_of};
 use crate::wait::eventually;
-use crate::{JsonApi, Task};
+use crate::{JsonApi, Kind, Task};
 
 /// How long a pod works if its version contains `crash`.
 pub(crate) const SHORT_LIFE: Duration = Duration::from_secs(3);
@@ -54,17 +54,16 @@ struct Node {
 impl Kubelet {
     pub fn start(api: JsonApi) -> Self {
         let node = Arc::new(Node { api, fates: Mutex::default(), crashes: Mutex::default() });
-        // A write fails only when the object has changed or gone, and then another event follows.
         let tasks = [POD, DEPLOYMENT].map(|kind| {
             let node = node.clone();
             Task::spawn(async move {
                 let mut changes = node.api.watch(kind, "");
                 while let Some(change) = changes.next().await {
-                    let _ = match change {
-                        Seen::Applied(pod) if kind == POD => node.report(&pod).await,
-                        Seen::Applied(deployment) => node.expire_deadline(&deployment).await,
-                        Seen::Deleted(_) => Ok(()),
-                    };
+                    if let Seen::Applied(object) = change
+                        && node.tend(kind, &object).await.is_err()
+                    {
+                        tokio::spawn(node.clone().tend_again(kind, object));
+                    }
                 }
             })
         });
@@ -85,6 +84,22 @@ impl Kubelet {
 }
 
 impl Node {
+    async fn tend(self: &Arc<Self>, kind: Kind<'_>, object: &Value) -> Result<()> {
+        if kind == POD { self.report(object).await } else { self.expire_deadline(object).await }
+    }
+
+    /// No further event follows a write that has failed because etcd was down.
+    async fn tend_again(self: Arc<Self>, kind: Kind<'static>, object: Value) -> Result<()> {
+        let (namespace, name) = (text(&object, "/metadata/namespace"), text(&object, "/metadata/name"));
+        eventually("the kubelet's write has landed", || async {
+            match self.api.find(kind, namespace, name).await? {
+                Some(object) => self.tend(kind, &object).await,
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
     fn chosen_fate(&self, object: &Value) -> Option<Fate> {
         let namespace = text(object, "/metadata/namespace");
         let key = (namespace.to_owned(), version_of(object).to_owned());
