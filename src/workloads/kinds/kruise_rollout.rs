@@ -102,9 +102,12 @@ impl Kind for KruiseRollout {
         }
         let release = Some(release).filter(Release::is_rolling)?;
         let last = release.steps.len();
-        match usize::from(release.step()) {
-            step if step + 1 < last => release.unheld().set(&release.field("nextStepIndex"), last).write_status(),
-            _ => (release.step_state() == "StepPaused").then(|| self.approve(subject))?,
+        match (usize::from(release.step()) + 1, release.step_state()) {
+            (next, _) if next < last => release.unheld().set(&release.field("nextStepIndex"), last).write_status(),
+            // Kruise sees no jump in being sent to the step that is next anyway, so this one is ended instead.
+            (next, "StepUpgrade") if next == last => self.approve(subject),
+            (_, "StepPaused") => self.approve(subject),
+            _ => None,
         }
     }
 

@@ -223,6 +223,18 @@ fn the_way_back_restores_then_unpauses_and_hurries_only_the_restored_template() 
             wrote(json!({"nextStepIndex": 3})),
         ),
         (
+            "or it leaves the last step but one without waiting for its pods",
+            merged(replaying(), &release(json!({"currentStepState": "StepUpgrade"}))),
+            changed_to("v1"),
+            wrote(json!({"currentStepState": "StepReady"})),
+        ),
+        (
+            "the last step's pods are waited for",
+            merged(replaying(), &release(json!({"currentStepIndex": 2, "currentStepState": "StepUpgrade"}))),
+            changed_to("v1"),
+            Value::Null,
+        ),
+        (
             "a pause that Kruise has left",
             reason("Finalising"),
             forgotten,
