@@ -144,15 +144,17 @@ struct Ahead<'a> {
 }
 
 impl Ahead<'_> {
-    /// A stage with few slots yields them to the next run alone, and only if that is no slower for it.
-    /// Or else one release after another would keep them, and the stage would crawl.
+    /// A stage with few slots lets only the next run begin, and only if that is no slower for it. Or else one release
+    /// after another would keep them, and the stage would crawl. A run that is past its first stage counts as the
+    /// next: it is on its way to replace those between, which saves each of them a turn in this stage.
     /// One that has less left to do than the newer run's whole stage goes first.
     fn can_spare_some_for(&self, cx: &Context<'_>, leg: &Leg<'_>) -> bool {
         const SMALL_SHARE: usize = 4;
         let quota = quota(cx, leg);
         let wanted = leg.stage.max_unavailable.of(quota).min(quota);
         let is_nearly_done = (1..quota).contains(&self.left);
-        !is_nearly_done && wanted * if self.is_next { 1 } else { SMALL_SHARE } <= self.slots.limit
+        let is_next = self.is_next || cx.strategy.stages.first().is_some_and(|first| first.name != leg.stage.name);
+        !is_nearly_done && wanted * if is_next { 1 } else { SMALL_SHARE } <= self.slots.limit
     }
 }
 

@@ -17,6 +17,16 @@ fn a_busy_canary_does_not_keep_the_only_slot_from_the_last_stage() {
 }
 
 #[test]
+fn a_run_that_has_left_the_canary_catches_up_with_one_that_queues_for_a_slow_stage() {
+    let stages =
+        "[{name: a, maxClusters: 1, bake: 3m}, {name: b, maxClusters: 2, bake: 5m}, {name: c, minHealthy: 8m}]";
+    let mut s = Scenario::new(Fleet::of("a b c d e f"), &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").until_runs("b", "v2").release("v3").until_runs("a", "v3").release("v4").run("2h");
+    assert_eq!((s.outcome_of(3), s.versions().as_str()), (Some(Outcome::Superseded), "v4 v4 v4 v4 v4 v4"));
+    assert!(!s.syncs().contains("f=v3"), "{}", s.syncs());
+}
+
+#[test]
 fn a_run_that_would_only_wait_for_a_slot_starts_later_on_a_newer_commit() {
     let mut s = ramp("{name: a, minHealthy: 1m, maxClusters: 1}, {name: b, minHealthy: 5m}");
     s.release("v2").until_runs("b", "v2").release("v3").until_runs("a", "v3");
