@@ -47,17 +47,18 @@ fn judge(document: &str) -> Finding {
     let Ok(document) = serde_json::from_str(document) else {
         return Finding::Unknown("cannot read the schema of echelon's CRDs: the answer is not JSON".to_owned());
     };
-    let mut lacking = crd::lacking(&document);
-    if lacking.is_empty() {
+    let crd::Lacking { kinds, parts } = crd::lacking(&document);
+    if kinds.is_empty() && parts.is_empty() {
         return Finding::Met;
     }
     // It publishes them one by one, too. While a kind is really gone its watch fails, and so nothing is planned.
-    if lacking.iter().all(|part| part.starts_with(crd::A_WHOLE_KIND)) {
-        let lacking = lacking.join(", ");
+    if parts.is_empty() {
+        let kinds = kinds.join(", ");
         return Finding::Unknown(format!(
-            "echelon's CRDs are not all installed, or not published yet: there is no sign of {lacking}; {APPLY_CRDS}"
+            "echelon's CRDs are not all installed, or not published yet: there is no sign of {kinds}; {APPLY_CRDS}"
         ));
     }
+    let mut lacking = [parts, kinds].concat();
     if lacking.len() > NAMED {
         let rest = lacking.split_off(NAMED);
         lacking.push(format!("and {} more", rest.len()));

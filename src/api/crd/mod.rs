@@ -11,7 +11,7 @@ mod tests;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-pub use self::served::{A_WHOLE_KIND, lacking};
+pub use self::served::{Lacking, lacking};
 use super::budget::RolloutBudget;
 use super::notifier::RolloutNotifier;
 use super::spec::{ProgressiveRollout, RolloutPolicy};

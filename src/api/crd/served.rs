@@ -9,19 +9,25 @@ use super::{SCHEMA, definitions};
 
 static OURS: LazyLock<[Value; 4]> = LazyLock::new(definitions);
 
-/// Begins the name of a kind that has no schema at all.
-pub const A_WHOLE_KIND: &str = "the kind ";
+/// What the API server would prune or refuse, each in words that a message can list.
+#[derive(Default)]
+pub struct Lacking {
+    /// Those that have no schema at all.
+    pub kinds: Vec<String>,
+    /// Fields and values of the others.
+    pub parts: Vec<String>,
+}
 
-/// What the API server would prune or refuse. `document` is its OpenAPI v3 for our group and version.
-pub fn lacking(document: &Value) -> Vec<String> {
-    let mut lacking = Vec::new();
+/// `document` is the API server's OpenAPI v3 for our group and version.
+pub fn lacking(document: &Value) -> Lacking {
+    let mut lacking = Lacking::default();
     for definition in &*OURS {
         let kind = definition["spec"]["names"]["kind"].as_str().unwrap_or_default();
         let mut published = document["components"]["schemas"].as_object().into_iter().flat_map(|all| all.values());
         let served = published.find(|schema| schema["x-kubernetes-group-version-kind"][0]["kind"] == kind);
         match definition.pointer(SCHEMA).zip(served) {
-            Some((ours, served)) => compare(ours, served, kind, &mut lacking),
-            None => lacking.push(format!("{A_WHOLE_KIND}{kind}")),
+            Some((ours, served)) => compare(ours, served, kind, &mut lacking.parts),
+            None => lacking.kinds.push(format!("the kind {kind}")),
         }
     }
     lacking
@@ -89,7 +95,8 @@ mod tests {
             Value::Null => parent.remove(key),
             value => parent.insert(key.to_owned(), value),
         };
-        lacking(&json!({"components": {"schemas": schemas}})).join(", ").replace("ProgressiveRollout.", "")
+        let Lacking { kinds, parts } = lacking(&json!({"components": {"schemas": schemas}}));
+        [kinds, parts].concat().join(", ").replace("ProgressiveRollout.", "")
     }
 
     #[test]
@@ -119,7 +126,7 @@ mod tests {
     #[test]
     fn an_answer_of_another_shape_has_no_room() {
         for document in [json!(null), json!([1]), json!({"components": {"schemas": {"a": 1}}})] {
-            assert_eq!(lacking(&document).len(), definitions().len(), "{document}");
+            assert_eq!(lacking(&document).kinds.len(), definitions().len(), "{document}");
         }
     }
 }
