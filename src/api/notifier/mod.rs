@@ -86,6 +86,22 @@ pub enum NotifierEvent {
     RequestAccepted,
 }
 
+impl NotifierEvent {
+    pub(crate) const ALL: &[Self] = &[
+        Self::RunStarted,
+        Self::StagePassed,
+        Self::PersonNeeded,
+        Self::ClusterFailed,
+        Self::RunFailed,
+        Self::RunSucceeded,
+        Self::RunSuperseded,
+        Self::RollbackStarted,
+        Self::RolledBack,
+        Self::RollbackFailed,
+        Self::RequestAccepted,
+    ];
+}
+
 /// A service of your own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -162,4 +178,15 @@ pub struct NotifierSecretRef {
     /// A Secret of the notifier's namespace, labelled `echelon.dev/secret-type: notifier`. For a server with a
     /// private CA, it may also hold `ca.crt`.
     pub name: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_of_all_events_leaves_none_out() {
+        let schema = schemars::schema_for!(NotifierEvent);
+        assert_eq!(schema.get("enum"), Some(&serde_json::json!(NotifierEvent::ALL)));
+    }
 }

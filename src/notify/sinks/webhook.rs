@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Keys, Manner, Profile, Request, Sink, refusal};
-use crate::api::notifier::NotifierEvent::*;
+use crate::api::notifier::NotifierEvent;
 use crate::notify::letter::{Letter, Outcome, Receipt};
 use crate::notify::message::Message;
 use crate::outbound::Reply;
@@ -17,21 +17,8 @@ pub struct Webhook;
 
 impl Sink for Webhook {
     fn profile(&self) -> Profile {
-        let usual_events = &[
-            RunStarted,
-            StagePassed,
-            PersonNeeded,
-            ClusterFailed,
-            RunFailed,
-            RunSucceeded,
-            RunSuperseded,
-            RollbackStarted,
-            RolledBack,
-            RollbackFailed,
-            RequestAccepted,
-        ];
         let pause = TimeDelta::milliseconds(50);
-        Profile { manner: Manner::Events, usual_events, pause, default_url: None, needs: None }
+        Profile { manner: Manner::Events, usual_events: NotifierEvent::ALL, pause, default_url: None, needs: None }
     }
 
     fn request(&self, letter: &Letter, url: Url, keys: &Keys) -> Request {
