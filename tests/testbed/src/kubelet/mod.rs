@@ -88,7 +88,7 @@ impl Node {
         if kind == POD { self.report(object).await } else { self.expire_deadline(object).await }
     }
 
-    /// No further event follows a write that has failed because etcd was down.
+    /// For when no event will follow, as after a write that has failed because etcd was down.
     async fn tend_again(self: Arc<Self>, kind: Kind<'static>, object: Value) -> Result<()> {
         let (namespace, name) = (text(&object, "/metadata/namespace"), text(&object, "/metadata/name"));
         eventually("the kubelet's write has landed", || async {
@@ -121,15 +121,7 @@ impl Node {
             let (node, pod, time) = (self.clone(), pod.clone(), Instant::now() + SHORT_LIFE);
             tokio::spawn(async move {
                 tokio::time::sleep_until(time.into()).await;
-                let (namespace, name) = (text(&pod, "/metadata/namespace"), text(&pod, "/metadata/name"));
-                // It tries again, since etcd may be down just then.
-                eventually("the pod has crashed", || async {
-                    match node.api.find(POD, namespace, name).await? {
-                        Some(pod) => node.report_as(&pod, node.chosen_fate(&pod).unwrap_or(Fate::Crashes)).await,
-                        None => Ok(()),
-                    }
-                })
-                .await
+                node.tend_again(POD, pod).await
             });
             time
         })
