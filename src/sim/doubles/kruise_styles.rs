@@ -176,12 +176,16 @@ impl Driven<'_> {
         let old = total(self.versions, |version| version.wanted) - self.versions[new].wanted;
         let allowed = share(&strategy["partition"], replicas).unwrap_or(0).max(self.versions[new].wanted);
         let updated = if old == 0 { replicas } else { allowed.min(replicas) };
-        // The pods that stay old are those of the oldest versions, and a larger size adds to the first of them.
+        // The pods that stay old are those that are ready, of the oldest versions. A larger size adds to the first of them.
         let mut goals = vec![0; self.versions.len()];
         let mut left = replicas - updated;
-        for (position, version) in self.versions.iter().enumerate().filter(|(position, _)| *position != new) {
-            goals[position] = version.wanted.min(left);
-            left -= goals[position];
+        for only_ready in [true, false] {
+            for (position, version) in self.versions.iter().enumerate().filter(|(position, _)| *position != new) {
+                let pods = if only_ready { version.ready.min(version.wanted) } else { version.wanted };
+                let kept = (pods - goals[position]).min(left);
+                goals[position] += kept;
+                left -= kept;
+            }
         }
         if let Some(first) = goals.iter_mut().find(|goal| **goal > 0) {
             *first += left;
