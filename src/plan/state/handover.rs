@@ -228,14 +228,19 @@ impl<'a> Lane<'a> {
                 record.sources != app.record.sources || is_moved
             })
         });
-        let present = self.apps.iter_mut().map(|app| (Some(app.placements()), &mut app.record, &mut app.state));
-        let absent = self.absent.iter_mut().map(|it| (it.record.placements, &mut it.record, &mut it.state));
-        for (placements, record, state) in present.chain(absent) {
+        let present = self.apps.iter_mut();
+        let present = present.map(|it| (Some(it.placements()), it.left_over(facts.now), &mut it.record, &mut it.state));
+        let absent = self.absent.iter_mut().map(|it| (it.record.placements, None, &mut it.record, &mut it.state));
+        for (placements, left_over, record, state) in present.chain(absent) {
             let (then, record) = (then(record), record.to_mut());
             let stood = then.filter(|then| stands && then.good.is_some());
             // An app that has joined since would have had the same sources then, unless the template has changed.
             let sources = then.map(|then| &then.sources).or((!was_edited).then_some(&record.sources));
-            record.good = stood.map_or_else(|| Target::pinned(sources?, pins?), |then| then.good.clone());
+            let good = stood.map_or_else(|| Target::pinned(sources?, pins?), |then| then.good.clone());
+            // A sync back to the old good target must not count as the return to this one.
+            if std::mem::replace(&mut record.good, good) != record.good && state.flies_for(Purpose::Rollback) {
+                state.apply(AppEvent::GivenUp(left_over), facts.now)?;
+            }
             record.proved = record.good.is_some() && stood.is_none_or(|then| then.proved);
             let good = then.and_then(|then| then.placements).map(|then| then.fixed);
             record.placements = placements.map(|now| Placements { good: good.unwrap_or(now.good), ..now });
