@@ -118,9 +118,12 @@ fn call_back<'a>(
 ) -> Vec<&'a GovernedApp<'a>> {
     let apps: Vec<_> = cx.apps.iter().filter(|app| is_due(app)).collect();
     for app in &apps {
-        // One that is only being verified is available, so it waits its turn like any other.
-        let is_verified = app.state.flies_for(Purpose::Release) && app.state.attempt == 0;
-        if is_verified && app.live.health == Health::Healthy && !app.live.is_busy() {
+        // One that is only being verified, or only has to stay Healthy, is available. It waits its turn like any other.
+        let has_arrived = app.state.is_in_phase(FlightPhase::Settling)
+            && !app.state.has_unfinished_workloads()
+            && app.comes_to_rest_at().is_some_and(|time| time <= cx.now);
+        let is_at_rest = app.state.flies_for(Purpose::Release) && (app.state.attempt == 0 || has_arrived);
+        if is_at_rest && app.live.health == Health::Healthy && !app.live.is_busy() {
             out.tell(app, AppEvent::GivenUp(None));
         }
         out.tell(

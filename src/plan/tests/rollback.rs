@@ -211,3 +211,19 @@ fn an_earlier_stage_with_a_wider_budget_still_waits_for_the_last_cluster_of_a_la
     s.release("v2").settle().request(Verb::Rollback, "").until_runs("prod", "v1").run("2s");
     assert_eq!(s.versions(), "v2 v2 v1");
 }
+
+#[test]
+fn a_second_rollback_to_another_run_also_takes_the_clusters_that_are_on_their_way_back() {
+    let mut s = standard("{minHealthy: 1m}");
+    s.release("v2").settle().release("v3").settle().request(Verb::Rollback, "");
+    s.until(|s| s.versions().contains("v2")).request(Verb::Rollback, "1").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::RolledBack));
+}
+
+#[test]
+fn a_cluster_that_was_cured_without_a_slot_waits_for_one_to_go_back() {
+    let mut s = Scenario::new(Fleet::of("a b"), "{minHealthy: 5m, maxDegraded: 10s, stages: [{name: all}]}");
+    s.release("v2").until_runs("a", "v2").scale("b", "20s").until_runs("b", "v2").run("1m");
+    assert_eq!(s.request(Verb::Rollback, "").run("1m").versions(), "v2 v1");
+    assert_eq!(s.settle().versions(), "v1 v1");
+}
