@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::gates;
 use crate::api::value::Budget;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
 use crate::plan::decide::about_to_bid;
@@ -217,9 +218,16 @@ pub fn owes_a_slot(cx: &Context<'_>, leg: &Leg<'_>, app: &GovernedApp<'_>) -> bo
 fn busy_for_a_rollback(cx: &Context<'_>) -> HashSet<ClusterIndex> {
     let unavailable = unavailable(cx);
     let counts = |app: &&GovernedApp<'_>| {
-        // What waits for a person, as in a pause, would keep its slot for ever.
-        app.state.flight.is_some_and(|flight| flight.purpose == Purpose::Rollback || flight.clock_stopped.is_none())
-            && !unavailable.contains(&app.cluster_index)
+        // What waits for a person, as in a pause, would keep its slot for ever. A join that waits for its turn soon goes.
+        let is_next = |purpose| {
+            purpose == Purpose::Join
+                && app.state.is_in_phase(FlightPhase::Queued)
+                && cx.may_act(purpose)
+                && gates::project_window(cx, app, purpose).is_none()
+        };
+        app.state.flight.is_some_and(|flight| {
+            flight.purpose == Purpose::Rollback || flight.clock_stopped.is_none() || is_next(flight.purpose)
+        }) && !unavailable.contains(&app.cluster_index)
             && !app.state.has_failed_to_return()
     };
     cx.apps.iter().filter(counts).map(|app| app.cluster_index).collect()
