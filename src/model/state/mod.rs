@@ -278,6 +278,11 @@ impl AppFields {
         self.is_pending() && self.flies_for(Purpose::Release)
     }
 
+    /// The run has sent it the release, and its flight ended before it was done, as when its Application is deleted.
+    pub fn has_lost_its_turn(&self) -> bool {
+        self.is_pending() && self.known.placed && self.flight.is_none() && self.is_kept()
+    }
+
     /// Its workloads are followed whether or not it has a flight.
     pub fn has_unfinished_workloads(&self) -> bool {
         self.in_cluster.marked || self.in_cluster.part_way

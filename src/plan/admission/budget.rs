@@ -114,6 +114,11 @@ fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
 fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> {
     let mut busy = Vec::new();
     for other in cx.lanes().keys().filter(|lane| *lane != cx.lane).map(|lane| cx.of(lane)) {
+        // Its Application was made again while its pods may have been moving, and it is about to be admitted again.
+        let is_between_flights = |app: &GovernedApp<'_>| {
+            let goes_on = other.lane > cx.lane && other.run.is_under_way();
+            goes_on && app.state.has_lost_its_turn() && app.is_in_stages() && !app.drained_somewhere
+        };
         let counts = |app: &&GovernedApp<'_>| {
             // While it queues behind a sync that is left over, that is what keeps it busy.
             let is_left_over = app.state.is_in_phase(FlightPhase::Queued) && app.running_for_us().is_some();
@@ -123,9 +128,13 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
             // A rollback that has missed its deadline without a sync changes nothing, and may never begin.
             let is_stuck = app.state.is_in_phase(FlightPhase::Queued) && app.state.has_failed_to_return();
             (app.state.flight.is_some() && !is_stuck && (!is_ahead || is_here()))
+                || is_between_flights(app)
                 || (owes_a_slot(&other, theirs, app) && is_here())
         };
-        let stirring = other.apps.iter().filter(|app| app.state.flight.is_some() || app.state.debt().is_some());
+        let stirring = other
+            .apps
+            .iter()
+            .filter(|app| app.state.flight.is_some() || app.state.debt().is_some() || is_between_flights(app));
         let clusters = stirring.filter(counts).map(|app| app.cluster_index);
         busy.extend(clusters.filter(|cluster| leg.group_at(*cluster).is_some()));
     }

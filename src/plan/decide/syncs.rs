@@ -93,7 +93,7 @@ fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts 
         siblings.total += usize::from(app.state.attempt > 0);
         siblings.active += usize::from(app.state.attempt > 0 && app.state.flight.is_some() && !is_queued);
         let has_begun = app.state.is_pending() && app.state.known.placed && app.is_in_stages();
-        siblings.has_lost_its_turn |= has_begun && app.state.flight.is_none();
+        siblings.has_lost_its_turn |= app.state.has_lost_its_turn() && app.is_in_stages();
         siblings.resumes |= has_begun && is_queued;
         siblings.has_failed |= app.state.failed_a_stage();
         let is_other =

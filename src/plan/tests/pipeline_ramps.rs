@@ -27,6 +27,15 @@ fn a_run_that_has_left_the_canary_catches_up_with_one_that_queues_for_a_slow_sta
 }
 
 #[test]
+fn a_newer_run_keeps_its_slot_while_its_app_is_made_again() {
+    let stages = "[{name: a, minHealthy: 5m, maxClusters: 1}, {name: b, approval: Manual}]";
+    let mut s = Scenario::new(Fleet::of("a b"), &format!("{{onNewRelease: Pipeline, stages: {stages}}}"));
+    s.release("v2").settle().release("v3").until_runs("a", "v3").ask(Verb::Approve, "2/b");
+    assert_eq!(s.run("10s").recreate_app("a", "20s").run("1m").versions(), "v3 v1");
+    assert_eq!(s.settle().versions(), "v3 v2");
+}
+
+#[test]
 fn a_run_that_would_only_wait_for_a_slot_starts_later_on_a_newer_commit() {
     let mut s = ramp("{name: a, minHealthy: 1m, maxClusters: 1}, {name: b, minHealthy: 5m}");
     s.release("v2").until_runs("b", "v2").release("v3").until_runs("a", "v3");
