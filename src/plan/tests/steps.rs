@@ -222,3 +222,11 @@ fn a_claim_that_an_earlier_rollout_has_left_is_taken_over() {
     s.release("v2").settle().assert_says(Phase::Healthy, "run 2 succeeded");
     assert_eq!(s.versions(), "v2");
 }
+
+#[test]
+fn a_workload_that_the_release_no_longer_has_gets_no_further_on_a_failed_template() {
+    let mut s = stepped(Shape::ArgoCanary, "a", "sync: {allowEmpty: true}", "workloads: {stepHold: 5m}");
+    s.release("v2").run("2m").request(Verb::Abort, "").commit(Change::flawed("v3", Flaw::Empties)).run("1m");
+    s.request(Verb::Retry, "").run("5m").assert_says(Phase::Progressing, "no longer has ArgoRollout web/web");
+    assert_eq!((s.settle().most_pods("a", "v2"), s.status().phase), (1, Phase::Failed));
+}

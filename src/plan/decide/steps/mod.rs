@@ -176,9 +176,14 @@ impl<'a> Scene<'_, 'a> {
         let (Self { cx, app, .. }, object) = (self, &tracked.workload.object);
         if !tracked.is_applied {
             if self.is_settling() && !app.live.is_busy() {
-                out.wait_in_flight(cx, app, WaitReason::OtherOperation, || {
-                    format!("was synced by someone else since, so no step of {object} is approved")
-                });
+                match records::is_orphaned(app, self.flight, tracked.workload) {
+                    true => out.wait_in_flight(cx, app, WaitReason::Health, || {
+                        format!("no longer has {object} in its release, so no step of that is approved: delete it")
+                    }),
+                    false => out.wait_in_flight(cx, app, WaitReason::OtherOperation, || {
+                        format!("was synced by someone else since, so no step of {object} is approved")
+                    }),
+                }
             }
             return Some(Steps::Pending);
         }

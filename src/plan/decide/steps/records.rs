@@ -25,6 +25,7 @@ impl<'a> Tracked<'a> {
         let is_applied = flight.is_some_and(|flight| {
             let destination = cx.destination(app, flight.purpose);
             app.has_applied(flight, &cx.operation_id(app), destination.as_ref(), &workload.template_holder)
+                && !is_orphaned(app, flight, workload)
         });
         let record = stored.unwrap_or(WorkloadRecord { key, awaits_release: true, ..WorkloadRecord::default() });
         Self { workload, record, is_applied, had_pods: app.state.workloads.iter().any(|it| it.had_pods.is_some()) }
@@ -55,6 +56,11 @@ impl<'a> Tracked<'a> {
             _ => None,
         }
     }
+}
+
+/// It stands in the middle of an earlier release, which may have failed, and this one has no template for it.
+pub fn is_orphaned(app: &GovernedApp<'_>, flight: Flight, workload: &Workload) -> bool {
+    flight.purpose != Purpose::Rollback && workload.is_part_way() && app.was_left_out(&workload.template_holder)
 }
 
 /// `None` if the records have changed, so that the next round decides on the new ones.
