@@ -1,6 +1,6 @@
 //! What an app, or a cluster, still needs in order to have the release.
 
-use crate::model::state::{AppEvent, Contents, Progress, Purpose};
+use crate::model::state::{AppEvent, Contents, Presence, Progress, Purpose};
 use crate::model::{STALE_STATUS, SyncStatus};
 use crate::plan::facts::evidence::Need;
 use crate::plan::{Context, Decision, GovernedApp, Group, Leg};
@@ -52,7 +52,9 @@ pub fn need(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> 
     }
     // Argo CD compares with the branch, which says nothing of a hotfix, or of an expedited run that it has left behind.
     let is_off_the_branch = cx.run.is_expedited() && !app.state.known.vouches && app.is_compared_ahead();
-    if cx.run.is_hotfix() || (is_off_the_branch && cx.refresh_due(app).is_none()) {
+    // Only a comparison tells what is left of an app that was made again.
+    let is_recounted = app.state.presence != Presence::Remade;
+    if is_recounted && (cx.run.is_hotfix() || (is_off_the_branch && cx.refresh_due(app).is_none())) {
         return if app.need() == Need::Verify && app.was_synced_to(app.target.as_ref()) {
             Outlook::Verify
         } else {

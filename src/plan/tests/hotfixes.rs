@@ -112,3 +112,12 @@ fn a_repository_may_be_named_with_its_credentials_and_they_are_stored_nowhere() 
     assert_eq!(s.request(Verb::Expedite, &format!("revision/{repository}={FIX}")).settle().runs("prod-1"), FIX);
     assert!(!format!("{:?}", s.status()).contains("s3cret"));
 }
+
+#[test]
+fn an_app_that_is_made_again_during_a_hotfix_is_synced_only_once_argo_cd_has_compared_it() {
+    let mut s = broken_canary(&format!("{FREE}, minHealthy: 2m"));
+    s.request(Verb::Expedite, &format!("revision/{FIX}")).until_runs("canary", FIX).run("30s");
+    s.world.agenda.timing.compare = 10_000..=10_000;
+    assert_eq!(s.recreate_app_with_cascade("canary", "1s").run("5s").runs("canary"), "nothing");
+    assert_eq!(s.settle().runs("canary"), FIX);
+}
