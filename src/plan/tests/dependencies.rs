@@ -255,3 +255,12 @@ fn a_sync_that_a_superseded_run_has_left_behind_makes_no_dependency_ready() {
     s.about("certs").request(Verb::Pause, "").until_runs("canary-certs", "v2").run("2s");
     assert_eq!((s.run_number(), s.syncs().contains("ingress")), (3, false));
 }
+
+#[test]
+fn nor_does_a_rollback_that_comes_before_argo_cd_has_compared_the_new_cluster() {
+    let mut s = addons("", "");
+    s.release("v2").settle().about("certs").request(Verb::Pause, "").run("5s");
+    s.world.agenda.timing.compare = 20_000..=20_000;
+    s.about("ingress").add_cluster_with("prod-4", "certs ingress").run("5s").request(Verb::Rollback, "").settle();
+    assert_eq!((s.status().phase, s.runs("prod-4-ingress")), (Phase::RolledBack, "nothing".into()));
+}

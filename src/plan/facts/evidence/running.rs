@@ -115,7 +115,7 @@ impl<'a> GovernedApp<'a> {
         let has_nothing = self.state.known.newcomer
             && self.state.flight.is_none()
             && self.live.operation.is_none()
-            && self.live.health == Health::Missing;
+            && (self.live.health == Health::Missing || self.status == SyncStatus::Stale);
         self.enrolled
             && !has_nothing
             && self.state.is_kept()
