@@ -54,6 +54,9 @@ pub fn has_open_window(
         Purpose::Repair => true,
         Purpose::Join | Purpose::Rollback | Purpose::Earlier => false,
     };
+    // A repair is admitted by the last stage that selects the app, whichever took it.
+    let leg =
+        leg.map(|leg| app.last_leg.filter(|_| purpose == Purpose::Repair).map_or(leg, |last| &cx.facts.legs[last]));
     let by_stage = |leg: &Leg<'_>| cx.facts.calendar.borrow_mut().stage_closed(&leg.stage.windows, cluster);
     let Some(closed) = leg.filter(|_| obeys_stage).and_then(by_stage).or_else(|| project_window(cx, app, purpose))
     else {

@@ -46,3 +46,12 @@ fn a_repair_after_a_rollback_still_tells_a_new_rollout_to_hold() {
     s.release("v2").run("5m").request(Verb::Rollback, "").run("30m").recreate_rollout(None).run("1h");
     assert_eq!(s.versions(), "v1");
 }
+
+#[test]
+fn a_repair_heeds_the_windows_of_the_last_stage_alone() {
+    let closed = "windows: [{kind: Deny, from: '2027-01-04T11:00:00Z', until: '2027-02-01T00:00:00Z'}]";
+    let stages = format!("[{{name: first, maxClusters: 1, {closed}}}, {{name: all}}]");
+    let mut s = Scenario::new(Fleet::of("a b"), &format!("{{drift: Repair, stages: {stages}}}"));
+    s.release("v2").run("2h").act(Action::Drift("a-web".into())).run("10m");
+    assert_eq!(s.syncs(), "a=v2 b=v2 a=v2");
+}
