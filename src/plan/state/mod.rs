@@ -134,11 +134,12 @@ impl<'a> Parts<'a> {
         let last = self.lanes.last().ok_or(Illegal)?;
         let goes_on = last.run().is_under_way();
         let (ended, limit) = (last.run().stored().filter(|_| !goes_on), last.facts.strategy.history_limit);
+        let now = last.facts.now;
         if goes_on {
             self.lanes.push(Lane { this_plan: Default::default(), ..last.clone() });
             self.shared.has_stale_facts = true;
         }
-        history::add(&mut self.shared.history, ended, limit, self.lanes.len() - 1);
+        history::add(&mut self.shared.history, ended, limit, self.lanes.len() - 1, now);
         let lane = self.lanes.last_mut().ok_or(Illegal)?;
         lane.begin_run(&mut self.shared, number, pins, follows, untried)?;
         if goes_on { lane.await_every_app() } else { Ok(()) }

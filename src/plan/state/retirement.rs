@@ -45,7 +45,7 @@ impl<'a> Parts<'a> {
 
     fn put_away(&mut self, lane: Lane<'a>) {
         let (limit, earlier_runs) = (lane.facts.strategy.history_limit, self.latest().into());
-        history::add(&mut self.shared.history, lane.run().stored(), limit, earlier_runs);
+        history::add(&mut self.shared.history, lane.run().stored(), limit, earlier_runs, lane.facts.now);
         self.retired.push(lane);
     }
 }
