@@ -134,9 +134,10 @@ impl<'a> Case<'a> {
         let hold = settings.step_hold.max(self.world.apps[app].blueprints[workload].pause.unwrap_or_default());
         let is_hurried = self.is_expedited() || self.promotions(stage).next().is_some();
         ensure!(held >= hold || is_hurried, Gates, "step {step} of {name} is approved before it has held");
+        let cluster = &self.world.member_of(app).secret.name;
         let approved = self.asked(Verb::Approve, self.run.number).any(|request| {
             let approval = Approval::parse(&request.argument, |name| name == stage.name);
-            approval.is_some_and(|approval| approval.step >= Some(step))
+            approval.is_some_and(|it| it.step >= Some(step) && it.cluster.is_none_or(|named| named == *cluster))
         });
         ensure!(settings.resume == Resume::Auto || approved, Gates, "step {step} of {name} is approved by nobody");
         Ok(())
