@@ -171,7 +171,9 @@ impl Judge {
                 ensure!(!replaces, Once, "a dry run replaced another operation of {}", case.name(*app));
                 case.rule_on_dry_run(*app, target)?;
             }
-            Fact::Emptied { app } => ensure!(false, Gates, "a sync has left {} without resources", case.name(*app)),
+            Fact::Emptied { app } => {
+                ensure!(case.strategy.allow_empty, Gates, "a sync has left {} without resources", case.name(*app))
+            }
             Fact::Refreshed { app } => case.is_touchable(*app)?,
             _ => return Ok(()),
         }
