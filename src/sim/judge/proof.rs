@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
+
 use super::allowance::Allowance;
 use super::history::{MOMENT, State, Version};
 use super::parts::{Part, Place};
@@ -232,6 +234,15 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// An app is done once, under the `minHealthy` of the stage that took it. That may be an earlier one.
+    fn min_healthy(&self, part: &Part<'_>, app: AppId) -> TimeDelta {
+        let in_run = self.this.apps.get(&app).filter(|_| !self.was_synced_for(app, part));
+        let has_selected = |name| in_run.is_some_and(|it| it.selected_by.iter().any(|title| title.starts_with(name)));
+        let earlier = self.strategy.stages.iter().take_while(|stage| stage.name != part.stage.name);
+        let takers = earlier.filter(|stage| has_selected(&stage.name));
+        takers.map(|stage| stage.min_healthy).fold(part.stage.min_healthy, TimeDelta::min)
+    }
+
     fn has_baked(
         &self,
         part: &Part<'_>,
@@ -246,7 +257,7 @@ impl<'a> Case<'a> {
             return Err(Violation { invariant: Invariant::Order, detail });
         };
         let (bake, until) = (self.bake_of(part), self.until(app));
-        let baked = (well_at + stage.min_healthy).max(self.run.started_at) + bake;
+        let baked = (well_at + self.min_healthy(part, app)).max(self.run.started_at) + bake;
         ensure!(baked <= until, Proof, "{name} has not baked");
         ensure!(history.has_repaid(bake, baked, until, unwell), Proof, "{name} was unwell as its bake ended");
         let must_answer = !bake.is_zero() && part.places.len() <= ASKED_FOR_LIFE;
@@ -305,7 +316,7 @@ impl<'a> Case<'a> {
     /// It turned unwell within `maxDegraded` of being done, or has been so for longer than that.
     pub(super) fn holds_a_slot_unwell(&self, app: AppId, part: &Part<'_>) -> bool {
         let limit = part.stage.max_degraded;
-        let done_at = self.well_on_release(app, State::passes_for_well).map(|at| at + part.stage.min_healthy);
+        let done_at = self.well_on_release(app, State::passes_for_well).map(|at| at + self.min_healthy(part, app));
         let relapse = self.relapsed_at(app, part).zip(done_at).filter(|_| !self.this.blames(app));
         relapse.is_some_and(|(since, done_at)| since + MOMENT < done_at + limit || since + limit + MOMENT < self.now)
     }
