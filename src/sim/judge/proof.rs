@@ -92,9 +92,10 @@ impl<'a> Case<'a> {
             "{} has passed on clusters that a newer run had taken, and on no other",
             part.title
         );
-        if let Some(why) = lacking.into_iter().next().filter(|_| short > excuses.len() || let_down > tolerated) {
-            let detail = format!("{} has passed with {proving} of {needed} clusters: {}", part.title, why.detail);
-            return Err(Violation { detail, ..why });
+        if let Some(first) = lacking.first().filter(|_| short > excuses.len() || let_down > tolerated) {
+            let all = Vec::from_iter(lacking.iter().map(|why| why.detail.as_str())).join(", and ");
+            let detail = format!("{} has passed with {proving} of {needed} clusters: {all}", part.title);
+            return Err(Violation { invariant: first.invariant, detail });
         }
         excuses.into_iter().take(short).for_each(|excuse| self.tally.count(excuse));
         self.has_no_culprit(part)
