@@ -86,6 +86,7 @@ pub struct AppMemory {
     pub has_drifted: bool,
     /// Someone has deleted its resources, and no sync has succeeded since.
     pub is_wiped: bool,
+    pub wiped_at: Option<Time>,
     /// It was undone, and no sync has succeeded since.
     pub is_undone: bool,
     /// When it was last synced by hand, undone or emptied, or a sync of it applied what it did not pin.
@@ -277,7 +278,7 @@ impl Memory {
             }),
             Action::Wipe(app) => self.edit(world, app, |memory| {
                 memory.meddle(now);
-                memory.is_wiped = true;
+                (memory.is_wiped, memory.wiped_at) = (true, Some(now));
             }),
             Action::ReplaceRollout(_) => {
                 let answer = world.hub.rollouts[0].status.answer_to("pause");

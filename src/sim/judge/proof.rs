@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 
 use super::allowance::Allowance;
 use super::history::{MOMENT, State, Version};
-use super::parts::{Part, Place};
+use super::parts::{Part, Place, UNSEEN};
 use super::{Case, Invariant, Ruling, Violation, ensure};
 use crate::api::spec::OnExhausted;
 use crate::api::status::Verdict;
@@ -220,7 +220,11 @@ impl<'a> Case<'a> {
     /// When it was first well on the release, which it still ran at some time in this run.
     fn well_on_release(&self, app: AppId, well: impl Fn(&State) -> bool) -> Option<Time> {
         let (release, history) = (self.this.release_of(app)?, &self.of(app).history);
-        let during = history.first(self.run.started_at, self.until(app), |state| state.runs(release))?;
+        // A wipe that the run could not yet see when it began counts like one just after that.
+        let unseen = self.run.started_at - UNSEEN..=self.run.started_at;
+        let wiped_at = self.of(app).wiped_at.filter(|at| unseen.contains(at));
+        let during =
+            history.first(wiped_at.unwrap_or(self.run.started_at), self.until(app), |state| state.runs(release))?;
         let before = history.spells(Time::MIN_UTC, during).rev().skip_while(|spell| !spell.state.runs(release));
         let since = before.take_while(|spell| spell.state.runs(release)).last()?.from;
         history.first(since, self.until(app), |state| state.runs(release) && well(state))
