@@ -10,9 +10,10 @@ use super::parts::{Part, Place, UNSEEN};
 use super::{Case, Invariant, Ruling, Violation, ensure};
 use crate::api::spec::OnExhausted;
 use crate::api::status::Verdict;
-use crate::model::{CheckCall, Target, Time};
+use crate::model::{CheckCall, Health, Target, Time};
 use crate::sim::agenda::AppId;
 use crate::sim::git::{Flaw, Manifest};
+use crate::sim::workloads::Workload;
 
 /// A larger stage asks only so many of its clusters for a sign of life.
 const ASKED_FOR_LIFE: usize = 10;
@@ -153,11 +154,20 @@ impl<'a> Case<'a> {
             Evidence::Excused(Allowance::FailedElsewhere)
         } else if !synced && !is_on_release && in_run.is_some_and(|app| app.read_synced_unseen) {
             Evidence::Excused(Allowance::Unseen)
+        } else if !synced && is_on_release && part.stage.workloads.is_none() && self.was_left_held(app) {
+            Evidence::Excused(Allowance::Forgotten)
         } else if !is_taken && self.may_be_handed_on(app) {
             Evidence::HandedOn
         } else {
             Evidence::Lacking(why)
         }
+    }
+
+    /// A deleted rollout left it in the middle of its batches, and Argo CD calls that Healthy.
+    fn was_left_held(&self, app: AppId) -> bool {
+        let (app, uid) = (&self.world.apps[app], &self.memory.uid);
+        let mut workloads = app.live.workloads.iter().filter_map(Workload::controlled);
+        app.object.health == Health::Healthy && workloads.any(|workload| workload.is_abandoned(uid))
     }
 
     /// It runs the release, or did when a newer run synced it.
