@@ -271,7 +271,8 @@ impl Memory {
             Action::Drift(app) | Action::Mutate(app, _) => self.edit(world, app, |memory| memory.has_drifted = true),
             Action::RecreateApp { app, cascade, .. } => self.edit(world, app, |memory| {
                 memory.forgotten_at = Some(now);
-                if *cascade || memory.is_wiped {
+                // However it came to have no resources, it comes back like an app that was deleted with them.
+                if *cascade || memory.is_wiped || memory.history.latest().is_some_and(|it| it.version.is_none()) {
                     memory.may_join = true;
                     memory.meddle(now);
                 }
