@@ -88,7 +88,11 @@ impl Memory {
     /// A claim comes just before a sync, and already changes the app's health. No run claims what it has synced and passed.
     pub fn note_claim(&mut self, app: AppId, now: Time) {
         let has_passed = |run: &usize| self.runs[*run].apps.get(&app).is_some_and(|it| it.passed && it.is_followed);
-        let has_synced = |run: &usize| self.apps[app].syncs.iter().any(|sync| sync.run == *run);
+        // One that has joined again since, on an older release, needs the run's release once more.
+        let has_synced = |run: &usize| {
+            let last = self.apps[app].syncs.iter().rfind(|sync| sync.run == *run);
+            last.is_some_and(|it| it.ground != Ground::Join || self.runs[*run].release_of(app) == Some(&it.version))
+        };
         let newest = self.open.iter().position(|run| has_passed(run) && has_synced(run));
         if let Some(next) = newest.and_then(|nth| nth.checked_sub(1)) {
             self.overtake(app, self.open[next], now);
