@@ -38,8 +38,11 @@ impl<'a> Case<'a> {
         let was_skipped = memory.skipped_at.is_some_and(|at| at + UNSEEN >= last.at);
         let was_cut_off =
             *ground == Ground::Rollback && memory.history.was(last.at, self.now, |state| !state.reachable);
+        let was_moved_again = *ground == Ground::Rollback && memory.meddled_at > Some(last.at);
         ensure!(
-            self.allow(Allowance::SetAside, was_skipped) || self.allow(Allowance::Unreachable, was_cut_off),
+            self.allow(Allowance::SetAside, was_skipped)
+                || self.allow(Allowance::Unreachable, was_cut_off)
+                || self.allow(Allowance::Meddled, was_moved_again),
             Once,
             "{name} gets a second sync in run {}",
             id.run
