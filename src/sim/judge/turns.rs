@@ -91,7 +91,7 @@ impl Case<'_> {
             let has_given_way =
                 newer.run.outcome == Some(Outcome::Superseded) && !self.memory.open.contains(&newer.position);
             ensure!(
-                newer.run.outcome == Some(Outcome::Failed) || has_given_way,
+                newer.run.is_halted() || has_given_way,
                 Stops,
                 "run {} has failed, and run {} behind it has not",
                 self.run.number,
