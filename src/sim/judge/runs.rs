@@ -123,13 +123,9 @@ impl RunMemory {
     }
 
     pub fn enrol(&mut self, world: &World, id: AppId, seen: &App, arrived_at: Option<Time>) {
-        let release = Target::pinned(&seen.sources, &self.pins).map(|target| {
-            let manifest = world.git.render(&seen.name, &target);
-            (target, Version { manifest, namespace: seen.destination.namespace.as_str().into() })
-        });
         let app = AppInRun {
             arrived_at,
-            release,
+            release: None,
             at_head: Vec::new(),
             read_synced_unseen: false,
             blamed: false,
@@ -140,6 +136,15 @@ impl RunMemory {
             selected_by: BTreeSet::new(),
         };
         self.apps.insert(id, app);
+        self.fix_release(world, id, seen);
+    }
+
+    pub fn fix_release(&mut self, world: &World, id: AppId, seen: &App) {
+        let release = Target::pinned(&seen.sources, &self.pins).map(|target| {
+            let manifest = world.git.render(&seen.name, &target);
+            (target, Version { manifest, namespace: seen.destination.namespace.as_str().into() })
+        });
+        self.apps.entry(id).and_modify(|app| app.release = release);
     }
 
     pub fn release_of(&self, app: AppId) -> Option<&Version> {

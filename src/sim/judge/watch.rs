@@ -19,6 +19,8 @@ use crate::workloads::kinds::CLONE_SET;
 
 /// The longest that a watch of a trial takes to catch up, once it has ceased to run late.
 const CATCHING_UP: TimeDelta = TimeDelta::seconds(20);
+/// An edit of the template counts as over once no app has changed for so long.
+const EDITS_PAUSE: TimeDelta = TimeDelta::seconds(2);
 
 impl Version {
     pub fn of(live: &Live) -> Option<Self> {
@@ -155,7 +157,14 @@ impl Memory {
     pub fn enrol(&mut self, world: &World, current: usize, arrived_at: Option<Time>) {
         let before = self.runs[current].apps.len();
         for id in 0..world.apps.len() {
-            let seen = (!self.runs[current].apps.contains_key(&id)).then(|| cached(world, id)).flatten();
+            let known = self.runs[current].apps.get(&id).map(|app| app.arrived_at);
+            // A new app's sources are fixed only once the edits that came with it have paused.
+            if let Some(seen) =
+                cached(world, id).filter(|_| known.flatten().is_some_and(|at| world.now() < at + EDITS_PAUSE))
+            {
+                self.runs[current].fix_release(world, id, seen);
+            }
+            let seen = known.is_none().then(|| cached(world, id)).flatten();
             // The watch of cluster secrets may be behind that of apps.
             let has_cluster = |seen: &&App| {
                 actor(world).is_some_and(|it| it.cache.surroundings.clusters.find(&seen.destination).is_some())
