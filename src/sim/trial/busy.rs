@@ -58,7 +58,7 @@ impl Busy {
         if let Some(other) = self.other_mode.as_ref().filter(|_| (is_crowded || !is_pipeline) && self.random.one_in(3))
         {
             chaos.spec["onNewRelease"] = if is_pipeline { other.clone() } else { json!("Pipeline") };
-            return Some(Action::EditSpec(0, serde_json::from_value(chaos.spec.clone()).ok()?));
+            return chaos.edit();
         }
         let run = status.run.as_ref().filter(|_| is_crowded && self.random.one_in(12))?.number;
         let (verb, argument) = self.random.pick(&[

@@ -20,7 +20,7 @@ pub fn open_the_gates(spec: &mut Value) {
     spec["onNewRelease"] = json!("Finish");
     spec.as_object_mut().map(|spec| [spec.remove("windows"), spec.remove("reapplyEvery")]);
     for stage in spec["stages"].as_array_mut().into_iter().flatten() {
-        stage.as_object_mut().map(|stage| stage.remove("approval"));
+        stage.as_object_mut().map(|stage| [stage.remove("approval"), stage.remove("windows")]);
         stage.get_mut("workloads").and_then(Value::as_object_mut).map(|workloads| workloads.remove("resume"));
     }
 }
@@ -34,7 +34,7 @@ impl Trial {
             return Ok(());
         };
         self.chaos.spec["onNewRelease"] = json!(mode);
-        self.act(serde_json::from_value(self.chaos.spec.clone()).ok().map(|spec| Action::EditSpec(0, spec)))?;
+        self.act(self.chaos.edit())?;
         self.come_to_rest()?;
 
         let (mut traffic, end) = (Traffic::default(), self.world.now() + lengths.pipeline * LENGTHS);

@@ -178,7 +178,7 @@ impl Chaos {
             (Kind::EditSpec, _) => {
                 let stage = self.spec["stages"].as_array_mut()?.last_mut()?;
                 stage["maxUnavailable"] = json!(random.u32(1..=3));
-                Action::EditSpec(0, serde_json::from_value(self.spec.clone()).ok()?)
+                self.edit()?
             }
             (Kind::Crash, 0) => Action::Crash(seconds(random, 60)),
             (Kind::Crash, 1) => Action::Mishap(random.u64(1..6), Mishap::Refused),
@@ -201,6 +201,11 @@ impl Chaos {
             (Kind::Restore, 1..) if world.hub.backups.contains_key(&0) => Action::Restore(0),
             (Kind::Restore, _) => Action::BackUp(0),
         })
+    }
+
+    /// Applies the spec as it is now.
+    pub fn edit(&self) -> Option<Action> {
+        Some(Action::EditSpec(0, serde_json::from_value(self.spec.clone()).ok()?))
     }
 
     pub fn good_change(&mut self) -> Change {

@@ -113,16 +113,21 @@ pub fn spec(random: &mut Rng, template: &Template, began: Time) -> Value {
         "stages": stages(random, template),
     });
     if random.bool() {
-        spec["requeue"] = json!({"selector": {"matchLabels": {"drained": "true"}}, "interval": "2m"});
-        if random.bool() {
-            spec["requeue"]["attempts"] = json!(2);
-            spec["requeue"]["onExhausted"] = json!(random.pick(&["Fail", "Skip"]));
-        }
+        spec["requeue"] = requeue(random);
     }
     if random.one_in(6) {
         spec["windows"] = if random.bool() { freeze(random, began) } else { recurring(random) };
     }
     spec
+}
+
+pub fn requeue(random: &mut Rng) -> Value {
+    let mut requeue = json!({"selector": {"matchLabels": {"drained": "true"}}, "interval": "2m"});
+    if random.bool() {
+        requeue["attempts"] = json!(2);
+        requeue["onExhausted"] = json!(random.pick(&["Fail", "Skip"]));
+    }
+    requeue
 }
 
 /// A few minutes, soon.
@@ -132,7 +137,7 @@ pub fn freeze(random: &mut Rng, now: Time) -> Value {
 }
 
 /// Closed for two or three minutes of every five or ten. Kathmandu is 5:45 ahead, so its tenth minutes are not those of UTC.
-fn recurring(random: &mut Rng) -> Value {
+pub fn recurring(random: &mut Rng) -> Value {
     let (kind, schedule) = random.pick(&[("Allow", "*/5 * * * *"), ("Deny", "*/10 * * * *")]);
     json!([{"kind": kind, "schedule": schedule, "duration": "3m", "timeZone": random.pick(&["UTC", "Asia/Kathmandu"])}])
 }

@@ -7,6 +7,7 @@ mod draw;
 mod inside;
 mod on_call;
 mod people;
+mod rare;
 mod series;
 mod several;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use self::busy::Busy;
 use self::chaos::{Chaos, Kind};
 use self::draw::{Draw, Template};
 use self::on_call::OnCall;
+use self::rare::Rare;
 use self::series::Failure;
 pub use self::series::run_from;
 use super::judge::{Invariant, Judge, Ruling, Tally, Violation, ensure};
@@ -69,6 +71,7 @@ struct Trial {
     chaos: Chaos,
     on_call: Option<OnCall>,
     busy: Option<Busy>,
+    rare: Option<Rare>,
     steps: u32,
 }
 
@@ -89,11 +92,20 @@ impl Trial {
         }
         let on_call = OnCall::draw(seed, &mut spec);
         let busy = Busy::draw(seed, &mut spec);
+        let rare = Rare::draw(seed, &mut spec, &template);
         if busy.as_ref().is_some_and(|busy| busy.is_calm) {
             calm::open_the_gates(&mut spec);
         }
         world.add_rollout("web", serde_json::from_value(spec.clone()).unwrap_or_default());
-        Self { world, judge: Judge::default(), chaos: Chaos::new(random, template, spec), on_call, busy, steps: 0 }
+        Self {
+            world,
+            judge: Judge::default(),
+            chaos: Chaos::new(random, template, spec),
+            on_call,
+            busy,
+            rare,
+            steps: 0,
+        }
     }
 
     fn play(&mut self) -> Ruling {
@@ -130,6 +142,9 @@ impl Trial {
             let requests = self.on_call.as_mut().map(|on_call| on_call.next(&self.chaos, &self.world));
             let requests = Vec::from_iter(requests.into_iter().flatten().map(|request| self.aim(request)));
             self.act(requests)?;
+            let rare = self.rare.as_mut().and_then(|rare| rare.next(&mut self.chaos, &self.world));
+            let rare = rare.map(|action| self.aim(action));
+            self.act(rare)?;
             if self.chaos.template.blueprints != [Blueprint::default()] {
                 let mishap = inside::mishap(&mut self.chaos.random, &self.world);
                 self.act(mishap)?;

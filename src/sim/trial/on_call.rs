@@ -89,6 +89,6 @@ impl OnCall {
     /// Puts the spec right, and stops the reapplying, which would never let the rollout rest.
     pub fn stand_down(chaos: &mut Chaos) -> Option<Action> {
         chaos.spec.as_object_mut()?.remove("reapplyEvery");
-        Some(Action::EditSpec(0, serde_json::from_value(chaos.spec.clone()).ok()?))
+        chaos.edit()
     }
 }

@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 
 use super::chaos::Kind;
 use super::on_call::OnCall;
+use super::rare::Rare;
 use super::{MAX_REQUESTS, Trial, inside};
 use crate::api::request::{Approval, Verb};
 use crate::api::status::{Phase, RolloutStatus, WaitReason, WaitingOn};
@@ -57,6 +58,7 @@ impl Trial {
             cures.push(Action::EditTemplate(good.clone(), Some(self.chaos.template.layout.clone())));
         }
         cures.extend(self.on_call.as_ref().and_then(|_| OnCall::stand_down(&mut self.chaos)));
+        cures.extend(Rare::resume(&mut self.chaos));
         cures.push(Action::Commit(good));
         self.act(cures)?;
         for _ in 0..MAX_REQUESTS.max(REQUESTS_FOR_EACH_APP * self.world.app_ids.len() as u32) {
