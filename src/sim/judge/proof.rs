@@ -122,7 +122,8 @@ impl<'a> Case<'a> {
             memory.applied_at != Time::default() || !memory.syncs.is_empty() || memory.meddled_at.is_some();
         let may_fill = has_had_news
             && (received > last_success
-                || memory.meddled_at > last_success
+                // A success says nothing of a sync by hand during its run, to an app that its quota left out.
+                || memory.meddled_at > self.memory.standing().map(|success| self.memory.runs[success.run].started_at)
                 || memory.sync_failed_at.is_some()
                 || memory.has_failed_before
                 || memory
