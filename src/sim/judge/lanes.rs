@@ -88,10 +88,10 @@ impl Memory {
     /// A claim comes just before a sync, and already changes the app's health. No run claims what it has synced and passed.
     pub fn note_claim(&mut self, app: AppId, now: Time) {
         let has_passed = |run: &usize| self.runs[*run].apps.get(&app).is_some_and(|it| it.passed && it.is_followed);
-        // One that has joined again since, on an older release, needs the run's release once more.
+        // After a join it has yet to get the run's release, and may be claimed for that.
         let has_synced = |run: &usize| {
             let last = self.apps[app].syncs.iter().rfind(|sync| sync.run == *run);
-            last.is_some_and(|it| it.ground != Ground::Join || self.runs[*run].release_of(app) == Some(&it.version))
+            last.is_some_and(|sync| sync.ground != Ground::Join)
         };
         let newest = self.open.iter().position(|run| has_passed(run) && has_synced(run));
         if let Some(next) = newest.and_then(|nth| nth.checked_sub(1)) {
