@@ -44,7 +44,12 @@ fn run_ahead_of_the_state(cx: &Context<'_>, latest: u32) -> Option<u32> {
         let (its_run, attempt) = app.glance.last_attempt?;
         let is_later = its_run > latest || (its_run == run && app.enrolled && attempt > app.state.attempt);
         let asker = (is_later || is_restored).then(|| app.last_own())??.rollout.as_ref();
-        (asker == &*cx.facts.uid || (is_later && Some(asker) == owner)).then_some(its_run.max(latest))
+        let is_unknown = match Some(asker) == owner {
+            true => is_later,
+            // A third rollout may have come and gone since the backup.
+            false => is_restored && app.record.operation_mark != Some(app.live.operation_mark()),
+        };
+        (asker == &*cx.facts.uid || is_unknown).then_some(its_run.max(latest))
     };
     cx.apps.iter().filter_map(ahead).max()
 }

@@ -216,9 +216,9 @@ impl<'a> Lane<'a> {
     /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
     pub(super) fn adopt_as_good(&mut self, facts: &Facts<'a>, run: u32, stands: bool) -> Result<(), Illegal> {
         let past = facts.snapshot.past_roster.ok_or(Illegal)?;
-        // That run's roster also took in the apps that came after it, perhaps from an edited template.
+        // That run's roster also took in the apps that came during it or after it, perhaps from an edited template.
         let is_whole = past.owner.is_some() && past.records.iter().any(|then| then.proved);
-        let was_untried = |then: &Record| is_whole && !then.proved && then.missed == 0;
+        let was_untried = |then: &Record| is_whole && !then.proved && (then.missed == 0 || then.good.is_none());
         // A roster that was rebuilt has the pins that the apps reported, which may never have passed.
         let pins = if stands { past.good_pins.as_ref() } else { Some(&past.pins) };
         let then = |record: &Record| past.records.get(past.position(&record.app)?).filter(|then| !was_untried(then));
@@ -228,6 +228,15 @@ impl<'a> Lane<'a> {
                 record.sources != app.record.sources || is_moved
             })
         });
+        // A rebuilt record has each app where its spec points. Only being Synced there shows that it has moved since that run.
+        let is_a_guess =
+            |app: &GovernedApp<'_>| !app.record.proved && !app.state.known.placed && app.status != SyncStatus::Synced;
+        for app in self.apps.iter_mut().filter(|app| is_a_guess(app)) {
+            let (now, then) = (app.placements(), then(&app.record).and_then(|then| then.placements));
+            if let Some(then) = then.filter(|then| !then.fixed.agrees_with(now.good)) {
+                app.record.to_mut().placements = Some(Placements { deployed: then.fixed, ..now });
+            }
+        }
         let present = self.apps.iter_mut();
         let present = present.map(|it| (Some(it.placements()), it.left_over(facts.now), &mut it.record, &mut it.state));
         let absent = self.absent.iter_mut().map(|it| (it.record.placements, None, &mut it.record, &mut it.state));

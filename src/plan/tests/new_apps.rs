@@ -160,3 +160,12 @@ fn a_cluster_that_joins_with_sources_which_the_run_does_not_carry_waits_for_the_
     s.act(Action::EditTemplate(Change::flawed("v3", Flaw::Degraded), None)).run("10s").add_cluster("prod-2").settle();
     assert_eq!((s.runs("prod-2").as_str(), s.status().phase), ("nothing", Phase::Failed));
 }
+
+#[test]
+fn a_rollback_to_a_run_does_not_install_a_component_that_came_during_it() {
+    let stages = "[{name: canary, env: canary, approval: Manual}, {name: prod, env: prod, minHealthy: 1m}]";
+    let mut s = standard(&format!("{{onNewRelease: Finish, stages: {stages}}}"));
+    s.release("v2").settle().request(Verb::Approve, "canary").until_runs("prod-1", "v2");
+    s.add_component("api", None).settle().request(Verb::Rollback, "2").settle();
+    assert!(!s.applied().contains("api"), "{}", s.applied());
+}

@@ -141,3 +141,20 @@ fn a_rollback_of_a_restored_run_does_not_take_back_the_run_that_replaces_it() {
     assert!(!s.status().answer_to("rollback").unwrap().accepted);
     assert_eq!(s.runs("canary"), "v3");
 }
+
+#[test]
+fn a_rollback_to_a_run_after_a_lost_roster_moves_no_app_to_a_namespace_that_has_not_reached_it() {
+    let mut s = standard("stages: [{name: canary, env: canary, bake: 1h}, {name: prod, env: prod}]");
+    s.release("v2").run("2h").back_up().edit_destination("shop").run("5m").restore().run("1m");
+    s.request(Verb::Rollback, "1").settle();
+    assert_eq!((s.answer().accepted, s.moved().as_str()), (true, "canary=shop"));
+}
+
+#[test]
+fn a_backup_from_before_another_rollouts_rollback_is_held() {
+    let mut s = standard("");
+    s.back_up().recreate_rollout(None).settle();
+    s.release("v2").until_runs("prod-1", "v2").request(Verb::Rollback, "").settle();
+    s.recreate_rollout(None).settle().restore().release("v3").settle();
+    assert_eq!((s.versions().as_str(), s.status().phase), ("v1 v1 v1 v1", Phase::Failed));
+}
