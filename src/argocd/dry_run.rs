@@ -110,12 +110,12 @@ pub fn find<'a>(app: &Application<'a>, history: Option<&FullSync>, reader: &mut 
     let Question { question, failures, was_unreachable, kept } =
         serde_json::from_str(operation::info(request, INFO_QUESTION)?).ok()?;
     let (rollout, run) = (operation::info(request, INFO_ROLLOUT)?, operation::info(request, INFO_RUN)?);
-    let phase = state.map_or(OperationPhase::Requested, operation::phase);
+    let phase = state.map_or(OperationPhase::Requested, |state| operation::phase(app, state));
     let said = &state.filter(|_| phase != OperationPhase::Succeeded).map(complaint).unwrap_or_default();
     let dry_run = DryRun {
         id: DryRunId { rollout: rollout.into(), run: run.parse().ok()?, question, failures, was_unreachable },
         phase,
-        blocked: state.and_then(operation::blocked),
+        blocked: state.and_then(|state| operation::blocked(app, state)),
         message: excerpt(said),
         is_unreachable: phase == OperationPhase::Failed && tells_of_silence(said),
         empties: state.is_some_and(empties),

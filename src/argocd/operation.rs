@@ -47,22 +47,26 @@ pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Re
     })
 }
 
-pub fn phase(state: &OperationState<'_>) -> OperationPhase {
+pub fn phase(app: &Application<'_>, state: &OperationState<'_>) -> OperationPhase {
     match &*state.phase {
         "Succeeded" => OperationPhase::Succeeded,
         "Failed" | "Error" => OperationPhase::Failed,
+        // Argo CD works only on an app that has a request, so this state will never change. It is left when an app is
+        // deleted in the middle of a sync, and Argo CD writes that sync's next state to the one that is made in its place.
+        _ if app.operation.is_none() => OperationPhase::Failed,
         "Terminating" => OperationPhase::Terminating,
         _ => OperationPhase::Running,
     }
 }
 
 fn has_ended(state: &OperationState<'_>) -> bool {
-    matches!(phase(state), OperationPhase::Succeeded | OperationPhase::Failed)
+    matches!(&*state.phase, "Succeeded" | "Failed" | "Error")
 }
 
-pub fn blocked(state: &OperationState<'_>) -> Option<Blocked> {
+pub fn blocked(app: &Application<'_>, state: &OperationState<'_>) -> Option<Blocked> {
     let signs = [("blocked by sync window", Blocked::SyncWindow), ("pruning confirmation", Blocked::PruneConfirmation)];
-    signs.into_iter().find(|(sign, _)| !has_ended(state) && state.message.contains(sign)).map(|(_, blocked)| blocked)
+    let is_running = app.operation.is_some() && !has_ended(state);
+    signs.into_iter().find(|(sign, _)| is_running && state.message.contains(sign)).map(|(_, blocked)| blocked)
 }
 
 /// A new request clears the operation's state, so the history must give the same answer.
@@ -88,7 +92,8 @@ fn stored<'a>(
     spec: &Arc<Sources>,
     reader: &mut Reader<'a>,
 ) -> Operation {
-    let (phase, ended) = (phase(state), has_ended(state));
+    let phase = phase(app, state);
+    let ended = matches!(phase, OperationPhase::Succeeded | OperationPhase::Failed);
     let results = state.sync_result.resources.iter();
     let applied = results.filter(|result| result.status == "Synced" && !state.operation.sync.dry_run);
     let applied = applied.filter_map(|result| {
@@ -111,7 +116,7 @@ fn stored<'a>(
             _ => excerpt(&state.message),
         },
         target: resolved.or_else(|| requested_target(request, spec, reader)),
-        blocked: blocked(state),
+        blocked: blocked(app, state),
         changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
         is_void: is_void(app, state),

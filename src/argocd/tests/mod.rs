@@ -188,6 +188,7 @@ fn a_request_beside_a_finished_state_is_a_new_operation() {
 fn a_running_operation_says_what_holds_it_and_what_it_applied() {
     let result = |name, message, hook| json!({"group": "apps", "kind": "Deployment", "name": name, "status": "Synced", "message": message, "hookType": hook});
     let operation = read(&[
+        ("/operation", json!({"sync": {}})),
         ("/status/operationState/phase", json!("Running")),
         ("/status/operationState/message", json!("Waiting for pruning confirmation of /Pod/a")),
         (
@@ -204,6 +205,19 @@ fn a_running_operation_says_what_holds_it_and_what_it_applied() {
     let applied: Vec<_> =
         operation.applied.iter().map(|applied| (applied.object.name.as_str(), applied.changed)).collect();
     assert_eq!(applied, [("a", false), ("b", true)]);
+}
+
+#[test]
+fn an_operation_that_has_lost_its_request_has_failed_and_the_next_sync_clears_it() {
+    for phase in ["Running", "Terminating"] {
+        let app = read(&[
+            ("/status/operationState/phase", json!(phase)),
+            ("/status/operationState/message", json!("blocked by sync window")),
+        ]);
+        let operation = app.operation.clone().unwrap();
+        assert_eq!((operation.phase, operation.blocked, app.is_busy()), (OperationPhase::Failed, None, false));
+        assert_eq!(sync_steps(app)[3], json!({"op": "remove", "path": "/status/operationState"}));
+    }
 }
 
 #[test]

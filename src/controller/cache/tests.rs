@@ -184,9 +184,11 @@ fn only_news_that_frees_no_slot_and_stops_no_write_is_chatter() {
         {"name": "echelon.dev/attempt", "value": "1"},
     ]});
     let synced = |phase: &str, health: &str| json!({"status": {"health": {"status": health}, "operationState": {"phase": phase, "operation": own}}});
+    let mut running = synced("Running", "Healthy");
+    running["operation"] = own.clone();
     let cases = [
         ("a comparison", json!({"status": {"sync": {"status": "Unknown"}}}), Urgency::Chatter),
-        ("its own sync runs", synced("Running", "Healthy"), Urgency::Chatter),
+        ("its own sync runs", running, Urgency::Chatter),
         ("the pods are on their way", synced("Succeeded", "Progressing"), Urgency::Chatter),
         ("the pods are there", synced("Succeeded", "Healthy"), Urgency::Progress),
         ("its own sync fails", synced("Failed", "Progressing"), Urgency::Progress),
