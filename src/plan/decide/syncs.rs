@@ -122,8 +122,13 @@ fn is_called_off(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose) -> b
 }
 
 fn call_off(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) {
-    // A rollback is admitted again for as long as it has a flight.
-    out.tell(app, AppEvent::GivenUp(app.left_over(cx.now).filter(|_| !app.state.flies_for(Purpose::Rollback))));
+    let is_stranded = app.state.flies_for(Purpose::Rollback) && app.state.way_back == WayBack::Due && !app.can_return();
+    if is_stranded {
+        out.tell(app, AppEvent::WayBackReset(WayBack::NoTarget));
+    }
+    // A rollback that is still due is admitted again for as long as it has a flight.
+    let keeps_its_slot = is_stranded || !app.state.flies_for(Purpose::Rollback);
+    out.tell(app, AppEvent::GivenUp(app.left_over(cx.now).filter(|_| keeps_its_slot)));
 }
 
 /// What keeps a queued sync from being requested.

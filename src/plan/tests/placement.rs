@@ -73,3 +73,13 @@ fn a_new_rollout_does_not_take_an_app_with_no_manifests_to_be_where_its_spec_poi
     s.recreate_rollout(None).run("2m").commit(Change::flawed("v3", Flaw::Degraded)).run("20m");
     assert_eq!(s.moved(), "canary=shop");
 }
+
+#[test]
+fn a_sync_that_still_runs_keeps_its_slot_when_its_rollback_turns_out_to_have_no_way() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync).only_in("b")).until(|s| s.app("b").is_busy());
+    s.world.agenda.timing.pass = 20_000..=20_000;
+    s.run("1s").request(Verb::Rollback, "").run("1s").edit_destination("shop").run("2s");
+    assert!(s.app("b").is_busy());
+    assert!(!s.request(Verb::Retry, "").run("8s").syncs().ends_with("a=v2"), "{}", s.syncs());
+}
