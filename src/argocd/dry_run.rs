@@ -120,7 +120,10 @@ pub fn find<'a>(app: &Application<'a>, history: Option<&FullSync>, reader: &mut 
         is_unreachable: phase == OperationPhase::Failed && tells_of_silence(said),
         empties: state.is_some_and(empties),
     };
-    Some(Found { dry_run, last: last_operation(request, history, reader), kept_mark: kept })
+    // A dry run prunes nothing, so its own result says what the release lacks.
+    let unpruned = state.map(operation::unpruned).unwrap_or_default();
+    let last = last_operation(request, history, reader).map(|last| Operation { unpruned, ..last });
+    Some(Found { dry_run, last, kept_mark: kept })
 }
 
 fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader: &mut Reader<'a>) -> Option<Operation> {
@@ -142,6 +145,7 @@ fn last_operation<'a>(request: &Request<'a>, history: Option<&FullSync>, reader:
         changed: last.changed,
         left_behind: last.left_behind,
         is_void: last.is_void,
+        unpruned: Vec::new(),
         has_stumbled: false,
         ran_a_post_sync_hook: last.ran_a_post_sync_hook,
         applied: applied

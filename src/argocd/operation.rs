@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::sources::Reader;
 use super::wire::{Application, OperationState, Request, Resource, Sync};
 use crate::model::state::Purpose;
-use crate::model::{Applied, Blocked, FullSync, Operation, OperationId, OperationPhase, Sources, Target};
+use crate::model::{Applied, Blocked, FullSync, ObjectRef, Operation, OperationId, OperationPhase, Sources, Target};
 use crate::quote::excerpt;
 
 pub const USERNAME: &str = "echelon";
@@ -39,6 +39,7 @@ pub fn operation<'a>(app: &Application<'a>, spec: &Arc<Sources>, reader: &mut Re
             blocked: None,
             changed: false,
             applied: Vec::new(),
+            unpruned: Vec::new(),
             is_void: false,
             has_stumbled: false,
             ran_a_post_sync_hook: false,
@@ -119,6 +120,7 @@ fn stored<'a>(
         blocked: blocked(app, state),
         changed: !request.dry_run && state.sync_result.resources.iter().any(was_changed),
         applied,
+        unpruned: unpruned(state),
         is_void: is_void(app, state),
         has_stumbled: !ended && (!state.finished_at.is_empty() || culprit(state).is_some()),
         ran_a_post_sync_hook: state.sync_result.resources.iter().any(|result| result.hook_type == "PostSync"),
@@ -147,6 +149,11 @@ fn is_void(app: &Application<'_>, state: &OperationState<'_>) -> bool {
         && super::dry_run::empties(state)
         && workloads.peek().is_some()
         && workloads.all(is_listed)
+}
+
+pub fn unpruned(state: &OperationState<'_>) -> Vec<ObjectRef> {
+    let left = state.sync_result.resources.iter().filter(|result| result.status == "PruneSkipped");
+    left.filter_map(Resource::workload).collect()
 }
 
 fn left_behind(state: &OperationState<'_>) -> Option<String> {

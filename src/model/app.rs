@@ -136,6 +136,8 @@ pub struct Operation {
     pub changed: bool,
     /// Those of the app's workloads that it has applied so far.
     pub applied: Vec<Applied>,
+    /// Those that its target lacks, and that it did not prune.
+    pub unpruned: Vec<ObjectRef>,
     /// Its target has no resources, and it has left the app's workloads as they were.
     pub is_void: bool,
     /// It has not ended, and something has failed, so that Argo CD tries again or is about to give up.

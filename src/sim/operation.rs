@@ -68,6 +68,7 @@ impl World {
             target: order.target.clone(),
             blocked: None,
             applied: Vec::new(),
+            unpruned: Vec::new(),
             is_void: false,
             has_stumbled: false,
             ran_a_post_sync_hook: false,

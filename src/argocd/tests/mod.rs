@@ -208,6 +208,19 @@ fn a_running_operation_says_what_holds_it_and_what_it_applied() {
 }
 
 #[test]
+fn a_sync_names_the_workloads_that_it_has_left_unpruned() {
+    let result = |kind, name, status| json!({"group": "apps", "kind": kind, "name": name, "status": status});
+    let results = json!([
+        result("Deployment", "kept", "Synced"),
+        result("Deployment", "dropped", "PruneSkipped"),
+        result("Deployment", "pruned", "Pruned"),
+        result("ControllerRevision", "other", "PruneSkipped"),
+    ]);
+    let operation = read(&[("/status/operationState/syncResult/resources", results)]).operation.unwrap();
+    assert_eq!(Vec::from_iter(operation.unpruned.iter().map(|object| object.name.as_str())), ["dropped"]);
+}
+
+#[test]
 fn an_operation_that_has_lost_its_request_has_failed_and_the_next_sync_clears_it() {
     for phase in ["Running", "Terminating"] {
         let app = read(&[

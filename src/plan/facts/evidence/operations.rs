@@ -173,13 +173,9 @@ impl<'a> GovernedApp<'a> {
         applied.find(|applied| applied.object == *object).map(|applied| applied.changed)
     }
 
-    /// Its last sync has succeeded without this workload, which Argo CD still lists since nothing has pruned it.
+    /// Its last sync had no manifest for this workload, which Argo CD still lists since nothing has pruned it.
     pub fn was_left_out(&self, object: &ObjectRef) -> bool {
-        // With that option a sync also leaves out what it would not change.
-        let lists_all = || !self.live.has_sync_option("ApplyOutOfSyncOnly=true");
-        let is_whole = |op: &Operation| op.phase == OperationPhase::Succeeded && op.target.is_some();
-        self.live.operation.as_ref().is_some_and(|op| is_whole(op) && (op.is_void || lists_all()))
-            && self.was_workload_changed(object).is_none()
+        self.live.operation.as_ref().is_some_and(|operation| operation.is_void || operation.unpruned.contains(object))
     }
 
     /// One release changed each of its workloads, so their previous revisions are its good ones.
