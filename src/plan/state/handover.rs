@@ -218,7 +218,9 @@ impl<'a> Lane<'a> {
         let past = facts.snapshot.past_roster.ok_or(Illegal)?;
         // That run's roster also took in the apps that came during it or after it, perhaps from an edited template.
         let is_whole = past.owner.is_some() && past.records.iter().any(|then| then.proved);
-        let was_untried = |then: &Record| is_whole && !then.proved && (then.missed == 0 || then.good.is_none());
+        let was_untried = |then: &Record| {
+            is_whole && !then.proved && (then.missed == 0 || (then.good.is_none() && then.deployed.is_none()))
+        };
         // A roster that was rebuilt has the pins that the apps reported, which may never have passed.
         let pins = if stands { past.good_pins.as_ref() } else { Some(&past.pins) };
         let then = |record: &Record| past.records.get(past.position(&record.app)?).filter(|then| !was_untried(then));
