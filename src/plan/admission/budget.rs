@@ -54,13 +54,16 @@ impl Places {
 pub(super) struct Slots {
     limit: usize,
     busy: HashSet<ClusterIndex>,
+    /// Those of them that only keep a slot for a flight that is to resume.
+    resuming: HashSet<ClusterIndex>,
     /// For each domain, how many may be in flight and how many are.
     domains: Vec<(usize, usize)>,
 }
 
 impl Slots {
     pub fn of<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, for_rollback: bool) -> Self {
-        let busy = if for_rollback { busy_for_a_rollback(cx) } else { busy(cx, leg) };
+        let mut busy = if for_rollback { busy_for_a_rollback(cx) } else { busy(cx, leg) };
+        let resuming = resuming(cx, leg).filter(|cluster| !for_rollback && busy.insert(*cluster)).collect();
         let asked = || cx.run.rollback()?.max_unavailable.as_ref()?.parse().ok();
         let own = for_rollback.then(|| asked().or(cx.strategy.rollback_budget)).flatten();
         let (sizes, per_domain) =
@@ -73,13 +76,15 @@ impl Slots {
                 .for_each(|group| domains[group.domain].1 += 1);
         }
         let limit = own.map_or_else(|| leg.stage.max_unavailable.of(quota(cx, leg)), |own| own.of(leg.groups.len()));
-        Self { limit, busy, domains }
+        Self { limit, busy, resuming, domains }
     }
 
     /// A cluster that is in flight already takes over its own slot, unless it has none: with a
     /// limit of 1 and two left over from a wider stage, neither goes until the other has ended.
     pub fn has_room_for(&self, group: &Group) -> bool {
-        self.fits(group, 0) || (self.fits(group, 1) && self.busy.contains(&group.cluster_index))
+        // Those that are to resume must not wait for one another.
+        let own = if self.resuming.contains(&group.cluster_index) { self.resuming.len() } else { 1 };
+        self.fits(group, 0) || (self.fits(group, own) && self.busy.contains(&group.cluster_index))
     }
 
     /// How many more clusters may go, at most.
@@ -95,6 +100,7 @@ impl Slots {
 
     /// Counts a cluster that goes whether or not there is room.
     pub fn fill(&mut self, group: &Group) {
+        self.resuming.remove(&group.cluster_index);
         self.domains[group.domain].1 += usize::from(self.busy.insert(group.cluster_index));
     }
 }
@@ -110,15 +116,19 @@ fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
     own.map(|app| app.cluster_index).chain(busy_for_others(cx, leg)).collect()
 }
 
+/// The leg's clusters whose Application was made again in the middle of a turn, in this run or a newer. Their pods may be moving.
+fn resuming<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> impl Iterator<Item = ClusterIndex> + use<'a> {
+    let lane = cx.lane;
+    let runs = cx.each().filter(move |run| run.lane >= lane && run.run.is_under_way() && !run.only_watches());
+    let apps = runs.flat_map(|run| run.apps).filter(|app| app.state.has_lost_its_turn());
+    let apps = apps.filter(|app| app.is_in_stages() && !app.drained_somewhere);
+    apps.map(|app| app.cluster_index).filter(|cluster| leg.group_at(*cluster).is_some())
+}
+
 /// Those of the leg's clusters that other runs keep busy. An older run's release counts in its own, later stage instead.
 fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> {
     let mut busy = Vec::new();
     for other in cx.lanes().keys().filter(|lane| *lane != cx.lane).map(|lane| cx.of(lane)) {
-        // Its Application was made again while its pods may have been moving, and it is about to be admitted again.
-        let is_between_flights = |app: &GovernedApp<'_>| {
-            let goes_on = other.lane > cx.lane && other.run.is_under_way();
-            goes_on && app.state.has_lost_its_turn() && app.is_in_stages() && !app.drained_somewhere
-        };
         let counts = |app: &&GovernedApp<'_>| {
             // While it queues behind a sync that is left over, that is what keeps it busy.
             let is_left_over = app.state.is_in_phase(FlightPhase::Queued) && app.running_for_us().is_some();
@@ -128,13 +138,9 @@ fn busy_for_others<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> Vec<ClusterIndex> 
             // A rollback that has missed its deadline without a sync changes nothing, and may never begin.
             let is_stuck = app.state.is_in_phase(FlightPhase::Queued) && app.state.has_failed_to_return();
             (app.state.flight.is_some() && !is_stuck && (!is_ahead || is_here()))
-                || is_between_flights(app)
                 || (owes_a_slot(&other, theirs, app) && is_here())
         };
-        let stirring = other
-            .apps
-            .iter()
-            .filter(|app| app.state.flight.is_some() || app.state.debt().is_some() || is_between_flights(app));
+        let stirring = other.apps.iter().filter(|app| app.state.flight.is_some() || app.state.debt().is_some());
         let clusters = stirring.filter(counts).map(|app| app.cluster_index);
         busy.extend(clusters.filter(|cluster| leg.group_at(*cluster).is_some()));
     }

@@ -115,10 +115,9 @@ fn go_on<'a>(cx: &Context<'a>, out: &mut Decision<'a>, leg: &'a Leg<'a>, choice:
         && choice.has_syncs()
         && debts::earlier_stages_stand(cx, out, leg)
         && !arrivals::awaits_a_remake(cx, out, |absentee| absentee.leg() == Some(leg.index))
-        && !cx
-            .each()
-            .filter(|other| other.lane > cx.lane && other.run.is_under_way())
-            .any(|newer| arrivals::awaits_a_remake(&newer, out, |absentee| absentee.state.has_lost_its_turn()));
+        && !cx.each().filter(|other| other.lane > cx.lane && other.run.is_under_way()).any(|newer| {
+            arrivals::awaits_a_remake(&newer, out, |it| it.state.has_lost_its_turn() && !it.is_terminating)
+        });
     if let Some(debtor) =
         (choice.in_flight == 0).then(|| cx.apps_in(leg).find(|app| budget::owes_a_slot(cx, leg, app))).flatten()
     {

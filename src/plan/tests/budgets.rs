@@ -243,3 +243,11 @@ fn a_budget_that_selects_nothing_says_so() {
         assert_eq!(status.conditions[0].status, "False");
     }
 }
+
+#[test]
+fn apps_that_are_made_again_in_their_turns_keep_their_slots_and_wait_for_none_of_each_other() {
+    let mut s = Scenario::new(Fleet::of("a b c"), "stages: [{name: all, maxUnavailable: 2}]");
+    s.commit(Change::flawed("v2", Flaw::SlowPreSync)).until(|s| s.app("a").is_busy() && s.app("b").is_busy());
+    s.recreate_app("a", "1s").recreate_app("b", "1s").edit_spec("stages: [{name: all, maxUnavailable: 1}]");
+    assert_eq!(s.settle().applied(), "a=v2 b=v2 c=v2");
+}
