@@ -165,7 +165,9 @@ impl<'a> Case<'a> {
         let began = self.memory.runs[last.run].started_at;
         let mut requests = self.memory.requests.iter().filter(|request| request.at >= began);
         // A new rollout may find the whole fleet Synced, and then the branch holds nothing that was taken back.
-        let has_come_to_rest = self.memory.successes.last().is_some_and(|success| success.run > last.run);
+        let has_come_to_rest = self.memory.successes.last().is_some_and(|success| {
+            success.run > last.run && self.memory.runs[success.run].uid != self.memory.runs[last.run].uid
+        });
         (0..self.world.apps.len()).any(is_shown)
             && !has_come_to_rest
             && !requests.any(|request| matches!(request.verb, Verb::Retry | Verb::Expedite))

@@ -215,9 +215,9 @@ impl<'a> Case<'a> {
         if let Some(other) = self.other(sync.run) {
             // An older run's later stage has a budget of its own, or a ramp would keep every newer run from its canary.
             let is_further_on = other.position < self.position && other.is_for_a_later_part(app, sync, part);
-            // A rollback waits for no other run, nor an older run for a newer, so either may begin between a cluster's admission and its sync.
+            // A rollback waits for no other run, nor an older run's join for a newer, so either may begin between a cluster's admission and its sync.
             let came_later = ground.part().is_some()
-                && (sync.ground == Ground::Rollback || other.position < self.position)
+                && (sync.ground == Ground::Rollback || (sync.ground == Ground::Join && other.position < self.position))
                 && self.this.admitted_at.is_some_and(|admitted| admitted < sync.at);
             let is_in_the_way = *ground != Ground::Rollback && !is_further_on && !came_later;
             return is_in_the_way && other.is_in_flight(app, part, ground);

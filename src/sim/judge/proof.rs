@@ -168,7 +168,9 @@ impl<'a> Case<'a> {
     fn was_left_held(&self, app: AppId) -> bool {
         let (app, uid) = (&self.world.apps[app], &self.memory.uid);
         let mut workloads = app.live.workloads.iter().filter_map(Workload::controlled);
-        app.object.health == Health::Healthy && workloads.any(|workload| workload.is_abandoned(uid))
+        self.memory.runs.iter().any(|run| run.uid != *uid)
+            && app.object.health == Health::Healthy
+            && workloads.any(|workload| workload.is_abandoned(uid))
     }
 
     /// It runs the release, or did when a newer run synced it.
@@ -252,7 +254,14 @@ impl<'a> Case<'a> {
 
     /// An app is done once, under the `minHealthy` of the stage that took it. That may be an earlier one.
     fn min_healthy(&self, part: &Part<'_>, app: AppId) -> TimeDelta {
-        let in_run = self.this.apps.get(&app).filter(|_| !self.was_synced_for(app, part));
+        let synced_for = self.syncs(app).filter_map(|sync| sync.ground.part()).next_back();
+        if let Some(taker) =
+            synced_for.and_then(|title| self.strategy.stages.iter().find(|it| title.starts_with(&it.name)))
+        {
+            return taker.min_healthy.min(part.stage.min_healthy);
+        }
+        // Without a sync, nothing shows which stage that was.
+        let in_run = self.this.apps.get(&app);
         let has_selected = |name| in_run.is_some_and(|it| it.selected_by.iter().any(|title| title.starts_with(name)));
         let earlier = self.strategy.stages.iter().take_while(|stage| stage.name != part.stage.name);
         let takers = earlier.filter(|stage| has_selected(&stage.name));
