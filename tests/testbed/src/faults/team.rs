@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use super::policy::{BAKE, CANARY, FRAGILE, PRODUCTION, Policy};
 use super::story::{Approval, Story};
 use crate::doubles::ARGO_ROLLOUT;
-use crate::json_api::{APPLICATION, ROLLOUT, items, revision, text};
+use crate::json_api::{APPLICATION, APPLICATION_SET, ROLLOUT, items, revision, text};
 use crate::manifests::{crashes_late, merged};
+use crate::wait::eventually;
 use crate::{Bed, Fate, Fleet, NAMESPACE};
 
 /// Stands in for Argo CD's timer, which is off on the bed.
@@ -200,7 +201,18 @@ impl Team {
             // Fails if the app has been deleted meanwhile.
             let _ = self.fleet.request_refresh(&app, "normal").await;
         }
+        self.remind_the_set().await;
         self.polled = Instant::now();
+    }
+
+    /// After a fault the ApplicationSet controller may miss a new cluster, and it does not look again by itself.
+    async fn remind_the_set(&self) {
+        let seen = self.fleet.seen();
+        if self.fleet.clusters().iter().any(|cluster| seen.app(cluster).is_null()) {
+            let patch = json!({"metadata": {"annotations": {"argocd.argoproj.io/application-set-refresh": "true"}}});
+            // Fails while the set is deleted, or the hub is down.
+            let _ = self.fleet.hub().patch(APPLICATION_SET, NAMESPACE, &self.fleet.name, &patch).await;
+        }
     }
 
     /// A production cluster that no release depends on failing in.
@@ -217,7 +229,12 @@ impl Team {
 
     pub async fn recreate_app(&self, cluster: &str) -> Result<()> {
         // The set may not have caught up with an earlier fault.
-        self.fleet.until("the cluster has an app", |seen| !seen.app(cluster).is_null()).await?;
+        eventually("the cluster has an app", || async {
+            self.remind_the_set().await;
+            ensure!(!self.fleet.seen().app(cluster).is_null(), "{cluster} has none");
+            Ok(())
+        })
+        .await?;
         self.fleet.recreate_app(cluster).await
     }
 
