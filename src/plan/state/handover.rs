@@ -75,7 +75,9 @@ impl<'a> Lane<'a> {
         self.release.owner = Some(facts.uid.to_string());
         (self.this_plan.roster_changed, self.this_plan.has_stage_failed, self.this_plan.was_rebuilt) =
             (true, false, false);
-        shared.has_stale_facts |= self.apps.iter().any(|app| app.relabelled);
+        // The last run kept places and split values that the labels no longer give.
+        let is_left_over = |leg: &Leg<'_>| leg.split.is_some() && leg.groups.is_empty();
+        shared.has_stale_facts |= self.apps.iter().any(|app| app.relabelled) || facts.legs.iter().any(is_left_over);
         Ok(())
     }
 

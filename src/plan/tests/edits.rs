@@ -100,3 +100,13 @@ fn after_the_roster_is_lost_a_cluster_that_was_left_behind_catches_up_and_no_oth
     s.label("prod-1", "echelon.dev/skip-").settle();
     assert_eq!((s.syncs().as_str(), s.run_number()), ("canary=v2 prod-2=v2 prod-3=v2 prod-1=v2", 3));
 }
+
+#[test]
+fn a_new_run_drops_a_split_value_whose_clusters_have_gone_without_being_woken() {
+    let stages =
+        "[{name: canary, env: canary, approval: Manual}, {name: prod, env: prod, clusters: {splitBy: {key: zone}}}]";
+    let mut s = Scenario::new(Fleet::of("canary prod-1:zone=x prod-2:zone=y"), &format!("stages: {stages}"));
+    s.release("v2").settle().request(Verb::Approve, "canary").settle().request(Verb::Pause, "");
+    s.act(Action::RemoveCluster("prod-1".into())).release("v3").settle().resume().settle();
+    assert_eq!((s.run_number(), s.stages().len()), (3, 2));
+}
