@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::cache::View;
 use super::threads::Threads;
 use crate::api::status::RolloutStatus;
-use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Upstream};
+use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Time, Upstream};
 use crate::plan::Memo;
 
 /// A plan for more apps than this is long enough to delay the tasks that share its thread.
@@ -24,6 +24,7 @@ pub struct Inputs {
     pub readings: HashMap<String, Reading>,
     pub checks: Arc<CheckLog>,
     pub obstacles: Vec<Obstacle>,
+    pub taken_up_at: Time,
 }
 
 pub struct Planned {
@@ -73,6 +74,7 @@ impl Inputs {
             readings: &self.readings,
             checks: &self.checks,
             obstacles: &self.obstacles,
+            taken_up_at: self.taken_up_at,
         }
     }
 }

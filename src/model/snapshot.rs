@@ -8,7 +8,7 @@ use crate::api::spec::{ProgressiveRollout, RolloutPolicySpec};
 use crate::api::status::{RolloutStatus, StoredLane};
 use crate::api::strategy::Claim;
 
-use super::{App, CheckLog, Clusters, Peers, Project, Reading, Roster};
+use super::{App, CheckLog, Clusters, Peers, Project, Reading, Roster, Time};
 
 pub const FINALIZER: &str = "echelon.dev/workloads";
 
@@ -46,6 +46,8 @@ pub struct Snapshot<'a> {
     pub readings: &'a HashMap<String, Reading>,
     pub checks: &'a CheckLog,
     pub obstacles: &'a [Obstacle],
+    /// When this process took the rollout up. A standby watches the apps long before that, and reads no member.
+    pub taken_up_at: Time,
 }
 
 impl<'a> Snapshot<'a> {
@@ -71,6 +73,7 @@ impl<'a> Snapshot<'a> {
             readings,
             checks,
             obstacles: &[],
+            taken_up_at: Time::default(),
         }
     }
 

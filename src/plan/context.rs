@@ -172,6 +172,11 @@ impl<'a> Context<'a> {
             || self.failed_apps().any(|app| app.status == SyncStatus::OutOfSync && !app.skipped)
     }
 
+    /// Since when this process has followed the app without a gap, and could have read its cluster.
+    pub fn followed_since(&self, app: &GovernedApp<'_>) -> Time {
+        app.watched_since().max(self.snapshot.taken_up_at)
+    }
+
     pub fn is_undoing(&self) -> bool {
         self.shared.undos.iter().any(UndoStatus::is_under_way)
             || self.apps.iter().any(|app| app.state.in_cluster.owes_undo)

@@ -36,6 +36,7 @@ pub struct Controller {
     pub cache: Cache,
     pub reconcilers: Vec<Reconciler>,
     pub arbiter: Arbiter,
+    started_at: Time,
 }
 
 pub struct Reconciler {
@@ -124,7 +125,12 @@ impl World {
         cache.surroundings = self.surroundings();
         let rollouts = self.hub.rollouts.iter().cloned();
         let reconcilers = rollouts.map(read_back).map(Reconciler::new).collect();
-        let controller = self.controller.insert(Controller { cache, reconcilers, arbiter: Arbiter::default() });
+        let controller = self.controller.insert(Controller {
+            cache,
+            reconcilers,
+            arbiter: Arbiter::default(),
+            started_at: self.agenda.now,
+        });
         controller.configure_arbiter(self.agenda.now);
         self.receive(Notice::Relist);
         self.record(Fact::Started);
@@ -186,6 +192,7 @@ impl World {
             readings: &reconciler.visits.readings,
             checks: &reconciler.checks,
             obstacles: &[],
+            taken_up_at: controller.started_at,
         };
         Some(plan::replan(&snapshot, memo, self.agenda.now))
     }

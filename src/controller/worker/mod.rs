@@ -56,6 +56,8 @@ pub struct Worker {
     observed: u64,
     reported: LogCursor,
     turns: turns::Turns,
+    /// The time of its first plan.
+    taken_up_at: Option<Time>,
 }
 
 /// A planned status that has yet to be written.
@@ -93,6 +95,7 @@ impl Worker {
         Self {
             observer: shell.members.observer(&id.namespace, &id.uid, wake),
             calls: Calls::new(shell.clone()),
+            taken_up_at: None,
             writes: Writes::new(shell.clone(), &id.namespace),
             shell,
             id,
@@ -251,6 +254,7 @@ impl Worker {
             let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
             return Ok(Some(Inputs {
                 obstacles: undecodable(&view).chain(trouble.into_iter().flatten()).collect(),
+                taken_up_at: *self.taken_up_at.get_or_insert(view.now),
                 view,
                 unstored,
                 roster,

@@ -33,9 +33,9 @@ pub fn conclude(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>,
         (FlightResult::Going, Some(_)) => out.tell(app, AppEvent::ClockStarted { credit: true }),
         (FlightResult::Going, None) => {
             let stage = cx.stage_of(app);
-            // Health is timed anew after a restart, and an outage of echelon's must not fail a sound app.
+            // An outage of echelon's must not fail a sound app. After one, health is timed anew and members are read again.
             let grace = stage.progress_deadline.min(stage.min_healthy + STALE_STATUS + NEXT_COMPARISON);
-            let deadline = (flight.since + stage.progress_deadline).max(app.watched_since() + grace);
+            let deadline = (flight.since + stage.progress_deadline).max(cx.followed_since(app) + grace);
             if !app.state.has_failed_to_return() && out.reached(deadline) {
                 fail(cx, out, app, Cause::Deadline);
             }

@@ -230,3 +230,14 @@ fn a_workload_that_the_release_no_longer_has_gets_no_further_on_a_failed_templat
     s.request(Verb::Retry, "").run("5m").assert_says(Phase::Progressing, "no longer has ArgoRollout web/web");
     assert_eq!((s.settle().most_pods("a", "v2"), s.status().phase), (1, Phase::Failed));
 }
+
+#[test]
+fn a_standby_that_takes_over_after_a_deadline_reads_the_cluster_before_it_fails_the_app() {
+    let mut s = stepped(Shape::ArgoCanary, "a", "minHealthy: 1m, progressDeadline: 3m", "workloads: {}");
+    s.release("v2").until(|s| s.pods("a") == "v2:4").run("10s").act(Action::Crash(span("1h"))).run("10m");
+    // It has watched the apps all along.
+    let watched = s.world.deceased.as_ref().unwrap().cache.apps.clone();
+    s.world.start_controller();
+    s.world.controller.as_mut().unwrap().cache.apps = watched;
+    assert_eq!(s.run("5m").status().phase, Phase::Healthy);
+}

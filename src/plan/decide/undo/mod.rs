@@ -110,7 +110,7 @@ fn pin_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>,
     }
     let reading = steps::read(cx, out, app, undo.since);
     let Some(reading) = reading.filter(|reading| reading.read_error.is_none()) else {
-        return vec![give_up_or_wait(out, app, undo, reading)];
+        return vec![give_up_or_wait(cx, out, app, undo, reading)];
     };
     // Until its controller has caught up, a workload may not say which template it has.
     let is_stale = |workload: &Workload| workload.state() == WorkloadState::Stale;
@@ -166,13 +166,13 @@ fn pin(undo: &UndoStatus, workload: &Workload, destination: Result<&Revision, St
 }
 
 fn write_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a>, undo: &UndoStatus) -> UndoStatus {
-    let deadline = (undo.since + cx.stage_of(app).progress_deadline).max(app.watched_since() + PATIENCE);
+    let deadline = (undo.since + cx.stage_of(app).progress_deadline).max(cx.followed_since(app) + PATIENCE);
     let reading = steps::read(cx, out, app, undo.since);
     let workloads = reading.map_or(&[][..], |reading| &reading.workloads);
     let Some(workload) = workloads.iter().find(|workload| workload.object.to_string() == undo.object) else {
         // A cluster that drops out half-way may come back, and its pods still need to be seen through.
         let may_return = reading.is_none_or(|reading| reading.read_error.is_some()) && !out.reached(deadline);
-        return if may_return { undo.clone() } else { give_up_or_wait(out, app, undo, reading) };
+        return if may_return { undo.clone() } else { give_up_or_wait(cx, out, app, undo, reading) };
     };
     if workload.template == undo.to {
         if steps::hasten(out, app, workload) && workload.is_whole() && !workload.progress.has_given_up {
@@ -184,7 +184,7 @@ fn write_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a
         return ended(undo, UndoState::Failed, "its template changed meanwhile, so it was left alone".to_owned());
     }
     if workload.template != undo.to || reading.is_some_and(|reading| reading.write_error.is_some()) {
-        return give_up_or_wait(out, app, undo, reading);
+        return give_up_or_wait(cx, out, app, undo, reading);
     }
     if !out.reached(deadline) {
         return undo.clone();
@@ -195,13 +195,16 @@ fn write_undo<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &GovernedApp<'a
 }
 
 fn give_up_or_wait(
+    cx: &Context<'_>,
     out: &mut Decision<'_>,
     app: &GovernedApp<'_>,
     undo: &UndoStatus,
     reading: Option<&Reading>,
 ) -> UndoStatus {
     let error = reading.and_then(|reading| reading.read_error.as_ref().or(reading.write_error.as_ref()));
-    if !out.reached(undo.since.max(app.watched_since()) + if error.is_some() { OPERATION_PATIENCE } else { PATIENCE }) {
+    if !out
+        .reached(undo.since.max(cx.followed_since(app)) + if error.is_some() { OPERATION_PATIENCE } else { PATIENCE })
+    {
         return undo.clone();
     }
     let why =
