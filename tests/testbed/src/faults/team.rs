@@ -130,6 +130,7 @@ impl Team {
         }
         let rollout = self.fleet.seen().rollout().clone();
         self.retry(&rollout).await?;
+        self.roll_back_again(&rollout).await?;
         self.approve_a_step(&rollout).await?;
         self.resume_workloads(&rollout).await
     }
@@ -141,6 +142,17 @@ impl Team {
         let is_due = self.story.is_fixed() && asks_for_retry && self.retried != request;
         if is_due && self.annotate(rollout, json!({"echelon.dev/retry": run.to_string()})).await?.is_some() {
             self.retried = request;
+        }
+        Ok(())
+    }
+
+    /// A fault can make a rollback miss its deadline. The status then asks for another, and only after that for a retry.
+    async fn roll_back_again(&self, rollout: &Value) -> Result<()> {
+        let ended_at = text(rollout, "/status/run/rollback/endedAt");
+        let is_asked_for = text(rollout, "/status/message").contains("once that is mended, echelon rollback");
+        if is_asked_for && rollout["metadata"]["annotations"]["echelon.dev/rollback-id"] != ended_at {
+            let run = rollout["status"]["run"]["number"].to_string();
+            self.annotate(rollout, json!({"echelon.dev/rollback": run, "echelon.dev/rollback-id": ended_at})).await?;
         }
         Ok(())
     }
