@@ -219,8 +219,7 @@ impl Team {
 
     /// After a fault the ApplicationSet controller may miss a new cluster, and it does not look again by itself.
     async fn remind_the_set(&self) {
-        let seen = self.fleet.seen();
-        if self.fleet.clusters().iter().any(|cluster| seen.app(cluster).is_null()) {
+        if self.fleet.clusters().iter().any(|cluster| self.fleet.seen().app(cluster).is_null()) {
             let patch = json!({"metadata": {"annotations": {"argocd.argoproj.io/application-set-refresh": "true"}}});
             // Fails while the set is deleted, or the hub is down.
             let _ = self.fleet.hub().patch(APPLICATION_SET, NAMESPACE, &self.fleet.name, &patch).await;
