@@ -20,7 +20,7 @@ pub fn latest<'b, 'a>(app: &'b Application<'a>) -> Option<(&'b Request<'a>, Opti
     let state = app.status.operation_state.as_ref();
     // The write that ends an operation removes its request, so one beside an ended state is new.
     match &app.operation {
-        Some(request) if state.is_none_or(has_ended) => Some((request, None)),
+        Some(request) if state.is_none_or(|state| phase(app, state).has_ended()) => Some((request, None)),
         _ => state.map(|state| (&state.operation, Some(state))),
     }
 }
@@ -60,13 +60,9 @@ pub fn phase(app: &Application<'_>, state: &OperationState<'_>) -> OperationPhas
     }
 }
 
-fn has_ended(state: &OperationState<'_>) -> bool {
-    matches!(&*state.phase, "Succeeded" | "Failed" | "Error")
-}
-
 pub fn blocked(app: &Application<'_>, state: &OperationState<'_>) -> Option<Blocked> {
     let signs = [("blocked by sync window", Blocked::SyncWindow), ("pruning confirmation", Blocked::PruneConfirmation)];
-    let is_running = app.operation.is_some() && !has_ended(state);
+    let is_running = !phase(app, state).has_ended();
     signs.into_iter().find(|(sign, _)| is_running && state.message.contains(sign)).map(|(_, blocked)| blocked)
 }
 
@@ -94,7 +90,7 @@ fn stored<'a>(
     reader: &mut Reader<'a>,
 ) -> Operation {
     let phase = phase(app, state);
-    let ended = matches!(phase, OperationPhase::Succeeded | OperationPhase::Failed);
+    let ended = phase.has_ended();
     let results = state.sync_result.resources.iter();
     let applied = results.filter(|result| result.status == "Synced" && !state.operation.sync.dry_run);
     let applied = applied.filter_map(|result| {
@@ -151,13 +147,16 @@ fn is_void(app: &Application<'_>, state: &OperationState<'_>) -> bool {
         && workloads.all(is_listed)
 }
 
+fn not_pruned<'b, 'a>(state: &'b OperationState<'a>) -> impl Iterator<Item = &'b Resource<'a>> {
+    state.sync_result.resources.iter().filter(|result| result.status == "PruneSkipped")
+}
+
 pub fn unpruned(state: &OperationState<'_>) -> Vec<ObjectRef> {
-    let left = state.sync_result.resources.iter().filter(|result| result.status == "PruneSkipped");
-    left.filter_map(Resource::workload).collect()
+    not_pruned(state).filter_map(Resource::workload).collect()
 }
 
 fn left_behind(state: &OperationState<'_>) -> Option<String> {
-    let mut left = state.sync_result.resources.iter().filter(|result| result.status == "PruneSkipped");
+    let mut left = not_pruned(state);
     let named: Vec<_> = left.by_ref().take(3).map(Resource::title).collect();
     let more = Some(left.count()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
     (!named.is_empty()).then(|| excerpt(&(named.join(", ") + &more.unwrap_or_default())))

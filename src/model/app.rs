@@ -165,6 +165,12 @@ pub enum OperationPhase {
     Failed,
 }
 
+impl OperationPhase {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocked {
     PruneConfirmation,
@@ -188,7 +194,7 @@ pub struct FullSync {
 
 impl Operation {
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase, OperationPhase::Succeeded | OperationPhase::Failed)
+        self.phase.has_ended()
     }
 }
 

@@ -40,6 +40,6 @@ pub struct DryRunRequest {
 
 impl DryRun {
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase, OperationPhase::Succeeded | OperationPhase::Failed)
+        self.phase.has_ended()
     }
 }
