@@ -62,8 +62,12 @@ pub(super) struct Slots {
 
 impl Slots {
     pub fn of<'a>(cx: &Context<'a>, leg: &'a Leg<'a>, for_rollback: bool) -> Self {
-        let mut busy = if for_rollback { busy_for_a_rollback(cx) } else { busy(cx, leg) };
-        let resuming = resuming(cx, leg).filter(|cluster| !for_rollback && busy.insert(*cluster)).collect();
+        let (mut busy, mut resuming) = match for_rollback {
+            true => (busy_for_a_rollback(cx), HashSet::new()),
+            false => (busy(cx, leg), resuming(cx, leg).collect()),
+        };
+        resuming.retain(|cluster| !busy.contains(cluster));
+        busy.extend(&resuming);
         let asked = || cx.run.rollback()?.max_unavailable.as_ref()?.parse().ok();
         let own = for_rollback.then(|| asked().or(cx.strategy.rollback_budget)).flatten();
         let (sizes, per_domain) =
