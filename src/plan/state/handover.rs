@@ -3,8 +3,8 @@
 use super::{Happening, Lane, Run, RunEvent, Shared};
 use crate::api::spec::OnNewRelease;
 use crate::api::status::{self, NextRun, Outcome, Pin, StageState, Trigger, good_runs};
-use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purpose, Role, Watch, WayBack};
-use crate::model::{Health, PinKey, Pins, Placements, Record, SyncStatus, Target, Time};
+use crate::model::state::{AppEvent, Contents, Flight, FlightPhase, Illegal, Purpose, Role, Watch};
+use crate::model::{Health, PinKey, Pins, Placements, SyncStatus, Target, Time};
 use crate::plan::facts::Facts;
 use crate::plan::facts::app::{GovernedApp, looks_healthy};
 use crate::plan::facts::evidence::{Aftermath, newest_at, were_synced_alike};
@@ -212,57 +212,6 @@ impl<'a> Lane<'a> {
         tried.dedup();
         (self.release.good_pins, self.release.good_stages) = (Some(self.release.pins.clone()), Some(tried));
         (self.release.edited_since_good, self.this_plan.roster_changed) = (false, true);
-        Ok(())
-    }
-
-    /// From now on that run is the good one: for this rollback, for later ones, and for apps that join.
-    pub(super) fn adopt_as_good(&mut self, facts: &Facts<'a>, run: u32, stands: bool) -> Result<(), Illegal> {
-        let past = facts.snapshot.past_roster.ok_or(Illegal)?;
-        // That run's roster also took in the apps that came during it or after it, perhaps from an edited template.
-        let is_whole = past.owner.is_some() && past.records.iter().any(|then| then.proved);
-        let was_untried = |then: &Record| {
-            is_whole && !then.proved && (then.missed == 0 || (then.good.is_none() && then.deployed.is_none()))
-        };
-        // A roster that was rebuilt has the pins that the apps reported, which may never have passed.
-        let pins = if stands { past.good_pins.as_ref() } else { Some(&past.pins) };
-        let then = |record: &Record| past.records.get(past.position(&record.app)?).filter(|then| !was_untried(then));
-        let was_edited = self.covered().any(|app| {
-            then(&app.record).map_or(app.record.joined.is_none(), |record| {
-                let is_moved = record.placements.is_some_and(|then| !then.fixed.agrees_with(app.placements().fixed));
-                record.sources != app.record.sources || is_moved
-            })
-        });
-        // A rebuilt record has each app where its spec points. Only being Synced there shows that it has moved since that run.
-        let is_a_guess =
-            |app: &GovernedApp<'_>| !app.record.proved && !app.state.known.placed && app.status != SyncStatus::Synced;
-        for app in self.apps.iter_mut().filter(|app| is_a_guess(app)) {
-            let (now, then) = (app.placements(), then(&app.record).and_then(|then| then.placements));
-            if let Some(then) = then.filter(|then| !then.fixed.agrees_with(now.good)) {
-                app.record.to_mut().placements = Some(Placements { deployed: then.fixed, ..now });
-            }
-        }
-        let present = self.apps.iter_mut();
-        let present = present.map(|it| (Some(it.placements()), it.left_over(facts.now), &mut it.record, &mut it.state));
-        let absent = self.absent.iter_mut().map(|it| (it.record.placements, None, &mut it.record, &mut it.state));
-        for (placements, left_over, record, state) in present.chain(absent) {
-            let (then, record) = (then(record), record.to_mut());
-            let stood = then.filter(|then| stands && then.good.is_some());
-            // An app that has joined since would have had the same sources then, unless the template has changed.
-            let sources = then.map(|then| &then.sources).or((!was_edited).then_some(&record.sources));
-            let good = stood.map_or_else(|| Target::pinned(sources?, pins?), |then| then.good.clone());
-            // A sync back to the old good target must not count as the return to this one.
-            if std::mem::replace(&mut record.good, good) != record.good && state.flies_for(Purpose::Rollback) {
-                state.apply(AppEvent::GivenUp(left_over), facts.now)?;
-            }
-            record.proved = record.good.is_some() && stood.is_none_or(|then| then.proved);
-            let good = then.and_then(|then| then.placements).map(|then| then.fixed);
-            record.placements = placements.map(|now| Placements { good: good.unwrap_or(now.good), ..now });
-            state.apply(AppEvent::WayBackReset(WayBack::No), facts.now)?;
-        }
-        self.release.good_pins = pins.cloned();
-        self.release.good_stages = past.good_stages.clone().or(self.release.good_stages.take());
-        self.release.edited_since_good = was_edited;
-        (self.this_plan.roster_changed, self.this_plan.returned_to) = (true, Some(run));
         Ok(())
     }
 }

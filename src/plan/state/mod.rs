@@ -9,6 +9,7 @@ mod history;
 mod lane;
 mod records;
 mod retirement;
+mod return_point;
 mod run;
 
 use std::ops::Deref;
