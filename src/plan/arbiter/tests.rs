@@ -77,6 +77,18 @@ fn nobody_joins_a_changing_cluster_while_another_waits_for_it_to_end() {
 }
 
 #[test]
+fn a_release_does_not_follow_a_rollback_past_a_limit() {
+    for limit in ["maxUnavailable: 1", "maxUnavailablePerDomain: 1, clusters: {topologyKey: region}"] {
+        let mut arbiter = arbiter(&[("ab", limit)]);
+        arbiter.store(1, "a", "xy", "");
+        arbiter.store(2, "b", "", "xy");
+        assert_eq!(arbiter.grants(), "", "{limit}");
+        arbiter.store(3, "a", "y", "");
+        assert_eq!(arbiter.grants(), "by", "{limit}");
+    }
+}
+
+#[test]
 fn a_rollout_under_two_budgets_is_not_overtaken_in_one_while_it_waits_for_the_other() {
     let mut arbiter = arbiter(&[("ab", "maxUnavailable: 1"), ("bc", "maxUnavailable: 1")]);
     arbiter.store(1, "a", "x", "");

@@ -66,7 +66,8 @@ impl<'a> Tally<'a> {
             return Some((None, None, uncounted));
         }
         let (on_it, pool) = (self.counters[cluster].count, self.pool);
-        let is_full = |at: usize, limit| on_it == 0 && self.counters[at].count >= limit;
+        // A cluster that is changing already needs no second slot. But a rollback may have taken it without one.
+        let is_full = |at: usize, limit| self.counters[at].count - usize::from(on_it > 0) >= limit;
         let limits = [
             (cluster, "maxRolloutsPerCluster", on_it.saturating_sub(is_held.into()) >= pool.per_cluster),
             (domain, "maxUnavailablePerDomain", is_full(domain, pool.per_domain[domain - pool.domain_of.len()])),
