@@ -42,8 +42,6 @@ struct AppMemory {
 struct Sync {
     at: Time,
     goes_back: bool,
-    /// It began on a cluster that a rollback was changing, so it may have taken no slot of its own.
-    rides_along: bool,
     has_ended: bool,
 }
 
@@ -93,13 +91,10 @@ impl Judge {
 
     fn rule_on_sync(&mut self, world: &World, setting: &Setting, app: AppId, target: &Target, at: Time) -> Ruling {
         let (commit, newest) = (number(&target.revisions[0]), self.memory(app).newest);
-        let beside = world.members[world.apps[app].cluster].apps.iter().filter_map(|other| self.apps[other].sync);
-        let is_recent = |sync: &Sync| !sync.has_ended || at < sync.at + TimeDelta::minutes(1) + self.watch_lag;
-        let rides_along = beside.filter(is_recent).any(|sync| sync.goes_back || sync.rides_along);
         // A rollback may also sync an app that the release has left as it was, to the commit that it had.
         let run = world.hub.rollouts[setting.position_of(&world.apps[app].object)].status.run.as_ref();
         let goes_back = commit < newest || (commit == newest && run.is_some_and(|run| run.rollback.is_some()));
-        let sync = Sync { at, goes_back, rides_along, has_ended: false };
+        let sync = Sync { at, goes_back, has_ended: false };
         (self.memory(app).sync, self.memory(app).newest) = (Some(sync), commit.max(newest));
         // A rollback waits for nothing.
         if sync.goes_back {
@@ -153,8 +148,8 @@ impl Judge {
             "with {name}, {rollouts:?} are changing one cluster, against {}",
             budget.name
         );
-        // Rollbacks may exceed these two limits, and a sync on a cluster that is changing already adds nothing.
-        let forward = changes.filter(|(_, sync)| !sync.goes_back && !sync.rides_along);
+        // Rollbacks may exceed these two limits.
+        let forward = changes.filter(|(_, sync)| !sync.goes_back);
         let changing = BTreeSet::from_iter(forward.map(|(app, _)| world.apps[app].cluster));
         for (limit, is_regional) in [(budget.total, false), (budget.per_region, true)] {
             let counts =
