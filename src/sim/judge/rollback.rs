@@ -87,11 +87,12 @@ impl Case<'_> {
         let good = self.memory.standing().and_then(|success| success.good.get(&app));
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
         let is_new = !self.world.apps[app].is_founder || self.of(app).may_join;
-        // An edit of the destination, or its revert, binds once the cache shows it.
-        let destinations = [object, cached(self.world, app).unwrap_or(object)].map(|it| &*it.destination.namespace);
+        // An edit of the template, or its revert, binds once the cache shows it.
+        let specs = [object, cached(self.world, app).unwrap_or(object)];
         good.is_none_or(|good| good.len() > 1 && (is_new || self.began_mixed(app)))
-            || (!object.sources.is_multiple() && carried.any(|(target, _)| target.sources.has_ref()))
-            || history.has_run(|had| destinations.iter().any(|namespace| *had.namespace != **namespace))
+            || (specs.iter().any(|spec| !spec.sources.is_multiple())
+                && carried.any(|(target, _)| target.sources.has_ref()))
+            || history.has_run(|had| specs.iter().any(|spec| *had.namespace != *spec.destination.namespace))
             || self.allow(Allowance::Forgotten, self.memory.lost_at.is_some())
     }
 
