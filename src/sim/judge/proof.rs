@@ -216,14 +216,14 @@ impl<'a> Case<'a> {
     }
 
     /// The world began on it, a fleet was found at rest on it, or a run that carried it has succeeded.
-    /// Or an older run has passed it in the last stage that selects the app.
+    /// Or an older run has passed it in the last stage that selects the app, and the app had it then or has caught up.
     pub(super) fn is_proved(&self, app: AppId, version: &Version) -> bool {
         let memory = self.of(app);
         let first = memory.history.spells(Time::MIN_UTC, self.now).next().and_then(|it| it.state.version.as_ref());
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
         (first == Some(version) && version.manifest == Manifest::default())
             || memory.trusted.contains(version)
-            || self.passes(app).any(|(_, run, passed)| passed == version && run.apps[&app].has_passed_all)
+            || self.passes(app).any(|(_, run, passed)| passed == version && run.is_through_with(app))
             || carried.any(|(target, there)| {
                 there.namespace == version.namespace
                     && self.world.git.render(self.name(app), target) == version.manifest

@@ -151,6 +151,12 @@ impl RunMemory {
         self.apps.get(&app)?.release.as_ref().map(|(_, version)| version)
     }
 
+    /// No stage that selects the app has yet to pass the release. One that came late was in none as they passed.
+    pub fn is_through_with(&self, app: AppId) -> bool {
+        let have_cleared = |titles: &BTreeSet<String>| titles.iter().all(|title| self.cleared.contains_key(title));
+        self.apps.get(&app).is_some_and(|app| app.has_passed_all || (!app.passed && have_cleared(&app.selected_by)))
+    }
+
     pub fn blames(&self, app: AppId) -> bool {
         self.apps.get(&app).is_some_and(|app| app.blamed)
     }
