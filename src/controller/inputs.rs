@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::cache::View;
 use super::threads::Threads;
 use crate::api::status::RolloutStatus;
-use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Time, Upstream};
+use crate::model::{CheckLog, Obstacle, Plan, Reading, Roster, Snapshot, Time};
 use crate::plan::Memo;
 
 /// A plan for more apps than this is long enough to delay the tasks that share its thread.
@@ -20,7 +20,6 @@ pub struct Inputs {
     pub roster: Option<Arc<Roster>>,
     pub earlier_rosters: Vec<Option<Arc<Roster>>>,
     pub past_roster: Option<Arc<Roster>>,
-    pub upstream_roster: Option<Arc<Roster>>,
     pub readings: HashMap<String, Reading>,
     pub checks: Arc<CheckLog>,
     pub obstacles: Vec<Obstacle>,
@@ -35,9 +34,9 @@ pub struct Planned {
 
 impl Inputs {
     pub async fn plan(self, memo: Memo, threads: &Threads) -> Planned {
-        let upstream = self.view.upstream.as_ref().map_or(0, |upstream| upstream.apps.len());
-        let dependencies: usize = self.view.peers.dependencies.iter().map(|it| it.apps.len()).sum();
-        if self.view.apps.len() + upstream + dependencies <= SMALL {
+        let peers = &self.view.peers;
+        let theirs: usize = peers.dependencies.iter().chain(&peers.upstreams).map(|it| it.apps.len()).sum();
+        if self.view.apps.len() + theirs <= SMALL {
             return self.plan_here(memo);
         }
         threads.run(move || self.plan_here(memo)).await
@@ -63,13 +62,6 @@ impl Inputs {
             clusters: &view.clusters,
             projects: &view.projects,
             older_rollouts: &view.older_rollouts,
-            upstream: view.upstream.as_ref().map(|upstream| Upstream {
-                uid: upstream.rollout.uid(),
-                status: &upstream.rollout.status,
-                roster: self.upstream_roster.as_deref(),
-                apps: &upstream.apps,
-                cycle: upstream.cycle.as_deref(),
-            }),
             peers: &self.view.peers,
             readings: &self.readings,
             checks: &self.checks,

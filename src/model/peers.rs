@@ -13,6 +13,8 @@ use crate::api::validate::SharedBudget;
 pub struct Peers {
     /// The rollouts that `dependsOn` names, as far as they exist and are not being deleted.
     pub dependencies: Vec<Dependency>,
+    /// What [`upstreams_of`] finds. Each has only the roster of its latest run.
+    pub upstreams: Vec<Dependency>,
     /// Some rollout's `dependsOn` names this one.
     pub has_dependents: bool,
     /// What [`cycle_through`] finds.
@@ -21,10 +23,13 @@ pub struct Peers {
     pub share: Option<Share>,
 }
 
+/// A rollout that this one waits for.
 #[derive(Clone)]
 pub struct Dependency {
     pub name: String,
     pub uid: String,
+    /// Its spec has `after`.
+    pub follows_another: bool,
     /// `None` if its spec does not say which apps are its own.
     pub claim: Option<Claim>,
     /// As it is stored.
@@ -38,6 +43,10 @@ pub struct Dependency {
 impl Dependency {
     pub fn status(&self) -> &RolloutStatus {
         (*self.status).as_ref()
+    }
+
+    pub fn latest_roster(&self) -> Option<&Roster> {
+        self.rosters.first()?.as_deref()
     }
 }
 
@@ -118,6 +127,13 @@ impl ProgressiveRolloutSpec {
     pub(crate) fn awaited(&self) -> impl Iterator<Item = &str> {
         self.dependencies().chain(self.after.iter().map(|after| after.rollout.as_str()))
     }
+}
+
+/// The rollout that `after` names, then the one that its `after` names, and so on, as far as they exist and are new.
+pub fn upstreams_of<'a>(start: &'a str, spec_of: impl Fn(&str) -> Option<&'a ProgressiveRolloutSpec>) -> Vec<&'a str> {
+    let next = |name: &&str| Some(&*spec_of(name)?.after.as_ref()?.rollout).filter(|next| spec_of(next).is_some());
+    let mut seen = BTreeSet::new();
+    std::iter::successors(next(&start), next).take_while(|name| seen.insert(*name)).collect()
 }
 
 /// The shortest way from a rollout back to itself through `dependsOn` and `after`, with its name at both ends.

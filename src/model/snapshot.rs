@@ -39,8 +39,6 @@ pub struct Snapshot<'a> {
     pub projects: &'a [Arc<Project>],
     /// The older rollouts of the namespace. Those that claim none of `apps` may be left out.
     pub older_rollouts: &'a [OlderRollout],
-    /// The rollout that `after` names, if it exists.
-    pub upstream: Option<Upstream<'a>>,
     pub peers: &'a Peers,
     /// By app.
     pub readings: &'a HashMap<String, Reading>,
@@ -68,7 +66,6 @@ impl<'a> Snapshot<'a> {
             clusters,
             projects: &[],
             older_rollouts: &[],
-            upstream: None,
             peers,
             readings,
             checks,
@@ -98,18 +95,6 @@ pub struct AppSet {
 pub struct OlderRollout {
     pub name: String,
     pub claim: Claim,
-}
-
-#[derive(Clone, Copy)]
-pub struct Upstream<'a> {
-    pub uid: &'a str,
-    pub status: &'a RolloutStatus,
-    /// The roster of its latest run.
-    pub roster: Option<&'a Roster>,
-    /// As [`Snapshot::apps`].
-    pub apps: &'a [Arc<App>],
-    /// The rollouts that following `after` passes through, if it comes back to one of them.
-    pub cycle: Option<&'a [String]>,
 }
 
 /// Trouble that only the shell can see: a spec or policy that does not decode, a check's URL that

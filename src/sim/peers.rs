@@ -11,7 +11,7 @@ use super::shell::Controller;
 use crate::api::budget::{BudgetStatus, RolloutBudgetSpec};
 use crate::api::validate::{self, SharedBudget};
 use crate::controller::Shard;
-use crate::model::{Demand, Dependency, Peers, Plan, Share, Time, cycle_through};
+use crate::model::{Demand, Dependency, Peers, Plan, Share, Time, cycle_through, upstreams_of};
 use crate::plan::{Member, Memo};
 
 impl Hub {
@@ -54,16 +54,19 @@ impl World {
         let dependency = |other: &Stored| Dependency {
             name: other.name().to_owned(),
             uid: other.uid().to_owned(),
+            follows_another: other.object.spec.after.is_some(),
             claim: validate::claim(&other.object.spec),
             status: other.status.clone(),
             rosters: other.status.lanes().map(|lane| self.hub.roster(&lane.run?.roster).cloned()).collect(),
             apps: controller.apps_of(&other.object),
         };
+        let spec_of = |name: &str| Some(&find(name)?.object.spec);
         let named = own.object.spec.dependencies().filter_map(find);
         Peers {
             dependencies: named.filter(|it| it.object.metadata.deletion_timestamp.is_none()).map(dependency).collect(),
+            upstreams: upstreams_of(own.name(), spec_of).into_iter().filter_map(find).map(dependency).collect(),
             has_dependents: controller.rollouts().any(|it| it.object.spec.dependencies().any(|it| it == own.name())),
-            cycle: cycle_through(own.name(), |name| Some(&find(name)?.object.spec)),
+            cycle: cycle_through(own.name(), spec_of),
             share: controller.arbiter.share(own.name()),
         }
     }

@@ -13,9 +13,7 @@ use super::{Action, Fact, World};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::status::RolloutStatus;
 use crate::api::validate;
-use crate::model::{
-    App, AppSet, CheckLog, FINALIZER, LogCursor, OlderRollout, Plan, Snapshot, StateWrite, Time, Upstream,
-};
+use crate::model::{App, AppSet, CheckLog, FINALIZER, LogCursor, OlderRollout, Plan, Snapshot, StateWrite, Time};
 use crate::plan::{self, Arbiter, Memo};
 
 /// How long a status that nothing rests on may wait, and how long a write that failed does.
@@ -161,10 +159,6 @@ impl World {
                 Some(OlderRollout { name: older.name().to_owned(), claim })
             })
             .collect();
-        let upstream = rollout.spec.after.as_ref().and_then(|after| {
-            let upstream = others.clone().find(|other| other.name() == after.rollout)?;
-            Some((upstream, controller.apps_of(&upstream.object)))
-        });
         let surroundings = &controller.cache.surroundings;
         let past = plan::roster_wanted(rollout, status).and_then(|names| self.hub.roster(names));
         let earlier_rosters =
@@ -181,13 +175,6 @@ impl World {
             clusters: &surroundings.clusters,
             projects: &surroundings.projects,
             older_rollouts: &older_rollouts,
-            upstream: upstream.as_ref().map(|(upstream, apps)| Upstream {
-                uid: upstream.uid(),
-                status: &upstream.status,
-                roster: self.hub.roster_of(&upstream.status).map(Arc::as_ref),
-                apps,
-                cycle: None,
-            }),
             peers: &self.peers(controller, &reconciler.known),
             readings: &reconciler.visits.readings,
             checks: &reconciler.checks,

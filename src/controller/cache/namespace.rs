@@ -322,6 +322,17 @@ impl Namespace {
 
     fn touch_waiters(&self, name: &str) {
         self.touch_each(Urgency::Routine, self.awaited.rollouts_of(name).map(|it| &**it));
+        // `after` reads the whole chain. Each rollout follows only one, so a cycle can only lead back to the start.
+        let mut followers = Vec::from_iter(self.followers_of(name));
+        while let Some(follower) = followers.pop() {
+            follower.touch.raise(Urgency::Routine);
+            followers.extend(self.followers_of(follower.rollout.name()).filter(|_| follower.rollout.name() != name));
+        }
+    }
+
+    fn followers_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Entry> {
+        let waiters = self.awaited.rollouts_of(name).filter_map(|waiter| self.rollouts.get(waiter));
+        waiters.filter(move |waiter| waiter.after() == Some(name))
     }
 
     /// Those that may claim the same apps, and those that wait for another: an edit can make or break a cycle.

@@ -278,16 +278,31 @@ fn elders_go_by_age_then_name_and_a_broken_one_keeps_its_claim() {
 }
 
 #[test]
-fn a_cycle_is_seen_from_every_rollout_that_leads_into_it_until_it_is_broken() {
+fn a_chain_that_leads_into_a_cycle_ends_and_all_of_it_hears_when_that_is_broken() {
     let mut cache = Fixture::default();
     for (name, after) in [("tail", "a"), ("a", "b"), ("b", "a")] {
         cache.rollout(name, following(after));
     }
-    assert_eq!(cache.view("tail").unwrap().upstream.unwrap().cycle.unwrap(), ["tail", "a", "b"]);
+    let chain = |cache: &Fixture| {
+        let upstreams = cache.view("tail").unwrap().peers.upstreams;
+        Vec::from_iter(upstreams.iter().map(|it| format!("{} {}", it.name, it.follows_another)))
+    };
+    assert_eq!(chain(&cache), ["a true", "b true"]);
     cache.touched();
     cache.rollout("b", of_set("web"));
     assert_eq!(cache.touched(), ["a", "b", "tail"]);
-    assert_eq!(cache.view("tail").unwrap().upstream.unwrap().cycle, None);
+    assert_eq!(chain(&cache), ["a true", "b false"]);
+}
+
+#[test]
+fn a_change_touches_the_whole_chain_that_follows_its_rollout_even_in_a_cycle() {
+    let mut cache = Fixture::default();
+    cache.rollout("web", json!({"sourceRef": {"name": "web"}, "after": {"rollout": "third"}}));
+    cache.rollout("second", following("web"));
+    cache.rollout("third", following("second"));
+    cache.touched();
+    cache.app("a", "web", "Healthy");
+    assert_eq!(cache.touched(), ["second", "third", "web"]);
 }
 
 #[test]

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::namespace::{Entry, Namespace};
 use super::{Cache, RolloutId, State};
 use crate::argocd::{self, Access, Settings};
-use crate::model::{App, AppSet, Clusters, Dependency, OlderRollout, Peers, Project, Time, cycle_through};
+use crate::model::{
+    App, AppSet, Clusters, Dependency, OlderRollout, Peers, Project, Time, cycle_through, upstreams_of,
+};
 use crate::store::{Policy, Rollout};
 
 pub struct View {
@@ -19,15 +21,8 @@ pub struct View {
     pub projects: Arc<[Arc<Project>]>,
     pub access: Arc<Access>,
     pub older_rollouts: Vec<OlderRollout>,
-    pub upstream: Option<Upstream>,
-    /// The rosters of its dependencies are for the worker to load.
+    /// The rosters of the other rollouts are for the worker to load.
     pub peers: Peers,
-}
-
-pub struct Upstream {
-    pub rollout: Arc<Rollout>,
-    pub apps: Vec<Arc<App>>,
-    pub cycle: Option<Vec<String>>,
 }
 
 impl Cache {
@@ -42,7 +37,6 @@ impl Cache {
         namespace.configure_arbiter(|| clusters.clone());
         let entry = namespace.rollouts.get(id.name.as_str()).filter(|entry| entry.rollout.uid() == id.uid)?;
         let apps = namespace.apps_of(entry);
-        let upstream = entry.after().and_then(|name| namespace.rollouts.get(name));
         let unset = Settings::default();
         let settings = settings.values().next().unwrap_or(&unset);
         let globals = &settings.global_projects;
@@ -57,31 +51,32 @@ impl Cache {
             peers: peers(namespace, entry),
             older_rollouts: older_rollouts(namespace, entry, &apps),
             apps: apps.into(),
-            upstream: upstream.map(|upstream| Upstream {
-                rollout: upstream.rollout.clone(),
-                apps: namespace.apps_of(upstream),
-                cycle: cycle(namespace, entry),
-            }),
         })
     }
 }
 
 fn peers(namespace: &Namespace, entry: &Entry) -> Peers {
     let name = entry.rollout.name();
+    let spec_of = |name: &str| Some(&namespace.rollouts.get(name)?.rollout.object.spec);
+    let dependency = |it: &Entry| Dependency {
+        name: it.rollout.name().to_owned(),
+        uid: it.rollout.uid().to_owned(),
+        follows_another: it.after().is_some(),
+        claim: it.claim.clone(),
+        status: it.rollout.clone(),
+        rosters: Vec::new(),
+        apps: namespace.apps_of(it),
+    };
     let named = entry.rollout.object.spec.dependencies().filter_map(|name| namespace.rollouts.get(name));
-    let dependencies =
-        named.filter(|it| it.rollout.object.metadata.deletion_timestamp.is_none()).map(|it| Dependency {
-            name: it.rollout.name().to_owned(),
-            uid: it.rollout.uid().to_owned(),
-            claim: it.claim.clone(),
-            status: it.rollout.clone(),
-            rosters: Vec::new(),
-            apps: namespace.apps_of(it),
-        });
+    let upstreams = upstreams_of(name, spec_of).into_iter().filter_map(|name| namespace.rollouts.get(name));
     Peers {
-        dependencies: dependencies.collect(),
+        dependencies: named
+            .filter(|it| it.rollout.object.metadata.deletion_timestamp.is_none())
+            .map(dependency)
+            .collect(),
+        upstreams: upstreams.map(dependency).collect(),
         has_dependents: namespace.has_dependents(name),
-        cycle: cycle_through(name, |name| Some(&namespace.rollouts.get(name)?.rollout.object.spec)),
+        cycle: cycle_through(name, spec_of),
         share: namespace.arbiter.share(name),
     }
 }
@@ -98,14 +93,4 @@ fn older_rollouts(namespace: &Namespace, entry: &Entry, apps: &[Arc<App>]) -> Ve
         .into_iter()
         .filter_map(|entry| Some(OlderRollout { name: entry.rollout.name().to_owned(), claim: entry.claim.clone()? }));
     older_rollouts.collect()
-}
-
-/// The rollouts that following `after` passes through, if it comes back to one of them.
-fn cycle<'a>(namespace: &'a Namespace, mut entry: &'a Entry) -> Option<Vec<String>> {
-    let mut path = Vec::new();
-    while !path.contains(&entry.rollout.name()) {
-        path.push(entry.rollout.name());
-        entry = namespace.rollouts.get(entry.after()?)?;
-    }
-    Some(path.into_iter().map(str::to_owned).collect())
 }

@@ -222,16 +222,15 @@ impl Worker {
             let status = unstored.as_deref().unwrap_or(&view.rollout.status);
             let own = roster_of(status);
             let past = crate::plan::roster_wanted(&view.rollout.object, status).unwrap_or_default();
-            let upstream =
-                view.upstream.as_ref().map(|upstream| (roster_of(&upstream.rollout.status), &upstream.apps[..]));
-            let wanted = [(own, &view.apps[..]), (past, &view.apps[..]), upstream.unwrap_or_default()];
+            let wanted = [(own, &view.apps[..]), (past, &view.apps[..])];
             let earlier = status.earlier_runs.iter().map(|earlier| (&earlier.run.roster[..], &view.apps[..]));
             let theirs = view
                 .peers
                 .dependencies
                 .iter()
                 .flat_map(|it| rosters_of(it.status()).map(|names| (names, &it.apps[..])));
-            let all = Vec::from_iter(wanted.into_iter().chain(earlier.clone()).chain(theirs));
+            let upstream = view.peers.upstreams.iter().map(|it| (roster_of(it.status()), &it.apps[..]));
+            let all = Vec::from_iter(wanted.into_iter().chain(earlier.clone()).chain(theirs).chain(upstream));
             let stalled = standing.as_ref().is_some_and(|obstacle| obstacle.stalls);
             match self.rosters.load(&self.shell.hub, &self.id.namespace, &all).await {
                 // The view has aged meanwhile.
@@ -239,7 +238,7 @@ impl Worker {
                 Err(error) if !stalled => return Err(error),
                 Ok(false) | Err(_) => {}
             }
-            let [roster, past_roster, upstream_roster] = wanted.map(|(names, _)| self.rosters.get(names));
+            let [roster, past_roster] = wanted.map(|(names, _)| self.rosters.get(names));
             let earlier_rosters = Vec::from_iter(earlier.map(|(names, _)| self.rosters.get(names)));
             if self
                 .shell
@@ -251,6 +250,9 @@ impl Worker {
             for dependency in &mut view.peers.dependencies {
                 dependency.rosters = rosters_of(dependency.status()).map(|names| self.rosters.get(names)).collect();
             }
+            for upstream in &mut view.peers.upstreams {
+                upstream.rosters = vec![self.rosters.get(roster_of(upstream.status()))];
+            }
             let trouble = [standing, self.rosters.obstacle(), self.writes.obstacle()];
             return Ok(Some(Inputs {
                 obstacles: undecodable(&view).chain(trouble.into_iter().flatten()).collect(),
@@ -260,7 +262,6 @@ impl Worker {
                 roster,
                 earlier_rosters,
                 past_roster,
-                upstream_roster,
                 readings: self.observer.readings(),
                 checks: self.calls.log(),
             }));

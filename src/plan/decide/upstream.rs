@@ -1,27 +1,33 @@
 //! `after`: taking only the pins that another rollout has completed.
 
+use std::collections::BTreeSet;
+
 use crate::api::status::{Phase, WaitReason};
-use crate::model::{PinKey, Pins, SyncStatus, Upstream, is_skipped};
+use crate::model::{Dependency, PinKey, Pins, SyncStatus, is_skipped};
 use crate::plan::facts::evidence::is_as_recorded;
 use crate::plan::{Context, Decision, GovernedApp};
 
-fn upstream<'a>(cx: &Context<'a>) -> Option<Upstream<'a>> {
-    cx.snapshot.upstream.filter(|_| cx.strategy.after.is_some())
+fn upstream<'a>(cx: &Context<'a>) -> Option<&'a Dependency> {
+    cx.snapshot.peers.upstreams.first().filter(|_| cx.strategy.after.is_some())
+}
+
+fn completed_pins(upstream: &Dependency) -> Option<&Pins> {
+    upstream.latest_roster()?.good_pins.as_ref()
 }
 
 /// The latest run that the upstream has completed.
 pub fn completed_run(cx: &Context<'_>) -> Option<u32> {
-    let status = upstream(cx)?.status;
+    let status = upstream(cx)?.status();
     status.run.iter().chain(&status.history).find(|run| run.stands()).map(|run| run.number)
 }
 
 /// The upstream's run that the latest run follows.
 pub fn followed(cx: &Context<'_>) -> Option<u32> {
-    cx.run.follows(upstream(cx)?.uid)
+    cx.run.follows(&upstream(cx)?.uid)
 }
 
 pub fn has_news(cx: &Context<'_>) -> bool {
-    let completed = upstream(cx).and_then(|upstream| upstream.roster?.good_pins.as_ref());
+    let completed = upstream(cx).and_then(completed_pins);
     let differs =
         |(key, revision): (&PinKey, &String)| cx.state.release.pins.get(key).is_some_and(|own| own != revision);
     // A dry commit is news only through what it makes of the apps' own branches.
@@ -41,10 +47,7 @@ pub fn check(cx: &Context<'_>) -> Option<String> {
             "spec.after.rollout: {name} does not exist in this namespace; create it, or remove `after`"
         ));
     };
-    if let Some(cycle) = upstream.cycle {
-        return Some(format!("spec.after.rollout: {} wait for each other; remove one `after`", cycle.join(" -> ")));
-    }
-    let theirs = &upstream.roster?.pins;
+    let theirs = &upstream.latest_roster()?.pins;
     let mut keys = cx.apps.iter().flat_map(|app| app.live.followed_keys()).peekable();
     (keys.peek().is_some() && !keys.any(|key| theirs.contains_key(key))).then(|| {
         format!("spec.after.rollout: {name} follows none of the repositories and targetRevisions of these apps, so it cannot vouch for them; give both the same")
@@ -60,12 +63,12 @@ pub fn offered_pins(
     let Some(upstream) = upstream(cx) else {
         return Some((Pins::new(), None));
     };
-    let Some((run, completed)) = completed_run(cx).zip(upstream.roster.and_then(|roster| roster.good_pins.as_ref()))
-    else {
+    let Some((run, completed)) = completed_run(cx).zip(completed_pins(upstream)) else {
         wait(cx, out);
         return None;
     };
     let followed = followed(cx);
+    let is_level = has_nothing_coming(&cx.snapshot.peers.upstreams);
     let offer = |(key, revision): (&PinKey, &String)| {
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
@@ -73,7 +76,10 @@ pub fn offered_pins(
             cx.shared.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
         };
         let kept = cx.state.release.pins.get(key).filter(|_| Some(run) <= followed);
-        (key.clone(), rests_at(upstream, key).filter(is_wanted).or(kept).unwrap_or(revision).clone())
+        (
+            key.clone(),
+            rests_at(upstream, key).filter(|head| is_level && is_wanted(head)).or(kept).unwrap_or(revision).clone(),
+        )
     };
     Some((completed.iter().map(offer).collect(), followed.max(Some(run))))
 }
@@ -88,13 +94,28 @@ pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
     }
 }
 
+/// A commit may leave the first of the chain as it is, and change one that this follows in turn. So each must rest
+/// only at what the next has completed, or rests at itself.
+fn has_nothing_coming(chain: &[Dependency]) -> bool {
+    let is_level = |follower: &Dependency, upstream: &Dependency| {
+        let keys = BTreeSet::from_iter(follower.apps.iter().flat_map(|app| app.followed_keys()));
+        completed_pins(upstream).is_some_and(|completed| {
+            completed.iter().filter(|(key, _)| keys.contains(key)).all(|(key, revision)| {
+                rests_at(follower, key).is_some_and(|head| head == revision || rests_at(upstream, key) == Some(head))
+            })
+        })
+    };
+    let is_whole = chain.last().is_some_and(|first| !first.follows_another);
+    is_whole && chain.array_windows().all(|[follower, upstream]| is_level(follower, upstream))
+}
+
 /// The revision at which every one of a Healthy rollout's apps is Synced.
-fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
-    let roster = upstream.roster?;
+fn rests_at<'a>(upstream: &'a Dependency, key: &PinKey) -> Option<&'a String> {
+    let (roster, status) = (upstream.latest_roster()?, upstream.status());
     let users =
         upstream.apps.iter().filter(|app| app.followed_keys().any(|own| own == key) && !is_skipped(&app.labels));
     let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
-    let users = users.filter(|(_, record)| !upstream.status.has_skipped(&record.cluster));
+    let users = users.filter(|(_, record)| !status.has_skipped(&record.cluster));
     let mut revisions = users.map(|(app, record)| {
         let is_synced = app.comparison.status(false) == SyncStatus::Synced;
         // One that was synced there by hand has the change, and no run has proved it.
@@ -102,7 +123,6 @@ fn rests_at<'a>(upstream: Upstream<'a>, key: &PinKey) -> Option<&'a String> {
     });
     let first = revisions.next()??;
     // An app that an expedited run left out may be Synced at a release that failed.
-    let is_whole = upstream.status.run.as_ref().is_none_or(|run| !run.hotfix && run.first_stage.is_none());
-    (upstream.status.phase == Phase::Healthy && is_whole && revisions.all(|revision| revision == Some(first)))
-        .then_some(first)
+    let is_whole = status.run.as_ref().is_none_or(|run| !run.hotfix && run.first_stage.is_none());
+    (status.phase == Phase::Healthy && is_whole && revisions.all(|revision| revision == Some(first))).then_some(first)
 }

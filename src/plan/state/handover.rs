@@ -60,7 +60,7 @@ impl<'a> Lane<'a> {
             hotfix,
             restarts: if self.was_restarted() && !next.expedited { self.run.restarts().saturating_add(1) } else { 0 },
             follows,
-            follows_uid: follows.and(facts.snapshot.upstream).map(|upstream| upstream.uid.to_owned()),
+            follows_uid: follows.and(facts.snapshot.peers.upstreams.first()).map(|upstream| upstream.uid.clone()),
             newest_at: facts.snapshot.peers.has_dependents.then(|| newest_at(self.apps.iter(), &pins)).flatten(),
             ..status::Run::default()
         };

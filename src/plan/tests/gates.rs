@@ -145,6 +145,21 @@ fn a_commit_that_changes_only_production_does_not_wait_for_a_staging_run_that_ne
 }
 
 #[test]
+fn a_commit_that_leaves_staging_as_it_is_still_waits_for_the_rollout_before_that() {
+    let of = |app| format!("applicationSelector: {{matchLabels: {{app: {app}}}}}, stages: [{{name: all, bake: 5m}}]");
+    let mut s = Scenario::new(Fleet::of("a").with_apps("dev staging prod"), &format!("{{{}}}", of("dev")));
+    for (name, before) in [("staging", "web"), ("prod", "staging")] {
+        s.rollout = s.world.add_rollout(name, spec(&format!("{{after: {{rollout: {before}}}, {}}}", of(name))));
+    }
+    s.settle().commit(Change::flawed("v2", Flaw::Degraded).touching("a-dev a-prod")).settle();
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("a-dev=v2", Some(WaitReason::Upstream)));
+    s.commit(Change::to("v3").touching("a-dev a-prod")).settle();
+    assert!(s.applied_at("a-prod", "v3") - s.applied_at("a-dev", "v3") > span("5m"));
+    s.commit(Change::to("v4").touching("a-prod")).settle();
+    assert_eq!(s.syncs(), "a-dev=v2 a-dev=v3 a-prod=v3 a-prod=v4");
+}
+
+#[test]
 fn production_follows_staging_even_if_it_has_heard_of_no_commit() {
     let mut s = staging_then_production();
     s.commit(Change::to("v2").unheard()).refresh("a-staging").settle();
