@@ -9,7 +9,7 @@ use super::{Case, Ruling, ensure};
 use crate::api::request::{Verb, only_run};
 use crate::api::spec::WindowKind;
 use crate::api::window::{Moment, When, Window, Zone};
-use crate::model::Time;
+use crate::model::{Cluster, Time};
 use crate::sim::agenda::AppId;
 
 impl Case<'_> {
@@ -46,7 +46,7 @@ impl Case<'_> {
             stage.name
         );
         let of_kind = |kind| stage.windows.iter().filter(move |window| window.kind == kind);
-        let is_on = |window| is_on(window, self.now);
+        let is_on = |window| is_on(window, &self.world.member_of(app).secret, self.now);
         let is_allowed = of_kind(WindowKind::Allow).next().is_none() || of_kind(WindowKind::Allow).any(is_on);
         ensure!(
             (is_allowed && !of_kind(WindowKind::Deny).any(is_on)) || self.is_expedited(),
@@ -90,15 +90,19 @@ impl Case<'_> {
     }
 }
 
-/// Trials name their time zones, and give `from` and `until` in UTC.
-fn is_on(window: &Window, now: Time) -> bool {
-    match (window.when, &window.zone) {
+/// Trials give `from` and `until` in UTC.
+fn is_on(window: &Window, cluster: &Cluster, now: Time) -> bool {
+    let zone = match &window.zone {
+        Zone::Named(zone) => Some(*zone),
+        Zone::FromAnnotation(key) => cluster.annotations.get(key).and_then(|name| name.parse().ok()),
+    };
+    match (window.when, zone) {
         (When::Between { from: Some(Moment::Exact(from)), until: Some(Moment::Exact(until)) }, _) => {
             (from..until).contains(&now)
         }
-        (When::Recurring { schedule, duration }, Zone::Named(zone)) => {
+        (When::Recurring { schedule, duration }, Some(zone)) => {
             // The planner looks back for the last start. The judge looks ahead from the earliest that could count.
-            let clock = now.with_timezone(zone).naive_local();
+            let clock = now.with_timezone(&zone).naive_local();
             schedule.next(clock - duration).is_some_and(|start| start <= clock)
         }
         _ => false,

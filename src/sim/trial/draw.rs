@@ -13,6 +13,9 @@ use crate::sim::{Blueprint, Fleet, Layout, Shape, Timing};
 pub const ENVIRONMENTS: [&str; 2] = ["canary", "prod"];
 pub const REGIONS: [&str; 3] = ["eu", "us", "ap"];
 
+/// The annotation of each cluster that names its time zone.
+pub const ZONE: &str = "example.com/zone";
+
 pub trait Draw {
     fn one_in(&mut self, odds: u32) -> bool;
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T;
@@ -75,7 +78,10 @@ impl Template {
 pub fn cluster(random: &mut Rng, env: &str, number: usize) -> Cluster {
     let labels = [("env", env), ("region", random.pick(&REGIONS))];
     let labels: Labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-    Fleet::cluster(&format!("{env}-{number}"), labels)
+    // Kathmandu is a quarter of an hour off the others, so its ten-minute windows are on while theirs are not.
+    let zone = ["Europe/Berlin", "Asia/Kathmandu"][number % 2];
+    let annotations = Labels::from([(ZONE.to_owned(), zone.to_owned())]);
+    Cluster { annotations, ..Fleet::cluster(&format!("{env}-{number}"), labels) }
 }
 
 pub fn fleet(random: &mut Rng, template: &Template) -> Fleet {

@@ -66,6 +66,7 @@ impl Rare {
                 let stage = status.stages.iter().find(|stage| stage.in_flight > 0)?.name.clone();
                 request(Verb::Approve, &Approval { stage, step: Some(random.u16(1..4)), cluster: Some(cluster) })
             }
+            7 => request(Verb::Undo, &Undo { cluster, revision: Some(random.i64(1..4)), dry_run: false }),
             _ => return None,
         })
     }
@@ -88,6 +89,10 @@ fn set_apart(random: &mut Rng, stage: &mut Value) {
     }
     if random.one_in(6) {
         stage["windows"] = draw::recurring(random);
+        if let Some(window) = stage["windows"][0].as_object_mut().filter(|window| window["timeZone"] == "UTC") {
+            window.remove("timeZone");
+            window.insert("timeZoneFrom".to_owned(), json!(draw::ZONE));
+        }
     }
     if random.one_in(6) {
         stage["requeue"] = draw::requeue(random);
