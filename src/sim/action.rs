@@ -29,6 +29,10 @@ pub enum Action {
     Revert(String, Hearing),
     /// Drops the last commit of a branch.
     ForcePush(String, Hearing),
+    /// Argo CD finds that this branch is to be hydrated.
+    AskHydration(String),
+    /// That ends. It has brought the branch to this dry commit by these changes, or with `None` it has failed.
+    EndHydration(String, Option<(String, Vec<Change>)>),
     /// Edits the ApplicationSet's template, and perhaps its layout. It reaches the apps one by one.
     EditTemplate(Change, Option<Layout>),
     /// That edit reaches this app.
@@ -162,7 +166,7 @@ impl World {
         self.perform(action);
     }
 
-    fn perform(&mut self, action: Action) -> Option<()> {
+    pub(super) fn perform(&mut self, action: Action) -> Option<()> {
         let now = self.agenda.now;
         let app = |name: &str| self.app_ids.get(name).copied();
         let member = |name: &str| self.cluster_ids.get(name).copied();
@@ -180,6 +184,8 @@ impl World {
                 self.git.force_push(&branch, now);
                 self.announce(Some(&branch), hearing);
             }
+            Action::AskHydration(branch) => self.edit_hydration(&branch, |hydration| hydration.is_pending = true),
+            Action::EndHydration(branch, result) => self.end_hydration(&branch, result),
             Action::EditTemplate(change, layout) => self.edit_each_app(|name| {
                 change.touches(name).then(|| Action::EditSources(name.to_owned(), change.clone(), layout.clone()))
             }),

@@ -29,7 +29,7 @@ impl World {
                 world.terminate(app);
             }),
             Effect::Refresh(seen) => self.refresh(rollout, &seen),
-            // The world has no hydrator, so a story plays its part.
+            // A scenario or a trial says when the hydration ends.
             Effect::Hydrate(app) => self.write(rollout, |world| {
                 let app = *world.app_ids.get(&app.name)?;
                 world.apps[app].object.hydration.as_mut()?.is_pending = true;

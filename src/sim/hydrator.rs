@@ -1,10 +1,10 @@
-//! Lets a story play Argo CD's source hydrator, one branch at a time.
+//! What Argo CD's source hydrator does to a branch and its apps. A scenario or a trial says when.
 
 use super::git::FIRST;
-use super::scenario::{Change, Fleet, Layout, Scenario};
+use super::{Action, Change, Layout, World};
 use crate::model::{App, Hydrated, Hydration, PinKey, PinKind};
 
-fn branch(app: &App) -> &str {
+pub fn branch_of(app: &App) -> &str {
     &app.sources.keys()[0].target_revision
 }
 
@@ -19,7 +19,8 @@ impl Hydration {
     }
 }
 
-impl Fleet {
+#[cfg(test)]
+impl super::Fleet {
     /// The apps of `prod-1` and `prod-2` follow the branch `prod`.
     pub fn with_a_branch_for_each_env(self) -> Self {
         self.each_app(|app| {
@@ -28,40 +29,37 @@ impl Fleet {
     }
 }
 
-impl Scenario {
-    /// As [`Scenario::new`], with every app's branch hydrated from `main`.
-    pub fn hydrated(fleet: Fleet, spec: &str) -> Self {
-        let mut scenario = Self::unstarted(fleet, spec, Default::default());
-        for name in Vec::from_iter(scenario.world.app_ids.keys().cloned()) {
-            scenario.edit_app(&name, |app| app.hydration = Some(Box::new(Hydration::of_main())));
+impl World {
+    /// From now on every app's branch is hydrated from `main`.
+    pub fn turn_on_the_hydrator(&mut self) {
+        for id in 0..self.apps.len() {
+            self.apps[id].object.hydration = Some(Box::new(Hydration::of_main()));
+            self.publish(id);
         }
-        scenario.run("1m");
-        scenario
     }
 
-    pub fn edit_hydration(&mut self, on: &str, edit: impl Fn(&mut Hydration)) -> &mut Self {
-        let apps = self.world.apps.iter().map(|app| &app.object).filter(|app| branch(app) == on);
-        for name in Vec::from_iter(apps.map(|app| app.name.clone())) {
-            self.edit_app(&name, |app| edit(app.hydration.as_mut().unwrap()));
+    pub fn edit_hydration(&mut self, branch: &str, edit: impl Fn(&mut Hydration)) {
+        for id in 0..self.apps.len() {
+            let object = &mut self.apps[id].object;
+            if branch_of(object) == branch
+                && let Some(hydration) = &mut object.hydration
+            {
+                edit(hydration);
+                self.publish(id);
+            }
         }
-        self
     }
 
-    /// Hydrates the dry commit for one branch. Without a change, that makes no commit there.
-    pub fn hydrate(&mut self, on: &str, dry: &str, change: Option<Change>) -> &mut Self {
-        if let Some(change) = change {
-            self.commit(change.on(on));
+    /// Without a change, a hydration makes no commit on the branch.
+    pub(super) fn end_hydration(&mut self, branch: &str, result: Option<(String, Vec<Change>)>) {
+        let Some((dry, changes)) = result else {
+            return self.edit_hydration(branch, |it| (it.is_pending, it.failure) = (false, Some("Git is down".into())));
+        };
+        for change in changes {
+            self.perform(Action::Commit(Change { branch: Some(branch.to_owned()), ..change }));
         }
-        let head = self.world.git.head(&Layout::Branch(on.into()).sources(FIRST)).revisions[0].clone();
-        self.edit_hydration(on, |hydration| {
-            hydration.last = Some(Hydrated { dry: dry.into(), commit: head.clone() });
-            (hydration.is_pending, hydration.failure) = (false, None);
-        })
-    }
-
-    /// The branches whose hydration has been asked for and not answered.
-    pub fn hydrations_asked(&self) -> String {
-        let apps = self.world.apps.iter().map(|app| &app.object);
-        Vec::from_iter(apps.filter(|app| app.hydration.as_ref().is_some_and(|it| it.is_pending)).map(branch)).join(" ")
+        let commit = self.git.head(&Layout::Branch(branch.to_owned()).sources(FIRST)).revisions[0].clone();
+        let last = Hydrated { dry, commit };
+        self.edit_hydration(branch, |it| (it.last, it.is_pending, it.failure) = (Some(last.clone()), false, None));
     }
 }

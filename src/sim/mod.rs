@@ -20,7 +20,6 @@ mod false_alarm;
 mod fleet;
 mod git;
 mod hub;
-#[cfg(test)]
 mod hydrator;
 #[cfg(any(test, feature = "trials"))]
 mod judge;

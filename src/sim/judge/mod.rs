@@ -73,6 +73,7 @@ pub enum Invariant {
     SharedBudget,
     Deadlock,
     Starvation,
+    Promotion,
 }
 
 #[derive(Debug)]

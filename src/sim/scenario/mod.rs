@@ -1,6 +1,7 @@
 //! Scripted stories for tests. A failed one prints its timeline.
 
 mod acts;
+mod hydration;
 mod questions;
 mod setting;
 mod several;

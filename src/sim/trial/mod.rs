@@ -7,6 +7,8 @@ mod draw;
 mod inside;
 mod on_call;
 mod people;
+mod play;
+mod promotion;
 mod rare;
 mod series;
 mod several;
@@ -46,6 +48,7 @@ pub fn run(seed: u64, tally: &Tally) -> Result<World, Box<Failure>> {
     }
     match ruling {
         Ok(()) if several::is_drawn_for(seed) => several::run(seed).map(|()| trial.world),
+        Ok(()) if promotion::is_drawn_for(seed) => promotion::run(seed).map(|()| trial.world),
         Ok(()) => Ok(trial.world),
         Err(violation) => {
             let (world, kind) = (&trial.world, &trial.chaos.template.blueprints);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::draw::{self, Template};
 use super::series::REPLAY;
-use super::{Trial, run, run_from};
+use super::{Failure, Trial, run, run_from};
 use crate::api::spec::ProgressiveRollout;
 use crate::api::validate;
 use crate::model::{Clusters, Time};
@@ -19,7 +19,7 @@ use crate::sim::rehearsal::{Kind, Rehearsal, Release};
 const SEEDS: u64 = 150;
 
 /// One seed, or `FIRST..END`.
-pub(super) fn seeds() -> Range<u64> {
+fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var(REPLAY) else {
         return 0..SEEDS;
     };
@@ -27,6 +27,15 @@ pub(super) fn seeds() -> Range<u64> {
     match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
         None => number(&text)..number(&text) + 1,
+    }
+}
+
+/// Runs only the second stories of one kind.
+pub(super) fn soak(is_drawn_for: fn(u64) -> bool, run: fn(u64) -> Result<(), Box<Failure>>) {
+    let failures = seeds().filter(|seed| is_drawn_for(*seed)).filter_map(|seed| run(seed).err());
+    let told = failures.inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
+    if let Some(failure) = told.min_by_key(|failure| failure.story.len()) {
+        panic!("{failure}");
     }
 }
 

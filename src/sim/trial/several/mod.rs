@@ -12,14 +12,14 @@ use serde_json::from_value;
 use self::judge::Judge;
 use self::setting::Setting;
 use super::draw::{self, Draw, ENVIRONMENTS};
-use super::{Failure, LONG_ENOUGH, MAX_REQUESTS};
+use super::play::{self, Play};
+use super::{Failure, LONG_ENOUGH};
 use crate::api::request::Verb;
-use crate::api::status::{Phase, WaitReason};
+use crate::api::status::Phase;
 use crate::model::Time;
 use crate::sim::judge::{Ruling, ensure};
-use crate::sim::{Action, Change, Flaw, Hearing, Mishap, World};
+use crate::sim::{Action, Change, Flaw, Hearing, World};
 
-const MAX_STEPS: u32 = 1_000_000;
 /// Longer than it takes every rollout to cross the fleet twice, one cluster at a time.
 const FAIR_WITHIN: TimeDelta = TimeDelta::minutes(90);
 
@@ -42,7 +42,6 @@ struct Trial {
     random: Rng,
     /// The number of the last commit.
     commits: u32,
-    steps: u32,
 }
 
 impl Trial {
@@ -52,7 +51,7 @@ impl Trial {
         adjust(&mut setting);
         let began = Time::UNIX_EPOCH + TimeDelta::days(21_000);
         let world = World::new(setting.fleet(), draw::timing(&mut random), began, seed);
-        Self { world, judge: Judge::default(), setting, random, commits: 1, steps: 0 }
+        Self { world, judge: Judge::default(), setting, random, commits: 1 }
     }
 
     fn install(&mut self) {
@@ -93,7 +92,7 @@ impl Trial {
             match self.random.u32(..10) {
                 0..3 => self.release()?,
                 3..6 => {
-                    let fault = self.fault(has_bad_watches);
+                    let fault = play::fault(&mut self.random, has_bad_watches);
                     self.act([fault])?;
                 }
                 _ => {
@@ -134,18 +133,6 @@ impl Trial {
         apps.filter(|app| add_ons.contains(&self.setting.position_of(app))).map(|app| app.name.clone()).collect()
     }
 
-    fn fault(&mut self, has_bad_watches: bool) -> Action {
-        let (nth, length) = (self.random.u64(1..8), TimeDelta::milliseconds(self.random.i64(0..30_000)));
-        match self.random.u32(..if has_bad_watches { 7 } else { 5 }) {
-            0 => Action::Crash(length),
-            1 | 2 => Action::Mishap(nth, Mishap::Crash(length)),
-            3 => Action::Mishap(nth, Mishap::Refused),
-            4 => Action::Mishap(nth, Mishap::ReplyLost),
-            5 => Action::WatchLag(length / 3),
-            _ => Action::CutWatch(length),
-        }
-    }
-
     /// Something that a person does.
     fn deed(&mut self) -> Option<Action> {
         let rollout = self.random.usize(..self.setting.add_ons.len());
@@ -159,28 +146,10 @@ impl Trial {
             3 => Action::SetBudget(self.random.choice(&self.setting.budgets)?.name.clone(), None),
             4..9 => {
                 let verb = self.random.pick(&[Verb::Pause, Verb::Pause, Verb::Abort, Verb::Rollback, Verb::Expedite]);
-                self.request(rollout, verb)
+                play::request(&self.world, rollout, verb)
             }
-            _ => self.answers().into_iter().next()?,
+            _ => play::answers(&self.world).into_iter().next()?,
         })
-    }
-
-    fn request(&self, rollout: usize, verb: Verb) -> Action {
-        let run = self.world.hub.rollouts[rollout].status.run.as_ref().map_or(0, |run| run.number);
-        Action::Request(rollout, verb, run.to_string())
-    }
-
-    /// What each rollout's own status asks of a person.
-    fn answers(&self) -> Vec<Action> {
-        let answer = |rollout: usize| {
-            let status = &self.world.hub.rollouts[rollout].status;
-            let is_paused = status.lanes().any(|it| it.waiting_on.is_some_and(|it| it.reason == WaitReason::Resume));
-            let wants_a_retry = matches!(status.phase, Phase::Failed | Phase::RolledBack)
-                || status.attention.iter().any(|it| it.message.starts_with("echelon retry"));
-            let resume = (is_paused || status.phase == Phase::Paused).then_some(Action::Resume(rollout));
-            resume.or_else(|| wants_a_retry.then(|| self.request(rollout, Verb::Retry)))
-        };
-        (0..self.setting.add_ons.len()).filter_map(answer).collect()
     }
 
     /// People push a good release of everything, and do whatever the statuses ask.
@@ -188,14 +157,7 @@ impl Trial {
         let all = Vec::from_iter(0..self.setting.add_ons.len());
         let good = self.change(&all);
         self.act(all.iter().copied().map(Action::Resume).chain([Action::Commit(good)]))?;
-        for _ in 0..MAX_REQUESTS {
-            self.come_to_rest()?;
-            let answers = self.answers();
-            if answers.is_empty() {
-                break;
-            }
-            self.act(answers)?;
-        }
+        self.follow_the_statuses()?;
         for rollout in all {
             let (name, status) = (self.setting.add_ons[rollout].name, &self.world.hub.rollouts[rollout].status);
             let is_out = self.has_reached(rollout, self.commits) && status.phase == Phase::Healthy;
@@ -225,37 +187,22 @@ impl Trial {
         self.come_to_rest()
     }
 
-    fn stay_quiet(&mut self) -> Ruling {
-        let before = self.world.writes;
-        self.act([Action::Crash(TimeDelta::seconds(5))])?;
-        self.wait(TimeDelta::days(1))?;
-        let writes = self.world.writes - before;
-        ensure!(writes == 0, Quiet, "{writes} writes with nothing to do");
-        Ok(())
-    }
-
     fn has_reached(&self, rollout: usize, version: u32) -> bool {
         self.judge.has_reached(&self.world, &self.setting, rollout, version)
+    }
+}
+
+impl Play for Trial {
+    fn world(&mut self) -> &mut World {
+        &mut self.world
+    }
+
+    fn review(&mut self) -> Ruling {
+        self.judge.review(&self.world, &self.setting)
     }
 
     fn come_to_rest(&mut self) -> Ruling {
         self.wait(LONG_ENOUGH * 2)?;
         self.judge.finds_no_deadlock(&self.world, &self.setting)
-    }
-
-    fn act(&mut self, actions: impl IntoIterator<Item = Action>) -> Ruling {
-        actions.into_iter().for_each(|action| self.world.act(action));
-        self.judge.review(&self.world, &self.setting)
-    }
-
-    fn wait(&mut self, length: TimeDelta) -> Ruling {
-        let end = self.world.now() + length;
-        while self.world.step(end) {
-            self.judge.review(&self.world, &self.setting)?;
-            self.steps += 1;
-            ensure!(self.steps < MAX_STEPS, Quiet, "the controller never comes to rest");
-        }
-        self.world.agenda.now = end;
-        Ok(())
     }
 }

@@ -80,12 +80,7 @@ fn a_rollout_that_a_busy_one_starves_is_found() {
 #[test]
 #[ignore = "a soak"]
 fn every_invariant_holds_among_several_rollouts() {
-    let failures =
-        crate::sim::trial::tests::seeds().filter(|seed| seed.is_multiple_of(10)).filter_map(|seed| run(seed).err());
-    let told = failures.inspect(|failure| println!("seed {} breaks {}", failure.seed, failure.violation));
-    if let Some(failure) = told.min_by_key(|failure| failure.story.len()) {
-        panic!("{failure}");
-    }
+    crate::sim::trial::tests::soak(is_drawn_for, run);
 }
 
 /// In this seed a new run overtakes a joiner, which still reads Missing when its sync ends.
