@@ -1,9 +1,7 @@
 //! `after`: taking only the pins that another rollout has completed.
 
-use std::collections::BTreeSet;
-
-use crate::api::status::{Phase, WaitReason};
-use crate::model::{Dependency, PinKey, Pins, SyncStatus, is_skipped};
+use crate::api::status::{Phase, RolloutStatus, Trigger, WaitReason};
+use crate::model::{App, Dependency, PinKey, Pins, SyncStatus, is_skipped};
 use crate::plan::facts::evidence::is_as_recorded;
 use crate::plan::{Context, Decision, GovernedApp};
 
@@ -68,24 +66,60 @@ pub fn offered_pins(
         return None;
     };
     let followed = followed(cx);
-    let is_level = has_nothing_coming(&cx.snapshot.peers.upstreams);
+    let chain = &cx.snapshot.peers.upstreams;
     let offer = |(key, revision): (&PinKey, &String)| {
         // A commit that changes only our apps starts no run upstream. Its fleet being Synced there stands for one.
         let is_wanted = |head: &&String| {
             let mut reported = triggers.iter().filter_map(|app| app.live.compared_revision(key));
             cx.shared.next_run.is_some() || followed.is_none() || reported.any(|revision| revision == *head)
         };
+        let head = rests_at(upstream, key).filter(|head| is_wanted(head) && vouches(chain, key, head));
         let kept = cx.state.release.pins.get(key).filter(|_| Some(run) <= followed);
-        (
-            key.clone(),
-            rests_at(upstream, key).filter(|head| is_level && is_wanted(head)).or(kept).unwrap_or(revision).clone(),
-        )
+        let passed = || Some(revision).filter(|revision| vouches(chain, key, revision));
+        Some((key.clone(), head.or(kept).or_else(passed)?.clone()))
     };
-    Some((completed.iter().map(offer).collect(), followed.max(Some(run))))
+    let offered: Option<Pins> = completed.iter().map(offer).collect();
+    if offered.is_none() {
+        wait(cx, out);
+    }
+    Some((offered?, followed.max(Some(run))))
+}
+
+/// True if the first of the chain has carried the revision, which it took from the next. If it is only Synced there,
+/// the commit may still change one further ahead, so the next must vouch too.
+fn vouches(chain: &[Dependency], key: &PinKey, revision: &String) -> bool {
+    let [first, ahead @ ..] = chain else {
+        return false;
+    };
+    let is_completed = completed_pins(first).and_then(|pins| pins.get(key)) == Some(revision);
+    let is_there = || is_completed || rests_at(first, key) == Some(revision);
+    let Some(next) = ahead.first() else {
+        return !first.follows_another && is_there();
+    };
+    // The next has no say on a source that it does not use. On a hydrated branch, it has one by the dry commit.
+    let has_no_objection = |key: &PinKey, revision| users(next, key).next().is_none() || vouches(ahead, key, revision);
+    let mut dry_commits =
+        users(first, key).filter_map(|app| Some((app.dry_key()?, app.compared_revision(app.dry_key()?))));
+    (is_completed && !was_found_at(first.status(), revision))
+        || (is_there()
+            && has_no_objection(key, revision)
+            && dry_commits.all(|(dry, commit)| commit.is_some_and(|commit| has_no_objection(dry, commit))))
+}
+
+/// A first run takes a fleet at rest as it is, whatever the rollouts ahead have made of that revision.
+fn was_found_at(status: &RolloutStatus, revision: &str) -> bool {
+    let first_runs = status.runs().filter(|run| run.trigger == Some(Trigger::FirstSight));
+    first_runs.flat_map(|run| &run.pins).any(|pin| pin.revision == revision)
+}
+
+fn users<'a>(rollout: &'a Dependency, key: &PinKey) -> impl Iterator<Item = &'a App> {
+    rollout.apps.iter().map(|app| &**app).filter(move |app| app.followed_keys().any(|own| own == key))
 }
 
 pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
-    if let Some(name) = &cx.strategy.after {
+    if let Some(nearest) = &cx.strategy.after {
+        let busy = cx.snapshot.peers.upstreams.iter().rfind(|upstream| !is_at_rest(upstream.status()));
+        let name = busy.map_or(nearest, |upstream| &upstream.name);
         let owed = cx.shared.next_run.as_ref().filter(|next| !next.requested);
         let retry = owed.map(|_| format!("; {} runs its last one again", cx.command("retry"))).unwrap_or_default();
         out.wait(WaitReason::Upstream, None, None, || {
@@ -94,26 +128,15 @@ pub fn wait(cx: &Context<'_>, out: &mut Decision<'_>) {
     }
 }
 
-/// A commit may leave the first of the chain as it is, and change one that this follows in turn. So each must rest
-/// only at what the next has completed, or rests at itself.
-fn has_nothing_coming(chain: &[Dependency]) -> bool {
-    let is_level = |follower: &Dependency, upstream: &Dependency| {
-        let keys = BTreeSet::from_iter(follower.apps.iter().flat_map(|app| app.followed_keys()));
-        completed_pins(upstream).is_some_and(|completed| {
-            completed.iter().filter(|(key, _)| keys.contains(key)).all(|(key, revision)| {
-                rests_at(follower, key).is_some_and(|head| head == revision || rests_at(upstream, key) == Some(head))
-            })
-        })
-    };
-    let is_whole = chain.last().is_some_and(|first| !first.follows_another);
-    is_whole && chain.array_windows().all(|[follower, upstream]| is_level(follower, upstream))
+/// An app that an expedited run left out may be Synced at a release that failed.
+fn is_at_rest(status: &RolloutStatus) -> bool {
+    status.phase == Phase::Healthy && status.run.as_ref().is_none_or(|run| !run.hotfix && run.first_stage.is_none())
 }
 
 /// The revision at which every one of a Healthy rollout's apps is Synced.
 fn rests_at<'a>(upstream: &'a Dependency, key: &PinKey) -> Option<&'a String> {
     let (roster, status) = (upstream.latest_roster()?, upstream.status());
-    let users =
-        upstream.apps.iter().filter(|app| app.followed_keys().any(|own| own == key) && !is_skipped(&app.labels));
+    let users = users(upstream, key).filter(|app| !is_skipped(&app.labels));
     let users = users.filter_map(|app| Some((app, roster.records.get(roster.position(&app.name)?)?)));
     let users = users.filter(|(_, record)| !status.has_skipped(&record.cluster));
     let mut revisions = users.map(|(app, record)| {
@@ -122,7 +145,5 @@ fn rests_at<'a>(upstream: &'a Dependency, key: &PinKey) -> Option<&'a String> {
         app.compared_revision(key).filter(|_| is_synced && is_as_recorded(app, record))
     });
     let first = revisions.next()??;
-    // An app that an expedited run left out may be Synced at a release that failed.
-    let is_whole = status.run.as_ref().is_none_or(|run| !run.hotfix && run.first_stage.is_none());
-    (status.phase == Phase::Healthy && is_whole && revisions.all(|revision| revision == Some(first))).then_some(first)
+    (is_at_rest(status) && revisions.all(|revision| revision == Some(first))).then_some(first)
 }

@@ -144,15 +144,30 @@ fn a_commit_that_changes_only_production_does_not_wait_for_a_staging_run_that_ne
     assert_eq!((s.syncs().as_str(), s.run_number(), s.status().phase), ("a-prod=v2", 2, Phase::Healthy));
 }
 
-#[test]
-fn a_commit_that_leaves_staging_as_it_is_still_waits_for_the_rollout_before_that() {
+/// `v2` has failed in dev, and leaves staging as it is.
+fn a_chain_with_a_failure_in_dev() -> Scenario {
     let of = |app| format!("applicationSelector: {{matchLabels: {{app: {app}}}}}, stages: [{{name: all, bake: 5m}}]");
     let mut s = Scenario::new(Fleet::of("a").with_apps("dev staging prod"), &format!("{{{}}}", of("dev")));
     for (name, before) in [("staging", "web"), ("prod", "staging")] {
         s.rollout = s.world.add_rollout(name, spec(&format!("{{after: {{rollout: {before}}}, {}}}", of(name))));
     }
     s.settle().commit(Change::flawed("v2", Flaw::Degraded).touching("a-dev a-prod")).settle();
-    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("a-dev=v2", Some(WaitReason::Upstream)));
+    s
+}
+
+#[test]
+fn a_rollout_that_is_found_at_a_commit_does_not_pass_it_down_the_chain() {
+    let mut s = a_chain_with_a_failure_in_dev();
+    assert_eq!(s.act(Action::RecreateRollout(1, None)).settle().syncs(), "a-dev=v2");
+    assert_eq!(s.act(Action::Request(1, Verb::Retry, "1".into())).settle().syncs(), "a-dev=v2");
+    s.commit(Change::to("v3").touching("a-dev a-prod")).settle();
+    assert_eq!(s.syncs(), "a-dev=v2 a-dev=v3 a-prod=v3");
+}
+
+#[test]
+fn a_commit_that_leaves_staging_as_it_is_still_waits_for_the_rollout_before_that() {
+    let mut s = a_chain_with_a_failure_in_dev();
+    s.assert_says(Phase::Waiting, "waiting for rollout web");
     s.commit(Change::to("v3").touching("a-dev a-prod")).settle();
     assert!(s.applied_at("a-prod", "v3") - s.applied_at("a-dev", "v3") > span("5m"));
     s.commit(Change::to("v4").touching("a-prod")).settle();
