@@ -172,7 +172,7 @@ impl<'a> Case<'a> {
     /// An undo sets the whole cluster aside for the run, also the apps that it has no need to write to.
     pub(super) fn was_undone(&self, app: AppId) -> bool {
         let cluster = &self.world.member_of(app).secret.name;
-        self.asked_of_all(Verb::Undo).any(|request| request.argument == *cluster)
+        self.asked_of_all(Verb::Undo).any(|request| request.argument.split("/revision/").next() == Some(cluster))
     }
 
     pub(super) fn was_meddled_with(&self, app: AppId) -> bool {
