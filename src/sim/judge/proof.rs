@@ -7,6 +7,7 @@ use chrono::TimeDelta;
 use super::allowance::Allowance;
 use super::history::{MOMENT, State, Version};
 use super::parts::{Part, Place, UNSEEN};
+use super::runs::RunMemory;
 use super::{Case, Invariant, Ruling, Violation, ensure};
 use crate::api::spec::OnExhausted;
 use crate::api::status::Verdict;
@@ -221,9 +222,14 @@ impl<'a> Case<'a> {
         let memory = self.of(app);
         let first = memory.history.spells(Time::MIN_UTC, self.now).next().and_then(|it| it.state.version.as_ref());
         let mut carried = self.memory.successes.iter().flat_map(|success| &success.carried);
+        let is_through = |run: &RunMemory| {
+            let was_well =
+                || memory.history.was(run.started_at, self.now, |it| it.runs(version) && it.passes_for_well());
+            run.apps[&app].has_passed_all || (!run.apps[&app].passed && run.has_cleared_each_part_of(app) && was_well())
+        };
         (first == Some(version) && version.manifest == Manifest::default())
             || memory.trusted.contains(version)
-            || self.passes(app).any(|(_, run, passed)| passed == version && run.is_through_with(app))
+            || self.passes(app).any(|(_, run, passed)| passed == version && is_through(run))
             || carried.any(|(target, there)| {
                 there.namespace == version.namespace
                     && self.world.git.render(self.name(app), target) == version.manifest

@@ -151,10 +151,9 @@ impl RunMemory {
         self.apps.get(&app)?.release.as_ref().map(|(_, version)| version)
     }
 
-    /// No stage that selects the app has yet to pass the release. One that came late was in none as they passed.
-    pub fn is_through_with(&self, app: AppId) -> bool {
-        let have_cleared = |titles: &BTreeSet<String>| titles.iter().all(|title| self.cleared.contains_key(title));
-        self.apps.get(&app).is_some_and(|app| app.has_passed_all || (!app.passed && have_cleared(&app.selected_by)))
+    pub fn has_cleared_each_part_of(&self, app: AppId) -> bool {
+        let titles = self.apps.get(&app).map(|app| &app.selected_by).filter(|titles| !titles.is_empty());
+        titles.is_some_and(|titles| titles.iter().all(|title| self.cleared.contains_key(title)))
     }
 
     pub fn blames(&self, app: AppId) -> bool {
