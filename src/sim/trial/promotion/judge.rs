@@ -14,7 +14,7 @@ use crate::sim::{Change, Fact, World};
 #[derive(Default)]
 pub struct Judge {
     apps: BTreeMap<AppId, Readiness>,
-    /// Someone has asked for a run without bakes.
+    /// Someone has done something that leaves a bake out.
     pub allows_haste: bool,
     read: usize,
 }

@@ -85,10 +85,11 @@ impl Trial {
             let longest = self.random.pick(&[300, 3_000, 30_000, 200_000, 600_000]);
             let pause = TimeDelta::milliseconds(self.random.i64(0..longest));
             self.wait(pause)?;
-            let action = match self.random.u32(..10) {
+            let action = match self.random.u32(..11) {
                 0..4 => self.release().map(|()| None)?,
                 4..6 => Some(play::fault(&mut self.random, has_bad_watches)),
                 6..8 => Some(self.request()),
+                8 => Some(self.apply_again()),
                 _ => play::answers(&self.world).pop(),
             };
             self.act(action)?;
@@ -100,6 +101,12 @@ impl Trial {
         let verb = self.random.pick(&[Verb::Pause, Verb::Abort, Verb::Rollback, Verb::Retry, Verb::Expedite]);
         self.judge.allows_haste |= verb == Verb::Expedite;
         play::request(&self.world, self.random.usize(..self.setting.rollouts.len()), verb)
+    }
+
+    /// A new rollout takes a fleet that is Synced and Healthy as good, even in the middle of a bake.
+    fn apply_again(&mut self) -> Action {
+        self.judge.allows_haste = true;
+        Action::RecreateRollout(self.random.usize(..self.setting.rollouts.len()), None)
     }
 
     /// A commit for every app, or for some. One in three is bad in some clusters.
