@@ -3,6 +3,7 @@
 use super::allowance::Allowance;
 use super::grounds::Ground;
 use super::history::Version;
+use super::parts::UNSEEN;
 use super::watch::cached;
 use super::{Case, Ruling, ensure};
 use crate::api::request::Verb;
@@ -44,8 +45,29 @@ impl Case<'_> {
             "a rollback takes {name} to the namespace {}, which has not reached it",
             version.namespace
         );
-        ensure!(self.is_named(app) != Some(false), Rollback, "{name} is returned, and the policy does not name it");
+        ensure!(
+            self.is_named(app) != Some(false) || self.allow(Allowance::Unseen, self.may_have_been_asked(app, version)),
+            Rollback,
+            "{name} is returned, and the policy does not name it"
+        );
         Ok(())
+    }
+
+    /// An older run has just failed before it was through with the app. Its request for a sync may have been stored and
+    /// then refused, which a late watch does not show, and the return changes nothing.
+    fn may_have_been_asked(&self, app: AppId, version: &Version) -> bool {
+        let since = self.now - UNSEEN;
+        let has_just_failed = |other: &usize| {
+            let run = &self.memory.runs[*other];
+            run.outcome == Some(Outcome::Failed)
+                && run.ended_at >= Some(since)
+                && run.apps.contains_key(&app)
+                && !run.has_cleared_each_part_of(app)
+        };
+        self.strategy.on_failure == OnFailure::RollbackFailed
+            && self.world.apps[app].live.manifest() == Some(version.manifest)
+            && self.this.beside.iter().any(has_just_failed)
+            && self.of(app).history.was(since, self.now, |state| state.veiled)
     }
 
     /// The newest release that it was synced to and passed, in an older run that is still under way.
