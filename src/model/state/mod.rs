@@ -278,9 +278,19 @@ impl AppFields {
         self.is_pending() && self.flies_for(Purpose::Release)
     }
 
-    /// The run has sent it the release, and its flight ended before it was done, as when its Application is deleted.
+    /// A stage has sent it the release, and it is not done. A join is a sync too, but no stage's.
+    pub fn is_in_its_turn(&self) -> bool {
+        self.is_pending() && self.known.placed && self.stage.is_some()
+    }
+
+    /// Its flight ended in the middle of its turn, as when its Application is deleted.
     pub fn has_lost_its_turn(&self) -> bool {
-        self.is_pending() && self.known.placed && self.flight.is_none() && self.is_kept()
+        self.is_in_its_turn() && self.flight.is_none() && self.is_kept()
+    }
+
+    /// True while it keeps its place in its stage, whatever its cluster's labels say.
+    pub fn is_taken(&self) -> bool {
+        self.flight.is_some() || !self.is_pending()
     }
 
     /// Its workloads are followed whether or not it has a flight.

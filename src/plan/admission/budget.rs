@@ -197,8 +197,8 @@ impl<'a> SlotsAhead<'a> {
         let open = |older: Context<'a>| {
             let leg = older.open_leg()?;
             let is_next = usize::from(older.lane) + 1 == runs;
-            let is_taken = |app: &GovernedApp<'_>| !app.state.is_pending() || app.state.flight.is_some();
-            let taken = leg.groups.iter().filter(|group| older.in_stages(group).any(is_taken)).count();
+            let taken =
+                leg.groups.iter().filter(|group| older.in_stages(group).any(|app| app.state.is_taken())).count();
             let left = quota(&older, leg).saturating_sub(taken);
             let mut ahead = Ahead { leg, slots: Slots::of(&older, leg, false), is_next, left };
             // A slot that is not to be spared is not free for the moment that a comparison takes, either.

@@ -1,7 +1,7 @@
 //! Follows each flight from its request to its end: is the app healthy on what it was synced to?
 
 use super::flight::{self, FlightResult};
-use super::{custody, leftovers, steps};
+use super::{custody, leftovers, steps, syncs};
 use crate::api::spec::OnNewRelease;
 use crate::api::status::WaitReason;
 use crate::api::value::span;
@@ -69,7 +69,7 @@ fn follow<'a>(cx: &Context<'a>, out: &mut Decision<'a>, app: &'a GovernedApp<'a>
         FlightResult::Failed(_) | FlightResult::Changed => of_the_sync,
         // `syncs` has the word on a request that may still have to be written.
         _ if flight.is_requested() => return,
-        _ if cannot_arrive && is_settling => return out.tell(app, AppEvent::GivenUp(None)),
+        _ if cannot_arrive && is_settling => return syncs::call_off(cx, out, app),
         _ if cannot_arrive => of_the_sync,
         _ => match steps::drive(cx, out, app, flight) {
             Steps::Failed(cause) => FlightResult::Failed(cause),

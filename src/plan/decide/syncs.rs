@@ -47,9 +47,7 @@ pub fn request_syncs<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         let others = others.get(&app.cluster_index).filter(|_| is_release).map_or(0, |count| *count);
         let limit = cx.stage_of(app).max_parallel.of(siblings.total + others);
         // A sibling that is being made again may come back in the middle of its sync.
-        let is_sibling = |it: &Absentee<'_>| {
-            it.record.cluster == app.cluster_name() && it.state.known.placed && it.state.is_pending()
-        };
+        let is_sibling = |it: &Absentee<'_>| it.record.cluster == app.cluster_name() && it.state.is_in_its_turn();
         let takes_turns =
             is_release && !app.state.known.placed && cx.stage_of(app).max_parallel != Budget::Percent(100);
         let is_held = takes_turns && (siblings.resumes || arrivals::awaits_a_remake(cx, out, is_sibling));
@@ -92,7 +90,7 @@ fn count_siblings(cx: &Context<'_>, clusters: &HashSet<ClusterIndex>) -> Counts 
         let is_queued = app.state.is_in_phase(FlightPhase::Queued);
         siblings.total += usize::from(app.state.attempt > 0);
         siblings.active += usize::from(app.state.attempt > 0 && app.state.flight.is_some() && !is_queued);
-        let has_begun = app.state.is_pending() && app.state.known.placed && app.is_in_stages();
+        let has_begun = app.state.is_in_its_turn() && app.is_in_stages();
         siblings.has_lost_its_turn |= app.state.has_lost_its_turn() && app.is_in_stages();
         siblings.resumes |= has_begun && is_queued;
         siblings.has_failed |= app.state.failed_a_stage();
@@ -121,7 +119,8 @@ fn is_called_off(cx: &Context<'_>, app: &GovernedApp<'_>, purpose: Purpose) -> b
         || would_stray
 }
 
-fn call_off(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) {
+/// A sync that has been sent keeps its slot until its cluster has come to rest.
+pub fn call_off(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) {
     let is_stranded = app.state.flies_for(Purpose::Rollback) && app.state.way_back == WayBack::Due && !app.can_return();
     if is_stranded {
         out.tell(app, AppEvent::WayBackReset(WayBack::NoTarget));

@@ -87,8 +87,7 @@ fn find_membership(strategy: &Strategy, apps: &mut Apps<'_>, earlier: &TiSlice<L
         opened: opened.filter_map(|(old, number)| number.zip(old.split.clone())).collect(),
         ..Membership::default()
     };
-    let is_taken = |app: &GovernedApp<'_>| app.state.flight.is_some() || !app.state.is_pending();
-    for app in apps.iter_mut().filter(|app| app.cluster.is_some() && is_taken(app)) {
+    for app in apps.iter_mut().filter(|app| app.cluster.is_some() && app.state.is_taken()) {
         let Some((number, old)) = app.leg().and_then(|leg| stages.get(leg)?.zip(earlier.get(leg))) else {
             continue;
         };

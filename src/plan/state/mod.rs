@@ -59,7 +59,7 @@ pub struct Shared {
     pub store_first: bool,
     /// Why nothing can be done until the configuration is mended.
     pub stall: Option<String>,
-    /// The facts were gathered for an earlier run, or before a cluster was skipped.
+    /// The facts were gathered for an earlier run, before a cluster was skipped, or while a relabelled one kept its place.
     pub has_stale_facts: bool,
 }
 
@@ -88,6 +88,8 @@ impl<'a> State<'a> {
             if self.0.apply(lane, event).is_err() {
                 return Err(about.map(|(app, event)| (self.lanes[lane].apps[app].title(), event)));
             }
+            let app = about.map(|(app, _)| &self.lanes[lane].apps[app]);
+            self.0.shared.has_stale_facts |= app.is_some_and(|app| app.relabelled && !app.state.is_taken());
             // Lanes may have come or gone before it.
             lane = if is_latest { self.latest() } else { lane };
         }

@@ -251,3 +251,12 @@ fn apps_that_are_made_again_in_their_turns_keep_their_slots_and_wait_for_none_of
     s.recreate_app("a", "1s").recreate_app("b", "1s").edit_spec("stages: [{name: all, maxUnavailable: 1}]");
     assert_eq!(s.settle().applied(), "a=v2 b=v2 c=v2");
 }
+
+#[test]
+fn a_cluster_that_has_joined_keeps_no_slot_of_a_stage_that_does_not_take_it() {
+    let stages = "stages: [{name: canary, env: canary, bake: 5m}, {name: some, env: prod, maxClusters: 1}]";
+    let mut s = standard(stages);
+    s.release("v2").until_waiting(WaitReason::Bake).add_cluster("prod-4").until_runs("prod-4", "v1");
+    s.settle().assert_says(Phase::Healthy, "run 2 succeeded");
+    assert_eq!(s.applied(), "canary=v2 prod-4=v1 prod-1=v2");
+}

@@ -83,3 +83,23 @@ fn a_sync_that_still_runs_keeps_its_slot_when_its_rollback_turns_out_to_have_no_
     assert!(s.app("b").is_busy());
     assert!(!s.request(Verb::Retry, "").run("8s").syncs().ends_with("a=v2"), "{}", s.syncs());
 }
+
+#[test]
+fn an_app_whose_destination_is_edited_on_its_way_back_keeps_its_slot_while_its_pods_move() {
+    let mut s = Scenario::new(Fleet::of("a b"), "stages: [{name: all}]");
+    s.release("v2").settle();
+    (s.world.agenda.timing.pods, s.world.agenda.timing.compare) = (20_000..=20_000, 3_000..=3_000);
+    s.request(Verb::Rollback, "").until_runs("b", "v1").run("8s");
+    let b = s.app("b").name.clone();
+    assert_eq!(s.act(Action::EditNamespace(b, "shop".into())).run("2s").versions(), "v2 v1");
+    assert_eq!(s.settle().versions(), "v1 v1");
+}
+
+#[test]
+fn a_relabelled_cluster_gives_up_its_place_in_the_plan_that_ends_its_flight() {
+    let mut s = standard("");
+    s.release("v2").until_runs("canary", "v2").label("canary", "env=prod").request(Verb::Rollback, "");
+    s.until_phase(Phase::RolledBack).run("1m");
+    let next = s.world.plan(0, &mut Default::default()).unwrap();
+    assert_eq!(next.status.packed, s.status().packed);
+}
