@@ -124,9 +124,17 @@ fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
 fn resuming<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> impl Iterator<Item = ClusterIndex> + use<'a> {
     let lane = cx.lane;
     let runs = cx.each().filter(move |run| run.lane >= lane && run.run.is_under_way() && !run.only_watches());
-    let apps = runs.flat_map(|run| run.apps).filter(|app| app.state.has_lost_its_turn());
-    let apps = apps.filter(|app| app.is_in_stages() && !app.drained_somewhere);
+    let apps = runs.flat_map(|run| run.apps.iter().filter(move |app| is_to_resume(&run, app)));
     apps.map(|app| app.cluster_index).filter(|cluster| leg.group_at(*cluster).is_some())
+}
+
+/// A slot is kept only for a cluster that will bid for it. One that is drained does not, and nor does one in which another app has failed.
+fn is_to_resume(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+    let has_failed = |group| cx.apps_of(group).any(|sibling| sibling.state.failed_a_stage());
+    app.state.has_lost_its_turn()
+        && app.is_in_stages()
+        && !app.drained_somewhere
+        && !cx.leg_of(app).group_at(app.cluster_index).is_some_and(has_failed)
 }
 
 /// Those of the leg's clusters that other runs keep busy. An older run's release counts in its own, later stage instead.

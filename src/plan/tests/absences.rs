@@ -45,3 +45,12 @@ fn an_app_that_is_made_again_in_its_turn_keeps_that_turn() {
     s.release("v2").run("1m").recreate_app("a-db", "5s").until_runs("a-web", "v2");
     assert_eq!((s.pods("a-db").as_str(), s.run("1h").status().phase), ("v2:4", Phase::Healthy));
 }
+
+#[test]
+fn a_cluster_that_fails_keeps_no_slot_for_an_app_that_was_made_again() {
+    let mut s =
+        Scenario::new(Fleet::of("a b").with_apps("db web"), "stages: [{name: s, maxUnavailable: 1, maxFailures: 1}]");
+    s.commit(Change::flawed("v2", Flaw::PreSyncFails).only_in("a")).until(|s| !s.syncs().is_empty()).run("5s");
+    s.recreate_app("a-db", "1s").run("30m");
+    assert_eq!((s.runs("a-db").as_str(), s.runs("b-db").as_str()), ("v1", "v2"));
+}
