@@ -218,6 +218,24 @@ fn a_rollback_does_not_wait_for_kruise_to_finish_with_crashing_pods() {
     });
 }
 
+/// Kruise takes no jump to the step that is next anyway, and this Rollout has two.
+#[test]
+fn a_rollback_does_not_wait_for_the_pods_of_kruises_last_step_but_one() {
+    shared(async |test| {
+        let fleet = on_v2(test, Runs::Kruise.app(), automatic()).await?;
+        fleet.set_fate("prod-1", "v1", Fate::Hangs).await?;
+        ask(&fleet, "rollback", "").await?;
+        let is_at_the_last_step = |rollout: &Value| {
+            let status = &rollout["status"]["canaryStatus"];
+            status["currentStepIndex"] == 2 && status["currentStepState"] == "StepUpgrade"
+        };
+        fleet.until_object("prod-1", "the last step waits for its pods", is_at_the_last_step).await?;
+
+        fleet.set_fate("prod-1", "v1", Fate::Works).await?;
+        fleet.until_all("v1", "RolledBack").await.map(drop)
+    });
+}
+
 #[test]
 fn when_the_second_argo_rollout_fails_the_third_never_starts_and_the_first_two_return() {
     shared(async |test| {
