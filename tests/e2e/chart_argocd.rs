@@ -217,6 +217,10 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
             until_app(hub, &manager, &format!("Argo CD reads {health}"), reads).await
         };
         until_reads("Healthy", "Healthy").await?;
+        // Argo CD may sync twice here, since it can compare again before its cache has the new rollout.
+        let is_at_rest =
+            |app: &Value| app["operation"].is_null() && text(app, "/status/operationState/phase") == "Succeeded";
+        let installed = until_app(hub, &manager, "Argo CD has installed the rollout", is_at_rest).await?;
 
         fleet.release("v2").await?;
         let until_asked = || {
@@ -243,11 +247,7 @@ fn a_rollout_that_argo_cd_manages_is_driven_to_its_end_by_the_buttons() {
 
         let seen = fleet.record().await?;
         assert!(seen.runs("canary", "v1") && seen.runs("prod-1", "v1") && seen.reports(SERVER));
-        assert_eq!(
-            app["status"]["operationState"]["operation"]["sync"]["resources"],
-            Value::Null,
-            "self-heal stepped in"
-        );
+        assert_eq!(app["status"]["operationState"], installed["status"]["operationState"], "self-heal stepped in");
         hub.api.delete(APPLICATION, NAMESPACE, &manager).await
     });
 }
