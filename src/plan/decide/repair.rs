@@ -14,7 +14,8 @@ pub fn is_on(cx: &Context<'_>) -> bool {
 }
 
 pub fn due(cx: &Context<'_>, out: &mut Decision<'_>, app: &GovernedApp<'_>) -> Option<Purpose> {
-    if app.deployed().is_none() || app.live.is_busy() || app.problem().is_some() {
+    if app.deployed().is_none() || app.live.is_busy() || app.problem().is_some() || app.may_have_been_synced_elsewhere()
+    {
         return None;
     }
     let is_due = if cx.strategy.drift == Drift::Repair && app.needs_repair() {

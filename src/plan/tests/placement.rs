@@ -103,3 +103,11 @@ fn a_relabelled_cluster_gives_up_its_place_in_the_plan_that_ends_its_flight() {
     let next = s.world.plan(0, &mut Default::default()).unwrap();
     assert_eq!(next.status.packed, s.status().packed);
 }
+
+#[test]
+fn a_repair_does_not_carry_what_was_synced_by_hand_to_another_destination() {
+    let mut s = standard(&format!("{{drift: Repair, {APPROVED}}}"));
+    s.request(Verb::Pause, "").run("1s").edit_destination("shop").release("v2").run("1m");
+    s.sync_by_hand("prod-1").run("5m").edit_destination("web").run("5m").resume().settle();
+    assert_eq!((s.syncs().as_str(), s.waiting_on()), ("canary=v2", Some(WaitReason::Approval)));
+}

@@ -46,6 +46,13 @@ impl<'a> GovernedApp<'a> {
         !self.glance.is_unreadable && !self.placement.agrees_with(self.placements().deployed)
     }
 
+    /// Someone has synced it to what no run has passed, and its spec may have pointed elsewhere then.
+    /// Argo CD's history has no destination, so only having seen no edit since rules that out.
+    pub fn may_have_been_synced_elsewhere(&self) -> bool {
+        let is_by_hand = self.glance.is_operated_by_others && self.newly_synced_to().is_some();
+        is_by_hand && self.is_unproven() && self.edited_at() >= self.operated_at()
+    }
+
     /// Its resources are elsewhere than they were on its good target.
     pub fn has_moved(&self) -> bool {
         let Placements { deployed, good, .. } = self.placements();
