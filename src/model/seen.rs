@@ -149,7 +149,9 @@ impl App {
         }
         let was_there = !matches!(previous.health, Health::Missing | Health::Unknown);
         let is_same_release = !is_edited && after.target.is_some() && after.target == before.target;
-        seen.went_missing = self.health == Health::Missing && (seen.went_missing || (was_there && is_same_release));
+        // An app that is Missing and yet Synced has a release without resources.
+        let is_a_loss = was_there && is_same_release && after.status(false) != SyncStatus::Synced;
+        seen.went_missing = self.health == Health::Missing && (seen.went_missing || is_a_loss);
 
         if before.status(false) == SyncStatus::Synced && after.status(false) != SyncStatus::Synced {
             seen.synced_until = Some(now);

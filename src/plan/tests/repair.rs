@@ -55,3 +55,17 @@ fn a_repair_heeds_the_windows_of_the_last_stage_alone() {
     s.release("v2").run("2h").act(Action::Drift("a-web".into())).run("10m");
     assert_eq!(s.syncs(), "a=v2 b=v2 a=v2");
 }
+
+#[test]
+fn a_fleet_that_was_synced_by_hand_is_repaired_to_that() {
+    let mut s = Scenario::new(Fleet::of("a"), "{drift: Repair, stages: [{name: all}]}");
+    s.request(Verb::Pause, "").run("1s").release("v2").run("1m").sync_by_hand("a").run("5m").resume().settle();
+    assert_eq!(s.act(Action::Drift("a-web".into())).run("5m").syncs(), "a=v2");
+}
+
+#[test]
+fn an_app_whose_release_has_no_resources_is_not_repaired_for_lacking_them() {
+    let mut s = standard(&format!("{{{STAGES}, drift: Repair, sync: {{prune: false}}}}"));
+    s.commit(Change::flawed("v2", Flaw::Empties)).run("1m").act(wipe("prod-2")).run("1m");
+    assert_eq!(s.request(Verb::Retry, "").settle().release("v3").settle().syncs(), "canary=v3");
+}
