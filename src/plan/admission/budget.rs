@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 use super::gates;
 use crate::api::value::Budget;
+use crate::model::Time;
 use crate::model::state::{FlightPhase, Purpose, WayBack};
 use crate::plan::decide::about_to_bid;
+use crate::plan::facts::app::looks_healthy;
 use crate::plan::{ClusterIndex, Context, GovernedApp, Group, Leg, LegIndex};
 
 /// The places left in a quota: in all, and in each topology domain.
@@ -124,17 +126,24 @@ fn busy<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> HashSet<ClusterIndex> {
 fn resuming<'a>(cx: &Context<'a>, leg: &'a Leg<'a>) -> impl Iterator<Item = ClusterIndex> + use<'a> {
     let lane = cx.lane;
     let runs = cx.each().filter(move |run| run.lane >= lane && run.run.is_under_way() && !run.only_watches());
-    let apps = runs.flat_map(|run| run.apps.iter().filter(move |app| is_to_resume(&run, app)));
+    let apps = runs.flat_map(|run| run.apps.iter().filter(move |app| keeps_its_slot(&run, app)));
     apps.map(|app| app.cluster_index).filter(|cluster| leg.group_at(*cluster).is_some())
 }
 
-/// A slot is kept only for a cluster that will bid for it. One that is drained does not, and nor does one in which another app has failed.
-fn is_to_resume(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
+/// A slot is kept for a cluster that will bid for it, which one does not if another of its apps has failed.
+/// Nor does one that is drained, but its pods may still be moving.
+fn keeps_its_slot(cx: &Context<'_>, app: &GovernedApp<'_>) -> bool {
     let has_failed = |group| cx.apps_of(group).any(|sibling| sibling.state.failed_a_stage());
     app.state.has_lost_its_turn()
         && app.is_in_stages()
-        && !app.drained_somewhere
+        && (!app.drained_somewhere || drained_slot_ends_at(cx, app).is_some_and(|end| cx.now < end))
         && !cx.leg_of(app).group_at(app.cluster_index).is_some_and(has_failed)
+}
+
+/// Until when an app that has lost its turn, and is drained and not Healthy, keeps its cluster's slot.
+pub fn drained_slot_ends_at(cx: &Context<'_>, app: &GovernedApp<'_>) -> Option<Time> {
+    let is_moving = app.drained_somewhere && app.state.has_lost_its_turn() && !looks_healthy(app.live);
+    is_moving.then(|| app.edited_at() + cx.stage_of(app).progress_deadline)
 }
 
 /// Those of the leg's clusters that other runs keep busy. An older run's release counts in its own, later stage instead.

@@ -7,6 +7,7 @@ use crate::api::status::WaitReason;
 use crate::api::value::span;
 use crate::model::state::{AppEvent, Cause, Flight, FlightPhase, Known, Purpose};
 use crate::model::{Health, SyncStatus, Time};
+use crate::plan::admission::budget;
 use crate::plan::facts::evidence::{Arrival, Steps, SyncProgress};
 use crate::plan::text::clock;
 use crate::plan::{Context, Decision, Event, GovernedApp, StageEvent};
@@ -17,7 +18,8 @@ pub fn follow_flights<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
             continue;
         }
         match app.state.flight {
-            None => {}
+            // Another cluster may be waiting for that slot.
+            None => _ = out.has_come(budget::drained_slot_ends_at(cx, app)),
             Some(_) if app.cluster.is_none() => out.tell(app, AppEvent::GivenUp(None)),
             Some(flight) if flight.phase == FlightPhase::Ending || flight.purpose == Purpose::Earlier => {
                 leftovers::wind_down(cx, out, app, flight);

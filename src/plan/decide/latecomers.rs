@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use smallvec::smallvec;
 
 use super::outlook::{self, Outlook};
-use super::{debts, repair};
+use super::{arrivals, debts, repair};
 use crate::api::status::{Concern, StageState, StageStatus};
 use crate::model::SyncStatus;
 use crate::model::state::{AppEvent, FlightPhase, Purpose, Role, WayBack};
@@ -23,6 +23,10 @@ pub fn bid<'a>(cx: &Context<'a>, out: &mut Decision<'a>) {
         cx.shared.next_run.is_none() || !cx.is_latest() || (*purpose == Purpose::Repair && cx.strategy.after.is_some())
     });
     if wanted.is_empty() || cx.only_watches() {
+        return;
+    }
+    // An app that is away in the middle of its turn has no flight, but its pods may be moving.
+    if cx.run.is_under_way() && arrivals::awaits_a_remake(cx, out, |absentee| absentee.state.is_in_its_turn()) {
         return;
     }
     let turns = turns(cx, &wanted);

@@ -54,3 +54,21 @@ fn a_cluster_that_fails_keeps_no_slot_for_an_app_that_was_made_again() {
     s.recreate_app("a-db", "1s").run("30m");
     assert_eq!((s.runs("a-db").as_str(), s.runs("b-db").as_str()), ("v1", "v2"));
 }
+
+#[test]
+fn a_cluster_that_joins_does_not_take_the_slot_of_an_app_that_is_away() {
+    let fleet = Fleet::of("a").with_workload(Shape::ArgoCanary);
+    let mut s = Scenario::new(fleet, "stages: [{name: s, maxUnavailable: 1, workloads: {stepHold: 5m}}]");
+    s.release("v2").run("1m").add_cluster("b").run("1m").recreate_app("a", "5s").run("1m");
+    assert_eq!(s.runs("b"), "nothing");
+    assert_eq!(s.run("1h").versions(), "v2 v2");
+}
+
+#[test]
+fn a_drained_cluster_whose_app_is_made_again_keeps_its_slot_until_the_deadline() {
+    let requeue = "requeue: {interval: 1h, selector: {matchLabels: {drained: 'true'}}}";
+    let mut s = Scenario::new(Fleet::of("a b"), &format!("{{{requeue}, stages: [{{name: s, maxUnavailable: 1}}]}}"));
+    s.release("v2").until_runs("a", "v2").scale("a", "2h").run("1s").recreate_app("a", "2s").label("a", "drained=true");
+    assert_eq!(s.run("5m").versions(), "v2 v1");
+    assert_eq!(s.run("30m").versions(), "v2 v2");
+}
