@@ -242,6 +242,7 @@ impl World {
                 let id = app(&name)?;
                 self.apps[id].live.clear();
                 self.show_argocd(id);
+                self.read_again(id);
             }
             Action::Scale(name, length) => self.scale(app(&name)?, length)?,
             Action::Unpause(name) => {
