@@ -18,6 +18,8 @@ use crate::{Bed, Fate, Fleet, NAMESPACE};
 
 /// Stands in for Argo CD's timer, which is off on the bed.
 const POLL_EVERY: Duration = Duration::from_secs(2);
+/// The timer also corrects a health that Argo CD has missed an event for. That is rare, so it may be slower here.
+const POLL_HEALTH_EVERY: Duration = Duration::from_secs(20);
 /// A rollout takes a moment to begin a run, and to go from one wait to the next.
 const IDLE_AFTER: Duration = Duration::from_secs(3);
 
@@ -26,6 +28,7 @@ pub struct Team {
     pub story: Story,
     head: String,
     polled: Instant,
+    polled_health: Instant,
     /// When it last released, or was seen in mid-run.
     busy: Instant,
     /// The last request, which must not be made twice.
@@ -52,7 +55,7 @@ impl Team {
         let (head, mut story) = (fleet.git.head().await?, Story::new(policy));
         story.commit(head.clone(), "v1".to_owned());
         let now = Instant::now();
-        let team = Self { fleet, story, head, polled: now, busy: now, retried: None };
+        let team = Self { fleet, story, head, polled: now, polled_health: now, busy: now, retried: None };
         team.create_rollout().await?;
         team.fleet.until_phase("Healthy").await?;
         Ok(team)
@@ -202,11 +205,17 @@ impl Team {
         }
     }
 
-    /// Refreshes the apps that have not been compared with the head, without waiting for an answer.
+    /// Refreshes the apps that have not been compared with the head, and now and then those that read Progressing.
+    /// It does not wait for an answer.
     async fn poll(&mut self) {
+        let is_health_due = self.polled_health.elapsed() >= POLL_HEALTH_EVERY;
+        if is_health_due {
+            self.polled_health = Instant::now();
+        }
+        let may_be_ready = |app: &Value| is_health_due && text(app, "/status/health/status") == "Progressing";
         let is_stale = |sync: &Value| text(sync, "/status") == "Unknown" || text(sync, "/revision") != self.head;
         let stale: Vec<_> = (self.fleet.seen().apps().into_iter())
-            .filter(|app| is_stale(&app["status"]["sync"]))
+            .filter(|app| is_stale(&app["status"]["sync"]) || may_be_ready(app))
             .map(|app| text(app, "/metadata/name").to_owned())
             .collect();
         for app in stale {
